@@ -1,0 +1,1 @@
+"""Fairly tuned benchmarks for networks that choose their own depth and regularisation."""

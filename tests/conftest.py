@@ -1,0 +1,3 @@
+import os
+
+os.environ["BENCHMARK_OFFLINE"] = "1"
