@@ -1,0 +1,287 @@
+"""What every method predicts: a weighted mixture of Gaussians or of categoricals.
+
+Axes are ``(components, rows)`` or ``(components, rows, classes)``, and all arithmetic is in float64.
+A component of weight zero has no effect, whatever it holds. NaN elsewhere (a diverged network) gives NaN
+results and no exception, so that the caller can fail that one trial.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr, erf, ndtr, ndtri
+
+NOISE_FACTOR_LIMITS = (1e-3, 1e3)
+PROBABILITY_FLOOR = 1e-40
+"""Floor under a class probability before its logarithm is taken, as in the DUN paper."""
+
+_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_CHUNK_ELEMENTS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianMixture:
+    """One mixture per row: ``weights`` (T,) are shared by the rows, ``means`` and ``stds`` are (T, n)."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    stds: np.ndarray
+
+    def __post_init__(self) -> None:
+        weights = _checked_weights(self.weights)
+        means, stds = np.asarray(self.means, np.float64), np.asarray(self.stds, np.float64)
+        if means.ndim != 2 or means.shape != stds.shape or len(means) != len(weights):
+            raise ValueError(
+                f"means and stds must both have shape ({len(weights)}, rows), a line per weight; "
+                f"got {means.shape} and {stds.shape}"
+            )
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "means", means)
+        object.__setattr__(self, "stds", stds)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The predictive mean, (n,)."""
+        weights, means, _ = self._live()
+        return weights @ means
+
+    @property
+    def aleatoric(self) -> np.ndarray:
+        """Standard deviation due to noise: the root of the components' mean variance, (n,)."""
+        weights, _, stds = self._live()
+        return np.sqrt(weights @ stds**2)
+
+    @property
+    def epistemic(self) -> np.ndarray:
+        """Standard deviation of the components' means, (n,)."""
+        weights, means, _ = self._live()
+        return np.sqrt(weights @ (means - weights @ means) ** 2)
+
+    @property
+    def std(self) -> np.ndarray:
+        """The total predictive standard deviation, (n,)."""
+        return np.hypot(self.aleatoric, self.epistemic)
+
+    @property
+    def noise_rms(self) -> float:
+        """Root mean square of ``aleatoric`` over the rows."""
+        return float(np.sqrt(np.mean(self.aleatoric**2)))
+
+    def log_density(self, y: ArrayLike) -> np.ndarray:
+        """Log of the mixture's density at each row's target, (n,)."""
+        weights, means, stds = self._live()
+        with np.errstate(all="ignore"):
+            terms = np.log(weights[:, None] / stds) - 0.5 * ((self._targets(y) - means) / stds) ** 2
+            return _log_sum_exp(terms) - _HALF_LOG_TWO_PI
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """Probability of a value at most each row's target, (n,)."""
+        weights, means, stds = self._live()
+        return np.minimum(weights @ ndtr((self._targets(y) - means) / stds), 1.0)
+
+    def quantile(self, level: float) -> np.ndarray:
+        """The value under which each row has probability ``level``, (n,).
+
+        Found by bisection between the components' own quantiles, so gaps between modes do no harm.
+        """
+        if not 0 < level < 1:
+            raise ValueError(f"a quantile's level must lie strictly between 0 and 1; got {level}")
+        weights, means, stds = self._live()
+        result = np.empty(means.shape[1])
+        for rows in _chunks(*means.shape):
+            centre, spread = means[:, rows], stds[:, rows]
+            own = centre + spread * ndtri(level)
+            low, high = own.min(axis=0), own.max(axis=0)
+            tolerance = 1e-10 * spread.min(axis=0)
+            for _ in range(100):
+                middle = 0.5 * (low + high)
+                if not np.any((high - low > tolerance) & (low < middle) & (middle < high)):
+                    break
+                below = weights @ ndtr((middle - centre) / spread) < level
+                low, high = np.where(below, middle, low), np.where(below, high, middle)
+            result[rows] = 0.5 * (low + high)
+        return result
+
+    def crps(self, y: ArrayLike) -> np.ndarray:
+        """Continuous ranked probability score ``E|X - y| - E|X - X'| / 2``, exact, in y's units, (n,)."""
+        weights, means, stds = self._live()
+        targets = self._targets(y)
+        result = np.empty(len(targets))
+        for rows in _chunks(*means.shape):
+            centre, spread = means[:, rows], stds[:, rows]
+            variance = spread**2
+            total = weights @ _mean_absolute(targets[rows] - centre, spread)
+            total -= weights**2 @ spread / math.sqrt(math.pi)
+            for t in range(1, len(weights)):
+                pairs = _mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
+                total -= weights[t] * (weights[:t] @ pairs)
+            result[rows] = total
+        return result
+
+    def scale_noise(self, factor: float) -> GaussianMixture:
+        """The same means, with every component's standard deviation multiplied by ``factor``."""
+        return GaussianMixture(self.weights, self.means, self.stds * factor)
+
+    def affine(self, scale: float, shift: float) -> GaussianMixture:
+        """The distribution of ``scale * y + shift``: from standardised to original units."""
+        return GaussianMixture(self.weights, self.means * scale + shift, self.stds * abs(scale))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The arrays under the names they have in a predictions file."""
+        return {"weights": self.weights, "mean": self.means, "std": self.stds}
+
+    def _live(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        live = self.weights != 0
+        if live.all():
+            return self.weights, self.means, self.stds
+        return self.weights[live], self.means[live], self.stds[live]
+
+    def _targets(self, y: ArrayLike) -> np.ndarray:
+        targets, rows = np.asarray(y, np.float64), self.means.shape[1]
+        if targets.shape not in ((), (rows,)):
+            raise ValueError(f"expected a target per row, shape ({rows},); got {targets.shape}")
+        return np.broadcast_to(targets, (rows,))
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalMixture:
+    """One mixture per row: ``weights`` (T,) are shared by the rows, ``probs`` is (T, n, classes)."""
+
+    weights: np.ndarray
+    probs: np.ndarray
+
+    def __post_init__(self) -> None:
+        weights, probs = _checked_weights(self.weights), np.asarray(self.probs, np.float64)
+        if probs.ndim != 3 or len(probs) != len(weights):
+            raise ValueError(f"probs must have shape ({len(weights)}, rows, classes); got {probs.shape}")
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "probs", probs)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The predictive class probabilities, (n, classes)."""
+        live = self.weights != 0
+        return np.tensordot(self.weights[live], self.probs if live.all() else self.probs[live], axes=1)
+
+    @property
+    def entropy(self) -> np.ndarray:
+        """Entropy of the predictive probabilities in nats, (n,)."""
+        return entr(self.mean).sum(axis=1)
+
+    def log_density(self, labels: ArrayLike) -> np.ndarray:
+        """Log-probability of each row's class, floored at ``PROBABILITY_FLOOR``, (n,)."""
+        _, rows, classes = self.probs.shape
+        given = np.asarray(labels)
+        if given.shape != (rows,):
+            raise ValueError(f"expected a label per row, shape ({rows},); got {given.shape}")
+        unknown = given[~np.isin(given, np.arange(classes))]
+        if len(unknown):
+            raise ValueError(f"labels must be whole numbers from 0 to {classes - 1}; got {unknown[0]}")
+        return np.log(np.maximum(self.mean[np.arange(rows), given.astype(np.intp)], PROBABILITY_FLOOR))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The arrays under the names they have in a predictions file."""
+        return {"weights": self.weights, "probs": self.probs}
+
+
+Mixture = GaussianMixture | CategoricalMixture
+
+
+def from_arrays(mapping: Mapping[str, np.ndarray]) -> Mixture:
+    """The inverse of ``arrays()``. Other keys, such as a predictions file's ``index``, are ignored."""
+    names = set(mapping)
+    if {"weights", "probs"} <= names:
+        return CategoricalMixture(mapping["weights"], mapping["probs"])
+    if {"weights", "mean", "std"} <= names:
+        return GaussianMixture(mapping["weights"], mapping["mean"], mapping["std"])
+    raise ValueError(f"a mixture needs weights with either mean and std, or probs; got {sorted(names)}")
+
+
+def fit_noise_factor(mixture: GaussianMixture, y: ArrayLike) -> float:
+    """The factor on ``stds`` that maximises the mean log-density of ``y``, within ``NOISE_FACTOR_LIMITS``.
+
+    NaN if the mixture or the targets are not finite. With z the standardised residuals, every stationary
+    point has ``factor**2 = mean_rows E[z**2]`` under the components' responsibilities, so all lie between the
+    rows' mean smallest and mean largest ``z**2``. There may be several: a coarse scan of that bracket on a
+    few rows picks the hill, and Newton steps in the log of the factor climb it, bisecting if one overshoots.
+    """
+    weights, means, stds = mixture._live()
+    with np.errstate(all="ignore"):
+        squares = ((mixture._targets(y) - means) / stds) ** 2
+        heights = np.log(weights[:, None] / stds)
+        ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
+    if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
+        return math.nan
+    smallest, largest = np.clip(ends, *NOISE_FACTOR_LIMITS)
+    if smallest == largest:
+        return float(smallest)
+
+    low, high = math.log(smallest), math.log(largest)
+    log_factor = _scan(heights, squares, low, high)
+    for _ in range(60):
+        slope, curvature = _derivatives(heights, squares, log_factor)
+        low, high = (log_factor, high) if slope > 0 else (low, log_factor)
+        proposal = log_factor - slope / curvature if curvature < 0 else math.inf
+        newton = low <= proposal <= high
+        if not newton:
+            proposal = 0.5 * (low + high)
+        moved, log_factor = abs(proposal - log_factor), proposal
+        if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
+            break
+    return float(np.clip(math.exp(log_factor), smallest, largest))
+
+
+def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> float:
+    """The best log factor on a coarse grid, judged on at most 64 evenly spaced rows."""
+    stride = -(-squares.shape[1] // 64)
+    grid = np.linspace(low, high, 3 + int(2 * (high - low)))
+    terms = heights[:, None, ::stride] - squares[:, None, ::stride] * (0.5 * np.exp(-2 * grid))[:, None]
+    return float(grid[np.argmax(_log_sum_exp(terms).mean(axis=1) - grid)])
+
+
+def _derivatives(heights: np.ndarray, squares: np.ndarray, log_factor: float) -> tuple[float, float]:
+    """First and second derivative of the mean log-density with respect to the log factor."""
+    precision = math.exp(-2 * log_factor)
+    shares = squares * (-0.5 * precision)
+    shares += heights
+    shares -= shares.max(axis=0)
+    np.exp(shares, out=shares)
+    total = shares.sum(axis=0)
+    shares *= squares
+    first = precision * shares.sum(axis=0) / total
+    second = precision**2 * np.einsum("tn,tn->n", shares, squares) / total
+    return float(first.mean()) - 1, float(np.mean(second - first**2 - 2 * first))
+
+
+def _checked_weights(given: ArrayLike) -> np.ndarray:
+    """Weights in float64, with the rounding error of float32 normalised away."""
+    weights = np.asarray(given, np.float64)
+    if weights.ndim != 1 or not len(weights):
+        raise ValueError(f"weights must have shape (components,); got {weights.shape}")
+    total = weights.sum()
+    if (weights < 0).any() or abs(total - 1) > 1e-3:
+        raise ValueError(
+            f"weights must be non-negative and sum to 1; the least is {weights.min():g}, the sum {total:g}"
+        )
+    return weights if abs(total - 1) < 1e-12 else weights / total
+
+
+def _log_sum_exp(terms: np.ndarray) -> np.ndarray:
+    """Over the first axis. scipy's version costs several times as much on arrays this small."""
+    peak = np.maximum(terms.max(axis=0), np.finfo(np.float64).min)
+    return peak + np.log(np.exp(terms - peak).sum(axis=0))
+
+
+def _mean_absolute(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """``E|X|`` for a Gaussian X."""
+    z = mean / std
+    return std * math.sqrt(2 / math.pi) * np.exp(-0.5 * z * z) + mean * erf(z / math.sqrt(2))
+
+
+def _chunks(components: int, rows: int) -> list[slice]:
+    size = max(1, _CHUNK_ELEMENTS // components)
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -1,0 +1,131 @@
+"""Everything the report is built from, free of how a run is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from analysis.mixtures import Mixture
+
+Task = Literal["regression", "classification"]
+Predictions = Callable[[str, str, int], tuple[Mixture, np.ndarray] | None]
+"""(data set, method, split) to the test predictions and targets, or None where they are not stored."""
+
+SCORE_TEXT = ("dataset", "method", "status", "reason", "config")
+SCORE_NUMBERS = (
+    *("split", "rmse", "ll", "ll_gaussian", "ll_uncalibrated", "noise_factor", "crps", "coverage95", "rce"),
+    *("error", "brier", "ece", "validation_ll", "depth", "active_units", "trials", "failed_trials"),
+    *("model_based", "steps", "seconds", "parameters", "passes", "restarts"),
+)
+TRIAL_TEXT = ("dataset", "method")
+TRIAL_NUMBERS = ("split", "order", "budget", "steps", "seconds", "validation_ll", "model_based")
+
+
+@dataclass(frozen=True)
+class Range:
+    """The searched interval of one numeric setting."""
+
+    lower: float
+    upper: float
+    log: bool = False
+    integer: bool = False
+
+
+@dataclass(frozen=True)
+class MethodInfo:
+    """How a method is shown. ``colour`` is a palette index from 0 to 7, or None for a user's method."""
+
+    name: str
+    title: str
+    colour: int | None = None
+    infers_depth: bool = False
+    ranges: Mapping[str, Range] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    """``splits`` is the planned number, and ``test_share`` the share of the rows that one split tests on."""
+
+    name: str
+    task: Task
+    rows: int
+    splits: int
+    test_share: float
+    note: str = ""
+
+
+def no_predictions(dataset: str, method: str, split: int) -> None:
+    """``Results.predictions`` for results that hold scores only."""
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """The finished part of one or more runs.
+
+    ``scores`` has a row per finished cell and ``trials`` a row per trial; their columns are named at the top
+    of this module, and absent ones count as empty. ``methods`` and ``datasets`` are the plan, in display
+    order. ``published`` has the columns of ``benchmark.published.published_figures``.
+    """
+
+    scores: pd.DataFrame
+    trials: pd.DataFrame
+    methods: tuple[MethodInfo, ...]
+    datasets: tuple[DatasetInfo, ...]
+    settings: Mapping[str, str]
+    predictions: Predictions = no_predictions
+    published: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def __post_init__(self) -> None:
+        scores = complete(self.scores, SCORE_TEXT, SCORE_NUMBERS)
+        for column, plan in (("method", self.methods), ("dataset", self.datasets)):
+            planned = [item.name for item in plan]
+            if unknown := sorted(set(scores[column]) - set(planned)):
+                raise ValueError(f"scores name the {column} {unknown[0]!r}, which is not among {planned}")
+        repeated = scores[scores.duplicated(["dataset", "split", "method"])]
+        if len(repeated):
+            cell = repeated.iloc[0]
+            raise ValueError(
+                f"scores hold {cell['method']!r} on split {cell['split']} of {cell['dataset']!r} twice"
+            )
+        object.__setattr__(self, "scores", scores)
+        object.__setattr__(self, "trials", complete(self.trials, TRIAL_TEXT, TRIAL_NUMBERS))
+
+    @cached_property
+    def ok(self) -> pd.DataFrame:
+        """The rows of ``scores`` that did not fail: the only ones whose metrics are ever read."""
+        return self.scores[self.scores["status"] == "ok"]
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """Display title by method name, in display order. Equal titles are told apart by the name."""
+        titles = [method.title for method in self.methods]
+        return {
+            method.name: method.title
+            if titles.count(method.title) == 1
+            else f"{method.title} ({method.name})"
+            for method in self.methods
+        }
+
+    @cached_property
+    def scored_methods(self) -> list[str]:
+        """Names of the methods with any cell that did not fail, in display order."""
+        scored = set(self.ok["method"])
+        return [method.name for method in self.methods if method.name in scored]
+
+    def started(self, task: Task | None = None) -> list[DatasetInfo]:
+        """The data sets with any finished cell, of one task or of both."""
+        finished = set(self.scores["dataset"])
+        return [info for info in self.datasets if info.name in finished and task in (None, info.task)]
+
+
+def complete(frame: pd.DataFrame, text: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:
+    """A copy with exactly these columns: text with "" for gaps, floats with NaN, and a whole ``split``."""
+    frame = frame.reindex(columns=[*text, *numbers]).reset_index(drop=True)
+    columns = {name: frame[name].astype(object).where(frame[name].notna(), "").astype(str) for name in text}
+    columns |= {name: pd.to_numeric(frame[name]).astype(float) for name in numbers}
+    return pd.DataFrame(columns).astype({"split": int})

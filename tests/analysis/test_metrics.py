@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import log_loss
+
+from analysis.metrics import score
+from analysis.mixtures import CategoricalMixture, GaussianMixture
+
+
+def standard_normal(rows):
+    return GaussianMixture([1.0], np.zeros((1, rows)), np.ones((1, rows)))
+
+
+def classifier(probs):
+    return CategoricalMixture([1.0], [probs])
+
+
+def test_regression_metrics_of_two_modes():
+    mixture = GaussianMixture([0.5, 0.5], [[-3.0] * 3, [3.0] * 3], np.ones((2, 3)))
+    # The central 95% interval ends at 3 + 1.645; the moment-matched Gaussian's would end at 6.2.
+    y = np.array([0.0, -4.6, 4.7])
+    metrics = score(mixture, y)
+    assert metrics["rmse"] == pytest.approx(np.sqrt((4.6**2 + 4.7**2) / 3))
+    assert metrics["ll"] == pytest.approx(np.log((stats.norm.pdf(y, -3) + stats.norm.pdf(y, 3)) / 2).mean())
+    assert metrics["ll_gaussian"] == pytest.approx(stats.norm.logpdf(y, 0, np.sqrt(10)).mean())
+    assert metrics["coverage95"] == pytest.approx(2 / 3)
+
+
+def test_crps_of_a_standard_normal_at_its_mean():
+    assert score(standard_normal(1), [0.0])["crps"] == pytest.approx((np.sqrt(2) - 1) / np.sqrt(np.pi))
+
+
+def test_rce_by_hand():
+    one_in_each_bin = stats.norm.ppf(0.5 + np.arange(0.05, 1, 0.1) / 2) * np.tile([1, -1], 5)
+    assert score(standard_normal(10), one_in_each_bin)["rce"] == pytest.approx(0)
+    assert score(standard_normal(3), [2.0, -3.0, 100.0])["rce"] == pytest.approx(0.9)
+    assert score(standard_normal(4), [0.0, 3.0, 3.0, 3.0])["rce"] == pytest.approx(0.25 * 0.15 + 0.75 * 0.65)
+
+
+def test_uniform_predictions_over_ten_classes():
+    metrics = score(classifier(np.full((10, 10), 0.1)), np.arange(10))
+    assert metrics == pytest.approx({"error": 0.9, "ll": -np.log(10), "brier": 0.9, "ece": 0})
+
+
+def test_ece_of_a_constant_confidence():
+    assert score(classifier([[0.85, 0.15]] * 5), [0, 0, 0, 1, 1])["ece"] == pytest.approx(0.25)
+
+
+def test_a_confidence_of_one_belongs_to_the_last_bin():
+    assert score(classifier([[0.95, 0.05], [1.0, 0.0]]), [0, 1])["ece"] == pytest.approx(0.475)
+
+
+def test_ece_weights_bins_by_their_counts():
+    metrics = score(classifier([[0.55, 0.45], [0.25, 0.75], [0.75, 0.25], [0.75, 0.25]]), [1, 1, 0, 0])
+    assert metrics["ece"] == pytest.approx(0.25 * 0.55 + 0.75 * 0.25)
+
+
+def test_classification_metrics_average_probabilities_first():
+    rng = np.random.default_rng(0)
+    probs, labels = rng.dirichlet(np.ones(4), (2, 50)), rng.integers(4, size=50)
+    mean = 0.3 * probs[0] + 0.7 * probs[1]
+    metrics = score(CategoricalMixture([0.3, 0.7], probs), labels)
+    assert metrics["ll"] == pytest.approx(-log_loss(labels, mean))
+    assert metrics["brier"] == pytest.approx(((mean - np.eye(4)[labels]) ** 2).sum(axis=1).mean())
+    assert metrics["error"] == pytest.approx(np.mean(mean.argmax(axis=1) != labels))
+
+
+def test_diverged_predictions_score_nan_throughout():
+    regression = score(GaussianMixture([1.0], [[np.nan, 0.0]], [[1.0, 1.0]]), [0.0, 0.0])
+    classification = score(classifier([[np.nan, np.nan], [0.5, 0.5]]), [0, 0])
+    assert np.isnan([*regression.values(), *classification.values()]).all()
