@@ -1,0 +1,1 @@
+"""The report's figures. They share the look defined in ``style``."""

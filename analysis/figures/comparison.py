@@ -1,0 +1,87 @@
+"""The main comparison, laid out as the paper's figure 3, and the paired differences from the reference."""
+
+from __future__ import annotations
+
+from analysis.figures.dots import Dot, Panel, dot_figure
+from analysis.figures.style import Plot, looks, shortened, stamp
+from analysis.measures import MAIN, MEASURES, Measure, by_split
+from analysis.paired import Interval, Verdict
+from analysis.ranks import Ranking
+from analysis.results import Results
+from analysis.standings import Standings
+
+_OUTLIERS = "An arrowhead with a number is a mean beyond the axis, and a bar that meets the edge goes on."
+
+
+def comparison_plot(results: Results, standings: Standings) -> Plot:
+    """Per main measure: a panel for each data set, then the mean rank if there are several."""
+    blocks = []
+    for measure in (MEASURES[name] for name in MAIN[standings.task]):
+        block = [score_panel(results, info.name, measure) for info in standings.datasets]
+        if measure.name in standings.rankings and len(block) > 1:
+            block.append(_rank_panel(standings.rankings[measure.name], measure))
+        blocks.append(block)
+    style = looks(results)
+    figure = dot_figure(blocks, {method: style[method] for method in standings.methods})
+    stamp(figure, results, "Mean ± one standard deviation; n in brackets.")
+    caption = "Mean and one standard deviation over the splits that the methods share, counted in brackets."
+    if blocks[0][-1].overall:
+        caption += " Shaded panels: the mean rank and its standard deviation over that many data sets."
+    return Plot(figure, f"Test scores, {standings.task}", f"{caption} {_OUTLIERS}")
+
+
+def difference_plot(results: Results, standings: Standings) -> Plot | None:
+    """Per main measure: a panel for each data set, then one across them if there are several."""
+    if not standings.comparisons:
+        return None
+    blocks = []
+    for name, comparisons in standings.comparisons.items():
+        measure = MEASURES[name]
+        label = f"log ratio, {measure.label}" if measure.ratio else f"Δ {measure.label}"
+        block = []
+        for dataset in (info.name for info in standings.datasets):
+            found = {one.method: one.within[dataset] for one in comparisons if dataset in one.within}
+            dots = {method: _dot(one, one.verdict(measure.direction)) for method, one in found.items()}
+            block.append(Panel(shortened(dataset), label, dots, measure.direction, zero=True))
+        if len(block) > 1:
+            dots = {one.method: _dot(one.across, one.verdict) for one in comparisons}
+            block.append(Panel("all data sets", label, dots, measure.direction, overall=True, zero=True))
+        blocks.append(block)
+    style = looks(results)
+    others = {method: style[method] for method in standings.methods if method != standings.reference}
+    figure = dot_figure(blocks, others)
+    stamp(figure, results, f"Against {style[standings.reference].label}; 95% intervals; hollow: cannot tell.")
+    caption = (
+        "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a bootstrap over data "
+        "sets across them. A hollow mark means that the data cannot tell; across data sets, a filled one also "
+        f"needs Wilcoxon's test with Holm's adjustment. {_OUTLIERS}"
+    )
+    return Plot(figure, f"Differences from {results.titles[standings.reference]}, {standings.task}", caption)
+
+
+def score_panel(results: Results, dataset: str, measure: Measure) -> Panel:
+    """Each method's mean and standard deviation over the shared splits of one data set."""
+    shared = by_split(results.scores, dataset, measure.name).dropna()
+    cells = results.scores[results.scores["dataset"] == dataset]
+    gaps = dict.fromkeys(cells.loc[cells["status"] != "ok", "method"], "failed")
+    gaps |= dict.fromkeys(shared.columns, "no shared split")
+    means, stds = shared.mean().dropna(), shared.std()
+    dots = {method: Dot(mean, mean - stds[method], mean + stds[method]) for method, mean in means.items()}
+    return Panel(f"{shortened(dataset, 15)} ({len(shared)})", measure.label, dots, measure.direction, gaps)
+
+
+def _rank_panel(ranking: Ranking, measure: Measure) -> Panel:
+    means, stds = ranking.mean.dropna(), ranking.std
+    return Panel(
+        f"mean rank ({len(ranking.complete)})",
+        f"rank by {measure.short} ↓",
+        {method: Dot(mean, mean - stds[method], mean + stds[method]) for method, mean in means.items()},
+        direction=-1,
+        gaps=dict.fromkeys(stds.index, "cannot tell"),
+        overall=True,
+        limits=(0.5, len(stds) + 0.5),
+    )
+
+
+def _dot(interval: Interval, verdict: Verdict) -> Dot:
+    return Dot(interval.mean, interval.low, interval.high, filled=verdict != "cannot tell")

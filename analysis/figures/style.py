@@ -1,0 +1,144 @@
+"""One look for all figures: sizes for a paper's text width, and a fixed colour and marker per method."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from analysis.escaping import one_line
+from analysis.results import Results
+
+PALETTE = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933")
+"""Six of Okabe and Ito's colours and two of Paul Tol's, both sets made for colour-blind readers."""
+MARKERS = ("o", "s", "D", "^", "v", "P", "X", "p")
+GREY = "#666666"
+PAGE_WIDTH = 7.2
+DPI = 200
+
+_FURTHER_COLOURS = ("#000000", "#882255", "#888888", "#44AA99", "#8C510A", "#AA4499")
+_FURTHER_MARKERS = ("*", "h", "d", "H", "8")
+_SETTINGS = {
+    "font.family": "DejaVu Sans",
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "axes.titlepad": 4,
+    "axes.labelpad": 2,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 5),
+    "xtick.labelsize": 6.5,
+    "ytick.labelsize": 6.5,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "grid.color": "#e8e8e8",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """How one method is drawn."""
+
+    label: str
+    colour: str
+    marker: str
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """A figure with the words that go under it."""
+
+    figure: Figure
+    title: str
+    caption: str
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Build and render figures inside this. The user's own matplotlib settings neither apply nor change."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update({**sns.axes_style("ticks"), **_SETTINGS})
+        warnings.filterwarnings("ignore", message="Glyph .* missing from")
+        yield
+
+
+def looks(results: Results) -> dict[str, Look]:
+    """Each method's look, by name. Methods with no palette index take further colours in display order."""
+    beyond = sns.husl_palette(len(results.methods), l=0.45).as_hex()
+    further = zip([*_FURTHER_COLOURS, *beyond], itertools.cycle(_FURTHER_MARKERS))
+    return {
+        method.name: Look(
+            shortened(results.titles[method.name], 34),
+            *(next(further) if method.colour is None else (PALETTE[method.colour], MARKERS[method.colour])),
+        )
+        for method in results.methods
+    }
+
+
+def shortened(text: str, length: int = 18) -> str:
+    """One line of at most ``length`` characters. The middle goes, since similar names differ at the ends."""
+    text = one_line(text)
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+
+
+def balanced_columns(panels: int, most: int) -> int:
+    """The fewest columns that need no more rows than ``most`` columns would."""
+    return math.ceil(panels / math.ceil(panels / most))
+
+
+def panel_grid(count: int, height: float) -> tuple[Figure, list[Axes], int]:
+    """A figure of ``count`` panels with room for a legend, and its number of columns."""
+    columns = balanced_columns(count, 3 if count <= 9 else 4)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(min(PAGE_WIDTH, 1.2 + 2.3 * columns), rows * height + 0.6), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    return figure, [figure.add_subplot(grid[index]) for index in range(count)], columns
+
+
+def add_legend(figure: Figure, shown: Sequence[Look]) -> None:
+    """A legend above the panels, in as many columns as fit."""
+    handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in shown]
+    entry_width = 0.5 + 0.058 * max(len(look.label) for look in shown)
+    columns = balanced_columns(len(shown), max(1, int(figure.get_figwidth() / entry_width)))
+    legend = figure.legend(handles, ["name"] * len(shown), loc="outside upper center", ncols=columns)
+    for text, look in zip(legend.get_texts(), shown, strict=True):
+        text.set_text(look.label)  # set afterwards: a legend may skip a label that starts with "_"
+
+
+def stamp(figure: Figure, results: Results, remark: str) -> None:
+    """A footer that keeps a figure honest when it is pasted without its caption."""
+    preset = shortened(results.settings.get("preset", "not recorded"), 40)
+    separator = " " if figure.get_figwidth() > 6 else "\n"
+    figure.supxlabel(f"{remark}{separator}Preset: {preset}.", fontsize=6, color=GREY, x=0.995, ha="right")
+
+
+def render(figure: Figure) -> dict[str, bytes]:
+    """The figure as PNG and as PDF, by suffix. Neither holds a date, so equal results give equal files."""
+    if (engine := figure.get_layout_engine()) is not None:
+        engine.execute(figure)
+        figure.set_layout_engine(None)  # laying out is the slow part: do it once, and not per format
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}

@@ -1,0 +1,49 @@
+"""Numbers as text, with as many digits as their spread supports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+MINUS = "\N{MINUS SIGN}"
+GAP = "\N{EN DASH}"
+
+
+def decimals_for(means: Iterable[float], spreads: Iterable[float]) -> int:
+    """Decimals for a column: two digits of the typical spread, or failing that three of the typical mean."""
+    for values, digits in ((spreads, 2), (means, 3)):
+        sizes = [abs(value) for value in values if math.isfinite(value) and abs(value) > 1e-14]
+        if sizes:
+            return max(0, digits - 1 - math.floor(math.log10(np.median(sizes))))
+    return 2
+
+
+def number(value: float, decimals: int, signed: bool = False) -> str:
+    """Fixed-point text, or an exponent where that would be long. NaN is a dash."""
+    if math.isnan(value):
+        return GAP
+    sign = "+" if signed else ""
+    long = abs(value) >= 10.0 ** max(7 - decimals, 2) or (decimals > 7 and value != 0)
+    text = f"{value:{sign}.2e}" if long else f"{value:{sign}z.{decimals}f}"
+    return text.replace("-", MINUS)
+
+
+def plus_minus(mean: float, spread: float, decimals: int) -> str:
+    """``mean ± spread``, or the mean alone where there is no spread."""
+    if math.isnan(mean) or math.isnan(spread):
+        return number(mean, decimals)
+    return f"{number(mean, decimals)} ± {number(spread, decimals)}"
+
+
+def amount(value: float) -> str:
+    """A count or a duration: thousands marks, and a decimal only where it matters."""
+    if math.isnan(value):
+        return GAP
+    return f"{value:,.0f}" if value >= 100 or value == round(value) else f"{value:.1f}"
+
+
+def counted(count: int, noun: str) -> str:
+    """The count with its noun, in the plural where needed."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,123 @@
+"""Paired differences of each method from a reference, with intervals, tests and a verdict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from analysis.measures import Measure, by_split
+from analysis.results import DatasetInfo
+
+ALPHA = 0.05
+FEWEST_DATASETS = 5
+"""With fewer data sets than this, a percentile bootstrap is too narrow to be worth showing."""
+
+Verdict = Literal["better", "worse", "cannot tell"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean of ``count`` values with its 95% interval, whose ends are NaN where there is too little data."""
+
+    mean: float
+    low: float
+    high: float
+    count: int
+
+    def verdict(self, direction: int) -> Verdict:
+        """Whether the whole interval lies on the better side of zero, or on the worse."""
+        if not (self.low > 0 or self.high < 0):
+            return "cannot tell"
+        return "better" if self.mean * direction > 0 else "worse"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One method minus the reference. ``within`` holds the data sets on which the two share a split."""
+
+    method: str
+    within: dict[str, Interval]
+    across: Interval
+    p_value: float
+    p_holm: float
+    verdict: Verdict
+
+
+def compare(
+    scores: pd.DataFrame,
+    datasets: Sequence[DatasetInfo],
+    methods: Sequence[str],
+    reference: str,
+    measure: Measure,
+) -> list[Comparison]:
+    """Compare with the reference each of the other ``methods`` that shares a split with it.
+
+    Across data sets, a verdict needs both Holm's adjusted Wilcoxon p-value under ``ALPHA`` and a bootstrap
+    interval that excludes zero.
+    """
+    within: dict[str, dict[str, Interval]] = {method: {} for method in methods if method != reference}
+    for dataset in datasets:
+        values = by_split(scores, dataset.name, measure.name)
+        if reference not in values:
+            continue
+        if measure.ratio:
+            values = np.log(values.where(values > 0))
+        for method in within.keys() & set(values.columns):
+            differences = (values[method] - values[reference]).dropna().to_numpy()
+            if len(differences):
+                within[method][dataset.name] = corrected_interval(differences, dataset.test_share)
+
+    means = {name: np.array([one.mean for one in found.values()]) for name, found in within.items() if found}
+    p_values = [wilcoxon(differences) for differences in means.values()]
+    comparisons = []
+    for method, p_value, p_holm in zip(means, p_values, holm(p_values), strict=True):
+        across = bootstrap_interval(means[method])
+        verdict = across.verdict(measure.direction) if p_holm < ALPHA else "cannot tell"
+        comparisons.append(Comparison(method, within[method], across, p_value, p_holm, verdict))
+    return comparisons
+
+
+def corrected_interval(differences: np.ndarray, test_share: float) -> Interval:
+    """Nadeau and Bengio's (2003) t interval for the mean over J splits whose training rows overlap.
+
+    The variance of the mean is ``(1/J + n_test/n_train) s**2``, on J - 1 degrees of freedom. Differences that
+    are all equal, as error counts on a small test set can be, say nothing of that variance: no interval.
+    """
+    if not 0 < test_share < 1:
+        raise ValueError(f"test_share must lie strictly between 0 and 1; got {test_share}")
+    count, mean = len(differences), float(np.mean(differences))
+    if np.ptp(differences) <= 1e-12 * abs(mean):
+        return Interval(mean, math.nan, math.nan, count)
+    variance = (1 / count + test_share / (1 - test_share)) * np.var(differences, ddof=1)
+    half = float(stats.t.ppf(1 - ALPHA / 2, count - 1) * math.sqrt(variance))
+    return Interval(mean, mean - half, mean + half, count)
+
+
+def bootstrap_interval(differences: np.ndarray, resamples: int = 10_000) -> Interval:
+    """Percentile interval of the mean, resampling data sets. The seed is fixed, so that reports repeat."""
+    count, mean = len(differences), float(np.mean(differences))
+    if count < FEWEST_DATASETS:
+        return Interval(mean, math.nan, math.nan, count)
+    means = np.random.default_rng(0).choice(differences, (resamples, count)).mean(axis=1)
+    low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
+    return Interval(mean, float(low), float(high), count)
+
+
+def wilcoxon(differences: np.ndarray) -> float:
+    """Two-sided p-value of the signed-rank test. Zero differences are dropped."""
+    nonzero = differences[differences != 0]
+    return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment, in the order given."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()

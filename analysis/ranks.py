@@ -1,0 +1,56 @@
+"""Ranks of methods within each data set, and their mean and spread across data sets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from analysis.measures import Measure, by_split
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """``ranks`` is data sets x methods, with 1 for the best and NaN for a gap.
+
+    Only data sets on which every method has a rank enter the mean: second of two is not second of eight.
+    """
+
+    ranks: pd.DataFrame
+
+    @property
+    def complete(self) -> pd.DataFrame:
+        """The rows of ``ranks`` without a gap."""
+        return self.ranks.dropna() if self.ranks.shape[1] else self.ranks.iloc[:0]
+
+    @property
+    def left_out(self) -> list[str]:
+        """The data sets that do not enter the mean."""
+        return list(self.ranks.index.difference(self.complete.index, sort=False))
+
+    @property
+    def mean(self) -> pd.Series:
+        """Mean rank by method; NaN if no data set is complete."""
+        return self.complete.mean()
+
+    @property
+    def std(self) -> pd.Series:
+        """Standard deviation (divisor n - 1) of the rank by method; NaN under two complete data sets."""
+        return self.complete.std()
+
+
+def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], measure: Measure) -> Ranking:
+    """Rank by the mean over the splits that a data set's methods share.
+
+    Ties share the lowest rank, as in the DUN paper. A method with no score anywhere is not ranked, and a
+    data set with fewer than two methods, or with no shared split, gives no ranks.
+    """
+    rows = {}
+    for dataset in datasets:
+        means = by_split(scores, dataset, measure.name).dropna().mean()
+        # Twelve digits, so that the order of summation cannot break a tie between equal error rates.
+        losses = means.map(lambda mean: float(f"{-measure.direction * mean:.12g}"))
+        ranks = losses.rank(method="min")
+        rows[dataset] = ranks.where(pd.Series(len(ranks) > 1, index=ranks.index))
+    return Ranking(pd.DataFrame(rows, dtype=float).T.reindex(list(datasets)))

@@ -1,0 +1,128 @@
+"""Tables that let a reader check the comparison: what each method spent, what failed, what is missing."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from analysis.formatting import amount, counted
+from analysis.results import Results
+from analysis.searches import EDGE_SHARE, Edge
+from analysis.tables.table import Entry, Table
+
+_FAIRNESS = (
+    # CSV column, heading, column of the scores, aggregate
+    ("cells", "Cells", "status", "size"),
+    ("failed_cells", "Failed cells", "failed", "sum"),
+    ("failed_trials", "Failed trials", "failed_trials", "sum"),
+    ("restarts", "Restarts", "restarts", "sum"),
+    ("mean_trials", "Trials", "trials", "mean"),
+    ("mean_model_based", "Model-based picks", "model_based", "mean"),
+    ("mean_steps", "Steps", "steps", "mean"),
+    ("mean_seconds", "Seconds", "seconds", "mean"),
+    ("median_parameters", "Parameters", "parameters", "median"),
+    ("median_passes", "Passes", "passes", "median"),
+)
+
+
+def fairness_table(results: Results) -> Table | None:
+    """A row per method, failed cells included: their compute was spent too."""
+    if results.scores.empty:
+        return None
+    cells = results.scores.assign(failed=results.scores["status"] != "ok").groupby("method")
+    totals = cells.agg(**{name: (column, how) for name, _, column, how in _FAIRNESS})
+    totals = totals.loc[[name for name in results.titles if name in totals.index]]
+    rows = [
+        [Entry(results.titles[method]), *(Entry(amount(float(value))) for value in row)]
+        for method, row in totals.iterrows()
+    ]
+    caption = (
+        "Cells, failures and restarts are totals. Trials, model-based picks, optimiser steps (summed over all "
+        "of a cell's networks, search included) and training seconds are means per cell. Parameters and "
+        "forward passes per prediction are medians over the final models."
+    )
+    header = ["Method", *(heading for _, heading, _, _ in _FAIRNESS)]
+    return Table("What each method spent", caption, header, rows, totals.reset_index())
+
+
+def edge_table(results: Results, edges: list[Edge]) -> Table | None:
+    """A row per crowded edge."""
+    if not edges:
+        return None
+    data = pd.DataFrame(edges).assign(datasets=[", ".join(edge.datasets) for edge in edges])
+    rows = [
+        [
+            Entry(results.titles[edge.method]),
+            Entry(edge.setting),
+            Entry(f"{edge.side}, {edge.bound:g}"),
+            Entry(", ".join(edge.datasets)),
+            Entry(f"{edge.count} of {edge.winners}"),
+        ]
+        for edge in edges
+    ]
+    caption = (
+        f"Settings whose winning value lies in the outer {EDGE_SHARE:.0%} of the searched range for a third of "
+        "a method's cells, or for most cells (three or more) of one data set. A wider range may serve that "
+        "method better."
+    )
+    header = ["Method", "Setting", "Bound", "Most winners on", "Winners there"]
+    return Table("Winners at the edge of a range", caption, header, rows, data, text_columns=4)
+
+
+def failure_table(results: Results) -> Table | None:
+    """A row per data set, method and reason."""
+    failed = results.scores.loc[results.scores["status"] != "ok", ["dataset", "method", "split", "reason"]]
+    if failed.empty:
+        return None
+    rows = [
+        [
+            Entry(dataset),
+            Entry(results.titles[method]),
+            Entry(", ".join(map(str, sorted(cells["split"])))),
+            Entry(reason or "no reason was recorded"),
+        ]
+        for (dataset, method, reason), cells in failed.groupby(["dataset", "method", "reason"], sort=False)
+    ]
+    caption = (
+        "A failed cell has no score. Its split is left out of that data set's ranks for every method, which "
+        "flatters the method that failed."
+    )
+    return Table("Failed cells", caption, ["Data set", "Method", "Splits", "Reason"], rows, failed, 4)
+
+
+def progress_table(results: Results) -> Table | None:
+    """Methods x data sets, or None if every planned cell has a score."""
+    counts = results.scores.groupby(["dataset", "method", results.scores["status"] == "ok"]).size().to_dict()
+    rows, data = [], []
+    for method, title in results.titles.items():
+        row = [Entry(title)]
+        for info in results.datasets:
+            ok, failed = (counts.get((info.name, method, state), 0) for state in (True, False))
+            note = f"({failed} failed)" if failed else ""
+            row.append(Entry(f"{ok} of {info.splits}", "failed" if failed else "" if ok else "gap", note))
+            data.append((info.name, method, ok, failed, info.splits))
+        rows.append(row)
+    frame = pd.DataFrame(data, columns=["dataset", "method", "ok", "failed", "planned"])
+    if (frame["ok"] >= frame["planned"]).all():
+        return None
+    header = ["Method", *(info.name for info in results.datasets)]
+    return Table("Gaps", "Splits that have a score, out of those planned.", header, rows, frame)
+
+
+def dataset_table(results: Results) -> Table | None:
+    """A row per planned data set."""
+    if not results.datasets:
+        return None
+    rows = [
+        [
+            Entry(info.name),
+            Entry(info.task),
+            Entry(f"{info.rows:,}"),
+            Entry(f"{counted(info.splits, 'split')}, {info.test_share:.0%} to test"),
+            Entry(info.note),
+        ]
+        for info in results.datasets
+    ]
+    header = ["Data set", "Task", "Rows", "Plan", "Note"]
+    return Table(
+        "Data sets", "Every method sees the same splits.", header, rows, pd.DataFrame(results.datasets), 5
+    )

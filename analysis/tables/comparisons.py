@@ -1,0 +1,184 @@
+"""Tables of ranks and of paired differences."""
+
+from __future__ import annotations
+
+import math
+
+import pandas as pd
+
+from analysis.formatting import GAP, counted, decimals_for, number, plus_minus
+from analysis.measures import MEASURES, Measure
+from analysis.paired import FEWEST_DATASETS, Interval, Verdict
+from analysis.ranks import Ranking
+from analysis.results import Results
+from analysis.standings import Standings
+from analysis.tables.table import Entry, Table
+
+
+def mean_rank_table(results: Results, standings: Standings) -> Table | None:
+    """Methods x measures."""
+    rankings = standings.rankings
+    if not rankings:
+        return None
+    columns = [_mean_ranks(ranking, standings.methods) for ranking in rankings.values()]
+    rows = [
+        [Entry(results.titles[name]), *(column[name] for column in columns)] for name in standings.methods
+    ]
+    rows.append([Entry("Data sets"), *(Entry(str(len(one.complete))) for one in rankings.values())])
+    data = pd.DataFrame(
+        [
+            (name, method, mean, ranking.std[method], len(ranking.complete))
+            for name, ranking in rankings.items()
+            for method, mean in ranking.mean.items()
+        ],
+        columns=["metric", "method", "mean_rank", "standard_deviation", "datasets"],
+    )
+    caption = (
+        "Mean ± standard deviation of the rank over data sets; 1 is best. Each data set ranks the methods "
+        "by their mean over the splits that they share, and ties share the lowest rank."
+    )
+    if left_out := list(dict.fromkeys(name for one in rankings.values() for name in one.left_out)):
+        caption += f" Left out, as not every method has a rank there: {', '.join(left_out)}."
+    header = ["Method", *(MEASURES[name].short for name in rankings)]
+    return Table(f"Mean ranks, {standings.task}", caption, header, rows, data)
+
+
+def rank_table(results: Results, standings: Standings, measure: Measure) -> Table | None:
+    """Methods x data sets for one measure."""
+    if measure.name not in standings.rankings:
+        return None
+    ranks = standings.rankings[measure.name].ranks.reindex(columns=standings.methods)
+    rows = [[Entry(results.titles[method]), *map(_rank, ranks[method])] for method in standings.methods]
+    data = pd.DataFrame(
+        [(dataset, method, rank) for method in ranks for dataset, rank in ranks[method].items()],
+        columns=["dataset", "method", "rank"],
+    )
+    caption = "Rank by the mean over shared splits; 1 is best. A dash is a gap."
+    return Table(f"Ranks by {measure.short}, {standings.task}", caption, ["Method", *ranks.index], rows, data)
+
+
+def across_table(results: Results, standings: Standings) -> Table | None:
+    """A row per measure and method: the difference from the reference over all data sets."""
+    rows, data = [], []
+    for name, comparisons in standings.comparisons.items():
+        measure = MEASURES[name]
+        decimals = _decimals([one.across for one in comparisons])
+        for one in comparisons:
+            across = one.across
+            signs = [interval.mean * measure.direction for interval in one.within.values()]
+            wins, losses = sum(sign > 0 for sign in signs), sum(sign < 0 for sign in signs)
+            rows.append(
+                [
+                    Entry(measure.short + (", log ratio" if measure.ratio else "")),
+                    Entry(results.titles[one.method]),
+                    Entry(number(across.mean, decimals, signed=True)),
+                    Entry(_ends(across, decimals) or GAP),
+                    Entry(f"{wins} / {across.count - wins - losses} / {losses}"),
+                    Entry(f"{one.p_value:.3f}" if one.p_value >= 0.001 else "< 0.001"),
+                    Entry(f"{one.p_holm:.3f}" if one.p_holm >= 0.001 else "< 0.001"),
+                    _judged(one.verdict, one.verdict),
+                ]
+            )
+            data.append(
+                {"metric": name, "method": one.method, "reference": standings.reference}
+                | _columns(across, measure, "datasets")
+                | {"wins": wins, "losses": losses, "p": one.p_value, "p_holm": one.p_holm}
+                | {"verdict": one.verdict}
+            )
+    if not rows:
+        return None
+    reference = results.titles[standings.reference]
+    caption = (
+        f"Each method minus {reference}, averaged over data sets, with a 95% bootstrap interval over data "
+        f"sets (given {counted(FEWEST_DATASETS, 'data set')} or more). The p-values are two-sided, from "
+        "Wilcoxon's signed-rank test, adjusted by Holm's method within each metric. The verdict is on the "
+        "row's method, and needs both an adjusted p under 0.05 and an interval that excludes zero."
+    )
+    header = [
+        "Metric",
+        "Method",
+        "Difference",
+        "95% interval",
+        "Win / tie / loss",
+        "p",
+        "p (Holm)",
+        "Verdict",
+    ]
+    title = f"Against {reference} across data sets, {standings.task}"
+    return Table(title, caption, header, rows, pd.DataFrame(data), text_columns=2)
+
+
+def within_table(results: Results, standings: Standings, measure: Measure) -> Table | None:
+    """Methods x data sets: the difference from the reference on each data set."""
+    if measure.name not in standings.comparisons:
+        return None
+    comparisons = standings.comparisons[measure.name]
+    rows, data = [[Entry(results.titles[one.method])] for one in comparisons], []
+    for dataset in (info.name for info in standings.datasets):
+        decimals = _decimals([one.within[dataset] for one in comparisons if dataset in one.within])
+        for row, one in zip(rows, comparisons, strict=True):
+            if (interval := one.within.get(dataset)) is None:
+                row.append(Entry(GAP, "gap"))
+                continue
+            verdict = interval.verdict(measure.direction)
+            row.append(
+                _judged(number(interval.mean, decimals, signed=True), verdict, _ends(interval, decimals))
+            )
+            data.append(
+                {"dataset": dataset, "method": one.method, "reference": standings.reference}
+                | _columns(interval, measure, "splits")
+                | {"verdict": verdict}
+            )
+    reference = results.titles[standings.reference]
+    what = (
+        f"Log of each method's {measure.short} over"
+        if measure.ratio
+        else f"Each method's {measure.short} minus"
+    )
+    caption = (
+        f"{what} that of {reference}, on the splits the two share; "
+        f"{'positive' if measure.direction > 0 else 'negative'} favours the row's method. The 95% intervals "
+        "have Nadeau and Bengio's correction for overlapping splits, and none for the number of entries. "
+        "Bold excludes zero; for the others, and where there is no interval, the data cannot tell."
+    )
+    header = ["Method", *(info.name for info in standings.datasets)]
+    title = f"{measure.short} against {reference} by data set, {standings.task}"
+    return Table(title, caption, header, rows, pd.DataFrame(data))
+
+
+def _mean_ranks(ranking: Ranking, methods: list[str]) -> dict[str, Entry]:
+    if ranking.complete.empty:
+        return dict.fromkeys(methods, Entry("cannot tell", "gap"))
+    entries, means, stds = dict.fromkeys(methods, Entry(GAP, "gap")), ranking.mean, ranking.std
+    for method, mean in means.items():
+        entries[method] = Entry(plus_minus(mean, stds[method], 2), "best" if mean == means.min() else "")
+    return entries
+
+
+def _rank(rank: float) -> Entry:
+    return Entry(GAP, "gap") if math.isnan(rank) else Entry(f"{rank:.0f}", "best" if rank == 1 else "")
+
+
+def _judged(text: str, verdict: Verdict, note: str = "") -> Entry:
+    return Entry(text, "" if verdict == "cannot tell" else verdict, note)
+
+
+def _decimals(intervals: list[Interval]) -> int:
+    return decimals_for([one.mean for one in intervals], [(one.high - one.low) / 2 for one in intervals])
+
+
+def _ends(interval: Interval, decimals: int) -> str:
+    if math.isnan(interval.low):
+        return ""
+    return f"[{number(interval.low, decimals)}, {number(interval.high, decimals)}]"
+
+
+def _columns(interval: Interval, measure: Measure, unit: str) -> dict[str, object]:
+    scale = "log ratio" if measure.ratio else "difference"
+    return {
+        "scale": scale,
+        "mean": interval.mean,
+        "low": interval.low,
+        "high": interval.high,
+        unit: interval.count,
+    }

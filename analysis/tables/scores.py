@@ -1,0 +1,82 @@
+"""Means and standard errors over splits."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from analysis.formatting import GAP, MINUS, decimals_for, plus_minus
+from analysis.measures import Measure, by_split
+from analysis.results import SCORE_NUMBERS, SCORE_TEXT, DatasetInfo, Results, complete
+from analysis.tables.table import Entry, Table
+
+SUMMARY_METRICS = ("ll", "rmse", "coverage95", "error", "ece")
+
+
+def summary(scores: pd.DataFrame) -> pd.DataFrame:
+    """A row per data set and method, in order of appearance, for the terminal.
+
+    Columns: ``dataset``, ``method``; as "mean ± standard error" over the cells that did not fail, those of
+    ``SUMMARY_METRICS`` that any row has ("" where one does not apply, the mean alone for one split); the mean
+    ``depth`` as text; and the counts ``ok`` and ``failed``.
+    """
+    scores = complete(scores, SCORE_TEXT, SCORE_NUMBERS)
+    present = scores[scores["status"] == "ok"].notna().any()
+    metrics = [name for name in SUMMARY_METRICS if present[name]]
+    rows = []
+    for dataset, cells in scores.groupby("dataset", sort=False):
+        texts = {name: _texts(by_split(cells, dataset, name)) for name in metrics}
+        depths = by_split(cells, dataset, "depth").mean()
+        for method, own in cells.groupby("method", sort=False):
+            ok = int((own["status"] == "ok").sum())
+            shown = [texts[name].get(method, "").replace(MINUS, "-") for name in metrics]
+            depth = f"{depths[method]:.1f}" if method in depths else ""
+            rows.append([dataset, method, *shown, depth, ok, len(own) - ok])
+    return pd.DataFrame(rows, columns=["dataset", "method", *metrics, "depth", "ok", "failed"])
+
+
+def score_table(results: Results, measure: Measure) -> Table | None:
+    """Methods x data sets for one measure, over the data sets that have it."""
+    values = {info: by_split(results.scores, info.name, measure.name) for info in results.started()}
+    values = {info: frame for info, frame in values.items() if not frame.empty}
+    if not values:
+        return None
+    columns = [_column(results, info, frame, measure) for info, frame in values.items()]
+    rows = [[Entry(title), *(column[name] for column in columns)] for name, title in results.titles.items()]
+    data = pd.DataFrame(
+        [
+            (info.name, method, own.mean(), own.std(), own.sem(), own.count())
+            for info, frame in values.items()
+            for method, own in frame.items()
+        ],
+        columns=["dataset", "method", "mean", "standard_deviation", "standard_error", "splits"],
+    )
+    caption = f"{measure.description}: mean ± standard error over splits (the mean alone for one split)."
+    if any(entry.mark == "best" for row in rows for entry in row):
+        caption += " Bold is the best mean, where the methods have the same splits; it is not a test."
+    if any(entry.note for row in rows for entry in row):
+        caption += " An incomplete mean shows how many of the planned splits it covers."
+    return Table(measure.label, caption, ["Method", *(info.name for info in values)], rows, data)
+
+
+def _texts(values: pd.DataFrame) -> dict[str, str]:
+    means, errors = values.mean(), values.sem()
+    decimals = decimals_for(means, errors)
+    return {method: plus_minus(means[method], errors[method], decimals) for method in values}
+
+
+def _column(
+    results: Results, dataset: DatasetInfo, values: pd.DataFrame, measure: Measure
+) -> dict[str, Entry]:
+    cells = results.scores[results.scores["dataset"] == dataset.name]
+    failed = set(cells.loc[cells["status"] != "ok", "method"])
+    entries = {
+        name: Entry("failed", "failed") if name in failed else Entry(GAP, "gap") for name in results.titles
+    }
+    merits, counts = values.mean() * measure.direction, values.count()
+    comparable = measure.direction != 0 and values.shape[1] > 1 and values.notna().all(axis=None)
+    for method, text in _texts(values).items():
+        best = comparable and np.isclose(merits[method], merits.max(), rtol=1e-12, atol=0)
+        note = f"({counts[method]} of {dataset.splits})" if counts[method] < dataset.splits else ""
+        entries[method] = Entry(text, "best" if best else "", note)
+    return entries
