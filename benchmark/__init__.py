@@ -1,1 +1,43 @@
-"""Fairly tuned benchmarks for networks that choose their own depth and regularisation."""
+"""Fairly tuned benchmarks for networks that choose their own depth and regularisation.
+
+The names in `__all__` are the Python interface. Everything else is internal.
+"""
+
+import pkgutil
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from methods.likelihood import Likelihood
+    from methods.problem import Problem
+
+__all__ = ["Likelihood", "Problem"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {"Likelihood": "methods.likelihood", "Problem": "methods.problem"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    _refuse_shadowing()
+    return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+def _refuse_shadowing() -> None:
+    root = Path(__file__).resolve().parents[1]
+    for package in ("methods", "search_spaces", "analysis"):
+        spec = find_spec(package)
+        if spec is None:
+            continue
+        found = Path(spec.origin or next(iter(spec.submodule_search_locations or [""])))
+        if found.resolve() != root / package / "__init__.py":
+            raise ImportError(
+                f"Your {found} hides depthbench's own package {package!r}. Rename it, or run from another folder; "
+                "the `depthbench` command is not affected."
+            )

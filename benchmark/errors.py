@@ -1,9 +1,39 @@
 """The errors that the command line reports to the user."""
 
+import contextlib
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
 
 class InputError(ValueError):
     """Bad input. The message is one line with the cause and the remedy; the command exits with status 2."""
 
 
 class MethodError(RuntimeError):
-    """A method's own code raised or broke the contract. The message holds the traceback or the breach."""
+    """A method's own code raised or broke the contract. The first line says how; any traceback follows."""
+
+
+class WorkerLostError(RuntimeError):
+    """A task's worker died on every attempt. That says nothing about its configurations."""
+
+
+@contextlib.contextmanager
+def blaming_method(name: str) -> Iterator[None]:
+    """Turn what a method's code raises into a `MethodError`, whose text survives the trip from a worker."""
+    try:
+        yield
+    except MethodError:
+        raise
+    except Exception as error:
+        from methods.plain import ContractError
+
+        if isinstance(error, ContractError):
+            raise MethodError(f"{name}: {error}.") from error
+        headline = f"{name} raised {type(error).__name__}: {error}".splitlines()[0]
+        report = traceback.TracebackException.from_exception(error)
+        root = Path(__file__).parents[1]
+        ours = (str(root / "benchmark"), str(root / "methods"), contextlib.__file__)
+        outside = [i for i, frame in enumerate(report.stack) if not frame.filename.startswith(ours)]
+        del report.stack[: min(outside, default=0)]  # start where the user's code does
+        raise MethodError(f"{headline}\n{''.join(report.format())}".rstrip()) from error

@@ -1,0 +1,86 @@
+"""The commands that only look: `list`, `status` and `data`."""
+
+import argparse
+from pathlib import Path
+
+from benchmark.cli.options import AddCommand
+from benchmark.presets import LARGE_ROWS, PRESETS, Sizes
+from methods.registry import BUILT_IN, built_in
+
+
+def register(add: AddCommand) -> None:
+    add("list", "List the methods, data sets and presets.").set_defaults(command=list_all)
+
+    parser = add("status", "Show how far a run has come.")
+    parser.add_argument("run", type=Path, metavar="DIR")
+    parser.set_defaults(command=status)
+
+    parser = add("data", "Show where the data sets are, and download those that are named.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="data sets or suites to download if missing")
+    parser.set_defaults(command=data)
+
+
+def list_all(options: argparse.Namespace) -> int:
+    from benchmark.cli.tables import print_table
+    from benchmark.data.catalog import DATASETS, SUITES
+
+    methods = {name: built_in(name) for name in BUILT_IN}
+    print_table(
+        ("method", "title", "own settings"),
+        ((n, m.title, ", ".join(m.search_space(8))) for n, m in methods.items()),
+    )
+    print()
+    suite_of = {name: suite for suite, names in SUITES.items() for name in names}
+    print_table(
+        ("data set", "suite", "task", "rows", "features", "splits", "source"),
+        ((n, suite_of[n], d.task, d.rows, d.features, d.splits, d.credit) for n, d in DATASETS.items()),
+    )
+    print()
+
+    def shown(sizes: Sizes, in_epochs: bool) -> str:
+        return f"width {sizes.width}, {sizes.trials} trials, {sizes.budgets[-1]} {'epochs' if in_epochs else 'steps'}"
+
+    print_table(
+        ("preset", "use", "splits", f"under {LARGE_ROWS} rows", "larger"),
+        (
+            (n, p.summary, p.splits, shown(p.small, p.in_epochs), shown(p.large, p.in_epochs))
+            for n, p in PRESETS.items()
+        ),
+    )
+    return 0
+
+
+def status(options: argparse.Namespace) -> int:
+    from benchmark.cli.tables import print_table
+    from benchmark.store.folder import RunFolder
+    from benchmark.store.journal import read_journal
+
+    folder = RunFolder(options.run)
+    manifest, scores = folder.manifest(), folder.scores()
+    rows = []
+    for dataset, methods in manifest.cells.items():
+        splits = manifest.datasets[dataset].splits
+        for method in methods:
+            states = scores.loc[(scores["dataset"] == dataset) & (scores["method"] == method), "status"]
+            trials = sum(
+                len(read_journal(folder.search_files(dataset, method, s).journal)) for s in range(splits)
+            )
+            ok = int((states == "ok").sum())
+            rows.append((dataset, method, ok, len(states) - ok, splits - len(states), trials))
+    print(", ".join(f"{key} {value}" for key, value in manifest.settings.items()))
+    print_table(("data set", "method", "ok", "failed", "to do", "trials in journals"), rows)
+    print("Cells: {} ok, {} failed, {} to do.".format(*(sum(row[i] for row in rows) for i in (2, 3, 4))))
+    return 0
+
+
+def data(options: argparse.Namespace) -> int:
+    from benchmark.cli.tables import print_table
+    from benchmark.data.catalog import DATASETS, SUITES, fetch, locate
+
+    names = [each for name in options.names for each in SUITES.get(name, [name])]
+    places = {name: fetch(name) for name in names} or {name: locate(name) for name in DATASETS}
+    print_table(
+        ("data set", "place"),
+        ((n, place or f"missing: `data {n}` downloads it") for n, place in places.items()),
+    )
+    return 0

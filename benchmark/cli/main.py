@@ -1,0 +1,59 @@
+"""Chooses the command, and turns errors into messages and exit statuses."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from benchmark.cli import check, inspect, report, run, speed
+from benchmark.errors import InputError, MethodError, WorkerLostError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`.")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="depthbench",
+        description="Fairly tuned benchmarks for neural networks that choose their own depth and regularisation.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    for module in (run, report, inspect, check, speed):
+        module.register(add)
+    return parser
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        options = make_parser().parse_args(arguments)
+        return options.command(options)
+    except InputError as error:
+        return _fail(" ".join(str(error).splitlines()), BAD_INPUT)
+    except MethodError as error:
+        return _fail(str(error), FAILED)
+    except WorkerLostError as error:
+        return _fail(f"{error} Finished work is kept: repeat the command to go on.", FAILED)
+    except BrokenPipeError:
+        return FAILED
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        return _fail(f"{error.strerror or error}{place}. Mend that, then repeat the command.", BAD_INPUT)
+    except KeyboardInterrupt:
+        print("Interrupted. A run keeps its finished trials: repeat the command to go on.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return status

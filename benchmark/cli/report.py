@@ -1,0 +1,33 @@
+"""The `report` command."""
+
+import argparse
+from pathlib import Path
+
+from benchmark.cli.options import AddCommand
+from benchmark.errors import InputError
+
+
+def register(add: AddCommand) -> None:
+    parser = add(
+        "report", "Rebuild the report, figures and tables of one run, or of several merged. Trains nothing."
+    )
+    parser.add_argument("runs", nargs="+", type=Path, metavar="DIR")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: the first DIR")
+    parser.add_argument("--reference", metavar="METHOD", help="the method that the others are tested against")
+    parser.add_argument(
+        "--hpbandster", action="store_true", help="also export the searches in hpbandster's format"
+    )
+    parser.set_defaults(command=report)
+
+
+def report(options: argparse.Namespace) -> int:
+    from benchmark.running.reporting import build_report, export_searches
+    from benchmark.store.folder import RunFolder
+
+    folders, out = [RunFolder(path) for path in options.runs], options.out or options.runs[0]
+    if out.is_file():
+        raise InputError(f"{out} is a file; give a folder.")
+    print(f"Report: {build_report(folders, out, options.reference)}")
+    if options.hpbandster:
+        print(f"Searches: {export_searches(folders, out)}")
+    return 0

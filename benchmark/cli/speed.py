@@ -1,0 +1,22 @@
+"""The `speed` command."""
+
+import argparse
+
+from benchmark.cli.options import AddCommand
+
+
+def register(add: AddCommand) -> None:
+    parser = add("speed", "Measure cohort training against plain PyTorch loops, on one core.")
+    parser.add_argument("--seconds", type=float, default=3.0, help="time for each measurement (default: 3)")
+    parser.set_defaults(command=speed)
+
+
+def speed(options: argparse.Namespace) -> int:
+    from benchmark.cli.tables import print_table
+    from benchmark.speed.measure import measure
+
+    for section in measure(options.seconds):
+        print(section.title)
+        print_table(section.header, section.rows)
+        print()
+    return 0

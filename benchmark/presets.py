@@ -1,0 +1,119 @@
+"""How much is spent on a cell. Presets change sizes only, never the protocol."""
+
+import math
+from dataclasses import dataclass
+
+from benchmark.errors import InputError
+
+BLOCK = 5
+"""Splits are trained together in fixed blocks of this many."""
+
+LARGE_ROWS = 5000
+"""Data sets with this many rows get a preset's larger sizes."""
+
+
+@dataclass(frozen=True)
+class Bracket:
+    """One round of successive halving."""
+
+    waves: tuple[int, ...]
+    """New configurations, asked for in waves, so that later ones can come from a model of the earlier."""
+    promoted: tuple[int, ...] = ()
+    """How many go on to each higher budget. The last of these budgets is the top one."""
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return (sum(self.waves), *self.promoted)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What every method gets on one data set."""
+
+    width: int
+    max_depth: int
+    budgets: tuple[int, ...]
+    """The rungs, in optimiser steps."""
+    brackets: tuple[Bracket, ...]
+    batch_size: int = 128
+    validation_draws: int = 20
+    draws: int = 100
+
+    def rungs(self, bracket: Bracket) -> tuple[int, ...]:
+        return self.budgets[-len(bracket.counts) :]
+
+    @property
+    def trials(self) -> int:
+        return sum(sum(bracket.counts) for bracket in self.brackets)
+
+    @property
+    def search_steps(self) -> int:
+        """The steps of one search with one network a trial. Promoted trials continue where they stopped."""
+        return sum(
+            count * (budget - before)
+            for bracket in self.brackets
+            for count, budget, before in zip(
+                bracket.counts, self.rungs(bracket), (0, *self.rungs(bracket)), strict=False
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    summary: str
+    splits: int
+    """The first this many splits, or all that a data set has."""
+    small: Sizes
+    large: Sizes
+    in_epochs: bool = False
+    """Whether the budgets above count epochs, until `sizes` turns them into steps."""
+
+    def sizes(self, rows: int) -> Sizes:
+        """The sizes for a data set of this many rows in all."""
+        sizes = self.large if rows >= LARGE_ROWS else self.small
+        if not self.in_epochs:
+            return sizes
+        epoch = math.ceil(0.9 * 0.85 * rows / sizes.batch_size)
+        return Sizes(**{**vars(sizes), "budgets": tuple(epoch * budget for budget in sizes.budgets)})
+
+
+_SMOKE = Sizes(16, 3, (30, 90), (Bracket((4, 2), (2,)),), batch_size=64, validation_draws=8, draws=16)
+_QUICK = (Bracket((16, 11), (9, 3)),)
+_STANDARD = (Bracket((16, 10, 10), (12, 4)),)
+_HYPERBAND = ((Bracket((9,), (3, 1)), Bracket((3,), (1,)), Bracket((3,))) * 7)[:20]
+
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        Preset("smoke", "for tests: seconds a cell", 1, _SMOKE, _SMOKE),
+        Preset(
+            "quick",
+            "for a laptop",
+            5,
+            Sizes(50, 8, (500, 1500, 4500), _QUICK),
+            Sizes(50, 8, (1000, 3000, 9000), _QUICK),
+        ),
+        Preset(
+            "standard",
+            "for a paper's table, overnight",
+            20,
+            Sizes(50, 8, (900, 2700, 8100), _STANDARD),
+            Sizes(100, 8, (2400, 7200, 21600), _STANDARD),
+        ),
+        Preset(
+            "paper",
+            "the sizes of the DUN paper, for GPUs and many cores",
+            20,
+            Sizes(100, 40, (222, 667, 2000), _HYPERBAND),
+            Sizes(100, 40, (56, 167, 500), _HYPERBAND),
+            in_epochs=True,
+        ),
+    )
+}
+
+
+def get_preset(name: str) -> Preset:
+    if name not in PRESETS:
+        raise InputError(f"Unknown preset {name!r}; choose from {', '.join(PRESETS)}.")
+    return PRESETS[name]

@@ -1,0 +1,156 @@
+"""A method as the rest of the package sees it, built in or from a user's file."""
+
+import functools
+import hashlib
+import linecache
+import sys
+import tokenize
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ConfigSpace import ConfigurationSpace, OrdinalHyperparameter
+from torch import nn
+
+from benchmark.errors import InputError, blaming_method
+from methods.base import Method
+from methods.model import Model
+from methods.plain import ContractError, PlainModule
+from methods.problem import Config, Problem
+from methods.registry import BUILT_IN, built_in
+from search_spaces.common import COMMON_SETTINGS, common
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a method's networks. A user's method travels as its source, so workers need no copy of it."""
+
+    name: str
+    path: str | None = None
+    source: str | None = field(default=None, repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when a user's file does. Changes to built-in methods raise the protocol number instead."""
+        return "built-in" if self.source is None else hashlib.sha256(self.source.encode()).hexdigest()
+
+    @property
+    def cls(self) -> Any:
+        if self.path is None or self.source is None:
+            return built_in(self.name)
+        return getattr(_execute(self.path, self.source), self.name)
+
+    @property
+    def title(self) -> str:
+        return str(vars(self.cls).get("title", self.name))
+
+    @property
+    def members(self) -> int:
+        return int(getattr(self.cls, "members", 1))
+
+    @property
+    def infers_depth(self) -> bool:
+        return bool(getattr(self.cls, "infers_depth", False))
+
+    def passes(self, components: int) -> int:
+        """The forward passes behind a prediction with this many components."""
+        return components if getattr(self.cls, "samples", True) else self.members
+
+    def batches(self, problem: Problem) -> bool:
+        return issubclass(self.cls, Method) and self.cls.batches(problem)
+
+    def cost(self, config: Config) -> float:
+        return self.cls.cost(config) if issubclass(self.cls, Method) else 0.0
+
+    def space(self, task: str, max_depth: int) -> ConfigurationSpace:
+        """The method's own settings and the common ones."""
+        with blaming_method(self.name):
+            own = self.cls.search_space(max_depth)
+            if not isinstance(own, ConfigurationSpace):
+                raise ContractError(
+                    f"search_space() must return a ConfigurationSpace, not {type(own).__name__}"
+                )
+            for name, setting in own.items():
+                if name in COMMON_SETTINGS:
+                    raise ContractError(f"search_space() must leave out {name}: all methods search it alike")
+                if isinstance(setting, OrdinalHyperparameter):
+                    raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
+        space = ConfigurationSpace()
+        decays = getattr(self.cls, "uses_weight_decay", True)
+        space.add(common(regression=task == "regression", weight_decay=decays))
+        space.add(*own.values(), *own.conditions, *own.forbidden_clauses)
+        return space
+
+    def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
+        if issubclass(self.cls, Method):
+            return self.cls(problem, configs, seeds)
+        (config,) = configs
+        return PlainModule(self.cls(problem, dict(config)), problem)
+
+
+def resolve_methods(names: Sequence[str]) -> tuple[Recipe, ...]:
+    """Recipes for built-in names, `all` and `FILE.py:Class`, each once, in the order given."""
+    expanded = [each for name in names for each in (BUILT_IN if name == "all" else [name])]
+    recipes: dict[str, Recipe] = {}
+    for recipe in map(resolve_method, expanded):
+        # Names become folder names, which some file systems compare without case.
+        if recipes.setdefault(recipe.name.casefold(), recipe) != recipe:
+            raise InputError(f"Two methods are called {recipe.name}; rename one of the classes.")
+    if not recipes:
+        raise InputError(f"Name at least one method: {', '.join(BUILT_IN)}, all, or FILE.py:Class.")
+    return tuple(recipes.values())
+
+
+def resolve_method(name: str) -> Recipe:
+    if name in BUILT_IN:
+        return Recipe(name)
+    file, _, class_name = name.rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(
+            f"Unknown method {name!r}; choose from {', '.join(BUILT_IN)}, or give FILE.py:Class."
+        )
+    if class_name.casefold() in BUILT_IN:
+        raise InputError(f"{class_name} is the name of a built-in method; rename the class.")
+    path = Path(file).expanduser().resolve()
+    try:
+        with tokenize.open(path) as stream:
+            source = stream.read()
+    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"Cannot read the method file {file}: {getattr(error, 'strerror', error)}."
+        ) from error
+
+    with blaming_method(class_name):
+        module = _execute(str(path), source)
+    cls = getattr(module, class_name, None)
+    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
+        found = [
+            key
+            for key, value in vars(module).items()
+            if isinstance(value, type)
+            and issubclass(value, nn.Module)
+            and value.__module__ == module.__name__
+        ]
+        raise InputError(
+            f"{file} has no torch module {class_name!r}; it defines {', '.join(found) or 'none'}."
+        )
+    missing = [part for part in ("search_space", "loss", "predict") if not callable(getattr(cls, part, None))]
+    if missing:
+        raise InputError(f"{class_name} lacks {' and '.join(missing)}; see docs/adding-a-method.md.")
+    return Recipe(class_name, str(path), source)
+
+
+@functools.cache
+def _execute(path: str, source: str) -> types.ModuleType:
+    """Run a user's file as a module. It may import the files beside it, which cannot shadow ours."""
+    module = types.ModuleType("user_method_" + hashlib.sha256((path + source).encode()).hexdigest()[:12])
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)  # for tracebacks
+    folder = str(Path(path).parent)
+    if folder not in sys.path:
+        sys.path.append(folder)
+    exec(compile(source, path, "exec"), vars(module))
+    return module

@@ -1,0 +1,1 @@
+"""A run: its plan, its progress, the scoring of its cells and its report."""

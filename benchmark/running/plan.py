@@ -1,0 +1,93 @@
+"""The cells that a command asks for, in the order in which they are made."""
+
+import json
+import platform
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from ConfigSpace import ConfigurationSpace
+from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
+
+from benchmark.data.catalog import DATASETS
+from benchmark.data.dataset import Dataset
+from benchmark.execution.executor import available_cores
+from benchmark.presets import BLOCK, Preset, Sizes
+from benchmark.recipes import Recipe
+from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, describe_environment
+from benchmark.tuning.block import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    recipes: tuple[Recipe, ...]
+    datasets: tuple[Dataset, ...]
+    preset: Preset
+    splits: int
+    """The first this many of each data set, or all that it has."""
+    seed: int
+    device: str
+
+    def sizes(self, dataset: Dataset) -> Sizes:
+        return self.preset.sizes(len(dataset.targets))
+
+    def split_count(self, dataset: Dataset) -> int:
+        return min(self.splits, len(dataset.splits))
+
+    def blocks(self) -> Iterator[Block]:
+        """Each block of splits goes to all methods before the next, so an unfinished run is balanced."""
+        for first in range(0, max(map(self.split_count, self.datasets)), BLOCK):
+            for dataset in self.datasets:
+                splits = tuple(range(first, min(first + BLOCK, self.split_count(dataset))))
+                for recipe in self.recipes if splits else ():
+                    yield Block(dataset, splits, recipe, self.sizes(dataset), self.seed, self.device)
+
+    def manifest(self) -> Manifest:
+        return Manifest(
+            settings={"preset": self.preset.name, "seed": self.seed},
+            datasets={dataset.name: self._dataset_record(dataset) for dataset in self.datasets},
+            methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
+            cells={dataset.name: [recipe.name for recipe in self.recipes] for dataset in self.datasets},
+            environments=[describe_environment(hardware(self.device))],
+        )
+
+    def _dataset_record(self, dataset: Dataset) -> DatasetRecord:
+        split = dataset.splits[0]
+        return DatasetRecord(
+            task=dataset.task,
+            built_in=dataset.name in DATASETS,
+            rows=len(dataset.targets),
+            splits=self.split_count(dataset),
+            test_share=len(split.test) / (len(split.train) + len(split.test)),
+            checksum=dataset.checksum,
+            note=dataset.note,
+            classes=list(dataset.classes),
+            sizes=json.loads(json.dumps(asdict(self.sizes(dataset)))),  # as it reads back
+        )
+
+    def _method_record(self, recipe: Recipe) -> MethodRecord:
+        space = recipe.space("classification", self.sizes(self.datasets[0]).max_depth)
+        return MethodRecord(recipe.title, recipe.fingerprint, recipe.infers_depth, _ranges(space))
+
+
+def _ranges(space: ConfigurationSpace) -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "lower": float(setting.lower),
+            "upper": float(setting.upper),
+            "log": bool(setting.log),
+            "integer": isinstance(setting, IntegerHyperparameter),
+        }
+        for name, setting in space.items()
+        if isinstance(setting, NumericalHyperparameter)
+    }
+
+
+def hardware(device: str) -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
+    return f"{text}, {torch.cuda.get_device_name()}" if device == "cuda" else text

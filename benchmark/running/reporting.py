@@ -1,0 +1,131 @@
+"""Reads run folders into what `analysis` takes."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis.mixtures import Mixture
+from analysis.results import DatasetInfo, MethodInfo, Range, Results
+from benchmark.errors import InputError
+from benchmark.published import published_figures
+from benchmark.store.files import folder_name
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import Entry, export_hpbandster, read_journal
+from benchmark.store.manifest import Manifest
+from benchmark.store.scores import KEY
+from methods.registry import BUILT_IN
+
+Cell = tuple[str, int, str]
+
+
+def build_report(folders: Sequence[RunFolder], out: Path, reference: str | None = None) -> Path:
+    from analysis.report import write_report
+
+    results = read_results(folders)
+    names = [method.name for method in results.methods]
+    if reference is not None and reference not in names:
+        raise InputError(
+            f"The reference method {reference!r} is not in the run; choose from {', '.join(names)}."
+        )
+    return write_report(results, out, reference)
+
+
+def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
+    """Write every finished cell's search in hpbandster's own format."""
+    for (dataset, split, method), folder in _sources(folders)[1].items():
+        if journal := _journal(folder, (dataset, split, method)):
+            export_hpbandster(
+                journal, out / "hpbandster" / folder_name(dataset) / folder_name(method) / str(split)
+            )
+    return out / "hpbandster"
+
+
+def read_results(folders: Sequence[RunFolder]) -> Results:
+    """Merge runs whose settings agree."""
+    manifest = _merged_manifest(folders)
+    scores, sources = _sources(folders)
+    trials = [
+        {**dict(zip(KEY, cell, strict=True)), **vars(entry)}
+        for cell, folder in sources.items()
+        for entry in _journal(folder, cell)
+    ]
+
+    def predictions(dataset: str, method: str, split: int) -> tuple[Mixture, np.ndarray] | None:
+        return sources[dataset, split, method].prediction(dataset, method, split)
+
+    order = [name for name in BUILT_IN if name in manifest.methods]
+    order += [name for name in manifest.methods if name not in BUILT_IN]
+    published = published_figures()
+    return Results(
+        scores=scores,
+        trials=pd.DataFrame(trials),
+        methods=tuple(_method_info(name, manifest) for name in order),
+        datasets=tuple(
+            DatasetInfo(name, record.task, record.rows, record.splits, record.test_share, record.note)
+            for name, record in manifest.datasets.items()
+        ),
+        settings=_settings(manifest),
+        predictions=predictions,
+        published=published[
+            published["dataset"].isin([n for n, r in manifest.datasets.items() if r.built_in])
+        ],
+    )
+
+
+def _merged_manifest(folders: Sequence[RunFolder]) -> Manifest:
+    manifests = [folder.manifest() for folder in folders]
+    for i, later in enumerate(manifests):
+        for folder, earlier in zip(folders, manifests[:i], strict=False):
+            edited = [f"another version of {method}" for method in earlier.stale_methods(later)]
+            if conflicts := earlier.conflicts(later) + edited:
+                raise InputError(
+                    f"{folder.path} cannot be merged with {folders[i].path}: it has {'; '.join(conflicts)}. "
+                    "Report on them one at a time."
+                )
+    return functools.reduce(Manifest.union, manifests)
+
+
+def _sources(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Cell, RunFolder]]:
+    """All scores, and the folder of each. Of a cell in several runs, the first that did not fail counts."""
+    frames = [folder.scores().assign(folder=i) for i, folder in enumerate(folders)]
+    scores = pd.concat(frames).sort_values(["status", "folder"], ascending=[False, True]).drop_duplicates(KEY)
+    scores = scores.sort_values(KEY, ignore_index=True)
+    rows = scores[[*KEY, "folder"]].itertuples(index=False, name=None)
+    return scores, {(dataset, split, method): folders[i] for dataset, split, method, i in rows}
+
+
+def _journal(folder: RunFolder, cell: Cell) -> list[Entry]:
+    dataset, split, method = cell
+    return read_journal(folder.search_files(dataset, method, split).journal)
+
+
+def _method_info(name: str, manifest: Manifest) -> MethodInfo:
+    record = manifest.methods[name]
+    colour = list(BUILT_IN).index(name) if name in BUILT_IN else None
+    ranges = {setting: Range(**bounds) for setting, bounds in record.ranges.items()}
+    return MethodInfo(name, record.title, colour, record.infers_depth, ranges)
+
+
+def _settings(manifest: Manifest) -> dict[str, str]:
+    shown = {key: str(value) for key, value in manifest.settings.items()} | {
+        "protocol": str(manifest.protocol)
+    }
+    by_sizes: dict[str, list[str]] = {}
+    for name, record in manifest.datasets.items():
+        sizes = record.sizes
+        configurations = sum(sum(bracket["waves"]) for bracket in sizes["brackets"])
+        text = (
+            f"width {sizes['width']}, depth up to {sizes['max_depth']}, {configurations} configurations, budgets of "
+            f"{', '.join(map(str, sizes['budgets']))} steps, batches of {sizes['batch_size']}, {sizes['draws']} draws"
+        )
+        by_sizes.setdefault(text, []).append(name)
+    shown |= {f"sizes ({', '.join(names)})": text for text, names in by_sizes.items()}
+    for key in ("hardware", "commit", "versions"):
+        values = [environment[key] for environment in manifest.environments if environment[key]]
+        texts = [v if isinstance(v, str) else ", ".join(map(" ".join, v.items())) for v in values]
+        if texts:
+            shown[key] = "; ".join(dict.fromkeys(texts))
+    return shown

@@ -1,0 +1,138 @@
+"""Carries out a plan in a run's folder."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from rich.console import Console
+
+from benchmark.errors import MethodError
+from benchmark.execution.executor import Executor, open_executor
+from benchmark.execution.scheduler import Job, drive
+from benchmark.running.estimate import estimate_seconds
+from benchmark.running.plan import Plan
+from benchmark.running.progress import ProgressDisplay, duration, plain_console
+from benchmark.running.scoring import score_cell
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import read_journal
+from benchmark.store.scores import KEY, Score
+from benchmark.tuning.block import Block, tune
+
+
+def execute(
+    plan: Plan, folder: RunFolder, workers: int, console: Console, *, dry_run: bool = False
+) -> pd.DataFrame:
+    """Make the plan's cells that the folder lacks, and return the scores of all the plan's cells."""
+    wanted, blocks = plan.manifest(), list(plan.blocks())
+    stored = folder.admit(wanted)
+    stale = stored.stale_methods(wanted) if stored else []
+    _print_plan(plan, blocks, console)
+    for method in stale:
+        console.print(
+            f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
+        )
+    if dry_run:
+        _announce(blocks, folder, stale, workers, console)
+        return _scores_of(blocks, folder)
+
+    with folder.open_for(wanted):
+        if seconds := _announce(blocks, folder, [], workers, console):
+            with (
+                open_executor(workers) as executor,
+                ProgressDisplay(console, sum(seconds.values())) as display,
+            ):
+                jobs = _Jobs(folder, executor, display, console, seconds)
+                drive(map(jobs.job, seconds), executor)
+        return _scores_of(blocks, folder)
+
+
+class _Jobs:
+    def __init__(
+        self,
+        folder: RunFolder,
+        executor: Executor,
+        display: ProgressDisplay,
+        console: Console,
+        seconds: Mapping[Block, float],
+    ) -> None:
+        self.folder, self.executor, self.display = folder, executor, display
+        self.console, self.seconds = console, seconds
+        self.broken: dict[str, MethodError] = {}
+
+    def job(self, block: Block) -> Job:
+        dataset, method = block.dataset, block.recipe.name
+        files = {split: self.folder.search_files(dataset.name, method, split) for split in block.splits}
+
+        def on_steps(steps: int, new: bool) -> None:
+            self.display.advance(self.seconds[block] * steps / block.search_steps, new)
+
+        scores = []
+        try:
+            if method in self.broken:
+                raise self.broken[method]
+            for cell in (yield from tune(block, files, self.executor, on_steps)):
+                score, mixture = score_cell(block, cell)
+                if mixture is not None:
+                    index = dataset.splits[cell.split].test
+                    self.folder.add_prediction(score, mixture, index, dataset.targets[index])
+                scores.append(score)
+        except MethodError as error:
+            if method not in self.broken:
+                self.broken[method] = error
+                plain_console(stderr=True).print(f"{error}\n{method} is stopped; any other methods go on.")
+            reason = str(error).splitlines()[0]
+            scores = [Score(dataset.name, split, method, "failed", reason=reason) for split in block.splits]
+        self.folder.add_scores(scores)
+        ok = sum(score.status == "ok" for score in scores)
+        first, last = block.splits[0], block.splits[-1]
+        splits = f"split {first}" if first == last else f"splits {first}-{last}"
+        self.console.print(f"{dataset.name}, {splits}, {method}: {ok} of {len(scores)} ok")
+
+
+def _print_plan(plan: Plan, blocks: Sequence[Block], console: Console) -> None:
+    console.print(
+        f"Methods: {', '.join(r.name for r in plan.recipes)}. Preset {plan.preset.name}, seed {plan.seed}."
+    )
+    for dataset in plan.datasets:
+        sizes = plan.sizes(dataset)
+        console.print(
+            f"  {dataset.name}: {dataset.task}, {len(dataset.targets):,} rows, splits: {plan.split_count(dataset)}, "
+            f"width {sizes.width}, {sizes.trials} trials a cell at {'/'.join(map(str, sizes.budgets))} steps"
+        )
+    cells = sum(len(block.splits) for block in blocks)
+    trials = sum(len(block.splits) * block.sizes.trials for block in blocks)
+    steps = sum(block.search_steps for block in blocks)
+    console.print(f"Cells: {cells:,}. Trials: {trials:,}. Search steps: {steps:,}.")
+
+
+def _announce(
+    blocks: Sequence[Block], folder: RunFolder, stale: Sequence[str], workers: int, console: Console
+) -> dict[Block, float]:
+    """Print what is left to do, and return those blocks with their expected seconds. Failed cells are retried."""
+    scores = folder.scores()
+    finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
+    done = set(finished[KEY].itertuples(index=False, name=None))
+    seconds = estimate_seconds([block for block in blocks if not done.issuperset(_cells(block))])
+    if not seconds:
+        console.print(f"All cells are already in {folder.path}.")
+        return seconds
+    left = 0.0
+    for block, total in seconds.items():
+        cells = [] if block.recipe.name in stale else _cells(block)
+        journals = [read_journal(folder.search_files(d, m, split).journal) for d, split, m in cells]
+        left += total * (
+            1 - sum(entry.steps for journal in journals for entry in journal) / block.search_steps
+        )
+    console.print(
+        f"Cells to make in {folder.path}: {sum(len(block.splits) for block in seconds):,}. "
+        f"Estimated time: {duration(left / workers)} (workers: {workers}, device: {blocks[0].device})."
+    )
+    return seconds
+
+
+def _cells(block: Block) -> list[tuple[str, int, str]]:
+    return [(block.dataset.name, split, block.recipe.name) for split in block.splits]
+
+
+def _scores_of(blocks: Sequence[Block], folder: RunFolder) -> pd.DataFrame:
+    cells = pd.DataFrame([cell for block in blocks for cell in _cells(block)], columns=KEY)
+    return cells.merge(folder.scores(), on=KEY)

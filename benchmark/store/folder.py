@@ -1,0 +1,108 @@
+"""A run's folder, and where each thing goes in it."""
+
+import contextlib
+import io
+import itertools
+import shutil
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from analysis.mixtures import Mixture, from_arrays
+from benchmark.errors import InputError
+from benchmark.store.files import folder_name, write_atomically
+from benchmark.store.manifest import Manifest
+from benchmark.store.scores import KEY, Score, read_scores, to_frame, write_scores
+from benchmark.store.search_files import SearchFiles
+
+_CELL_FOLDERS = ("predictions", "journals", "checkpoints")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def manifest(self) -> Manifest:
+        return Manifest.read(self.path / "run.json")
+
+    def scores(self) -> pd.DataFrame:
+        return read_scores(self.path / "scores.csv")
+
+    def search_files(self, dataset: str, method: str, split: int) -> SearchFiles:
+        journal = self._cells("journals", dataset, method) / f"{split}.jsonl"
+        return SearchFiles(journal, self._cells("checkpoints", dataset, method) / str(split))
+
+    def prediction(self, dataset: str, method: str, split: int) -> tuple[Mixture, np.ndarray] | None:
+        """A cell's mixture on its test rows and their targets, if they are stored."""
+        path = self._cells("predictions", dataset, method) / f"{split}.npz"
+        if not path.exists():
+            return None
+        try:
+            with np.load(path, allow_pickle=False) as arrays:
+                return from_arrays(dict(arrays)), arrays["target"]
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is damaged ({error}); restore or delete it.") from error
+
+    def admit(self, wanted: Manifest) -> Manifest | None:
+        """The run that is here, if any. Refuses a folder to which the wanted cells cannot be added."""
+        if not (self.path / "run.json").exists():
+            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+                raise InputError(f"{self.path} is not a run and is not an empty folder; give another --out.")
+            return None
+        stored = self.manifest()
+        if conflicts := stored.conflicts(wanted) or stored.block_conflicts(wanted):
+            raise InputError(f"The run in {self.path} has {'; '.join(conflicts)}; give another --out.")
+        return stored
+
+    @contextlib.contextmanager
+    def open_for(self, wanted: Manifest) -> Iterator[None]:
+        """Lock the folder and add the wanted cells to its plan. Stale cells are moved aside, not deleted."""
+        self.admit(wanted)
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {self.path}; wait for it, or give another --out."
+            ) from None
+        with lock:
+            stored = self.admit(wanted)
+            for method in stored.stale_methods(wanted) if stored else ():
+                self._set_aside(method)
+            write_atomically(self.path / "run.json", (stored.union(wanted) if stored else wanted).to_json())
+            yield
+            for folder in sorted(self.path.glob("checkpoints/**"), reverse=True):
+                with contextlib.suppress(OSError):  # only the empty ones go
+                    folder.rmdir()
+
+    def add_prediction(self, score: Score, mixture: Mixture, index: np.ndarray, target: np.ndarray) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, index=index, target=target, **mixture.arrays())
+        folder = self._cells("predictions", score.dataset, score.method)
+        write_atomically(folder / f"{score.split}.npz", buffer.getvalue())
+
+    def add_scores(self, scores: list[Score]) -> None:
+        """Add rows, or replace those of the same cells."""
+        frame = pd.concat([self.scores(), to_frame(scores)], ignore_index=True)
+        write_scores(self.path / "scores.csv", frame.drop_duplicates(KEY, keep="last"))
+
+    def _set_aside(self, method: str) -> None:
+        """Move a method's cells to a new folder under stale/, which is itself a run."""
+        names = (self.path / "stale" / f"{folder_name(method)}-{n}" for n in itertools.count(1))
+        aside = RunFolder(next(name for name in names if not name.exists()))
+        manifest, scores = self.manifest(), self.scores()
+        stale = scores["method"] == method
+        write_atomically(aside.path / "run.json", manifest.to_json())
+        write_scores(aside.path / "scores.csv", scores[stale])
+        for kind, dataset in itertools.product(_CELL_FOLDERS, manifest.datasets):
+            if (source := self._cells(kind, dataset, method)).exists():
+                shutil.move(source, aside._cells(kind, dataset, method))
+        write_scores(self.path / "scores.csv", scores[~stale])
+
+    def _cells(self, kind: str, dataset: str, method: str) -> Path:
+        return self.path / kind / folder_name(dataset) / folder_name(method)

@@ -1,0 +1,144 @@
+"""run.json: what a run's numbers depend on, and the rules for adding to a run or merging several."""
+
+import json
+import platform
+import subprocess
+from dataclasses import asdict, dataclass, field, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from benchmark.errors import InputError
+from benchmark.presets import BLOCK
+
+FORMAT = 1
+"""Rises when the layout of the files changes."""
+PROTOCOL = 1
+"""Rises when a change moves scores."""
+
+_PACKAGES = ("depthbench", "torch", "numpy", "scipy", "hpbandster", "ConfigSpace", "ray")
+
+
+@dataclass(frozen=True)
+class DatasetRecord:
+    task: Literal["regression", "classification"]
+    built_in: bool
+    rows: int
+    splits: int
+    """How many are planned: always the first ones."""
+    test_share: float
+    checksum: str
+    note: str
+    classes: list[str]
+    sizes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class MethodRecord:
+    title: str
+    fingerprint: str
+    infers_depth: bool
+    ranges: dict[str, dict[str, Any]]
+    """`lower`, `upper`, `log` and `integer` of each numeric setting."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    settings: dict[str, Any]
+    """Those that every cell shares."""
+    datasets: dict[str, DatasetRecord]
+    methods: dict[str, MethodRecord]
+    cells: dict[str, list[str]]
+    """The methods planned on each data set."""
+    environments: list[dict[str, Any]] = field(default_factory=list)
+    """Package versions, commit and hardware, for each distinct machine or version that added to the run."""
+    format: int = FORMAT
+    protocol: int = PROTOCOL
+
+    def to_json(self) -> str:
+        return json.dumps({"format": self.format, "protocol": self.protocol, **asdict(self)}, indent=1) + "\n"
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        try:
+            fields = json.loads(path.read_text(encoding="utf-8"))
+            if fields["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has format {fields['format']}, newer than {FORMAT}; upgrade depthbench."
+                )
+            fields["datasets"] = {name: DatasetRecord(**each) for name, each in fields["datasets"].items()}
+            fields["methods"] = {name: MethodRecord(**each) for name, each in fields["methods"].items()}
+            return cls(**fields)
+        except InputError:
+            raise
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{path.parent} is not a run: it has no {path.name}.") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error!r}); restore it, or use another folder.") from error
+
+    def conflicts(self, other: "Manifest") -> list[str]:
+        """What keeps the cells of the two from being compared, each as 'name: ours, not theirs'."""
+        pairs = {"protocol": (self.protocol, other.protocol)}
+        pairs |= {
+            key: (self.settings.get(key), other.settings.get(key)) for key in self.settings | other.settings
+        }
+        found = [f"{key} {ours}, not {theirs}" for key, (ours, theirs) in pairs.items() if ours != theirs]
+        for name in sorted(self.datasets.keys() & other.datasets.keys()):
+            if self.datasets[name].checksum != other.datasets[name].checksum:
+                found.append(f"other data, target or splitting for {name}")
+            elif not found and self.datasets[name].sizes != other.datasets[name].sizes:
+                found.append(f"other sizes for {name}")
+        return found
+
+    def block_conflicts(self, other: "Manifest") -> list[str]:
+        """Splits are trained in blocks, so their number can change only by whole blocks."""
+        counts = {
+            n: (self.datasets[n].splits, other.datasets[n].splits)
+            for n in self.datasets
+            if n in other.datasets
+        }
+        return [
+            f"{ours} splits of {name}, not {theirs} (they can grow only from a multiple of {BLOCK})"
+            for name, (ours, theirs) in counts.items()
+            if ours != theirs and min(ours, theirs) % BLOCK
+        ][:1]
+
+    def stale_methods(self, newer: "Manifest") -> list[str]:
+        """The methods whose source differs in the other."""
+        shared = [name for name in self.methods if name in newer.methods]
+        return [name for name in shared if self.methods[name].fingerprint != newer.methods[name].fingerprint]
+
+    def union(self, newer: "Manifest") -> "Manifest":
+        datasets = self.datasets | newer.datasets
+        for name, record in self.datasets.items():
+            datasets[name] = replace(datasets[name], splits=max(record.splits, datasets[name].splits))
+        cells = {n: list(dict.fromkeys(self.cells.get(n, []) + newer.cells.get(n, []))) for n in datasets}
+        environments = self.environments + [e for e in newer.environments if e not in self.environments]
+        methods = self.methods | newer.methods
+        return replace(self, datasets=datasets, methods=methods, cells=cells, environments=environments)
+
+
+def describe_environment(hardware: str) -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            continue
+    return {"versions": versions, "commit": _commit(), "hardware": hardware}
+
+
+def _commit() -> str | None:
+    """The commit of the checkout that the code runs from, marked if the source differs from it."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return None
+    git = ["git", "-C", str(root)]
+    try:
+        commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True, stderr=subprocess.DEVNULL)
+        changes = subprocess.check_output(
+            [*git, "status", "--porcelain", "--", "*.py"], stderr=subprocess.DEVNULL
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return commit.strip() + ("-modified" if changes else "")

@@ -1,0 +1,1 @@
+"""Learners: things that advance to a budget, predict, and save and restore their state."""

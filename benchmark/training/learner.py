@@ -1,0 +1,132 @@
+"""The interface that the tuner sees, and two ways of making one learner from others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from methods.model import Structure
+from methods.problem import Config
+
+State = dict[str, np.ndarray]
+"""All that one trial needs to continue, whatever cohort it then joins."""
+
+Prediction = dict[str, np.ndarray]
+"""`weights` (T), and `mean` and `std` (T, rows) or `probs` (T, rows, classes). NaN marks divergence."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded inputs and targets."""
+
+    inputs: np.ndarray
+    targets: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """What one trial trains. A network that only predicts has no rows."""
+
+    config: Config
+    seed: int
+    rows: Rows | None = None
+
+
+class Learner(Protocol):
+    """Trains several trials in step. Every sequence has one entry per trial."""
+
+    def __len__(self) -> int: ...
+
+    def advance(self, budget: int) -> None:
+        """Train until the total number of steps is `budget`."""
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]: ...
+
+    def structures(self) -> list[Structure]: ...
+
+    def states(self, *, final: bool = False) -> list[State]:
+        """With `final`, only what prediction needs."""
+
+    def restore(self, states: Sequence[State]) -> None: ...
+
+
+class SideBySide:
+    """Learners that cannot share a program, such as CNNs and users' modules. Each has one trial."""
+
+    def __init__(self, learners: Sequence[Learner]) -> None:
+        self._learners = learners
+
+    def __len__(self) -> int:
+        return len(self._learners)
+
+    def advance(self, budget: int) -> None:
+        for learner in self._learners:
+            learner.advance(budget)
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
+        return [learner.predict([x], draws)[0] for learner, x in zip(self._learners, inputs, strict=True)]
+
+    def structures(self) -> list[Structure]:
+        return [learner.structures()[0] for learner in self._learners]
+
+    def states(self, *, final: bool = False) -> list[State]:
+        return [learner.states(final=final)[0] for learner in self._learners]
+
+    def restore(self, states: Sequence[State]) -> None:
+        for learner, state in zip(self._learners, states, strict=True):
+            learner.restore([state])
+
+
+class Pooled:
+    """Presents each run of `members` networks of a learner as one trial, which predicts their equal mixture."""
+
+    def __init__(self, learner: Learner, members: int) -> None:
+        self._learner = learner
+        self._members = members
+        self._trials = [slice(start, start + members) for start in range(0, len(learner), members)]
+
+    def __len__(self) -> int:
+        return len(self._trials)
+
+    def advance(self, budget: int) -> None:
+        self._learner.advance(budget)
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
+        each = self._learner.predict([x for x in inputs for _ in range(self._members)], draws)
+        pooled = [
+            {key: np.concatenate([p[key] for p in each[trial]]) for key in each[0]} for trial in self._trials
+        ]
+        return [{**prediction, "weights": prediction["weights"] / self._members} for prediction in pooled]
+
+    def structures(self) -> list[Structure]:
+        each = self._learner.structures()
+        return [
+            Structure(
+                float(np.mean([member.depth for member in each[trial]])),
+                sum(member.active_units for member in each[trial]),
+                sum(member.parameters for member in each[trial]),
+            )
+            for trial in self._trials
+        ]
+
+    def states(self, *, final: bool = False) -> list[State]:
+        each = self._learner.states(final=final)
+        return [
+            {
+                f"{member}/{key}": value
+                for member, state in enumerate(each[trial])
+                for key, value in state.items()
+            }
+            for trial in self._trials
+        ]
+
+    def restore(self, states: Sequence[State]) -> None:
+        self._learner.restore(
+            [section(state, f"{member}/") for state in states for member in range(self._members)]
+        )
+
+
+def section(state: State, prefix: str) -> State:
+    """The entries under a prefix, without it."""
+    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}

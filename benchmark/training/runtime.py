@@ -1,0 +1,43 @@
+"""torch's process-wide settings, borrowed for a while and given back."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+from benchmark.errors import InputError
+
+
+def resolve_device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if name not in ("cpu", "cuda"):
+        raise InputError(f"Unknown device {name!r}; choose from auto, cpu, cuda.")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("torch finds no CUDA device here; use --device cpu.")
+    return name
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """One thread, so that sums keep their order whatever the number of workers, and no slow denormals."""
+    threads = torch.get_num_threads()
+    was_flushing = (torch.tensor(1e-30) * 1e-10).item() == 0
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+        torch.set_num_threads(threads)
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators, from which plain modules draw, and restore them afterwards."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,61 @@
+"""Puts a method, its optimiser and the trainer together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from analysis.mixtures import Mixture, from_arrays
+from benchmark.presets import Sizes
+from benchmark.recipes import Recipe
+from benchmark.seeds import derive_seed
+from benchmark.training.learner import Learner, Network, Pooled, Prediction, SideBySide
+from benchmark.training.optimiser import CohortAdamW
+from benchmark.training.runtime import seeded
+from benchmark.training.trainer import Trainer
+from methods.problem import Problem
+
+_COHORT_NETWORKS = {"cpu": 20, "cuda": 240}  # gains level off near 16 on a CPU
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the networks of a cohort have in common."""
+
+    recipe: Recipe
+    problem: Problem
+    sizes: Sizes
+    device: str
+
+    @property
+    def cohort_trials(self) -> int:
+        """How many trials to train in one task."""
+        if not self.recipe.batches(self.problem):
+            return 1
+        return max(1, _COHORT_NETWORKS[self.device] // self.recipe.members)
+
+    def learner(self, trials: Sequence[Network]) -> Learner:
+        members = self.recipe.members
+        if members == 1:
+            return self._learner(trials)
+        networks = [replace(t, seed=derive_seed(t.seed, member)) for t in trials for member in range(members)]
+        return Pooled(self._learner(networks), members)
+
+    def _learner(self, networks: Sequence[Network]) -> Learner:
+        if len(networks) > 1 and not self.recipe.batches(self.problem):
+            return SideBySide([self._learner([network]) for network in networks])
+        configs, seeds = [n.config for n in networks], [n.seed for n in networks]
+        device = torch.device(self.device)
+        with seeded(seeds[0], device):
+            model = self.recipe.build(self.problem, configs, seeds)
+        optimiser = CohortAdamW(
+            [c["learning_rate"] for c in configs], [c.get("weight_decay", 0) for c in configs]
+        )
+        return Trainer(model, optimiser, self.problem, networks, self.sizes.batch_size, device)
+
+
+def to_mixture(prediction: Prediction) -> Mixture | None:
+    """None for a network that has diverged."""
+    finite = all(np.isfinite(values).all() for values in prediction.values())
+    return from_arrays(prediction) if finite and np.all(prediction.get("std", 1) > 0) else None

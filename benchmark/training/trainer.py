@@ -1,0 +1,184 @@
+"""The one training loop."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from benchmark.seeds import derive_seed
+from benchmark.training.batches import batches, stack
+from benchmark.training.learner import Network, Prediction, State, section
+from benchmark.training.optimiser import CohortAdamW
+from benchmark.training.runtime import seeded
+from methods.model import Model, Structure
+from methods.noise import Noise
+from methods.problem import Problem
+
+_STATISTICS_BATCHES = 16
+_PREDICTION_VALUES = 1 << 19  # per activation: small enough to stay near the cache
+
+
+class Trainer:
+    """A learner for any model with a loss. It predicts with the optimiser's averaged weights.
+
+    Batches and noise are seeded by the networks' seeds and the step at which a call begins. So a trial restored
+    from its state continues exactly as it would have, given the same cohort and the same stops.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        optimiser: CohortAdamW,
+        problem: Problem,
+        networks: Sequence[Network],
+        batch_size: int,
+        device: torch.device,
+    ) -> None:
+        self.model = model.to(device)
+        self.optimiser = optimiser
+        self.step = 0
+        self._problem = problem
+        self._networks = networks
+        self._batch_size = batch_size
+        self._device = device
+
+    def __len__(self) -> int:
+        return len(self._networks)
+
+    def advance(self, budget: int) -> None:
+        self.model.train()
+        with self._randomness("train", self.step) as noise, self._excusing_divergence(), torch.enable_grad():
+            for x, y in self._batches(budget - self.step):
+                self.model.loss(
+                    x, y, noise
+                ).sum().backward()  # networks share nothing, so nor do their gradients
+                self.optimiser.step(self.model.slots())
+        self.step = budget
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
+        problem, longest = self._problem, max(map(len, inputs))
+        per_row = max(problem.width * math.prod(problem.input_shape[1:]), math.prod(problem.input_shape))
+        chunk = max(1, _PREDICTION_VALUES // (len(self) * draws * per_row))
+        with self._excusing_divergence(), self._averaged():
+            parts = []
+            for start in range(0, longest, chunk):
+                rows = np.arange(start, min(start + chunk, longest))
+                x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
+                with self._randomness("predict") as noise:  # every chunk meets the same draws
+                    parts.append(self.model.predict(x, draws, noise))
+            weights = parts[0]["weights"].cpu().numpy().copy()
+            rest = {
+                key: torch.cat([p[key] for p in parts], 2).cpu().numpy()
+                for key in parts[0]
+                if key != "weights"
+            }
+            return [
+                {"weights": weights[i], **{key: value[i, :, : len(x)] for key, value in rest.items()}}
+                for i, x in enumerate(inputs)
+            ]
+        return [self._no_prediction(len(x)) for x in inputs]
+
+    def structures(self) -> list[Structure]:
+        with self._averaged(statistics=False):
+            return self.model.structures()
+
+    def states(self, *, final: bool = False) -> list[State]:
+        with self._averaged() if final else contextlib.nullcontext():
+            tensors = {f"model/{name}": value.clone() for name, value in self.model.state_dict().items()}
+        if not final:
+            for name, moments in self.optimiser.moments.items():
+                tensors |= {f"{part}/{name}": torch.as_tensor(value) for part, value in vars(moments).items()}
+        return [
+            {
+                "step": np.array(self.step),
+                **{k: self._share(v, i).cpu().numpy().copy() for k, v in tensors.items()},
+            }
+            for i in range(len(self))
+        ]
+
+    def restore(self, states: Sequence[State]) -> None:
+        """Layers that a state lacks were never reached, and keep their initial weights."""
+        (self.step,) = {int(state["step"].item()) for state in states}
+        self.model.make_room(name for state in states for name in section(state, "model/"))
+        targets = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        for slot in self.model.slots():
+            if any(f"steps/{slot.name}" in state for state in states):
+                parts = vars(self.optimiser.moments_of(slot))
+                targets |= {f"{part}/{slot.name}": torch.as_tensor(value) for part, value in parts.items()}
+        for i, state in enumerate(states):
+            for key in state.keys() - {"step"}:
+                share = self._share(targets[key], i)
+                share.copy_(torch.tensor(state[key]).view(share.shape))
+
+    def _share(self, tensor: Tensor, network: int) -> Tensor:
+        return tensor if len(self) == 1 else tensor[network : network + 1]
+
+    def _batches(self, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+        data = [network.rows for network in self._networks if network.rows is not None]
+        seeds = [(network.seed, self.step) for network in self._networks]
+        return batches(data, seeds, steps, self._batch_size, self._device)
+
+    @contextlib.contextmanager
+    def _randomness(self, *purpose: int | str) -> Iterator[Noise]:
+        seed = derive_seed(*purpose, *(network.seed for network in self._networks))
+        with seeded(seed, self._device):
+            yield Noise(seed, self._device)
+
+    @contextlib.contextmanager
+    def _averaged(self, statistics: bool = True) -> Iterator[None]:
+        """Evaluation mode with the averaged weights, and batch-norm statistics measured for them."""
+        moments = self.optimiser.moments
+        swaps = [
+            (s.parameter, s.parameter.data, moments[s.name]) for s in self.model.slots() if s.name in moments
+        ]
+        norms = [module for module in self.model.modules() if isinstance(module, _BatchNorm)]
+        buffers = [(buffer, buffer.clone()) for norm in norms for buffer in norm.buffers()]
+        try:
+            for parameter, _, moment in swaps:
+                parameter.data = moment.average
+            with torch.no_grad():
+                if norms and swaps and statistics:
+                    self._measure_statistics(norms)
+                self.model.eval()
+                yield
+        finally:
+            for parameter, value, _ in swaps:
+                parameter.data = value
+            for buffer, value in buffers:
+                buffer.copy_(value)
+
+    def _measure_statistics(self, norms: Sequence[_BatchNorm]) -> None:
+        """A layer that none of these batches reaches keeps the running statistics of its training."""
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.momentum = None  # a plain mean over the batches, counted from zero
+            if norm.num_batches_tracked is not None:
+                norm.num_batches_tracked.zero_()
+        self.model.train()
+        with self._randomness("statistics") as noise, self._excusing_divergence():
+            for x, y in self._batches(_STATISTICS_BATCHES):
+                self.model.loss(x, y, noise)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
+
+    @contextlib.contextmanager
+    def _excusing_divergence(self) -> Iterator[None]:
+        """`torch.distributions` and `torch.linalg` raise on NaN. In a diverged network that is no bug."""
+        try:
+            yield
+        except (ValueError, RuntimeError):
+            if len(self) > 1 or all(parameter.isfinite().all() for parameter in self.model.parameters()):
+                raise
+
+    def _no_prediction(self, rows: int) -> Prediction:
+        if self._problem.task == "regression":
+            return {
+                "weights": np.ones(1),
+                "mean": np.full((1, rows), np.nan),
+                "std": np.full((1, rows), np.nan),
+            }
+        return {"weights": np.ones(1), "probs": np.full((1, rows, self._problem.classes), np.nan)}

@@ -1,0 +1,1 @@
+"""The protocol for one block of cells: search, final model, test prediction."""

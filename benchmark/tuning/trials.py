@@ -1,0 +1,111 @@
+"""The work of a search: train a cohort of trials to a budget, and score them on validation rows."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.mixtures import GaussianMixture, fit_noise_factor
+from benchmark.errors import blaming_method
+from benchmark.training.learner import Network, Prediction, Rows, State
+from benchmark.training.runtime import one_thread
+from benchmark.training.setup import Setup, to_mixture
+from methods.problem import Config
+
+_MAX_CHECKS = 5
+_VALIDATION_SHARE = 0.1  # of a trial's arithmetic, unless a single check costs more
+
+
+@dataclass(frozen=True, eq=False)
+class SearchData:
+    """All that a search sees of a split. It holds no test row."""
+
+    fit: Rows
+    validation: Rows
+    target_scale: float
+
+
+@dataclass(frozen=True)
+class Check:
+    """A trial's validation score after some steps, in the target's original units."""
+
+    step: int
+    validation_ll: float
+    noise_rms: float | None = None
+    """The root mean square of the fitted noise on the validation inputs; None for classification."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    split: int
+    config: Config
+    seed: int
+    state: State | None = None
+    """Where a promoted trial stopped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    best: Check | None
+    """None if no check gave a finite score."""
+    depth: float
+    seconds: float
+    state: State | None
+
+
+@dataclass(frozen=True, eq=False)
+class TrainTrials:
+    """Train trials from `start` to `budget` steps as one cohort."""
+
+    setup: Setup
+    trials: tuple[Trial, ...]
+    start: int
+    budget: int
+
+    def __call__(self, data: Mapping[int, SearchData]) -> list[Outcome]:
+        began, sizes = time.perf_counter(), self.setup.sizes
+        splits = [data[trial.split] for trial in self.trials]
+        best: list[Check | None] = [None] * len(splits)
+        with one_thread(), blaming_method(self.setup.recipe.name):
+            learner = self.setup.learner([Network(t.config, t.seed, data[t.split].fit) for t in self.trials])
+            if self.start:
+                learner.restore([trial.state for trial in self.trials if trial.state is not None])
+            for step in self._stops(len(splits[0].validation.targets)):
+                learner.advance(step)
+                predictions = learner.predict([s.validation.inputs for s in splits], sizes.validation_draws)
+                checks = [validate(p, split, step) for p, split in zip(predictions, splits, strict=True)]
+                best = [better(*pair) for pair in zip(best, checks, strict=True)]
+            structures = learner.structures()
+            states = learner.states() if self.budget < sizes.budgets[-1] else [None] * len(splits)
+        share = (time.perf_counter() - began) / len(splits)
+        return [
+            Outcome(b, s.depth, share, state) for b, s, state in zip(best, structures, states, strict=True)
+        ]
+
+    def _stops(self, validation_rows: int) -> list[int]:
+        """The steps at which to validate, spaced evenly in log time, and the same for every method."""
+        sizes = self.setup.sizes
+        training = 3 * (self.budget - self.start) * sizes.batch_size  # a backward pass costs two forward ones
+        affordable = int(_VALIDATION_SHARE * training / (validation_rows * sizes.validation_draws))
+        checks = min(max(affordable, 1), _MAX_CHECKS)
+        stops = np.geomspace(self.start or self.budget / 16, self.budget, checks + 1)[1:]
+        return sorted({max(self.start + 1, round(stop)) for stop in stops.tolist()})
+
+
+def validate(prediction: Prediction, split: SearchData, step: int) -> Check | None:
+    """Fit one factor on the noise, for regression, and then score."""
+    mixture, targets, noise_rms = to_mixture(prediction), split.validation.targets, None
+    if mixture is None:
+        return None
+    with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
+        if isinstance(mixture, GaussianMixture):
+            mixture = mixture.scale_noise(fit_noise_factor(mixture, targets))
+            noise_rms = mixture.noise_rms * split.target_scale
+        ll = float(mixture.log_density(targets).mean()) - math.log(split.target_scale)
+    return Check(step, ll, noise_rms) if math.isfinite(ll) else None
+
+
+def better(earlier: Check | None, later: Check | None) -> Check | None:
+    return max(filter(None, (earlier, later)), key=lambda check: check.validation_ll, default=None)

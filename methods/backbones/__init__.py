@@ -1,0 +1,1 @@
+"""The residual networks on which every built-in method runs."""

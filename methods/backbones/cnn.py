@@ -1,0 +1,67 @@
+"""The backbone for images: one residual CNN, whose units are channels."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from methods.backbones.base import HEAD, Backbone, initial_weights
+from methods.backbones.mlp import Dense
+from methods.problem import Problem
+
+
+class Convolution(nn.Module):
+    """Convolution, leaky ReLU and batch norm on `(1, rows, draws, height, width, channels)`."""
+
+    def __init__(self, seed: int, layer: int, inputs: int, outputs: int, kernel: int, pool: int = 1) -> None:
+        super().__init__()
+        shape = (outputs, inputs, kernel, kernel)
+        self.weight = nn.Parameter(initial_weights(seed, layer, shape, inputs * kernel**2))
+        self.bias = nn.Parameter(self.weight.new_zeros(outputs))
+        self.norm = nn.BatchNorm2d(outputs)
+        self.pool = pool
+
+    def forward(self, h: Tensor, activate: bool = True) -> Tensor:
+        images = h.flatten(0, 2).permute(0, 3, 1, 2)  # torch's channels_last format, without a copy
+        images = functional.conv2d(images, self.weight, self.bias, padding=self.weight.shape[-1] // 2)
+        if activate:
+            images = self.norm(functional.leaky_relu_(images))
+        if self.pool > 1:
+            images = functional.avg_pool2d(images, self.pool, ceil_mode=True)
+        return images.permute(0, 2, 3, 1).unflatten(0, h.shape[:3])
+
+
+class CNN(Backbone):
+    """A 5x5 stem with 2x2 average pooling, 3x3 blocks, a global mean and a linear head."""
+
+    def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
+        super().__init__(problem, seeds)
+        (seed,) = seeds  # convolutions are bound by arithmetic, so a cohort would gain nothing
+        self.first = Convolution(seed, 0, problem.input_shape[0], problem.width, kernel=5, pool=2)
+        self.last = Dense(seeds, HEAD, problem.width, problem.outputs)
+
+    def arrange(self, x: Tensor) -> Tensor:
+        return x.movedim(3, -1)
+
+    def stem(self, x: Tensor, activate: bool = True) -> Tensor:
+        return self.first(x, activate)
+
+    def head(self, h: Tensor) -> Tensor:
+        return self.last(h.mean((3, 4)), activate=False)
+
+    def squared_norm(self, layer: int) -> Tensor:
+        if layer == HEAD:
+            return self.last.squared_norm()
+        convolution = self.blocks[layer - 1] if layer else self.first
+        return convolution.get_parameter("weight").square().sum().view(1)
+
+    def count_parameters(self, depth: int) -> int:
+        width = self.problem.width
+        ends = sum(p.numel() for p in (*self.first.parameters(), self.last.weight))
+        return ends + (depth - 1) * (9 * width + 3) * width
+
+    def _new_block(self, layer: int) -> nn.Module:
+        return Convolution(self.seeds[0], layer, self.problem.width, self.problem.width, kernel=3)
+
+    def _spread(self, gate: Tensor) -> Tensor:
+        return gate[:, None, :, None, None, :]

@@ -1,0 +1,92 @@
+"""Bayesian architecture learning, with learnt layer sizes and learnt skips. Dikov and Bayer, AISTATS 2019."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from methods.base import Method, Pass
+from methods.distributions import binary_concrete_kl, concrete_log_density
+from methods.model import Structure
+from methods.noise import Noise
+from methods.problem import Config, Problem
+from search_spaces.bal import space
+
+_PRIOR_SPREAD = 0.25  # of a layer's size, as a share of the width
+_LOG_FLOOR = -18.42  # log(1e-8), the least probability of any size
+
+
+class ArchitectureLearning(Method):
+    """h <- gamma h + (1 - gamma) m F(h), for a relaxed skip gamma and a mask m that keeps a layer's first units.
+
+    A layer's size is concrete, with logits from a normal density over 1..M. The stem has a size and no skip.
+    Prediction averages the same relaxed draws. Sizes are learnt as shares of M, so that they can cross the range
+    within a short budget. The priors have the posteriors' temperature, so the skips' KL has a closed form. Weights
+    are point estimates.
+    """
+
+    title = "Architecture learning"
+    search_space = staticmethod(space)
+    infers_depth = True
+    training_draws = 8
+
+    prior_size: Tensor
+    prior_skip: Tensor
+    temperature: Tensor
+    has_layer: Tensor
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__(problem, configs, seeds)
+        self.add_setting("temperature")
+        self.add_layer_mask()
+        size, skip = self.add_setting("prior_size"), self.add_setting("prior_skip")
+        # (networks, 3, layers): the size's location and raw spread, and the skip's logit, all at the prior.
+        start = torch.cat([size, torch.full_like(size, _PRIOR_SPREAD).expm1().log(), skip.logit()], dim=1)
+        self.posterior = nn.Parameter(start.repeat(1, 1, problem.max_depth))
+
+    def size_logits(self, location: Tensor, spread: Tensor | float) -> Tensor:
+        """Log-probabilities of the sizes 1..M, on a last axis that the arguments hold at size 1."""
+        width = self.problem.width
+        sizes = torch.arange(1, width + 1, device=location.device) / width
+        scores = -0.5 * ((sizes - location.clamp(0, 1 + 1 / width)) / spread) ** 2
+        return scores.log_softmax(-1).clamp(min=_LOG_FLOOR)
+
+    def _logits(self) -> tuple[Tensor, Tensor]:
+        """Of the sizes, `(layers, networks, 1, units)`, and of the skips, `(layers, networks, 1, 1)`."""
+        location, raw, skip = self.posterior[..., : len(self.used) + 1].permute(1, 2, 0)[..., None, None]
+        return self.size_logits(location, softplus(raw).clamp(min=1e-3 / self.problem.width)), skip
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        net, t = self.backbone, self.temperature
+        size_logits, skip_logits = self._logits()
+        shape = (len(skip_logits), self.networks, draws)
+        log_size = ((size_logits + noise.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
+        masks = size_mask(log_size.exp()).unbind()
+        opened = (-(skip_logits + noise.logistic(*shape, 1)) / t).sigmoid().unbind()  # 1 - gamma
+
+        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
+            return net.gate(net.block(layer, h), masks[layer][: len(h)]) - h, opened[layer][: len(h)]
+
+        h = net.descend(net.gate(net.stem(x), masks[0]), self.used, rule)
+
+        prior_logits = self.size_logits(self.prior_size, _PRIOR_SPREAD)
+        size_kl = concrete_log_density(log_size, size_logits, t) - concrete_log_density(
+            log_size, prior_logits, t
+        )
+        skip_kl = binary_concrete_kl(skip_logits, self.prior_skip.logit())[..., 0, 0]
+        present = self.has_layer.T[: len(skip_kl)]
+        return Pass(net.head(h), (size_kl.mean(2) * present).sum(0) + (skip_kl * present)[1:].sum(0))
+
+    def structures(self) -> list[Structure]:
+        """Depth is the expected number of layers that are not skipped."""
+        size_logits, skip_logits = self._logits()
+        kept = (-skip_logits[..., 0, 0]).sigmoid() * self.has_layer.T[: len(skip_logits)]
+        kept[0] = 1
+        sizes = size_mask(size_logits.softmax(-1)).sum((2, 3))
+        return self.describe(kept.sum(0), (kept * sizes).sum(0), self.depths, kept.T)
+
+
+def size_mask(size: Tensor) -> Tensor:
+    """m_j = the sum over i >= j of s_i: a one-hot size k keeps the first k units."""
+    return size.flip(-1).cumsum(-1).flip(-1)

@@ -1,0 +1,151 @@
+"""The base of the built-in methods: a forward pass over a shared backbone."""
+
+import functools
+import math
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from ConfigSpace import ConfigurationSpace
+from torch import Tensor
+
+from methods.backbones.base import Backbone, blocks_within
+from methods.backbones.cnn import CNN
+from methods.backbones.mlp import MLP
+from methods.likelihood import Likelihood
+from methods.model import Model, Slot, Structure
+from methods.noise import Noise
+from methods.problem import Config, Problem
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The result of a forward pass."""
+
+    outputs: Tensor
+    """`(networks, rows, components, outputs)`. A component is usually a draw."""
+    penalty: Tensor | None = None
+    """The KL term for the whole training set, `(networks,)`."""
+    weights: Tensor | None = None
+    """`(networks, components)`; None for equal weights."""
+
+
+class Method(Model):
+    """Subclasses draw a random structure and join the backbone's blocks, for a whole cohort at once.
+
+    In training, the batch's rows are dealt out among the draws, which estimates the same objective as repeating
+    them for each draw. In prediction every row meets every draw, and the draws axis starts at size 1 and grows at
+    the first gate. Parameters outside the backbone are structural.
+    """
+
+    title: ClassVar[str]
+    search_space: ClassVar[Callable[[int], ConfigurationSpace]]
+    """The method's own settings, given the greatest depth."""
+    uses_weight_decay: ClassVar[bool] = True
+    infers_depth: ClassVar[bool] = False
+    members: ClassVar[int] = 1
+    """Independently trained networks whose predictions are pooled."""
+    training_draws: ClassVar[int | None] = 1
+    """Structure draws per batch; None for one per row."""
+    samples: ClassVar[bool] = True
+    """Whether prediction is random. If not, one pass serves."""
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__()
+        self.problem = problem
+        self.configs = tuple(configs)
+        self.networks = len(configs)
+        self.backbone: Backbone = (MLP if self.batches(problem) else CNN)(problem, seeds)
+        self.likelihood = Likelihood(problem, *configs)
+
+    @staticmethod
+    def batches(problem: Problem) -> bool:
+        """Whether several networks can share one program."""
+        return len(problem.input_shape) == 1
+
+    @staticmethod
+    def cost(config: Config) -> float:
+        """A guess that rises with the depth that will be evaluated, by which cohorts are ordered."""
+        return config["depth"]
+
+    @abstractmethod
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass: ...
+
+    def add_setting(self, name: str) -> Tensor:
+        """Keep each network's value of a setting as a buffer of that name, `(networks, 1, 1)` like a gate."""
+        values = torch.tensor([float(config[name]) for config in self.configs]).view(-1, 1, 1)
+        self.register_buffer(name, values, persistent=False)
+        return values
+
+    @functools.cached_property
+    def depths(self) -> np.ndarray:
+        """The searched number of hidden layers, the stem included."""
+        return np.array([config["depth"] for config in self.configs])
+
+    @functools.cached_property
+    def used(self) -> np.ndarray:
+        """The `(blocks, networks)` within the searched depths."""
+        return blocks_within(self.depths)
+
+    def add_layer_mask(self) -> None:
+        """Keep `has_layer`, `(networks, max_depth)`: 1 for the layers within a network's searched depth."""
+        mask = np.arange(self.problem.max_depth) < self.depths[:, None]
+        self.register_buffer("has_layer", torch.tensor(mask, dtype=torch.float32), persistent=False)
+
+    def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
+        rows = x.shape[1]
+        draws = rows if self.training_draws is None else math.gcd(rows, self.training_draws)
+        result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, noise)
+        nll = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws)))
+        loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
+        return loss if result.penalty is None else loss.add(result.penalty, alpha=1 / self.problem.rows)
+
+    def predict(self, x: Tensor, draws: int, noise: Noise) -> dict[str, Tensor]:
+        result = self(self.backbone.arrange(x.unsqueeze(2)), draws if self.samples else 1, noise)
+        outputs = result.outputs.transpose(1, 2)
+        equal = outputs.new_full(outputs.shape[:2], 1 / outputs.shape[1])
+        weights = equal if result.weights is None else result.weights
+        return {"weights": weights, **self.likelihood.predictive(outputs)}
+
+    def slots(self) -> list[Slot]:
+        used, slots = self.backbone.used, []
+        for name, parameter in self.named_parameters():
+            block = _block_index(name)
+            users = used[block] if block is not None and block < len(used) else None
+            slots.append(Slot(name, parameter, not name.startswith("backbone."), users))
+        return slots
+
+    def make_room(self, names: Iterable[str]) -> None:
+        blocks = [block for block in map(_block_index, names) if block is not None]
+        self.backbone.grow(max(blocks, default=-1) + 1)
+
+    def structures(self) -> list[Structure]:
+        return self.describe(self.depths, self.depths * self.problem.width, self.depths)
+
+    def describe(
+        self,
+        depth: Tensor | np.ndarray,
+        active_units: Tensor | np.ndarray,
+        layers: Tensor | np.ndarray,
+        profile: Tensor | None = None,
+    ) -> list[Structure]:
+        """Structures from vectors over networks. `layers` counts those whose weights a prediction needs."""
+        return [
+            Structure(
+                float(depth[i]),
+                float(active_units[i]),
+                self.backbone.count_parameters(int(layers[i])),
+                () if profile is None else tuple(profile[i].tolist()),
+            )
+            for i in range(self.networks)
+        ]
+
+
+@functools.cache
+def _block_index(name: str) -> int | None:
+    match = re.match(r"backbone\.blocks\.(\d+)\.", name)
+    return int(match[1]) if match else None

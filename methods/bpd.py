@@ -1,0 +1,111 @@
+"""Beta-process depth and dropout. K C, Li and Gilany, NeurIPS 2021; equation numbers are that paper's."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from methods.backbones.base import blocks_within
+from methods.base import Method, Pass
+from methods.distributions import binary_concrete_log_density, log_odds
+from methods.model import Structure
+from methods.noise import Noise
+from methods.problem import Config, Problem
+from search_spaces.bpd import space
+
+_LOG_BOUNDS = (math.log(1e-3), math.log(1e4))
+_LIVE_LOGIT = math.log(0.01 / 0.99)  # a relaxed gate is live above 0.01
+_NEGLIGIBLE = 1e-5  # no gates are drawn for layers with a smaller E[pi]
+
+
+class BetaProcessDropout(Method):
+    """nu_k ~ Beta(a_k, b_k), pi_k = nu_1 ... nu_k, z_mk ~ Bernoulli(pi_k) and h_k = F_k(h_k-1) z_k + h_k-1.
+
+    A network is evaluated down to its last layer with a live gate, so cost follows the inferred depth and not the
+    truncation level, `problem.max_depth`. Weights and structure are updated together, not in turns.
+    """
+
+    title = "Beta-process dropout"
+    search_space = staticmethod(space)
+    infers_depth = True
+    training_draws = 8
+    prior_temperature: ClassVar[float | None] = None
+    """Set it to add (10)'s KL over gates. None gives the prior the posterior's temperature, where that KL is 0;
+    otherwise the term is least at pi = 0.5, and so keeps unneeded layers alive."""
+
+    temperature: Tensor
+    prior: Tensor
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__(problem, configs, seeds)
+        self.add_setting("temperature")
+        prior = torch.tensor([[[float(c["alpha"])], [float(c["beta"])]] for c in configs])
+        self.register_buffer("prior", prior, persistent=False)
+        # (networks, 2, layers): log a and log b, which start at the prior.
+        self.log_posterior = nn.Parameter(prior.log().repeat(1, 1, problem.max_depth))
+
+    @staticmethod
+    def cost(config: Config) -> float:
+        return config["alpha"] / (config["alpha"] + config["beta"])
+
+    def posterior(self) -> Tensor:
+        return self.log_posterior.clamp(*_LOG_BOUNDS).exp()
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        net, posterior = self.backbone, self.posterior()
+        layers = self.problem.max_depth
+        if self.prior_temperature is None:
+            layers = max(1, int((expected_pi(posterior.detach()) > _NEGLIGIBLE).sum(1).max()))
+
+        # (layers, networks, draws, units) from here on. A Beta draw is a ratio of gamma draws.
+        sticks = posterior[..., :layers].permute(1, 2, 0).unsqueeze(-1).expand(-1, -1, -1, draws)
+        log_a, log_b = noise.log_gamma(sticks)
+        logit = log_odds(logsigmoid(log_a - log_b).cumsum(0)).unsqueeze(-1)  # (3)
+        noisy = logit + noise.logistic(layers, self.networks, draws, self.problem.width)
+
+        penalty = None
+        if self.training:
+            y = noisy / self.temperature
+            gates, live = y.sigmoid().unbind(), y.detach().amax((2, 3)) > _LIVE_LOGIT  # (8)
+            penalty = beta_kl(posterior, self.prior).sum(1) + self._gate_kl(y, logit)  # (10)
+        else:
+            gates, live = (noisy > 0).to(x.dtype).unbind(), noisy.amax((2, 3)) > 0  # (12)
+        depths = (live.cpu().numpy() * np.arange(1, layers + 1)[:, None]).max(0)
+
+        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
+            return net.block(layer, h), gates[layer][: len(h)]  # (1)
+
+        h = net.descend(net.gate(net.stem(x), gates[0]), blocks_within(depths), rule)
+        return Pass(net.head(h), penalty)
+
+    def _gate_kl(self, y: Tensor, logit: Tensor) -> Tensor | float:
+        if self.prior_temperature is None:
+            return 0.0
+        log_q = binary_concrete_log_density(y, logit, self.temperature)
+        log_p = binary_concrete_log_density(y, logit, y.new_tensor(self.prior_temperature))
+        return (log_q - log_p).sum((0, 3)).mean(1)
+
+    def structures(self) -> list[Structure]:
+        """Depth counts the layers that expect at least one active unit."""
+        units = self.problem.width * expected_pi(self.posterior())
+        depth = (units >= 1).sum(1)
+        return self.describe(depth, units.sum(1), depth.clamp(min=1), units / self.problem.width)
+
+
+def expected_pi(posterior: Tensor) -> Tensor:
+    """E[pi_k], `(networks, layers)`."""
+    return (posterior[:, 0] / posterior.sum(1)).cumprod(1)
+
+
+def beta_kl(posterior: Tensor, prior: Tensor) -> Tensor:
+    """KL(Beta(a, b) || Beta(alpha, beta)), equation (11). Axis 1 holds the two parameters."""
+    posterior, prior = posterior.double(), prior.double()  # the terms cancel badly when a or b is large
+    total = posterior.sum(1, keepdim=True)
+    terms = (
+        prior.lgamma() - posterior.lgamma() + (posterior - prior) * (posterior.digamma() - total.digamma())
+    )
+    return (terms.sum(1) + total.lgamma().squeeze(1) - prior.sum(1).lgamma()).float()

@@ -1,0 +1,62 @@
+"""Depth uncertainty networks. Antorán, Allingham and Hernández-Lobato, NeurIPS 2020."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from methods.backbones.base import blocks_within
+from methods.base import Method, Pass
+from methods.model import Structure
+from methods.noise import Noise
+from methods.problem import Config, Problem
+from search_spaces.dun import space
+
+
+class DepthUncertainty(Method):
+    """A linear stem and L blocks, with one shared head that predicts from every depth 0..L in a single pass.
+
+    The posterior q over depth is categorical with a uniform prior, and the objective is exact:
+    `sum_d q_d NLL_d + KL(q || prior) / N`.
+    """
+
+    title = "DUN"
+    search_space = staticmethod(space)
+    infers_depth = True
+    samples = False
+
+    beyond: Tensor
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__(problem, configs, seeds)
+        self.used = blocks_within(self.depths + 1)  # the stem is linear, so it is not a hidden layer
+        self.depth_logits = nn.Parameter(torch.zeros(self.networks, problem.max_depth + 1))
+        beyond = torch.arange(len(self.used) + 1) > torch.tensor(self.depths)[:, None]
+        self.register_buffer("beyond", beyond, persistent=False)
+
+    def posterior(self) -> tuple[Tensor, Tensor]:
+        """q, `(networks, depths)`, which is 0 beyond a network's own L, and its KL from the prior."""
+        logits = self.depth_logits[:, : self.beyond.shape[1]]
+        log_q = logits.masked_fill(self.beyond, -1e9).log_softmax(1)
+        q = log_q.exp()
+        return q, (q * log_q).sum(1) + (~self.beyond).sum(1).log()
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        net = self.backbone
+        outputs = []
+
+        def read_out(h: Tensor) -> None:
+            outputs.append(pad(net.head(h), (0, 0, 0, 0, 0, 0, 0, self.networks - len(h))))
+
+        h = net.stem(x, activate=False)
+        read_out(h)
+        net.descend(h, self.used, watch=read_out)
+        q, kl = self.posterior()
+        return Pass(torch.cat(outputs, dim=2), kl, q)
+
+    def structures(self) -> list[Structure]:
+        """Depth is the posterior mean."""
+        q, _ = self.posterior()
+        depth = (q * torch.arange(q.shape[1], device=q.device)).sum(1)
+        return self.describe(depth, depth * self.problem.width, self.depths + 1, q)

@@ -1,0 +1,78 @@
+"""Beta-Bernoulli (Indian buffet) dropout, the input-independent kind. Lee et al., 2018."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from methods.base import Method, Pass
+from methods.distributions import log_odds
+from methods.model import Structure
+from methods.noise import Noise
+from methods.problem import Config, Problem
+from search_spaces.ibp import space
+
+_TEMPERATURE = 0.1
+
+
+class IndianBuffetDropout(Method):
+    """Each hidden unit has a keep probability pi ~ Kumaraswamy(a, b), with the prior Beta(concentration, 1).
+
+    Gates are not rescaled. Training draws pi once per batch and relaxed gates per row. Two departures from the
+    authors' code: there is no pretraining, so units start with E[pi] = 0.8; and prediction samples pi and hard
+    gates, where theirs uses E[pi] and so has no model uncertainty.
+    """
+
+    title = "IBP dropout"
+    search_space = staticmethod(space)
+    training_draws = None
+
+    concentration: Tensor
+    has_layer: Tensor
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__(problem, configs, seeds)
+        self.add_setting("concentration")
+        self.add_layer_mask()
+        # (networks, 2, layers, units): a = 4 and b = 1, before the softplus.
+        start = torch.tensor([4.0, 1.0]).expm1().log().view(1, 2, 1, 1)
+        self.raw_posterior = nn.Parameter(start.repeat(self.networks, 1, problem.max_depth, problem.width))
+
+    def posterior(self) -> tuple[Tensor, Tensor]:
+        """a and b, `(networks, layers, units)`, for the layers that some network has."""
+        a, b = softplus(self.raw_posterior[:, :, : len(self.used) + 1].clamp(min=-10)).unbind(1)
+        return a, b.clamp(max=50)
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        net, width = self.backbone, self.problem.width
+        a, b = self.posterior()
+        uniform = noise.uniform(*a.shape[:2], 1 if self.training else draws, width)
+        log_pi = (-(uniform.log() / b.unsqueeze(2)).expm1()).log() / a.unsqueeze(2)
+        logits = (log_odds(log_pi) / _TEMPERATURE).unbind(1)
+
+        def gate(layer: int, networks: int) -> Tensor:
+            y = logits[layer][:networks].add(noise.logistic(networks, draws, width), alpha=1 / _TEMPERATURE)
+            return y.sigmoid_() if self.training else y.gt_(0)
+
+        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
+            return net.block(layer, h), gate(layer, len(h))
+
+        h = net.descend(net.gate(net.stem(x), gate(0, self.networks)), self.used, rule)
+        return Pass(net.head(h), self._total(kumaraswamy_kl(a, b, self.concentration)))
+
+    def _total(self, per_unit: Tensor) -> Tensor:
+        return (per_unit.sum(2) * self.has_layer[:, : per_unit.shape[1]]).sum(1)
+
+    def structures(self) -> list[Structure]:
+        return self.describe(self.depths, self._total(kumaraswamy_mean(*self.posterior())), self.depths)
+
+
+def kumaraswamy_mean(a: Tensor, b: Tensor) -> Tensor:
+    return b * ((1 + 1 / a).lgamma() + b.lgamma() - (1 + 1 / a + b).lgamma()).exp()
+
+
+def kumaraswamy_kl(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """KL(Kumaraswamy(a, b) || Beta(c, 1)), which is exact because the prior's second parameter is 1."""
+    return (c / a - 1) * (np.euler_gamma + b.digamma() + 1 / b) + (a * b / c).log() - (b - 1) / b

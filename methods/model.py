@@ -1,0 +1,60 @@
+"""What the trainer needs from anything that it trains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from methods.noise import Noise
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A parameter, and how the optimiser should treat it."""
+
+    name: str
+    parameter: nn.Parameter
+    structural: bool
+    """Parameters of structure and noise get their own, larger, learning rate and no weight decay."""
+    used: np.ndarray | None = None
+    """Which networks used it in the last pass; None for all."""
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The size of one trained network. NaN stands for what a method does not report."""
+
+    depth: float
+    active_units: float
+    parameters: int
+    profile: tuple[float, ...] = ()
+    """How much each layer is used, such as E[pi_k], where the method infers that."""
+
+
+class Model(nn.Module, ABC):
+    """One or more networks with a loss. With more than one, every parameter's first axis is `networks`."""
+
+    networks: int
+
+    @abstractmethod
+    def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
+        """Each network's objective per example, `(networks,)`, on its own batch `x` of `(networks, rows, ...)`."""
+
+    @abstractmethod
+    def predict(self, x: Tensor, draws: int, noise: Noise) -> dict[str, Tensor]:
+        """Each network's mixture of T components.
+
+        Holds `weights` (networks, T), and `mean` and `std` (networks, T, rows) or `probs` (networks, T, rows,
+        classes). The noise drawn does not depend on the rows, so neither does a row's result on its batch mates.
+        """
+
+    @abstractmethod
+    def slots(self) -> list[Slot]: ...
+
+    @abstractmethod
+    def structures(self) -> list[Structure]: ...
+
+    def make_room(self, names: Iterable[str]) -> None:
+        """Create any of these parameters that training would have created on first use."""

@@ -1,0 +1,23 @@
+"""The built-in methods, by name. Importing this does not import torch."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from methods.base import Method
+
+# The order is that of tables, and fixes each method's colour.
+BUILT_IN = {
+    "bpd": "methods.bpd:BetaProcessDropout",
+    "dropout": "methods.dropout:MCDropout",
+    "concrete": "methods.concrete:ConcreteDropout",
+    "ibp": "methods.ibp:IndianBuffetDropout",
+    "bal": "methods.bal:ArchitectureLearning",
+    "sdepth": "methods.sdepth:StochasticDepth",
+    "dun": "methods.dun:DepthUncertainty",
+    "ensemble": "methods.ensemble:DeepEnsemble",
+}
+
+
+def built_in(name: str) -> "type[Method]":
+    return pkgutil.resolve_name(BUILT_IN[name])

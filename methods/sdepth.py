@@ -1,0 +1,44 @@
+"""Stochastic depth. Huang et al., ECCV 2016."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from methods.base import Method, Pass
+from methods.noise import Noise
+from methods.problem import Config, Problem
+from search_spaces.sdepth import space
+
+
+class StochasticDepth(Method):
+    """Block l of L survives a training batch with probability p_l = 1 - (l / L)(1 - survival), without rescaling.
+
+    Prediction is one pass through the whole network with block l scaled by p_l, so it has no model uncertainty.
+    The stem is never dropped. Unlike the original, no ReLU follows the sum: the backbone is everyone's.
+    """
+
+    title = "Stochastic depth"
+    search_space = staticmethod(space)
+    samples = False
+
+    survives: Tensor
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__(problem, configs, seeds)
+        last = np.array([config["survival"] for config in configs])
+        position = np.arange(1, len(self.used) + 1)[:, None] / np.maximum(self.depths - 1, 1)
+        survives = torch.tensor((1 - position * (1 - last)) * self.used, dtype=torch.float32)
+        self.register_buffer("survives", survives, persistent=False)  # (blocks, networks)
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        net = self.backbone
+        if self.training:
+            alive = noise.bernoulli(self.survives, *self.survives.shape).bool().cpu().numpy()
+            return Pass(net.head(net.descend(net.stem(x), alive)))
+
+        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
+            return net.block(layer, h), self.survives[layer - 1, : len(h), None, None]
+
+        return Pass(net.head(net.descend(net.stem(x), self.used, rule)))

@@ -1,0 +1,1 @@
+"""ConfigSpace spaces: the settings that all methods share, and each method's own."""

@@ -1,0 +1,9 @@
+"""The depth of the members."""
+
+from ConfigSpace import ConfigurationSpace
+
+from search_spaces.common import depth, space_of
+
+
+def space(max_depth: int) -> ConfigurationSpace:
+    return space_of(depth(max_depth))
