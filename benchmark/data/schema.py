@@ -19,7 +19,7 @@ class Column:
 
     A number is itself, a category is its position in `categories` (or `UNSEEN`), and a date is days since
     1970-01-01 UTC. `decimal` and `day_first` record how the training file spelled this column, if it showed
-    that; they settle values in new data that could be read two ways.
+    that; they settle values in new data that could be read two ways. `unit` stood beside its numbers.
     """
 
     name: str
@@ -27,6 +27,7 @@ class Column:
     categories: tuple[str, ...] = ()
     decimal: str | None = None
     day_first: bool | None = None
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,20 @@ class Schema:
     """Either the columns of a table or the (channels, height, width) of images.
 
     `named` is false where the source had no column names, so that new data is matched by position.
-    `target` is the target column's name, and `left_out` names the other columns that are not inputs.
+    `header` names all the source's columns in order, inputs or not, and `target` is one of them.
     """
 
     columns: tuple[Column, ...] = ()
     image_shape: tuple[int, ...] | None = None
     named: bool = True
     target: str | None = None
-    left_out: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
 
     @classmethod
     def numeric(cls, count: int) -> Schema:
         """The schema of a plain array with `count` columns."""
-        return cls(tuple(Column(str(position + 1)) for position in range(count)), named=False)
+        names = tuple(str(position + 1) for position in range(count))
+        return cls(tuple(map(Column, names)), named=False, header=names)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -59,7 +61,7 @@ class Schema:
             "image_shape": list(self.image_shape) if self.image_shape else None,
             "named": self.named,
             "target": self.target,
-            "left_out": list(self.left_out),
+            "header": list(self.header),
         }
 
     @classmethod
@@ -71,12 +73,14 @@ class Schema:
                 image_shape=None if shape is None else tuple(shape),
                 named=saved["named"],
                 target=saved["target"],
-                left_out=_strings(saved["left_out"]),
+                header=_strings(saved["header"]),
             )
             if not isinstance(schema.named, bool) or not isinstance(schema.target, str | None):
                 raise ValueError("'named' or 'target' has the wrong type")
             if bool(schema.columns) == (shape is not None):
                 raise ValueError("it needs either columns or an image shape")
+            if not {column.name for column in schema.columns} <= set(schema.header):
+                raise ValueError("its header lacks one of its columns")
             if shape is not None and not (len(shape) == 3 and all(type(n) is int and n > 0 for n in shape)):
                 raise ValueError(f"the image shape is {shape!r}")
         except (KeyError, TypeError, ValueError) as error:
@@ -98,10 +102,16 @@ def _strings(values: object) -> tuple[str, ...]:
 
 def _column(entry: dict[str, Any]) -> Column:
     column = Column(
-        entry["name"], entry["kind"], _strings(entry["categories"]), entry["decimal"], entry["day_first"]
+        entry["name"],
+        entry["kind"],
+        _strings(entry["categories"]),
+        entry["decimal"],
+        entry["day_first"],
+        entry["unit"],
     )
     if (
         not isinstance(column.name, str)
+        or not isinstance(column.unit, str)
         or column.kind not in get_args(Kind)
         or column.decimal not in (None, ".", ",")
         or not isinstance(column.day_first, bool | None)
