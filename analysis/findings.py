@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from analysis.formatting import counted
 from analysis.measures import MAIN, MEASURES
-from analysis.paired import Comparison, Verdict
+from analysis.paired import Verdict
 from analysis.results import Results
 from analysis.searches import Edge
 from analysis.standings import Standings
@@ -13,7 +13,7 @@ from analysis.standings import Standings
 def findings(results: Results, standings: Standings) -> list[str]:
     """Per main measure: who ranks first, and which differences from the reference the data support."""
     if not standings.rankings:
-        return [f"Only one method has scores in {standings.task}, so there are no ranks or paired tests."]
+        return [f"{standings.task.capitalize()}: only one method has scores, so there is nothing to rank."]
     sentences = []
     for name in MAIN[standings.task]:
         if name not in standings.rankings:
@@ -37,16 +37,14 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
     planned = len(results.methods) * sum(info.splits for info in results.datasets)
     if len(results.scores) < planned:
         sentences.append(
-            f"{len(results.scores)} of {counted(planned, 'planned cell')} finished. Methods are compared only on "
-            "the splits that they share."
+            f"{len(results.scores)} of {counted(planned, 'planned cell')} finished. Methods are compared "
+            "only on the splits that they share."
         )
     if failed := len(results.scores) - len(results.ok):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     picks = results.ok.groupby("method")["model_based"].max()
     if random := [title for name, title in results.titles.items() if picks.get(name) == 0]:
-        sentences.append(
-            f"The searches were too short for a model-based pick, so random, for: {', '.join(random)}."
-        )
+        sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
     if edges:
         titles = ", ".join(dict.fromkeys(results.titles[edge.method] for edge in edges))
         sentences.append(f"Winning settings sit at the edge of a searched range for: {titles}. See Fairness.")
@@ -57,21 +55,20 @@ def _verdicts(results: Results, standings: Standings, name: str) -> str:
     reference = results.titles[standings.reference]
     if name not in standings.comparisons:
         return f"No other method shares a split with {reference}."
+    alone = standings.datasets[0].name if len(standings.datasets) == 1 else None
     groups: dict[Verdict, list[str]] = {"better": [], "worse": [], "cannot tell": []}
     for one in standings.comparisons[name]:
-        groups[_verdict(one, standings, name)].append(results.titles[one.method])
+        verdict = one.verdict if alone is None else one.within[alone].verdict(MEASURES[name].direction)
+        groups[verdict].append(results.titles[one.method])
     if not (groups["better"] or groups["worse"]):
-        return f"The data cannot tell any method from {reference}."
+        scope = "Across data sets, the" if alone is None else "The"
+        return f"{scope} data cannot tell any method from {reference}."
     openings = {"better": f"Better than {reference}", "worse": f"Worse than {reference}"}
-    return " ".join(
+    sentences = [
         f"{openings.get(verdict, 'Cannot tell')}: {', '.join(titles)}."
         for verdict, titles in groups.items()
         if titles
-    )
-
-
-def _verdict(comparison: Comparison, standings: Standings, name: str) -> Verdict:
-    """With one data set, its own interval is all the evidence there is."""
-    if len(standings.datasets) == 1:
-        return comparison.within[standings.datasets[0].name].verdict(MEASURES[name].direction)
-    return comparison.verdict
+    ]
+    if alone is not None:
+        sentences.append("That rests on one data set, with no adjustment for the number of methods.")
+    return " ".join(sentences)

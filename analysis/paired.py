@@ -67,7 +67,7 @@ def compare(
         if reference not in values:
             continue
         if measure.ratio:
-            values = np.log(values.where(values > 0))
+            values = values.where(values > 0).apply(np.log)
         for method in within.keys() & set(values.columns):
             differences = (values[method] - values[reference]).dropna().to_numpy()
             if len(differences):

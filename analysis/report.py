@@ -93,7 +93,7 @@ def write_report(results: Results, out: Path, reference: str | None = None) -> P
 def _sections(
     results: Results, standings: Mapping[Task, Standings | None], edges: list[Edge]
 ) -> list[Section]:
-    main = {name for names in MAIN.values() for name in names} - {"ece"}
+    main = {name for names in MAIN.values() for name in names}
     scores = {name: score_table(results, measure) for name, measure in MEASURES.items()}
     reference = regression.reference if (regression := standings["regression"]) else None
     published = {
@@ -104,25 +104,29 @@ def _sections(
     return [
         Section(
             "Scores",
-            plots={f"scores-{task}": one and comparison_plot(results, one) for task, one in tasks},
+            plots={f"scores-{task}": comparison_plot(results, one) if one else None for task, one in tasks},
             tables={f"scores-{name}": table for name, table in scores.items() if name in main},
             folded={f"scores-{name}": table for name, table in scores.items() if name not in main},
         ),
         Section(
             "Ranks",
-            tables={f"ranks-{task}": one and mean_rank_table(results, one) for task, one in tasks},
+            tables={f"ranks-{task}": mean_rank_table(results, one) if one else None for task, one in tasks},
             folded={
-                f"ranks-{task}-{name}": one and rank_table(results, one, MEASURES[name])
+                f"ranks-{task}-{name}": rank_table(results, one, MEASURES[name]) if one else None
                 for task, one in tasks
                 for name in RANKED[task]
             },
         ),
         Section(
             "Paired differences",
-            plots={f"differences-{task}": one and difference_plot(results, one) for task, one in tasks},
-            tables={f"differences-{task}": one and across_table(results, one) for task, one in tasks},
+            plots={
+                f"differences-{task}": difference_plot(results, one) if one else None for task, one in tasks
+            },
+            tables={
+                f"differences-{task}": across_table(results, one) if one else None for task, one in tasks
+            },
             folded={
-                f"differences-{task}-{name}": one and within_table(results, one, MEASURES[name])
+                f"differences-{task}-{name}": within_table(results, one, MEASURES[name]) if one else None
                 for task, one in tasks
                 for name in MAIN[task]
             },

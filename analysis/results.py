@@ -126,6 +126,6 @@ class Results:
 def complete(frame: pd.DataFrame, text: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:
     """A copy with exactly these columns: text with "" for gaps, floats with NaN, and a whole ``split``."""
     frame = frame.reindex(columns=[*text, *numbers]).reset_index(drop=True)
-    columns = {name: frame[name].astype(object).where(frame[name].notna(), "").astype(str) for name in text}
-    columns |= {name: pd.to_numeric(frame[name]).astype(float) for name in numbers}
-    return pd.DataFrame(columns).astype({"split": int})
+    words = {name: frame[name].astype(object).where(frame[name].notna(), "").astype(str) for name in text}
+    floats = {name: pd.to_numeric(frame[name]).astype(float) for name in numbers}
+    return pd.DataFrame({**words, **floats}).astype({"split": int})

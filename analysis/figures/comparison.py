@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pandas as pd
+
 from analysis.figures.dots import Dot, Panel, dot_figure
 from analysis.figures.style import Plot, looks, shortened, stamp
 from analysis.measures import MAIN, MEASURES, Measure, by_split
@@ -52,9 +54,9 @@ def difference_plot(results: Results, standings: Standings) -> Plot | None:
     figure = dot_figure(blocks, others)
     stamp(figure, results, f"Against {style[standings.reference].label}; 95% intervals; hollow: cannot tell.")
     caption = (
-        "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a bootstrap over data "
-        "sets across them. A hollow mark means that the data cannot tell; across data sets, a filled one also "
-        f"needs Wilcoxon's test with Holm's adjustment. {_OUTLIERS}"
+        "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a bootstrap over "
+        "data sets across them. A hollow mark means that the data cannot tell; across data sets, a filled "
+        f"one also needs Wilcoxon's test with Holm's adjustment. {_OUTLIERS}"
     )
     return Plot(figure, f"Differences from {results.titles[standings.reference]}, {standings.task}", caption)
 
@@ -65,22 +67,28 @@ def score_panel(results: Results, dataset: str, measure: Measure) -> Panel:
     cells = results.scores[results.scores["dataset"] == dataset]
     gaps = dict.fromkeys(cells.loc[cells["status"] != "ok", "method"], "failed")
     gaps |= dict.fromkeys(shared.columns, "no shared split")
-    means, stds = shared.mean().dropna(), shared.std()
-    dots = {method: Dot(mean, mean - stds[method], mean + stds[method]) for method, mean in means.items()}
+    dots = _spread_dots(shared)
     return Panel(f"{shortened(dataset, 15)} ({len(shared)})", measure.label, dots, measure.direction, gaps)
 
 
 def _rank_panel(ranking: Ranking, measure: Measure) -> Panel:
-    means, stds = ranking.mean.dropna(), ranking.std
     return Panel(
         f"mean rank ({len(ranking.complete)})",
         f"rank by {measure.short} ↓",
-        {method: Dot(mean, mean - stds[method], mean + stds[method]) for method, mean in means.items()},
+        _spread_dots(ranking.complete),
         direction=-1,
-        gaps=dict.fromkeys(stds.index, "cannot tell"),
+        gaps=dict.fromkeys(ranking.ranks.columns, "cannot tell"),
         overall=True,
-        limits=(0.5, len(stds) + 0.5),
+        places=len(ranking.ranks.columns),
     )
+
+
+def _spread_dots(values: pd.DataFrame) -> dict[str, Dot]:
+    """Each column's mean and standard deviation; nothing if there are no rows."""
+    means, stds = values.mean().dropna(), values.std()
+    return {
+        name: Dot(means[name], means[name] - stds[name], means[name] + stds[name]) for name in means.index
+    }
 
 
 def _dot(interval: Interval, verdict: Verdict) -> Dot:

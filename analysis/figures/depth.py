@@ -26,7 +26,7 @@ def depth_plot(results: Results) -> Plot | None:
     if not rows:
         return None
     style, datasets = looks(results), [info.name for info in results.started()]
-    size = (min(PAGE_WIDTH, 2.2 + 0.8 * len(datasets)), 0.7 + 1.35 * len(rows))
+    size = (min(PAGE_WIDTH, 2.2 + 0.8 * len(datasets)), 0.45 + 1.35 * len(rows))
     figure = Figure(figsize=size, layout="constrained")
     for place, (title, label, column, cells) in enumerate(rows, start=1):
         axes = figure.add_subplot(len(rows), 1, place)

@@ -30,6 +30,7 @@ class Panel:
     """``dots`` and ``gaps`` (a word in place of a dot) are by method. ``direction`` is 1 if right is better.
 
     ``overall`` shades a panel that sums up the others, and ``zero`` draws a line at 0 and keeps it in view.
+    ``places``, if given, makes the axis one of ranks from 1 to that number.
     """
 
     title: str
@@ -39,7 +40,7 @@ class Panel:
     gaps: Mapping[str, str] = field(default_factory=dict)
     overall: bool = False
     zero: bool = False
-    limits: tuple[float, float] | None = None
+    places: int = 0
 
 
 def dot_figure(blocks: Sequence[Sequence[Panel]], lines: Mapping[str, Look]) -> Figure:
@@ -86,10 +87,13 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
     axes.hlines(range(len(lines)), 0, 1, "#e4e4e4", lw=0.5, transform=axes.get_yaxis_transform(), zorder=0)
     low, high = 0.0, 1.0
     if panel.dots:
-        low, high = panel.limits or readable_limits(list(panel.dots.values()), panel.direction, panel.zero)
+        low, high = readable_limits(list(panel.dots.values()), panel.direction, panel.zero)
+        if panel.places:
+            low, high = 0.5, panel.places + 0.5
         narrow = high - low < 0.02 or max(abs(low), abs(high)) > 1e3  # such tick labels are long
-        ticks = MaxNLocator(2 if narrow else 4, steps=[1, 2, 4, 5, 10], integer=panel.limits is not None)
-        axes.xaxis.set_major_locator(ticks)
+        axes.xaxis.set_major_locator(MaxNLocator(3 if narrow else 4, steps=[1, 2, 4, 5, 10]))
+        if panel.places:
+            axes.set_xticks(range(1, panel.places + 1, math.ceil(panel.places / 5)))
         if panel.zero:
             axes.axvline(0, color=GREY, linewidth=0.6, zorder=1)
     else:

@@ -44,9 +44,10 @@ def search_plot(results: Results) -> Plot | None:
     add_legend(figure, [look for method, look in style.items() if method in drawn])
     stamp(figure, results, "Mean over splits.")
     caption = (
-        "The best validation log-likelihood found so far against the optimiser steps that the search has spent, "
-        "averaged over the shared splits. A curve that still climbs at its end would gain from a longer search. "
-        "Poor early trials lie below the axis; an arrowhead gives the end of a curve that never enters it."
+        "The best validation log-likelihood found so far against the optimiser steps that the search has "
+        "spent, averaged over the shared splits. A curve that still climbs at its end would gain from a "
+        "longer search. Poor early trials lie below the axis; an arrowhead gives the end of a curve that "
+        "never enters it."
     )
     return Plot(figure, "Progress of the searches", caption)
 

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 import seaborn as sns
@@ -28,7 +29,7 @@ DPI = 200
 
 _FURTHER_COLOURS = ("#000000", "#882255", "#888888", "#44AA99", "#8C510A", "#AA4499")
 _FURTHER_MARKERS = ("*", "h", "d", "H", "8")
-_SETTINGS = {
+_SETTINGS: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
     "font.size": 7,
     "axes.titlesize": 7.5,
@@ -78,7 +79,8 @@ def styled() -> Iterator[None]:
     """Build and render figures inside this. The user's own matplotlib settings neither apply nor change."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        mpl.rcParams.update({**sns.axes_style("ticks"), **_SETTINGS})
+        sns.set_style("ticks")
+        mpl.rcParams.update(_SETTINGS)
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         yield
 
@@ -108,19 +110,21 @@ def balanced_columns(panels: int, most: int) -> int:
 
 
 def panel_grid(count: int, height: float) -> tuple[Figure, list[Axes], int]:
-    """A figure of ``count`` panels with room for a legend, and its number of columns."""
+    """A figure of ``count`` panels, and its number of columns."""
     columns = balanced_columns(count, 3 if count <= 9 else 4)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(min(PAGE_WIDTH, 1.2 + 2.3 * columns), rows * height + 0.6), layout="constrained")
+    figure = Figure(figsize=(min(PAGE_WIDTH, 1.2 + 2.3 * columns), rows * height + 0.4), layout="constrained")
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[index]) for index in range(count)], columns
 
 
 def add_legend(figure: Figure, shown: Sequence[Look]) -> None:
-    """A legend above the panels, in as many columns as fit."""
+    """A legend above the panels, in as many columns as fit. The figure grows to make room for it."""
     handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in shown]
     entry_width = 0.5 + 0.058 * max(len(look.label) for look in shown)
-    columns = balanced_columns(len(shown), max(1, int(figure.get_figwidth() / entry_width)))
+    width = min(PAGE_WIDTH, max(figure.get_figwidth(), math.ceil(len(shown) / 3) * entry_width + 0.1))
+    columns = balanced_columns(len(shown), int(width / entry_width))
+    figure.set_size_inches(width, figure.get_figheight() + 0.15 * math.ceil(len(shown) / columns))
     legend = figure.legend(handles, ["name"] * len(shown), loc="outside upper center", ncols=columns)
     for text, look in zip(legend.get_texts(), shown, strict=True):
         text.set_text(look.label)  # set afterwards: a legend may skip a label that starts with "_"

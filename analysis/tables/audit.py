@@ -32,13 +32,13 @@ def fairness_table(results: Results) -> Table | None:
     totals = cells.agg(**{name: (column, how) for name, _, column, how in _FAIRNESS})
     totals = totals.loc[[name for name in results.titles if name in totals.index]]
     rows = [
-        [Entry(results.titles[method]), *(Entry(amount(float(value))) for value in row)]
+        [Entry(results.titles[str(method)]), *(Entry(amount(float(value))) for value in row)]
         for method, row in totals.iterrows()
     ]
     caption = (
-        "Cells, failures and restarts are totals. Trials, model-based picks, optimiser steps (summed over all "
-        "of a cell's networks, search included) and training seconds are means per cell. Parameters and "
-        "forward passes per prediction are medians over the final models."
+        "Cells, failures and restarts are totals. Trials, model-based picks, optimiser steps (summed over "
+        "all of a cell's networks, search included) and training seconds are means per cell. Parameters "
+        "and forward passes per prediction are medians over the final models."
     )
     header = ["Method", *(heading for _, heading, _, _ in _FAIRNESS)]
     return Table("What each method spent", caption, header, rows, totals.reset_index())
@@ -60,9 +60,9 @@ def edge_table(results: Results, edges: list[Edge]) -> Table | None:
         for edge in edges
     ]
     caption = (
-        f"Settings whose winning value lies in the outer {EDGE_SHARE:.0%} of the searched range for a third of "
-        "a method's cells, or for most cells (three or more) of one data set. A wider range may serve that "
-        "method better."
+        f"Settings whose winning value lies in the outer {EDGE_SHARE:.0%} of the searched range for a "
+        "third of a method's cells, or for most cells (three or more) of one data set. A wider range may "
+        "serve that method better."
     )
     header = ["Method", "Setting", "Bound", "Most winners on", "Winners there"]
     return Table("Winners at the edge of a range", caption, header, rows, data, text_columns=4)
@@ -75,16 +75,16 @@ def failure_table(results: Results) -> Table | None:
         return None
     rows = [
         [
-            Entry(dataset),
-            Entry(results.titles[method]),
+            Entry(str(dataset)),
+            Entry(results.titles[str(method)]),
             Entry(", ".join(map(str, sorted(cells["split"])))),
-            Entry(reason or "no reason was recorded"),
+            Entry(str(reason) or "no reason was recorded"),
         ]
         for (dataset, method, reason), cells in failed.groupby(["dataset", "method", "reason"], sort=False)
     ]
     caption = (
         "A failed cell has no score. Its split is left out of that data set's ranks for every method, which "
-        "flatters the method that failed."
+        "flatters the method that failed. A method that failed on every split has no rank there."
     )
     return Table("Failed cells", caption, ["Data set", "Method", "Splits", "Reason"], rows, failed, 4)
 

@@ -27,9 +27,9 @@ def mean_rank_table(results: Results, standings: Standings) -> Table | None:
     rows.append([Entry("Data sets"), *(Entry(str(len(one.complete))) for one in rankings.values())])
     data = pd.DataFrame(
         [
-            (name, method, mean, ranking.std[method], len(ranking.complete))
+            (name, method, ranking.mean[method], ranking.std[method], len(ranking.complete))
             for name, ranking in rankings.items()
-            for method, mean in ranking.mean.items()
+            for method in ranking.ranks.columns
         ],
         columns=["metric", "method", "mean_rank", "standard_deviation", "datasets"],
     )
@@ -59,6 +59,8 @@ def rank_table(results: Results, standings: Standings, measure: Measure) -> Tabl
 
 def across_table(results: Results, standings: Standings) -> Table | None:
     """A row per measure and method: the difference from the reference over all data sets."""
+    if len(standings.datasets) < 2:
+        return None
     rows, data = [], []
     for name, comparisons in standings.comparisons.items():
         measure = MEASURES[name]
@@ -150,7 +152,7 @@ def _mean_ranks(ranking: Ranking, methods: list[str]) -> dict[str, Entry]:
     if ranking.complete.empty:
         return dict.fromkeys(methods, Entry("cannot tell", "gap"))
     entries, means, stds = dict.fromkeys(methods, Entry(GAP, "gap")), ranking.mean, ranking.std
-    for method, mean in means.items():
+    for method, mean in zip(means.index, means, strict=True):
         entries[method] = Entry(plus_minus(mean, stds[method], 2), "best" if mean == means.min() else "")
     return entries
 

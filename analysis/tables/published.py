@@ -36,7 +36,8 @@ def published_table(results: Results, measure: Measure, reference: str | None) -
 
     decimals = {name: decimals_for(group["mean"], group["spread"]) for name, group in data.groupby("dataset")}
     rows = []
-    for (label, kind), group in data.groupby(["label", "spread_kind"], sort=False):
+    for _, group in data.groupby(["label", "spread_kind"], sort=False):
+        label, kind = group[["label", "spread_kind"]].iloc[0]
         entries = {row["dataset"]: _entry(row, decimals[row["dataset"]]) for _, row in group.iterrows()}
         first = Entry(
             label, "best" if group["source"].iloc[0] == _OURS else "", f"(± {_SPREADS.get(kind, kind)})"

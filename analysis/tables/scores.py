@@ -24,12 +24,13 @@ def summary(scores: pd.DataFrame) -> pd.DataFrame:
     present = scores[scores["status"] == "ok"].notna().any()
     metrics = [name for name in SUMMARY_METRICS if present[name]]
     rows = []
-    for dataset, cells in scores.groupby("dataset", sort=False):
+    for dataset in scores["dataset"].unique():
+        cells = scores[scores["dataset"] == dataset]
         texts = {name: _texts(by_split(cells, dataset, name)) for name in metrics}
         depths = by_split(cells, dataset, "depth").mean()
         for method, own in cells.groupby("method", sort=False):
             ok = int((own["status"] == "ok").sum())
-            shown = [texts[name].get(method, "").replace(MINUS, "-") for name in metrics]
+            shown = [texts[name].get(str(method), "").replace(MINUS, "-") for name in metrics]
             depth = f"{depths[method]:.1f}" if method in depths else ""
             rows.append([dataset, method, *shown, depth, ok, len(own) - ok])
     return pd.DataFrame(rows, columns=["dataset", "method", *metrics, "depth", "ok", "failed"])
@@ -62,7 +63,7 @@ def score_table(results: Results, measure: Measure) -> Table | None:
 def _texts(values: pd.DataFrame) -> dict[str, str]:
     means, errors = values.mean(), values.sem()
     decimals = decimals_for(means, errors)
-    return {method: plus_minus(means[method], errors[method], decimals) for method in values}
+    return {method: plus_minus(means[method], errors[method], decimals) for method in values.columns}
 
 
 def _column(

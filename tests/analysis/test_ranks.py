@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from analysis.measures import MEASURES
+from analysis.ranks import rank_methods
+from tests.analysis.synthetic import cells
+
+
+def ranked(values, column="ll"):
+    datasets = list(dict.fromkeys(name for name, _ in values))
+    return rank_methods(cells(values, column), datasets, MEASURES[column])
+
+
+def test_mean_rank_and_its_standard_deviation_by_hand():
+    means = {"x": (-1, -2, -3), "y": (-2, -1, -3), "z": (-1, -3, -2)}
+    ranking = ranked(
+        {(name, m): [v - 1, v + 1] for name in means for m, v in zip("abc", means[name], strict=True)}
+    )
+    assert ranking.ranks.to_numpy().tolist() == [[1, 2, 3], [2, 1, 3], [1, 3, 2]]
+    assert ranking.mean.to_dict() == pytest.approx({"a": 4 / 3, "b": 2, "c": 8 / 3})
+    assert ranking.std.to_dict() == pytest.approx({"a": 3**-0.5, "b": 1, "c": 3**-0.5})
+
+
+def test_lower_error_is_better_and_ties_share_a_rank_in_any_order_of_summation():
+    ranking = ranked(
+        {("x", "a"): [0.1, 0.2, 0.3], ("x", "b"): [0.3, 0.2, 0.1], ("x", "c"): [0.5] * 3}, "error"
+    )
+    assert ranking.mean.to_dict() == {"a": 1, "b": 1, "c": 3}
+    assert ranking.std.isna().all()
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_failed_or_missing_cell_drops_its_split_for_every_method(gap):
+    # On its own splits b would win, having missed the hard one.
+    ranking = ranked({("x", "a"): [-1, -9], ("x", "b"): [-2, gap]})
+    assert ranking.mean.to_dict() == {"a": 1, "b": 2}
+
+
+def test_a_data_set_with_a_gap_is_ranked_but_left_out_of_the_mean():
+    ranking = ranked(
+        {
+            ("x", "a"): [3],
+            ("x", "b"): [2],
+            ("x", "c"): [1],
+            ("y", "a"): [None],
+            ("y", "b"): [1],
+            ("y", "c"): [2],
+        }
+    )
+    assert ranking.ranks.loc["y"].dropna().to_dict() == {"b": 2, "c": 1}
+    assert ranking.left_out == ["y"]
+    assert ranking.mean.to_dict() == {"a": 1, "b": 2, "c": 3}
+
+
+def test_a_method_that_failed_everywhere_does_not_stop_the_others_being_ranked():
+    assert ranked({("x", "a"): [1], ("x", "b"): [2], ("x", "c"): [None]}).mean.to_dict() == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {("x", "a"): [1, None], ("x", "b"): [None, 2]},
+        {("x", "a"): [1], ("y", "b"): [2]},
+        {("x", "a"): [1]},
+        {("x", "a"): [None]},
+    ],
+)
+def test_too_little_data_gives_no_rank(values):
+    ranking = ranked(values)
+    assert ranking.complete.empty
+    assert "x" in ranking.left_out

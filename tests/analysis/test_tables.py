@@ -1,0 +1,69 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from analysis.formatting import GAP, MINUS, decimals_for, number
+from analysis.measures import MEASURES
+from analysis.results import Results
+from analysis.tables import summary
+from analysis.tables.audit import fairness_table
+from analysis.tables.scores import score_table
+from tests.analysis.synthetic import cells, dataset, method
+
+
+def results_of(scores):
+    return Results(scores, pd.DataFrame(), tuple(map(method, "abc")), (dataset("x"), dataset("y")), {})
+
+
+def test_summary_by_hand():
+    scores = cells({("x", "b"): [-1.0, -3.0, None], ("x", "a"): [-5.0], ("y", "a"): [None]}).assign(depth=2)
+    table = summary(scores)
+    assert list(table) == ["dataset", "method", "ll", "depth", "ok", "failed"]
+    assert table.to_numpy().tolist() == [
+        ["x", "b", "-2.0 ± 1.0", "2.0", 2, 1],
+        ["x", "a", "-5.0", "2.0", 1, 0],
+        ["y", "a", "", "", 0, 1],
+    ]
+    assert summary(pd.DataFrame()).empty
+
+
+def test_the_summary_loads_no_plotting_library():
+    code = "import sys, analysis.tables; print(sorted({'matplotlib', 'scipy.stats'} & set(sys.modules)))"
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip() == "[]"
+
+
+def test_score_table_shows_gaps_and_bolds_only_like_with_like():
+    values = {("x", "a"): [1, 2, 3], ("x", "b"): [2, 3, 4], ("x", "c"): [None] * 3}
+    table = score_table(
+        results_of(cells(values | {("y", "a"): [1, 2, 3], ("y", "b"): [7, 9]})), MEASURES["ll"]
+    )
+    assert table.md().splitlines()[4:] == [
+        "| a | 2.00 ± 0.58 | 2.00 ± 0.58 |",
+        "| b | **3.00 ± 0.58** | 8.00 ± 1.00 (2 of 3) |",
+        f"| c | failed | {GAP} |",
+    ]
+    assert "standard error" in table.caption
+    assert table.data.iloc[0].tolist() == ["x", "a", 2, 1, pytest.approx(3**-0.5), 3]
+
+
+def test_fairness_counts_what_failed_cells_spent():
+    scores = cells({("x", "a"): [1, 2, None]}).assign(steps=[10, 20, 60], failed_trials=[0, 1, 5])
+    row = fairness_table(results_of(scores)).data.iloc[0]
+    assert row[["cells", "failed_cells", "failed_trials", "mean_steps"]].tolist() == [3, 1, 6, 30]
+
+
+def test_small_scores_keep_their_digits_and_huge_ones_stay_short():
+    assert number(0.000743, decimals_for([0.000743], [0.000048])) == "0.000743"
+    assert number(-3.2e9, 3) == f"{MINUS}3.20e+09"
+    assert number(-0.0001, 2) == "0.00"
+
+
+def test_results_refuse_unplanned_and_repeated_cells():
+    with pytest.raises(ValueError, match="method 'z', which is not among"):
+        results_of(cells({("x", "z"): [1]}))
+    with pytest.raises(ValueError, match="'a' on split 0 of 'x' twice"):
+        results_of(pd.concat([cells({("x", "a"): [1]})] * 2))
