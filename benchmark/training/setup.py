@@ -44,7 +44,11 @@ class Setup:
 
     def _learner(self, networks: Sequence[Network]) -> Learner:
         if len(networks) > 1 and not self.recipe.batches(self.problem):
-            return SideBySide([self._learner([network]) for network in networks])
+            return SideBySide([self.trainer([network]) for network in networks])
+        return self.trainer(networks)
+
+    def trainer(self, networks: Sequence[Network]) -> Trainer:
+        """One program for these networks."""
         configs, seeds = [n.config for n in networks], [n.seed for n in networks]
         device = torch.device(self.device)
         with seeded(seeds[0], device):
