@@ -77,7 +77,7 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
             if sum(member.file_size for member in members) > limits.MAX_ARRAY_BYTES:
-                raise InputError(f"{path.name} holds over {limits.MAX_ARRAY_BYTES:,} bytes; use fewer rows.")
+                raise InputError(f"{path.name} holds over {limits.MAX_ARRAY_BYTES:,} bytes; use a sample.")
             arrays = {}
             for member in members:
                 with archive.open(member) as stream:
@@ -109,8 +109,8 @@ def array_name(path: Path, names: Collection[str], wanted: tuple[str, ...], purp
             if key(name) == key(candidate):
                 return name
     raise InputError(
-        f"{path.name} has no array {quote(wanted[0])} {purpose}, only {listing(list(names)) or 'other files'}; "
-        "save it as numpy.savez(path, X=inputs, y=targets)."
+        f"{path.name} has no array {quote(wanted[0])} {purpose}, "
+        f"only {listing(list(names)) or 'other files'}; save it as numpy.savez(path, X=inputs, y=targets)."
     )
 
 

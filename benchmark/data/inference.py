@@ -80,7 +80,7 @@ class Spelling:
             if not self.trained and self.table.in_memory:
                 remedy += ", or give the column the dtype 'category'"
             elif not self.trained:
-                remedy += f", or give --type {quote(self.table.header[position] + '=category')} (or =ignore)"
+                remedy += ", or give --type COLUMN=category or COLUMN=ignore"
             raise self._error(position, min(strays), cause, remedy)
 
     def _choose(self, position: int, one: str, other: str, chosen: str | None, flag: str) -> str | None:

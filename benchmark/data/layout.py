@@ -65,7 +65,7 @@ def _find_start(rows: list[list[str]], expected: Sequence[str]) -> tuple[int, bo
     """The first row of the table, and whether it is a header."""
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     usual = sorted(filled)[len(filled) // 2]
-    wide = [position for position, count in enumerate(filled) if 2 * count > usual]
+    wide = [position for position, count in enumerate(filled) if 2 * count >= usual]
     wanted = {key(name) for name in expected if not _is_value(name)}
     hits = [len(wanted.intersection(map(key, rows[position]))) for position in wide]
     if max(hits) > 0:
@@ -77,7 +77,7 @@ def _find_start(rows: list[list[str]], expected: Sequence[str]) -> tuple[int, bo
     for position, cells in enumerate(rows):
         if _looks_like_data(cells, rows[position + 1 : position + 21]):
             return position, False
-        if position in wide:
+        if 2 * filled[position] > usual:
             break
     return position, True
 

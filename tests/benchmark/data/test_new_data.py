@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmark.data import delimited
+from benchmark.data.new_data import read_file, read_memory
+from benchmark.data.schema import UNSEEN, Column, Schema
+from benchmark.errors import InputError
+
+SCHEMA = Schema(
+    (
+        Column("area", decimal=",", unit="m2"),
+        Column("city", "category", ("Bern", "Oslo")),
+        Column("sold", "date", day_first=True),
+    ),
+    target="price",
+    header=("area", "price", "city", "sold"),
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(text, schema=SCHEMA):
+        (tmp_path / "new.csv").write_text(text)
+        new = read_file(schema, tmp_path / "new.csv")
+        raw = np.concatenate(list(new.chunks))
+        assert len(raw) == new.rows
+        return raw, "\n".join(new.remarks)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "area,city,sold\n1.5,Oslo,1970-02-01\n",
+        "SOLD;note;City ;price;area\n01/02/1970;hello; oslo;unknown;1,500 m2\n",
+        "New houses of May\nFrom the east office\nNot yet checked\narea,city,sold\n1.5,Oslo,1970-02-01\n",
+        "1.5,Oslo,1970-02-01",
+        "1.5,99,Oslo,1970-02-01",
+    ],
+)
+def test_a_single_row_in_any_form(read, text):
+    assert read(text)[0].tolist() == [[1.5, 1, 31]]
+
+
+def test_unseen_and_missing_values_are_kept_and_reported(read):
+    raw, remarks = read("area,city,sold,agent\n,Rome,,x\n2,NA,,y\n3,Rome,,z\n")
+    np.testing.assert_array_equal(raw[:, :2], [[np.nan, UNSEEN], [2, np.nan], [3, UNSEEN]])
+    for part in ("'Rome', are in 2 rows of 'city'", "5 missing values", "Not used by the model: 'agent'"):
+        assert part in remarks
+
+
+def test_one_column_with_decimal_commas(read):
+    schema = Schema((Column("x"),), header=("x", "y"), target="y")
+    assert read("x\n1,5\n2,25\n", schema)[0].tolist() == [[1.5], [2.25]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("area,sold\n1,1970-01-01\n", "no column 'city' that the model needs"),
+        ("area,city,sold\nbig,Oslo,\n", "line 2, column 'area': 'big' is not a number"),
+        ("area,city,sold\n5 ft2,Oslo,\n", "unit 'm2'"),
+        ("area,city,sold\n1.500,Oslo,\n", "--decimal"),
+        ("area,city,sold\n1,Oslo,45000\n", "'45000' is not a date"),
+        ("area,city,sold\ninf,Oslo,\n", "infinite"),
+        ("area,city,sold\n", "no rows"),
+        ("1,2\n", "2 columns, but the model needs 3"),
+    ],
+)
+def test_bad_new_data(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_file_comes_in_chunks_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
+    (tmp_path / "new.txt").write_text("".join(f"{row} 7\n" for row in range(200)))
+    chunks = list(read_file(Schema.numeric(2), tmp_path / "new.txt").chunks)
+    assert max(map(len, chunks)) < 30
+    assert np.concatenate(chunks)[:, 0].tolist() == list(range(200))
+
+
+def test_frames_match_by_name_and_arrays_by_position():
+    frame = pd.DataFrame(
+        {"City": ["oslo", None], "sold": pd.to_datetime(["1970-01-03", None]), "area": [4, None]}
+    )
+    expected = [[4, 1, 2], [np.nan] * 3]
+    np.testing.assert_array_equal(read_memory(SCHEMA, frame)[0], expected)
+    np.testing.assert_array_equal(
+        read_memory(SCHEMA, frame[["area", "City", "sold"]].to_numpy())[0], expected
+    )
+    assert read_memory(SCHEMA, frame[:0])[0].shape == (0, 3)
+
+
+def test_numbers_in_a_column_of_categories_are_labels():
+    schema = Schema((Column("zip", "category", ("8000", "12345678901")),), header=("zip",))
+    assert read_memory(schema, np.array([[12345678901.0], [8000.0], [1.0]]))[0].ravel().tolist() == [
+        1,
+        0,
+        UNSEEN,
+    ]
