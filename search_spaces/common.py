@@ -11,9 +11,9 @@ MAX_DIMENSIONS = 7
 
 def common(*, regression: bool, weight_decay: bool) -> list[Hyperparameter]:
     """AdamW's rate and decay, and for regression the choice of a shared (0) or per-input (1) noise scale."""
-    settings: list[Hyperparameter] = [Float("learning_rate", (5e-4, 5e-2), default=5e-3, log=True)]
+    settings: list[Hyperparameter] = [Float("learning_rate", (1e-3, 0.1), default=0.01, log=True)]
     if weight_decay:
-        settings.append(Float("weight_decay", (1e-4, 1.0), default=1e-2, log=True))
+        settings.append(Float("weight_decay", (1e-3, 2.0), default=0.1, log=True))
     if regression:
         # An integer, because BOHB's density over a categorical is NaN once its good points all agree.
         settings.append(Integer("per_input_noise", (0, 1), default=0))

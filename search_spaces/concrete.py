@@ -6,4 +6,4 @@ from search_spaces.common import depth, space_of
 
 
 def space(max_depth: int) -> ConfigurationSpace:
-    return space_of(depth(max_depth), Float("length_scale", (1e-3, 10.0), default=0.1, log=True))
+    return space_of(depth(max_depth), Float("length_scale", (0.01, 30.0), default=1.0, log=True))

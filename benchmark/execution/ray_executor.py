@@ -7,6 +7,7 @@ cloud providers' metadata addresses where it runs. The settings here turn all of
 import contextlib
 import logging
 import os
+import secrets
 import signal
 import sys
 import tempfile
@@ -26,6 +27,7 @@ _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # workers see the GPU that the driver sees
 }
+_TOKEN = secrets.token_hex(32)  # one for the process, because Ray reads it only once
 _MAX_FOLDER_BYTES = 43  # what Ray's socket paths leave for its temporary folder
 
 
@@ -63,6 +65,9 @@ def local_ray(workers: int) -> Iterator[RayExecutor]:
     ) as home:
         # Ray skips the metadata addresses only if this file is in its home.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, ".ray").mkdir(mode=0o700)
+        Path(home, ".ray", "auth_token").touch(mode=0o600)
+        Path(home, ".ray", "auth_token").write_text(_TOKEN)
         python_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
         # Ray puts the working directory first on its workers' path, where a user's `methods/` would shadow ours.
         with (

@@ -11,10 +11,10 @@ from analysis.mixtures import Mixture
 from analysis.results import DatasetInfo, MethodInfo, Range, Results
 from benchmark.errors import InputError
 from benchmark.published import published_figures
-from benchmark.store.files import folder_name
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import Entry, export_hpbandster, read_journal
 from benchmark.store.manifest import Manifest
+from benchmark.store.names import folder_name
 from benchmark.store.scores import KEY
 from methods.registry import BUILT_IN
 

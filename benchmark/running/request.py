@@ -10,7 +10,7 @@ from benchmark.execution.executor import available_cores
 from benchmark.presets import get_preset
 from benchmark.recipes import resolve_methods
 from benchmark.running.plan import Plan
-from benchmark.store.files import folder_name
+from benchmark.store.names import folder_name
 from benchmark.training.runtime import resolve_device
 
 

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from analysis.files import write_atomically
 from analysis.mixtures import Mixture, from_arrays
 from benchmark.errors import InputError
-from benchmark.store.files import folder_name, write_atomically
 from benchmark.store.manifest import Manifest
+from benchmark.store.names import folder_name
 from benchmark.store.scores import KEY, Score, read_scores, to_frame, write_scores
 from benchmark.store.search_files import SearchFiles
 

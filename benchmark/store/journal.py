@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmark.store.files import write_atomically
+from analysis.files import write_atomically
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
+from analysis.files import write_atomically
 from benchmark.errors import InputError
-from benchmark.store.files import write_atomically
 
 KEY = ["dataset", "split", "method"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from benchmark.store.files import write_atomically
+from analysis.files import write_atomically
 
 Checkpoint = tuple[tuple[int, int, int], int]
 """A trial's id and the budget that it reached."""

@@ -26,6 +26,8 @@ from methods.problem import Problem
 
 T = TypeVar("T")
 
+MAX_VALIDATION_ROWS = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
@@ -64,13 +66,16 @@ class Block:
         return Setup(self.recipe, problem, sizes, self.device)
 
     def search_data(self, split: int, limit: int | None = None) -> SearchData:
-        """With a `limit`, only that many of the rows: enough to time or to check a method."""
-        fit, validation = (
-            self.dataset.splits[split].fit[:limit],
-            self.dataset.splits[split].validation[:limit],
-        )
+        """With a `limit`, only that many rows to fit on: enough to time a method."""
+        fit = self.dataset.splits[split].fit[:limit]
         encoder = Encoder.fit(self.dataset, fit)
-        return SearchData(self.encode(encoder, fit), self.encode(encoder, validation), encoder.target_scale)
+        validation = self.encode(encoder, self.validation_rows(split))
+        return SearchData(self.encode(encoder, fit), validation, encoder.target_scale)
+
+    def validation_rows(self, split: int) -> np.ndarray:
+        """All of them, or of a very large table an evenly spaced sample: scoring them would dwarf the training."""
+        rows = self.dataset.splits[split].validation
+        return rows[:: math.ceil(len(rows) / MAX_VALIDATION_ROWS)]
 
     def encode(self, encoder: Encoder, rows: np.ndarray) -> Rows:
         return Rows(encoder.inputs(self.dataset.inputs[rows]), encoder.targets(self.dataset.targets[rows]))
@@ -226,15 +231,29 @@ def _retrain(
     cells, winners, data = {}, [], {}
     for split, journal in journals.items():
         entry, rows = best_entry(journal), dataset.splits[split]
-        if entry is None or entry.best_step is None:
+        check = _check(entry)
+        if entry is None or check is None:
             cells[split] = Tuned(split, journal)
             continue
         encoder = Encoder.fit(dataset, rows.train)
-        steps = round(entry.best_step * len(rows.train) / len(rows.fit))
+        steps = round(check.step * len(rows.train) / len(rows.fit))
         cells[split] = Tuned(split, journal, entry, steps, encoder)
-        winners.append(Winner(split, entry.config, block.seed_for(split, *entry.id), steps, entry.noise_rms))
-        train, test_inputs = block.encode(encoder, rows.train), encoder.inputs(dataset.inputs[rows.test])
-        data[split] = FinalData(train, len(rows.validation), encoder.target_scale, test_inputs)
+        winners.append(
+            Winner(
+                split,
+                entry.config,
+                block.seed_for(split, *entry.id),
+                steps,
+                check.validation_ll,
+                check.noise_rms,
+            )
+        )
+        data[split] = FinalData(
+            train=block.encode(encoder, rows.train),
+            validation=block.encode(encoder, block.validation_rows(split)),
+            target_scale=encoder.target_scale,
+            test_inputs=encoder.inputs(dataset.inputs[rows.test]),
+        )
 
     def record(cohort: Sequence[Winner], results: Sequence[Retrained]) -> None:
         for winner, retrained in zip(cohort, results, strict=True):

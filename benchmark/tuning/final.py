@@ -1,5 +1,6 @@
 """The final models: each search's winner, retrained on all training rows."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +17,15 @@ from methods.model import Structure
 from methods.problem import Config
 
 MAX_RESTARTS = 2
+_SHORTFALL = 0.25  # nats a row
 
 
 @dataclass(frozen=True, eq=False)
 class FinalData:
-    """All that a final model sees of a split: training rows, whose last ones validated, and no test target."""
+    """All that a final model sees of a split: training rows, those of them that validated, and no test target."""
 
     train: Rows
-    validation_rows: int
+    validation: Rows
     target_scale: float
     test_inputs: np.ndarray
 
@@ -34,6 +36,7 @@ class Winner:
     config: Config
     seed: int
     steps: int
+    validation_ll: float
     noise_rms: float | None
 
 
@@ -65,10 +68,20 @@ class Retrained:
 
 
 @dataclass(frozen=True, eq=False)
+class _Attempt:
+    model: FinalModel | None
+    structure: Structure
+    ll: float
+    """On the validation rows, which are now among its training rows."""
+
+
+@dataclass(frozen=True, eq=False)
 class TrainWinners:
     """Train winners as one cohort, each for its own number of steps.
 
-    One whose predictions on its own training rows are not finite starts again from another seed.
+    Retraining can go astray at a rate that was stable in the search. A final model has seen the validation rows,
+    so it should fit them at least as well as the validated model did. One that falls clearly short starts again
+    from another seed, and the attempt that fits them best is kept.
     """
 
     setup: Setup
@@ -76,17 +89,23 @@ class TrainWinners:
 
     def __call__(self, data: Mapping[int, FinalData]) -> list[Retrained]:
         began = time.perf_counter()
-        results: dict[int, Retrained] = {}
+        attempts: dict[int, list[_Attempt]] = {winner.split: [] for winner in self.winners}
         pending = list(self.winners)
-        for restarts in range(MAX_RESTARTS + 1):
+        for _ in range(MAX_RESTARTS + 1):
             for winner, state, structure in self._train(pending, data):
-                model = self._calibrated(winner, state, data[winner.split])
-                inputs = data[winner.split].test_inputs
-                test = model.predict(inputs) if model and len(inputs) else None
-                results[winner.split] = Retrained(model, structure, test, restarts, 0.0)
-            pending = [replace(w, seed=derive_seed(w.seed)) for w in pending if not results[w.split].model]
-        per_step = (time.perf_counter() - began) / sum(winner.steps for winner in self.winners)
-        return [replace(results[winner.split], seconds=per_step * winner.steps) for winner in self.winners]
+                attempts[winner.split].append(self._attempt(winner, state, structure, data[winner.split]))
+            astray = [w for w in pending if attempts[w.split][-1].ll < w.validation_ll - _SHORTFALL]
+            pending = [replace(winner, seed=derive_seed(winner.seed)) for winner in astray]
+
+        per_step = (time.perf_counter() - began) / sum(w.steps * len(attempts[w.split]) for w in self.winners)
+        results = []
+        for winner in self.winners:
+            tried, inputs = attempts[winner.split], data[winner.split].test_inputs
+            best = max(tried, key=lambda attempt: attempt.ll)
+            test = best.model.predict(inputs) if best.model and len(inputs) else None
+            seconds = per_step * winner.steps * len(tried)
+            results.append(Retrained(best.model, best.structure, test, len(tried) - 1, seconds))
+        return results
 
     def _train(
         self, winners: Sequence[Winner], data: Mapping[int, FinalData]
@@ -107,9 +126,13 @@ class TrainWinners:
                 winners = [winner for winner in winners if winner.steps > stop]
         return done
 
-    def _calibrated(self, winner: Winner, state: State, data: FinalData) -> FinalModel | None:
+    def _attempt(self, winner: Winner, state: State, structure: Structure, data: FinalData) -> _Attempt:
         model = FinalModel(self.setup, Network(winner.config, winner.seed), state)
-        mixture = model.predict(data.train.inputs[-data.validation_rows :])
+        mixture = model.predict(data.validation.inputs)
+        if mixture is None:
+            return _Attempt(None, structure, -math.inf)
         if isinstance(mixture, GaussianMixture) and winner.noise_rms is not None:
-            return replace(model, noise_factor=winner.noise_rms / (mixture.noise_rms * data.target_scale))
-        return None if mixture is None else model
+            model = replace(model, noise_factor=winner.noise_rms / (mixture.noise_rms * data.target_scale))
+            mixture = mixture.scale_noise(model.noise_factor)
+        ll = float(mixture.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
+        return _Attempt(model, structure, ll)
