@@ -9,13 +9,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from benchmark.data.options import ReadOptions
+    from benchmark.models.estimators import Classifier, Regressor, load
+    from benchmark.running.api import run
     from methods.likelihood import Likelihood
+    from methods.network import BPD
     from methods.problem import Problem
 
-__all__ = ["Likelihood", "Problem"]
+__all__ = ["BPD", "Classifier", "Likelihood", "Problem", "ReadOptions", "Regressor", "load", "run"]
 
 # Imported on first use, so that the command line starts at once.
-_HOMES = {"Likelihood": "methods.likelihood", "Problem": "methods.problem"}
+_HOMES = {
+    "BPD": "methods.network",
+    "Classifier": "benchmark.models.estimators",
+    "Likelihood": "methods.likelihood",
+    "Problem": "methods.problem",
+    "ReadOptions": "benchmark.data.options",
+    "Regressor": "benchmark.models.estimators",
+    "load": "benchmark.models.estimators",
+    "run": "benchmark.running.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """How much is spent on a cell. Presets change sizes only, never the protocol."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmark.errors import InputError
 
@@ -66,16 +66,21 @@ class Preset:
     """The first this many splits, or all that a data set has."""
     small: Sizes
     large: Sizes
+    images: Sizes
     in_epochs: bool = False
     """Whether the budgets above count epochs, until `sizes` turns them into steps."""
 
-    def sizes(self, rows: int) -> Sizes:
-        """The sizes for a data set of this many rows in all."""
-        sizes = self.large if rows >= LARGE_ROWS else self.small
+    def sizes(self, shape: tuple[int, ...]) -> Sizes:
+        """The sizes for a data set whose inputs have this shape, rows first."""
+        sizes = self.images if len(shape) > 2 else self.large if shape[0] >= LARGE_ROWS else self.small
         if not self.in_epochs:
             return sizes
-        epoch = math.ceil(0.9 * 0.85 * rows / sizes.batch_size)
-        return Sizes(**{**vars(sizes), "budgets": tuple(epoch * budget for budget in sizes.budgets)})
+        epoch = math.ceil(0.9 * 0.85 * shape[0] / sizes.batch_size)
+        return replace(sizes, budgets=tuple(epoch * budget for budget in sizes.budgets))
+
+
+def _images(width: int, max_depth: int, budgets: tuple[int, ...], brackets: tuple[Bracket, ...]) -> Sizes:
+    return Sizes(width, max_depth, budgets, brackets, batch_size=64, validation_draws=4, draws=10)
 
 
 _SMOKE = Sizes(16, 3, (30, 90), (Bracket((4, 2), (2,)),), batch_size=64, validation_draws=8, draws=16)
@@ -86,13 +91,21 @@ _HYPERBAND = ((Bracket((9,), (3, 1)), Bracket((3,), (1,)), Bracket((3,))) * 7)[:
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("smoke", "for tests: seconds a cell", 1, _SMOKE, _SMOKE),
+        Preset(
+            "smoke",
+            "for tests: seconds a cell",
+            1,
+            _SMOKE,
+            _SMOKE,
+            _images(8, 3, (10, 30), (Bracket((3,), (1,)),)),
+        ),
         Preset(
             "quick",
             "for a laptop",
             5,
             Sizes(50, 8, (500, 1500, 4500), _QUICK),
             Sizes(50, 8, (1000, 3000, 9000), _QUICK),
+            _images(16, 8, (200, 600, 1800), (Bracket((9,), (3, 1)),)),
         ),
         Preset(
             "standard",
@@ -100,6 +113,7 @@ PRESETS = {
             20,
             Sizes(50, 8, (900, 2700, 8100), _STANDARD),
             Sizes(100, 8, (2400, 7200, 21600), _STANDARD),
+            _images(32, 8, (900, 2700, 8100), _QUICK),
         ),
         Preset(
             "paper",
@@ -107,6 +121,7 @@ PRESETS = {
             20,
             Sizes(100, 40, (222, 667, 2000), _HYPERBAND),
             Sizes(100, 40, (56, 167, 500), _HYPERBAND),
+            _images(64, 40, (6, 17, 50), _HYPERBAND),
             in_epochs=True,
         ),
     )

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -43,7 +43,7 @@ class Method(Model):
     """
 
     title: ClassVar[str]
-    search_space: ClassVar[Callable[[int], ConfigurationSpace]]
+    search_space: "ClassVar[staticmethod[[int], ConfigurationSpace]]"
     """The method's own settings, given the greatest depth."""
     uses_weight_decay: ClassVar[bool] = True
     infers_depth: ClassVar[bool] = False
@@ -136,8 +136,8 @@ class Method(Model):
         """Structures from vectors over networks. `layers` counts those whose weights a prediction needs."""
         return [
             Structure(
-                float(depth[i]),
-                float(active_units[i]),
+                float(depth[i].item()),
+                float(active_units[i].item()),
                 self.backbone.count_parameters(int(layers[i])),
                 () if profile is None else tuple(profile[i].tolist()),
             )

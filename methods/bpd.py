@@ -103,9 +103,10 @@ def expected_pi(posterior: Tensor) -> Tensor:
 
 def beta_kl(posterior: Tensor, prior: Tensor) -> Tensor:
     """KL(Beta(a, b) || Beta(alpha, beta)), equation (11). Axis 1 holds the two parameters."""
+    dtype = posterior.dtype
     posterior, prior = posterior.double(), prior.double()  # the terms cancel badly when a or b is large
     total = posterior.sum(1, keepdim=True)
     terms = (
         prior.lgamma() - posterior.lgamma() + (posterior - prior) * (posterior.digamma() - total.digamma())
     )
-    return (terms.sum(1) + total.lgamma().squeeze(1) - prior.sum(1).lgamma()).float()
+    return (terms.sum(1) + total.lgamma().squeeze(1) - prior.sum(1).lgamma()).to(dtype)

@@ -28,8 +28,7 @@ class PlainModule(Model):
         self.problem = problem
         likelihoods = [part for part in module.modules() if isinstance(part, Likelihood)]
         structural = [parameter for likelihood in likelihoods for parameter in likelihood.parameters()]
-        if hasattr(self.module, "structural_parameters"):
-            structural += self.module.structural_parameters()
+        structural += getattr(module, "structural_parameters", list)()
         self._structural = {id(parameter) for parameter in structural}
 
     def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:

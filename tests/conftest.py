@@ -1,3 +1,36 @@
 import os
+import signal
+from types import SimpleNamespace
+
+import pytest
 
 os.environ["BENCHMARK_OFFLINE"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, which spares each test the import of torch."""
+    from benchmark.cli.main import dispatch
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = dispatch([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.fixture
+def refused(cli):
+    """Run a command that must be refused as bad input, and return its one line."""
+
+    def run(*arguments):
+        result = cli(*arguments)
+        assert (result.status, len(result.err.splitlines())) == (2, 1), result.err
+        return result.err
+
+    return run

@@ -21,8 +21,8 @@ def register(add: AddCommand) -> None:
 
 
 def list_all(options: argparse.Namespace) -> int:
-    from benchmark.cli.tables import print_table
     from benchmark.data.catalog import DATASETS, SUITES
+    from benchmark.terminal import print_table
 
     methods = {name: built_in(name) for name in BUILT_IN}
     print_table(
@@ -51,9 +51,11 @@ def list_all(options: argparse.Namespace) -> int:
 
 
 def status(options: argparse.Namespace) -> int:
-    from benchmark.cli.tables import print_table
+    import numpy as np
+
     from benchmark.store.folder import RunFolder
     from benchmark.store.journal import read_journal
+    from benchmark.terminal import print_table
 
     folder = RunFolder(options.run)
     manifest, scores = folder.manifest(), folder.scores()
@@ -69,16 +71,17 @@ def status(options: argparse.Namespace) -> int:
             rows.append((dataset, method, ok, len(states) - ok, splits - len(states), trials))
     print(", ".join(f"{key} {value}" for key, value in manifest.settings.items()))
     print_table(("data set", "method", "ok", "failed", "to do", "trials in journals"), rows)
-    print("Cells: {} ok, {} failed, {} to do.".format(*(sum(row[i] for row in rows) for i in (2, 3, 4))))
+    ok, failed, to_do = np.sum([row[2:5] for row in rows], axis=0)
+    print(f"Cells: {ok} ok, {failed} failed, {to_do} to do.")
     return 0
 
 
 def data(options: argparse.Namespace) -> int:
-    from benchmark.cli.tables import print_table
     from benchmark.data.catalog import DATASETS, SUITES, fetch, locate
+    from benchmark.terminal import print_table
 
     names = [each for name in options.names for each in SUITES.get(name, [name])]
-    places = {name: fetch(name) for name in names} or {name: locate(name) for name in DATASETS}
+    places = {name: fetch(name) if names else locate(name) for name in names or DATASETS}
     print_table(
         ("data set", "place"),
         ((n, place or f"missing: `data {n}` downloads it") for n, place in places.items()),

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchmark.cli import check, inspect, report, run, speed
+from benchmark.cli import check, inspect, model, report, run, speed
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -28,7 +28,7 @@ def make_parser() -> argparse.ArgumentParser:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    for module in (run, report, inspect, check, speed):
+    for module in (run, report, model, inspect, check, speed):
         module.register(add)
     return parser
 

@@ -3,23 +3,71 @@
 import argparse
 from collections.abc import Callable
 
+from benchmark.data.options import COLUMN_TYPES, ReadOptions
 from benchmark.presets import PRESETS
 
 AddCommand = Callable[[str, str], argparse.ArgumentParser]
 """Makes a command's parser from its name and summary."""
 
 
-def add_training_options(parser: argparse.ArgumentParser) -> None:
+def add_training_options(parser: argparse.ArgumentParser, default_workers: int | None) -> None:
     parser.add_argument(
         "--preset", default="quick", metavar="NAME", help=f"{', '.join(PRESETS)} (default: quick)"
     )
     parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="seeds searches and networks (default: 0)"
+        "--seed", type=int, default=0, metavar="N", help="seeds all that is random (default: 0)"
     )
+    workers = (
+        f"1 runs in this process, more start a local Ray (default: {default_workers or 'one for each core'})"
+    )
+    parser.add_argument("--workers", type=int, default=default_workers, metavar="N", help=workers)
+    add_device_option(parser, "auto")
+
+
+def add_device_option(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
-        "--workers",
-        type=int,
-        metavar="N",
-        help="1 runs in this process, more start a local Ray (default: the cores)",
+        "--device", default=default, choices=("auto", "cpu", "cuda"), help=f"default: {default}"
     )
-    parser.add_argument("--device", default="auto", choices=("auto", "cpu", "cuda"), help="default: auto")
+
+
+def add_file_options(parser: argparse.ArgumentParser, *, training: bool) -> None:
+    group = parser.add_argument_group("your own file")
+    parser.set_defaults(types=[])
+    if training:
+        group.add_argument("--target", metavar="COLUMN", help="the column to predict")
+        group.add_argument("--task", choices=("regression", "classification"), help="default: inferred")
+        group.add_argument(
+            "--group", metavar="COLUMN", help="keep rows with the same value in one part of a split"
+        )
+        group.add_argument(
+            "--time", metavar="COLUMN", help="validate and test on later rows than those trained on"
+        )
+        types = f"override a column's type: {', '.join(COLUMN_TYPES)}"
+        group.add_argument(
+            "--type", dest="types", action="append", type=_typed, metavar="COLUMN=TYPE", help=types
+        )
+    group.add_argument(
+        "--header", type=int, metavar="LINE", help="the line of the column names, or 0 for none"
+    )
+    group.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    group.add_argument("--date-order", choices=("dmy", "mdy"), help="for dates that end with the year")
+    group.add_argument("--encoding", metavar="NAME", help="of a text file")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+
+
+def read_options(options: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(
+        dict(options.types),
+        options.header,
+        options.decimal,
+        options.date_order,
+        options.encoding,
+        options.sheet,
+    )
+
+
+def _typed(text: str) -> tuple[str, str]:
+    column, _, kind = text.rpartition("=")
+    if not column:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COLUMN=TYPE")
+    return column, kind

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmark.cli.options import AddCommand, add_training_options
+from benchmark.cli.options import AddCommand, add_file_options, add_training_options, read_options
 from methods.registry import BUILT_IN
 
 
@@ -13,47 +13,41 @@ def register(add: AddCommand) -> None:
     parser.add_argument("--method", nargs="+", action="extend", required=True, metavar="NAME", help=methods)
     data = parser.add_mutually_exclusive_group(required=True)
     data.add_argument("--suite", metavar="NAME", help="demo or uci")
-    data.add_argument("--dataset", nargs="+", action="extend", default=[], metavar="NAME", help="see `list`")
+    datasets = "built-in data sets (see `list`), or your own table, .npz file or folder of images"
+    data.add_argument("--dataset", nargs="+", action="extend", default=[], metavar="NAME", help=datasets)
     parser.add_argument(
         "--splits", type=int, metavar="N", help="use the first N splits (default: the preset's)"
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/runs/SUITE-PRESET")
-    add_training_options(parser)
+    add_training_options(parser, default_workers=None)
     parser.add_argument(
         "--dry-run", action="store_true", help="print the plan and its time, and write nothing"
     )
+    add_file_options(parser, training=True)
     parser.set_defaults(command=run)
 
 
 def run(options: argparse.Namespace) -> int:
-    from analysis.tables import summary
-    from benchmark.cli.tables import print_table
-    from benchmark.running.progress import plain_console
-    from benchmark.running.reporting import build_report
-    from benchmark.running.request import choose_workers, default_folder, make_plan
-    from benchmark.running.runner import execute
-    from benchmark.store.folder import RunFolder
+    from benchmark.running import api
 
-    plan = make_plan(
+    names = (
+        "suite",
+        "dataset",
+        "target",
+        "task",
+        "group",
+        "time",
+        "preset",
+        "splits",
+        "seed",
+        "out",
+        "workers",
+    )
+    scores = api.run(
         options.method,
-        options.suite,
-        options.dataset,
-        options.preset,
-        options.splits,
-        options.seed,
-        options.device,
+        **{name: getattr(options, name) for name in names},
+        read_options=read_options(options),
+        device=options.device,
+        dry_run=options.dry_run,
     )
-    folder, console = RunFolder(options.out or default_folder(plan, options.suite)), plain_console()
-    scores = execute(
-        plan, folder, choose_workers(options.workers, plan.device), console, dry_run=options.dry_run
-    )
-    if options.dry_run:
-        return 0
-    table = summary(scores)
-    console.print("\nTest scores, as the mean and its standard error over splits:")
-    print_table(list(table.columns), table.itertuples(index=False))
-    failed = scores[scores["status"] != "ok"]
-    for (method, reason), cells in failed.groupby(["method", "reason"]):
-        console.print(f"{method} failed on {len(cells)} of its cells: {reason}")
-    console.print(f"Report: {build_report([folder], folder.path)}")
-    return 1 if len(failed) else 0
+    return 0 if options.dry_run or (scores["status"] == "ok").all() else 1

@@ -12,8 +12,8 @@ def register(add: AddCommand) -> None:
 
 
 def speed(options: argparse.Namespace) -> int:
-    from benchmark.cli.tables import print_table
     from benchmark.speed.measure import measure
+    from benchmark.terminal import print_table
 
     for section in measure(options.seconds):
         print(section.title)

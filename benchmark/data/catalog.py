@@ -123,6 +123,7 @@ def load(name: str) -> Dataset:
         checksum=content_checksum(task, schema, inputs, targets, "standard"),
         note=description.note,
         schema=schema,
+        built_in=True,
     )
 
 

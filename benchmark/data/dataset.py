@@ -51,6 +51,7 @@ class Dataset:
     note: str
     schema: Schema
     remarks: tuple[str, ...] = ()
+    built_in: bool = False
 
 
 def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:

@@ -11,7 +11,6 @@ import torch
 from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
-from benchmark.data.catalog import DATASETS
 from benchmark.data.dataset import Dataset
 from benchmark.execution.executor import available_cores
 from benchmark.presets import BLOCK, Preset, Sizes
@@ -31,7 +30,7 @@ class Plan:
     device: str
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        return self.preset.sizes(len(dataset.targets))
+        return self.preset.sizes(dataset.inputs.shape)
 
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))
@@ -57,7 +56,7 @@ class Plan:
         split = dataset.splits[0]
         return DatasetRecord(
             task=dataset.task,
-            built_in=dataset.name in DATASETS,
+            built_in=dataset.built_in,
             rows=len(dataset.targets),
             splits=self.split_count(dataset),
             test_share=len(split.test) / (len(split.train) + len(split.test)),

@@ -7,19 +7,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from benchmark.terminal import duration
+
 _LINE_SECONDS = 30
 _SETTLED = 0.05  # the share of the work after which its own pace is a better guide than the estimate
-
-
-def plain_console(*, quiet: bool = False, stderr: bool = False) -> Console:
-    """Users' text is printed as it is: no markup, no emoji codes, no wrapping."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet, stderr=stderr)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 class ProgressDisplay:

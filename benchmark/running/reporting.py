@@ -25,10 +25,10 @@ def build_report(folders: Sequence[RunFolder], out: Path, reference: str | None 
     from analysis.report import write_report
 
     results = read_results(folders)
-    names = [method.name for method in results.methods]
+    names = results.scored_methods
     if reference is not None and reference not in names:
         raise InputError(
-            f"The reference method {reference!r} is not in the run; choose from {', '.join(names)}."
+            f"The reference method {reference!r} has no scores; choose from {', '.join(names) or 'none yet'}."
         )
     return write_report(results, out, reference)
 

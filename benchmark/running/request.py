@@ -1,10 +1,14 @@
 """Checks what a user asked for, and turns it into a plan."""
 
+import numbers
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmark.data import catalog
-from benchmark.data.dataset import Dataset
+from benchmark.data.dataset import Dataset, Task
+from benchmark.data.options import ReadOptions
 from benchmark.errors import InputError
 from benchmark.execution.executor import available_cores
 from benchmark.presets import get_preset
@@ -14,42 +18,80 @@ from benchmark.store.names import folder_name
 from benchmark.training.runtime import resolve_device
 
 
+@dataclass(frozen=True)
+class FileRequest:
+    """How to read and split a user's file."""
+
+    target: str | None = None
+    task: Task | None = None
+    group: str | None = None
+    time: str | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def load(self, path: str | os.PathLike[str], seed: int, splits: int) -> Dataset:
+        from benchmark.data.user import load_file
+
+        return load_file(Path(path), **vars(self), seed=seed, splits=splits)
+
+
 def make_plan(
     methods: Sequence[str],
     suite: str | None,
-    datasets: Sequence[str],
+    datasets: Sequence[str | os.PathLike[str]],
+    files: FileRequest,
+    *,
     preset: str,
     splits: int | None,
     seed: int,
     device: str,
 ) -> Plan:
-    chosen = get_preset(preset)
-    check_whole("The seed", seed, least=0)
-    if splits is not None:
-        check_whole("The number of splits", splits, least=1)
+    chosen, device = get_preset(preset), resolve_device(device)
+    seed = whole_number("The seed", seed, least=0)
+    count = chosen.splits if splits is None else whole_number("The number of splits", splits, least=1)
+    sources = _sources(suite, datasets, files)
+    recipes = resolve_methods(methods)
+
+    loaded = [catalog.load(s) if isinstance(s, str) else files.load(s, seed, count) for s in sources]
+    names = [dataset.name.casefold() for dataset in loaded]
+    for dataset in loaded:
+        if names.count(dataset.name.casefold()) > 1:
+            raise InputError(f"Two data sets are called {dataset.name!r}; rename one of the files.")
+    most = max(len(dataset.splits) for dataset in loaded)
+    if splits is not None and splits > most:
+        raise InputError(f"{splits} splits were asked for, but there are only {most}; give fewer.")
+    return Plan(recipes, tuple(loaded), chosen, count, seed, device)
+
+
+def _sources(
+    suite: str | None, datasets: Sequence[str | os.PathLike[str]], files: FileRequest
+) -> list[str | Path]:
+    """The names of built-in data sets, and the paths of the others."""
     if (suite is None) == (not datasets):
         raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
     if suite is not None and suite not in catalog.SUITES:
         raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
-    recipes = resolve_methods(methods)
-    names = catalog.SUITES[suite] if suite else tuple(dict.fromkeys(datasets))
-    loaded = tuple(_load(name) for name in names)
-    most = max(len(dataset.splits) for dataset in loaded)
-    if splits is not None and splits > most:
-        raise InputError(f"{splits} splits were asked for, but there are only {most}.")
-    return Plan(recipes, loaded, chosen, splits or chosen.splits, seed, resolve_device(device))
-
-
-def _load(name: str) -> Dataset:
-    return catalog.load(name)
+    sources: list[str | Path] = []
+    for given in dict.fromkeys(catalog.SUITES[suite] if suite else datasets):
+        if isinstance(given, str) and given in catalog.DATASETS:
+            sources.append(given)
+        elif Path(given).expanduser().exists():
+            sources.append(Path(given).expanduser())
+        else:
+            raise InputError(
+                f"{os.fspath(given)!r} is neither a file nor a built-in data set ({', '.join(catalog.DATASETS)})."
+            )
+    if files != FileRequest() and all(isinstance(source, str) for source in sources):
+        raise InputError(
+            "--target and the other options for reading apply to your own files only; leave them out."
+        )
+    return sources
 
 
 def choose_workers(workers: int | None, device: str) -> int:
     """By default one for each core, or one in all on a GPU."""
     if workers is None:
         return available_cores() if device == "cpu" else 1
-    check_whole("The number of workers", workers, least=1)
-    return workers
+    return whole_number("The number of workers", workers, least=1)
 
 
 def default_folder(plan: Plan, suite: str | None) -> Path:
@@ -58,6 +100,7 @@ def default_folder(plan: Plan, suite: str | None) -> Path:
     return Path("results", "runs", f"{subject}-{plan.preset.name}{seed}")
 
 
-def check_whole(what: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+def whole_number(what: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

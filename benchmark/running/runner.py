@@ -10,11 +10,12 @@ from benchmark.execution.executor import Executor, open_executor
 from benchmark.execution.scheduler import Job, drive
 from benchmark.running.estimate import estimate_seconds
 from benchmark.running.plan import Plan
-from benchmark.running.progress import ProgressDisplay, duration, plain_console
+from benchmark.running.progress import ProgressDisplay
 from benchmark.running.scoring import score_cell
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
 from benchmark.store.scores import KEY, Score
+from benchmark.terminal import duration, plain_console
 from benchmark.tuning.block import Block, tune
 
 
@@ -98,6 +99,8 @@ def _print_plan(plan: Plan, blocks: Sequence[Block], console: Console) -> None:
             f"  {dataset.name}: {dataset.task}, {len(dataset.targets):,} rows, splits: {plan.split_count(dataset)}, "
             f"width {sizes.width}, {sizes.trials} trials a cell at {'/'.join(map(str, sizes.budgets))} steps"
         )
+        for remark in dataset.remarks:
+            console.print(f"    {remark}")
     cells = sum(len(block.splits) for block in blocks)
     trials = sum(len(block.splits) * block.sizes.trials for block in blocks)
     steps = sum(block.search_steps for block in blocks)

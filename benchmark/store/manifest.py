@@ -1,5 +1,6 @@
 """run.json: what a run's numbers depend on, and the rules for adding to a run or merging several."""
 
+import contextlib
 import json
 import platform
 import subprocess
@@ -78,7 +79,7 @@ class Manifest:
 
     def conflicts(self, other: "Manifest") -> list[str]:
         """What keeps the cells of the two from being compared, each as 'name: ours, not theirs'."""
-        pairs = {"protocol": (self.protocol, other.protocol)}
+        pairs: dict[str, tuple[Any, Any]] = {"protocol": (self.protocol, other.protocol)}
         pairs |= {
             key: (self.settings.get(key), other.settings.get(key)) for key in self.settings | other.settings
         }
@@ -119,13 +120,15 @@ class Manifest:
 
 
 def describe_environment(hardware: str) -> dict[str, Any]:
+    return {"versions": describe_versions(), "commit": _commit(), "hardware": hardware}
+
+
+def describe_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
-        try:
+        with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            continue
-    return {"versions": versions, "commit": _commit(), "hardware": hardware}
+    return versions
 
 
 def _commit() -> str | None:

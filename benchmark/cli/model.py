@@ -1,0 +1,90 @@
+"""The `fit` and `predict` commands."""
+
+import argparse
+from pathlib import Path
+
+from benchmark.cli.options import (
+    AddCommand,
+    add_device_option,
+    add_file_options,
+    add_training_options,
+    read_options,
+)
+from benchmark.errors import InputError
+
+_DATA = "a table, an .npz file or a folder of images"
+
+
+def register(add: AddCommand) -> None:
+    parser = add("fit", "Tune and train one method on your own data, score it on held-out rows, and save it.")
+    parser.add_argument("file", type=Path, metavar="FILE", help=_DATA)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="MODEL", help="the folder to save the model as"
+    )
+    parser.add_argument(
+        "--method", default="bpd", metavar="NAME", help="see `list`, or FILE.py:Class (default: bpd)"
+    )
+    add_training_options(parser, default_workers=1)
+    add_file_options(parser, training=True)
+    parser.set_defaults(command=fit)
+
+    parser = add("predict", "Predict with a saved model: a row of output for every row of input, in order.")
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("file", type=Path, metavar="FILE", help=_DATA)
+    parser.add_argument("--out", type=Path, required=True, metavar="CSV")
+    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
+    parser.add_argument(
+        "--method", metavar="FILE.py:Class", help="the code of a model fitted with your own method"
+    )
+    add_device_option(parser, "cpu")
+    add_file_options(parser, training=False)
+    parser.set_defaults(command=predict)
+
+
+def fit(options: argparse.Namespace) -> int:
+    from benchmark.models.fitting import fit_model
+    from benchmark.models.saving import check_destination, save_model
+    from benchmark.running.request import FileRequest, choose_workers, make_plan
+    from benchmark.terminal import plain_console, print_table
+
+    if options.method == "all":
+        raise InputError("`fit` takes one method; compare them all with `run --method all --dataset FILE`.")
+    check_destination(options.out)
+    files = FileRequest(options.target, options.task, options.group, options.time, read_options(options))
+    settings = {"preset": options.preset, "seed": options.seed, "device": options.device}
+    plan = make_plan([options.method], None, [options.file], files, splits=1, **settings)
+    (block,), console = plan.blocks(), plain_console()
+    for remark in block.dataset.remarks:
+        console.print(remark)
+    model = fit_model(block, plan.preset.name, choose_workers(options.workers, plan.device), console)
+    save_model(model, options.out)
+
+    console.print(f"\nScores on {len(block.dataset.splits[0].test):,} held-out rows:")
+    print_table(list(model.scores), [[f"{value:.4g}" for value in model.scores.values()]], console)
+    if "coverage95" in model.scores:
+        console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
+    if model.depth is not None:
+        console.print(f"{'Inferred' if block.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
+    console.print(f"Model: {options.out}")
+    return 0
+
+
+def predict(options: argparse.Namespace) -> int:
+    from benchmark.data.new_data import read_file
+    from benchmark.models.output import write_predictions
+    from benchmark.models.saving import load_model
+
+    out = options.out.resolve()
+    if out == options.file.resolve() or (out.parent == options.model.resolve() and out.suffix != ".csv"):
+        raise InputError(
+            f"Writing to {options.out} could overwrite the input or the model; give another --out."
+        )
+    if out.is_dir():
+        raise InputError(f"{options.out} is a folder; give --out the name of a CSV file.")
+    model = load_model(options.model, options.method, options.device)
+    new = read_file(model.schema, options.file, read_options(options))
+    write_predictions(model, new, out, options.level)
+    for remark in new.remarks:
+        print(remark)
+    print(f"Predictions for {new.rows:,} rows: {options.out}")
+    return 0

@@ -1,0 +1,168 @@
+"""scikit-learn estimators that tune and train one method."""
+
+import numbers
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from benchmark.data.dataset import Task
+from benchmark.data.new_data import read_memory
+from benchmark.data.user import from_memory
+from benchmark.models.fitted import FittedModel, interval
+from benchmark.models.fitting import fit_model
+from benchmark.models.saving import load_model, save_model
+from benchmark.presets import get_preset
+from benchmark.recipes import resolve_method
+from benchmark.running.request import whole_number
+from benchmark.terminal import plain_console
+from benchmark.training.runtime import resolve_device
+from benchmark.tuning.block import Block
+
+
+class _Estimator(BaseEstimator):
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        method: str = "bpd",
+        *,
+        preset: str = "quick",
+        random_state: int | np.random.RandomState | None = 0,
+        workers: int = 1,
+        device: str = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.preset = preset
+        self.random_state = random_state
+        self.workers = workers
+        self.device = device
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Search on 85% of the rows, validating on the rest, then train the winner on all of them."""
+        recipe, preset = resolve_method(self.method), get_preset(self.preset)
+        workers, seed = whole_number("The number of workers", self.workers, least=1), self._seed()
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        dataset = from_memory(X, y, task=self._task, seed=seed, test_share=0)
+        labels = self._labels(y)
+        console = plain_console(quiet=not self.verbose)
+        for remark in dataset.remarks:
+            console.print(remark)
+            if remark.startswith("Left out") and not self.verbose:
+                warnings.warn(remark, stacklevel=2)
+        block = Block(
+            dataset, (0,), recipe, preset.sizes(dataset.inputs.shape), seed, resolve_device(self.device)
+        )
+        self._adopt(replace(fit_model(block, preset.name, workers, console), labels=labels))
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save as a folder that `benchmark.load` and the `predict` command open."""
+        check_is_fitted(self)
+        save_model(self._model, Path(path))
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, numbers.Integral):
+            return whole_number("random_state", self.random_state, least=0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _labels(self, y: np.ndarray) -> tuple[Any, ...]:
+        return ()
+
+    def _adopt(self, model: FittedModel) -> None:
+        self._model = model
+        self.depth_ = model.depth
+        self.config_ = dict(model.final.network.config)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Arrays get scikit-learn's checks. Frames keep their types, and are matched by name in any order."""
+        if hasattr(X, "columns"):
+            return validate_data(self, X, skip_check_array=True) if reset else X
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
+
+    def _mixtures(self, X: Any) -> Iterator[Any]:
+        check_is_fitted(self)
+        raw, _ = read_memory(self._model.schema, self._checked(X, reset=False))
+        if not len(raw):
+            raise ValueError("X has no rows.")
+        return self._model.mixtures([raw])
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """Predicts a number with calibrated uncertainty, from arrays or data frames with gaps and categories.
+
+    `method` and `preset` are those of the command line. `workers` above 1 starts a local Ray. After `fit`,
+    `depth_` is the network's depth and `config_` holds the settings that the search chose.
+    """
+
+    _task = "regression"
+
+    def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The predictive mean, and if asked its standard deviation, which includes the noise."""
+        mean, std = np.concatenate([(mixture.mean, mixture.std) for mixture in self._mixtures(X)], axis=1)
+        return (mean, std) if return_std else mean
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
+        """The central interval of each row's predictive mixture, as `(rows, 2)`: lower, then upper."""
+        return np.concatenate([np.column_stack(interval(mixture, level)) for mixture in self._mixtures(X)])
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """Predicts class probabilities. It takes the same settings and inputs as `Regressor`."""
+
+    _task = "classification"
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`(rows, classes)`, in the order of `classes_`."""
+        probabilities = np.concatenate([mixture.mean for mixture in self._mixtures(X)])
+        return probabilities / probabilities.sum(1, keepdims=True)  # they were summed in single precision
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def _labels(self, y: np.ndarray) -> tuple[Any, ...]:
+        check_classification_targets(y)
+        return tuple(np.unique(y).tolist())
+
+    def _adopt(self, model: FittedModel) -> None:
+        super()._adopt(model)
+        self.classes_ = np.array(model.labels)
+
+
+def load(
+    path: str | os.PathLike[str], *, method: str | None = None, device: str = "cpu"
+) -> Regressor | Classifier:
+    """Open a saved model, on the CPU unless told otherwise. No code is run from its files.
+
+    A model fitted with your own method needs that code again, as `method="FILE.py:Class"`.
+    """
+    model = load_model(Path(path), method, device)
+    kind = Regressor if model.encoder.task == "regression" else Classifier
+    estimator = kind(
+        method or model.final.setup.recipe.name, preset=model.preset, random_state=model.seed, device=device
+    )
+    estimator._adopt(model)
+    return estimator

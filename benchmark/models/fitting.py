@@ -1,0 +1,64 @@
+"""Fits one model by the protocol of a run: one cell, whose final model is kept."""
+
+import math
+import re
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+from benchmark.errors import MethodError
+from benchmark.execution.executor import open_executor
+from benchmark.execution.scheduler import Job, drive
+from benchmark.models.fitted import FittedModel, Label
+from benchmark.running.estimate import estimate_seconds
+from benchmark.running.progress import ProgressDisplay
+from benchmark.running.scoring import score_cell
+from benchmark.store.search_files import SearchFiles
+from benchmark.terminal import duration
+from benchmark.tuning.block import Block, Tuned, tune
+
+_SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
+
+
+def fit_model(block: Block, preset: str, workers: int, console: Console) -> FittedModel:
+    dataset, cells = block.dataset, list[Tuned]()
+    if not console.quiet:
+        seconds = duration(estimate_seconds([block])[block])
+        console.print(
+            f"Tuning {block.recipe.name} in {block.sizes.trials} trials: about {seconds} on one worker."
+        )
+    with (
+        tempfile.TemporaryDirectory(prefix="depthbench-") as scratch,
+        open_executor(workers) as executor,
+        ProgressDisplay(console, block.search_steps) as display,
+    ):
+
+        def job() -> Job:
+            files = SearchFiles(Path(scratch, "journal.jsonl"), Path(scratch, "checkpoints"))
+            cells.extend((yield from tune(block, {0: files}, executor, display.advance)))
+
+        drive([job()], executor)
+
+    (cell,) = cells
+    if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
+        raise MethodError(f"{block.recipe.name} failed. {score_cell(block, cell)[0].reason}")
+    row = vars(score_cell(block, cell)[0]) if cell.retrained.test else {}
+    depth = cell.retrained.structure.depth
+    return FittedModel(
+        final=cell.retrained.model,
+        schema=dataset.schema,
+        encoder=cell.encoder,
+        labels=_labels(dataset.classes),
+        preset=preset,
+        seed=block.seed,
+        depth=depth if math.isfinite(depth) else None,
+        scores={name: row[name] for name in _SCORES if math.isfinite(row.get(name, math.nan))},
+    )
+
+
+def _labels(classes: tuple[str, ...]) -> tuple[Label, ...]:
+    """Classes that are all plain whole numbers are numbers, as they would be in a data frame."""
+    return (
+        tuple(map(int, classes)) if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", c) for c in classes) else classes
+    )

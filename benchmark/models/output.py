@@ -1,0 +1,37 @@
+"""The CSV file that `predict` writes."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis.escaping import spreadsheet_safe
+from analysis.files import replacing
+from analysis.mixtures import GaussianMixture, Mixture
+from benchmark.data.new_data import NewData
+from benchmark.models.fitted import FittedModel, interval
+
+
+def write_predictions(model: FittedModel, new: NewData, path: Path, level: float) -> None:
+    """Write chunk by chunk. An error on the way leaves any earlier file as it was."""
+    written = 0
+    with replacing(path) as stream:
+        for mixture in model.mixtures(new.chunks):
+            frame = _frame(model, mixture, level)
+            if new.names:
+                frame.insert(
+                    0, "file", list(map(spreadsheet_safe, new.names[written : written + len(frame)]))
+                )
+            stream.write(frame.to_csv(index=False, header=not written, lineterminator="\n").encode())
+            written += len(frame)
+
+
+def _frame(model: FittedModel, mixture: Mixture, level: float) -> pd.DataFrame:
+    if isinstance(mixture, GaussianMixture):
+        lower, upper = interval(mixture, level)
+        parts = {name: getattr(mixture, name) for name in ("mean", "std", "aleatoric", "epistemic")}
+        return pd.DataFrame({**parts, "lower": lower, "upper": upper})
+    labels = np.array([spreadsheet_safe(x) if isinstance(x, str) else x for x in model.labels], dtype=object)
+    probabilities = mixture.mean
+    columns = {f"p_{label}": column for label, column in zip(model.labels, probabilities.T, strict=True)}
+    return pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": mixture.entropy})

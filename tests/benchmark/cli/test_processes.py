@@ -1,0 +1,170 @@
+"""The real command in processes of its own: Ray, signals and the import path."""
+
+import ipaddress
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import read_journal
+from tests.support import MFVI, command_line, environment, shell
+
+RUN = (
+    "run",
+    "--method",
+    "bpd",
+    "ensemble",
+    MFVI,
+    "--dataset",
+    "diabetes",
+    "--preset",
+    "smoke",
+    "--splits",
+    5,
+)
+
+
+def outcome(folder):
+    journals = {
+        path.relative_to(folder): [{**vars(entry), "seconds": 0} for entry in read_journal(path)]
+        for path in folder.glob("journals/*/*/*")
+    }
+    return RunFolder(folder).scores().drop(columns="seconds"), journals
+
+
+def assert_same(folder, expected):
+    scores, journals = outcome(folder)
+    pd.testing.assert_frame_equal(scores, expected[0], check_exact=True)
+    assert journals == expected[1]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    result = shell(*RUN, "--workers", 1, "--out", folder)
+    assert result.returncode == 0, result.stderr
+    scores, journals = outcome(folder)
+    trials, steps = (sum(map(len, journals.values())), sum(e["steps"] for j in journals.values() for e in j))
+    assert f"Cells: {len(scores)}. Trials: {trials}. Search steps: {steps:,}." in result.stdout
+    return scores, journals
+
+
+def stop_in_second_rung(folder, workers, signal_number):
+    """Signal a run once the first of the ensemble's promoted trials is in its journal."""
+    process = subprocess.Popen(
+        command_line(*RUN, "--workers", workers, "--out", folder),
+        env=environment(),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        while not any(
+            e.budget == 90 for path in folder.glob("journals/*/ensemble/*") for e in read_journal(path)
+        ):
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.send_signal(signal_number)
+        return process.wait(timeout=60)
+    finally:
+        process.stderr.close()
+        end_session(process.pid)
+
+
+def end_session(leader):
+    """Ray's agents outlive a killed driver by a minute."""
+    for pid in map(int, subprocess.check_output(["ps", "-A", "-o", "pid="]).split()):
+        try:
+            if os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)
+        except (ProcessLookupError, PermissionError):
+            continue
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_path, workers):
+    assert stop_in_second_rung(tmp_path, workers, signal.SIGKILL) == -signal.SIGKILL
+    assert len(RunFolder(tmp_path).scores()) < 15
+    kept = {path: path.read_bytes().rpartition(b"\n")[0] for path in tmp_path.glob("journals/*/*/*")}
+    with (tmp_path / "journals/diabetes/ensemble/0.jsonl").open("a") as journal:
+        journal.write('{"order": 7, "id": [0, 0')
+    assert shell("report", tmp_path).returncode == 0
+
+    result = shell(*RUN, "--workers", workers, "--out", tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert_same(tmp_path, unbroken)
+    assert all(path.read_bytes().startswith(lines) for path, lines in kept.items())  # their seconds too
+
+
+@pytest.mark.parametrize(("workers", "signal_number"), [(1, signal.SIGINT), (2, signal.SIGTERM)])
+def test_an_interrupt_ends_with_status_130(tmp_path, workers, signal_number):
+    assert stop_in_second_rung(tmp_path, workers, signal_number) == 130
+
+
+def test_three_workers_agree_with_one_beside_a_users_own_packages(unbroken, tmp_path):
+    home = tmp_path / "home"
+    for folder in (home, tmp_path / "methods"):
+        folder.mkdir()
+    for name in ("methods/__init__.py", "analysis.py"):
+        (tmp_path / name).write_text("raise SystemExit('the wrong one')")
+    result = shell(*RUN, "--workers", 3, "--out", "run", cwd=tmp_path, HOME=str(home))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert_same(tmp_path / "run", unbroken)
+    assert not list(home.glob("*ray*")) + list(home.glob(".ray"))
+
+    code = [sys.executable, "-c", "from benchmark import Regressor"]
+    clash = subprocess.run(code, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+    assert "hides depthbench's own package 'methods'" in clash.stderr
+
+
+def can_trace_in_isolation():
+    if not all(map(shutil.which, ("strace", "unshare", "ip"))):
+        return False
+    return subprocess.run(["unshare", "--net", "strace", "true"], capture_output=True).returncode == 0
+
+
+@pytest.mark.skipif(
+    not can_trace_in_isolation(), reason="needs strace, ip and the right to a network namespace"
+)
+def test_a_local_ray_uses_loopback_alone_and_leaves_no_process(tmp_path):
+    """strace ends only when every traced process has, so a leftover would run into the timeout."""
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    trace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,sendto,sendmsg,bind",
+        "-o",
+        tmp_path / "trace",
+    ]
+    run = command_line("run", "--method", "dun", "--dataset", "diabetes", "--preset", "smoke", "--workers", 2)
+    subprocess.run([*isolated, *trace, *run], cwd=tmp_path, env=environment(), check=True, timeout=200)
+    calls = (tmp_path / "trace").read_text()
+    found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls))
+    assert found
+    assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in found), found
+    assert "htons(53)" not in calls
+
+
+def test_help_imports_nothing_heavy_and_training_needs_neither_ray_nor_hpbandster():
+    code = """
+import sys
+from benchmark.cli.main import make_parser
+make_parser().format_help()
+assert not {"torch", "pandas", "numpy", "ray", "hpbandster"} & set(sys.modules)
+sys.modules["ray"] = sys.modules["hpbandster"] = None
+from benchmark.cli.main import dispatch
+sys.exit(dispatch(["check", "dun"]))
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True).returncode == 0
+    )

@@ -1,0 +1,66 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from benchmark import Classifier, Regressor, load
+from methods.registry import BUILT_IN
+
+
+@parametrize_with_checks([Regressor(preset="smoke"), Classifier(preset="smoke")])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_pipeline_cross_validates_without_ray(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    pipeline = make_pipeline(StandardScaler(), Regressor(preset="smoke"))
+    assert cross_val_score(pipeline, *load_diabetes(return_X_y=True), cv=3).mean() > 0.35
+
+
+@pytest.mark.parametrize("method", BUILT_IN)
+def test_a_saved_model_predicts_exactly_as_before(method, tmp_path):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    model = Classifier(method, preset="smoke").fit(X, 10 * y - 10)
+    model.save(tmp_path)
+    loaded = load(tmp_path)
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.classes_.tolist() == [-10, 0, 10]
+    assert loaded.score(X, 10 * y - 10) > 0.85
+    assert (loaded.depth_, loaded.config_, loaded.n_features_in_) == (model.depth_, model.config_, 4)
+    assert list(loaded.feature_names_in_) == list(X)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
+
+
+def test_frames_may_hold_gaps_and_categories_and_are_matched_by_name():
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"size": generator.normal(size=200), "kind": generator.choice(["a", "b"], 200)})
+    y = X["size"] + 3 * (X["kind"] == "a")
+    X.loc[:4, "size"] = np.nan
+    with pytest.warns(UserWarning, match="Left out.*name"):
+        model = Regressor(preset="smoke").fit(X.assign(name=[f"row {i}" for i in range(200)]), y)
+    assert model.score(X, y) > 0.9
+    np.testing.assert_array_equal(model.predict(X[["kind", "size"]].assign(extra=0)), model.predict(X))
+    with pytest.raises(ValueError, match="'kind'"):
+        model.predict(X[["size"]])
+
+
+def test_the_seed_decides_the_model():
+    X, y = load_diabetes(return_X_y=True)
+    first, again, other = (
+        Regressor("dun", preset="smoke", random_state=s).fit(X, y).predict(X) for s in (0, 0, 1)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+def test_ray_starts_when_asked_each_time_and_changes_nothing():
+    X, y = load_diabetes(return_X_y=True)
+    one, *two = (Regressor("ensemble", preset="smoke", workers=n).fit(X, y).predict(X) for n in (1, 2, 2))
+    np.testing.assert_array_equal([one, one], two)

@@ -1,0 +1,90 @@
+"""What tests of several packages share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmark.presets import PRESETS
+from benchmark.recipes import Recipe
+from benchmark.training.learner import Rows
+from benchmark.training.setup import Setup
+from methods.noise import Noise
+from methods.problem import Problem
+
+ROOT = Path(__file__).parents[1]
+MFVI = f"{ROOT / 'docs' / 'examples' / 'mfvi.py'}:MFVI"
+CPU = torch.device("cpu")
+SMOKE = PRESETS["smoke"].small
+
+
+def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4):
+    return Problem("classification" if classes else "regression", shape, classes, rows, width, max_depth)
+
+
+def config(name, task=None, **settings):
+    task = task or problem()
+    recipe = name if isinstance(name, Recipe) else Recipe(name)
+    return {**recipe.space(task.task, task.max_depth).get_default_configuration(), **settings}
+
+
+def build(name, task=None, **settings):
+    """One network of a built-in method."""
+    task = task or problem()
+    return Recipe(name).build(task, [config(name, task, **settings)], [0])
+
+
+def setup(name, task=None):
+    return Setup(name if isinstance(name, Recipe) else Recipe(name), task or problem(), SMOKE, "cpu")
+
+
+def easy_rows(task=None, seed=0):
+    """Rows whose target follows the mean of their first feature or channel."""
+    task = task or problem()
+    x = np.random.default_rng(seed).normal(size=(task.rows, *task.input_shape)).astype(np.float32)
+    signal = np.random.default_rng(seed + 1).normal(size=task.rows).astype(np.float32)
+    x[:, 0] += 3 * signal.reshape(-1, *[1] * (x.ndim - 2))
+    x /= x.std()
+    return Rows(x, (signal > 0).astype(np.int64) if task.classes else signal)
+
+
+def batch(rows, dtype=torch.float32):
+    """All the rows, as the batch of one network."""
+    x, y = torch.tensor(rows.inputs, dtype=dtype), torch.tensor(rows.targets)
+    return x[None], (y.to(dtype) if y.is_floating_point() else y)[None]
+
+
+class FixedNoise(Noise):
+    """The same draw for every row and every call: it varies along the last axis alone."""
+
+    def __init__(self):
+        super().__init__(0, CPU)
+
+    def uniform(self, *shape):
+        return torch.linspace(0.2, 0.7, shape[-1]).expand(shape).clone()
+
+    def log_gamma(self, concentration):
+        return concentration.log()
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "benchmark", *map(str, arguments)]
+
+
+def environment(**extra):
+    return {**os.environ, "PYTHONPATH": str(ROOT), **extra}
+
+
+def shell(*arguments, cwd=None, **extra):
+    """Run the real command in a new process."""
+    return subprocess.run(
+        command_line(*arguments),
+        cwd=cwd,
+        env=environment(**extra),
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
