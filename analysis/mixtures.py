@@ -67,9 +67,9 @@ class GaussianMixture:
         return np.hypot(self.aleatoric, self.epistemic)
 
     @property
-    def noise_rms(self) -> float:
-        """Root mean square of ``aleatoric`` over the rows."""
-        return float(np.sqrt(np.mean(self.aleatoric**2)))
+    def typical_noise(self) -> float:
+        """The geometric mean of the rows' noise. A root mean square would follow the few noisiest rows."""
+        return float(np.exp(np.log(self.aleatoric).mean()))
 
     def log_density(self, y: ArrayLike) -> np.ndarray:
         """Log of the mixture's density at each row's target, (n,)."""

@@ -12,15 +12,27 @@ if TYPE_CHECKING:
     from benchmark.data.options import ReadOptions
     from benchmark.models.estimators import Classifier, Regressor, load
     from benchmark.running.api import run
+    from methods.bpd import BetaProcessDropout
     from methods.likelihood import Likelihood
     from methods.network import BPD
     from methods.problem import Problem
 
-__all__ = ["BPD", "Classifier", "Likelihood", "Problem", "ReadOptions", "Regressor", "load", "run"]
+__all__ = [
+    "BPD",
+    "BetaProcessDropout",
+    "Classifier",
+    "Likelihood",
+    "Problem",
+    "ReadOptions",
+    "Regressor",
+    "load",
+    "run",
+]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "BPD": "methods.network",
+    "BetaProcessDropout": "methods.bpd",
     "Classifier": "benchmark.models.estimators",
     "Likelihood": "methods.likelihood",
     "Problem": "methods.problem",

@@ -165,4 +165,11 @@ def load(
         method or model.final.setup.recipe.name, preset=model.preset, random_state=model.seed, device=device
     )
     estimator._adopt(model)
+    names = [column.name for column in model.schema.columns]
+    if names and names == [
+        name for name in model.schema.header if name != model.schema.target
+    ]:  # none left out
+        estimator.n_features_in_ = len(names)
+        if model.schema.named:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
     return estimator

@@ -23,7 +23,7 @@ class Entry:
     validation_ll: float | None
     """None if it failed."""
     best_step: int | None
-    noise_rms: float | None
+    typical_noise: float | None
     depth: float | None
     steps: int
     """The steps that it added, summed over its networks."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -60,18 +61,22 @@ def to_frame(scores: list[Score]) -> pd.DataFrame:
 def read_scores(path: Path) -> pd.DataFrame:
     if not path.exists():
         return to_frame([])
-    gaps = {name: [""] for name, kind in _TYPES.items() if kind is float}  # a data set may be called NA
     try:
-        frame = pd.read_csv(
-            path, dtype=_TYPES, keep_default_na=False, na_values=gaps, float_precision="round_trip"
+        text = pd.read_csv(path, dtype=str, keep_default_na=False)  # a data set may be called NA
+        frame = pd.DataFrame(
+            {name: [_parse(cell, kind) for cell in text[name]] for name, kind in _TYPES.items()}
         )
-        frame = frame[list(_TYPES)]
     except (ValueError, KeyError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(
             f"{path} is damaged ({cause}); restore it, or delete it and repeat the run."
         ) from error
-    return frame.assign(**{name: frame[name].map(from_spreadsheet_safe) for name in _TEXT})
+    return frame.astype(_TYPES)
+
+
+def _parse(cell: str, kind: Any) -> Any:
+    """Python's `float` gives back exactly what was written, which pandas' parser does not in every version."""
+    return from_spreadsheet_safe(cell) if kind is str else kind(cell or "nan")
 
 
 def write_scores(path: Path, frame: pd.DataFrame) -> None:

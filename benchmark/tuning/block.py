@@ -213,7 +213,7 @@ class _Searches:
                 model_based=proposal.model_based,
                 validation_ll=best.validation_ll if best else None,
                 best_step=best.step if best else None,
-                noise_rms=best.noise_rms if best else None,
+                typical_noise=best.typical_noise if best else None,
                 depth=outcome.depth if math.isfinite(outcome.depth) else None,
                 steps=(proposal.budget - asked.start) * self.block.recipe.members,
                 seconds=outcome.seconds,
@@ -245,7 +245,7 @@ def _retrain(
                 block.seed_for(split, *entry.id),
                 steps,
                 check.validation_ll,
-                check.noise_rms,
+                check.typical_noise,
             )
         )
         data[split] = FinalData(
@@ -290,4 +290,4 @@ def _loss(entry: Entry) -> float:
 def _check(entry: Entry | None) -> Check | None:
     if entry is None or entry.best_step is None or entry.validation_ll is None:
         return None
-    return Check(entry.best_step, entry.validation_ll, entry.noise_rms)
+    return Check(entry.best_step, entry.validation_ll, entry.typical_noise)

@@ -37,7 +37,7 @@ class Winner:
     seed: int
     steps: int
     validation_ll: float
-    noise_rms: float | None
+    typical_noise: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +131,10 @@ class TrainWinners:
         mixture = model.predict(data.validation.inputs)
         if mixture is None:
             return _Attempt(None, structure, -math.inf)
-        if isinstance(mixture, GaussianMixture) and winner.noise_rms is not None:
-            model = replace(model, noise_factor=winner.noise_rms / (mixture.noise_rms * data.target_scale))
+        if isinstance(mixture, GaussianMixture) and winner.typical_noise is not None:
+            model = replace(
+                model, noise_factor=winner.typical_noise / (mixture.typical_noise * data.target_scale)
+            )
             mixture = mixture.scale_noise(model.noise_factor)
         ll = float(mixture.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
         return _Attempt(model, structure, ll)

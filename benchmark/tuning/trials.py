@@ -33,8 +33,8 @@ class Check:
 
     step: int
     validation_ll: float
-    noise_rms: float | None = None
-    """The root mean square of the fitted noise on the validation inputs; None for classification."""
+    typical_noise: float | None = None
+    """The geometric mean of the fitted noise on the validation inputs; None for classification."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +96,15 @@ class TrainTrials:
 
 def validate(prediction: Prediction, split: SearchData, step: int) -> Check | None:
     """Fit one factor on the noise, for regression, and then score."""
-    mixture, targets, noise_rms = to_mixture(prediction), split.validation.targets, None
+    mixture, targets, typical_noise = to_mixture(prediction), split.validation.targets, None
     if mixture is None:
         return None
     with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
         if isinstance(mixture, GaussianMixture):
             mixture = mixture.scale_noise(fit_noise_factor(mixture, targets))
-            noise_rms = mixture.noise_rms * split.target_scale
+            typical_noise = mixture.typical_noise * split.target_scale
         ll = float(mixture.log_density(targets).mean()) - math.log(split.target_scale)
-    return Check(step, ll, noise_rms) if math.isfinite(ll) else None
+    return Check(step, ll, typical_noise) if math.isfinite(ll) else None
 
 
 def better(earlier: Check | None, later: Check | None) -> Check | None:

@@ -30,7 +30,7 @@ def test_moments_by_hand():
     assert mixture.aleatoric**2 == pytest.approx([7, 9])
     assert mixture.epistemic**2 == pytest.approx([3, 0])
     assert mixture.std**2 == pytest.approx([10, 9])
-    assert mixture.noise_rms**2 == pytest.approx(8)
+    assert mixture.typical_noise**4 == pytest.approx(7 * 9)
 
 
 def test_density_cdf_and_crps_match_quadrature():

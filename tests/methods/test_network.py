@@ -13,6 +13,7 @@ def test_the_documented_loop_learns_the_curve():
         torch.manual_seed(0)
         names = runpy.run_path(str(path))
     assert len(path.read_text().splitlines()) <= 15
+    assert path.read_text() in (ROOT / "docs" / "your-own-data.md").read_text()
     assert (names["draws"]["mean"].mean(0) - names["y"]).square().mean().sqrt() < 0.2
     assert 1 <= names["net"].depth <= 10
 

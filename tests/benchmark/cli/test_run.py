@@ -274,3 +274,16 @@ class TestUsersMethods:
         assert after.loc["dun"].equals(before.loc["dun"])
         assert after.loc["MFVI", "ll"] != before.loc["MFVI", "ll"] == aside.scores()["ll"][0]
         assert aside.prediction("diabetes", "MFVI", 0) is not None
+
+    def test_the_documented_variant_of_bpd_runs_in_cohorts(self, cli, tmp_path, no_report):
+        (tmp_path / "full.py").write_text(
+            (ROOT / "docs" / "methods.md").read_text().split("```")[1].removeprefix("python")
+        )
+        assert (
+            cli(
+                "run", "--method", f"{tmp_path / 'full.py'}:FullKL", *DIABETES, "--out", tmp_path / "run"
+            ).status
+            == 0
+        )
+        (row,) = RunFolder(tmp_path / "run").scores().itertuples()
+        assert (row.method, row.depth) == ("FullKL", 3)  # that KL keeps every layer alive

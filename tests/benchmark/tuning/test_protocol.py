@@ -72,7 +72,9 @@ def test_the_final_model_trains_for_the_validated_epochs_and_has_the_validated_n
     )
     mixture = model.predict(cell.encoder.inputs(DIABETES.inputs[split.validation]))
     noise = mixture.stds * model.noise_factor * DIABETES.targets[split.train].std()
-    assert np.sqrt(np.mean(noise**2)) == pytest.approx(cell.winner.noise_rms, rel=1e-5)
+    assert stats.gmean(np.sqrt(np.mean(noise**2, axis=0))) == pytest.approx(
+        cell.winner.typical_noise, rel=1e-5
+    )
 
 
 def test_promoted_trials_continue_where_they_stopped(tmp_path, monkeypatch):
@@ -95,7 +97,7 @@ def test_validation_scores_in_original_units_after_fitting_the_noise():
     best = optimize.minimize_scalar(
         lambda std: -stats.norm.logpdf(10 * y, 10 * mean[0], std).mean(), bounds=(0.1, 100), method="bounded"
     )
-    assert (check.validation_ll, check.noise_rms) == pytest.approx((-best.fun, best.x), rel=1e-4)
+    assert (check.validation_ll, check.typical_noise) == pytest.approx((-best.fun, best.x), rel=1e-4)
     assert validate({"weights": np.ones(1), "mean": mean * math.nan, "std": mean}, split, 7) is None
 
 
