@@ -108,6 +108,17 @@ def _rows_are_independent(trial: _Trial) -> None:
         )
 
 
+def _draws_differ(trial: _Trial) -> None:
+    recipe, prediction = trial.setup.recipe, trial.predict(trial.learner(2))
+    components = prediction["probs" if "probs" in prediction else "mean"]
+    components = components[: len(components) // recipe.members]
+    if recipe.samples and np.allclose(components, components[0], rtol=0, atol=1e-7):
+        raise ContractError(
+            "all draws of a prediction are equal. predict() runs in evaluation mode, where nn.Dropout is off: "
+            "use functional.dropout(..., training=True), or set samples = False if the method does not sample"
+        )
+
+
 def _learns(trial: _Trial) -> None:
     scores = []
     for steps in (1, 150):
@@ -177,6 +188,7 @@ _CLAUSES: dict[str, Callable[[_Trial], None]] = {
     "the search space suits BOHB": _space_is_small,
     "loss and prediction have the right form": _predicts,
     "a row's prediction is repeatable and independent of its batch mates": _rows_are_independent,
+    "draws differ, if the method samples": _draws_differ,
     "training raises the log-likelihood": _learns,
     "a saved trial continues as an unbroken one": _continues,
     "the corners of the search space are finite": _corners_are_finite,

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ConfigSpace import ConfigurationSpace, OrdinalHyperparameter
 from torch import nn
 
@@ -54,9 +55,9 @@ class Recipe:
     def infers_depth(self) -> bool:
         return bool(getattr(self.cls, "infers_depth", False))
 
-    def passes(self, components: int) -> int:
-        """The forward passes behind a prediction with this many components."""
-        return components if getattr(self.cls, "samples", True) else self.members
+    @property
+    def samples(self) -> bool:
+        return bool(getattr(self.cls, "samples", True))
 
     def batches(self, problem: Problem) -> bool:
         return issubclass(self.cls, Method) and self.cls.batches(problem)
@@ -75,6 +76,12 @@ class Recipe:
             for name, setting in own.items():
                 if name in COMMON_SETTINGS:
                     raise ContractError(f"search_space() must leave out {name}: all methods search it alike")
+                for choice in getattr(setting, "choices", [setting.default_value]):
+                    if not isinstance(choice, str | int | float | np.number | None):
+                        raise ContractError(
+                            f"{name} may be {choice!r}, which a journal cannot hold: search over strings, "
+                            "numbers, booleans or None, and look the object up in __init__"
+                        )
                 if isinstance(setting, OrdinalHyperparameter):
                     raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
         space = ConfigurationSpace()

@@ -51,7 +51,10 @@ class BPD(nn.Module):
         return {key: value[0] for key, value in prediction.items() if key != "weights"}
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
-        """The negative ELBO per example. A batch whose size is a multiple of 8 is dealt out among 8 draws."""
+        """The negative ELBO per example; after `eval()`, the mean negative log-likelihood under hard gates.
+
+        A batch whose size is a multiple of 8 is dealt out among 8 draws.
+        """
         if y.shape not in ((len(x),), (len(x), 1)):
             raise ValueError(
                 f"y must hold one target for each of {len(x)} rows; its shape is {tuple(y.shape)}."

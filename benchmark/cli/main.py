@@ -10,6 +10,7 @@ from benchmark.cli import check, inspect, model, report, run, speed
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_RESUME = "Repeating a `run` command keeps its finished trials; `fit` starts again."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,14 +44,14 @@ def dispatch(arguments: Sequence[str]) -> int:
     except MethodError as error:
         return _fail(str(error), FAILED)
     except WorkerLostError as error:
-        return _fail(f"{error} Finished work is kept: repeat the command to go on.", FAILED)
+        return _fail(f"{error} {_RESUME}", FAILED)
     except BrokenPipeError:
         return FAILED
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         return _fail(f"{error.strerror or error}{place}. Mend that, then repeat the command.", BAD_INPUT)
     except KeyboardInterrupt:
-        print("Interrupted. A run keeps its finished trials: repeat the command to go on.", file=sys.stderr)
+        print(f"Interrupted. {_RESUME}", file=sys.stderr)
         return INTERRUPTED
 
 

@@ -12,7 +12,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -31,12 +31,18 @@ _TOKEN = secrets.token_hex(32)  # one for the process, because Ray reads it only
 _MAX_FOLDER_BYTES = 43  # what Ray's socket paths leave for its temporary folder
 
 
+def _attempt_as_driver(work: Callable[[Any], Any], data: Any, folder: Path, home: Path) -> Any:
+    """A user's method sees the working directory and the home that it would see in the driver."""
+    with contextlib.chdir(folder), mock.patch.dict(os.environ, HOME=str(home)):
+        return attempt(work, data)
+
+
 class RayExecutor:
     def __init__(self, workers: int) -> None:
         import ray
 
         self._ray = ray
-        self._attempt = ray.remote(num_cpus=1)(attempt)
+        self._attempt = ray.remote(num_cpus=1)(_attempt_as_driver)
         self._running: dict[Any, Task] = {}
         self.capacity = (
             2 * workers
@@ -46,7 +52,7 @@ class RayExecutor:
         return self._ray.put(data)
 
     def submit(self, task: Task) -> None:
-        self._running[self._attempt.remote(task.work, task.data)] = task
+        self._running[self._attempt.remote(task.work, task.data, Path.cwd(), Path.home())] = task
 
     def wait(self) -> tuple[Task, Any]:
         (ready,), _ = self._ray.wait(list(self._running), num_returns=1)
@@ -68,10 +74,9 @@ def local_ray(workers: int) -> Iterator[RayExecutor]:
         Path(home, ".ray").mkdir(mode=0o700)
         Path(home, ".ray", "auth_token").touch(mode=0o600)
         Path(home, ".ray", "auth_token").write_text(_TOKEN)
-        python_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
         # Ray puts the working directory first on its workers' path, where a user's `methods/` would shadow ours.
         with (
-            mock.patch.dict(os.environ, _ENVIRONMENT, HOME=home, PYTHONPATH=python_path),
+            mock.patch.dict(os.environ, _ENVIRONMENT, HOME=home, PYTHONPATH=_python_path()),
             contextlib.chdir(home),
         ):
             os.environ.pop("RAY_ADDRESS", None)
@@ -104,3 +109,9 @@ def local_ray(workers: int) -> Iterator[RayExecutor]:
             yield RayExecutor(workers)
         finally:
             ray.shutdown()
+
+
+def _python_path() -> str:
+    """The driver's path. An editable install is found only after all of it, so there our root goes first."""
+    entries, root = [Path(entry).resolve() for entry in sys.path], Path(__file__).resolve().parents[2]
+    return os.pathsep.join(map(str, entries if root in entries else [root, *entries]))

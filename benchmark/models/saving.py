@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -41,6 +43,9 @@ def check_destination(folder: Path) -> None:
         is_ours = all(path.match("weights-*.safetensors") for path in folder.glob("[!.]*"))
     if not is_ours or any(path.is_file() for path in (folder, *folder.parents)):
         raise InputError(f"{folder} is neither a saved model nor an empty or new folder; give another place.")
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write to {nearest}; give another place for the model.")
 
 
 def save_model(model: FittedModel, folder: Path) -> None:
@@ -51,6 +56,7 @@ def save_model(model: FittedModel, folder: Path) -> None:
     index = {
         "format": FORMAT,
         "method": final.setup.recipe.name,
+        "fingerprint": final.setup.recipe.fingerprint,
         "preset": model.preset,
         "seed": model.seed,
         "depth": model.depth,
@@ -99,6 +105,10 @@ def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> 
         raise InputError(
             f"The weights in {folder} do not fit their method ({cause}); fit it again."
         ) from error
+    if model.final.setup.recipe.fingerprint != index.get("fingerprint"):
+        warnings.warn(
+            f"{method} has been edited since {folder} was fitted; predictions may differ.", stacklevel=3
+        )
     return model
 
 

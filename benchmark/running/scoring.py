@@ -49,14 +49,14 @@ def score_cell(block: Block, cell: Tuned) -> tuple[Score, Mixture | None]:
         factor = retrained.model.noise_factor
         metrics = {"ll_uncalibrated": float(learnt.log_density(targets).mean()), "noise_factor": factor}
         mixture = learnt.scale_noise(factor)
-    structure, components = retrained.structure, len(mixture.weights)
+    structure = retrained.structure
     row = replace(
         row,
         status="ok",
         depth=structure.depth,
         active_units=structure.active_units,
         parameters=structure.parameters,
-        passes=block.recipe.passes(components),
+        passes=block.recipe.members * (block.sizes.draws if block.recipe.samples else 1),
         profile=" ".join(f"{share:.3g}" for share in structure.profile),
     )
     return Score(**{**vars(row), **metrics, **score(mixture, targets)}), mixture

@@ -88,9 +88,9 @@ class RunFolder:
         write_atomically(folder / f"{score.split}.npz", buffer.getvalue())
 
     def add_scores(self, scores: list[Score]) -> None:
-        """Add rows, or replace those of the same cells."""
-        frame = pd.concat([self.scores(), to_frame(scores)], ignore_index=True)
-        write_scores(self.path / "scores.csv", frame.drop_duplicates(KEY, keep="last"))
+        """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""
+        frame = pd.concat([self.scores(), to_frame(scores)]).sort_values("status", kind="stable")
+        write_scores(self.path / "scores.csv", frame.drop_duplicates(KEY, keep="last").reset_index(drop=True))
 
     def _set_aside(self, method: str) -> None:
         """Move a method's cells to a new folder under stale/, which is itself a run."""

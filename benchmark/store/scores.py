@@ -16,7 +16,7 @@ KEY = ["dataset", "split", "method"]
 
 @dataclass(frozen=True)
 class Score:
-    """docs/run-files.md explains the columns."""
+    """docs/file-formats.md explains the columns."""
 
     dataset: str
     split: int

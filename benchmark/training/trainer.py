@@ -16,10 +16,14 @@ from benchmark.training.optimiser import CohortAdamW
 from benchmark.training.runtime import seeded
 from methods.model import Model, Structure
 from methods.noise import Noise
+from methods.plain import ContractError
 from methods.problem import Problem
 
 _STATISTICS_BATCHES = 16
 _PREDICTION_VALUES = 1 << 19  # per activation: small enough to stay near the cache
+_MAX_PROBABILITIES = (
+    1 << 25
+)  # beyond it, a mixture of categoricals is kept as its mean, which scores the same
 
 
 class Trainer:
@@ -61,7 +65,12 @@ class Trainer:
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
         problem, longest = self._problem, max(map(len, inputs))
-        per_row = max(problem.width * math.prod(problem.input_shape[1:]), math.prod(problem.input_shape))
+        per_row = max(
+            problem.width * math.prod(problem.input_shape[1:]),
+            math.prod(problem.input_shape),
+            problem.outputs,
+        )
+        collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES
         chunk = max(1, _PREDICTION_VALUES // (len(self) * draws * per_row))
         with self._excusing_divergence(), self._averaged():
             parts = []
@@ -69,7 +78,8 @@ class Trainer:
                 rows = np.arange(start, min(start + chunk, longest))
                 x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
                 with self._randomness("predict") as noise:  # every chunk meets the same draws
-                    parts.append(self.model.predict(x, draws, noise))
+                    part = self.model.predict(x, draws, noise)
+                parts.append(_mean_probabilities(part) if collapse else part)
             weights = parts[0]["weights"].cpu().numpy().copy()
             rest = {
                 key: torch.cat([p[key] for p in parts], 2).cpu().numpy()
@@ -101,10 +111,12 @@ class Trainer:
         ]
 
     def restore(self, states: Sequence[State]) -> None:
-        """Layers that a state lacks were never reached, and keep their initial weights."""
+        """In a cohort, layers that one state lacks were never reached, and keep their initial weights."""
         (self.step,) = {int(state["step"].item()) for state in states}
         self.model.make_room(name for state in states for name in section(state, "model/"))
         targets = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        if len(self) == 1 and (missing := targets.keys() - states[0].keys()):
+            raise ContractError(f"the saved state lacks {min(missing).removeprefix('model/')}")
         for slot in self.model.slots():
             if any(f"steps/{slot.name}" in state for state in states):
                 parts = vars(self.optimiser.moments_of(slot))
@@ -182,3 +194,8 @@ class Trainer:
                 "std": np.full((1, rows), np.nan),
             }
         return {"weights": np.ones(1), "probs": np.full((1, rows, self._problem.classes), np.nan)}
+
+
+def _mean_probabilities(prediction: dict[str, Tensor]) -> dict[str, Tensor]:
+    mean = torch.einsum("nt,ntrc->nrc", prediction["weights"], prediction["probs"])
+    return {"weights": mean.new_ones(len(mean), 1), "probs": mean.unsqueeze(1)}

@@ -13,11 +13,11 @@ from benchmark import Likelihood
 
 
 class BayesianLinear(nn.Module):
-    """Each weight has its own Gaussian posterior. The last row holds the biases."""
+    """Each weight has its own Gaussian posterior. The last row holds the biases. Later blocks start smaller."""
 
-    def __init__(self, inputs, outputs):
+    def __init__(self, inputs, outputs, block=1):
         super().__init__()
-        self.mean = nn.Parameter(torch.empty(inputs + 1, outputs).uniform_(-1, 1) / inputs**0.5)
+        self.mean = nn.Parameter(torch.empty(inputs + 1, outputs).uniform_(-1, 1) / (inputs * block) ** 0.5)
         self.log_std = nn.Parameter(torch.full((inputs + 1, outputs), -6.0))
 
     def forward(self, h):
@@ -42,7 +42,7 @@ class MFVI(nn.Module):
         self.rows, self.depth, self.prior_std = problem.rows, config["depth"], config["prior_std"]
         self.stem = BayesianLinear(problem.input_shape[0], problem.width)
         self.blocks = nn.ModuleList(
-            BayesianLinear(problem.width, problem.width) for _ in range(self.depth - 1)
+            BayesianLinear(problem.width, problem.width, block) for block in range(1, self.depth)
         )
         self.head = BayesianLinear(problem.width, problem.outputs)
         self.likelihood = Likelihood(problem, config)

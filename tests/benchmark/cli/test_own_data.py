@@ -12,7 +12,7 @@ from scipy import stats
 import benchmark
 from benchmark.cli.main import make_parser
 from benchmark.store.folder import RunFolder
-from tests.support import MFVI
+from tests.support import MFVI, ROOT
 
 SMOKE = ("--preset", "smoke")
 
@@ -204,3 +204,17 @@ def test_images_from_a_folder_per_class(cli, predict, tmp_path):
     assert cli("fit", tmp_path / "images", "--out", tmp_path / "model", *SMOKE).status == 0
     table = predict(tmp_path / "model", tmp_path / "images")
     assert (table["label"] == table["file"].str.split("/").str[0]).mean() > 0.9
+
+
+def test_edited_code_is_noticed_when_its_model_is_loaded(tmp_path):
+    source, file = (ROOT / "docs" / "examples" / "mfvi.py").read_text(), tmp_path / "mine.py"
+    file.write_text(source)
+    benchmark.Regressor(f"{file}:MFVI", preset="smoke").fit(sales()[["area"]], sales()["price"]).save(
+        tmp_path / "m"
+    )
+    file.write_text(source + "# a remark")
+    with pytest.warns(UserWarning, match="has been edited"):
+        benchmark.load(tmp_path / "m", method=f"{file}:MFVI")
+    file.write_text(source.replace("self.head = ", "self.extra = nn.Linear(1, 1); self.head = "))
+    with pytest.raises(ValueError, match=r"lacks module\.extra"):
+        benchmark.load(tmp_path / "m", method=f"{file}:MFVI")

@@ -8,13 +8,14 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import metadata
 
 import pandas as pd
 import pytest
 
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
-from tests.support import MFVI, command_line, environment, shell
+from tests.support import MFVI, ROOT, command_line, environment, shell
 
 RUN = (
     "run",
@@ -115,7 +116,13 @@ def test_three_workers_agree_with_one_beside_a_users_own_packages(unbroken, tmp_
         folder.mkdir()
     for name in ("methods/__init__.py", "analysis.py"):
         (tmp_path / name).write_text("raise SystemExit('the wrong one')")
-    result = shell(*RUN, "--workers", 3, "--out", "run", cwd=tmp_path, HOME=str(home))
+    (tmp_path / "needed.txt").touch()
+    (home / "needed.txt").touch()
+    reads = "import pathlib\npathlib.Path('needed.txt').stat(), (pathlib.Path.home() / 'needed.txt').stat()\n"
+    (tmp_path / "mine.py").write_text(reads + (ROOT / "docs" / "examples" / "mfvi.py").read_text())
+    arguments = ["mine.py:MFVI" if argument == MFVI else argument for argument in RUN]
+    installed = {"PYTHONPATH": ""} if metadata.packages_distributions().get("benchmark") else {}
+    result = shell(*arguments, "--workers", 3, "--out", "run", cwd=tmp_path, HOME=str(home), **installed)
     assert (result.returncode, result.stderr) == (0, "")
     assert_same(tmp_path / "run", unbroken)
     assert not list(home.glob("*ray*")) + list(home.glob(".ray"))

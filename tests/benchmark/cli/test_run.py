@@ -224,9 +224,15 @@ class TestUsersMethods:
                 "__import__('random').random()",
                 "two predictions from one seed differ",
             ),
+            ("torch.randn_like(self.mean)", "torch.randn_like(self.mean) * self.training", "all draws"),
+            (
+                "return space",
+                "return ConfigurationSpace({'layer': [nn.ReLU, nn.Tanh]})",
+                "a journal cannot hold",
+            ),
             (".flatten() for layer in layers]) /", ".flatten() for layer in layers]) // 0 /", "Traceback"),
         ],
-        ids=["shape", "type", "sum", "mates", "loss", "sign", "space", "seed", "error"],
+        ids=["shape", "type", "sum", "mates", "loss", "sign", "space", "seed", "equal", "object", "error"],
     )
     def test_check_explains_what_is_wrong(self, cli, tmp_path, old, new, explanation):
         result = cli("check", self.write(tmp_path, old, new))

@@ -119,3 +119,14 @@ def test_torch_is_left_as_it_was_found():
     assert torch.equal(state, torch.get_rng_state())
     assert torch.get_num_threads() == threads
     assert torch.tensor(1e-30) * 1e-10 > 0
+
+
+def test_a_huge_mixture_of_categoricals_is_kept_as_its_mean(monkeypatch):
+    task = problem(classes=2)
+    learner = setup("dun", task).learner([Network(config("dun", task), 0, easy_rows(task))])
+    learner.advance(30)
+    whole = to_mixture(learner.predict([ROWS.inputs], 5)[0])
+    monkeypatch.setattr(trainer, "_MAX_PROBABILITIES", 10)
+    collapsed = to_mixture(learner.predict([ROWS.inputs], 5)[0])
+    assert (len(whole.weights), len(collapsed.weights)) == (4, 1)
+    np.testing.assert_allclose(collapsed.mean, whole.mean, atol=1e-6)
