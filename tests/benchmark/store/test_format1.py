@@ -1,0 +1,54 @@
+"""Files of format 1, written by depthbench 0.1.0, which every later version must open. Never make them again."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import benchmark
+from analysis.metrics import score
+from benchmark.store.folder import RunFolder
+from tests.support import ROOT
+
+FIXTURES = ROOT / "tests" / "fixtures" / "format1"
+
+
+def test_a_finished_run_opens_whole(cli, tmp_path):
+    folder = RunFolder(FIXTURES / "finished")
+    assert "Cells: 2 ok, 0 failed, 0 to do." in cli("status", folder.path).out
+    for row in folder.scores().itertuples():
+        assert score(*folder.prediction(row.dataset, row.method, row.split))["ll"] == pytest.approx(row.ll)
+    assert cli("report", folder.path, "--out", tmp_path).status == 0
+    assert (tmp_path / "figures" / "search.png").exists()
+
+
+def test_a_half_finished_run_resumes(cli, tmp_path):
+    folder = shutil.copytree(FIXTURES / "half-finished", tmp_path / "run")
+    journal = folder / "journals" / "diabetes" / "bpd" / "0.jsonl"
+    kept = journal.read_text()
+    result = cli(
+        "run",
+        "--method",
+        "bpd",
+        "--dataset",
+        "diabetes",
+        "--preset",
+        "smoke",
+        "--workers",
+        1,
+        "--out",
+        folder,
+    )
+    assert result.status == 0
+    assert journal.read_text().startswith(kept)
+    expected = RunFolder(FIXTURES / "finished").scores()["ll"][0]
+    assert RunFolder(folder).scores()["ll"][0] == pytest.approx(
+        expected, abs=0.1
+    )  # processors round differently
+
+
+def test_a_saved_model_predicts_as_it_did():
+    table = pd.read_csv(FIXTURES / "model-predictions.csv")
+    prediction = benchmark.load(FIXTURES / "model").predict(table[["size", "kind"]], return_std=True)
+    np.testing.assert_allclose(prediction, table[["mean", "std"]].T, atol=1e-3)
