@@ -1,6 +1,7 @@
 """torch's process-wide settings, borrowed for a while and given back."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 
 import torch
@@ -16,6 +17,11 @@ def resolve_device(name: str) -> str:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here; use --device cpu.")
     return name
+
+
+def clock(device: str) -> float:
+    """Seconds for measuring what training costs. On a CPU they count this thread's own work, whatever else runs."""
+    return time.thread_time() if device == "cpu" else time.perf_counter()
 
 
 @contextlib.contextmanager

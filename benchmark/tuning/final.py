@@ -1,7 +1,6 @@
 """The final models: each search's winner, retrained on all training rows."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from analysis.mixtures import GaussianMixture, Mixture
 from benchmark.errors import blaming_method
 from benchmark.seeds import derive_seed
 from benchmark.training.learner import Network, Rows, State
-from benchmark.training.runtime import one_thread
+from benchmark.training.runtime import clock, one_thread
 from benchmark.training.setup import Setup, to_mixture
 from methods.model import Structure
 from methods.problem import Config
@@ -88,7 +87,7 @@ class TrainWinners:
     winners: tuple[Winner, ...]
 
     def __call__(self, data: Mapping[int, FinalData]) -> list[Retrained]:
-        began = time.perf_counter()
+        began = clock(self.setup.device)
         attempts: dict[int, list[_Attempt]] = {winner.split: [] for winner in self.winners}
         pending = list(self.winners)
         for _ in range(MAX_RESTARTS + 1):
@@ -97,7 +96,9 @@ class TrainWinners:
             astray = [w for w in pending if attempts[w.split][-1].ll < w.validation_ll - _SHORTFALL]
             pending = [replace(winner, seed=derive_seed(winner.seed)) for winner in astray]
 
-        per_step = (time.perf_counter() - began) / sum(w.steps * len(attempts[w.split]) for w in self.winners)
+        per_step = (clock(self.setup.device) - began) / sum(
+            w.steps * len(attempts[w.split]) for w in self.winners
+        )
         results = []
         for winner in self.winners:
             tried, inputs = attempts[winner.split], data[winner.split].test_inputs

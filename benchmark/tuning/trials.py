@@ -1,7 +1,6 @@
 """The work of a search: train a cohort of trials to a budget, and score them on validation rows."""
 
 import math
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 from analysis.mixtures import GaussianMixture, fit_noise_factor
 from benchmark.errors import blaming_method
 from benchmark.training.learner import Network, Prediction, Rows, State
-from benchmark.training.runtime import one_thread
+from benchmark.training.runtime import clock, one_thread
 from benchmark.training.setup import Setup, to_mixture
 from methods.problem import Config
 
@@ -65,7 +64,7 @@ class TrainTrials:
     budget: int
 
     def __call__(self, data: Mapping[int, SearchData]) -> list[Outcome]:
-        began, sizes = time.perf_counter(), self.setup.sizes
+        began, sizes = clock(self.setup.device), self.setup.sizes
         splits = [data[trial.split] for trial in self.trials]
         best: list[Check | None] = [None] * len(splits)
         with one_thread(), blaming_method(self.setup.recipe.name):
@@ -79,7 +78,7 @@ class TrainTrials:
                 best = [better(*pair) for pair in zip(best, checks, strict=True)]
             structures = learner.structures()
             states = learner.states() if self.budget < sizes.budgets[-1] else [None] * len(splits)
-        share = (time.perf_counter() - began) / len(splits)
+        share = (clock(self.setup.device) - began) / len(splits)
         return [
             Outcome(b, s.depth, share, state) for b, s, state in zip(best, structures, states, strict=True)
         ]
