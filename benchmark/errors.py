@@ -1,6 +1,7 @@
 """The errors that the command line reports to the user."""
 
 import contextlib
+import numbers
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,8 +15,18 @@ class MethodError(RuntimeError):
     """A method's own code raised or broke the contract. The first line says how; any traceback follows."""
 
 
+class NoMemoryError(MethodError):
+    """The device's memory does not hold what was being trained."""
+
+
 class WorkerLostError(RuntimeError):
-    """A task's worker died on every attempt. That says nothing about its configurations."""
+    """No worker could finish a task. That says nothing about its configurations."""
+
+
+def whole_number(what: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
 
 
 @contextlib.contextmanager
@@ -26,8 +37,14 @@ def blaming_method(name: str) -> Iterator[None]:
     except MethodError:
         raise
     except Exception as error:
+        import torch
+
         from methods.plain import ContractError
 
+        if isinstance(error, torch.OutOfMemoryError | MemoryError):
+            raise NoMemoryError(
+                f"{name} ran out of memory; use fewer workers, a larger share of a GPU or a smaller preset."
+            ) from error
         if isinstance(error, ContractError):
             raise MethodError(f"{name}: {error}.") from error
         headline = f"{name} raised {type(error).__name__}: {error}".splitlines()[0]

@@ -31,6 +31,8 @@ class Recipe:
     name: str
     path: str | None = None
     source: str | None = field(default=None, repr=False)
+    fixed: tuple[tuple[str, float], ...] = ()
+    """Settings that a study sets, and that are not searched."""
 
     @property
     def fingerprint(self) -> str:
@@ -59,11 +61,30 @@ class Recipe:
     def samples(self) -> bool:
         return bool(getattr(self.cls, "samples", True))
 
+    @property
+    def prediction_options(self) -> tuple[str, ...]:
+        return self.cls.prediction_options if issubclass(self.cls, Method) else ()
+
+    def helpers(self) -> list[Path]:
+        """The modules and packages beside a user's file that have been imported."""
+        if self.path is None:
+            return []
+        folder, found = Path(self.path).parent, []
+        for name, module in list(sys.modules.items()):
+            homes = {
+                folder / f"{name}.py": folder / f"{name}.py",
+                folder / name / "__init__.py": folder / name,
+            }
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and "." not in name and (home := homes.get(Path(file))):
+                found.append(home)
+        return found
+
     def batches(self, problem: Problem) -> bool:
         return issubclass(self.cls, Method) and self.cls.batches(problem)
 
     def cost(self, config: Config) -> float:
-        return self.cls.cost(config) if issubclass(self.cls, Method) else 0.0
+        return self.cls.cost({**config, **dict(self.fixed)}) if issubclass(self.cls, Method) else 0.0
 
     def space(self, task: str, max_depth: int) -> ConfigurationSpace:
         """The method's own settings and the common ones."""
@@ -86,11 +107,13 @@ class Recipe:
                     raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
         space = ConfigurationSpace()
         decays = getattr(self.cls, "uses_weight_decay", True)
-        space.add(common(regression=task == "regression", weight_decay=decays))
-        space.add(*own.values(), *own.conditions, *own.forbidden_clauses)
+        settings = [*common(regression=task == "regression", weight_decay=decays), *own.values()]
+        space.add([setting for setting in settings if setting.name not in dict(self.fixed)])
+        space.add(*own.conditions, *own.forbidden_clauses)
         return space
 
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
+        configs = [{**config, **dict(self.fixed)} for config in configs]
         if issubclass(self.cls, Method):
             return self.cls(problem, configs, seeds)
         (config,) = configs

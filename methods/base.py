@@ -53,13 +53,14 @@ class Method(Model):
     """Structure draws per batch; None for one per row."""
     samples: ClassVar[bool] = True
     """Whether prediction is random. If not, one pass serves."""
+    image_backbone: ClassVar[type[Backbone]] = CNN
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
         super().__init__()
         self.problem = problem
         self.configs = tuple(configs)
         self.networks = len(configs)
-        self.backbone: Backbone = (MLP if self.batches(problem) else CNN)(problem, seeds)
+        self.backbone = (MLP if self.batches(problem) else self.image_backbone)(problem, seeds)
         self.likelihood = Likelihood(problem, *configs)
 
     @staticmethod

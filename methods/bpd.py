@@ -55,17 +55,20 @@ class BetaProcessDropout(Method):
     def posterior(self) -> Tensor:
         return self.log_posterior.clamp(*_LOG_BOUNDS).exp()
 
+    def draw_logits(self, posterior: Tensor, draws: int, noise: Noise) -> tuple[Tensor, Tensor]:
+        """logit(pi), and that plus noise, `(layers, networks, draws, units)`. A gate is open where this is positive."""
+        sticks = posterior.permute(1, 2, 0).unsqueeze(-1).expand(-1, -1, -1, draws)
+        log_a, log_b = noise.log_gamma(sticks)  # a Beta draw is a ratio of gamma draws
+        logit = log_odds(logsigmoid(log_a - log_b).cumsum(0)).unsqueeze(-1)  # (3)
+        return logit, logit + noise.logistic(len(logit), self.networks, draws, self.problem.width)
+
     def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
         net, posterior = self.backbone, self.posterior()
         layers = self.problem.max_depth
         if self.prior_temperature is None:
             layers = max(1, int((expected_pi(posterior.detach()) > _NEGLIGIBLE).sum(1).max()))
 
-        # (layers, networks, draws, units) from here on. A Beta draw is a ratio of gamma draws.
-        sticks = posterior[..., :layers].permute(1, 2, 0).unsqueeze(-1).expand(-1, -1, -1, draws)
-        log_a, log_b = noise.log_gamma(sticks)
-        logit = log_odds(logsigmoid(log_a - log_b).cumsum(0)).unsqueeze(-1)  # (3)
-        noisy = logit + noise.logistic(layers, self.networks, draws, self.problem.width)
+        logit, noisy = self.draw_logits(posterior[..., :layers], draws, noise)
 
         penalty = None
         if self.training:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from methods.backbones.base import HEAD
 from methods.base import Method, Pass
+from methods.devices import send
 from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces.concrete import space
@@ -62,7 +64,9 @@ class ConcreteDropout(Method):
         layers = [*range(depth), HEAD]
         logit = self.drop_logit[:, layers]
         norms = torch.stack([self.backbone.squared_norm(layer) for layer in layers], dim=1)
-        inputs = logit.new_tensor([self.problem.input_shape[0]] + [self.problem.width] * depth)
+        inputs = send(
+            np.array([self.problem.input_shape[0]] + [self.problem.width] * depth), logit.device, logit.dtype
+        )
         entropy = softplus(logit) - logit.sigmoid() * logit
         terms = self.length_scale.view(-1, 1) ** 2 * norms * (1 + logit.exp()) / 2 - inputs * entropy
         return (terms[:, :-1] * self.has_layer[:, :depth]).sum(1) + terms[:, -1]

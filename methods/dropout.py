@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from methods.base import Method, Pass
@@ -20,6 +21,7 @@ class MCDropout(Method):
     title = "MC dropout"
     search_space = staticmethod(space)
     training_draws = None
+    prediction_options = ("mean_weights", "dropout_rate")
 
     rate: Tensor
 
@@ -27,9 +29,9 @@ class MCDropout(Method):
         super().__init__(problem, configs, seeds)
         self.add_setting("rate")
 
-    def mask(self, networks: int, draws: int, noise: Noise) -> Tensor:
+    def mask(self, networks: int, draws: int, noise: Noise, units: int | None = None) -> Tensor:
         keep = 1 - self.rate[:networks]
-        return noise.bernoulli(keep, networks, draws, self.problem.width).div_(keep)
+        return noise.bernoulli(keep, networks, draws, units or self.problem.width).div_(keep)
 
     def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
         net = self.backbone
@@ -39,3 +41,26 @@ class MCDropout(Method):
 
         h = net.gate(net.stem(x), self.mask(self.networks, draws, noise))
         return Pass(net.head(net.descend(h, self.used, rule)))
+
+    def predict(
+        self,
+        x: Tensor,
+        draws: int,
+        noise: Noise,
+        *,
+        mean_weights: bool = False,
+        dropout_rate: float | None = None,
+    ) -> dict[str, Tensor]:
+        """`mean_weights` is standard dropout: one pass with every mask at its mean, which is 1.
+
+        `dropout_rate` takes the place of the rate that the network was trained with.
+        """
+        trained = self.rate
+        if mean_weights:
+            dropout_rate, draws = 0.0, 1
+        if dropout_rate is not None:
+            self.rate = torch.full_like(trained, dropout_rate)
+        try:
+            return super().predict(x, draws, noise)
+        finally:
+            self.rate = trained

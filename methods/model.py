@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -37,6 +38,8 @@ class Model(nn.Module, ABC):
     """One or more networks with a loss. With more than one, every parameter's first axis is `networks`."""
 
     networks: int
+    prediction_options: ClassVar[tuple[str, ...]] = ()
+    """The further keywords that its `predict` takes."""
 
     @abstractmethod
     def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
@@ -55,6 +58,9 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def structures(self) -> list[Structure]: ...
+
+    def constrain_gradients(self) -> None:
+        """Change the gradients in place, between the backward pass and the update."""
 
     def make_room(self, names: Iterable[str]) -> None:
         """Create any of these parameters that training would have created on first use."""

@@ -24,13 +24,11 @@ class Noise:
 
     def uniform(self, *shape: int) -> Tensor:
         if self.device.type == "cpu":
-            count = math.prod(shape)
-            words = self._words.random_raw((count + 3) // 4)
-            levels = torch.from_numpy(words.view(np.int16)[:count].reshape(shape))
-        else:
-            half = _LEVELS // 2
-            levels = torch.randint(-half, half, shape, generator=self._generator, device=self.device)
-        return levels.float().mul_(1 / _LEVELS).add_(0.5 + 0.5 / _LEVELS)
+            return self._on_host(*shape)
+        half = _LEVELS // 2
+        return _inside_unit_interval(
+            torch.randint(-half, half, shape, generator=self._generator, device=self.device)
+        )
 
     def logistic(self, *shape: int) -> Tensor:
         return self.uniform(*shape).logit_()
@@ -41,6 +39,16 @@ class Noise:
     def bernoulli(self, probability: Tensor, *shape: int) -> Tensor:
         return self.uniform(*shape).lt_(probability)
 
+    def coins(self, probability: Tensor) -> np.ndarray:
+        """Draws that decide what the host does next. They are made there, so that it need not wait for a GPU."""
+        uniform = self.uniform if self.device.type == "cpu" else self._on_host
+        return (uniform(*probability.shape) < probability).numpy()
+
+    def _on_host(self, *shape: int) -> Tensor:
+        count = math.prod(shape)
+        words = self._words.random_raw((count + 3) // 4)
+        return _inside_unit_interval(torch.from_numpy(words.view(np.int16)[:count].reshape(shape)))
+
     def log_gamma(self, concentration: Tensor) -> Tensor:
         """The logarithm of a Gamma(concentration, 1) draw, with its implicit reparameterisation gradient.
 
@@ -49,3 +57,7 @@ class Noise:
         """
         boosted = torch._standard_gamma(concentration + 1, generator=self._generator)
         return boosted.log() + self.uniform(*concentration.shape).log_() / concentration
+
+
+def _inside_unit_interval(levels: Tensor) -> Tensor:
+    return levels.float().mul_(1 / _LEVELS).add_(0.5 + 0.5 / _LEVELS)

@@ -18,6 +18,16 @@ BUILT_IN = {
     "ensemble": "methods.ensemble:DeepEnsemble",
 }
 
+FOR_STUDIES = {
+    "lenet": "methods.lenet:DropoutLeNet",
+    "continual-bpd": "methods.continual.bpd:ContinualBPD",
+    "continual-bpd-ewc": "methods.continual.bpd:ConsolidatedBPD",
+    "continual-ewc": "methods.continual.ewc:EWC",
+    "continual-ogd": "methods.continual.ogd:OGD",
+    "continual-sgd": "methods.continual.sgd:SGD",
+    "continual-dropout": "methods.continual.sgd:SGDWithDropout",
+}
+
 
 def built_in(name: str) -> "type[Method]":
-    return pkgutil.resolve_name(BUILT_IN[name])
+    return pkgutil.resolve_name((BUILT_IN | FOR_STUDIES)[name])

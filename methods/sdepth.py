@@ -31,12 +31,12 @@ class StochasticDepth(Method):
         position = np.arange(1, len(self.used) + 1)[:, None] / np.maximum(self.depths - 1, 1)
         survives = torch.tensor((1 - position * (1 - last)) * self.used, dtype=torch.float32)
         self.register_buffer("survives", survives, persistent=False)  # (blocks, networks)
+        self.survives_on_host = survives
 
     def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
         net = self.backbone
         if self.training:
-            alive = noise.bernoulli(self.survives, *self.survives.shape).bool().cpu().numpy()
-            return Pass(net.head(net.descend(net.stem(x), alive)))
+            return Pass(net.head(net.descend(net.stem(x), noise.coins(self.survives_on_host))))
 
         def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
             return net.block(layer, h), self.survives[layer - 1, : len(h), None, None]

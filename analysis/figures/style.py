@@ -134,7 +134,11 @@ def stamp(figure: Figure, results: Results, remark: str) -> None:
     """A footer that keeps a figure honest when it is pasted without its caption."""
     preset = shortened(results.settings.get("preset", "not recorded"), 40)
     separator = " " if figure.get_figwidth() > 6 else "\n"
-    figure.supxlabel(f"{remark}{separator}Preset: {preset}.", fontsize=6, color=GREY, x=0.995, ha="right")
+    footer(figure, f"{remark}{separator}Preset: {preset}.")
+
+
+def footer(figure: Figure, text: str) -> None:
+    figure.supxlabel(text, fontsize=6, color=GREY, x=0.995, ha="right")
 
 
 def render(figure: Figure) -> dict[str, bytes]:

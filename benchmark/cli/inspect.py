@@ -11,7 +11,7 @@ from methods.registry import BUILT_IN, built_in
 def register(add: AddCommand) -> None:
     add("list", "List the methods, data sets and presets.").set_defaults(command=list_all)
 
-    parser = add("status", "Show how far a run has come.")
+    parser = add("status", "Show how far a run or a study has come.")
     parser.add_argument("run", type=Path, metavar="DIR")
     parser.set_defaults(command=status)
 
@@ -55,20 +55,27 @@ def status(options: argparse.Namespace) -> int:
 
     from benchmark.store.folder import RunFolder
     from benchmark.store.journal import read_journal
+    from benchmark.store.study_folder import StudyFolder
     from benchmark.terminal import print_table
 
+    if (study := StudyFolder(options.run)).exists():
+        plan = study.manifest()
+        print(f"study {plan.study}, preset {plan.preset}, seed {plan.seed}")
+        states = {key: "to do" if study.piece(key) is None else "done" for key in plan.pieces}
+        print_table(("piece", "state"), states.items())
+        return 0
     folder = RunFolder(options.run)
     manifest, scores = folder.manifest(), folder.scores()
     rows = []
     for dataset, methods in manifest.cells.items():
         splits = manifest.datasets[dataset].splits
         for method in methods:
-            states = scores.loc[(scores["dataset"] == dataset) & (scores["method"] == method), "status"]
+            cells = scores.loc[(scores["dataset"] == dataset) & (scores["method"] == method), "status"]
             trials = sum(
                 len(read_journal(folder.search_files(dataset, method, s).journal)) for s in range(splits)
             )
-            ok = int((states == "ok").sum())
-            rows.append((dataset, method, ok, len(states) - ok, splits - len(states), trials))
+            ok = int((cells == "ok").sum())
+            rows.append((dataset, method, ok, len(cells) - ok, splits - len(cells), trials))
     print(", ".join(f"{key} {value}" for key, value in manifest.settings.items()))
     print_table(("data set", "method", "ok", "failed", "to do", "trials in journals"), rows)
     ok, failed, to_do = np.sum([row[2:5] for row in rows], axis=0)
@@ -81,7 +88,7 @@ def data(options: argparse.Namespace) -> int:
     from benchmark.terminal import print_table
 
     names = [each for name in options.names for each in SUITES.get(name, [name])]
-    places = {name: fetch(name) if names else locate(name) for name in names or DATASETS}
+    places = {name: fetch(name) if names else locate(name) for name in names or [*DATASETS, "mnist"]}
     print_table(
         ("data set", "place"),
         ((n, place or f"missing: `data {n}` downloads it") for n, place in places.items()),

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchmark.cli import check, inspect, model, report, run, speed
+from benchmark.cli import check, inspect, model, report, run, speed, study
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_RESUME = "Repeating a `run` command keeps its finished trials; `fit` starts again."
+_RESUME = "Repeating `run` or `study` keeps its finished trials; `fit` starts again."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    for module in (run, report, model, inspect, check, speed):
+    for module in (run, study, report, model, inspect, check, speed):
         module.register(add)
     return parser
 
@@ -44,7 +44,8 @@ def dispatch(arguments: Sequence[str]) -> int:
     except MethodError as error:
         return _fail(str(error), FAILED)
     except WorkerLostError as error:
-        return _fail(f"{error} {_RESUME}", FAILED)
+        cause, *details = str(error).splitlines()
+        return _fail("\n".join([f"{cause} {_RESUME}", *details]), FAILED)
     except BrokenPipeError:
         return FAILED
     except OSError as error:

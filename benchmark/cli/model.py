@@ -1,6 +1,7 @@
 """The `fit` and `predict` commands."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from benchmark.cli.options import (
@@ -36,27 +37,34 @@ def register(add: AddCommand) -> None:
     parser.add_argument(
         "--method", metavar="FILE.py:Class", help="the code of a model fitted with your own method"
     )
+    parser.add_argument("--mean-weights", action="store_true", help="for dropout: one pass without masks")
+    parser.add_argument(
+        "--dropout-rate", type=float, metavar="P", help="for dropout: in place of the trained rate"
+    )
     add_device_option(parser, "cpu")
     add_file_options(parser, training=False)
     parser.set_defaults(command=predict)
 
 
 def fit(options: argparse.Namespace) -> int:
+    from benchmark.execution.workers import WorkerRequest, local_workers
     from benchmark.models.fitting import fit_model
     from benchmark.models.saving import check_destination, save_model
-    from benchmark.running.request import FileRequest, choose_workers, make_plan
+    from benchmark.running.request import FileRequest, make_plan
     from benchmark.terminal import plain_console, print_table
 
     if options.method == "all":
         raise InputError("`fit` takes one method; compare them all with `run --method all --dataset FILE`.")
     check_destination(options.out)
     files = FileRequest(options.target, options.task, options.group, options.time, read_options(options))
-    settings = {"preset": options.preset, "seed": options.seed, "device": options.device}
-    plan = make_plan([options.method], None, [options.file], files, splits=1, **settings)
-    (block,), console = plan.blocks(), plain_console()
+    workers = local_workers(WorkerRequest(options.workers, options.device))
+    plan = make_plan(
+        [options.method], None, [options.file], files, preset=options.preset, splits=1, seed=options.seed
+    )
+    (block,), console = replace(plan, device=workers.device).blocks(), plain_console()
     for remark in block.dataset.remarks:
         console.print(remark)
-    model = fit_model(block, plan.preset.name, choose_workers(options.workers, plan.device), console)
+    model = fit_model(block, plan.preset.name, workers, console)
     save_model(model, options.out)
 
     console.print(f"\nScores on {len(block.dataset.splits[0].test):,} held-out rows:")
@@ -83,7 +91,9 @@ def predict(options: argparse.Namespace) -> int:
         raise InputError(f"{options.out} is a folder; give --out the name of a CSV file.")
     model = load_model(options.model, options.method, options.device)
     new = read_file(model.schema, options.file, read_options(options))
-    write_predictions(model, new, out, options.level)
+    write_predictions(
+        model, new, out, options.level, mean_weights=options.mean_weights, dropout_rate=options.dropout_rate
+    )
     for remark in new.remarks:
         print(remark)
     print(f"Predictions for {new.rows:,} rows: {options.out}")

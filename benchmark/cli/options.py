@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from benchmark.data.options import COLUMN_TYPES, ReadOptions
 from benchmark.presets import PRESETS
@@ -17,11 +19,29 @@ def add_training_options(parser: argparse.ArgumentParser, default_workers: int |
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="seeds all that is random (default: 0)"
     )
-    workers = (
-        f"1 runs in this process, more start a local Ray (default: {default_workers or 'one for each core'})"
-    )
+    default = default_workers or "one for each core or GPU"
+    workers = f"1 runs in this process, more start a local Ray (default: {default})"
     parser.add_argument("--workers", type=int, default=default_workers, metavar="N", help=workers)
     add_device_option(parser, "auto")
+
+
+def add_run_options(parser: argparse.ArgumentParser, default_out: str) -> None:
+    """What `run` and `study` share."""
+    parser.add_argument("--out", type=Path, metavar="DIR", help=f"default: {default_out}")
+    add_training_options(parser, default_workers=None)
+    parser.add_argument("--address", metavar="HOST:PORT", help="work on this running Ray cluster, or auto")
+    parser.add_argument(
+        "--gpus-per-worker", type=float, metavar="SHARE", help="such as 0.25, for four workers on each GPU"
+    )
+    parser.add_argument(
+        "--trial-timeout", type=float, metavar="SECONDS", help="for trials trained together (default: none)"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print the plan, and write nothing")
+
+
+def worker_options(options: argparse.Namespace) -> dict[str, Any]:
+    names = ("workers", "device", "address", "gpus_per_worker", "trial_timeout")
+    return {name: getattr(options, name) for name in names}
 
 
 def add_device_option(parser: argparse.ArgumentParser, default: str) -> None:

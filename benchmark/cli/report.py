@@ -9,7 +9,8 @@ from benchmark.errors import InputError
 
 def register(add: AddCommand) -> None:
     parser = add(
-        "report", "Rebuild the report, figures and tables of one run, or of several merged. Trains nothing."
+        "report",
+        "Rebuild the report, figures and tables of a study or a run, or of several merged. Trains nothing.",
     )
     parser.add_argument("runs", nargs="+", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the first DIR")
@@ -23,10 +24,17 @@ def register(add: AddCommand) -> None:
 def report(options: argparse.Namespace) -> int:
     from benchmark.running.reporting import build_report, export_searches
     from benchmark.store.folder import RunFolder
+    from benchmark.store.study_folder import StudyFolder
+    from benchmark.studies.runner import report_study
 
     folders, out = [RunFolder(path) for path in options.runs], options.out or options.runs[0]
     if out.is_file():
         raise InputError(f"{out} is a file; give a folder.")
+    if studies := [folder for folder in map(StudyFolder, options.runs) if folder.exists()]:
+        if len(folders) > 1 or options.reference or options.hpbandster:
+            raise InputError(f"{studies[0].path} is a study; report on it alone, with no option but --out.")
+        print(f"Report: {report_study(studies[0], out)}")
+        return 0
     print(f"Report: {build_report(folders, out, options.reference)}")
     if options.hpbandster:
         print(f"Searches: {export_searches(folders, out)}")

@@ -1,9 +1,8 @@
 """The `run` command."""
 
 import argparse
-from pathlib import Path
 
-from benchmark.cli.options import AddCommand, add_file_options, add_training_options, read_options
+from benchmark.cli.options import AddCommand, add_file_options, add_run_options, read_options, worker_options
 from methods.registry import BUILT_IN
 
 
@@ -18,11 +17,8 @@ def register(add: AddCommand) -> None:
     parser.add_argument(
         "--splits", type=int, metavar="N", help="use the first N splits (default: the preset's)"
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/runs/SUITE-PRESET")
-    add_training_options(parser, default_workers=None)
-    parser.add_argument(
-        "--dry-run", action="store_true", help="print the plan and its time, and write nothing"
-    )
+    add_run_options(parser, "results/runs/SUITE-PRESET")
+    parser.add_argument("--bf16", action="store_true", help="train on images in bfloat16, for GPUs")
     add_file_options(parser, training=True)
     parser.set_defaults(command=run)
 
@@ -30,24 +26,14 @@ def register(add: AddCommand) -> None:
 def run(options: argparse.Namespace) -> int:
     from benchmark.running import api
 
-    names = (
-        "suite",
-        "dataset",
-        "target",
-        "task",
-        "group",
-        "time",
-        "preset",
-        "splits",
-        "seed",
-        "out",
-        "workers",
-    )
+    data = ("suite", "dataset", "target", "task", "group", "time")
     scores = api.run(
         options.method,
-        **{name: getattr(options, name) for name in names},
+        **{
+            name: getattr(options, name)
+            for name in (*data, "preset", "splits", "seed", "out", "bf16", "dry_run")
+        },
+        **worker_options(options),
         read_options=read_options(options),
-        device=options.device,
-        dry_run=options.dry_run,
     )
     return 0 if options.dry_run or (scores["status"] == "ok").all() else 1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmark.data import download
+from benchmark.data import download, mnist
 from benchmark.data.dataset import Dataset, Task, content_checksum
 from benchmark.data.schema import Schema
 from benchmark.data.splits import standard_splits
@@ -91,12 +91,17 @@ def describe(name: str) -> Description:
 
 def locate(name: str) -> Path | None:
     """Where an intact copy is, without downloading. For `demo` it is scikit-learn's data folder."""
+    if name == "mnist":  # only the studies use it
+        found = [path for path in map(download.locate, mnist.FILES) if path]
+        return found[0].parent if len(found) == len(mnist.FILES) else None
     describe(name)
     return download.locate(FILES[name]) if name in FILES else _bundled_folder()
 
 
 def fetch(name: str) -> Path:
     """Like `locate`, but download the file if there is no copy."""
+    if name == "mnist":
+        return [download.fetch(file) for file in mnist.FILES][-1].parent
     describe(name)
     return download.fetch(FILES[name]) if name in FILES else _bundled_folder()
 

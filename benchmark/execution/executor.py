@@ -1,13 +1,11 @@
 """What the scheduler asks of a place to run work, and the one that is this process."""
 
-import contextlib
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 from benchmark.errors import MethodError
+from benchmark.execution.watchdog import OverdueError, time_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,34 +18,46 @@ class Task:
     done: Callable[[Any], None]
 
 
-def attempt(work: Callable[[Any], Any], data: Any) -> Any:
-    """The result, or the `MethodError`: a broken method stops itself and no other."""
-    try:
-        return work(data)
-    except MethodError as error:
-        return error
+def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any:
+    """The result, or the `MethodError`: a broken method stops itself and no other.
+
+    Overdue work gets a second try. It is never scored as a bad trial, or scores would depend on the machine's load.
+    """
+    for _ in range(2):
+        try:
+            with time_limit(timeout):
+                return work(data)
+        except MethodError as error:
+            return error
+        except OverdueError as error:
+            place = error.place
+    return MethodError(
+        f"A trial passed the --trial-timeout of {timeout:g} s twice, the last time at {place}; "
+        "raise the limit, or mend the method."
+    )
 
 
 class Executor(Protocol):
     capacity: int
-    """How many tasks to have submitted at once."""
+    """How many tasks to have submitted at once. It may change during `wait`."""
 
-    def share(self, data: Any) -> Any:
-        """Make data available to many tasks."""
+    def share(self, data: Any, key: Hashable = None) -> Any:
+        """Make data available to many tasks. Data with the key of a recent call is not sent again."""
 
     def submit(self, task: Task) -> None: ...
 
-    def wait(self) -> tuple[Task, Any]:
-        """A finished task, and what `attempt` gave for it."""
+    def wait(self) -> tuple[Task, Any] | None:
+        """A finished task and what `attempt` gave for it, or None if a short wait saw none finish."""
 
 
 class InProcess:
     capacity = 1
 
-    def __init__(self) -> None:
+    def __init__(self, timeout: float | None = None) -> None:
+        self._timeout = timeout
         self._submitted: list[Task] = []
 
-    def share(self, data: Any) -> Any:
+    def share(self, data: Any, key: Hashable = None) -> Any:
         return data
 
     def submit(self, task: Task) -> None:
@@ -55,24 +65,4 @@ class InProcess:
 
     def wait(self) -> tuple[Task, Any]:
         task = self._submitted.pop(0)
-        return task, attempt(task.work, task.data)
-
-
-@contextlib.contextmanager
-def open_executor(workers: int) -> Iterator[Executor]:
-    if workers == 1:
-        yield InProcess()
-    else:
-        from benchmark.execution.ray_executor import local_ray
-
-        with local_ray(workers) as executor:
-            yield executor
-
-
-def available_cores() -> int:
-    """The cores that this process may use, within its affinity mask and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, quota // period))
-    return cores
+        return task, attempt(task.work, task.data, self._timeout)

@@ -1,117 +1,189 @@
-"""A private, local Ray. The only module that imports Ray.
-
-By default Ray reports usage, looks up its address through a public one, listens on every interface and asks the
-cloud providers' metadata addresses where it runs. The settings here turn all of that off.
-"""
+"""Executors on a running Ray: tasks for cores, and long-lived actors for GPUs."""
 
 import contextlib
-import logging
+import math
 import os
-import secrets
-import signal
-import sys
-import tempfile
-import threading
-from collections.abc import Callable, Iterator
+import time
+from abc import ABC, abstractmethod
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmark.errors import InputError, WorkerLostError
+from benchmark.errors import WorkerLostError
 from benchmark.execution.executor import Task, attempt
 
-_ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too; read when ray is imported
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # workers see the GPU that the driver sees
-}
-_TOKEN = secrets.token_hex(32)  # one for the process, because Ray reads it only once
-_MAX_FOLDER_BYTES = 43  # what Ray's socket paths leave for its temporary folder
+RETRIES = 3
+"""How often a task whose worker was lost is run again."""
+_POLL_SECONDS = 1.0
+_EMPTY_SECONDS = 60.0  # for which a cluster that has lost all its workers is waited for
+_KEPT_DATA = 8
+_DEPTH = 2  # a task waits behind each running one while the driver proposes and writes
 
 
-def _attempt_as_driver(work: Callable[[Any], Any], data: Any, folder: Path, home: Path) -> Any:
-    """A user's method sees the working directory and the home that it would see in the driver."""
-    with contextlib.chdir(folder), mock.patch.dict(os.environ, HOME=str(home)):
-        return attempt(work, data)
+@dataclass(frozen=True)
+class Caller:
+    """Runs work as the driver would. On its own machine, a method sees its working directory and its home."""
+
+    timeout: float | None = None
+    folder: Path | None = None
+    home: Path | None = None
+
+    def __call__(self, work: Callable[[Any], Any], data: Any) -> Any:
+        if self.folder is None:
+            return attempt(work, data, self.timeout)
+        with contextlib.chdir(self.folder), mock.patch.dict(os.environ, HOME=str(self.home)):
+            return attempt(work, data, self.timeout)
 
 
-class RayExecutor:
-    def __init__(self, workers: int) -> None:
-        import ray
+def count_slots(ray: Any, resource: str, share: float = 1.0) -> int:
+    """How many workers that each need this share of a CPU or GPU the live nodes can hold."""
+    units = sum(int(node["Resources"].get(resource, 0)) for node in ray.nodes() if node["Alive"])
+    return units * math.floor(1 / share + 1e-6)
 
-        self._ray = ray
-        self._attempt = ray.remote(num_cpus=1)(_attempt_as_driver)
+
+class _OnRay(ABC):
+    """Follows the cluster's size as nodes come and go, up to `limit` workers."""
+
+    def __init__(self, ray: Any, resource: str, share: float, limit: int | None) -> None:
+        self._ray, self._resource, self._share, self._limit = ray, resource, share, limit
+        self._shared: OrderedDict[Hashable, Any] = OrderedDict()
+        self._ready: deque[Any] = deque()
+        self._counted = self._last_staffed = time.monotonic()
+        self._count()
+
+    def share(self, data: Any, key: Hashable = None) -> Any:
+        if key is None:
+            return self._ray.put(data)
+        if key not in self._shared:
+            self._shared[key] = self._ray.put(data)
+        self._shared.move_to_end(key)
+        if len(self._shared) > _KEPT_DATA:
+            self._shared.popitem(last=False)
+        return self._shared[key]
+
+    def wait(self) -> tuple[Task, Any] | None:
+        if time.monotonic() - self._counted > _POLL_SECONDS:
+            self._count()
+        if not self._ready:
+            awaited = self._awaited()
+            if not awaited:
+                time.sleep(_POLL_SECONDS)
+            elif self._ray.wait(awaited, timeout=_POLL_SECONDS)[0]:
+                self._ready.extend(self._ray.wait(awaited, num_returns=len(awaited), timeout=0)[0])
+        try:
+            return self._collect(self._ready.popleft()) if self._ready else None
+        except self._ray.exceptions.RayTaskError as error:
+            raise WorkerLostError(f"A worker could not run its task: {error.cause!r}.\n{error}") from error
+        except self._ray.exceptions.RayError as error:
+            raise WorkerLostError(
+                f"A worker was lost on every attempt at one task ({type(error).__name__}); is memory short?"
+            ) from error
+
+    def _count(self) -> None:
+        self._counted, slots = time.monotonic(), count_slots(self._ray, self._resource, self._share)
+        self._workers = min(slots, self._limit or slots)
+        self.capacity = max(1, self._workers * (_DEPTH if self._workers == slots else 1))
+        if slots:
+            self._last_staffed = self._counted
+        elif self._counted - self._last_staffed > _EMPTY_SECONDS:
+            raise WorkerLostError(f"The cluster has had no {self._resource} for {_EMPTY_SECONDS:.0f} s.")
+
+    @abstractmethod
+    def _awaited(self) -> list[Any]: ...
+
+    @abstractmethod
+    def _collect(self, reference: Any) -> tuple[Task, Any] | None: ...
+
+
+def _call(caller: Caller, work: Callable[[Any], Any], data: Any) -> Any:
+    return caller(work, data)
+
+
+class CpuTasks(_OnRay):
+    """Ray places each task on a free core, and runs it again if its worker or its node is lost."""
+
+    def __init__(self, ray: Any, caller: Caller, limit: int | None = None) -> None:
+        super().__init__(ray, "CPU", 1.0, limit)
+        self._caller = caller
+        self._call = ray.remote(num_cpus=1, max_retries=RETRIES)(_call)
         self._running: dict[Any, Task] = {}
-        self.capacity = (
-            2 * workers
-        )  # a task waits behind each running one while the driver proposes and writes
-
-    def share(self, data: Any) -> Any:
-        return self._ray.put(data)
 
     def submit(self, task: Task) -> None:
-        self._running[self._attempt.remote(task.work, task.data, Path.cwd(), Path.home())] = task
+        self._running[self._call.remote(self._caller, task.work, task.data)] = task
 
-    def wait(self) -> tuple[Task, Any]:
-        (ready,), _ = self._ray.wait(list(self._running), num_returns=1)
-        try:
-            return self._running.pop(ready), self._ray.get(ready)
-        except (self._ray.exceptions.WorkerCrashedError, self._ray.exceptions.OutOfMemoryError) as error:
-            raise WorkerLostError("A worker died on every attempt at one task; is memory short?") from error
+    def _awaited(self) -> list[Any]:
+        return list(self._running)
+
+    def _collect(self, reference: Any) -> tuple[Task, Any]:
+        return self._running.pop(reference), self._ray.get(reference)
 
 
-@contextlib.contextmanager
-def local_ray(workers: int) -> Iterator[RayExecutor]:
-    """Start Ray on loopback, and stop it afterwards. The caller's environment and home stay as they were."""
-    short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES - len("/ray-12345678")
-    with tempfile.TemporaryDirectory(
-        prefix="ray-", dir=None if short else "/tmp", ignore_cleanup_errors=True
-    ) as home:
-        # Ray skips the metadata addresses only if this file is in its home.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        Path(home, ".ray").mkdir(mode=0o700)
-        Path(home, ".ray", "auth_token").touch(mode=0o600)
-        Path(home, ".ray", "auth_token").write_text(_TOKEN)
-        # Ray puts the working directory first on its workers' path, where a user's `methods/` would shadow ours.
-        with (
-            mock.patch.dict(os.environ, _ENVIRONMENT, HOME=home, PYTHONPATH=_python_path()),
-            contextlib.chdir(home),
-        ):
-            os.environ.pop("RAY_ADDRESS", None)
-            import ray
+class _Slot:
+    def ready(self) -> None:
+        pass
 
-            if ray.is_initialized():
-                raise InputError(
-                    "Ray is already running in this process; shut it down first, or use one worker."
-                )
-            if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
-                raise InputError(
-                    "Ray was imported before its loopback setting could be made; "
-                    "set RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it, or use one worker."
-                )
-            on_terminate = signal.getsignal(signal.SIGTERM)
+    def call(self, caller: Caller, work: Callable[[Any], Any], data: Any) -> Any:
+        return caller(work, data)
+
+
+class GpuActors(_OnRay):
+    """An actor for each share of a GPU. A task would get a new process, and start CUDA, every time.
+
+    Only actors that have started are given work, so none waits on a GPU that another job holds.
+    """
+
+    def __init__(self, ray: Any, caller: Caller, share: float, limit: int | None = None) -> None:
+        super().__init__(ray, "GPU", share, limit)
+        self._caller = caller
+        self._actor = ray.remote(num_cpus=0, num_gpus=share)(_Slot)
+        self._queue: deque[Task] = deque()
+        self._starting: dict[Any, Any] = {}
+        self._actors: dict[Any, dict[Any, Task]] = {}
+        """Each started actor's tasks by their results, in the order in which it runs them."""
+        self._losses: Counter[Task | None] = Counter()
+
+    def submit(self, task: Task) -> None:
+        self._queue.append(task)
+
+    def _awaited(self) -> list[Any]:
+        while len(self._actors) + len(self._starting) < self._workers:
+            actor = self._actor.remote()
+            self._starting[actor.ready.remote()] = actor
+        while self._queue and self._actors:
+            actor, given = min(self._actors.items(), key=lambda item: len(item[1]))
+            if len(given) >= _DEPTH:
+                break
+            task = self._queue.popleft()
+            given[actor.call.remote(self._caller, task.work, task.data)] = task
+        return [*self._starting, *(reference for given in self._actors.values() for reference in given)]
+
+    def _collect(self, reference: Any) -> tuple[Task, Any] | None:
+        errors = self._ray.exceptions
+        if (actor := self._starting.pop(reference, None)) is not None:
             try:
-                ray.init(
-                    address="local",
-                    num_cpus=workers,
-                    include_dashboard=False,
-                    logging_level=logging.ERROR,
-                    _temp_dir=home,
-                )
-            except BaseException:
-                ray.shutdown()
-                raise
-            if threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_terminate)  # Ray installs its own
+                self._ray.get(reference)
+            except errors.RayActorError as error:
+                self._note_loss(None, error, RETRIES * max(1, self._workers))
+            else:
+                self._actors[actor] = {}
+            return None
+        actor = next((each for each, given in self._actors.items() if reference in given), None)
+        if actor is None:  # it was lost, and its tasks are back in the queue
+            return None
         try:
-            yield RayExecutor(workers)
-        finally:
-            ray.shutdown()
+            result = self._ray.get(reference)
+        except (errors.RayActorError, errors.ObjectLostError, errors.OutOfMemoryError) as error:
+            self._ray.kill(actor)
+            tasks = list(self._actors.pop(actor).values())
+            self._note_loss(tasks[0], error, RETRIES)
+            self._queue.extendleft(reversed(tasks))
+            return None
+        return self._actors[actor].pop(reference), result
 
-
-def _python_path() -> str:
-    """The driver's path. An editable install is found only after all of it, so there our root goes first."""
-    entries, root = [Path(entry).resolve() for entry in sys.path], Path(__file__).resolve().parents[2]
-    return os.pathsep.join(map(str, entries if root in entries else [root, *entries]))
+    def _note_loss(self, task: Task | None, error: Exception, allowed: int) -> None:
+        self._losses[task] += 1
+        if self._losses[task] > allowed:
+            raise error

@@ -51,7 +51,9 @@ def drive(jobs: Iterable[Job], executor: Executor) -> None:
         if not owners:
             return
 
-        task, result = executor.wait()
+        if (finished := executor.wait()) is None:
+            continue
+        task, result = finished
         owner = owners.pop(task)
         owner.running -= 1
         if isinstance(result, MethodError):

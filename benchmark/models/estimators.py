@@ -17,14 +17,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from benchmark.data.dataset import Task
 from benchmark.data.new_data import read_memory
 from benchmark.data.user import from_memory
+from benchmark.errors import whole_number
+from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.models.fitted import FittedModel, interval
 from benchmark.models.fitting import fit_model
 from benchmark.models.saving import load_model, save_model
 from benchmark.presets import get_preset
 from benchmark.recipes import resolve_method
-from benchmark.running.request import whole_number
 from benchmark.terminal import plain_console
-from benchmark.training.runtime import resolve_device
 from benchmark.tuning.block import Block
 
 
@@ -59,7 +59,7 @@ class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Search on 85% of the rows, validating on the rest, then train the winner on all of them."""
         recipe, preset = resolve_method(self.method), get_preset(self.preset)
-        workers, seed = whole_number("The number of workers", self.workers, least=1), self._seed()
+        workers, seed = local_workers(WorkerRequest(self.workers, self.device)), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
@@ -70,9 +70,7 @@ class _Estimator(BaseEstimator):
             console.print(remark)
             if remark.startswith("Left out") and not self.verbose:
                 warnings.warn(remark, stacklevel=2)
-        block = Block(
-            dataset, (0,), recipe, preset.sizes(dataset.inputs.shape), seed, resolve_device(self.device)
-        )
+        block = Block(dataset, (0,), recipe, preset.sizes(dataset.inputs.shape), seed, workers.device)
         self._adopt(replace(fit_model(block, preset.name, workers, console), labels=labels))
         return self
 
@@ -102,12 +100,12 @@ class _Estimator(BaseEstimator):
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
 
-    def _mixtures(self, X: Any) -> Iterator[Any]:
+    def _mixtures(self, X: Any, **options: Any) -> Iterator[Any]:
         check_is_fitted(self)
         raw, _ = read_memory(self._model.schema, self._checked(X, reset=False))
         if not len(raw):
             raise ValueError("X has no rows.")
-        return self._model.mixtures([raw])
+        return self._model.mixtures([raw], **options)
 
 
 class Regressor(RegressorMixin, _Estimator):
@@ -119,9 +117,20 @@ class Regressor(RegressorMixin, _Estimator):
 
     _task = "regression"
 
-    def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """The predictive mean, and if asked its standard deviation, which includes the noise."""
-        mean, std = np.concatenate([(mixture.mean, mixture.std) for mixture in self._mixtures(X)], axis=1)
+    def predict(
+        self,
+        X: Any,
+        return_std: bool = False,
+        *,
+        mean_weights: bool = False,
+        dropout_rate: float | None = None,
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The predictive mean, and if asked its standard deviation, which includes the noise.
+
+        For `dropout`, `mean_weights` makes one pass without masks, and `dropout_rate` replaces the trained rate.
+        """
+        mixtures = self._mixtures(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
+        mean, std = np.concatenate([(mixture.mean, mixture.std) for mixture in mixtures], axis=1)
         return (mean, std) if return_std else mean
 
     def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
@@ -134,9 +143,12 @@ class Classifier(ClassifierMixin, _Estimator):
 
     _task = "classification"
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """`(rows, classes)`, in the order of `classes_`."""
-        probabilities = np.concatenate([mixture.mean for mixture in self._mixtures(X)])
+    def predict_proba(
+        self, X: Any, *, mean_weights: bool = False, dropout_rate: float | None = None
+    ) -> np.ndarray:
+        """`(rows, classes)`, in the order of `classes_`. The keywords are those of `Regressor.predict`."""
+        mixtures = self._mixtures(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
+        probabilities = np.concatenate([mixture.mean for mixture in mixtures])
         return probabilities / probabilities.sum(1, keepdims=True)  # they were summed in single precision
 
     def predict(self, X: Any) -> np.ndarray:

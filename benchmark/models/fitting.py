@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.console import Console
 
 from benchmark.errors import MethodError
-from benchmark.execution.executor import open_executor
 from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.workers import Workers
 from benchmark.models.fitted import FittedModel, Label
 from benchmark.running.estimate import estimate_seconds
 from benchmark.running.progress import ProgressDisplay
@@ -21,7 +21,7 @@ from benchmark.tuning.block import Block, Tuned, tune
 _SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 
 
-def fit_model(block: Block, preset: str, workers: int, console: Console) -> FittedModel:
+def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> FittedModel:
     dataset, cells = block.dataset, list[Tuned]()
     if not console.quiet:
         seconds = duration(estimate_seconds([block])[block])
@@ -30,7 +30,7 @@ def fit_model(block: Block, preset: str, workers: int, console: Console) -> Fitt
         )
     with (
         tempfile.TemporaryDirectory(prefix="depthbench-") as scratch,
-        open_executor(workers) as executor,
+        workers.start() as executor,
         ProgressDisplay(console, block.search_steps) as display,
     ):
 

@@ -1,6 +1,7 @@
 """The CSV file that `predict` writes."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,11 @@ from benchmark.data.new_data import NewData
 from benchmark.models.fitted import FittedModel, interval
 
 
-def write_predictions(model: FittedModel, new: NewData, path: Path, level: float) -> None:
+def write_predictions(model: FittedModel, new: NewData, path: Path, level: float, **options: Any) -> None:
     """Write chunk by chunk. An error on the way leaves any earlier file as it was."""
     written = 0
     with replacing(path) as stream:
-        for mixture in model.mixtures(new.chunks):
+        for mixture in model.mixtures(new.chunks, **options):
             frame = _frame(model, mixture, level)
             if new.names:
                 frame.insert(

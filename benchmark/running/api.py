@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +11,10 @@ from rich.console import Console
 from analysis.tables import summary
 from benchmark.data.dataset import Task
 from benchmark.data.options import ReadOptions
+from benchmark.errors import InputError
+from benchmark.execution.workers import WorkerRequest, find_workers
 from benchmark.running.reporting import build_report
-from benchmark.running.request import FileRequest, choose_workers, default_folder, make_plan
+from benchmark.running.request import FileRequest, default_folder, make_plan
 from benchmark.running.runner import execute
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
@@ -35,6 +38,10 @@ def run(
     out: Source | None = None,
     workers: int | None = None,
     device: str = "auto",
+    address: str | None = None,
+    gpus_per_worker: float | None = None,
+    trial_timeout: float | None = None,
+    bf16: bool = False,
     dry_run: bool = False,
     verbose: bool = True,
 ) -> pd.DataFrame:
@@ -43,6 +50,7 @@ def run(
     The arguments are the `run` command's flags. Bad input raises `ValueError`. A cell that fails raises nothing:
     its `status` is "failed". A dry run writes nothing, and returns the cells that are already there.
     """
+    request = WorkerRequest(workers, device, address, gpus_per_worker, trial_timeout)
     plan = make_plan(
         [method] if isinstance(method, str) else method,
         suite,
@@ -51,11 +59,14 @@ def run(
         preset=preset,
         splits=splits,
         seed=seed,
-        device=device,
     )
+    if bf16 and not any(data.schema.image_shape for data in plan.datasets):
+        raise InputError("--bf16 applies to images only; leave it out.")
     folder = RunFolder(default_folder(plan, suite) if out is None else Path(out).expanduser())
     console = plain_console(quiet=not verbose)
-    scores = execute(plan, folder, choose_workers(workers, plan.device), console, dry_run=dry_run)
+    with find_workers(request, [path for recipe in plan.recipes for path in recipe.helpers()]) as found:
+        plan = replace(plan, device=found.device, bf16=bf16)
+        scores = execute(plan, folder, found, console, dry_run=dry_run)
     if not dry_run:
         _print_scores(scores, console)
         console.print(f"Report: {build_report([folder], folder.path)}")

@@ -3,6 +3,9 @@
 import copy
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
 
 from benchmark.errors import MethodError, blaming_method
 from benchmark.training.learner import Network
@@ -31,10 +34,15 @@ def estimate_seconds(blocks: Sequence[Block]) -> dict[Block, float]:
     return seconds
 
 
+def probe_device(device: str) -> str:
+    """The driver of a cluster of GPUs may have none itself."""
+    return device if torch.cuda.is_available() else "cpu"
+
+
 def _seconds_per_step(block: Block) -> float:
     """For one trial, in a cohort of random configurations."""
     rows = block.search_data(0, limit=_PROBE_ROWS).fit
-    setup = block.setup(rows)
+    setup = replace(block.setup(rows), device=probe_device(block.device))
     space = copy.deepcopy(block.recipe.space(block.dataset.task, block.sizes.max_depth))
     space.seed(0)
     count = min(setup.cohort_trials, len(block.splits) * block.sizes.brackets[0].waves[0])

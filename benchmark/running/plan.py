@@ -1,18 +1,14 @@
 """The cells that a command asks for, in the order in which they are made."""
 
 import json
-import platform
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-import torch
 from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
 from benchmark.data.dataset import Dataset
-from benchmark.execution.executor import available_cores
 from benchmark.presets import BLOCK, Preset, Sizes
 from benchmark.recipes import Recipe
 from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, describe_environment
@@ -27,7 +23,8 @@ class Plan:
     splits: int
     """The first this many of each data set, or all that it has."""
     seed: int
-    device: str
+    device: str = "cpu"
+    bf16: bool = False
 
     def sizes(self, dataset: Dataset) -> Sizes:
         return self.preset.sizes(dataset.inputs.shape)
@@ -41,15 +38,17 @@ class Plan:
             for dataset in self.datasets:
                 splits = tuple(range(first, min(first + BLOCK, self.split_count(dataset))))
                 for recipe in self.recipes if splits else ():
-                    yield Block(dataset, splits, recipe, self.sizes(dataset), self.seed, self.device)
+                    yield Block(
+                        dataset, splits, recipe, self.sizes(dataset), self.seed, self.device, self.bf16
+                    )
 
-    def manifest(self) -> Manifest:
+    def manifest(self, hardware: str) -> Manifest:
         return Manifest(
-            settings={"preset": self.preset.name, "seed": self.seed},
+            settings={"preset": self.preset.name, "seed": self.seed} | ({"bf16": True} if self.bf16 else {}),
             datasets={dataset.name: self._dataset_record(dataset) for dataset in self.datasets},
             methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
             cells={dataset.name: [recipe.name for recipe in self.recipes] for dataset in self.datasets},
-            environments=[describe_environment(hardware(self.device))],
+            environments=[describe_environment(hardware)],
         )
 
     def _dataset_record(self, dataset: Dataset) -> DatasetRecord:
@@ -82,11 +81,3 @@ def _ranges(space: ConfigurationSpace) -> dict[str, dict[str, Any]]:
         for name, setting in space.items()
         if isinstance(setting, NumericalHyperparameter)
     }
-
-
-def hardware(device: str) -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
-    return f"{text}, {torch.cuda.get_device_name()}" if device == "cuda" else text

@@ -14,7 +14,7 @@ _SETTLED = 0.05  # the share of the work after which its own pace is a better gu
 
 
 class ProgressDisplay:
-    """Progress through the searches, each block weighted by the time that it is expected to take."""
+    """Progress through a total amount of work, such as expected seconds or steps."""
 
     def __init__(self, console: Console, total: float) -> None:
         self._console = console
@@ -46,6 +46,4 @@ class ProgressDisplay:
         self._bar.update(self._task, completed=share, description=left)
         if not self._console.is_terminal and now - self._last_line >= _LINE_SECONDS:
             self._last_line = now
-            self._console.print(
-                f"{share:.0%} searched after {duration(now - self._began)}{left and ', ' + left}"
-            )
+            self._console.print(f"{share:.0%} done after {duration(now - self._began)}{left and ', ' + left}")

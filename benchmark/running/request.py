@@ -1,6 +1,5 @@
 """Checks what a user asked for, and turns it into a plan."""
 
-import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,13 +8,11 @@ from pathlib import Path
 from benchmark.data import catalog
 from benchmark.data.dataset import Dataset, Task
 from benchmark.data.options import ReadOptions
-from benchmark.errors import InputError
-from benchmark.execution.executor import available_cores
+from benchmark.errors import InputError, whole_number
 from benchmark.presets import get_preset
 from benchmark.recipes import resolve_methods
 from benchmark.running.plan import Plan
 from benchmark.store.names import folder_name
-from benchmark.training.runtime import resolve_device
 
 
 @dataclass(frozen=True)
@@ -43,9 +40,8 @@ def make_plan(
     preset: str,
     splits: int | None,
     seed: int,
-    device: str,
 ) -> Plan:
-    chosen, device = get_preset(preset), resolve_device(device)
+    chosen = get_preset(preset)
     seed = whole_number("The seed", seed, least=0)
     count = chosen.splits if splits is None else whole_number("The number of splits", splits, least=1)
     sources = _sources(suite, datasets, files)
@@ -59,7 +55,7 @@ def make_plan(
     most = max(len(dataset.splits) for dataset in loaded)
     if splits is not None and splits > most:
         raise InputError(f"{splits} splits were asked for, but there are only {most}; give fewer.")
-    return Plan(recipes, tuple(loaded), chosen, count, seed, device)
+    return Plan(recipes, tuple(loaded), chosen, count, seed)
 
 
 def _sources(
@@ -87,20 +83,7 @@ def _sources(
     return sources
 
 
-def choose_workers(workers: int | None, device: str) -> int:
-    """By default one for each core, or one in all on a GPU."""
-    if workers is None:
-        return available_cores() if device == "cpu" else 1
-    return whole_number("The number of workers", workers, least=1)
-
-
 def default_folder(plan: Plan, suite: str | None) -> Path:
     subject = suite or (folder_name(plan.datasets[0].name) if len(plan.datasets) == 1 else "mixed")
     seed = f"-seed{plan.seed}" if plan.seed else ""
     return Path("results", "runs", f"{subject}-{plan.preset.name}{seed}")
-
-
-def whole_number(what: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)

@@ -6,9 +6,10 @@ import pandas as pd
 from rich.console import Console
 
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Executor, open_executor
+from benchmark.execution.executor import Executor
 from benchmark.execution.scheduler import Job, drive
-from benchmark.running.estimate import estimate_seconds
+from benchmark.execution.workers import Workers
+from benchmark.running.estimate import estimate_seconds, probe_device
 from benchmark.running.plan import Plan
 from benchmark.running.progress import ProgressDisplay
 from benchmark.running.scoring import score_cell
@@ -20,10 +21,10 @@ from benchmark.tuning.block import Block, tune
 
 
 def execute(
-    plan: Plan, folder: RunFolder, workers: int, console: Console, *, dry_run: bool = False
+    plan: Plan, folder: RunFolder, workers: Workers, console: Console, *, dry_run: bool = False
 ) -> pd.DataFrame:
     """Make the plan's cells that the folder lacks, and return the scores of all the plan's cells."""
-    wanted, blocks = plan.manifest(), list(plan.blocks())
+    wanted, blocks = plan.manifest(workers.hardware), list(plan.blocks())
     stored = folder.admit(wanted)
     stale = stored.stale_methods(wanted) if stored else []
     _print_plan(plan, blocks, console)
@@ -38,7 +39,7 @@ def execute(
     with folder.open_for(wanted):
         if seconds := _announce(blocks, folder, [], workers, console):
             with (
-                open_executor(workers) as executor,
+                workers.start() as executor,
                 ProgressDisplay(console, sum(seconds.values())) as display,
             ):
                 jobs = _Jobs(folder, executor, display, console, seconds)
@@ -108,7 +109,7 @@ def _print_plan(plan: Plan, blocks: Sequence[Block], console: Console) -> None:
 
 
 def _announce(
-    blocks: Sequence[Block], folder: RunFolder, stale: Sequence[str], workers: int, console: Console
+    blocks: Sequence[Block], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
 ) -> dict[Block, float]:
     """Print what is left to do, and return those blocks with their expected seconds. Failed cells are retried."""
     scores = folder.scores()
@@ -125,9 +126,10 @@ def _announce(
         left += total * (
             1 - sum(entry.steps for journal in journals for entry in journal) / block.search_steps
         )
+    basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
-        f"Cells to make in {folder.path}: {sum(len(block.splits) for block in seconds):,}. "
-        f"Estimated time: {duration(left / workers)} (workers: {workers}, device: {blocks[0].device})."
+        f"Cells to make in {folder.path}: {sum(len(block.splits) for block in seconds):,}. Estimated time: "
+        f"{duration(left / workers.count)} (workers: {workers.count}, device: {workers.device}){basis}."
     )
     return seconds
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from benchmark.execution.workers import describe_hardware
 from benchmark.presets import PRESETS
 from benchmark.recipes import Recipe
-from benchmark.running.plan import hardware
 from benchmark.speed.plain_loop import PlainLoop
 from benchmark.training.learner import Network, Rows
 from benchmark.training.runtime import one_thread, seeded
@@ -58,7 +58,7 @@ def measure(seconds: float) -> Iterator[Section]:
         timings = _race([plain, _ours("bpd", 1, _ALL_LIVE), _ours("bpd", cohort, _ALL_LIVE)], seconds)
         names = ("plain loop", "one network", f"cohort of {cohort}")
         yield Section(
-            f"bpd at width {_SIZES.width}, batch {_SIZES.batch_size}, on one core of {hardware('cpu')}",
+            f"bpd at width {_SIZES.width}, batch {_SIZES.batch_size}, on one core of {describe_hardware('cpu')}",
             ("training", *columns, "times the plain loop"),
             [t.row(name, f"{t.rate / timings[0].rate:.1f}") for name, t in zip(names, timings, strict=True)],
         )

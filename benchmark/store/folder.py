@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from analysis.files import write_atomically
 from analysis.mixtures import Mixture, from_arrays
 from benchmark.errors import InputError
+from benchmark.store.lock import locked, refuse_occupied
 from benchmark.store.manifest import Manifest
 from benchmark.store.names import folder_name
 from benchmark.store.scores import KEY, Score, read_scores, to_frame, write_scores
@@ -52,8 +52,7 @@ class RunFolder:
     def admit(self, wanted: Manifest) -> Manifest | None:
         """The run that is here, if any. Refuses a folder to which the wanted cells cannot be added."""
         if not (self.path / "run.json").exists():
-            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
-                raise InputError(f"{self.path} is not a run and is not an empty folder; give another --out.")
+            refuse_occupied(self.path, "run")
             return None
         stored = self.manifest()
         if conflicts := stored.conflicts(wanted) or stored.block_conflicts(wanted):
@@ -64,22 +63,12 @@ class RunFolder:
     def open_for(self, wanted: Manifest) -> Iterator[None]:
         """Lock the folder and add the wanted cells to its plan. Stale cells are moved aside, not deleted."""
         self.admit(wanted)
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another run is writing to {self.path}; wait for it, or give another --out."
-            ) from None
-        with lock:
+        with locked(self.path):
             stored = self.admit(wanted)
             for method in stored.stale_methods(wanted) if stored else ():
                 self._set_aside(method)
             write_atomically(self.path / "run.json", (stored.union(wanted) if stored else wanted).to_json())
             yield
-            for folder in sorted(self.path.glob("checkpoints/**"), reverse=True):
-                with contextlib.suppress(OSError):  # only the empty ones go
-                    folder.rmdir()
 
     def add_prediction(self, score: Score, mixture: Mixture, index: np.ndarray, target: np.ndarray) -> None:
         buffer = io.BytesIO()

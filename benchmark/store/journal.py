@@ -28,6 +28,8 @@ class Entry:
     steps: int
     """The steps that it added, summed over its networks."""
     seconds: float
+    accuracy: float | None = None
+    """On the validation rows, where the search is for that and not for the log-likelihood."""
 
 
 def read_journal(path: Path) -> list[Entry]:
@@ -62,7 +64,7 @@ def _intact(path: Path) -> tuple[list[Entry], int]:
 def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:
     """Write the two files that `hpbandster.core.result.logged_results_to_HBS_result` reads.
 
-    The loss is the negative validation log-likelihood, and the clock counts the trials' own seconds.
+    The loss is the negative validation score, and the clock counts the trials' own seconds.
     """
     configs = {
         entry.id: [entry.id, entry.config, {"model_based_pick": entry.model_based}] for entry in entries
@@ -72,7 +74,14 @@ def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:
         times = {"submitted": clock, "started": clock, "finished": clock + entry.seconds}
         clock += entry.seconds
         ll = entry.validation_ll
-        result = None if ll is None else {"loss": -ll, "info": {"best_step": entry.best_step}}
+        result = (
+            None
+            if ll is None
+            else {
+                "loss": -(ll if entry.accuracy is None else entry.accuracy),
+                "info": {"best_step": entry.best_step},
+            }
+        )
         results.append([entry.id, entry.budget, times, result, "diverged" if ll is None else None])
     for name, lines in (("configs.json", configs.values()), ("results.json", results)):
         write_atomically(folder / name, "".join(json.dumps(line) + "\n" for line in lines))

@@ -4,13 +4,16 @@ import contextlib
 import json
 import platform
 import subprocess
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from benchmark.errors import InputError
 from benchmark.presets import BLOCK
+
+T = TypeVar("T")
 
 FORMAT = 1
 """Rises when the layout of the files changes."""
@@ -61,21 +64,12 @@ class Manifest:
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        try:
-            fields = json.loads(path.read_text(encoding="utf-8"))
-            if fields["format"] > FORMAT:
-                raise InputError(
-                    f"{path} has format {fields['format']}, newer than {FORMAT}; upgrade depthbench."
-                )
+        def build(fields: dict[str, Any]) -> "Manifest":
             fields["datasets"] = {name: DatasetRecord(**each) for name, each in fields["datasets"].items()}
             fields["methods"] = {name: MethodRecord(**each) for name, each in fields["methods"].items()}
             return cls(**fields)
-        except InputError:
-            raise
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{path.parent} is not a run: it has no {path.name}.") from None
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({error!r}); restore it, or use another folder.") from error
+
+        return read_versioned(path, build)
 
     def conflicts(self, other: "Manifest") -> list[str]:
         """What keeps the cells of the two from being compared, each as 'name: ours, not theirs'."""
@@ -117,6 +111,19 @@ class Manifest:
         environments = self.environments + [e for e in newer.environments if e not in self.environments]
         methods = self.methods | newer.methods
         return replace(self, datasets=datasets, methods=methods, cells=cells, environments=environments)
+
+
+def read_versioned(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
+    """What `build` makes of a JSON file with a format number."""
+    try:
+        fields = json.loads(path.read_text(encoding="utf-8"))
+        if fields["format"] <= FORMAT:
+            return build(fields)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path.parent} is not a run: it has no {path.name}.") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}); restore it, or use another folder.") from error
+    raise InputError(f"{path} has format {fields['format']}, newer than {FORMAT}; upgrade depthbench.")
 
 
 def describe_environment(hardware: str) -> dict[str, Any]:

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from benchmark.training.learner import Rows
+from methods.devices import send
 
 _CHUNK_VALUES = 1 << 20
+_TYPES = {"f": torch.float32, "i": torch.int64, "u": torch.uint8}
 
 
 class Shuffler:
@@ -29,29 +31,55 @@ class Shuffler:
         return taken
 
 
-def batches(
-    data: Sequence[Rows], seeds: Sequence[Sequence[int]], steps: int, size: int, device: torch.device
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Inputs `(networks, size, ...)` and targets `(networks, size)` for each step.
+class Feed:
+    """The rows of a cohort's networks. On a GPU they are copied there once, and only row numbers follow."""
 
-    Batches run on from one epoch into the next, so all are full: there is no last batch of one row, and a table
-    with fewer rows than a batch repeats them. Rows are gathered, and sent to the device, many steps at a time.
-    """
-    shufflers = [Shuffler(len(rows.targets), seed) for rows, seed in zip(data, seeds, strict=True)]
-    chunk = max(1, _CHUNK_VALUES // (len(data) * size * data[0].inputs[0].size))
-    for start in range(0, steps, chunk):
-        count = min(chunk, steps - start)
-        picks = [shuffler.take(count * size).reshape(count, size) for shuffler in shufflers]
-        inputs = stack(
-            [rows.inputs.take(pick, axis=0) for rows, pick in zip(data, picks, strict=True)], axis=1
+    def __init__(self, data: Sequence[Rows], device: torch.device) -> None:
+        self._data, self._device = data, device
+        self._resident: dict[Rows, tuple[Tensor, Tensor]] = {}
+
+    def batches(
+        self, seeds: Sequence[Sequence[int]], steps: int, size: int
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Inputs `(networks, size, ...)` and targets `(networks, size)` for each step.
+
+        Batches run on from one epoch into the next, so all are full: there is no last batch of one row, and a
+        table with fewer rows than a batch repeats them. Rows are gathered for many steps at a time.
+        """
+        data = self._data
+        gather = self.gather_on_host if self._device.type == "cpu" else self.gather_on_device
+        shufflers = [Shuffler(len(rows.targets), seed) for rows, seed in zip(data, seeds, strict=True)]
+        chunk = max(1, _CHUNK_VALUES // (len(data) * size * data[0].inputs[0].size))
+        for start in range(0, steps, chunk):
+            count = min(chunk, steps - start)
+            picks = np.stack([shuffler.take(count * size).reshape(count, size) for shuffler in shufflers])
+            inputs, targets = gather(picks)
+            yield from zip(as_inputs(inputs), targets, strict=True)
+
+    def gather_on_host(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The rows numbered `(networks, steps, size)`, with steps as their first axis."""
+        pairs = list(zip(self._data, picks, strict=True))
+        return (
+            stack([rows.inputs.take(pick, axis=0) for rows, pick in pairs], axis=1),
+            stack([rows.targets.take(pick) for rows, pick in pairs], axis=1),
         )
-        targets = stack([rows.targets.take(pick) for rows, pick in zip(data, picks, strict=True)], axis=1)
-        yield from zip(inputs.to(device), targets.to(device), strict=True)
+
+    def gather_on_device(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
+        for rows in set(self._data) - self._resident.keys():
+            inputs, targets = (stack([part])[0].to(self._device) for part in (rows.inputs, rows.targets))
+            self._resident[rows] = inputs, targets
+        pairs = list(zip(self._data, send(picks, self._device), strict=True))
+        inputs, targets = (torch.stack([self._resident[r][i][pick] for r, pick in pairs], 1) for i in (0, 1))
+        return inputs, targets
+
+
+def as_inputs(values: Tensor) -> Tensor:
+    return values.float().div_(255) if values.dtype == torch.uint8 else values
 
 
 def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> Tensor:
     """Stack into memory that torch allocated: BLAS rounds differently at another alignment."""
     shape = (*arrays[0].shape[:axis], len(arrays), *arrays[0].shape[axis:])
-    out = torch.empty(shape, dtype=torch.float32 if arrays[0].dtype.kind == "f" else torch.int64)
+    out = torch.empty(shape, dtype=_TYPES[arrays[0].dtype.kind])
     np.stack(arrays, axis=axis, out=out.numpy())
     return out

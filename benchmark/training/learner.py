@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ Prediction = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Encoded inputs and targets."""
+    """Encoded inputs and targets. Inputs of type uint8 are pixels, which reach a network scaled to [0, 1]."""
 
     inputs: np.ndarray
     targets: np.ndarray
@@ -41,7 +41,8 @@ class Learner(Protocol):
     def advance(self, budget: int) -> None:
         """Train until the total number of steps is `budget`."""
 
-    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]: ...
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        """`options` are those that the model's own `predict` takes."""
 
     def structures(self) -> list[Structure]: ...
 
@@ -64,8 +65,11 @@ class SideBySide:
         for learner in self._learners:
             learner.advance(budget)
 
-    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
-        return [learner.predict([x], draws)[0] for learner, x in zip(self._learners, inputs, strict=True)]
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        return [
+            learner.predict([x], draws, **options)[0]
+            for learner, x in zip(self._learners, inputs, strict=True)
+        ]
 
     def structures(self) -> list[Structure]:
         return [learner.structures()[0] for learner in self._learners]
@@ -92,8 +96,8 @@ class Pooled:
     def advance(self, budget: int) -> None:
         self._learner.advance(budget)
 
-    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
-        each = self._learner.predict([x for x in inputs for _ in range(self._members)], draws)
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        each = self._learner.predict([x for x in inputs for _ in range(self._members)], draws, **options)
         pooled = [
             {key: np.concatenate([p[key] for p in each[trial]]) for key in each[0]} for trial in self._trials
         ]

@@ -1,17 +1,19 @@
-"""AdamW with a rate, a decay and a step count for each network, and a running average of the weights."""
+"""Optimisers with a rate for each network of a cohort."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from methods.devices import send
 from methods.model import Slot
 
 BETAS = (0.9, 0.99)
 EPSILON = 1e-8
+MOMENTUM = 0.8
 STRUCTURE_RATE = 0.02
 """The learning rate of structural parameters, for every method."""
 WARM_UP = 20
@@ -31,9 +33,20 @@ class Moments:
     average: Tensor
 
 
-class CohortAdamW:
-    """Stock AdamW has one rate for a whole tensor, and a cohort's tensors hold many networks.
+class Optimiser(Protocol):
+    moments: dict[str, Moments]
+    """By parameter. A trainer predicts with these averages, and with the values of the other parameters."""
 
+    def moments_of(self, slot: Slot) -> Moments: ...
+
+    def step(self, slots: Sequence[Slot]) -> None:
+        """Update the parameters that have a gradient, and clear it."""
+
+
+class CohortAdamW:
+    """AdamW with a rate, a decay and a step count for each network, and a running average of the weights.
+
+    Stock AdamW has one rate for a whole tensor, and a cohort's tensors hold many networks.
     A network that did not use a parameter in a pass keeps its value, moments and count, as it would if it trained
     alone and that parameter had no gradient.
     """
@@ -55,8 +68,9 @@ class CohortAdamW:
 
     @torch.no_grad()
     def step(self, slots: Sequence[Slot]) -> None:
-        """Update the parameters that have a gradient, and clear it."""
         slots = [slot for slot in slots if slot.parameter.grad is not None]
+        if not slots:
+            return
         states = [self.moments_of(slot) for slot in slots]
         used = np.array([self._everyone if slot.used is None else slot.used for slot in slots])
         for state, users in zip(states, used, strict=True):
@@ -65,7 +79,8 @@ class CohortAdamW:
 
         networks = len(self._rates)
         counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
-        rows: Any = table[..., 0].tolist() if networks == 1 else torch.from_numpy(table).to(states[0].first)
+        like = states[0].first
+        rows: Any = table[..., 0].tolist() if networks == 1 else send(table, like.device, like.dtype)
         for slot, state, row, count in zip(slots, states, rows, counts, strict=True):
             parameter, gradient = slot.parameter, slot.parameter.grad
             assert gradient is not None
@@ -92,6 +107,33 @@ class CohortAdamW:
             AVERAGING / (t + AVERAGING - 1) * used,
         )
         return np.stack(columns, axis=1)
+
+
+class CohortSGD:
+    """SGD with momentum for the weights; structural parameters still get Adam.
+
+    Its steps are sums of gradients, so unlike Adam's they stay within a subspace that the gradients are kept to.
+    """
+
+    def __init__(self, rates: Sequence[float], device: torch.device) -> None:
+        self._rates = torch.tensor(rates, device=device)
+        self._velocities: dict[str, Tensor] = {}
+        self._structure = CohortAdamW(rates, [0.0] * len(rates))
+        self.moments = self._structure.moments
+
+    def moments_of(self, slot: Slot) -> Moments:
+        return self._structure.moments_of(slot)
+
+    @torch.no_grad()
+    def step(self, slots: Sequence[Slot]) -> None:
+        self._structure.step([slot for slot in slots if slot.structural])
+        for slot in slots:
+            if (velocity := slot.parameter.grad) is None:
+                continue
+            if slot.name in self._velocities:
+                velocity.add_(self._velocities[slot.name], alpha=MOMENTUM)
+            slot.parameter.addcmul_(velocity, self._rates.view(-1, *[1] * (velocity.ndim - 1)), value=-1)
+            self._velocities[slot.name], slot.parameter.grad = velocity, None
 
 
 def _update(

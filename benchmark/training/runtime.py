@@ -1,19 +1,25 @@
-"""torch's process-wide settings, borrowed for a while and given back."""
+"""The device that training runs on, and torch's process-wide settings, borrowed for a while and given back."""
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
 
-from benchmark.errors import InputError
+from benchmark.errors import InputError, NoMemoryError
+
+DEVICES = ("auto", "cpu", "cuda")
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def resolve_device(name: str) -> str:
     if name == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
-    if name not in ("cpu", "cuda"):
-        raise InputError(f"Unknown device {name!r}; choose from auto, cpu, cuda.")
+    if name not in DEVICES:
+        raise InputError(f"Unknown device {name!r}; choose from {', '.join(DEVICES)}.")
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here; use --device cpu.")
     return name
@@ -22,6 +28,18 @@ def resolve_device(name: str) -> str:
 def clock(device: str) -> float:
     """Seconds for measuring what training costs. On a CPU they count this thread's own work, whatever else runs."""
     return time.thread_time() if device == "cpu" else time.perf_counter()
+
+
+def within_memory(train: Callable[[Sequence[T]], list[R]], cohort: Sequence[T]) -> list[R]:
+    """Train a cohort, in halves and halves of those if the memory does not hold it."""
+    try:
+        return train(cohort)
+    except NoMemoryError:
+        if len(cohort) == 1:
+            raise
+    torch.cuda.empty_cache()  # only now has the traceback let go of the cohort's tensors
+    half = len(cohort) // 2
+    return within_memory(train, cohort[:half]) + within_memory(train, cohort[half:])
 
 
 @contextlib.contextmanager

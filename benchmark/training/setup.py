@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from benchmark.training.learner import Learner, Network, Pooled, Prediction, Sid
 from benchmark.training.optimiser import CohortAdamW
 from benchmark.training.runtime import seeded
 from benchmark.training.trainer import Trainer
+from methods.model import Model
 from methods.problem import Problem
 
 _COHORT_NETWORKS = {"cpu": 20, "cuda": 240}  # gains level off near 16 on a CPU
@@ -27,6 +29,11 @@ class Setup:
     problem: Problem
     sizes: Sizes
     device: str
+    bf16: bool = False
+    """Whether networks on images compute in bfloat16."""
+
+    continues: ClassVar[bool] = True
+    """Whether a learner can go on from one budget to the next. If not, a promoted trial starts again."""
 
     @property
     def cohort_trials(self) -> int:
@@ -47,16 +54,20 @@ class Setup:
             return SideBySide([self.trainer([network]) for network in networks])
         return self.trainer(networks)
 
+    def model(self, networks: Sequence[Network]) -> Model:
+        with seeded(networks[0].seed, torch.device(self.device)):
+            return self.recipe.build(self.problem, [n.config for n in networks], [n.seed for n in networks])
+
     def trainer(self, networks: Sequence[Network]) -> Trainer:
         """One program for these networks."""
-        configs, seeds = [n.config for n in networks], [n.seed for n in networks]
-        device = torch.device(self.device)
-        with seeded(seeds[0], device):
-            model = self.recipe.build(self.problem, configs, seeds)
+        configs, device = [network.config for network in networks], torch.device(self.device)
         optimiser = CohortAdamW(
             [c["learning_rate"] for c in configs], [c.get("weight_decay", 0) for c in configs]
         )
-        return Trainer(model, optimiser, self.problem, networks, self.sizes.batch_size, device)
+        bf16 = self.bf16 and len(self.problem.input_shape) > 1
+        return Trainer(
+            self.model(networks), optimiser, self.problem, networks, self.sizes.batch_size, device, bf16
+        )
 
 
 def to_mixture(prediction: Prediction) -> Mixture | None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +11,9 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from benchmark.seeds import derive_seed
-from benchmark.training.batches import batches, stack
+from benchmark.training.batches import Feed, as_inputs, stack
 from benchmark.training.learner import Network, Prediction, State, section
-from benchmark.training.optimiser import CohortAdamW
+from benchmark.training.optimiser import Optimiser
 from benchmark.training.runtime import seeded
 from methods.model import Model, Structure
 from methods.noise import Noise
@@ -20,10 +21,10 @@ from methods.plain import ContractError
 from methods.problem import Problem
 
 _STATISTICS_BATCHES = 16
-_PREDICTION_VALUES = 1 << 19  # per activation: small enough to stay near the cache
-_MAX_PROBABILITIES = (
-    1 << 25
-)  # beyond it, a mixture of categoricals is kept as its mean, which scores the same
+# Values in an activation: on a CPU, few enough to stay near the cache.
+_PREDICTION_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
+# Beyond this, a mixture of categoricals is kept as its mean, which scores the same.
+_MAX_PROBABILITIES = 1 << 25
 
 
 class Trainer:
@@ -36,11 +37,12 @@ class Trainer:
     def __init__(
         self,
         model: Model,
-        optimiser: CohortAdamW,
+        optimiser: Optimiser,
         problem: Problem,
         networks: Sequence[Network],
         batch_size: int,
         device: torch.device,
+        bf16: bool = False,
     ) -> None:
         self.model = model.to(device)
         self.optimiser = optimiser
@@ -49,6 +51,8 @@ class Trainer:
         self._networks = networks
         self._batch_size = batch_size
         self._device = device
+        self._bf16 = bf16
+        self._feed = Feed([network.rows for network in networks if network.rows is not None], device)
 
     def __len__(self) -> int:
         return len(self._networks)
@@ -57,13 +61,14 @@ class Trainer:
         self.model.train()
         with self._randomness("train", self.step) as noise, self._excusing_divergence(), torch.enable_grad():
             for x, y in self._batches(budget - self.step):
-                self.model.loss(
-                    x, y, noise
-                ).sum().backward()  # networks share nothing, so nor do their gradients
+                with self._precision():
+                    loss = self.model.loss(x, y, noise)
+                loss.sum().backward()  # networks share nothing, so nor do their gradients
+                self.model.constrain_gradients()
                 self.optimiser.step(self.model.slots())
         self.step = budget
 
-    def predict(self, inputs: Sequence[np.ndarray], draws: int) -> list[Prediction]:
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         problem, longest = self._problem, max(map(len, inputs))
         per_row = max(
             problem.width * math.prod(problem.input_shape[1:]),
@@ -71,14 +76,19 @@ class Trainer:
             problem.outputs,
         )
         collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES
-        chunk = max(1, _PREDICTION_VALUES // (len(self) * draws * per_row))
+        chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * draws * per_row))
         with self._excusing_divergence(), self._averaged():
             parts = []
             for start in range(0, longest, chunk):
                 rows = np.arange(start, min(start + chunk, longest))
-                x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
-                with self._randomness("predict") as noise:  # every chunk meets the same draws
-                    part = self.model.predict(x, draws, noise)
+                x = as_inputs(stack([each[rows % len(each)] for each in inputs]).to(self._device))
+                with (
+                    self._randomness("predict") as noise,
+                    self._precision(),
+                ):  # all chunks meet the same draws
+                    part = self.model.predict(x, draws, noise, **options)
+                if self._bf16:
+                    part = {key: value.float() for key, value in part.items()}
                 parts.append(_mean_probabilities(part) if collapse else part)
             weights = parts[0]["weights"].cpu().numpy().copy()
             rest = {
@@ -130,9 +140,11 @@ class Trainer:
         return tensor if len(self) == 1 else tensor[network : network + 1]
 
     def _batches(self, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
-        data = [network.rows for network in self._networks if network.rows is not None]
         seeds = [(network.seed, self.step) for network in self._networks]
-        return batches(data, seeds, steps, self._batch_size, self._device)
+        return self._feed.batches(seeds, steps, self._batch_size)
+
+    def _precision(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.autocast(self._device.type, torch.bfloat16) if self._bf16 else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _randomness(self, *purpose: int | str) -> Iterator[Noise]:
@@ -171,7 +183,7 @@ class Trainer:
             if norm.num_batches_tracked is not None:
                 norm.num_batches_tracked.zero_()
         self.model.train()
-        with self._randomness("statistics") as noise, self._excusing_divergence():
+        with self._randomness("statistics") as noise, self._excusing_divergence(), self._precision():
             for x, y in self._batches(_STATISTICS_BATCHES):
                 self.model.loss(x, y, noise)
         for norm, momentum in zip(norms, momenta, strict=True):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from analysis.mixtures import GaussianMixture, Mixture
 from benchmark.errors import blaming_method
 from benchmark.seeds import derive_seed
 from benchmark.training.learner import Network, Rows, State
-from benchmark.training.runtime import clock, one_thread
+from benchmark.training.runtime import clock, one_thread, within_memory
 from benchmark.training.setup import Setup, to_mixture
 from methods.model import Structure
 from methods.problem import Config
@@ -48,12 +49,12 @@ class FinalModel:
     state: State
     noise_factor: float = 1.0
 
-    def predict(self, inputs: np.ndarray) -> Mixture | None:
+    def predict(self, inputs: np.ndarray, **options: Any) -> Mixture | None:
         """In standardised units, before the noise factor; None if the result is not finite."""
         with one_thread(), blaming_method(self.setup.recipe.name):
             learner = self.setup.learner([self.network])
             learner.restore([self.state])
-            return to_mixture(learner.predict([inputs], self.setup.sizes.draws)[0])
+            return to_mixture(learner.predict([inputs], self.setup.sizes.draws, **options)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ class TrainWinners:
         attempts: dict[int, list[_Attempt]] = {winner.split: [] for winner in self.winners}
         pending = list(self.winners)
         for _ in range(MAX_RESTARTS + 1):
-            for winner, state, structure in self._train(pending, data):
+            for winner, state, structure in within_memory(lambda some: self._train(some, data), pending):
                 attempts[winner.split].append(self._attempt(winner, state, structure, data[winner.split]))
             astray = [w for w in pending if attempts[w.split][-1].ll < w.validation_ll - _SHORTFALL]
             pending = [replace(winner, seed=derive_seed(winner.seed)) for winner in astray]

@@ -1,7 +1,7 @@
 """The work of a search: train a cohort of trials to a budget, and score them on validation rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from analysis.mixtures import GaussianMixture, fit_noise_factor
 from benchmark.errors import blaming_method
 from benchmark.training.learner import Network, Prediction, Rows, State
-from benchmark.training.runtime import clock, one_thread
+from benchmark.training.runtime import clock, one_thread, within_memory
 from benchmark.training.setup import Setup, to_mixture
 from methods.problem import Config
 
@@ -23,7 +23,9 @@ class SearchData:
 
     fit: Rows
     validation: Rows
-    target_scale: float
+    target_scale: float = 1.0
+    by_accuracy: bool = False
+    """Whether trials are compared by their accuracy, and not their log-likelihood."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,12 @@ class Check:
     validation_ll: float
     typical_noise: float | None = None
     """The geometric mean of the fitted noise on the validation inputs; None for classification."""
+    accuracy: float | None = None
+    """Only where trials are compared by it."""
+
+    @property
+    def score(self) -> float:
+        return self.validation_ll if self.accuracy is None else self.accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,20 +72,24 @@ class TrainTrials:
     budget: int
 
     def __call__(self, data: Mapping[int, SearchData]) -> list[Outcome]:
+        return within_memory(lambda trials: self._train(trials, data), self.trials)
+
+    def _train(self, trials: Sequence[Trial], data: Mapping[int, SearchData]) -> list[Outcome]:
         began, sizes = clock(self.setup.device), self.setup.sizes
-        splits = [data[trial.split] for trial in self.trials]
+        splits = [data[trial.split] for trial in trials]
         best: list[Check | None] = [None] * len(splits)
         with one_thread(), blaming_method(self.setup.recipe.name):
-            learner = self.setup.learner([Network(t.config, t.seed, data[t.split].fit) for t in self.trials])
+            learner = self.setup.learner([Network(t.config, t.seed, data[t.split].fit) for t in trials])
             if self.start:
-                learner.restore([trial.state for trial in self.trials if trial.state is not None])
+                learner.restore([trial.state for trial in trials if trial.state is not None])
             for step in self._stops(len(splits[0].validation.targets)):
                 learner.advance(step)
                 predictions = learner.predict([s.validation.inputs for s in splits], sizes.validation_draws)
                 checks = [validate(p, split, step) for p, split in zip(predictions, splits, strict=True)]
                 best = [better(*pair) for pair in zip(best, checks, strict=True)]
             structures = learner.structures()
-            states = learner.states() if self.budget < sizes.budgets[-1] else [None] * len(splits)
+            may_continue = self.setup.continues and self.budget < sizes.budgets[-1]
+            states = learner.states() if may_continue else [None] * len(splits)
         share = (clock(self.setup.device) - began) / len(splits)
         return [
             Outcome(b, s.depth, share, state) for b, s, state in zip(best, structures, states, strict=True)
@@ -85,6 +97,8 @@ class TrainTrials:
 
     def _stops(self, validation_rows: int) -> list[int]:
         """The steps at which to validate, spaced evenly in log time, and the same for every method."""
+        if not self.setup.continues:
+            return [self.budget]
         sizes = self.setup.sizes
         training = 3 * (self.budget - self.start) * sizes.batch_size  # a backward pass costs two forward ones
         affordable = int(_VALIDATION_SHARE * training / (validation_rows * sizes.validation_draws))
@@ -103,8 +117,9 @@ def validate(prediction: Prediction, split: SearchData, step: int) -> Check | No
             mixture = mixture.scale_noise(fit_noise_factor(mixture, targets))
             typical_noise = mixture.typical_noise * split.target_scale
         ll = float(mixture.log_density(targets).mean()) - math.log(split.target_scale)
-    return Check(step, ll, typical_noise) if math.isfinite(ll) else None
+    accuracy = float(np.mean(mixture.mean.argmax(1) == targets)) if split.by_accuracy else None
+    return Check(step, ll, typical_noise, accuracy) if math.isfinite(ll) else None
 
 
 def better(earlier: Check | None, later: Check | None) -> Check | None:
-    return max(filter(None, (earlier, later)), key=lambda check: check.validation_ll, default=None)
+    return max(filter(None, (earlier, later)), key=lambda check: check.score, default=None)

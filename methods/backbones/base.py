@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from methods.devices import send
 from methods.problem import Problem
 
 Rule = Callable[[int, Tensor], tuple[Tensor, Tensor | None]]
@@ -95,7 +96,7 @@ class Backbone(nn.Module, ABC):
                 finished.append(rest)
             branch, gate = rule(layer, h) if rule else (self.block(layer, h), None)
             if users < count:
-                mask = torch.as_tensor(used[layer - 1, :count, None, None], dtype=h.dtype, device=h.device)
+                mask = send(used[layer - 1, :count, None, None], h.device, h.dtype)
                 gate = mask if gate is None else gate * mask
             h = h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate))
             if watch:

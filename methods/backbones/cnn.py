@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -47,7 +48,11 @@ class CNN(Backbone):
         return self.first(x, activate)
 
     def head(self, h: Tensor) -> Tensor:
-        return self.last(h.mean((3, 4)), activate=False)
+        means = h.mean((3, 4), dtype=self.last.weight.dtype)
+        if not torch.is_autocast_enabled("cuda" if h.is_cuda else "cpu"):
+            return self.last(means, activate=False)
+        with torch.autocast(h.device.type, enabled=False):  # logits in bf16 would have two or three digits
+            return self.last(means, activate=False)
 
     def squared_norm(self, layer: int) -> Tensor:
         if layer == HEAD:

@@ -15,8 +15,9 @@ from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
 from benchmark.training.learner import Rows
 from benchmark.training.trainer import Trainer
-from benchmark.tuning.block import Block, best_entry, tune
+from benchmark.tuning.block import Block, tune
 from benchmark.tuning.final import FinalData, TrainWinners, Winner
+from benchmark.tuning.searches import best_entry
 from benchmark.tuning.trials import Check, SearchData, better, validate
 from tests.support import SMOKE, config, easy_rows, setup
 

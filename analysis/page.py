@@ -1,0 +1,88 @@
+"""Writes one self-contained page, and each of its figures and tables as files of its own."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+
+from analysis.figures.style import Plot, render
+from analysis.files import write_atomically
+from analysis.tables.table import Table
+
+FIGURE_SUFFIXES = ("png", "pdf")
+TABLE_SUFFIXES = ("csv", "tex", "md")
+
+
+@dataclass(frozen=True)
+class Section:
+    """Figures and tables by file name. None stands for one that these results do not call for.
+
+    Every name that a report can write is always listed, which is how stale files are known from a user's.
+    ``folded`` tables are shown on request.
+    """
+
+    heading: str
+    plots: Mapping[str, Plot | None] = field(default_factory=dict)
+    tables: Mapping[str, Table | None] = field(default_factory=dict)
+    folded: Mapping[str, Table | None] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def shown(self) -> bool:
+        """Whether there is anything under the heading."""
+        return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    facts: Sequence[str]
+    sections: Sequence[Section]
+    settings: Mapping[str, str]
+    findings: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+
+
+def write_page(page: Page, out: Path) -> Path:
+    """Call it inside ``styled``. Everything is built before anything is written."""
+    images = {name: render(plot.figure) for one in page.sections for name, plot in one.plots.items() if plot}
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    text = templates.get_template("report.html.j2").render(
+        page=page,
+        sections=[section for section in page.sections if section.shown],
+        images={name: base64.b64encode(formats["png"]).decode() for name, formats in images.items()},
+    )
+    for name, content in {**_files(page.sections, images), "report.html": _encoded(text)}.items():
+        if content is None:
+            (out / name).unlink(missing_ok=True)
+        else:
+            write_atomically(out / name, content)
+    return out / "report.html"
+
+
+def _files(sections: Sequence[Section], images: Mapping[str, Mapping[str, bytes]]) -> dict[str, bytes | None]:
+    """Content by relative path, with None for a file that an earlier report may have left."""
+    files: dict[str, bytes | None] = {}
+    for section in sections:
+        for name in section.plots:
+            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in FIGURE_SUFFIXES}
+        for name, table in {**section.tables, **section.folded}.items():
+            texts = (table.csv(), table.tex(), table.md()) if table else (None, None, None)
+            for end, text in zip(TABLE_SUFFIXES, texts, strict=True):
+                files[f"tables/{name}.{end}"] = None if text is None else _encoded(text)
+    return files
+
+
+def _encoded(text: str) -> bytes:
+    """A name taken from a file name may hold bytes that are not text; they must not cost the report."""
+    return text.encode("utf-8", errors="replace")

@@ -1,0 +1,1 @@
+"""The figures and pages of the studies, drawn from their tidy tables."""

@@ -1,0 +1,127 @@
+"""The three panels of the paper's figure 2."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, ScalarFormatter
+
+from analysis.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Plot
+
+_OURS, _CLOSED = PALETTE[0], "#e3e3e3"
+_TRUE_NOISE = 0.1
+_FAINT_PI = 0.005
+
+
+def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
+    runs = read("runs")
+    return {
+        "structure": _structure(read("layers"), read("fit"), read("observations"), runs),
+        "error-and-uncertainty": _scores(runs),
+    }
+
+
+def _structure(
+    layers: pd.DataFrame, fit: pd.DataFrame, observations: pd.DataFrame, runs: pd.DataFrame
+) -> Plot:
+    sizes = sorted(set(layers["points"]))
+    shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
+    first = runs[runs["rate"].isna() & (runs["seed"] == 0)].set_index("points")
+    figure = Figure(figsize=(PAGE_WIDTH, 3.9), layout="constrained")
+    grid = figure.add_gridspec(2, len(sizes), height_ratios=(1, 2.1))
+    for column, points in enumerate(sizes):
+        bars, dots = grid[0, column].subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0).subplots(sharey=True)
+        _draw_layers(bars, dots, shown[shown["points"] == points])
+        depth = int(first.loc[points, "depth"])
+        dots.set_title(
+            f"{depth} layer{'s' * (depth != 1)}, {first.loc[points, 'active_units']:.0f} active units",
+            color=GREY,
+        )
+        bars.set_title(f"{points:,} points", fontsize=9, fontweight="bold", loc="left", x=-0.25)
+        axes = figure.add_subplot(grid[1, column])
+        _draw_fit(axes, fit[fit["points"] == points], observations[observations["points"] == points])
+        axes.set_ylim(fit["truth"].min() - 0.9, fit["truth"].max() + 0.6)
+        if column == 0:
+            bars.set_ylabel("layer")
+            axes.set_ylabel("y")
+            figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    caption = (
+        "The first seed. Above: each layer's expected share of active units, and one draw of the gates. Below: the "
+        "predictive mean, with a band of one standard deviation that includes the noise."
+    )
+    return Plot(figure, "The network grows with the data", caption)
+
+
+def _draw_layers(bars: Axes, dots: Axes, layers: pd.DataFrame) -> None:
+    bars.barh(layers["layer"], 1, color=_CLOSED, height=0.62, alpha=0.5)
+    bars.barh(layers["layer"], layers["pi"], color=_OURS, height=0.62)
+    bars.set(xlim=(0, 1.04), xticks=(0, 1), yticks=layers["layer"], ylim=(layers["layer"].max() + 0.6, 0.4))
+    bars.set_xlabel("E[π]", labelpad=-6)
+    bars.tick_params(axis="y", length=0)
+    bars.spines["left"].set_visible(False)
+    gates = np.array([text.split() for text in layers["gates"]]) == "1"
+    row, unit = np.indices(gates.shape).reshape(2, -1)
+    dots.scatter(unit, row + 1, s=17, linewidths=0, color=np.where(gates.ravel(), _OURS, _CLOSED))
+    dots.set(xticks=(), xlim=(-0.8, gates.shape[1] - 0.2))
+    dots.set_xlabel("one draw of the gates", labelpad=6)
+    dots.tick_params(left=False)
+    dots.spines[:].set_visible(False)
+
+
+def _draw_fit(axes: Axes, fit: pd.DataFrame, observations: pd.DataFrame) -> None:
+    few = len(observations) < 100
+    size, opacity = (9, 1.0) if few else (3, min(0.6, 500 / len(observations)))
+    axes.scatter(
+        observations["x"],
+        observations["y"],
+        size,
+        "#1b2a41",
+        alpha=opacity,
+        linewidths=0,
+        label="data",
+        zorder=4 if few else 2,
+    )
+    axes.plot(fit["x"], fit["truth"], color=GREY, linewidth=0.6, linestyle=(0, (3, 2)), label="true function")
+    axes.plot(fit["x"], fit["mean"], color=_OURS, linewidth=1.1, label="prediction", zorder=3)
+    low, high = fit["mean"] - fit["std"], fit["mean"] + fit["std"]
+    axes.fill_between(fit["x"], low, high, color=_OURS, alpha=0.22, linewidth=0, label="± 1 sd", zorder=1)
+    axes.set(xlim=(-2.05, 2.05), xticks=range(-2, 3), xlabel="x")
+
+
+def _scores(runs: pd.DataFrame) -> Plot:
+    figure = Figure(figsize=(PAGE_WIDTH, 2.8), layout="constrained")
+    error, uncertainty = figure.subplots(1, 2)
+    ours, rates = runs[runs["rate"].isna()], sorted(set(runs["rate"].dropna()))
+    shifts = 1.09 ** (np.arange(len(rates) + 1) - len(rates) / 2)
+    _draw_spread(error, ours, "rmse", "beta-process dropout", _OURS, MARKERS[0], shifts[0])
+    for i, rate in enumerate(rates, start=1):
+        _draw_spread(
+            error, runs[runs["rate"] == rate], "rmse", f"dropout {rate:g}", PALETTE[i], MARKERS[i], shifts[i]
+        )
+    looks = (("total", "#000000", 1.09), ("aleatoric", PALETTE[3], 1.0), ("epistemic", PALETTE[5], 1 / 1.09))
+    for (part, colour, shift), marker in zip(looks, MARKERS, strict=False):
+        _draw_spread(uncertainty, ours, part, part, colour, marker, shift)
+    for axes, label in ((error, "test RMSE"), (uncertainty, "predictive standard deviation")):
+        axes.axhline(_TRUE_NOISE, color=GREY, linewidth=0.6, linestyle="--", label="true noise", zorder=0)
+        axes.set(
+            xscale="log", xlabel="points", ylabel=label, ylim=(0, None), xticks=sorted(set(runs["points"]))
+        )
+        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+        axes.legend(loc="upper right")
+    caption = (
+        "Mean and range over seeds. Left: against MC dropout of the same width and the mean inferred depth. Right: "
+        "the parts of beta-process dropout's uncertainty, as root mean squares over the test points."
+    )
+    return Plot(figure, "Error and uncertainty", caption)
+
+
+def _draw_spread(
+    axes: Axes, runs: pd.DataFrame, column: str, label: str, colour: str, marker: str, shift: float
+) -> None:
+    spread = runs.groupby("points")[column].agg(["mean", "min", "max"])
+    axes.vlines(spread.index * shift, spread["min"], spread["max"], color=colour, linewidth=0.8)
+    axes.plot(spread.index * shift, spread["mean"], color=colour, marker=marker, label=label)

@@ -1,0 +1,25 @@
+"""The `study` command."""
+
+import argparse
+from pathlib import Path
+
+from benchmark.cli.options import AddCommand, add_run_options, worker_options
+from benchmark.studies import STUDIES
+
+
+def register(add: AddCommand) -> None:
+    parser = add("study", "Run one of the paper's further experiments. Repeating the command resumes it.")
+    parser.add_argument("name", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES))
+    add_run_options(parser, "results/runs/NAME-PRESET")
+    parser.set_defaults(command=study)
+
+
+def study(options: argparse.Namespace) -> int:
+    from benchmark.execution.workers import WorkerRequest
+    from benchmark.studies.runner import run_study
+
+    seed = f"-seed{options.seed}" if options.seed else ""
+    out = options.out or Path("results", "runs", f"{options.name}-{options.preset}{seed}")
+    request = WorkerRequest(**worker_options(options))
+    run_study(options.name, options.preset, options.seed, out.expanduser(), request, options.dry_run)
+    return 0

@@ -1,0 +1,138 @@
+"""Starts a private, local Ray, or joins a cluster. The only module that imports Ray.
+
+By default Ray reports usage, looks up its address through a public one, listens on every interface and asks the
+cloud providers' metadata addresses where it runs. A local Ray has all of that turned off.
+"""
+
+import contextlib
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+from benchmark.errors import InputError
+
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too; read when ray is imported
+_TOKEN = secrets.token_hex(32)  # one for the process, because Ray reads it only once
+_MAX_FOLDER_BYTES = 43  # what Ray's socket paths leave for its temporary folder
+_ROOT = Path(__file__).resolve().parents[2]
+_PACKAGES = ("benchmark", "methods", "search_spaces", "analysis")
+_CONNECT_SECONDS = 5
+
+
+@contextlib.contextmanager
+def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
+    """The `ray` module, started on loopback and stopped afterwards. The caller's environment and home stay."""
+    short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES - len("/ray-12345678")
+    with tempfile.TemporaryDirectory(
+        prefix="ray-", dir=None if short else "/tmp", ignore_cleanup_errors=True
+    ) as home:
+        # Ray skips the metadata addresses only if this file is in its home.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, ".ray").mkdir(mode=0o700)
+        Path(home, ".ray", "auth_token").touch(mode=0o600)
+        Path(home, ".ray", "auth_token").write_text(_TOKEN)
+        with mock.patch.dict(os.environ, _QUIET | _LOOPBACK, HOME=home, PYTHONPATH=_python_path()):
+            os.environ.pop("RAY_ADDRESS", None)
+            ray = _import_ray()
+            if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+                raise InputError(
+                    "Ray was imported before its loopback setting could be made; "
+                    "set RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it, or use one worker."
+                )
+            _init(ray, address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=home)
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
+    """The `ray` module, joined to a running cluster. Our packages and `modules` are sent to its nodes."""
+    with mock.patch.dict(os.environ, _QUIET):
+        ray = _import_ray()
+        if address == "auto":
+            address = _running_here(ray)
+        _check_listening(address)
+        code = dict.fromkeys([*(_ROOT / package for package in _PACKAGES), *modules])
+        runtime = {"py_modules": list(map(str, code)), "excludes": ["__pycache__"]}
+        try:
+            _init(ray, address=address, runtime_env=runtime)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}"
+            ) from error
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _import_ray() -> Any:
+    import ray
+
+    if ray.is_initialized():
+        raise InputError("Ray is already running in this process; shut it down first, or use one worker.")
+    return ray
+
+
+def _init(ray: Any, **settings: Any) -> None:
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    # Ray puts the working directory first on its workers' path, where a user's `methods/` would shadow ours.
+    with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
+        try:
+            ray.init(logging_level=logging.ERROR, **settings)
+        except BaseException:
+            ray.shutdown()
+            raise
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray installs its own
+
+
+def _running_here(ray: Any) -> str:
+    try:
+        return ray._private.services.canonicalize_bootstrap_address("auto")
+    except ConnectionError:
+        raise InputError(
+            "No Ray cluster is running on this machine; start one, or give --address HOST:PORT."
+        ) from None
+
+
+def _check_listening(address: str) -> None:
+    """Ray would go on trying a wrong address for minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if "/" in address or not host or port is None:
+        raise InputError(
+            f"The address {address!r} is not HOST:PORT or auto; give the head node's, on a node of the cluster."
+        )
+    try:
+        socket.create_connection((host, port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(
+            f"Nothing answers at {address} ({error.strerror or error}); give the address of the head node."
+        ) from None
+
+
+def _python_path() -> str:
+    """The driver's path. An editable install is found only after all of it, so there our root goes first."""
+    entries = [Path(entry).resolve() for entry in sys.path]
+    return os.pathsep.join(map(str, entries if _ROOT in entries else [_ROOT, *entries]))

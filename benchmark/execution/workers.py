@@ -1,0 +1,132 @@
+"""Turns what a user asked for into workers: this process, a local Ray, or a cluster."""
+
+import contextlib
+import math
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from benchmark.errors import InputError, whole_number
+from benchmark.execution import ray_session
+from benchmark.execution.executor import Executor, InProcess
+from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots
+from benchmark.execution.watchdog import can_limit_time
+from benchmark.training.runtime import DEVICES, resolve_device
+
+
+@dataclass(frozen=True)
+class WorkerRequest:
+    """The options of these names. None leaves a choice to the hardware."""
+
+    workers: int | None = None
+    device: str = "auto"
+    address: str | None = None
+    gpus_per_worker: float | None = None
+    trial_timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            whole_number("The number of workers", self.workers, least=1)
+        if self.device not in DEVICES:
+            raise InputError(f"Unknown device {self.device!r}; choose from {', '.join(DEVICES)}.")
+        if self.gpus_per_worker is not None and not 0.01 <= self.gpus_per_worker <= 1:
+            raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {self.gpus_per_worker}.")
+        if self.gpus_per_worker is not None and self.device == "cpu":
+            raise InputError("--gpus-per-worker does not go with --device cpu; leave one of them out.")
+        if self.trial_timeout is not None and not 0 < self.trial_timeout < 1e8:
+            raise InputError(
+                f"--trial-timeout must be a positive number of seconds, not {self.trial_timeout}."
+            )
+        if self.trial_timeout is not None and not can_limit_time():
+            raise InputError("--trial-timeout needs Unix and the main thread; leave it out.")
+
+    @property
+    def wanted_device(self) -> str:
+        return "cuda" if self.gpus_per_worker else self.device
+
+    def on_gpus(self, gpus: int) -> tuple[int, float]:
+        """The number of workers, and each one's share of a GPU."""
+        share = self.gpus_per_worker or math.floor(1e4 / math.ceil((self.workers or gpus) / gpus)) / 1e4
+        return self.within(gpus * math.floor(1 / share + 1e-6), f"{gpus} GPUs at {share:g} a worker"), share
+
+    def within(self, slots: int, what: str) -> int:
+        if self.workers is not None and self.workers > slots:
+            raise InputError(
+                f"{self.workers} workers were asked for, but {what} hold only {slots}; give fewer."
+            )
+        return self.workers or slots
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    device: str
+    hardware: str
+    start: Callable[[], contextlib.AbstractContextManager[Executor]]
+    """A local Ray starts only when this is entered."""
+
+
+@contextlib.contextmanager
+def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterator[Workers]:
+    """`modules` are the user's files and packages that a cluster's nodes will need."""
+    if request.address is None:
+        yield local_workers(request)
+        return
+    with ray_session.cluster(request.address, modules) as ray:
+        cpus, gpus = count_slots(ray, "CPU"), count_slots(ray, "GPU")
+        device = request.wanted_device if request.wanted_device != "auto" else "cuda" if gpus else "cpu"
+        if not (gpus if device == "cuda" else cpus):
+            raise InputError(
+                f"The cluster at {request.address} has no {'GPU' if device == 'cuda' else 'CPU'}; "
+                "add a node with one, or give another --device."
+            )
+        caller = Caller(request.trial_timeout)
+        if device == "cuda":
+            count, share = request.on_gpus(gpus)
+            executor: Executor = GpuActors(ray, caller, share, request.workers)
+        else:
+            count, executor = (
+                request.within(cpus, "the cluster's CPUs"),
+                CpuTasks(ray, caller, request.workers),
+            )
+        hardware = f"a Ray cluster of {cpus} cores and {gpus} GPUs"
+        yield Workers(count, device, hardware, lambda: contextlib.nullcontext(executor))
+
+
+def local_workers(request: WorkerRequest) -> Workers:
+    """By default one worker for each core, or for each GPU."""
+    device = resolve_device(request.wanted_device)
+    gpus = torch.cuda.device_count() if device == "cuda" else 0
+    count, share = request.on_gpus(gpus) if gpus else (request.workers or available_cores(), 0.0)
+
+    @contextlib.contextmanager
+    def start() -> Iterator[Executor]:
+        if count == 1:
+            yield InProcess(request.trial_timeout)
+            return
+        caller = Caller(request.trial_timeout, Path.cwd(), Path.home())
+        with ray_session.local_ray(count, gpus) as ray:
+            yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)
+
+    return Workers(count, device, describe_hardware(device), start)
+
+
+def available_cores() -> int:
+    """The cores that this process may use, within its affinity mask and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, max(1, quota // period))
+    return cores
+
+
+def describe_hardware(device: str) -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
+    return f"{text}, {torch.cuda.get_device_name()}" if device == "cuda" else text

@@ -1,0 +1,92 @@
+"""A study's folder: its settings, its finished pieces and its tables."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from analysis.files import write_atomically
+from benchmark.errors import InputError
+from benchmark.store.lock import locked, refuse_occupied
+from benchmark.store.manifest import FORMAT, PROTOCOL, read_versioned
+from benchmark.store.search_files import SearchFiles
+
+
+@dataclass(frozen=True)
+class StudyManifest:
+    study: str
+    preset: str
+    seed: int
+    scale: str
+    sizes: dict[str, Any]
+    pieces: list[str]
+    environments: list[dict[str, Any]] = field(default_factory=list)
+    format: int = FORMAT
+    protocol: int = PROTOCOL
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    def exists(self) -> bool:
+        return (self.path / "study.json").exists()
+
+    def manifest(self) -> StudyManifest:
+        return read_versioned(self.path / "study.json", lambda fields: StudyManifest(**fields))
+
+    def admit(self, wanted: StudyManifest) -> StudyManifest | None:
+        """The study that is here, if any. Refuses a folder that holds anything else."""
+        if not self.exists():
+            refuse_occupied(self.path, "study")
+            return None
+        stored = self.manifest()
+        for key in ("study", "protocol", "preset", "seed", "sizes"):
+            if (ours := getattr(stored, key)) != (theirs := getattr(wanted, key)):
+                difference = "other sizes" if key == "sizes" else f"{key} {ours}, not {theirs}"
+                raise InputError(f"{self.path} has {difference}; give another --out.")
+        return stored
+
+    @contextlib.contextmanager
+    def open_for(self, wanted: StudyManifest) -> Iterator[None]:
+        self.admit(wanted)
+        with locked(self.path):
+            earlier = stored.environments if (stored := self.admit(wanted)) else []
+            environments = earlier + [each for each in wanted.environments if each not in earlier]
+            text = json.dumps(asdict(replace(wanted, environments=environments)), indent=1)
+            write_atomically(self.path / "study.json", text + "\n")
+            yield
+
+    def search_files(self, piece: str, split: int) -> SearchFiles:
+        return SearchFiles(
+            self.path / "journals" / piece / f"{split}.jsonl", self.path / "checkpoints" / piece / str(split)
+        )
+
+    def piece(self, key: str) -> dict[str, pd.DataFrame] | None:
+        """A piece's tables, or None if it is missing or damaged, and so has to be made."""
+        try:
+            tables = json.loads((self.path / "pieces" / f"{key}.json").read_text(encoding="utf-8"))
+            return {name: pd.DataFrame(columns) for name, columns in tables.items()}
+        except (FileNotFoundError, ValueError, AttributeError):
+            return None
+
+    def add_piece(self, key: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        columns = {name: table.to_dict("list") for name, table in tables.items()}
+        write_atomically(self.path / "pieces" / f"{key}.json", json.dumps(columns))
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        text = table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
+        write_atomically(self.path / f"{name}.csv", text)
+
+    def table(self, name: str) -> pd.DataFrame:
+        path = self.path / f"{name}.csv"
+        try:
+            return pd.read_csv(path)
+        except (FileNotFoundError, ValueError):
+            raise InputError(
+                f"{path} is missing or damaged; repeat the `study` command that makes it."
+            ) from None

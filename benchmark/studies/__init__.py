@@ -1,0 +1,7 @@
+"""The paper's experiments beyond the main comparison. Importing this does not import torch."""
+
+STUDIES = {
+    "synthetic": "benchmark.studies.synthetic:Synthetic",
+    "continual": "benchmark.studies.continual:ContinualLearning",
+    "mc-dropout": "benchmark.studies.mc_dropout:MCDropoutStudy",
+}

@@ -1,0 +1,166 @@
+"""Continual learning on permuted and rotated MNIST: the paper's figure 7."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from benchmark.data import mnist
+from benchmark.errors import blaming_method
+from benchmark.presets import Bracket, Sizes
+from benchmark.recipes import Recipe
+from benchmark.seeds import derive_seed
+from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
+from benchmark.studies.study import Bench, Making, Piece, Study, Tables, search_record
+from benchmark.training.learner import Network, Rows
+from benchmark.training.runtime import one_thread, within_memory
+from benchmark.training.setup import to_mixture
+from benchmark.tuning.trials import SearchData
+from methods.problem import Config, Problem
+
+METHODS = {
+    "bpd": "continual-bpd",
+    "bpd-ewc": "continual-bpd-ewc",
+    "ewc": "continual-ewc",
+    "ogd": "continual-ogd",
+    "sgd-dropout": "continual-dropout",
+    "sgd": "continual-sgd",
+}
+_BATCH = 64
+_RUNG_FACTOR = 3
+
+
+@dataclass(frozen=True)
+class Scale:
+    images: int
+    """Training images a task. The search leaves out those that it holds out."""
+    epochs: int
+    seeds: int
+    bracket: Bracket
+    stored_gradients: int
+    held_out: int = 1000
+    test_images: int = 10_000
+    width: int = 100
+    depth: int = 2
+    """Of the baselines."""
+    truncation: int = 3
+    """Of `bpd`, at first."""
+
+    @property
+    def steps(self) -> int:
+        """For each task."""
+        return math.ceil(self.epochs * self.images / _BATCH)
+
+
+_SCALES = {
+    "smoke": Scale(600, 1, 2, Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32),
+    "quick": Scale(10_000, 1, 3, Bracket((16, 11), (9, 3)), 100),
+    "standard": Scale(60_000, 5, 3, Bracket((14, 4), (6, 2)), 100),
+    "paper": Scale(60_000, 5, 5, Bracket((16, 16, 22), (18, 6)), 200, held_out=5000),
+}
+
+
+class ContinualLearning(Study):
+    sizes: Scale
+
+    def __init__(self, preset: str) -> None:
+        self.sizes = sizes = _SCALES[preset]
+        train, test = mnist.load()
+        self._train, self._test = _rows(train[: sizes.images]), _rows(test[: sizes.test_images])
+        self._fit = _rows(train[: -sizes.held_out][: sizes.images])
+        self._held_out = _rows(train[-sizes.held_out :])
+        rungs = len(sizes.bracket.counts)
+        budgets = tuple(math.ceil(sizes.steps / _RUNG_FACTOR**power) for power in reversed(range(rungs)))
+        self._training = Sizes(sizes.width, sizes.truncation, budgets, (sizes.bracket,), _BATCH, 5, 10)
+
+    @property
+    def scale(self) -> str:
+        sizes = self.sizes
+        return (
+            f"{TASKS} tasks of {sizes.images:,} images and {sizes.epochs} epoch{'s' * (sizes.epochs > 1)}, width "
+            f"{sizes.width}, a search of {sizes.bracket.counts[0]} configurations, then {sizes.seeds} seeds, scored "
+            f"on {sizes.test_images:,} test images a task."
+        )
+
+    def pieces(self) -> list[Piece]:
+        trials = zip(self.sizes.bracket.counts, self._training.budgets, strict=True)
+        steps = sum(count * budget for count, budget in trials) + self.sizes.seeds * self.sizes.steps
+        return [
+            Piece(f"{stream}-{method}", steps, functools.partial(self._make, stream, method))
+            for method in METHODS
+            for stream in STREAMS
+        ]
+
+    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """Accuracy is the mean over tasks after the last. Forgetting is how far the others fell from their best."""
+        run = ["stream", "method", "seed"]
+        tasks = tables["accuracies"].groupby([*run, "task"], sort=False)["accuracy"].agg(["max", "last"])
+        fallen = (tasks["max"] - tasks["last"]).drop(index=TASKS, level="task")
+        runs = pd.DataFrame({"accuracy": tasks["last"], "forgetting": fallen}).groupby(run, sort=False).mean()
+        methods = runs.groupby(run[:2], sort=False)
+        summary = methods.mean().join(methods.std().add_suffix("_sd")).reset_index()
+        return summary.sort_values("stream", kind="stable")
+
+    def _make(self, name: str, method: str, bench: Bench) -> Making:
+        sizes, stream = self.sizes, Stream(name, bench.seed)
+        recipe = Recipe(
+            METHODS[method], fixed=(("depth", sizes.depth), ("stored_gradients", sizes.stored_gradients))
+        )
+        shape, rows = (self._fit.inputs[0].size,), len(self._fit.targets)
+        problem = Problem("classification", shape, mnist.CLASSES, rows, sizes.width, sizes.truncation)
+        setup = StreamSetup(recipe, problem, self._training, bench.device, stream=stream)
+        data = SearchData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
+        winner, journal = yield from bench.search(setup, bench.executor.share({0: data}, key=name))
+
+        setup = replace(setup, problem=replace(problem, rows=len(self._train.targets)))
+        seeds = tuple(derive_seed(bench.seed, "run", number) for number in range(sizes.seeds))
+        shared = bench.executor.share((self._train, self._test), key="all digits")
+        (tables,) = yield from bench.gather([RunStream(setup, winner.config, seeds)], shared)
+        tables["searches"] = pd.DataFrame([search_record(winner, journal)])
+        return {
+            key: table.assign(stream=name, method=method)[["stream", "method", *table]]
+            for key, table in tables.items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class RunStream:
+    """Train one configuration from several seeds, and after each task test on the tasks so far."""
+
+    setup: StreamSetup
+    config: Config
+    seeds: tuple[int, ...]
+
+    def __call__(self, data: tuple[Rows, Rows]) -> Tables:
+        runs = within_memory(lambda seeds: self._run(seeds, *data), self.seeds)
+        accuracies = [(seed, *row) for seed, (rows, _) in enumerate(runs) for row in rows]
+        layers = [(seed, *row) for seed, (_, rows) in enumerate(runs) for row in rows]
+        tables = {"accuracies": pd.DataFrame(accuracies, columns=["seed", "after", "task", "accuracy"])}
+        return tables | (
+            {"layers": pd.DataFrame(layers, columns=["seed", "after", "layer", "pi"])} if layers else {}
+        )
+
+    def _run(self, seeds: Sequence[int], train: Rows, test: Rows) -> list[tuple[list[tuple], list[tuple]]]:
+        setup = self.setup
+        runs: list[tuple[list[tuple], list[tuple]]] = [([], []) for _ in seeds]
+        with one_thread(), blaming_method(setup.recipe.name):
+            learner = setup.learner([Network(self.config, seed, train) for seed in seeds])
+            tests = [setup.stream.task(number, test) for number in range(TASKS)]
+            for after in range(1, TASKS + 1):
+                learner.learn_next_task(setup.sizes.budgets[-1])
+                for task, rows in enumerate(tests[:after], start=1):
+                    predictions = learner.predict([rows.inputs] * len(seeds), setup.sizes.draws)
+                    for (accuracies, _), mixture in zip(runs, map(to_mixture, predictions), strict=True):
+                        # A network that has diverged gets no image right.
+                        right = float(np.mean(mixture.mean.argmax(1) == rows.targets)) if mixture else 0.0
+                        accuracies.append((after, task, right))
+                for (_, layers), structure in zip(runs, learner.structures(), strict=True):
+                    layers += [(after, layer, pi) for layer, pi in enumerate(structure.profile, start=1)]
+        return runs
+
+
+def _rows(digits: mnist.Digits) -> Rows:
+    return Rows(digits.images, digits.labels)

@@ -1,0 +1,145 @@
+"""The work of the MC dropout study. Each task is given the training and the test rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.metrics import classification_metrics
+from analysis.mixtures import CategoricalMixture
+from benchmark.data.transforms import corrupt_pixels
+from benchmark.errors import MethodError, blaming_method
+from benchmark.studies.study import Tables
+from benchmark.training.learner import Network, Rows
+from benchmark.training.runtime import one_thread
+from benchmark.training.setup import Setup
+from benchmark.tuning.final import FinalModel
+
+Data = tuple[Rows, Rows]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainWithCurve:
+    """Train on the first `images` rows, and score a few training and test rows at each stop. No stop is chosen."""
+
+    setup: Setup
+    network: Network
+    images: int
+    stops: tuple[int, ...]
+    few: int
+
+    def __call__(self, data: Data) -> tuple[FinalModel, pd.DataFrame]:
+        train, test = _first(data[0], self.images), _first(data[1], self.few)
+        brief = replace(self.setup, sizes=replace(self.setup.sizes, draws=self.setup.sizes.validation_draws))
+        curve = []
+        with one_thread(), blaming_method(self.setup.recipe.name):
+            learner = self.setup.learner([replace(self.network, rows=train)])
+            for step in self.stops:
+                learner.advance(step)
+                (state,) = learner.states(final=True)
+                for part, rows in (("training", _first(train, self.few)), ("test", test)):
+                    for way, mixture in _both_ways(FinalModel(brief, self.network, state), rows.inputs):
+                        curve.append(
+                            {"step": step, "part": part, "prediction": way, **_scores(mixture, rows)}
+                        )
+        return FinalModel(self.setup, self.network, state), pd.DataFrame(curve)
+
+
+@dataclass(frozen=True, eq=False)
+class Corrupted:
+    """Score the first `counts` test images with a share of their pixels replaced, the same for every model."""
+
+    model: FinalModel
+    percent: int
+    seed: int
+    counts: tuple[int, ...]
+
+    def __call__(self, data: Data) -> pd.DataFrame:
+        test = Rows(_corrupt(data[1].inputs, self.percent, self.seed), data[1].targets)
+        rows = []
+        for way, mixture in _both_ways(self.model, test.inputs[: max(self.counts)]):
+            for count in self.counts:
+                first = CategoricalMixture(np.ones(1), mixture.mean[None, :count])
+                scores = _scores(first, _first(test, count))
+                rows.append({"corrupted": self.percent, "prediction": way, "images": count, **scores})
+        return pd.DataFrame(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """The error of the mean of the first 1, 2, ... passes, at each test-time rate. Rate 0 is standard dropout."""
+
+    model: FinalModel
+    rates: tuple[float, ...]
+    few: int
+
+    def __call__(self, data: Data) -> pd.DataFrame:
+        test, rows = _first(data[1], self.few), []
+        for rate in (0.0, *self.rates):
+            options = {"dropout_rate": rate} if rate else {"mean_weights": True}
+            guesses = _predict(self.model, test.inputs, **options).probs.cumsum(0).argmax(2)
+            errors = (guesses != test.targets).mean(1)
+            rows += [(rate, passes, error) for passes, error in enumerate(errors, start=1)]
+        return pd.DataFrame(rows, columns=["test_rate", "passes", "error"])
+
+
+@dataclass(frozen=True, eq=False)
+class Ambiguous:
+    """The samples for the test image whose second likeliest class is likeliest, and the images that figures show."""
+
+    model: FinalModel
+    few: int
+    percents: tuple[int, ...]
+    seed: int
+
+    def __call__(self, data: Data) -> Tables:
+        test = data[1]
+        mixture = _predict(self.model, test.inputs[: self.few])
+        ranked = np.sort(mixture.mean, axis=1)
+        chosen = int(np.argmax(ranked[:, -2]))
+        standard = _predict(self.model, test.inputs[chosen : chosen + 1], mean_weights=True).mean[0]
+        passes = [("standard", 0, standard), *(("mc", i, p) for i, p in enumerate(mixture.probs[:, chosen]))]
+        samples = [(way, i, digit, p) for way, i, probs in passes for digit, p in enumerate(probs)]
+        images = [("ambiguous", chosen, test.inputs[chosen])]
+        images += [(f"corrupted {p}", 0, _corrupt(test.inputs, p, self.seed)[0]) for p in self.percents]
+        return {
+            "samples": pd.DataFrame(samples, columns=["prediction", "pass", "digit", "probability"]),
+            "images": pd.DataFrame(
+                [(name, i, test.targets[i], " ".join(map(str, image.flat))) for name, i, image in images],
+                columns=["image", "test_index", "label", "pixels"],
+            ),
+        }
+
+
+def _first(rows: Rows, count: int) -> Rows:
+    return Rows(rows.inputs[:count], rows.targets[:count])
+
+
+def _corrupt(images: np.ndarray, percent: int, seed: int) -> np.ndarray:
+    return corrupt_pixels(images, percent / 100, np.random.default_rng([seed, percent]))
+
+
+def _predict(model: FinalModel, images: np.ndarray, **options: Any) -> CategoricalMixture:
+    mixture = model.predict(images, **options)
+    if not isinstance(mixture, CategoricalMixture):
+        raise MethodError("The network diverged.")
+    return mixture
+
+
+def _both_ways(model: FinalModel, images: np.ndarray) -> Iterator[tuple[str, CategoricalMixture]]:
+    yield "standard", _predict(model, images, mean_weights=True)
+    if dict(model.setup.recipe.fixed)["rate"]:  # without dropout, all passes are that one
+        yield "mc", _predict(model, images)
+
+
+def _scores(mixture: CategoricalMixture, rows: Rows) -> dict[str, float]:
+    metrics = classification_metrics(mixture, rows.targets)
+    confidence = float(mixture.mean.max(1).mean())
+    return {
+        "confidence": confidence,
+        "accuracy": 1 - metrics["error"],
+        "ll": metrics["ll"],
+        "ece": metrics["ece"],
+    }

@@ -1,0 +1,153 @@
+"""MC dropout against standard dropout on MNIST, after the poster of Burt, Ísaksson, Shah and Sun."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from benchmark.data import mnist
+from benchmark.presets import Bracket, Sizes
+from benchmark.recipes import Recipe
+from benchmark.seeds import derive_seed
+from benchmark.studies.dropout_trials import Ambiguous, Corrupted, Passes, TrainWithCurve
+from benchmark.studies.study import Bench, Making, Piece, Study, search_record
+from benchmark.training.learner import Network, Rows
+from benchmark.training.setup import Setup
+from benchmark.tuning.trials import SearchData
+from methods.problem import Problem
+
+RATE = 0.5
+"""The poster's probability that a unit is dropped."""
+TRAINING_RATES = (0.0, 0.1, 0.25, RATE, 0.75)
+TEST_RATES = (0.1, 0.25, RATE, 0.7)
+DATA_DIVISORS = (1, 4, 32)
+CORRUPTED_PERCENT = (0, 20, 40, 60, 80, 100)
+_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Scale:
+    width: int
+    steps: int
+    """Of every network, whatever its share of the data."""
+    budgets: tuple[int, ...]
+    bracket: Bracket
+    passes: int
+    test_images: int
+    few_images: int
+    """For learning curves, validation, repeats, and the other training rates under corruption."""
+    repeats: int = 10
+    curve_points: int = 10
+    images: int = 60_000
+
+
+_SCALES = {
+    "smoke": Scale(4, 40, (5, 15), Bracket((2,), (1,)), 4, 100, 50, repeats=2, curve_points=2, images=1280),
+    "quick": Scale(16, 3750, (100, 300, 900), Bracket((6, 3), (3, 1)), 32, 10_000, 2000),
+    "standard": Scale(20, 18_750, (500, 1500, 4500), Bracket((8, 10), (6, 2)), 64, 10_000, 5000),
+    "paper": Scale(32, 46_875, (2000, 6000, 18_000), Bracket((16, 11), (9, 3)), 128, 10_000, 10_000),
+}
+
+
+class MCDropoutStudy(Study):
+    """Each training rate gets its own search for the learning rate and the decay, on held-out training images."""
+
+    sizes: Scale
+
+    def __init__(self, preset: str) -> None:
+        self.sizes = sizes = _SCALES[preset]
+        train, test = mnist.load()
+        train = train[: sizes.images]
+        self._train, self._test = _rows(train), _rows(test[: sizes.test_images])
+        self._search_data = SearchData(_rows(train[: -sizes.few_images]), _rows(train[-sizes.few_images :]))
+        self._training = Sizes(sizes.width, 3, sizes.budgets, (sizes.bracket,), _BATCH, 8, sizes.passes)
+
+    @property
+    def scale(self) -> str:
+        sizes = self.sizes
+        return (
+            f"A LeNet with {sizes.width} and {2 * sizes.width} channels and {8 * sizes.width} dense units, "
+            f"{sizes.steps:,} steps of {_BATCH} images, up to {sizes.passes} passes, one seed."
+        )
+
+    def pieces(self) -> list[Piece]:
+        rates = sorted(TRAINING_RATES, key=lambda rate: rate != RATE)  # the longest first
+        searches = [
+            Piece(f"search-{r}", self._training.search_steps, functools.partial(self._search, r))
+            for r in rates
+        ]
+        return searches + [
+            Piece(
+                f"train-{rate}-{divisor}",
+                self.sizes.steps,
+                functools.partial(self._train_one, rate, divisor),
+                1,
+            )
+            for rate in rates
+            for divisor in (DATA_DIVISORS if rate in (0.0, RATE) else (1,))
+        ]
+
+    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        rows = tables["corruption"][tables["corruption"]["rate"] == RATE].set_index(
+            ["corrupted", "prediction"]
+        )
+        wide = {
+            f"{measure}_{way}": rows[measure].xs(way, level="prediction")
+            for measure in ("confidence", "accuracy")
+            for way in ("standard", "mc")
+        }
+        return pd.DataFrame(wide).reset_index()
+
+    def _setup(self, rate: float, rows: Rows, device: str) -> Setup:
+        sizes = self._training
+        shape = rows.inputs.shape
+        problem = Problem("classification", shape[1:], mnist.CLASSES, shape[0], sizes.width, sizes.max_depth)
+        return Setup(
+            Recipe("lenet", fixed=(("rate", rate), ("depth", sizes.max_depth))), problem, sizes, device
+        )
+
+    def _search(self, rate: float, bench: Bench) -> Making:
+        shared = bench.executor.share({0: self._search_data}, key="search")
+        found = yield from bench.search(self._setup(rate, self._search_data.fit, bench.device), shared)
+        return {"searches": pd.DataFrame([{"rate": rate, **search_record(*found)}])}
+
+    def _train_one(self, rate: float, divisor: int, bench: Bench) -> Making:
+        sizes, few = self.sizes, self.sizes.few_images
+        config = (
+            bench.finished(f"search-{rate}")["searches"].iloc[0][["learning_rate", "weight_decay"]].to_dict()
+        )
+        setup, network = (
+            self._setup(rate, self._train, bench.device),
+            Network(config, derive_seed(bench.seed)),
+        )
+        shared = bench.executor.share((self._train, self._test), key="all digits")
+        stops = tuple(np.linspace(0, sizes.steps, sizes.curve_points + 1)[1:].astype(int).tolist())
+        images = len(self._train.targets) // divisor
+        ((model, curve),) = yield from bench.gather(
+            [TrainWithCurve(setup, network, images, stops, few)], shared
+        )
+        tables = {"curves": curve.assign(rate=rate, training_images=images)}
+        if divisor > 1:
+            return tables
+
+        # The poster's own rate gets all test images for its table; the rates are compared on the first few.
+        counts = (few, sizes.test_images) if rate == RATE else (few,)
+        works = [Corrupted(model, percent, bench.seed, counts) for percent in CORRUPTED_PERCENT]
+        scores = pd.concat((yield from bench.gather(works, shared))).assign(rate=rate)
+        tables["training-rates"] = scores[scores["images"] == few].drop_duplicates()
+        if rate != RATE:
+            return tables
+        tables["corruption"] = scores[scores["images"] == sizes.test_images].drop_duplicates()
+        seeds = [derive_seed(bench.seed, "repeat", number) for number in range(sizes.repeats)]
+        repeats = [Passes(replace(model, network=replace(network, seed=s)), TEST_RATES, few) for s in seeds]
+        digit, *errors = yield from bench.gather(
+            [Ambiguous(model, few, CORRUPTED_PERCENT, bench.seed), *repeats], shared
+        )
+        by_passes = pd.concat(errors).groupby(["test_rate", "passes"], as_index=False)["error"]
+        return {**tables, **digit, "passes": by_passes.agg(error="mean", error_sd="std")}
+
+
+def _rows(digits: mnist.Digits) -> Rows:
+    return Rows(digits.images[:, None], digits.labels)

@@ -1,0 +1,121 @@
+"""Carries out a study in its folder, and reports on it."""
+
+import functools
+import json
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console
+
+from benchmark.errors import InputError, MethodError, whole_number
+from benchmark.execution.executor import Executor
+from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.workers import WorkerRequest, Workers, find_workers
+from benchmark.presets import get_preset
+from benchmark.running.progress import ProgressDisplay
+from benchmark.store.manifest import describe_environment
+from benchmark.store.study_folder import StudyFolder, StudyManifest
+from benchmark.studies import STUDIES
+from benchmark.studies.study import Bench, Piece, Study, Tables
+from benchmark.terminal import plain_console, print_table
+
+
+def run_study(name: str, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool) -> None:
+    """Make the pieces that the folder lacks, then its tables and report."""
+    seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()
+    study: Study = pkgutil.resolve_name(STUDIES[name])(get_preset(preset).name)
+    pieces = study.pieces()
+    with find_workers(request) as workers:
+        sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back
+        environments = [describe_environment(workers.hardware)]
+        wanted = StudyManifest(name, preset, seed, study.scale, sizes, [p.key for p in pieces], environments)
+        folder.admit(wanted)
+        console.print(f"Study {name}. Preset {preset}, seed {seed}.\n  {study.scale}")
+        if dry_run:
+            _announce(pieces, folder, workers, console)
+            return
+        with folder.open_for(wanted):
+            if missing := _announce(pieces, folder, workers, console):
+                _make(missing, folder, workers, seed, console)
+            tables = _joined([_finished(folder, piece.key) for piece in pieces])
+            tables["summary"] = summary = study.summarise(tables)
+            for table_name, table in tables.items():
+                folder.write_table(table_name, table)
+    console.print()
+    rows = (
+        [f"{v:.4g}" if isinstance(v, float) else v for v in row] for row in summary.itertuples(index=False)
+    )
+    print_table(list(summary.columns), rows, console)
+    console.print(f"Report: {report_study(folder, out)}")
+
+
+def report_study(folder: StudyFolder, out: Path) -> Path:
+    """Draw from the CSV files alone."""
+    from analysis.studies.report import REPORTS, write_study_report
+
+    manifest = folder.manifest()
+    if manifest.study not in REPORTS:
+        raise InputError(f"{folder.path} holds the unknown study {manifest.study!r}; upgrade depthbench.")
+    settings = {key: str(getattr(manifest, key)) for key in ("preset", "seed", "protocol")}
+    for key in ("hardware", "commit"):
+        if values := [environment[key] for environment in manifest.environments if environment[key]]:
+            settings[key] = "; ".join(dict.fromkeys(values))
+    return write_study_report(manifest.study, folder.table, manifest.scale, settings, out)
+
+
+def _announce(
+    pieces: Sequence[Piece], folder: StudyFolder, workers: Workers, console: Console
+) -> list[Piece]:
+    missing = [piece for piece in pieces if folder.piece(piece.key) is None]
+    console.print(
+        f"Pieces to make in {folder.path}: {len(missing)} of {len(pieces)}, about "
+        f"{sum(piece.steps for piece in missing):,} steps (workers: {workers.count}, device: {workers.device})."
+    )
+    return missing
+
+
+def _make(
+    pieces: Sequence[Piece], folder: StudyFolder, workers: Workers, seed: int, console: Console
+) -> None:
+    failures: list[MethodError] = []
+
+    def job(piece: Piece, executor: Executor, display: ProgressDisplay) -> Job:
+        left = piece.steps
+
+        def on_steps(steps: int, new: bool) -> None:
+            nonlocal left
+            display.advance(min(steps, left), new)
+            left -= min(steps, left)
+
+        files, finished = (
+            functools.partial(folder.search_files, piece.key),
+            functools.partial(_finished, folder),
+        )
+        try:
+            tables = yield from piece.make(Bench(executor, seed, workers.device, files, on_steps, finished))
+        except MethodError as error:
+            failures.append(MethodError(f"{piece.key} failed; the finished pieces are kept. {error}"))
+            return
+        folder.add_piece(piece.key, tables)
+        on_steps(left, True)
+        console.print(f"{piece.key}: done")
+
+    with workers.start() as executor, ProgressDisplay(console, sum(p.steps for p in pieces)) as display:
+        for stage in sorted({piece.stage for piece in pieces}):
+            drive((job(piece, executor, display) for piece in pieces if piece.stage == stage), executor)
+            if failures:
+                raise failures[0]
+
+
+def _finished(folder: StudyFolder, key: str) -> Tables:
+    if (tables := folder.piece(key)) is None:
+        raise InputError(f"The piece {key} has gone from {folder.path}; repeat the command.")
+    return tables
+
+
+def _joined(pieces: Sequence[Tables]) -> Tables:
+    names = dict.fromkeys(name for tables in pieces for name in tables)
+    return {name: pd.concat([t[name] for t in pieces if name in t], ignore_index=True) for name in names}

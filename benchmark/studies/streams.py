@@ -1,0 +1,100 @@
+"""A stream of tasks, and the learner that trains through one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from benchmark.data.transforms import permute, rotate
+from benchmark.seeds import derive_seed
+from benchmark.training.batches import Feed
+from benchmark.training.learner import Network, Prediction, Rows, State
+from benchmark.training.optimiser import CohortSGD
+from benchmark.training.setup import Setup
+from benchmark.training.trainer import Trainer
+from methods.continual.base import Continual
+from methods.model import Structure
+from methods.noise import Noise
+
+TASKS = 5
+STREAMS = ("permuted", "rotated")
+_DEGREES_A_TASK = 10
+_SAMPLE_ROWS = 1000  # shown to a method when a task ends
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str = STREAMS[0]
+    seed: int = 0
+
+    def task(self, number: int, digits: Rows) -> Rows:
+        """The digits as that task shows them, flat. Task 0 leaves them as they are."""
+        images = digits.inputs
+        if number and self.name == "rotated":
+            images = rotate(images, _DEGREES_A_TASK * number)
+        elif number:
+            images = permute(images, np.random.default_rng([self.seed, number]))
+        return Rows(images.reshape(len(images), -1), digits.targets)
+
+    def all_tasks(self, digits: Rows) -> Rows:
+        tasks = [self.task(number, digits) for number in range(TASKS)]
+        return Rows(np.concatenate([task.inputs for task in tasks]), np.tile(digits.targets, TASKS))
+
+
+@dataclass(frozen=True)
+class StreamSetup(Setup):
+    """A network's rows are the unchanged digits, and a budget is the steps of each task."""
+
+    stream: Stream = Stream()
+
+    continues: ClassVar[bool] = False
+
+    def learner(self, trials: Sequence[Network]) -> "StreamLearner":
+        return StreamLearner(self, trials)
+
+
+class StreamLearner:
+    """Gives each task a new trainer and a new optimiser, which see that task's images alone."""
+
+    def __init__(self, setup: StreamSetup, networks: Sequence[Network]) -> None:
+        model = setup.model(networks)
+        assert isinstance(model, Continual)
+        self.model, self._setup, self._networks = model, setup, networks
+        self._device = torch.device(setup.device)
+
+    def __len__(self) -> int:
+        return len(self._networks)
+
+    def advance(self, budget: int) -> None:
+        while self.model.tasks_done < TASKS:
+            self.learn_next_task(budget)
+
+    def learn_next_task(self, steps: int) -> None:
+        number, digits = self.model.tasks_done, self._networks[0].rows
+        assert digits is not None
+        rows = self._setup.stream.task(number, digits)
+        networks = [replace(each, seed=derive_seed(each.seed, number), rows=rows) for each in self._networks]
+        self._trainer(networks).advance(steps)
+        seeds = [(each.seed, steps) for each in networks]
+        ((x, y),) = Feed([rows] * len(self), self._device).batches(
+            seeds, 1, min(_SAMPLE_ROWS, len(rows.targets))
+        )
+        self.model.end_task(x, y, Noise([each.seed for each in networks], self._device))
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        return self._trainer(self._networks).predict(inputs, draws if self.model.samples else 1, **options)
+
+    def structures(self) -> list[Structure]:
+        return self._trainer(self._networks).structures()
+
+    def states(self, *, final: bool = False) -> list[State]:
+        raise TypeError("A stream is trained whole, and has no state to continue from.")
+
+    def restore(self, states: Sequence[State]) -> None:
+        raise TypeError("A stream is trained whole, and cannot continue from a state.")
+
+    def _trainer(self, networks: Sequence[Network]) -> Trainer:
+        setup, optimiser = self._setup, CohortSGD(self.model.rates(), self._device)
+        return Trainer(self.model, optimiser, setup.problem, networks, setup.sizes.batch_size, self._device)

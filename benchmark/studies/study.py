@@ -1,0 +1,96 @@
+"""What a study is: pieces of work, each stored when it is done, and tables made from them."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from benchmark.errors import MethodError
+from benchmark.execution.executor import Executor, Task
+from benchmark.store.journal import Entry
+from benchmark.store.search_files import SearchFiles
+from benchmark.training.setup import Setup
+from benchmark.tuning.searches import best_entry, run_searches
+
+Tables = dict[str, pd.DataFrame]
+Making = Generator[list[Task], None, Tables]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a piece is made with."""
+
+    executor: Executor
+    seed: int
+    device: str
+    files: Callable[[int], SearchFiles]
+    """Of the piece's search on a split."""
+    on_steps: Callable[[int, bool], None]
+    finished: Callable[[str], Tables]
+    """The tables of a piece of an earlier stage."""
+
+    def gather(
+        self, works: Sequence[Callable[[Any], Any]], data: Any
+    ) -> Generator[list[Task], None, list[Any]]:
+        """Each work's result on this shared data."""
+        results: dict[int, Any] = {}
+        yield [Task(work, data, functools.partial(results.__setitem__, i)) for i, work in enumerate(works)]
+        return [results[i] for i in range(len(works))]
+
+    def search(self, setup: Setup, data: Any) -> Generator[list[Task], None, tuple[Entry, list[Entry]]]:
+        """The winner and the journal of one search, on shared `{0: SearchData}`.
+
+        Where trials start again, a small budget is another experiment, so the winner is of the largest.
+        """
+        journals = yield from run_searches({0: setup}, data, self.seed, {0: self.files(0)}, self.on_steps)
+        scored = [entry for entry in journals[0] if entry.validation_ll is not None]
+        top = max((entry.budget for entry in scored), default=0)
+        winner = best_entry([entry for entry in scored if setup.continues or entry.budget == top])
+        if winner is None:
+            raise MethodError(f"All {len(journals[0])} trials of {setup.recipe.title} diverged.")
+        return winner, journals[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    key: str
+    steps: int
+    """About how many optimiser steps it takes, by which progress is measured."""
+    make: Callable[[Bench], Making]
+    stage: int = 0
+    """It starts when all pieces of earlier stages are done."""
+
+
+class Study(ABC):
+    sizes: Any
+    """A dataclass of all that its preset decides."""
+
+    @abstractmethod
+    def __init__(self, preset: str) -> None:
+        """Read the data too, so that missing data is reported before anything is written."""
+
+    @property
+    @abstractmethod
+    def scale(self) -> str:
+        """Its sizes in a sentence, for the plan and for every figure."""
+
+    @abstractmethod
+    def pieces(self) -> list[Piece]: ...
+
+    @abstractmethod
+    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """summary.csv, from the pieces' tables of each name joined together."""
+
+
+def search_record(winner: Entry, journal: Sequence[Entry]) -> dict[str, Any]:
+    """A row that says what a search found and what it cost."""
+    return {
+        "trials": len(journal),
+        "model_based": len({entry.id for entry in journal if entry.model_based}),
+        "validation_ll": winner.validation_ll,
+        **({} if winner.accuracy is None else {"validation_accuracy": winner.accuracy}),
+        **winner.config,
+    }

@@ -1,0 +1,87 @@
+"""A small CNN in the manner of LeNet, for the study of MC dropout. It has no skips and no batch norm."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from methods.backbones.base import HEAD, Backbone, initial_weights
+from methods.backbones.mlp import Dense
+from methods.problem import Problem
+
+_KERNEL = 5
+
+
+class _Convolution(nn.Module):
+    """An unpadded convolution and a leaky ReLU."""
+
+    def __init__(self, seed: int, layer: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        shape = (outputs, inputs, _KERNEL, _KERNEL)
+        self.weight = nn.Parameter(initial_weights(seed, layer, shape, inputs * _KERNEL**2))
+        self.bias = nn.Parameter(self.weight.new_zeros(outputs))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return functional.leaky_relu_(functional.conv2d(images, self.weight, self.bias))
+
+
+class LeNet(Backbone):
+    """Convolutions of M and 2M channels, each followed by 2x2 max pooling, then a dense layer of 8M units.
+
+    Activations are flat, so every position of every channel is a unit. Pooling begins the next block, which puts
+    a gate between a convolution and its pooling. Blocks change the number of units, so `descend` does not apply.
+    """
+
+    BLOCKS = 2
+
+    def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
+        super().__init__(problem, seeds)
+        (seed,), width = seeds, problem.width
+        channels, *sides = problem.input_shape
+        first = [side - _KERNEL + 1 for side in sides]
+        second = [side // 2 - _KERNEL + 1 for side in first]
+        self._shapes = ((*sides, channels), (*first, width), (*second, 2 * width))
+        self.first = _Convolution(seed, 0, channels, width)
+        self.last = Dense(seeds, HEAD, 8 * width, problem.outputs)
+        self.grow(self.BLOCKS)
+
+    def arrange(self, x: Tensor) -> Tensor:
+        return x.movedim(3, -1).flatten(3)
+
+    def stem(self, x: Tensor, activate: bool = True) -> Tensor:
+        return _flat(self.first(self._images(0, x)), x)
+
+    def block(self, layer: int, h: Tensor) -> Tensor:
+        pooled = functional.max_pool2d(self._images(layer, h), 2)
+        return _flat(self.blocks[0](pooled), h) if layer == 1 else self.blocks[1](_flat(pooled, h))
+
+    def head(self, h: Tensor) -> Tensor:
+        return self.last(h, activate=False)
+
+    def squared_norm(self, layer: int) -> Tensor:
+        module = {0: self.first, HEAD: self.last}.get(layer) or self.blocks[layer - 1]
+        return (
+            module.squared_norm()
+            if isinstance(module, Dense)
+            else module.get_parameter("weight").square().sum().view(1)
+        )
+
+    def count_parameters(self, depth: int) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def _new_block(self, layer: int) -> nn.Module:
+        *sides, channels = self._shapes[layer]
+        if layer == 1:
+            return _Convolution(self.seeds[0], layer, channels, 2 * channels)
+        return Dense(self.seeds, layer, math.prod(side // 2 for side in sides) * channels, 4 * channels)
+
+    def _spread(self, gate: Tensor) -> Tensor:
+        return gate.unsqueeze(1)
+
+    def _images(self, layer: int, h: Tensor) -> Tensor:
+        return h.reshape(-1, *self._shapes[layer]).permute(0, 3, 1, 2)
+
+
+def _flat(images: Tensor, like: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1).reshape(*like.shape[:3], -1)

@@ -1,0 +1,24 @@
+"""MC dropout as in Gal and Ghahramani's Bayesian CNN (2015): after every trainable layer of a LeNet but the last."""
+
+from torch import Tensor
+
+from methods.backbones.lenet import LeNet
+from methods.base import Pass
+from methods.dropout import MCDropout
+from methods.noise import Noise
+
+
+class DropoutLeNet(MCDropout):
+    title = "LeNet with dropout"
+    image_backbone = LeNet
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        net = self.backbone
+
+        def drop(h: Tensor) -> Tensor:
+            return net.gate(h, self.mask(1, draws, noise, units=h.shape[-1]))
+
+        h = drop(net.stem(x))
+        for layer in range(1, LeNet.BLOCKS + 1):
+            h = drop(net.block(layer, h))
+        return Pass(net.head(h))

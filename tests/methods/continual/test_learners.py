@@ -1,0 +1,183 @@
+import numpy as np
+import pytest
+import torch
+from torch.distributions import Beta, kl_divergence
+from torch.nn.utils import parameters_to_vector
+
+from benchmark.recipes import Recipe
+from benchmark.training.learner import Network, Rows
+from benchmark.training.optimiser import CohortSGD
+from benchmark.training.trainer import Trainer
+from methods.continual.ewc import fisher
+from methods.noise import Noise
+from tests.support import CPU, FixedNoise, config, problem
+
+TASK = problem(classes=3, shape=(5,), rows=12, width=6, max_depth=3)
+
+
+def learner(name, networks=1, depth=2, **settings):
+    recipe = Recipe(f"continual-{name}", fixed=(("depth", depth), ("stored_gradients", 4)))
+    return recipe.build(TASK, [config(recipe, TASK, **settings)] * networks, list(range(networks)))
+
+
+def sample(seed, networks=1):
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(networks, TASK.rows, 5, generator=generator)
+    return x, torch.randint(3, (networks, TASK.rows), generator=generator)
+
+
+def logits(model, x):
+    return model.eval()(x.unsqueeze(2), 1, FixedNoise()).outputs.squeeze(2)
+
+
+def train(model, seed, steps=30):
+    x, y = sample(seed)
+    networks = [Network({}, i, Rows(x[0].numpy(), y[0].numpy())) for i in range(model.networks)]
+    Trainer(model, CohortSGD(model.rates(), CPU), TASK, networks, 8, CPU).advance(steps)
+    return x.expand(model.networks, -1, -1), y.expand(model.networks, -1)
+
+
+def test_the_fisher_of_the_head_is_that_of_softmax_regression():
+    model, (x, _) = learner("ewc", depth=1), sample(0)
+    p = logits(model, x)[0].softmax(-1).detach()
+    features = torch.cat([model.backbone.stem(x)[0].detach(), torch.ones(len(p), 1)], 1)
+    closed_form = (features[:, :, None] ** 2 * (p * (1 - p))[:, None]).mean(0)
+    torch.testing.assert_close(fisher(model, x, FixedNoise())["backbone.last.weight"][0], closed_form)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("ewc", {}), ("bpd-ewc", {"alpha": 50, "beta": 0.2})])
+def test_the_fisher_of_every_layer_squares_each_rows_own_gradient(name, settings):
+    model, (x, _) = learner(name, networks=2, **settings), sample(0, networks=2)
+    found = fisher(model, x, FixedNoise())
+    assert len(found) == 2 + len(model.backbone.blocks) >= 3
+    expected = dict.fromkeys(found, 0)
+    for log_p in logits(model, x).log_softmax(-1).flatten():
+        gradients = torch.autograd.grad(log_p, [model.get_parameter(n) for n in found], retain_graph=True)
+        for key, gradient in zip(found, gradients, strict=True):
+            expected[key] += log_p.detach().exp() * gradient**2 / TASK.rows
+    torch.testing.assert_close(found, expected)
+
+
+def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
+    model, kept = learner("ewc", strength=3.0), []
+    for seed in range(3):
+        x, y = train(model, seed)
+        kept.append(
+            (fisher(model, x, FixedNoise()), {n: p.detach().clone() for n, p in model.named_parameters()})
+        )
+        model.end_task(x, y, FixedNoise())
+        if seed == 0:
+            penalty = model.consolidation()
+            assert penalty.item() == 0
+            assert not any(g.any() for g in torch.autograd.grad(penalty, list(model.parameters())))
+    by_task = sum(
+        3.0 / 2 * (f[n] * (p - at[n]) ** 2).sum() for f, at in kept for n, p in model.named_parameters()
+    )
+    x, y = sample(9)
+    plain = torch.nn.functional.cross_entropy(logits(model, x)[0], y[0])
+    torch.testing.assert_close(
+        torch.autograd.grad(model.loss(x, y, FixedNoise()), list(model.parameters())),
+        torch.autograd.grad(plain + by_task, list(model.parameters())),
+    )
+
+
+def test_a_very_strong_penalty_does_not_diverge():
+    model = learner("ewc", strength=1e9, learning_rate=0.1, rate_decay=1.0)
+    model.end_task(*train(model, 0), FixedNoise())
+    before = parameters_to_vector(model.parameters()).detach().clone()
+    train(model, 1, steps=100)
+    assert (parameters_to_vector(model.parameters()) - before).norm() < before.norm()
+
+
+def true_logit_gradients(model, x, y):
+    chosen = logits(model, x)[0].gather(1, y[0, :, None])[:4, 0]
+    parameters = list(model.parameters())
+    return [parameters_to_vector(torch.autograd.grad(each, parameters, retain_graph=True)) for each in chosen]
+
+
+def test_ogd_projects_as_gram_schmidt_does_and_its_whole_path_is_orthogonal():
+    model, stored = learner("ogd", learning_rate=0.05), []
+    for seed in (0, 1):
+        x, y = train(model, seed)
+        stored += true_logit_gradients(model, x, y)
+        model.end_task(x, y, FixedNoise())
+    basis = torch.linalg.qr(torch.stack(stored).T).Q
+
+    model.loss(*sample(2), FixedNoise()).sum().backward()
+    raw = parameters_to_vector(p.grad for p in model.parameters())
+    model.constrain_gradients()
+    assert (basis.T @ raw).norm() > 0.1 * raw.norm()
+    projected = parameters_to_vector(p.grad for p in model.parameters())
+    torch.testing.assert_close(projected, raw - basis @ (basis.T @ raw))
+
+    model.zero_grad()
+    before = parameters_to_vector(model.parameters()).detach().clone()
+    train(model, 2)
+    moved = parameters_to_vector(model.parameters()).detach() - before
+    assert (basis.T @ moved).norm() < 1e-4 * moved.norm()
+
+
+def test_ogd_copes_with_repeated_rows_and_a_diverged_neighbour():
+    model, (x, y) = learner("ogd", networks=2), sample(0, networks=2)
+    model.backbone.first.weight.data[1] = np.nan
+    model.end_task(x[:, :1].expand_as(x), y[:, :1].expand_as(y), FixedNoise())
+    assert model.coefficients[0].any(0).sum() == 1
+    train(model, 1)
+    assert all(parameter[0].isfinite().all() for parameter in model.parameters())
+
+
+def test_each_task_starts_with_a_kl_of_zero_and_is_then_drawn_to_the_last_posterior():
+    model = learner("bpd", networks=2)
+
+    def kl():
+        return model.train()(sample(0, 2)[0].unsqueeze(2), 1, Noise(0, CPU)).penalty.detach()
+
+    last = model.posterior().detach()
+    for seed in range(3):
+        assert kl().abs().max() < 1e-6
+        x, y = train(model, seed)
+        expected = kl_divergence(Beta(*model.posterior().detach().unbind(1)), Beta(*last.unbind(1))).sum(1)
+        assert expected.min() > 1e-3
+        torch.testing.assert_close(kl(), expected, atol=1e-4, rtol=1e-3)
+        model.end_task(x, y, Noise(seed, CPU))
+        last = model.posterior().detach()
+
+
+@pytest.mark.parametrize("name", ["bpd", "bpd-ewc"])
+@pytest.mark.parametrize(("alpha", "grows"), [(50.0, True), (0.01, False)])
+def test_layers_past_the_first_truncation_level_are_trained_when_the_last_is_in_use(name, alpha, grows):
+    model = learner(name, alpha=alpha, beta=0.5)
+    model.end_task(*train(model, 0, steps=5), Noise(0, CPU))
+    model.backbone.grow(TASK.max_depth)
+    new = model.backbone.blocks[TASK.max_depth - 1].weight
+    before = new.detach().clone()
+    train(model, 1, steps=5)
+    assert (model.problem.max_depth > TASK.max_depth) == (not torch.equal(new, before)) == grows
+
+
+def test_the_rate_falls_with_each_task():
+    model, rates = learner("sgd", learning_rate=0.04, rate_decay=0.4), []
+    for _ in range(5):
+        rates += model.rates()
+        model.end_task(*sample(0), FixedNoise())
+    assert rates == pytest.approx([0.04, 0.016, 0.0064, 0.00256, 0.001024])
+
+
+def test_cohort_sgd_matches_torchs():
+    ours, theirs = learner("sgd", networks=2), learner("sgd", networks=2)
+    optimiser, reference = CohortSGD([0.3, 0.1], CPU), None
+    for seed in range(4):
+        for model in (ours, theirs):
+            model.loss(*sample(seed, 2), FixedNoise()).sum().backward()
+        reference = reference or torch.optim.SGD(theirs.parameters(), lr=0.1, momentum=0.8)
+        optimiser.step(ours.slots())
+        reference.step()
+        reference.zero_grad()
+    for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        torch.testing.assert_close(mine[1], other[1])
+        assert not torch.allclose(mine[0], other[0])
+
+
+def test_dropout_is_off_in_prediction():
+    (x, _), dropping, plain = sample(0), learner("dropout", rate=0.5), learner("sgd")
+    torch.testing.assert_close(dropping.predict(x, 1, Noise(0, CPU)), plain.predict(x, 1, Noise(1, CPU)))
