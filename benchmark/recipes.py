@@ -21,7 +21,7 @@ from methods.model import Model
 from methods.plain import ContractError, PlainModule
 from methods.problem import Config, Problem
 from methods.registry import BUILT_IN, built_in
-from search_spaces.common import COMMON_SETTINGS, common
+from search_spaces.common import COMMON_SETTINGS, LEARNING_RATES, common
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,8 @@ class Recipe:
                     raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
         space = ConfigurationSpace()
         decays = getattr(self.cls, "uses_weight_decay", True)
-        settings = [*common(regression=task == "regression", weight_decay=decays), *own.values()]
+        rates = self.cls.learning_rates if issubclass(self.cls, Method) else LEARNING_RATES
+        settings = [*common(regression=task == "regression", weight_decay=decays, rates=rates), *own.values()]
         space.add([setting for setting in settings if setting.name not in dict(self.fixed)])
         space.add(*own.conditions, *own.forbidden_clauses)
         return space

@@ -20,6 +20,7 @@ from methods.likelihood import Likelihood
 from methods.model import Model, Slot, Structure
 from methods.noise import Noise
 from methods.problem import Config, Problem
+from search_spaces.common import LEARNING_RATES
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Method(Model):
     search_space: "ClassVar[staticmethod[[int], ConfigurationSpace]]"
     """The method's own settings, given the greatest depth."""
     uses_weight_decay: ClassVar[bool] = True
+    learning_rates: ClassVar[tuple[float, float]] = LEARNING_RATES
+    """Only for methods that a study trains with another optimiser."""
     infers_depth: ClassVar[bool] = False
     members: ClassVar[int] = 1
     """Independently trained networks whose predictions are pooled."""

@@ -4,14 +4,17 @@ from ConfigSpace import ConfigurationSpace, Constant, Float, Integer
 from ConfigSpace.hyperparameters import Hyperparameter
 
 COMMON_SETTINGS = ("learning_rate", "weight_decay", "per_input_noise")
+LEARNING_RATES = (1e-3, 0.1)
 
 # BOHB needs 2d + 2 results to model d settings, and the first wave of a search has 16.
 MAX_DIMENSIONS = 7
 
 
-def common(*, regression: bool, weight_decay: bool) -> list[Hyperparameter]:
+def common(
+    *, regression: bool, weight_decay: bool, rates: tuple[float, float] = LEARNING_RATES
+) -> list[Hyperparameter]:
     """AdamW's rate and decay, and for regression the choice of a shared (0) or per-input (1) noise scale."""
-    settings: list[Hyperparameter] = [Float("learning_rate", (1e-3, 0.1), default=0.01, log=True)]
+    settings: list[Hyperparameter] = [Float("learning_rate", rates, default=0.01, log=True)]
     if weight_decay:
         settings.append(Float("weight_decay", (1e-3, 2.0), default=0.1, log=True))
     if regression:

@@ -1,15 +1,21 @@
 """What tests of several packages share."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from benchmark.presets import PRESETS
 from benchmark.recipes import Recipe
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import read_journal
 from benchmark.training.learner import Rows
 from benchmark.training.setup import Setup
 from methods.noise import Noise
@@ -45,10 +51,10 @@ def easy_rows(task=None, seed=0):
     """Rows whose target follows the mean of their first feature or channel."""
     task = task or problem()
     x = np.random.default_rng(seed).normal(size=(task.rows, *task.input_shape)).astype(np.float32)
-    signal = np.random.default_rng(seed + 1).normal(size=task.rows).astype(np.float32)
-    x[:, 0] += 3 * signal.reshape(-1, *[1] * (x.ndim - 2))
+    driver = np.random.default_rng(seed + 1).normal(size=task.rows).astype(np.float32)
+    x[:, 0] += 3 * driver.reshape(-1, *[1] * (x.ndim - 2))
     x /= x.std()
-    return Rows(x, (signal > 0).astype(np.int64) if task.classes else signal)
+    return Rows(x, (driver > 0).astype(np.int64) if task.classes else driver)
 
 
 def batch(rows, dtype=torch.float32):
@@ -88,3 +94,42 @@ def shell(*arguments, cwd=None, **extra):
         text=True,
         timeout=600,
     )
+
+
+def outcome(folder):
+    journals = {
+        path.relative_to(folder): [{**vars(entry), "seconds": 0} for entry in read_journal(path)]
+        for path in folder.glob("journals/*/*/*")
+    }
+    return RunFolder(folder).scores().drop(columns="seconds"), journals
+
+
+def assert_same(folder, expected):
+    scores, journals = outcome(folder)
+    pd.testing.assert_frame_equal(scores, expected[0], check_exact=True)
+    assert journals == expected[1]
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def session_members(leader):
+    """The live processes that a command started in a session of its own."""
+    members = []
+    for line in subprocess.check_output(["ps", "-A", "-o", "pid=,stat="], text=True).splitlines():
+        pid, state = line.split()
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(int(pid)) == leader and not state.startswith("Z"):
+                members.append(int(pid))
+    return members
+
+
+def end_session(leader):
+    """Ray's agents outlive a killed driver by a minute."""
+    for pid in session_members(leader):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)

@@ -32,6 +32,8 @@ _MAX_FOLDER_BYTES = 43  # what Ray's socket paths leave for its temporary folder
 _ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = ("benchmark", "methods", "search_spaces", "analysis")
 _CONNECT_SECONDS = 5
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+_HTTP2_SETTINGS = b"\x04"  # the type of the frame with which a gRPC server answers, in its fourth byte
 
 
 @contextlib.contextmanager
@@ -54,7 +56,15 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
                     "Ray was imported before its loopback setting could be made; "
                     "set RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it, or use one worker."
                 )
-            _init(ray, address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=home)
+            _init(
+                ray,
+                home,
+                address="local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                include_dashboard=False,
+                _temp_dir=home,
+            )
         try:
             yield ray
         finally:
@@ -64,7 +74,10 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
 @contextlib.contextmanager
 def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
     """The `ray` module, joined to a running cluster. Our packages and `modules` are sent to its nodes."""
-    with mock.patch.dict(os.environ, _QUIET):
+    with (
+        mock.patch.dict(os.environ, _QUIET, RAY_BACKEND_LOG_LEVEL="error"),
+        tempfile.TemporaryDirectory() as empty,
+    ):
         ray = _import_ray()
         if address == "auto":
             address = _running_here(ray)
@@ -72,7 +85,7 @@ def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
         code = dict.fromkeys([*(_ROOT / package for package in _PACKAGES), *modules])
         runtime = {"py_modules": list(map(str, code)), "excludes": ["__pycache__"]}
         try:
-            _init(ray, address=address, runtime_env=runtime)
+            _init(ray, empty, address=address, runtime_env=runtime)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}"
@@ -91,10 +104,10 @@ def _import_ray() -> Any:
     return ray
 
 
-def _init(ray: Any, **settings: Any) -> None:
+def _init(ray: Any, folder: str, **settings: Any) -> None:
     on_terminate = signal.getsignal(signal.SIGTERM)
     # Ray puts the working directory first on its workers' path, where a user's `methods/` would shadow ours.
-    with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
+    with contextlib.chdir(folder):
         try:
             ray.init(logging_level=logging.ERROR, **settings)
         except BaseException:
@@ -125,11 +138,18 @@ def _check_listening(address: str) -> None:
             f"The address {address!r} is not HOST:PORT or auto; give the head node's, on a node of the cluster."
         )
     try:
-        socket.create_connection((host, port), _CONNECT_SECONDS).close()
+        with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
+            if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+                return
+            connection.sendall(_HTTP2_GREETING)
+            if connection.recv(9)[3:4] == _HTTP2_SETTINGS:
+                return
+            cause = "something else does"
     except OSError as error:
-        raise InputError(
-            f"Nothing answers at {address} ({error.strerror or error}); give the address of the head node."
-        ) from None
+        cause = error.strerror or str(error)
+    raise InputError(
+        f"No Ray cluster answers at {address} ({cause}); give the address that `ray start` printed."
+    )
 
 
 def _python_path() -> str:

@@ -25,6 +25,8 @@ def locked(folder: Path) -> Iterator[None]:
         raise InputError(f"Another run is writing to {folder}; wait for it, or give another --out.") from None
     with lock:
         yield
+        for partial in folder.rglob(".*.partial"):  # left by a writer that was killed
+            partial.unlink(missing_ok=True)
         for each in sorted(folder.glob("checkpoints/**"), reverse=True):
             with contextlib.suppress(OSError):  # only the empty ones go
                 each.rmdir()

@@ -30,7 +30,6 @@ METHODS = {
     "sgd": "continual-sgd",
 }
 _BATCH = 64
-_RUNG_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,15 @@ class Scale:
     """Training images a task. The search leaves out those that it holds out."""
     epochs: int
     seeds: int
+    budgets: tuple[int, ...]
+    """Of the search, in steps a task."""
     bracket: Bracket
     stored_gradients: int
     held_out: int = 1000
     test_images: int = 10_000
     width: int = 100
-    depth: int = 2
-    """Of the baselines."""
-    truncation: int = 3
-    """Of `bpd`, at first."""
+    max_depth: int = 4
+    """The most that a baseline may choose, and `bpd`'s first truncation level."""
 
     @property
     def steps(self) -> int:
@@ -56,10 +55,10 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale(600, 1, 2, Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32),
-    "quick": Scale(10_000, 1, 3, Bracket((16, 11), (9, 3)), 100),
-    "standard": Scale(60_000, 5, 3, Bracket((14, 4), (6, 2)), 100),
-    "paper": Scale(60_000, 5, 5, Bracket((16, 16, 22), (18, 6)), 200, held_out=5000),
+    "smoke": Scale(600, 1, 2, (4, 10), Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32),
+    "quick": Scale(10_000, 1, 3, (18, 53, 157), Bracket((16, 11), (9, 3)), 100),
+    "standard": Scale(60_000, 5, 3, (104, 313, 938), Bracket((16, 8), (8, 3)), 100),
+    "paper": Scale(60_000, 5, 5, (521, 1563, 4688), Bracket((16, 16, 22), (18, 6)), 200, held_out=5000),
 }
 
 
@@ -72,9 +71,7 @@ class ContinualLearning(Study):
         self._train, self._test = _rows(train[: sizes.images]), _rows(test[: sizes.test_images])
         self._fit = _rows(train[: -sizes.held_out][: sizes.images])
         self._held_out = _rows(train[-sizes.held_out :])
-        rungs = len(sizes.bracket.counts)
-        budgets = tuple(math.ceil(sizes.steps / _RUNG_FACTOR**power) for power in reversed(range(rungs)))
-        self._training = Sizes(sizes.width, sizes.truncation, budgets, (sizes.bracket,), _BATCH, 5, 10)
+        self._training = Sizes(sizes.width, sizes.max_depth, sizes.budgets, (sizes.bracket,), _BATCH, 5, 10)
 
     @property
     def scale(self) -> str:
@@ -106,11 +103,9 @@ class ContinualLearning(Study):
 
     def _make(self, name: str, method: str, bench: Bench) -> Making:
         sizes, stream = self.sizes, Stream(name, bench.seed)
-        recipe = Recipe(
-            METHODS[method], fixed=(("depth", sizes.depth), ("stored_gradients", sizes.stored_gradients))
-        )
+        recipe = Recipe(METHODS[method], fixed=(("stored_gradients", sizes.stored_gradients),))
         shape, rows = (self._fit.inputs[0].size,), len(self._fit.targets)
-        problem = Problem("classification", shape, mnist.CLASSES, rows, sizes.width, sizes.truncation)
+        problem = Problem("classification", shape, mnist.CLASSES, rows, sizes.width, sizes.max_depth)
         setup = StreamSetup(recipe, problem, self._training, bench.device, stream=stream)
         data = SearchData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
         winner, journal = yield from bench.search(setup, bench.executor.share({0: data}, key=name))
@@ -118,7 +113,7 @@ class ContinualLearning(Study):
         setup = replace(setup, problem=replace(problem, rows=len(self._train.targets)))
         seeds = tuple(derive_seed(bench.seed, "run", number) for number in range(sizes.seeds))
         shared = bench.executor.share((self._train, self._test), key="all digits")
-        (tables,) = yield from bench.gather([RunStream(setup, winner.config, seeds)], shared)
+        (tables,) = yield from bench.gather([RunStream(setup, winner.config, sizes.steps, seeds)], shared)
         tables["searches"] = pd.DataFrame([search_record(winner, journal)])
         return {
             key: table.assign(stream=name, method=method)[["stream", "method", *table]]
@@ -132,6 +127,7 @@ class RunStream:
 
     setup: StreamSetup
     config: Config
+    steps: int
     seeds: tuple[int, ...]
 
     def __call__(self, data: tuple[Rows, Rows]) -> Tables:
@@ -150,7 +146,7 @@ class RunStream:
             learner = setup.learner([Network(self.config, seed, train) for seed in seeds])
             tests = [setup.stream.task(number, test) for number in range(TASKS)]
             for after in range(1, TASKS + 1):
-                learner.learn_next_task(setup.sizes.budgets[-1])
+                learner.learn_next_task(self.steps)
                 for task, rows in enumerate(tests[:after], start=1):
                     predictions = learner.predict([rows.inputs] * len(seeds), setup.sizes.draws)
                     for (accuracies, _), mixture in zip(runs, map(to_mixture, predictions), strict=True):

@@ -17,6 +17,7 @@ from benchmark.training.trainer import Trainer
 from methods.continual.base import Continual
 from methods.model import Structure
 from methods.noise import Noise
+from methods.problem import Config
 
 TASKS = 5
 STREAMS = ("permuted", "rotated")
@@ -55,6 +56,12 @@ class StreamSetup(Setup):
         return StreamLearner(self, trials)
 
 
+def task_rate(config: Config, number: int, steps: int) -> float:
+    """From `learning_rate` down by one factor a task, until the last task's rate times its steps is `last_travel`."""
+    first = config["learning_rate"]
+    return first * min(1.0, config["last_travel"] / (steps * first)) ** (number / (TASKS - 1))
+
+
 class StreamLearner:
     """Gives each task a new trainer and a new optimiser, which see that task's images alone."""
 
@@ -63,25 +70,29 @@ class StreamLearner:
         assert isinstance(model, Continual)
         self.model, self._setup, self._networks = model, setup, networks
         self._device = torch.device(setup.device)
+        self.tasks_done = 0
 
     def __len__(self) -> int:
         return len(self._networks)
 
     def advance(self, budget: int) -> None:
-        while self.model.tasks_done < TASKS:
+        while self.tasks_done < TASKS:
             self.learn_next_task(budget)
 
     def learn_next_task(self, steps: int) -> None:
-        number, digits = self.model.tasks_done, self._networks[0].rows
+        number, digits = self.tasks_done, self._networks[0].rows
         assert digits is not None
         rows = self._setup.stream.task(number, digits)
         networks = [replace(each, seed=derive_seed(each.seed, number), rows=rows) for each in self._networks]
-        self._trainer(networks).advance(steps)
+        rates = [task_rate(each.config, number, steps) for each in networks]
+        self.model.begin_task(rates)
+        self._trainer(networks, rates).advance(steps)
         seeds = [(each.seed, steps) for each in networks]
         ((x, y),) = Feed([rows] * len(self), self._device).batches(
             seeds, 1, min(_SAMPLE_ROWS, len(rows.targets))
         )
         self.model.end_task(x, y, Noise([each.seed for each in networks], self._device))
+        self.tasks_done += 1
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         return self._trainer(self._networks).predict(inputs, draws if self.model.samples else 1, **options)
@@ -95,6 +106,6 @@ class StreamLearner:
     def restore(self, states: Sequence[State]) -> None:
         raise TypeError("A stream is trained whole, and cannot continue from a state.")
 
-    def _trainer(self, networks: Sequence[Network]) -> Trainer:
-        setup, optimiser = self._setup, CohortSGD(self.model.rates(), self._device)
+    def _trainer(self, networks: Sequence[Network], rates: Sequence[float] = ()) -> Trainer:
+        setup, optimiser = self._setup, CohortSGD(rates, self._device)
         return Trainer(self.model, optimiser, setup.problem, networks, setup.sizes.batch_size, self._device)

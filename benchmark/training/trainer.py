@@ -72,7 +72,7 @@ class Trainer:
         problem, longest = self._problem, max(map(len, inputs))
         per_row = max(
             problem.width * math.prod(problem.input_shape[1:]),
-            math.prod(problem.input_shape),
+            math.prod(problem.input_shape) // 8,  # few methods repeat the inputs for each draw
             problem.outputs,
         )
         collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES

@@ -6,26 +6,17 @@ from torch import Tensor
 
 from methods.base import Method
 from methods.noise import Noise
-from methods.problem import Config, Problem
-
-_LEAST_RATE = 5e-5
+from search_spaces.continual import LEARNING_RATES
 
 
 class Continual(Method):
-    """A method that is told when a task ends, but never which task a row is from."""
+    """A method that is told when tasks begin and end, but never which task a row is from."""
 
     uses_weight_decay = False
+    learning_rates = LEARNING_RATES
 
-    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
-        super().__init__(problem, configs, seeds)
-        self.tasks_done = 0
-
-    def rates(self) -> list[float]:
-        """Each network's learning rate for the present task."""
-        return [
-            max(c["learning_rate"] * c["rate_decay"] ** self.tasks_done, _LEAST_RATE) for c in self.configs
-        ]
+    def begin_task(self, rates: Sequence[float]) -> None:
+        """Hear each network's learning rate for the coming task."""
 
     def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
         """Keep what will protect the task just learnt, from a random sample of it, `(networks, rows, ...)`."""
-        self.tasks_done += 1

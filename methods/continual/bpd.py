@@ -13,14 +13,12 @@ from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces import continual
 
-SPARE_LAYERS = 2
-
 
 class ContinualBPD(Continual, BetaProcessDropout):
     """Each task's prior over the stick weights is the last task's posterior. Nothing protects the weights.
 
     The KL over gates in (14) is 0, since given the stick weights both tasks' gates have one distribution. After a
-    task, the truncation level rises to leave spare layers beyond the inferred depth; they start at the first prior.
+    task, the truncation level rises to leave a spare layer beyond the inferred depth, which starts at the first prior.
     """
 
     title = "Beta-process dropout"
@@ -33,11 +31,10 @@ class ContinualBPD(Continual, BetaProcessDropout):
     @torch.no_grad()
     def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
         deepest = int(max(structure.depth for structure in self.structures()))
-        level = max(self.problem.max_depth, deepest + SPARE_LAYERS)
+        level = max(self.problem.max_depth, deepest + 1)
         spare = self._first_prior.to(self.prior).log().repeat(1, 1, level - self.problem.max_depth)
         self.log_posterior = nn.Parameter(torch.cat([self.log_posterior, spare], 2))
         self.prior, self.problem = self.posterior(), replace(self.problem, max_depth=level)
-        super().end_task(x, y, noise)
 
 
 class ConsolidatedBPD(Consolidating, ContinualBPD):

@@ -57,11 +57,11 @@ class Consolidating(Continual):
             share = torch.where(total > 0, information / total, 1.0)
             self._anchors[name] = self._anchors.get(name, value).lerp(value, share)
         super().end_task(x, y, noise)
-        strengths = x.new_tensor([config["strength"] for config in self.configs]).view(-1, 1, 1)
-        caps = 1 / x.new_tensor(self.rates()).view(-1, 1, 1)
-        self._curvatures = {
-            name: (strengths * total).minimum(caps) for name, total in self._importance.items()
-        }
+
+    def begin_task(self, rates: Sequence[float]) -> None:
+        for name, total in self._importance.items():
+            strengths = total.new_tensor([config["strength"] for config in self.configs]).view(-1, 1, 1)
+            self._curvatures[name] = (strengths * total).minimum(1 / total.new_tensor(rates).view(-1, 1, 1))
 
 
 class EWC(Consolidating, SGD):

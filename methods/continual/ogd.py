@@ -46,7 +46,6 @@ class OGD(SGD):
         values, vectors = torch.linalg.eigh(gram.nan_to_num(0, 0, 0))  # a diverged network must fail alone
         scales = torch.where(values > _DEPENDENT * values[:, -1:], values.rsqrt(), 0.0)
         self.coefficients = (vectors * scales.unsqueeze(1)).to(x)
-        super().end_task(x, y, noise)
 
     @torch.no_grad()
     def constrain_gradients(self) -> None:

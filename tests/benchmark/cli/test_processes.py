@@ -10,12 +10,22 @@ import sys
 import time
 from importlib import metadata
 
-import pandas as pd
 import pytest
 
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
-from tests.support import MFVI, ROOT, command_line, environment, shell
+from tests.support import (
+    MFVI,
+    ROOT,
+    assert_same,
+    command_line,
+    end_session,
+    environment,
+    outcome,
+    session_members,
+    shell,
+    wait_until,
+)
 
 RUN = (
     "run",
@@ -30,20 +40,6 @@ RUN = (
     "--splits",
     5,
 )
-
-
-def outcome(folder):
-    journals = {
-        path.relative_to(folder): [{**vars(entry), "seconds": 0} for entry in read_journal(path)]
-        for path in folder.glob("journals/*/*/*")
-    }
-    return RunFolder(folder).scores().drop(columns="seconds"), journals
-
-
-def assert_same(folder, expected):
-    scores, journals = outcome(folder)
-    pd.testing.assert_frame_equal(scores, expected[0], check_exact=True)
-    assert journals == expected[1]
 
 
 @pytest.fixture(scope="module")
@@ -73,21 +69,15 @@ def stop_in_second_rung(folder, workers, signal_number):
         ):
             assert process.poll() is None
             time.sleep(0.005)
-        process.send_signal(signal_number)
-        return process.wait(timeout=60)
+        # Ctrl-C reaches every process of the foreground group.
+        (os.killpg if signal_number == signal.SIGINT else os.kill)(process.pid, signal_number)
+        status = process.wait(timeout=60)
+        if signal_number != signal.SIGKILL:
+            wait_until(lambda: not session_members(process.pid), seconds=10)
+        return status
     finally:
         process.stderr.close()
         end_session(process.pid)
-
-
-def end_session(leader):
-    """Ray's agents outlive a killed driver by a minute."""
-    for pid in map(int, subprocess.check_output(["ps", "-A", "-o", "pid="]).split()):
-        try:
-            if os.getsid(pid) == leader:
-                os.kill(pid, signal.SIGKILL)
-        except (ProcessLookupError, PermissionError):
-            continue
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -105,8 +95,10 @@ def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_pat
     assert all(path.read_bytes().startswith(lines) for path, lines in kept.items())  # their seconds too
 
 
-@pytest.mark.parametrize(("workers", "signal_number"), [(1, signal.SIGINT), (2, signal.SIGTERM)])
-def test_an_interrupt_ends_with_status_130(tmp_path, workers, signal_number):
+@pytest.mark.parametrize(
+    ("workers", "signal_number"), [(1, signal.SIGTERM), (2, signal.SIGINT), (2, signal.SIGTERM)]
+)
+def test_an_interrupt_ends_with_status_130_and_leaves_no_process(tmp_path, workers, signal_number):
     assert stop_in_second_rung(tmp_path, workers, signal_number) == 130
 
 

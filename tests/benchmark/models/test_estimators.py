@@ -64,3 +64,24 @@ def test_ray_starts_when_asked_each_time_and_changes_nothing():
     X, y = load_diabetes(return_X_y=True)
     one, *two = (Regressor("ensemble", preset="smoke", workers=n).fit(X, y).predict(X) for n in (1, 2, 2))
     np.testing.assert_array_equal([one, one], two)
+
+
+def test_dropout_predicts_with_mean_weights_or_another_rate(cli, refused, tmp_path):
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    model = Regressor("dropout", preset="smoke").fit(X, y)
+    np.testing.assert_allclose(
+        model.predict(X, mean_weights=True), model.predict(X, dropout_rate=0), rtol=1e-5
+    )
+    assert model.predict(X, True, dropout_rate=0.8)[1].mean() > model.predict(X, True)[1].mean()
+    with pytest.raises(ValueError, match="A dun model has no option of mean weights"):
+        Classifier("dun", preset="smoke").fit(X, y > 150).predict_proba(X, mean_weights=True)
+
+    model.save(tmp_path / "model")
+    X.to_csv(tmp_path / "new.csv", index=False)
+    predict = ("predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out.csv")
+    assert cli(*predict, "--mean-weights").status == 0
+    written = pd.read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose(written["mean"], model.predict(X, mean_weights=True), rtol=1e-5)
+    assert not written["epistemic"].any()
+    assert "under 1" in refused(*predict, "--dropout-rate", 1)
+    assert "drops nothing" in refused(*predict, "--dropout-rate", 0.1, "--mean-weights")

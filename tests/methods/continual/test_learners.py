@@ -33,7 +33,9 @@ def logits(model, x):
 def train(model, seed, steps=30):
     x, y = sample(seed)
     networks = [Network({}, i, Rows(x[0].numpy(), y[0].numpy())) for i in range(model.networks)]
-    Trainer(model, CohortSGD(model.rates(), CPU), TASK, networks, 8, CPU).advance(steps)
+    rates = [each["learning_rate"] for each in model.configs]
+    model.begin_task(rates)
+    Trainer(model, CohortSGD(rates, CPU), TASK, networks, 8, CPU).advance(steps)
     return x.expand(model.networks, -1, -1), y.expand(model.networks, -1)
 
 
@@ -66,6 +68,7 @@ def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
             (fisher(model, x, FixedNoise()), {n: p.detach().clone() for n, p in model.named_parameters()})
         )
         model.end_task(x, y, FixedNoise())
+        model.begin_task([0.01])
         if seed == 0:
             penalty = model.consolidation()
             assert penalty.item() == 0
@@ -82,7 +85,7 @@ def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
 
 
 def test_a_very_strong_penalty_does_not_diverge():
-    model = learner("ewc", strength=1e9, learning_rate=0.1, rate_decay=1.0)
+    model = learner("ewc", strength=1e9, learning_rate=0.1)
     model.end_task(*train(model, 0), FixedNoise())
     before = parameters_to_vector(model.parameters()).detach().clone()
     train(model, 1, steps=100)
@@ -127,7 +130,7 @@ def test_ogd_copes_with_repeated_rows_and_a_diverged_neighbour():
 
 
 def test_each_task_starts_with_a_kl_of_zero_and_is_then_drawn_to_the_last_posterior():
-    model = learner("bpd", networks=2)
+    model = learner("bpd", networks=2, alpha=2.0, beta=2.0, learning_rate=0.1)
 
     def kl():
         return model.train()(sample(0, 2)[0].unsqueeze(2), 1, Noise(0, CPU)).penalty.detach()
@@ -153,14 +156,6 @@ def test_layers_past_the_first_truncation_level_are_trained_when_the_last_is_in_
     before = new.detach().clone()
     train(model, 1, steps=5)
     assert (model.problem.max_depth > TASK.max_depth) == (not torch.equal(new, before)) == grows
-
-
-def test_the_rate_falls_with_each_task():
-    model, rates = learner("sgd", learning_rate=0.04, rate_decay=0.4), []
-    for _ in range(5):
-        rates += model.rates()
-        model.end_task(*sample(0), FixedNoise())
-    assert rates == pytest.approx([0.04, 0.016, 0.0064, 0.00256, 0.001024])
 
 
 def test_cohort_sgd_matches_torchs():

@@ -1,0 +1,139 @@
+"""Each study at the `smoke` size. scikit-learn's digits, enlarged, stand in for MNIST."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+
+from benchmark.cli.main import dispatch
+from benchmark.data import mnist
+from benchmark.studies import STUDIES
+from benchmark.studies.continual import METHODS
+
+REAL_LOAD = mnist.load
+
+
+def digits(test_shift=0):
+    small, labels = load_digits(return_X_y=True)
+    images = np.pad(np.kron(small.reshape(-1, 8, 8) * 15, np.ones((3, 3))), ((0, 0), (2, 2), (2, 2))).astype(
+        np.uint8
+    )
+    return mnist.Digits(images[:1500], labels[:1500]), mnist.Digits(
+        images[1500:], np.roll(labels[1500:], test_shift)
+    )
+
+
+def command(name, out):
+    return ["study", name, "--preset", "smoke", "--workers", "1", "--out", str(out)]
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    root = tmp_path_factory.mktemp("studies")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mnist, "load", digits)
+        patch.setattr("signal.signal", lambda *arguments: None)
+        for name in STUDIES:
+            assert dispatch(command(name, root / name)) == 0
+        yield root
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("benchmark.studies.runner.report_study", lambda *arguments: None)
+
+
+def test_synthetic(done):
+    summary, runs = (pd.read_csv(done / "synthetic" / f"{name}.csv") for name in ("summary", "runs"))
+    assert list(summary) == ["points", "depth", "active_units", "rmse", "epistemic", "aleatoric"]
+    ours, dropout = (runs[runs["method"] == name] for name in ("bpd", "dropout"))
+    np.testing.assert_allclose(summary["rmse"], ours.groupby("points")["rmse"].mean(), rtol=1e-5)
+    np.testing.assert_allclose(np.hypot(runs["epistemic"], runs["aleatoric"]), runs["total"], rtol=1e-5)
+    assert dropout.groupby("points")["depth"].mean().tolist() == [max(1, round(d)) for d in summary["depth"]]
+
+
+def test_continual(done):
+    summary, accuracies = (
+        pd.read_csv(done / "continual" / f"{name}.csv") for name in ("summary", "accuracies")
+    )
+    assert list(summary)[:4] == ["stream", "method", "accuracy", "forgetting"]
+    assert summary[["stream", "method"]].values.tolist() == [
+        [s, m] for s in ("permuted", "rotated") for m in METHODS
+    ]
+    assert summary["accuracy"].max() > 0.3
+    assert len(accuracies) == len(summary) * 2 * 15
+    assert pd.read_csv(done / "continual" / "searches.csv")["trials"].nunique() == 1
+
+
+def test_mc_dropout(done):
+    summary, passes = (pd.read_csv(done / "mc-dropout" / f"{name}.csv") for name in ("summary", "passes"))
+    assert summary["corrupted"].tolist() == [0, 20, 40, 60, 80, 100]
+    for way in ("standard", "mc"):
+        assert summary[f"accuracy_{way}"].iloc[0] > 0.4 > summary[f"accuracy_{way}"].iloc[-1]
+    assert passes.query("test_rate == 0")["error_sd"].tolist() == [0]
+    assert passes["error_sd"].max() > 0
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_figures_are_drawn_again_from_the_tables_alone(done, cli, tmp_path, name):
+    shutil.copytree(
+        done / name, tmp_path / name, ignore=shutil.ignore_patterns("pieces", "journals", "figures")
+    )
+    assert cli("report", tmp_path / name).status == 0
+    assert (tmp_path / name / "report.html").read_text().count("<figure") >= 2
+    assert {p.name for p in (tmp_path / name).glob("figures/*")} == {
+        p.name for p in (done / name).glob("figures/*")
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "piece"), [("synthetic", "bpd-500"), ("continual", "rotated-ogd"), ("mc-dropout", "search-0.1")]
+)
+def test_a_study_resumes_from_a_cut_off_piece_and_journal(done, cli, tmp_path, no_report, name, piece):
+    folder = shutil.copytree(done / name, tmp_path / name)
+    for path in (folder / "pieces" / f"{piece}.json", folder / "journals" / piece / "0.jsonl"):
+        path.write_bytes(path.read_bytes()[:-40])
+    assert cli("status", folder).out.count("to do") == 1
+    result = cli(*command(name, folder))
+    assert (result.status, result.out.count(": done")) == (0, 1)
+    for path in (done / name).glob("*.csv"):
+        assert (folder / path.name).read_text() == path.read_text()
+
+
+def test_test_labels_do_not_reach_the_continual_search(done, cli, tmp_path, no_report, monkeypatch):
+    folder = shutil.copytree(
+        done / "continual", tmp_path / "study", ignore=shutil.ignore_patterns("rotated-bpd*")
+    )
+    monkeypatch.setattr(mnist, "load", lambda: digits(test_shift=1))
+    assert cli(*command("continual", folder)).status == 0
+    for table, same in (("searches", True), ("layers", True), ("accuracies", False)):
+        assert (
+            (folder / f"{table}.csv").read_text() == (done / "continual" / f"{table}.csv").read_text()
+        ) == same
+
+
+def test_other_settings_and_other_folders_are_refused(done, refused, tmp_path):
+    before = (done / "synthetic" / "study.json").read_text()
+    assert "seed 0, not 1" in refused(*command("synthetic", done / "synthetic"), "--seed", 1)
+    assert "study synthetic, not continual" in refused(*command("continual", done / "synthetic"))
+    assert "not a study" in refused(*command("synthetic", done))
+    assert "not a run" in refused("run", "--method", "bpd", "--suite", "demo", "--out", done / "synthetic")
+    assert "report on it alone" in refused("report", done / "synthetic", done / "continual")
+    assert "invalid choice" in refused("study", "other")
+    assert (done / "synthetic" / "study.json").read_text() == before
+    (tmp_path / "study.json").write_text(before)
+    assert "repeat the `study` command" in refused("report", tmp_path)
+    (tmp_path / "study.json").write_text(json.dumps({"format": 99}))
+    assert "upgrade depthbench" in refused("status", tmp_path)
+
+
+def test_a_dry_run_and_missing_data_write_nothing(cli, refused, tmp_path, monkeypatch):
+    assert "6 of 6" in cli(*command("synthetic", tmp_path / "out"), "--dry-run").out
+    monkeypatch.setattr(mnist, "load", REAL_LOAD)
+    monkeypatch.setenv("BENCHMARK_DATA", "")
+    monkeypatch.setenv("BENCHMARK_CACHE", str(tmp_path / "cache"))
+    assert "mnist/train-images-idx3-ubyte.gz" in refused(*command("continual", tmp_path / "out"))
+    assert not list(tmp_path.iterdir())

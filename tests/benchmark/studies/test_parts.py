@@ -1,0 +1,75 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmark.recipes import Recipe
+from benchmark.studies import synthetic
+from benchmark.studies.continual import METHODS, ContinualLearning
+from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
+from benchmark.training.batches import Feed
+from benchmark.training.learner import Network, Rows
+from tests.support import SMOKE, config, problem
+
+
+def test_equation_13():
+    expected = math.sin(6) + 0.4 - 0.1 - math.cos(9 * math.exp(0.5))
+    np.testing.assert_allclose(synthetic.function(np.array([0.0, 1.0])), [0, expected])
+
+
+def test_larger_sizes_add_points_and_keep_the_test_points():
+    small, large = (synthetic.make_dataset(points, seeds=2, seed=0) for points in (20, 2000))
+    assert [len(part) for part in vars(small.splits[1]).values()] == [16, 4, 700]
+    np.testing.assert_array_equal(
+        small.inputs[small.splits[1].train], large.inputs[large.splits[1].train[:20]]
+    )
+    np.testing.assert_array_equal(small.targets[small.splits[1].test], large.targets[large.splits[1].test])
+    rows = np.concatenate([part for split in large.splits for part in vars(split).values()])
+    assert len(set(rows)) == len(rows)
+    assert np.std(large.targets - synthetic.function(large.inputs[:, 0])) == pytest.approx(0.1, rel=0.05)
+
+
+def test_accuracy_and_forgetting_by_hand():
+    """Task 1 peaks at 0.95 after task 2 and ends at 0.5. Tasks 2 to 4 fall from 0.9 to 0.8, and task 5 ends at 0.9."""
+    first = {1: 0.9, 2: 0.95, 3: 0.7, 4: 0.6, 5: 0.5}
+    rows = [
+        ("rotated", "sgd", 0, after, task, first[after] if task == 1 else 0.9 if task == after else 0.8)
+        for after in range(1, 6)
+        for task in range(1, after + 1)
+    ]
+    accuracies = pd.DataFrame(rows, columns=["stream", "method", "seed", "after", "task", "accuracy"])
+    summary = ContinualLearning.summarise(None, {"accuracies": accuracies})
+    assert summary.loc[0, ["accuracy", "forgetting"]].tolist() == pytest.approx([3.8 / 5, 0.75 / 4])
+
+
+def test_the_rate_falls_by_one_factor_a_task_and_never_rises():
+    stable = {"learning_rate": 0.04, "last_travel": 1.024}
+    assert [task_rate(stable, t, 1000) for t in range(5)] == pytest.approx(
+        [0.04, 0.016, 0.0064, 0.00256, 0.001024]
+    )
+    assert task_rate(stable, 4, 10) == 0.04
+
+
+@pytest.mark.parametrize("method", METHODS.values())
+def test_while_a_task_is_learnt_only_its_own_images_are_read(method, monkeypatch):
+    generator, task = np.random.default_rng(0), problem(classes=3, shape=(16,), rows=30)
+    digits = Rows(generator.integers(256, size=(30, 4, 4), dtype=np.uint8), generator.integers(3, size=30))
+    recipe, stream = Recipe(method, fixed=(("depth", 2), ("stored_gradients", 5))), Stream("permuted", 0)
+    learner = StreamSetup(recipe, task, SMOKE, "cpu", stream=stream).learner(
+        [Network(config(recipe, task), 0, digits)]
+    )
+    seen, gather = set(), Feed.gather_on_host
+
+    def recording(self, picks):
+        inputs, targets = gather(self, picks)
+        seen.update(map(bytes, inputs.flatten(0, 2).numpy()))
+        return inputs, targets
+
+    monkeypatch.setattr(Feed, "gather_on_host", recording)
+    tasks = [set(map(bytes, stream.task(number, digits).inputs)) for number in range(TASKS)]
+    assert len(set.union(*tasks)) == 30 * TASKS
+    for images in tasks:
+        seen.clear()
+        learner.learn_next_task(2)
+        assert seen == images

@@ -1,0 +1,133 @@
+"""What training does for the sake of GPUs. The tests marked `cuda` need one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from benchmark.errors import MethodError
+from benchmark.training.batches import Feed
+from benchmark.training.learner import Network
+from benchmark.training.optimiser import CohortAdamW
+from benchmark.training.setup import Setup
+from benchmark.training.trainer import Trainer
+from benchmark.tuning.final import FinalData, TrainWinners, Winner
+from benchmark.tuning.trials import SearchData, TrainTrials, Trial
+from methods.noise import Noise
+from methods.registry import BUILT_IN
+from tests.support import CPU, batch, build, config, easy_rows, problem, setup
+
+TABLE, IMAGES = problem(), problem(classes=2, shape=(1, 6, 6), rows=64)
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+class MovedNoise(Noise):
+    """The CPU's draws, on any device."""
+
+    def __init__(self, device):
+        super().__init__(0, CPU)
+        self.target = device
+
+    def uniform(self, *shape):
+        return super().uniform(*shape).to(self.target)
+
+    def coins(self, probability):
+        return (super().uniform(*probability.shape) < probability).numpy()
+
+    def log_gamma(self, concentration):
+        return Noise(1, CPU).log_gamma(concentration.cpu()).to(self.target)
+
+
+@pytest.mark.cuda
+@needs_cuda
+@pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_loss_and_gradients_agree_with_the_cpus(name, task):
+    def loss_and_gradients(device):
+        model = build(name, task).double().to(device)
+        x, y = (part.to(device) for part in batch(easy_rows(task), torch.float64))
+        loss = model.loss(x, y, MovedNoise(device))
+        loss.sum().backward()
+        return loss.detach().cpu(), {
+            n: p.grad.cpu() for n, p in model.named_parameters() if p.grad is not None
+        }
+
+    torch.testing.assert_close(loss_and_gradients("cuda"), loss_and_gradients("cpu"), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("device", "bf16"),
+    [("cpu", True), *(pytest.param("cuda", b, marks=[pytest.mark.cuda, needs_cuda]) for b in (False, True))],
+)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
+    rows, plain = easy_rows(IMAGES), setup(name, IMAGES)
+    networks = [Network(config(name, IMAGES, depth=2, learning_rate=0.03), 0, rows)]
+    learner = replace(plain, device=device, bf16=bf16, sizes=replace(plain.sizes, batch_size=16)).learner(
+        networks
+    )
+    learner.advance(40)
+    reopened = plain.learner(networks)
+    reopened.restore(learner.states(final=True))
+    (first,), (second,) = (each.predict([rows.inputs], 8) for each in (learner, reopened))
+    for prediction in (first, second):
+        assert (
+            np.mean((prediction["weights"] @ prediction["probs"].swapaxes(0, 1)).argmax(1) == rows.targets)
+            > 0.8
+        )
+    np.testing.assert_allclose(first["probs"].sum(2), 1, atol=1e-5)
+    assert not np.array_equal(first["probs"], second["probs"])
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "bpd"])
+def test_a_step_reads_nothing_back_from_the_device(name):
+    """Tensors on the meta device have no values to read. Only `bpd` has to, for its live depth."""
+    meta, configs = torch.device("meta"), [config(name, depth=depth) for depth in (3, 2)]
+    model = setup(name).recipe.build(TABLE, configs, [0, 1]).to(meta)
+    x, y = (part.expand(2, *part.shape[1:]).to(meta) for part in batch(easy_rows()))
+    optimiser = CohortAdamW([0.1, 0.1], [0, 0])
+    model.loss(x, y, MovedNoise(meta)).sum().backward()
+    optimiser.step(model.slots())
+    assert optimiser.moments["backbone.first.weight"].steps.tolist() == [1, 1]
+
+
+def test_rows_kept_on_the_device_give_the_same_batches():
+    first, second = easy_rows(), easy_rows(seed=5)
+    feed, picks = Feed([first, second, first], CPU), np.random.default_rng(0).integers(100, size=(3, 4, 7))
+    torch.testing.assert_close(feed.gather_on_device(picks), feed.gather_on_host(picks), rtol=0, atol=0)
+
+
+@pytest.fixture
+def room(monkeypatch):
+    """Memory that holds `room[0]` networks. It then lists the sizes of the cohorts that were trained."""
+    sizes, advance = [2], Trainer.advance
+
+    def limited(self, budget):
+        if len(self) > sizes[0]:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        sizes.append(len(self))
+        advance(self, budget)
+
+    monkeypatch.setattr(Trainer, "advance", limited)
+    return sizes
+
+
+def test_a_cohort_that_does_not_fit_is_split_and_keeps_its_order(room):
+    rows, depths = easy_rows(), [3, 3, 2, 2, 1]
+    work = TrainTrials(setup("dropout"), tuple(Trial(0, config("dropout", depth=d), d) for d in depths), 0, 1)
+    outcomes = work({0: SearchData(rows, rows)})
+    assert ([outcome.depth for outcome in outcomes], room[1:]) == (depths, [2, 1, 2])
+
+    winners = tuple(Winner(i, config("dropout", depth=d), i, 2, -9.0, 0.5) for i, d in enumerate(depths))
+    data = dict.fromkeys(range(5), FinalData(rows, rows, 1.0, rows.inputs))
+    assert [each.structure.depth for each in TrainWinners(setup("dropout"), winners)(data)] == depths
+
+    room[0] = 0
+    with pytest.raises(MethodError, match="dropout ran out of memory"):
+        work({0: SearchData(rows, rows)})
+
+
+def test_cohorts_are_larger_on_a_gpu():
+    cpu = setup("bpd")
+    assert Setup(cpu.recipe, cpu.problem, cpu.sizes, "cuda").cohort_trials >= 10 * cpu.cohort_trials

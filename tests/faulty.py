@@ -1,0 +1,38 @@
+"""`dun` with faults that a test sets off through files in the folder FAULTS. They change no number."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from methods.dun import DepthUncertainty
+
+
+class Faulty(DepthUncertainty):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        if seeds[0] > 100:  # not while the driver estimates the time
+            fault(Path(FAULTS))  # noqa: F821
+
+
+def take(path):
+    """Use up a fault, unless its file says `always`."""
+    try:
+        if path.read_text() != "always":
+            path.unlink()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def fault(folder):
+    import ray
+
+    import benchmark
+
+    node = ray.get_runtime_context().get_node_id() if ray.is_initialized() else "driver"
+    (folder / f"node-{node}").write_text(benchmark.__file__)
+    if take(folder / "kill"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    if take(folder / "hang"):
+        time.sleep(600)
