@@ -54,7 +54,8 @@ class FinalModel:
         with one_thread(), blaming_method(self.setup.recipe.name):
             learner = self.setup.learner([self.network])
             learner.restore([self.state])
-            return to_mixture(learner.predict([inputs], self.setup.sizes.draws, **options)[0])
+            draws = 1 if options.get("mean_weights") else self.setup.sizes.draws
+            return to_mixture(learner.predict([inputs], draws, **options)[0])
 
 
 @dataclass(frozen=True, eq=False)
