@@ -55,14 +55,15 @@ def __dir__() -> list[str]:
 
 
 def _refuse_shadowing() -> None:
-    root = Path(__file__).resolve().parents[1]
-    for package in ("methods", "search_spaces", "analysis"):
+    """Our packages are known by a file in them, since on a cluster's nodes each is in a folder of its own."""
+    markers = {"methods": "backbones/mlp.py", "search_spaces": "sdepth.py", "analysis": "standings.py"}
+    for package, marker in markers.items():
         spec = find_spec(package)
         if spec is None:
             continue
-        found = Path(spec.origin or next(iter(spec.submodule_search_locations or [""])))
-        if found.resolve() != root / package / "__init__.py":
+        folders = list(spec.submodule_search_locations or [])
+        if not any(Path(folder, marker).exists() for folder in folders):
             raise ImportError(
-                f"Your {found} hides depthbench's own package {package!r}. Rename it, or run from another folder; "
-                "the `depthbench` command is not affected."
+                f"Your {spec.origin or folders[0]} hides depthbench's own package {package!r}. Rename it, or run "
+                "from another folder; the `depthbench` command is not affected."
             )

@@ -39,6 +39,7 @@ def blaming_method(name: str) -> Iterator[None]:
     except Exception as error:
         import torch
 
+        import methods
         from methods.plain import ContractError
 
         if isinstance(error, torch.OutOfMemoryError | MemoryError):
@@ -49,8 +50,7 @@ def blaming_method(name: str) -> Iterator[None]:
             raise MethodError(f"{name}: {error}.") from error
         headline = f"{name} raised {type(error).__name__}: {error}".splitlines()[0]
         report = traceback.TracebackException.from_exception(error)
-        root = Path(__file__).parents[1]
-        ours = (str(root / "benchmark"), str(root / "methods"), contextlib.__file__)
+        ours = (str(Path(__file__).parent), *methods.__path__, contextlib.__file__)
         outside = [i for i, frame in enumerate(report.stack) if not frame.filename.startswith(ours)]
         del report.stack[: min(outside, default=0)]  # start where the user's code does
         raise MethodError(f"{headline}\n{''.join(report.format())}".rstrip()) from error

@@ -1,7 +1,9 @@
 """`dun` with faults that a test sets off through files in the folder FAULTS. They change no number."""
 
+import inspect
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -30,8 +32,13 @@ def fault(folder):
 
     import benchmark
 
+    sources = (
+        inspect.getfile(benchmark.Likelihood),
+        benchmark.__file__,
+        sys.modules["where_faults_are"].__file__,
+    )
     node = ray.get_runtime_context().get_node_id() if ray.is_initialized() else "driver"
-    (folder / f"node-{node}").write_text(benchmark.__file__)
+    (folder / f"node-{node}").write_text("\n".join(sources))
     if take(folder / "kill"):
         os.kill(os.getpid(), signal.SIGKILL)
     if take(folder / "hang"):

@@ -75,7 +75,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
 def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
     """The `ray` module, joined to a running cluster. Our packages and `modules` are sent to its nodes."""
     with (
-        mock.patch.dict(os.environ, _QUIET, RAY_BACKEND_LOG_LEVEL="error"),
+        mock.patch.dict(os.environ, _QUIET),
         tempfile.TemporaryDirectory() as empty,
     ):
         ray = _import_ray()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tests.cluster import running_cluster
-from tests.support import ROOT, assert_same, command_line, environment, shell, wait_until
+from tests.support import assert_same, command_line, environment, shell, wait_until
 
 DEMO = ("run", "--method", "dun", "--dataset", "diabetes", "--preset", "smoke")
 
@@ -34,8 +34,9 @@ def test_a_request_that_the_cluster_cannot_meet_gets_one_line(cluster, tmp_path,
     result = shell(
         *DEMO, "--address", cluster.address, *options, cwd=tmp_path, **cluster.environment | variables
     )
-    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
-    assert cause in result.stderr
+    ours = [line for line in result.stderr.splitlines() if ".cc:" not in line]  # Ray logs a refused token too
+    assert (result.returncode, len(ours)) == (2, 1), result.stderr
+    assert cause in ours[0]
     assert not list(tmp_path.iterdir())
 
 
@@ -77,9 +78,8 @@ def test_a_node_joins_and_another_is_lost_and_the_scores_stay(cluster, faulty, t
     finally:
         process.kill()
     assert_same(tmp_path / "run", faulty.undisturbed)
-    sources = [path.read_text() for path in faulty.faults.glob("node-*")]
-    assert len(sources) == 2
-    assert not any(source.startswith(str(ROOT / "benchmark")) for source in sources)
+    sources = [line for path in faulty.faults.glob("node-*") for line in path.read_text().splitlines()]
+    assert ["runtime_resources" in source for source in sources] == [True] * 6, sources
 
 
 def test_a_study_gives_the_numbers_that_it_gives_in_one_process(cluster, cli, tmp_path):

@@ -1,0 +1,41 @@
+# A cluster on AWS for Ray's launcher. NOT TRIED: check it against your account before you rely on it.
+#
+#   ray up cluster.yaml
+#   ray rsync-up cluster.yaml ./ depthbench/     # from a clone; only the head gets the project
+#   ray exec cluster.yaml 'cd depthbench && python -m benchmark run --method all --suite uci --address auto'
+#   ray rsync-down cluster.yaml depthbench/results/runs/ results/runs/
+#   ray down cluster.yaml
+cluster_name: depthbench
+max_workers: 4
+
+provider:
+  type: aws
+  region: us-west-2
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: rayproject/ray:2.61.0-py311-cpu
+  container_name: ray
+
+available_node_types:
+  head:
+    node_config: {InstanceType: m6i.xlarge}
+    resources: {CPU: 0}  # its cores are left to the driver
+  worker:
+    node_config: {InstanceType: c6i.4xlarge}
+    min_workers: 4  # a run uses the nodes that are there, and does not ask for more
+    max_workers: 4
+head_node_type: head
+
+# Every node needs the dependencies, in the same versions. This path is relative to the root of a clone.
+file_mounts:
+  ~/constraints.txt: constraints.txt
+setup_commands:
+  - pip install --requirement ~/constraints.txt
+
+head_start_ray_commands:
+  - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# A Ray cluster inside one SLURM job. NOT TRIED on SLURM. Submit it from the environment that has depthbench:
+#
+#   sbatch slurm.sh run --method all --suite uci --preset standard
+#
+# Submitting it again resumes the run. For GPUs, add --gpus-per-node to sbatch.
+#SBATCH --job-name=depthbench
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=16
+#SBATCH --time=12:00:00
+set -euo pipefail
+
+RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+head=$(hostname) # this script runs on the job's first node
+address=$(hostname -I | cut -d' ' -f1):6379
+gpus=${SLURM_GPUS_ON_NODE:-0}
+
+# Two of the head's cores are left to the driver and to Ray.
+ray start --head --node-ip-address="${address%:*}" --port=6379 --include-dashboard=false \
+  --num-cpus=$((SLURM_CPUS_PER_TASK - 2)) --num-gpus="$gpus"
+others=$((SLURM_JOB_NUM_NODES - 1))
+if [ "$others" -gt 0 ]; then
+  srun --nodes="$others" --ntasks="$others" --exclude="$head" \
+    ray start --address="$address" --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$gpus" --block &
+fi
+
+# The other nodes get work as they join. SLURM ends them with the job.
+depthbench "$@" --address "$address"
