@@ -30,28 +30,30 @@ def _structure(
 ) -> Plot:
     sizes = sorted(set(layers["points"]))
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
-    first = runs[runs["rate"].isna() & (runs["seed"] == 0)].set_index("points")
+    chosen = runs[runs["rate"].isna()].merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
     figure = Figure(figsize=(PAGE_WIDTH, 3.9), layout="constrained")
     grid = figure.add_gridspec(2, len(sizes), height_ratios=(1, 2.1))
     for column, points in enumerate(sizes):
         bars, dots = grid[0, column].subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0).subplots(sharey=True)
         _draw_layers(bars, dots, shown[shown["points"] == points])
-        depth = int(first.loc[points, "depth"])
+        depth = int(chosen.loc[points, "depth"])
         dots.set_title(
-            f"{depth} layer{'s' * (depth != 1)}, {first.loc[points, 'active_units']:.0f} active units",
+            f"{depth} layer{'s' * (depth != 1)}, {chosen.loc[points, 'active_units']:.0f} units",
             color=GREY,
+            loc="right",
         )
-        bars.set_title(f"{points:,} points", fontsize=9, fontweight="bold", loc="left", x=-0.25)
+        bars.set_title(f"{points:,} points", fontsize=8.5, fontweight="bold", loc="left", x=-0.2)
         axes = figure.add_subplot(grid[1, column])
         _draw_fit(axes, fit[fit["points"] == points], observations[observations["points"] == points])
-        axes.set_ylim(fit["truth"].min() - 0.9, fit["truth"].max() + 0.6)
+        axes.set_ylim(fit["truth"].min() - 0.5, fit["truth"].max() + 0.5)
         if column == 0:
             bars.set_ylabel("layer")
             axes.set_ylabel("y")
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     caption = (
-        "The first seed. Above: each layer's expected share of active units, and one draw of the gates. Below: the "
-        "predictive mean, with a band of one standard deviation that includes the noise."
+        "At each size, the seed with the median number of active units. Above: each layer's expected share of "
+        "active units, and one draw of the gates. Below: the predictive mean, with a band of "
+        "one standard deviation that includes the noise."
     )
     return Plot(figure, "The network grows with the data", caption)
 

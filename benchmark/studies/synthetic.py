@@ -126,7 +126,8 @@ class Synthetic(Study):
         recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), _SHARED_NOISE))
         block, cells = yield from self._tune(points, recipe, bench)
         runs = _runs(block, cells).assign(rate=math.nan)
-        shown = _portrait(block, cells[0])
+        median = runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]
+        shown = _portrait(block, cells[median])
         return {
             name: table.assign(points=points)[["points", *table]]
             for name, table in {"runs": runs, **shown}.items()
@@ -180,7 +181,9 @@ def _portrait(block: Block, cell: Tuned) -> Tables:
 
     profile, train = cell.retrained.structure.profile, block.dataset.splits[cell.split].train
     return {
-        "layers": pd.DataFrame({"layer": range(1, len(profile) + 1), "pi": profile, "gates": gates}),
+        "layers": pd.DataFrame(
+            {"seed": cell.split, "layer": range(1, len(profile) + 1), "pi": profile, "gates": gates}
+        ),
         "fit": pd.DataFrame({"x": x, "truth": function(x), "mean": mixture.mean, "std": mixture.std}),
         "observations": pd.DataFrame(
             {"x": block.dataset.inputs[train, 0], "y": block.dataset.targets[train]}
