@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint check-install
 
 setup: $(READY)
 
@@ -22,3 +22,6 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-install: $(READY)
+	PYTHON=$(PYTHON) tests/install.sh

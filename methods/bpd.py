@@ -17,7 +17,7 @@ from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces.bpd import space
 
-_LOG_BOUNDS = (math.log(1e-3), math.log(1e4))
+LOG_BOUNDS = (math.log(1e-3), math.log(1e4))
 _LIVE_LOGIT = math.log(0.01 / 0.99)  # a relaxed gate is live above 0.01
 _NEGLIGIBLE = 1e-5  # no gates are drawn for layers with a smaller E[pi]
 
@@ -53,7 +53,7 @@ class BetaProcessDropout(Method):
         return config["alpha"] / (config["alpha"] + config["beta"])
 
     def posterior(self) -> Tensor:
-        return self.log_posterior.clamp(*_LOG_BOUNDS).exp()
+        return self.log_posterior.clamp(*LOG_BOUNDS).exp()
 
     def draw_logits(self, posterior: Tensor, draws: int, noise: Noise) -> tuple[Tensor, Tensor]:
         """logit(pi), and that plus noise, `(layers, networks, draws, units)`. A gate is open where this is positive."""

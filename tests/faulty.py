@@ -13,8 +13,10 @@ from methods.dun import DepthUncertainty
 class Faulty(DepthUncertainty):
     def __init__(self, problem, configs, seeds):
         super().__init__(problem, configs, seeds)
-        if seeds[0] > 100:  # not while the driver estimates the time
-            fault(Path(FAULTS))  # noqa: F821
+        hang = Path(FAULTS, "hang")  # noqa: F821
+        # The driver's estimate of the time, whose seeds are small, uses up no fault.
+        if seeds[0] > 100 or (hang.exists() and hang.read_text() == "always"):
+            fault(hang.parent)
 
 
 def take(path):

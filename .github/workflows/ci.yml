@@ -22,4 +22,9 @@ jobs:
       - run: make setup
       - run: make lint
       - run: make test
+      - name: The tests that need namespaces
+        run: |
+          sudo apt-get install -y strace
+          sudo .venv/bin/python -m pytest -p no:cacheprovider -k "loopback_alone or full_disk"
       - run: make demo
+      - run: make check-install

@@ -16,6 +16,8 @@ class Task:
     data: Any
     """From `Executor.share`."""
     done: Callable[[Any], None]
+    name: str = "a method"
+    """Whose task it is, for errors."""
 
 
 def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any:

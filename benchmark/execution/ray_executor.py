@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmark.errors import WorkerLostError
+from benchmark.errors import MethodError, WorkerLostError
 from benchmark.execution.executor import Task, attempt
 
 RETRIES = 3
@@ -73,14 +73,15 @@ class _OnRay(ABC):
                 time.sleep(_POLL_SECONDS)
             elif self._ray.wait(awaited, timeout=_POLL_SECONDS)[0]:
                 self._ready.extend(self._ray.wait(awaited, num_returns=len(awaited), timeout=0)[0])
-        try:
-            return self._collect(self._ready.popleft()) if self._ready else None
-        except self._ray.exceptions.RayTaskError as error:
-            raise WorkerLostError(f"A worker could not run its task: {error.cause!r}.\n{error}") from error
-        except self._ray.exceptions.RayError as error:
-            raise WorkerLostError(
-                f"A worker was lost on every attempt at one task ({type(error).__name__}); is memory short?"
-            ) from error
+        return self._collect(self._ready.popleft()) if self._ready else None
+
+    def _lost(self, name: str, error: Any) -> WorkerLostError:
+        if isinstance(error, self._ray.exceptions.RayTaskError):
+            return WorkerLostError(f"A worker could not run a task of {name}: {error.cause!r}.\n{error}")
+        return WorkerLostError(
+            f"Every worker that tried a task of {name} was lost ({type(error).__name__}): memory may be short, or "
+            "the method may crash, or hang past --trial-timeout."
+        )
 
     def _count(self) -> None:
         self._counted, slots = time.monotonic(), count_slots(self._ray, self._resource, self._share)
@@ -118,7 +119,11 @@ class CpuTasks(_OnRay):
         return list(self._running)
 
     def _collect(self, reference: Any) -> tuple[Task, Any]:
-        return self._running.pop(reference), self._ray.get(reference)
+        task = self._running.pop(reference)
+        try:
+            return task, self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            raise self._lost(task.name, error) from error
 
 
 class _Slot:
@@ -143,7 +148,8 @@ class GpuActors(_OnRay):
         self._starting: dict[Any, Any] = {}
         self._actors: dict[Any, dict[Any, Task]] = {}
         """Each started actor's tasks by their results, in the order in which it runs them."""
-        self._losses: Counter[Task | None] = Counter()
+        self._losses: Counter[Task] = Counter()
+        self._any_started = False
 
     def submit(self, task: Task) -> None:
         self._queue.append(task)
@@ -165,25 +171,34 @@ class GpuActors(_OnRay):
         if (actor := self._starting.pop(reference, None)) is not None:
             try:
                 self._ray.get(reference)
-            except errors.RayActorError as error:
-                self._note_loss(None, error, RETRIES * max(1, self._workers))
-            else:
-                self._actors[actor] = {}
+                self._actors[actor], self._any_started = {}, True
+            except errors.RayError as error:
+                if not self._any_started and not self._starting:
+                    raise WorkerLostError(f"No worker could start on a GPU.\n{error}") from error
             return None
         actor = next((each for each, given in self._actors.items() if reference in given), None)
-        if actor is None:  # it was lost, and its tasks are back in the queue
+        if actor is None:  # it was dismissed, and its tasks are back in the queue
             return None
+        task = self._actors[actor][reference]
         try:
             result = self._ray.get(reference)
-        except (errors.RayActorError, errors.ObjectLostError, errors.OutOfMemoryError) as error:
-            self._ray.kill(actor)
-            tasks = list(self._actors.pop(actor).values())
-            self._note_loss(tasks[0], error, RETRIES)
-            self._queue.extendleft(reversed(tasks))
+        except errors.RayError as error:
+            task = next(iter(self._actors[actor].values()))  # any other had not begun
+            self._losses[task] += 1
+            if self._losses[task] > RETRIES or isinstance(error, errors.RayTaskError):
+                raise self._lost(task.name, error) from error
+            self._dismiss(actor)
+            for idle in [
+                each for each, given in self._actors.items() if not given
+            ]:  # its whole node may be gone
+                del self._actors[idle]
+                self._starting[idle.ready.remote()] = idle
             return None
-        return self._actors[actor].pop(reference), result
+        del self._actors[actor][reference]
+        if isinstance(result, MethodError):  # after a failed CUDA kernel, all else in that process fails too
+            self._dismiss(actor)
+        return task, result
 
-    def _note_loss(self, task: Task | None, error: Exception, allowed: int) -> None:
-        self._losses[task] += 1
-        if self._losses[task] > allowed:
-            raise error
+    def _dismiss(self, actor: Any) -> None:
+        self._ray.kill(actor)
+        self._queue.extendleft(reversed(self._actors.pop(actor).values()))

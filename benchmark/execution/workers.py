@@ -68,6 +68,7 @@ class Workers:
     hardware: str
     start: Callable[[], contextlib.AbstractContextManager[Executor]]
     """A local Ray starts only when this is entered."""
+    timeout: float | None = None
 
 
 @contextlib.contextmanager
@@ -94,7 +95,9 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
                 CpuTasks(ray, caller, request.workers),
             )
         hardware = f"a Ray cluster of {cpus} cores and {gpus} GPUs"
-        yield Workers(count, device, hardware, lambda: contextlib.nullcontext(executor))
+        yield Workers(
+            count, device, hardware, lambda: contextlib.nullcontext(executor), request.trial_timeout
+        )
 
 
 def local_workers(request: WorkerRequest) -> Workers:
@@ -112,7 +115,7 @@ def local_workers(request: WorkerRequest) -> Workers:
         with ray_session.local_ray(count, gpus) as ray:
             yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)
 
-    return Workers(count, device, describe_hardware(device), start)
+    return Workers(count, device, describe_hardware(device), start, request.trial_timeout)
 
 
 def available_cores() -> int:

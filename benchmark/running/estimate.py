@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 
 from benchmark.errors import MethodError, blaming_method
+from benchmark.execution.executor import attempt
 from benchmark.training.learner import Network
 from benchmark.training.runtime import one_thread
 from benchmark.tuning.block import Block
@@ -17,7 +18,7 @@ _PROBE_ROWS = 2000
 _OVERHEAD = 1.15  # validation, proposals and storage, over training steps alone
 
 
-def estimate_seconds(blocks: Sequence[Block]) -> dict[Block, float]:
+def estimate_seconds(blocks: Sequence[Block], timeout: float | None = None) -> dict[Block, float]:
     """The time of each block on one worker."""
     rates: dict[tuple[str, int, int], float] = {}
     seconds = {}
@@ -25,10 +26,8 @@ def estimate_seconds(blocks: Sequence[Block]) -> dict[Block, float]:
         # Up to a layer's width, the number of features hardly matters.
         key = (block.recipe.name, block.sizes.width, block.dataset.inputs[0].size // block.sizes.width)
         if key not in rates:
-            try:
-                rates[key] = _seconds_per_step(block)
-            except MethodError:
-                rates[key] = 1e-9  # it will stop at once, and say why
+            rate = attempt(_seconds_per_step, block, timeout)
+            rates[key] = 1e-9 if isinstance(rate, MethodError) else rate  # it will stop at once, and say why
         steps = len(block.splits) * (block.sizes.search_steps + block.sizes.budgets[-1])
         seconds[block] = _OVERHEAD * rates[key] * steps
     return seconds

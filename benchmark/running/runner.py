@@ -115,7 +115,9 @@ def _announce(
     scores = folder.scores()
     finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
     done = set(finished[KEY].itertuples(index=False, name=None))
-    seconds = estimate_seconds([block for block in blocks if not done.issuperset(_cells(block))])
+    seconds = estimate_seconds(
+        [block for block in blocks if not done.issuperset(_cells(block))], workers.timeout
+    )
     if not seconds:
         console.print(f"All cells are already in {folder.path}.")
         return seconds

@@ -98,7 +98,10 @@ class ContinualLearning(Study):
         fallen = (tasks["max"] - tasks["last"]).drop(index=TASKS, level="task")
         runs = pd.DataFrame({"accuracy": tasks["last"], "forgetting": fallen}).groupby(run, sort=False).mean()
         methods = runs.groupby(run[:2], sort=False)
-        summary = methods.mean().join(methods.std().add_suffix("_sd")).reset_index()
+        summary = methods.mean().join(methods.std().add_suffix("_sd"))
+        summary = summary.assign(
+            diverged=methods["accuracy"].agg(lambda each: int((each == 0).sum()))
+        ).reset_index()
         return summary.sort_values("stream", kind="stable")
 
     def _make(self, name: str, method: str, bench: Bench) -> Making:

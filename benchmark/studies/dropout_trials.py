@@ -11,6 +11,7 @@ from analysis.metrics import classification_metrics
 from analysis.mixtures import CategoricalMixture
 from benchmark.data.transforms import corrupt_pixels
 from benchmark.errors import MethodError, blaming_method
+from benchmark.seeds import derive_seed
 from benchmark.studies.study import Tables
 from benchmark.training.learner import Network, Rows
 from benchmark.training.runtime import one_thread
@@ -18,6 +19,8 @@ from benchmark.training.setup import Setup
 from benchmark.tuning.final import FinalModel
 
 Data = tuple[Rows, Rows]
+
+_SHARING_MASKS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +125,15 @@ def _corrupt(images: np.ndarray, percent: int, seed: int) -> np.ndarray:
 
 
 def _predict(model: FinalModel, images: np.ndarray, **options: Any) -> CategoricalMixture:
-    mixture = model.predict(images, **options)
-    if not isinstance(mixture, CategoricalMixture):
-        raise MethodError("The network diverged.")
-    return mixture
+    """A model's own passes give all rows the same masks, whose luck would not average out over the images."""
+    group, parts = len(images) if options.get("mean_weights") else _SHARING_MASKS, []
+    for start in range(0, len(images), group):
+        network = replace(model.network, seed=derive_seed(model.network.seed, start))
+        mixture = replace(model, network=network).predict(images[start : start + group], **options)
+        if not isinstance(mixture, CategoricalMixture):
+            raise MethodError("The network diverged.")
+        parts.append(mixture)
+    return CategoricalMixture(parts[0].weights, np.concatenate([part.probs for part in parts], axis=1))
 
 
 def _both_ways(model: FinalModel, images: np.ndarray) -> Iterator[tuple[str, CategoricalMixture]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from methods.devices import send
 
 _CHUNK_VALUES = 1 << 20
 _TYPES = {"f": torch.float32, "i": torch.int64, "u": torch.uint8}
+_RESIDENT: WeakKeyDictionary[Rows, tuple[Tensor, Tensor]] = WeakKeyDictionary()
+"""Copies on this process's GPU, which all trainers share for as long as the rows live."""
 
 
 class Shuffler:
@@ -36,7 +39,6 @@ class Feed:
 
     def __init__(self, data: Sequence[Rows], device: torch.device) -> None:
         self._data, self._device = data, device
-        self._resident: dict[Rows, tuple[Tensor, Tensor]] = {}
 
     def batches(
         self, seeds: Sequence[Sequence[int]], steps: int, size: int
@@ -65,11 +67,11 @@ class Feed:
         )
 
     def gather_on_device(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
-        for rows in set(self._data) - self._resident.keys():
+        for rows in {rows for rows in self._data if rows not in _RESIDENT}:
             inputs, targets = (stack([part])[0].to(self._device) for part in (rows.inputs, rows.targets))
-            self._resident[rows] = inputs, targets
+            _RESIDENT[rows] = inputs, targets
         pairs = list(zip(self._data, send(picks, self._device), strict=True))
-        inputs, targets = (torch.stack([self._resident[r][i][pick] for r, pick in pairs], 1) for i in (0, 1))
+        inputs, targets = (torch.stack([_RESIDENT[r][i][pick] for r, pick in pairs], 1) for i in (0, 1))
         return inputs, targets
 
 

@@ -30,7 +30,7 @@ class Setup:
     sizes: Sizes
     device: str
     bf16: bool = False
-    """Whether networks on images compute in bfloat16."""
+    """Whether networks on images train in bfloat16. They predict in single precision."""
 
     continues: ClassVar[bool] = True
     """Whether a learner can go on from one budget to the next. If not, a promoted trial starts again."""

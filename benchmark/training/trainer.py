@@ -82,13 +82,8 @@ class Trainer:
             for start in range(0, longest, chunk):
                 rows = np.arange(start, min(start + chunk, longest))
                 x = as_inputs(stack([each[rows % len(each)] for each in inputs]).to(self._device))
-                with (
-                    self._randomness("predict") as noise,
-                    self._precision(),
-                ):  # all chunks meet the same draws
+                with self._randomness("predict") as noise:  # every chunk meets the same draws
                     part = self.model.predict(x, draws, noise, **options)
-                if self._bf16:
-                    part = {key: value.float() for key, value in part.items()}
                 parts.append(_mean_probabilities(part) if collapse else part)
             weights = parts[0]["weights"].cpu().numpy().copy()
             rest = {
@@ -183,7 +178,7 @@ class Trainer:
             if norm.num_batches_tracked is not None:
                 norm.num_batches_tracked.zero_()
         self.model.train()
-        with self._randomness("statistics") as noise, self._excusing_divergence(), self._precision():
+        with self._randomness("statistics") as noise, self._excusing_divergence():
             for x, y in self._batches(_STATISTICS_BATCHES):
                 self.model.loss(x, y, noise)
         for norm, momentum in zip(norms, momenta, strict=True):

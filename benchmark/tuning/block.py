@@ -127,7 +127,7 @@ def _retrain(
     shared = executor.share(data, key=("final", dataset.checksum, tuple(data)))
     winners.sort(key=lambda winner: block.recipe.cost(winner.config), reverse=True)
     yield [
-        Task(TrainWinners(setup, tuple(cohort)), shared, functools.partial(record, cohort))
+        Task(TrainWinners(setup, tuple(cohort)), shared, functools.partial(record, cohort), block.recipe.name)
         for setup, cohort in cohorts(winners, lambda winner: block.setup(data[winner.split].train))
     ]
     return list(cells.values())

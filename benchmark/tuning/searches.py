@@ -127,7 +127,9 @@ class _Searches:
                     work = TrainTrials(
                         setup, tuple(map(self._trial, cohort)), start, cohort[0].proposal.budget
                     )
-                    tasks.append(Task(work, self.data, functools.partial(self._record, cohort)))
+                    tasks.append(
+                        Task(work, self.data, functools.partial(self._record, cohort), self.recipe.name)
+                    )
         if tasks and any(each.previous for each in asked):
             self._prune(asked)
         return tasks

@@ -1,6 +1,7 @@
 # A cluster on AWS for Ray's launcher. NOT TRIED: check it against your account before you rely on it.
 #
 #   ray up cluster.yaml
+#   ray exec cluster.yaml 'ray status'           # until it lists a worker: the head has no CPU to offer
 #   ray rsync-up cluster.yaml ./ depthbench/     # from a clone; only the head gets the project
 #   ray exec cluster.yaml 'cd depthbench && python -m benchmark run --method all --suite uci --address auto'
 #   ray rsync-down cluster.yaml depthbench/results/runs/ results/runs/

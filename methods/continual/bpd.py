@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from methods.bpd import BetaProcessDropout
+from methods.bpd import LOG_BOUNDS, BetaProcessDropout
 from methods.continual.base import Continual
 from methods.continual.ewc import Consolidating
 from methods.noise import Noise
@@ -17,8 +17,8 @@ from search_spaces import continual
 class ContinualBPD(Continual, BetaProcessDropout):
     """Each task's prior over the stick weights is the last task's posterior. Nothing protects the weights.
 
-    The KL over gates in (14) is 0, since given the stick weights both tasks' gates have one distribution. After a
-    task, the truncation level rises to leave a spare layer beyond the inferred depth, which starts at the first prior.
+    The KL over gates in (14) is 0, since given the stick weights both tasks' gates have one distribution. If a task
+    ends with a network's last layer in use, that network gets another, which starts at the first prior.
     """
 
     title = "Beta-process dropout"
@@ -27,14 +27,21 @@ class ContinualBPD(Continual, BetaProcessDropout):
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
         super().__init__(problem, configs, seeds)
         self._first_prior = self.prior.clone()
+        self.levels = [problem.max_depth] * self.networks
+        """Each network's own truncation level. Its layers beyond that, which cohort mates have, are kept shut."""
 
     @torch.no_grad()
     def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
-        deepest = int(max(structure.depth for structure in self.structures()))
-        level = max(self.problem.max_depth, deepest + 1)
-        spare = self._first_prior.to(self.prior).log().repeat(1, 1, level - self.problem.max_depth)
-        self.log_posterior = nn.Parameter(torch.cat([self.log_posterior, spare], 2))
-        self.prior, self.problem = self.posterior(), replace(self.problem, max_depth=level)
+        growing = [i for i, structure in enumerate(self.structures()) if structure.depth >= self.levels[i]]
+        log_posterior: Tensor = self.log_posterior
+        if any(self.levels[i] == self.problem.max_depth for i in growing):
+            shut = log_posterior.new_tensor(LOG_BOUNDS).view(1, 2, 1).expand(self.networks, -1, -1)
+            log_posterior = torch.cat([log_posterior, shut], 2)
+        for i in growing:
+            log_posterior[i, :, self.levels[i]] = self._first_prior[i, :, 0].log()
+            self.levels[i] += 1
+        self.log_posterior = nn.Parameter(log_posterior.detach())
+        self.prior, self.problem = self.posterior(), replace(self.problem, max_depth=max(self.levels))
 
 
 class ConsolidatedBPD(Consolidating, ContinualBPD):

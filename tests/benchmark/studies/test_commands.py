@@ -103,16 +103,19 @@ def test_a_study_resumes_from_a_cut_off_piece_and_journal(done, cli, tmp_path, n
         assert (folder / path.name).read_text() == path.read_text()
 
 
-def test_test_labels_do_not_reach_the_continual_search(done, cli, tmp_path, no_report, monkeypatch):
-    folder = shutil.copytree(
-        done / "continual", tmp_path / "study", ignore=shutil.ignore_patterns("rotated-bpd*")
-    )
+@pytest.mark.parametrize(
+    ("name", "pieces", "scores"),
+    [("continual", ["rotated-bpd"], "accuracies"), ("mc-dropout", ["search-0.1", "train-0.1-1"], "curves")],
+)
+def test_test_labels_change_scores_and_no_search(
+    done, cli, tmp_path, no_report, monkeypatch, name, pieces, scores
+):
+    again = shutil.ignore_patterns(*pieces, *(f"{piece}.json" for piece in pieces))
+    folder = shutil.copytree(done / name, tmp_path / name, ignore=again)
     monkeypatch.setattr(mnist, "load", lambda: digits(test_shift=1))
-    assert cli(*command("continual", folder)).status == 0
-    for table, same in (("searches", True), ("layers", True), ("accuracies", False)):
-        assert (
-            (folder / f"{table}.csv").read_text() == (done / "continual" / f"{table}.csv").read_text()
-        ) == same
+    assert cli(*command(name, folder)).out.count(": done") == len(pieces)
+    for table, same in (("searches.csv", True), (f"{scores}.csv", False)):
+        assert ((folder / table).read_text() == (done / name / table).read_text()) == same
 
 
 def test_other_settings_and_other_folders_are_refused(done, refused, tmp_path):

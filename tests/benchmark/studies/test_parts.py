@@ -14,8 +14,8 @@ from tests.support import SMOKE, config, problem
 
 
 def test_equation_13():
-    expected = math.sin(6) + 0.4 - 0.1 - math.cos(9 * math.exp(0.5))
-    np.testing.assert_allclose(synthetic.function(np.array([0.0, 1.0])), [0, expected])
+    expected = -math.sin(9) + 0.9 + 0.3375 + 1.5 * math.cos(9 * math.exp(-0.75))
+    np.testing.assert_allclose(synthetic.function(np.array([0.0, -1.5])), [0, expected])
 
 
 def test_larger_sizes_add_points_and_keep_the_test_points():
@@ -41,6 +41,10 @@ def test_accuracy_and_forgetting_by_hand():
     accuracies = pd.DataFrame(rows, columns=["stream", "method", "seed", "after", "task", "accuracy"])
     summary = ContinualLearning.summarise(None, {"accuracies": accuracies})
     assert summary.loc[0, ["accuracy", "forgetting"]].tolist() == pytest.approx([3.8 / 5, 0.75 / 4])
+    lost = ContinualLearning.summarise(
+        None, {"accuracies": pd.concat([accuracies, accuracies.assign(seed=1, accuracy=0.0)])}
+    )
+    assert (summary.loc[0, "diverged"], lost.loc[0, "diverged"]) == (0, 1)
 
 
 def test_the_rate_falls_by_one_factor_a_task_and_never_rises():

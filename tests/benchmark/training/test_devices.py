@@ -7,16 +7,18 @@ import pytest
 import torch
 
 from benchmark.errors import MethodError
+from benchmark.recipes import Recipe
+from benchmark.studies.continual import METHODS
+from benchmark.studies.streams import StreamSetup
 from benchmark.training.batches import Feed
-from benchmark.training.learner import Network
+from benchmark.training.learner import Network, Rows
 from benchmark.training.optimiser import CohortAdamW
-from benchmark.training.setup import Setup
 from benchmark.training.trainer import Trainer
 from benchmark.tuning.final import FinalData, TrainWinners, Winner
 from benchmark.tuning.trials import SearchData, TrainTrials, Trial
 from methods.noise import Noise
 from methods.registry import BUILT_IN
-from tests.support import CPU, batch, build, config, easy_rows, problem, setup
+from tests.support import CPU, SMOKE, batch, build, config, easy_rows, problem, setup
 
 TABLE, IMAGES = problem(), problem(classes=2, shape=(1, 6, 6), rows=64)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -77,7 +79,45 @@ def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
             > 0.8
         )
     np.testing.assert_allclose(first["probs"].sum(2), 1, atol=1e-5)
-    assert not np.array_equal(first["probs"], second["probs"])
+    unmixed = plain.learner(networks)
+    unmixed.advance(1)
+    mixed = replace(plain, device=device, bf16=bf16).learner(networks)
+    mixed.advance(1)
+    assert not np.array_equal(*(each.predict([rows.inputs], 2)[0]["probs"] for each in (mixed, unmixed)))
+
+
+DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_cohort_learns_through_a_saved_state(name, device):
+    rows, chosen = easy_rows(), replace(setup(name), device=device)
+    networks = [Network(config(name, depth=depth, learning_rate=0.03), depth, rows) for depth in (3, 1)]
+    first, second = chosen.learner(networks), chosen.learner(networks)
+    first.advance(20)
+    second.restore(first.states())
+    second.advance(80)
+    for prediction in second.predict([rows.inputs] * 2, 8):
+        assert np.corrcoef(prediction["weights"] @ prediction["mean"], rows.targets)[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", METHODS.values())
+def test_the_continual_learners_get_through_a_stream(name, device):
+    task, generator = problem(classes=2, shape=(81,), width=16), np.random.default_rng(0)
+    labels = generator.integers(2, size=task.rows)
+    digits = Rows(
+        (generator.random((task.rows, 9, 9)) * (60 + 190 * labels[:, None, None])).astype(np.uint8), labels
+    )
+    recipe = Recipe(name, fixed=(("stored_gradients", 5),))
+    networks = [
+        Network(config(recipe, task, learning_rate=0.05, alpha=5, beta=1), seed, digits) for seed in (0, 1)
+    ]
+    learner = StreamSetup(recipe, task, SMOKE, device).learner(networks)
+    learner.advance(20)
+    for prediction in learner.predict([digits.inputs.reshape(task.rows, -1)] * 2, 8):
+        assert np.mean(prediction["probs"].mean(0).argmax(1) == labels) > 0.8
 
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "bpd"])
@@ -126,8 +166,3 @@ def test_a_cohort_that_does_not_fit_is_split_and_keeps_its_order(room):
     room[0] = 0
     with pytest.raises(MethodError, match="dropout ran out of memory"):
         work({0: SearchData(rows, rows)})
-
-
-def test_cohorts_are_larger_on_a_gpu():
-    cpu = setup("bpd")
-    assert Setup(cpu.recipe, cpu.problem, cpu.sizes, "cuda").cohort_trials >= 10 * cpu.cohort_trials

@@ -158,6 +158,21 @@ def test_layers_past_the_first_truncation_level_are_trained_when_the_last_is_in_
     assert (model.problem.max_depth > TASK.max_depth) == (not torch.equal(new, before)) == grows
 
 
+def test_under_one_prior_a_hard_task_adds_a_layer_and_an_easy_one_in_the_same_cohort_does_not():
+    task = problem(classes=2, shape=(2,), rows=2000, width=6, max_depth=2)
+    x = np.random.default_rng(0).uniform(-2, 2, (task.rows, 2)).astype(np.float32)
+    easy, hard = (
+        Rows(x, labels.astype(np.int64)) for labels in (x[:, 0] > 9, abs(np.hypot(*x.T) - 1.3) < 0.45)
+    )
+    recipe = Recipe("continual-bpd")
+    model = recipe.build(task, [config(recipe, task, alpha=1.0, beta=6.0, temperature=1.0)] * 2, [0, 0])
+    networks = [Network({}, 0, rows) for rows in (easy, hard)]
+    Trainer(model, CohortSGD([0.2, 0.2], CPU), task, networks, 64, CPU).advance(600)
+    model.end_task(*sample(0), Noise(0, CPU))
+    assert model.levels == [2, 3]
+    assert [structure.profile[2] > 1e-5 for structure in model.structures()] == [False, True]
+
+
 def test_cohort_sgd_matches_torchs():
     ours, theirs = learner("sgd", networks=2), learner("sgd", networks=2)
     optimiser, reference = CohortSGD([0.3, 0.1], CPU), None
