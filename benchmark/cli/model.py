@@ -14,6 +14,7 @@ from benchmark.cli.options import (
 from benchmark.errors import InputError
 
 _DATA = "a table, an .npz file or a folder of images"
+_ENOUGH_TO_CALIBRATE = 250
 
 
 def register(add: AddCommand) -> None:
@@ -71,6 +72,8 @@ def fit(options: argparse.Namespace) -> int:
     print_table(list(model.scores), [[f"{value:.4g}" for value in model.scores.values()]], console)
     if "coverage95" in model.scores:
         console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
+        if (few := len(block.dataset.splits[0].validation)) < _ENOUGH_TO_CALIBRATE:
+            console.print(f"Only {few} rows validated the search, so expect the intervals to be too narrow.")
     if model.depth is not None:
         console.print(f"{'Inferred' if block.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
     console.print(f"Model: {options.out}")
