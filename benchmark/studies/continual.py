@@ -23,11 +23,11 @@ from methods.problem import Config, Problem
 
 METHODS = {
     "bpd": "continual-bpd",
-    "bpd-ewc": "continual-bpd-ewc",
     "ewc": "continual-ewc",
     "ogd": "continual-ogd",
     "sgd-dropout": "continual-dropout",
     "sgd": "continual-sgd",
+    "bpd-ewc": "continual-bpd-ewc",
 }
 _BATCH = 64
 
