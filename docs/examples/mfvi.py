@@ -4,6 +4,9 @@ python -m benchmark check docs/examples/mfvi.py:MFVI
 python -m benchmark run --method docs/examples/mfvi.py:MFVI --suite demo
 """
 
+import math
+from itertools import pairwise
+
 import torch
 from ConfigSpace import ConfigurationSpace, Float, Integer
 from torch import nn
@@ -12,20 +15,9 @@ from torch.nn.functional import leaky_relu
 from benchmark import Likelihood
 
 
-class BayesianLinear(nn.Module):
-    """Each weight has its own Gaussian posterior. The last row holds the biases. Later blocks start smaller."""
-
-    def __init__(self, inputs, outputs, block=1):
-        super().__init__()
-        self.mean = nn.Parameter(torch.empty(inputs + 1, outputs).uniform_(-1, 1) / (inputs * block) ** 0.5)
-        self.log_std = nn.Parameter(torch.full((inputs + 1, outputs), -6.0))
-
-    def forward(self, h):
-        weights = self.mean + self.log_std.exp() * torch.randn_like(self.mean)
-        return torch.addmm(weights[-1], h, weights[:-1])
-
-
 class MFVI(nn.Module):
+    """A residual MLP with a Gaussian posterior for each weight. One vector holds them all, which is fastest."""
+
     title = "Mean-field VI"
     uses_weight_decay = False  # the prior takes its place
 
@@ -40,24 +32,32 @@ class MFVI(nn.Module):
     def __init__(self, problem, config):
         super().__init__()
         self.rows, self.depth, self.prior_std = problem.rows, config["depth"], config["prior_std"]
-        self.stem = BayesianLinear(problem.input_shape[0], problem.width)
-        self.blocks = nn.ModuleList(
-            BayesianLinear(problem.width, problem.width, block) for block in range(1, self.depth)
-        )
-        self.head = BayesianLinear(problem.width, problem.outputs)
+        sizes = [problem.input_shape[0], *[problem.width] * self.depth, problem.outputs]
+        means = []
+        for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
+            taper = layer if 0 < layer < self.depth else 1  # later blocks start smaller
+            for count in (inputs * outputs, outputs):
+                means.append(torch.empty(count).uniform_(-1, 1) / (inputs * taper) ** 0.5)
+        self.counts = [len(each) for each in means]
+        self.mean = nn.Parameter(torch.cat(means))
+        self.log_std = nn.Parameter(torch.full_like(self.mean, -6.0))
         self.likelihood = Likelihood(problem, config)
 
     def forward(self, x):
-        h = leaky_relu(self.stem(x))
-        for block in self.blocks:
-            h = h + leaky_relu(block(h))
-        return self.head(h)
+        drawn = self.mean.addcmul(self.log_std.exp(), torch.randn_like(self.mean)).split(self.counts)
+
+        def linear(layer, h):
+            weights, biases = drawn[2 * layer : 2 * layer + 2]
+            return torch.addmm(biases, h, weights.view(-1, len(biases)))
+
+        h = leaky_relu(linear(0, x))
+        for block in range(1, self.depth):
+            h = h + leaky_relu(linear(block, h))
+        return linear(self.depth, h)
 
     def kl(self):
-        layers = [self.stem, *self.blocks, self.head]
-        mean = torch.cat([layer.mean.flatten() for layer in layers]) / self.prior_std
-        std = torch.cat([layer.log_std.flatten() for layer in layers]).exp() / self.prior_std
-        return ((mean.square() + std.square() - 1) / 2 - std.log()).sum()
+        log_ratio = self.log_std - math.log(self.prior_std)
+        return ((self.mean / self.prior_std).square() + (2 * log_ratio).expm1()).sum() / 2 - log_ratio.sum()
 
     def loss(self, x, y):
         """The objective per example."""

@@ -9,11 +9,12 @@ from scipy import integrate, special, stats
 from torch.nn.functional import leaky_relu
 
 from analysis.mixtures import from_arrays
+from benchmark.recipes import resolve_method
 from benchmark.training.learner import Network
 from methods.bal import size_mask
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
 from methods.noise import Noise
-from tests.support import CPU, FixedNoise, batch, build, config, easy_rows, problem, setup
+from tests.support import CPU, MFVI, FixedNoise, batch, build, config, easy_rows, problem, setup
 
 X = torch.tensor([[[0.5, -1.0, 2.0]]])
 
@@ -209,3 +210,11 @@ def test_an_ensemble_is_the_equal_mixture_of_five_different_members():
     members = stats.norm.logpdf(rows.targets, first["mean"], first["std"])
     assert from_arrays(first).log_density(rows.targets).mean() > members.mean()
     assert learner.structures()[0].parameters == 5 * (4 * 6 + 2 * 7 * 6 + 7 * 2)
+
+
+def test_the_examples_kl_matches_torchs():
+    recipe = resolve_method(MFVI)
+    module = recipe.build(problem(), [config(recipe, prior_std=0.3)], [0]).module
+    posterior = torch.distributions.Normal(module.mean, module.log_std.exp())
+    expected = torch.distributions.kl_divergence(posterior, torch.distributions.Normal(0, 0.3)).sum()
+    torch.testing.assert_close(module.kl(), expected)

@@ -94,7 +94,9 @@ def test_untidy_files_give_the_predictions_of_the_clean_one(fitted, cli, predict
     train = write_untidy(form, sales(), tmp_path / f"train{suffix}")
     new = write_untidy(form, sales(200, seed=1).iloc[:, 2::-1].assign(extra=1), tmp_path / f"new{suffix}")
     result = cli("fit", train, "--target", "price", "--out", tmp_path / "model", *SMOKE)
-    assert all(text in result.out for text in ("Task: regression", "intervals cover", "Inferred depth"))
+    assert all(
+        text in result.out for text in ("Task: regression", "intervals cover", "too narrow", "Inferred depth")
+    )
     expected = predict(fitted / "model", fitted / "new.csv")
     pd.testing.assert_frame_equal(predict(tmp_path / "model", new), expected, check_exact=True)
 
@@ -215,6 +217,6 @@ def test_edited_code_is_noticed_when_its_model_is_loaded(tmp_path):
     file.write_text(source + "# a remark")
     with pytest.warns(UserWarning, match="has been edited"):
         benchmark.load(tmp_path / "m", method=f"{file}:MFVI")
-    file.write_text(source.replace("self.head = ", "self.extra = nn.Linear(1, 1); self.head = "))
+    file.write_text(source.replace("self.counts = ", "self.extra = nn.Linear(1, 1); self.counts = "))
     with pytest.raises(ValueError, match=r"lacks module\.extra"):
         benchmark.load(tmp_path / "m", method=f"{file}:MFVI")

@@ -211,7 +211,7 @@ class TestUsersMethods:
             (PREDICTION, "self.likelihood.predictive(self(x))", "must have shape (components, rows)"),
             (PREDICTION, "self(x)", "must return a dict of mean and std"),
             (PREDICTION, "{k: 2 * v for k, v in " + PREDICTION + ".items()}", "sum to one"),
-            ("self.stem(x)", "self.stem(x - x.mean(0))", "changed with the other rows"),
+            ("linear(0, x)", "linear(0, x - x.mean(0))", "changed with the other rows"),
             (".mean() + self.kl()", " + self.kl()", "must return a scalar"),
             (
                 "return self.likelihood.nll",
@@ -221,7 +221,7 @@ class TestUsersMethods:
             ('"prior_std", (0.01', '"learning_rate", (0.01', "must leave out learning_rate"),
             (
                 "torch.randn_like(self.mean)",
-                "__import__('random').random()",
+                "torch.tensor(__import__('random').random())",
                 "two predictions from one seed differ",
             ),
             ("torch.randn_like(self.mean)", "torch.randn_like(self.mean) * self.training", "all draws"),
@@ -230,7 +230,7 @@ class TestUsersMethods:
                 "return ConfigurationSpace({'layer': [nn.ReLU, nn.Tanh]})",
                 "a journal cannot hold",
             ),
-            (".flatten() for layer in layers]) /", ".flatten() for layer in layers]) // 0 /", "Traceback"),
+            ("math.log(self.prior_std)", "math.log(0)", "Traceback"),
         ],
         ids=["shape", "type", "sum", "mates", "loss", "sign", "space", "seed", "equal", "object", "error"],
     )
@@ -240,7 +240,7 @@ class TestUsersMethods:
         assert explanation in result.out
 
     def test_a_missing_class_or_part_is_bad_input(self, refused, tmp_path):
-        assert "it defines BayesianLinear, MFVI" in refused("check", self.write(tmp_path) + "2")
+        assert "it defines MFVI" in refused("check", self.write(tmp_path) + "2")
         assert "lacks predict" in refused("check", self.write(tmp_path, "def predict", "def guess"))
         assert "Two methods are called" in refused("run", "--method", MFVI, self.write(tmp_path), *DIABETES)
 
