@@ -1,6 +1,7 @@
 import numpy as np
 import torch
 
+from benchmark.speed import driver
 from benchmark.speed.plain_loop import PlainLoop
 from tests.support import batch, config, easy_rows, problem
 
@@ -24,3 +25,12 @@ def test_the_plain_loop_really_trains():
         loop.train(100)
         losses.append(loop.network.loss(x, y).item())
     assert np.diff(losses) < -0.5
+
+
+def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):
+    monkeypatch.setattr(driver, "_DATASETS", 1)
+    monkeypatch.setattr(driver, "_IN_FLIGHT", 1)
+    monkeypatch.setattr(driver, "_SPLITS", 1)
+    cells, seconds = driver._last_blocks_of_a_large_plan()
+    assert cells == 8
+    assert seconds > 0
