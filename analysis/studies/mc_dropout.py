@@ -63,12 +63,16 @@ def _curves(curves: pd.DataFrame, rate: float) -> Plot:
 def _corruption(corruption: pd.DataFrame, images: pd.DataFrame) -> Plot:
     percents = sorted(set(corruption["corrupted"]))
     figure = Figure(figsize=(PAGE_WIDTH, 3.3), layout="constrained")
-    above, below = figure.add_gridspec(2, 1, height_ratios=(1, 3.2))
-    for axes, percent in zip(above.subgridspec(1, len(percents)).subplots(), percents, strict=True):
+    grid = figure.add_gridspec(2, 1, height_ratios=(1, 3.2))
+    for axes, percent in zip(
+        grid[0].subgridspec(1, len(percents)).subplots(squeeze=False)[0], percents, strict=True
+    ):
         _show(axes, images.loc[f"corrupted {percent}"])
         axes.set_title(f"{percent}%")
     measures = {"accuracy": "accuracy", "confidence": "mean confidence", "ece": "ECE"}
-    for axes, (measure, label) in zip(below.subgridspec(1, 3).subplots(), measures.items(), strict=True):
+    for axes, (measure, label) in zip(
+        grid[1].subgridspec(1, 3).subplots(squeeze=False)[0], measures.items(), strict=True
+    ):
         for way, look in _WAYS.items():
             rows = corruption[corruption["prediction"] == way]
             _line(axes, rows["corrupted"], rows[measure], look)

@@ -34,7 +34,11 @@ def _structure(
     figure = Figure(figsize=(PAGE_WIDTH, 3.9), layout="constrained")
     grid = figure.add_gridspec(2, len(sizes), height_ratios=(1, 2.1))
     for column, points in enumerate(sizes):
-        bars, dots = grid[0, column].subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0).subplots(sharey=True)
+        bars, dots = (
+            grid[0, column]
+            .subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0)
+            .subplots(sharey=True, squeeze=False)[0]
+        )
         _draw_layers(bars, dots, shown[shown["points"] == points])
         depth = int(chosen.loc[points, "depth"])
         dots.set_title(
