@@ -21,7 +21,6 @@ BUILT_IN = {
 FOR_STUDIES = {
     "lenet": "methods.lenet:DropoutLeNet",
     "continual-bpd": "methods.continual.bpd:ContinualBPD",
-    "continual-bpd-ewc": "methods.continual.bpd:ConsolidatedBPD",
     "continual-ewc": "methods.continual.ewc:EWC",
     "continual-ogd": "methods.continual.ogd:OGD",
     "continual-sgd": "methods.continual.sgd:SGD",

@@ -18,28 +18,16 @@ def dropout(max_depth: int) -> ConfigurationSpace:
 
 
 def ewc(max_depth: int) -> ConfigurationSpace:
-    return _with_decay(depth(max_depth), _strength())
+    return _with_decay(depth(max_depth), Float("strength", (1.0, 1e3), default=30.0, log=True))
 
 
 def beta_process(max_depth: int) -> ConfigurationSpace:
-    return _with_decay(*_gates())
-
-
-def consolidated_beta_process(max_depth: int) -> ConfigurationSpace:
-    return _with_decay(*_gates(), _strength())
-
-
-def _gates() -> list[Hyperparameter]:
     """Sparser priors than `bpd` has for one task: where E[nu] is near 1, every spare layer is live at once."""
-    return [
+    return _with_decay(
         Float("alpha", (0.5, 8.0), default=1.1, log=True),
         Float("beta", (1.0, 20.0), default=5.0, log=True),
         Float("temperature", (0.05, 1.0), default=0.5, log=True),
-    ]
-
-
-def _strength() -> Hyperparameter:
-    return Float("strength", (1.0, 1e3), default=30.0, log=True)
+    )
 
 
 def _with_decay(*settings: Hyperparameter) -> ConfigurationSpace:

@@ -20,7 +20,7 @@ def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
 def _accuracy(accuracies: pd.DataFrame) -> Plot:
     last = accuracies[accuracies["after"] == accuracies["after"].max()]
     methods, streams = last["method"].unique(), last["stream"].unique()
-    colours = (PALETTE[0], PALETTE[3], PALETTE[6], PALETTE[1], "#888888", PALETTE[4])
+    colours = (PALETTE[0], PALETTE[3], PALETTE[6], PALETTE[1], "#888888")
     looks = [Look(*look) for look in zip(methods, colours, MARKERS, strict=False)]
     figure = Figure(figsize=(PAGE_WIDTH, 2.9), layout="constrained")
     for axes, stream in zip(figure.subplots(1, len(streams), squeeze=False)[0], streams, strict=True):

@@ -27,7 +27,6 @@ METHODS = {
     "ogd": "continual-ogd",
     "sgd-dropout": "continual-dropout",
     "sgd": "continual-sgd",
-    "bpd-ewc": "continual-bpd-ewc",
 }
 _BATCH = 64
 

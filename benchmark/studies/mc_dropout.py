@@ -45,7 +45,7 @@ class Scale:
 
 _SCALES = {
     "smoke": Scale(4, 40, (5, 15), Bracket((2,), (1,)), 4, 100, 50, repeats=2, curve_points=2, images=1280),
-    "quick": Scale(16, 2800, (100, 300, 900), Bracket((6, 3), (3, 1)), 20, 10_000, 1000, curve_points=8),
+    "quick": Scale(16, 1875, (60, 180, 540), Bracket((6, 3), (3, 1)), 20, 10_000, 1000, curve_points=8),
     "standard": Scale(20, 18_750, (500, 1500, 4500), Bracket((8, 10), (6, 2)), 64, 10_000, 5000),
     "paper": Scale(32, 46_875, (2000, 6000, 18_000), Bracket((16, 11), (9, 3)), 128, 10_000, 10_000),
 }

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from methods.bpd import LOG_BOUNDS, BetaProcessDropout
 from methods.continual.base import Continual
-from methods.continual.ewc import Consolidating
 from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces import continual
@@ -42,10 +41,3 @@ class ContinualBPD(Continual, BetaProcessDropout):
             self.levels[i] += 1
         self.log_posterior = nn.Parameter(log_posterior.detach())
         self.prior, self.problem = self.posterior(), replace(self.problem, max_depth=max(self.levels))
-
-
-class ConsolidatedBPD(Consolidating, ContinualBPD):
-    """Not in the paper: equation (14) for the structure, and EWC's penalty for the weights."""
-
-    title = "Beta-process dropout + EWC"
-    search_space = staticmethod(continual.consolidated_beta_process)

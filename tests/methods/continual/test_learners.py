@@ -47,7 +47,7 @@ def test_the_fisher_of_the_head_is_that_of_softmax_regression():
     torch.testing.assert_close(fisher(model, x, FixedNoise())["backbone.last.weight"][0], closed_form)
 
 
-@pytest.mark.parametrize(("name", "settings"), [("ewc", {}), ("bpd-ewc", {"alpha": 50, "beta": 0.2})])
+@pytest.mark.parametrize(("name", "settings"), [("ewc", {}), ("bpd", {"alpha": 50, "beta": 0.2})])
 def test_the_fisher_of_every_layer_squares_each_rows_own_gradient(name, settings):
     model, (x, _) = learner(name, networks=2, **settings), sample(0, networks=2)
     found = fisher(model, x, FixedNoise())
@@ -146,10 +146,9 @@ def test_each_task_starts_with_a_kl_of_zero_and_is_then_drawn_to_the_last_poster
         last = model.posterior().detach()
 
 
-@pytest.mark.parametrize("name", ["bpd", "bpd-ewc"])
 @pytest.mark.parametrize(("alpha", "grows"), [(50.0, True), (0.01, False)])
-def test_layers_past_the_first_truncation_level_are_trained_when_the_last_is_in_use(name, alpha, grows):
-    model = learner(name, alpha=alpha, beta=0.5)
+def test_layers_past_the_first_truncation_level_are_trained_when_the_last_is_in_use(alpha, grows):
+    model = learner("bpd", alpha=alpha, beta=0.5)
     model.end_task(*train(model, 0, steps=5), Noise(0, CPU))
     model.backbone.grow(TASK.max_depth)
     new = model.backbone.blocks[TASK.max_depth - 1].weight
