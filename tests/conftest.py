@@ -3,9 +3,12 @@ import signal
 from types import SimpleNamespace
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 os.environ["BENCHMARK_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Hypothesis borrows literals from whichever of our modules are loaded, so a seed alone would not fix its examples.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

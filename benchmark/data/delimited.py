@@ -178,7 +178,7 @@ def _score(sample: list[Record], expected: Sequence[str]) -> float:
     wanted = {key(name) for name in expected if not name.isdigit()}
     has_names = len(wanted) > 1 and any(wanted <= set(map(key, cells)) for _, cells in sample[:20])
     cells = [cell for _, row in sample[-20:] for cell in row[:50] if cell.strip()]
-    mixed = sum(bool(re.search("[,;|]", cell)) and parse_numeral(cell) is None for cell in cells)
+    mixed = sum(bool(re.search("[,;|\t]", cell.strip())) and parse_numeral(cell) is None for cell in cells)
     return has_names + max(widths.values()) / len(sample) + 1 - mixed / max(1, len(cells))
 
 

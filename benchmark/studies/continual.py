@@ -95,7 +95,12 @@ class ContinualLearning(Study):
         run = ["stream", "method", "seed"]
         tasks = tables["accuracies"].groupby([*run, "task"], sort=False)["accuracy"].agg(["max", "last"])
         fallen = (tasks["max"] - tasks["last"]).drop(index=TASKS, level="task")
-        runs = pd.DataFrame({"accuracy": tasks["last"], "forgetting": fallen}).groupby(run, sort=False).mean()
+        runs = (
+            pd.DataFrame({"accuracy": tasks["last"]})
+            .assign(forgetting=fallen)
+            .groupby(run, sort=False)
+            .mean()
+        )
         methods = runs.groupby(run[:2], sort=False)
         summary = methods.mean().join(methods.std().add_suffix("_sd"))
         summary = summary.assign(

@@ -47,8 +47,8 @@ def test_batch_losses_average_to_the_full_objective(name, size):
 
 def test_a_network_has_the_same_loss_and_gradients_in_a_cohort_as_alone(name):
     class PerUnit(FixedNoise):
-        def bernoulli(self, probability, *shape):  # stochastic depth's last axis is the networks'
-            return (probability > 0.8).float().expand(shape).clone()
+        def coins(self, probability):  # stochastic depth's last axis is the networks'
+            return (probability > 0.8).numpy()
 
     task = problem()
     configs = [

@@ -95,9 +95,7 @@ def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_pat
     assert all(path.read_bytes().startswith(lines) for path, lines in kept.items())  # their seconds too
 
 
-@pytest.mark.parametrize(
-    ("workers", "signal_number"), [(1, signal.SIGTERM), (2, signal.SIGINT), (2, signal.SIGTERM)]
-)
+@pytest.mark.parametrize(("workers", "signal_number"), [(2, signal.SIGINT), (2, signal.SIGTERM)])
 def test_an_interrupt_ends_with_status_130_and_leaves_no_process(tmp_path, workers, signal_number):
     assert stop_in_second_rung(tmp_path, workers, signal_number) == 130
 

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmark.data import delimited
@@ -33,6 +33,16 @@ def path(tmp_path_factory):
     line_end=st.sampled_from(["\n", "\r\n"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     block=st.sampled_from([100, 1 << 20]),
+)
+@example(
+    numbers=[None],
+    labels=[";"],
+    separator="\t",
+    decimal=".",
+    encoding="utf-8",
+    line_end="\n",
+    quoting=0,
+    block=100,
 )
 def test_what_is_written_is_read_back(
     path, numbers, labels, separator, decimal, encoding, line_end, quoting, block

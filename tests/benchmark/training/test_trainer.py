@@ -99,7 +99,7 @@ def test_few_rows_or_one_left_over_still_train_and_all_are_predicted(count):
 def test_chunks_and_unequal_lengths_change_no_row(monkeypatch):
     learner = setup("bpd").learner([Network(config("bpd"), seed, ROWS) for seed in range(2)])
     whole = learner.predict([ROWS.inputs] * 2, 5)
-    monkeypatch.setattr(trainer, "_PREDICTION_VALUES", 2 * 5 * 6 * 7)
+    monkeypatch.setattr(trainer, "_PREDICTION_VALUES", {"cpu": 2 * 5 * 6 * 7})
     short, long = learner.predict([ROWS.inputs[:10], ROWS.inputs], 5)
     np.testing.assert_allclose(short["mean"], whole[0]["mean"][:, :10], atol=1e-6)
     np.testing.assert_allclose(long["mean"], whole[1]["mean"], atol=1e-6)
