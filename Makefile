@@ -12,7 +12,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(READY)
-	BENCHMARK_OFFLINE=1 $(BIN)/python -m benchmark run --method bpd --suite demo --splits 2
+	BENCHMARK_OFFLINE=1 $(BIN)/python -m benchmark run --method bpd --suite demo --splits 1
 
 test: $(READY)
 	$(BIN)/python -m pytest
