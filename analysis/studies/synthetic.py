@@ -31,8 +31,9 @@ def _structure(
     sizes = sorted(set(layers["points"]))
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
     chosen = runs[runs["rate"].isna()].merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
-    figure = Figure(figsize=(PAGE_WIDTH, 3.9), layout="constrained")
-    grid = figure.add_gridspec(2, len(sizes), height_ratios=(1, 2.1))
+    heights = (0.11 * shown["layer"].max(), 1.8)
+    figure = Figure(figsize=(PAGE_WIDTH, 1.2 + sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(2, len(sizes), height_ratios=heights, wspace=0.08)
     for column, points in enumerate(sizes):
         bars, dots = (
             grid[0, column]
