@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
-from methods.base import Method, Pass
+from methods.backbones.base import Route
+from methods.base import Draw, Method
 from methods.distributions import binary_concrete_kl, concrete_log_density
 from methods.model import Structure
 from methods.noise import Noise
@@ -57,18 +58,14 @@ class ArchitectureLearning(Method):
         location, raw, skip = self.posterior[..., : len(self.used) + 1].permute(1, 2, 0)[..., None, None]
         return self.size_logits(location, softplus(raw).clamp(min=1e-3 / self.problem.width)), skip
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net, t = self.backbone, self.temperature
+    def draw(self, draws: int, noise: Noise) -> Draw:
+        t = self.temperature
         size_logits, skip_logits = self._logits()
         shape = (len(skip_logits), self.networks, draws)
         log_size = ((size_logits + noise.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
-        masks = size_mask(log_size.exp()).unbind()
-        opened = (-(skip_logits + noise.logistic(*shape, 1)) / t).sigmoid().unbind()  # 1 - gamma
-
-        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
-            return net.gate(net.block(layer, h), masks[layer][: len(h)]) - h, opened[layer][: len(h)]
-
-        h = net.descend(net.gate(net.stem(x), masks[0]), self.used, rule)
+        skips = ((skip_logits + noise.logistic(*shape, 1)) / t).sigmoid()
+        skips = pad(skips[1:], (0, 0, 0, 0, 0, 0, 1, 0))  # 0 for the stem
+        route = Route(self.used, after=(1 - skips) * size_mask(log_size.exp()), carry=skips)
 
         prior_logits = self.size_logits(self.prior_size, _PRIOR_SPREAD)
         size_kl = concrete_log_density(log_size, size_logits, t) - concrete_log_density(
@@ -76,7 +73,7 @@ class ArchitectureLearning(Method):
         )
         skip_kl = binary_concrete_kl(skip_logits, self.prior_skip.logit())[..., 0, 0]
         present = self.has_layer.T[: len(skip_kl)]
-        return Pass(net.head(h), (size_kl.mean(2) * present).sum(0) + (skip_kl * present)[1:].sum(0))
+        return Draw(route, (size_kl.mean(2) * present).sum(0) + (skip_kl * present)[1:].sum(0))
 
     def structures(self) -> list[Structure]:
         """Depth is the expected number of layers that are not skipped."""

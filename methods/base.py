@@ -1,4 +1,4 @@
-"""The base of the built-in methods: a forward pass over a shared backbone."""
+"""The base of the built-in methods: a random route through a shared backbone."""
 
 import functools
 import math
@@ -11,16 +11,33 @@ from typing import ClassVar
 import numpy as np
 import torch
 from ConfigSpace import ConfigurationSpace
-from torch import Tensor
+from torch import Tensor, nn
 
-from methods.backbones.base import Backbone, blocks_within
+from methods.backbones.base import HEAD, Backbone, Route, blocks_within
 from methods.backbones.cnn import CNN
 from methods.backbones.mlp import MLP
+from methods.compiled.library import library
+from methods.compiled.mlp import CompiledMLP
 from methods.likelihood import Likelihood
 from methods.model import Model, Slot, Structure
 from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces.common import LEARNING_RATES
+
+_MAX_COMPILED_FEATURES = 256  # beyond this the stem is a large product, at which BLAS is faster
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The structures of one pass, and what they add to the objective."""
+
+    route: Route
+    penalty: Tensor | None = None
+    """The KL term for the whole training set, `(networks,)`."""
+    ridge: Tensor | None = None
+    """`(networks, layers)`, the head last: the penalty also has these multiples of the layers' squared norms."""
+    weights: Tensor | None = None
+    """`(networks, depths)`, for a route that is read at every depth."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +47,13 @@ class Pass:
     outputs: Tensor
     """`(networks, rows, components, outputs)`. A component is usually a draw."""
     penalty: Tensor | None = None
-    """The KL term for the whole training set, `(networks,)`."""
+    """The whole of a draw's penalty, with its ridge."""
     weights: Tensor | None = None
     """`(networks, components)`; None for equal weights."""
 
 
 class Method(Model):
-    """Subclasses draw a random structure and join the backbone's blocks, for a whole cohort at once.
+    """Subclasses draw a random route through the backbone, for a whole cohort at once.
 
     In training, the batch's rows are dealt out among the draws, which estimates the same objective as repeating
     them for each draw. In prediction every row meets every draw, and the draws axis starts at size 1 and grows at
@@ -65,6 +82,8 @@ class Method(Model):
         self.networks = len(configs)
         self.backbone = (MLP if self.batches(problem) else self.image_backbone)(problem, seeds)
         self.likelihood = Likelihood(problem, *configs)
+        self._compiled: CompiledMLP | None = None
+        self._listed: dict[int, list[tuple[str, nn.Parameter, int | None]]] = {}
 
     @staticmethod
     def batches(problem: Problem) -> bool:
@@ -77,7 +96,21 @@ class Method(Model):
         return config["depth"]
 
     @abstractmethod
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass: ...
+    def draw(self, draws: int, noise: Noise) -> Draw: ...
+
+    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+        draw = self.draw(draws, noise)
+        outputs, penalty = self.backbone(x, draw.route), draw.penalty
+        if draw.ridge is not None:
+            norms = [self.backbone.squared_norm(layer) for layer in (*range(len(draw.route.used) + 1), HEAD)]
+            penalty = (draw.ridge * torch.stack(norms, dim=1)).sum(1) + (0 if penalty is None else penalty)
+        return Pass(outputs, penalty, draw.weights)
+
+    def use_compiled_code(self) -> bool:
+        narrow = self.problem.input_shape[0] <= _MAX_COMPILED_FEATURES
+        if narrow and isinstance(self.backbone, MLP) and (loaded := library()):
+            self._compiled = CompiledMLP(loaded, self.backbone, self.likelihood)
+        return self._compiled is not None
 
     def add_setting(self, name: str) -> Tensor:
         """Keep each network's value of a setting as a buffer of that name, `(networks, 1, 1)` like a gate."""
@@ -103,25 +136,40 @@ class Method(Model):
     def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
         rows = x.shape[1]
         draws = rows if self.training_draws is None else math.gcd(rows, self.training_draws)
-        result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, noise)
-        nll = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws)))
-        loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
-        return loss if result.penalty is None else loss.add(result.penalty, alpha=1 / self.problem.rows)
+        if self._compiled:
+            draw = self.draw(draws, noise)
+            ridge = None if draw.ridge is None else draw.ridge / self.problem.rows
+            loss, penalty = self._compiled.loss(x, y, draw.route, draws, draw.weights, ridge), draw.penalty
+        else:
+            result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, noise)
+            nll, penalty = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws))), result.penalty
+            loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
+        return loss if penalty is None else loss.add(penalty, alpha=1 / self.problem.rows)
 
     def predict(self, x: Tensor, draws: int, noise: Noise) -> dict[str, Tensor]:
-        result = self(self.backbone.arrange(x.unsqueeze(2)), draws if self.samples else 1, noise)
+        draws = draws if self.samples else 1
+        if self._compiled:
+            draw = self.draw(draws, noise)
+            result = Pass(self._compiled.outputs(x, draw.route, draws), weights=draw.weights)
+        else:
+            result = self(self.backbone.arrange(x.unsqueeze(2)), draws, noise)
         outputs = result.outputs.transpose(1, 2)
         equal = outputs.new_full(outputs.shape[:2], 1 / outputs.shape[1])
         weights = equal if result.weights is None else result.weights
         return {"weights": weights, **self.likelihood.predictive(outputs)}
 
     def slots(self) -> list[Slot]:
-        used, slots = self.backbone.used, []
-        for name, parameter in self.named_parameters():
-            block = _block_index(name)
-            users = used[block] if block is not None and block < len(used) else None
-            slots.append(Slot(name, parameter, not name.startswith("backbone."), users))
-        return slots
+        used, blocks = self.backbone.used, len(self.backbone.blocks)
+        if blocks not in self._listed:  # walking the modules at every step would cost a tenth of a small one
+            self._listed = {blocks: [(name, p, _block_index(name)) for name, p in self.named_parameters()]}
+        return [
+            Slot(name, p, not name.startswith("backbone."), None if i is None or i >= len(used) else used[i])
+            for name, p, i in self._listed[blocks]
+        ]
+
+    def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
+        self._listed = {}
+        super().register_parameter(name, param)
 
     def make_room(self, names: Iterable[str]) -> None:
         blocks = [block for block in map(_block_index, names) if block is not None]
@@ -149,7 +197,6 @@ class Method(Model):
         ]
 
 
-@functools.cache
 def _block_index(name: str) -> int | None:
     match = re.match(r"backbone\.blocks\.(\d+)\.", name)
     return int(match[1]) if match else None

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from methods.backbones.base import blocks_within
-from methods.base import Method, Pass
+from methods.backbones.base import Route, blocks_within
+from methods.base import Draw, Method
 from methods.distributions import binary_concrete_log_density, log_odds
 from methods.model import Structure
 from methods.noise import Noise
@@ -62,8 +62,8 @@ class BetaProcessDropout(Method):
         logit = log_odds(logsigmoid(log_a - log_b).cumsum(0)).unsqueeze(-1)  # (3)
         return logit, logit + noise.logistic(len(logit), self.networks, draws, self.problem.width)
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net, posterior = self.backbone, self.posterior()
+    def draw(self, draws: int, noise: Noise) -> Draw:
+        posterior = self.posterior()
         layers = self.problem.max_depth
         if self.prior_temperature is None:
             layers = max(1, int((expected_pi(posterior.detach()) > _NEGLIGIBLE).sum(1).max()))
@@ -73,17 +73,12 @@ class BetaProcessDropout(Method):
         penalty = None
         if self.training:
             y = noisy / self.temperature
-            gates, live = y.sigmoid().unbind(), y.detach().amax((2, 3)) > _LIVE_LOGIT  # (8)
+            gates, live = y.sigmoid(), y.detach().amax((2, 3)) > _LIVE_LOGIT  # (8)
             penalty = beta_kl(posterior, self.prior).sum(1) + self._gate_kl(y, logit)  # (10)
         else:
-            gates, live = (noisy > 0).to(x.dtype).unbind(), noisy.amax((2, 3)) > 0  # (12)
+            gates, live = (noisy > 0).to(noisy.dtype), noisy.amax((2, 3)) > 0  # (12)
         depths = (live.cpu().numpy() * np.arange(1, layers + 1)[:, None]).max(0)
-
-        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
-            return net.block(layer, h), gates[layer][: len(h)]  # (1)
-
-        h = net.descend(net.gate(net.stem(x), gates[0]), blocks_within(depths), rule)
-        return Pass(net.head(h), penalty)
+        return Draw(Route(blocks_within(depths), after=gates), penalty)  # (1)
 
     def _gate_kl(self, y: Tensor, logit: Tensor) -> Tensor | float:
         if self.prior_temperature is None:

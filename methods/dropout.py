@@ -1,11 +1,13 @@
 """MC dropout. Gal and Ghahramani, ICML 2016."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from methods.base import Method, Pass
+from methods.backbones.base import Route
+from methods.base import Draw, Method
 from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces.dropout import space
@@ -20,7 +22,7 @@ class MCDropout(Method):
 
     title = "MC dropout"
     search_space = staticmethod(space)
-    training_draws = None
+    training_draws: ClassVar[int | None] = 16
     prediction_options = ("mean_weights", "dropout_rate")
 
     rate: Tensor
@@ -29,18 +31,12 @@ class MCDropout(Method):
         super().__init__(problem, configs, seeds)
         self.add_setting("rate")
 
-    def mask(self, networks: int, draws: int, noise: Noise, units: int | None = None) -> Tensor:
-        keep = 1 - self.rate[:networks]
-        return noise.bernoulli(keep, networks, draws, units or self.problem.width).div_(keep)
+    def masks(self, layers: int, draws: int, units: int, noise: Noise) -> Tensor:
+        keep = 1 - self.rate
+        return noise.bernoulli(keep, layers, self.networks, draws, units).div_(keep)
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net = self.backbone
-
-        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
-            return net.block(layer, h), self.mask(len(h), draws, noise)
-
-        h = net.gate(net.stem(x), self.mask(self.networks, draws, noise))
-        return Pass(net.head(net.descend(h, self.used, rule)))
+    def draw(self, draws: int, noise: Noise) -> Draw:
+        return Draw(Route(self.used, after=self.masks(len(self.used) + 1, draws, self.problem.width, noise)))
 
     def predict(
         self,

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
-from methods.backbones.base import blocks_within
-from methods.base import Method, Pass
+from methods.backbones.base import Route, blocks_within
+from methods.base import Draw, Method
 from methods.model import Structure
 from methods.noise import Noise
 from methods.problem import Config, Problem
@@ -42,18 +41,9 @@ class DepthUncertainty(Method):
         q = log_q.exp()
         return q, (q * log_q).sum(1) + (~self.beyond).sum(1).log()
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net = self.backbone
-        outputs = []
-
-        def read_out(h: Tensor) -> None:
-            outputs.append(pad(net.head(h), (0, 0, 0, 0, 0, 0, 0, self.networks - len(h))))
-
-        h = net.stem(x, activate=False)
-        read_out(h)
-        net.descend(h, self.used, watch=read_out)
+    def draw(self, draws: int, noise: Noise) -> Draw:
         q, kl = self.posterior()
-        return Pass(torch.cat(outputs, dim=2), kl, q)
+        return Draw(Route(self.used, linear_stem=True, every_depth=True), kl, weights=q)
 
     def structures(self) -> list[Structure]:
         """Depth is the posterior mean."""

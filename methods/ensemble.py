@@ -1,8 +1,7 @@
 """Deep ensembles. Lakshminarayanan, Pritzel and Blundell, NeurIPS 2017."""
 
-from torch import Tensor
-
-from methods.base import Method, Pass
+from methods.backbones.base import Route
+from methods.base import Draw, Method
 from methods.noise import Noise
 from search_spaces.ensemble import space
 
@@ -19,6 +18,5 @@ class DeepEnsemble(Method):
     members = 5
     samples = False
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net = self.backbone
-        return Pass(net.head(net.descend(net.stem(x), self.used)))
+    def draw(self, draws: int, noise: Noise) -> Draw:
+        return Draw(Route(self.used))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from methods.base import Method, Pass
+from methods.backbones.base import Route
+from methods.base import Draw, Method
 from methods.distributions import log_odds
 from methods.model import Structure
 from methods.noise import Noise
@@ -27,7 +28,7 @@ class IndianBuffetDropout(Method):
 
     title = "IBP dropout"
     search_space = staticmethod(space)
-    training_draws = None
+    training_draws = 16
 
     concentration: Tensor
     has_layer: Tensor
@@ -45,22 +46,15 @@ class IndianBuffetDropout(Method):
         a, b = softplus(self.raw_posterior[:, :, : len(self.used) + 1].clamp(min=-10)).unbind(1)
         return a, b.clamp(max=50)
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net, width = self.backbone, self.problem.width
-        a, b = self.posterior()
-        uniform = noise.uniform(*a.shape[:2], 1 if self.training else draws, width)
+    def draw(self, draws: int, noise: Noise) -> Draw:
+        (a, b), width = self.posterior(), self.problem.width
+        layers = a.shape[1]
+        uniform = noise.uniform(self.networks, layers, 1 if self.training else draws, width)
         log_pi = (-(uniform.log() / b.unsqueeze(2)).expm1()).log() / a.unsqueeze(2)
-        logits = (log_odds(log_pi) / _TEMPERATURE).unbind(1)
-
-        def gate(layer: int, networks: int) -> Tensor:
-            y = logits[layer][:networks].add(noise.logistic(networks, draws, width), alpha=1 / _TEMPERATURE)
-            return y.sigmoid_() if self.training else y.gt_(0)
-
-        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
-            return net.block(layer, h), gate(layer, len(h))
-
-        h = net.descend(net.gate(net.stem(x), gate(0, self.networks)), self.used, rule)
-        return Pass(net.head(h), self._total(kumaraswamy_kl(a, b, self.concentration)))
+        logits = (log_odds(log_pi) / _TEMPERATURE).transpose(0, 1).contiguous()
+        y = logits.add(noise.logistic(layers, self.networks, draws, width), alpha=1 / _TEMPERATURE)
+        route = Route(self.used, after=y.sigmoid_() if self.training else y.gt_(0))
+        return Draw(route, self._total(kumaraswamy_kl(a, b, self.concentration)))
 
     def _total(self, per_unit: Tensor) -> Tensor:
         return (per_unit.sum(2) * self.has_layer[:, : per_unit.shape[1]]).sum(1)

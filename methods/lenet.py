@@ -10,13 +10,14 @@ from methods.noise import Noise
 
 class DropoutLeNet(MCDropout):
     title = "LeNet with dropout"
+    training_draws = None
     image_backbone = LeNet
 
     def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
         net = self.backbone
 
         def drop(h: Tensor) -> Tensor:
-            return net.gate(h, self.mask(1, draws, noise, units=h.shape[-1]))
+            return net.gate(h, self.masks(1, draws, h.shape[-1], noise)[0])
 
         h = drop(net.stem(x))
         for layer in range(1, LeNet.BLOCKS + 1):

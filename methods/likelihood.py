@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from methods.problem import Config, Problem
 
-_LOG_NOISE_FLOOR = math.log(1e-4)
-_LOG_NOISE_REACH = 3.0
+LOG_NOISE_FLOOR = math.log(1e-4)
+LOG_NOISE_REACH = 3.0
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -50,7 +50,7 @@ class Likelihood(nn.Module):
     def _gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         mean, raw = outputs.unbind(-1)
         shape = (-1,) + (1,) * (mean.ndim - 1)
-        shift = (raw / _LOG_NOISE_REACH).tanh()
+        shift = (raw / LOG_NOISE_REACH).tanh()
         shared, per_input = self.log_noise.view(shape), self.per_input.view(shape)
-        log_scale = torch.addcmul(shared, per_input, shift, value=_LOG_NOISE_REACH)
-        return mean, log_scale.clamp(min=_LOG_NOISE_FLOOR)
+        log_scale = torch.addcmul(shared, per_input, shift, value=LOG_NOISE_REACH)
+        return mean, log_scale.clamp(min=LOG_NOISE_FLOOR)

@@ -59,6 +59,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def structures(self) -> list[Structure]: ...
 
+    def use_compiled_code(self) -> bool:
+        """Train and predict through `methods.compiled` from now on, if that can be. It needs float32 on a CPU."""
+        return False
+
     def constrain_gradients(self) -> None:
         """Change the gradients in place, between the backward pass and the update."""
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from methods.base import Method, Pass
+from methods.backbones.base import Route
+from methods.base import Draw, Method
 from methods.noise import Noise
 from methods.problem import Config, Problem
 from search_spaces.sdepth import space
@@ -33,12 +35,8 @@ class StochasticDepth(Method):
         self.register_buffer("survives", survives, persistent=False)  # (blocks, networks)
         self.survives_on_host = survives
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net = self.backbone
+    def draw(self, draws: int, noise: Noise) -> Draw:
         if self.training:
-            return Pass(net.head(net.descend(net.stem(x), noise.coins(self.survives_on_host))))
-
-        def rule(layer: int, h: Tensor) -> tuple[Tensor, Tensor]:
-            return net.block(layer, h), self.survives[layer - 1, : len(h), None, None]
-
-        return Pass(net.head(net.descend(net.stem(x), self.used, rule)))
+            return Draw(Route(noise.coins(self.survives_on_host)))
+        scales = pad(self.survives, (0, 0, 1, 0), value=1.0)  # 1 for the stem
+        return Draw(Route(self.used, after=scales[..., None, None]))

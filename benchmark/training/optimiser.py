@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from methods.compiled.adamw import adamw
 from methods.devices import send
 from methods.model import Slot
 
@@ -51,7 +52,8 @@ class CohortAdamW:
     alone and that parameter had no gradient.
     """
 
-    def __init__(self, rates: Sequence[float], decays: Sequence[float]) -> None:
+    def __init__(self, rates: Sequence[float], decays: Sequence[float], compiled: bool = False) -> None:
+        self._compiled = compiled
         self._rates = np.array(rates)
         self._decays = np.array(decays)
         self._everyone = np.ones(len(rates), dtype=bool)
@@ -76,6 +78,12 @@ class CohortAdamW:
         for state, users in zip(states, used, strict=True):
             state.steps += users
         table = self._coefficients(slots, np.array([state.steps for state in states]), used)
+        if self._compiled:
+            adamw(
+                [(s.parameter, m.first, m.second, m.average) for s, m in zip(slots, states, strict=True)],
+                table,
+            )
+            return
 
         networks = len(self._rates)
         counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each

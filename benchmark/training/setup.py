@@ -18,7 +18,7 @@ from benchmark.training.trainer import Trainer
 from methods.model import Model
 from methods.problem import Problem
 
-_COHORT_NETWORKS = {"cpu": 20, "cuda": 240}  # gains level off near 16 on a CPU
+_COHORT_NETWORKS = {"cpu": 80, "cuda": 240}
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,14 @@ class Setup:
     def trainer(self, networks: Sequence[Network]) -> Trainer:
         """One program for these networks."""
         configs, device = [network.config for network in networks], torch.device(self.device)
+        model = self.model(networks)
         optimiser = CohortAdamW(
-            [c["learning_rate"] for c in configs], [c.get("weight_decay", 0) for c in configs]
+            [c["learning_rate"] for c in configs],
+            [c.get("weight_decay", 0) for c in configs],
+            compiled=self.device == "cpu" and model.use_compiled_code(),
         )
         bf16 = self.bf16 and len(self.problem.input_shape) > 1
-        return Trainer(
-            self.model(networks), optimiser, self.problem, networks, self.sizes.batch_size, device, bf16
-        )
+        return Trainer(model, optimiser, self.problem, networks, self.sizes.batch_size, device, bf16)
 
 
 def to_mixture(prediction: Prediction) -> Mixture | None:

@@ -1,28 +1,49 @@
-"""What a method may ask of a backbone, and the walk down its blocks."""
+"""What a method may ask of a backbone, and the walk along a route through it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from methods.devices import send
 from methods.problem import Problem
-
-Rule = Callable[[int, Tensor], tuple[Tensor, Tensor | None]]
-"""Maps a layer's number and its input h to `(branch, gate)`, for `h + gate * branch`. None is an open gate."""
 
 HEAD = -1
 """The head's layer number. The stem is layer 0, and the blocks follow it."""
 
 
+@dataclass(frozen=True)
+class Route:
+    """How a pass goes through a backbone. Each block that a network uses does `h <- carry h + after F(before h)`.
+
+    Gates are `(layers, networks, draws, units)`, and their last two axes may be 1. None is an open gate.
+    """
+
+    used: np.ndarray
+    """`(blocks, networks)`."""
+    after: Tensor | None = None
+    """By layer, from the stem."""
+    carry: Tensor | None = None
+    """By layer. The stem carries nothing, so its entry is not read."""
+    before: Tensor | None = None
+    """For each block, and then for the head."""
+    inputs: Tensor | None = None
+    """The stem's `before`: one layer, whose units are features or channels."""
+    linear_stem: bool = False
+    every_depth: bool = False
+    """Whether the head reads the stem and each block, giving components in place of draws."""
+
+
 class Backbone(nn.Module, ABC):
     """A stem, residual blocks and a linear head, for one or more networks.
 
-    Activations are `(networks, rows, draws, ..., units)`, and only the backbone knows what `...` holds. Gates are
-    `(networks, draws, units)`; their last two axes may be 1. A block gets its weights when first reached, from its
-    network's seed and its own number, so they do not depend on when that happens.
+    Activations are `(networks, rows, draws, ..., units)`, and only the backbone knows what `...` holds. A block
+    gets its weights when first reached, from its network's seed and its own number, so they do not depend on when
+    that happens.
     """
 
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
@@ -64,6 +85,7 @@ class Backbone(nn.Module, ABC):
         return self.blocks[layer - 1](h)
 
     def gate(self, h: Tensor, gate: Tensor) -> Tensor:
+        """`gate` is `(networks, draws, units)`."""
         return h * self._spread(gate)
 
     def grow(self, blocks: int) -> None:
@@ -71,39 +93,58 @@ class Backbone(nn.Module, ABC):
             block = self._new_block(len(self.blocks) + 1)
             self.blocks.append(block.to(next(self.parameters())).train(self.training))
 
-    def descend(
-        self,
-        h: Tensor,
-        used: np.ndarray,
-        rule: Rule | None = None,
-        watch: Callable[[Tensor], None] | None = None,
-    ) -> Tensor:
-        """Apply `h <- h + gate * branch` for each block that a network uses; `used` is `(blocks, networks)`.
-
-        Networks drop off the end of the batch after their last block, so `rule` and `watch` (which sees each
-        block's result) get the first `len(h)` networks only. Cohorts ordered by falling depth waste nothing.
-        """
+    def take(self, used: np.ndarray) -> None:
+        """Begin a pass through these `(blocks, networks)`."""
         self.used = used
         self.grow(len(used))
-        last_user = (used * np.arange(1, used.shape[1] + 1)).max(axis=1, initial=0)
-        counts = np.maximum.accumulate(last_user[::-1])[::-1].tolist()
-        finished = []
-        for layer, (count, users) in enumerate(zip(counts, used.sum(axis=1).tolist(), strict=True), start=1):
-            if users == 0:
-                continue
+
+    def forward(self, x: Tensor, route: Route) -> Tensor:
+        """Outputs `(networks, rows, components, outputs)`, from inputs that have been arranged."""
+        self.take(route.used)
+        inputs, before, after = map(_by_layer, (route.inputs, route.before, route.after))
+        h = self._through(after, 0, self.stem(self._through(inputs, 0, x), not route.linear_stem))
+        finished, outputs = [], [self.head(h)] if route.every_depth else []
+        carry, networks = _by_layer(route.carry), len(h)
+        for layer, count, users in _prefixes(route.used):
             if count < len(h):
                 h, rest = h.split_with_sizes([count, len(h) - count])
                 finished.append(rest)
-            branch, gate = rule(layer, h) if rule else (self.block(layer, h), None)
+            branch = self.block(layer, self._through(before, layer - 1, h))
+            gate, kept = (gates[layer][:count] if gates else None for gates in (after, carry))
             if users < count:
-                mask = send(used[layer - 1, :count, None, None], h.device, h.dtype)
-                gate = mask if gate is None else gate * mask
+                mask = send(route.used[layer - 1, :count, None, None], h.device, h.dtype)
+                gate, kept = (
+                    mask if gate is None else gate * mask,
+                    kept if kept is None else kept * mask + 1 - mask,
+                )
+            h = h if kept is None else self.gate(h, kept)
             h = h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate))
-            if watch:
-                watch(h)
-        if not finished:
-            return h
-        return torch.cat([h, *(rest.expand(-1, *h.shape[1:]) for rest in reversed(finished))])
+            if route.every_depth:
+                outputs.append(pad(self.head(h), (0, 0, 0, 0, 0, 0, 0, networks - count)))
+        if route.every_depth:
+            return torch.cat(outputs, dim=2)
+        if finished:
+            h = torch.cat([h, *(rest.expand(-1, *h.shape[1:]) for rest in reversed(finished))])
+        return self.head(self._through(before, len(route.used), h))
+
+    def _through(self, gates: Sequence[Tensor], layer: int, h: Tensor) -> Tensor:
+        return self.gate(h, gates[layer][: len(h)]) if gates else h
+
+
+def _by_layer(gates: Tensor | None) -> Sequence[Tensor]:
+    return () if gates is None else gates.unbind()
+
+
+def _prefixes(used: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Each block in use: its number, how many of the first networks have yet to finish, and how many use it.
+
+    Networks drop off the end of the batch after their last block, so cohorts ordered by falling depth waste nothing.
+    """
+    last_user = (used * np.arange(1, used.shape[1] + 1)).max(axis=1, initial=0)
+    counts = np.maximum.accumulate(last_user[::-1])[::-1].tolist()
+    for layer, (count, users) in enumerate(zip(counts, used.sum(axis=1).tolist(), strict=True), start=1):
+        if users:
+            yield layer, count, users
 
 
 def blocks_within(depths: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class LeNet(Backbone):
     """Convolutions of M and 2M channels, each followed by 2x2 max pooling, then a dense layer of 8M units.
 
     Activations are flat, so every position of every channel is a unit. Pooling begins the next block, which puts
-    a gate between a convolution and its pooling. Blocks change the number of units, so `descend` does not apply.
+    a gate between a convolution and its pooling. Blocks change the number of units, so no `Route` applies.
     """
 
     BLOCKS = 2

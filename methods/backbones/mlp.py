@@ -1,6 +1,8 @@
 """The backbone for tables: a cohort of residual MLPs as one batched program."""
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -52,6 +54,11 @@ class MLP(Backbone):
         dense = {0: self.first, HEAD: self.last}.get(layer) or self.blocks[layer - 1]
         assert isinstance(dense, Dense)
         return dense.squared_norm()
+
+    def weights(self, blocks: int) -> list[Tensor]:
+        """Of the stem, the first so many blocks, and the head."""
+        layers: list[Any] = [self.first, *itertools.islice(self.blocks, blocks), self.last]
+        return [layer.weight for layer in layers]
 
     def count_parameters(self, depth: int) -> int:
         width = self.problem.width

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from methods.base import Pass
+from methods.backbones.base import Route
+from methods.base import Draw
 from methods.continual.base import Continual
 from methods.dropout import MCDropout
 from methods.noise import Noise
@@ -14,9 +15,8 @@ class SGD(Continual):
     search_space = staticmethod(continual.plain)
     samples = False
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        net = self.backbone
-        return Pass(net.head(net.descend(net.stem(x), self.used)))
+    def draw(self, draws: int, noise: Noise) -> Draw:
+        return Draw(Route(self.used))
 
 
 class SGDWithDropout(Continual, MCDropout):
@@ -24,6 +24,7 @@ class SGDWithDropout(Continual, MCDropout):
 
     title = "SGD with dropout"
     search_space = staticmethod(continual.dropout)
+    training_draws = None
     samples = False
 
     def predict(

@@ -55,7 +55,7 @@ class TestConcrete:
     def test_the_relaxed_mask(self, temperature, mean):
         model = build("concrete")
         model.temperature = temperature
-        kept = 0.9 * model.mask(model.drop_logit[:, 0].detach(), 1000, 1000, Noise(0, CPU))
+        kept = 0.9 * model.masks(model.drop_logit[:, :1].detach(), 1000, 1000, Noise(0, CPU))
         assert (kept < 0.5).float().mean().item() == pytest.approx(0.1, abs=1e-3)
         assert kept.mean().item() == pytest.approx(mean, abs=1e-3)
 
@@ -64,7 +64,7 @@ class TestConcrete:
         model.backbone.grow(1)
         for parameter in model.parameters():
             parameter.data.zero_()
-        model.penalty().backward()
+        model(X[None], 1, Noise(0, CPU)).penalty.backward()
         assert penalty(model) == pytest.approx(-(3 + 6 + 6) * math.log(2))
         assert model.drop_logit.grad.abs().max() < 1e-6
 
