@@ -34,7 +34,7 @@ def findings(results: Results, standings: Standings) -> list[str]:
 def cautions(results: Results, edges: list[Edge]) -> list[str]:
     """Gaps, failures, searches that were only random, and ranges that may be too narrow."""
     sentences = []
-    planned = len(results.methods) * sum(info.splits for info in results.datasets)
+    planned = sum(info.planned(method.name) for info in results.datasets for method in results.methods)
     if len(results.scores) < planned:
         sentences.append(
             f"{len(results.scores)} of {counted(planned, 'planned cell')} finished. Methods are compared "
@@ -43,7 +43,10 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
     if failed := len(results.scores) - len(results.ok):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     picks = results.ok.groupby("method")["model_based"].max()
-    if random := [title for name, title in results.titles.items() if picks.get(name) == 0]:
+    random = [title for name, title in results.titles.items() if picks.get(name) == 0]
+    if results.settings.get("tuner") == "default":
+        return [*sentences, "No settings were searched: every method has its defaults."]
+    if random:
         sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
     if edges:
         titles = ", ".join(dict.fromkeys(results.titles[edge.method] for edge in edges))

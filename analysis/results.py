@@ -57,6 +57,11 @@ class DatasetInfo:
     splits: int
     test_share: float
     note: str = ""
+    methods: tuple[str, ...] | None = None
+    """Those planned on it; None for all."""
+
+    def planned(self, method: str) -> int:
+        return self.splits if self.methods is None or method in self.methods else 0
 
 
 def no_predictions(dataset: str, method: str, split: int) -> None:

@@ -11,6 +11,8 @@ BLOCK = 5
 LARGE_ROWS = 5000
 """Data sets with this many rows get a preset's larger sizes."""
 
+TUNERS = ("bohb", "random", "default")
+
 
 @dataclass(frozen=True)
 class Bracket:
@@ -57,6 +59,13 @@ class Sizes:
             )
         )
 
+    def for_tuner(self, tuner: str) -> "Sizes":
+        """The other tuners train each configuration to the top budget: as many as BOHB's steps pay for, or one."""
+        if tuner == "bohb":
+            return self
+        count = round(self.search_steps / self.budgets[-1]) if tuner == "random" else 1
+        return replace(self, budgets=self.budgets[-1:], brackets=(Bracket((count,)),))
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -85,7 +94,6 @@ def _images(width: int, max_depth: int, budgets: tuple[int, ...], brackets: tupl
 
 _SMOKE = Sizes(16, 3, (30, 90), (Bracket((4, 2), (2,)),), batch_size=64, validation_draws=8, draws=16)
 _QUICK = (Bracket((16, 11), (9, 3)),)
-_STANDARD = (Bracket((16, 10, 10), (12, 4)),)
 _HYPERBAND = ((Bracket((9,), (3, 1)), Bracket((3,), (1,)), Bracket((3,))) * 7)[:20]
 
 PRESETS = {
@@ -103,16 +111,16 @@ PRESETS = {
             "quick",
             "for a laptop",
             5,
-            Sizes(50, 8, (500, 1500, 4500), _QUICK),
-            Sizes(50, 8, (1000, 3000, 9000), _QUICK),
+            Sizes(50, 8, (600, 1800, 5400), _QUICK, batch_size=64),
+            Sizes(50, 8, (800, 2400, 7200), _QUICK),
             _images(16, 8, (200, 600, 1800), (Bracket((9,), (3, 1)),)),
         ),
         Preset(
             "standard",
-            "for a paper's table, overnight",
+            "for a paper's table",
             20,
-            Sizes(50, 8, (900, 2700, 8100), _STANDARD),
-            Sizes(100, 8, (2400, 7200, 21600), _STANDARD),
+            Sizes(50, 8, (1000, 3000, 9000), (Bracket((16, 16), (10, 3)),), batch_size=64),
+            Sizes(64, 8, (1250, 5000, 20000), (Bracket((16, 16), (8, 2)),)),
             _images(32, 8, (900, 2700, 8100), _QUICK),
         ),
         Preset(

@@ -98,8 +98,9 @@ def progress_table(results: Results) -> Table | None:
         for info in results.datasets:
             ok, failed = (counts.get((info.name, method, state), 0) for state in (True, False))
             note = f"({failed} failed)" if failed else ""
-            row.append(Entry(f"{ok} of {info.splits}", "failed" if failed else "" if ok else "gap", note))
-            data.append((info.name, method, ok, failed, info.splits))
+            planned = info.planned(method)
+            row.append(Entry(f"{ok} of {planned}", "failed" if failed else "" if ok else "gap", note))
+            data.append((info.name, method, ok, failed, planned))
         rows.append(row)
     frame = pd.DataFrame(data, columns=["dataset", "method", "ok", "failed", "planned"])
     if (frame["ok"] >= frame["planned"]).all():
@@ -123,6 +124,5 @@ def dataset_table(results: Results) -> Table | None:
         for info in results.datasets
     ]
     header = ["Data set", "Task", "Rows", "Plan", "Note"]
-    return Table(
-        "Data sets", "Every method sees the same splits.", header, rows, pd.DataFrame(results.datasets), 5
-    )
+    data = pd.DataFrame(results.datasets).drop(columns="methods")
+    return Table("Data sets", "Every method sees the same splits.", header, rows, data, 5)

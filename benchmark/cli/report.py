@@ -16,6 +16,9 @@ def register(add: AddCommand) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the first DIR")
     parser.add_argument("--reference", metavar="METHOD", help="the method that the others are tested against")
     parser.add_argument(
+        "--published", action="store_true", help="rank against our quick UCI scores of all eight methods"
+    )
+    parser.add_argument(
         "--hpbandster", action="store_true", help="also export the searches in hpbandster's format"
     )
     parser.set_defaults(command=report)
@@ -31,11 +34,11 @@ def report(options: argparse.Namespace) -> int:
     if out.is_file():
         raise InputError(f"{out} is a file; give a folder.")
     if studies := [folder for folder in map(StudyFolder, options.runs) if folder.exists()]:
-        if len(folders) > 1 or options.reference or options.hpbandster:
+        if len(folders) > 1 or options.reference or options.hpbandster or options.published:
             raise InputError(f"{studies[0].path} is a study; report on it alone, with no option but --out.")
         print(f"Report: {report_study(studies[0], out)}")
         return 0
-    print(f"Report: {build_report(folders, out, options.reference)}")
+    print(f"Report: {build_report(folders, out, options.reference, published=options.published)}")
     if options.hpbandster:
         print(f"Searches: {export_searches(folders, out)}")
     return 0

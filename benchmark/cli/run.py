@@ -17,6 +17,8 @@ def register(add: AddCommand) -> None:
     parser.add_argument(
         "--splits", type=int, metavar="N", help="use the first N splits (default: the preset's)"
     )
+    tuners = "bohb; random, a random search of equal cost; or default, with no search (default: bohb)"
+    parser.add_argument("--tuner", default="bohb", metavar="NAME", help=tuners)
     add_run_options(parser, "results/runs/SUITE-PRESET")
     parser.add_argument("--bf16", action="store_true", help="train on images in bfloat16, for GPUs")
     add_file_options(parser, training=True)
@@ -31,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
         options.method,
         **{
             name: getattr(options, name)
-            for name in (*data, "preset", "splits", "seed", "out", "bf16", "dry_run")
+            for name in (*data, "preset", "tuner", "splits", "seed", "out", "bf16", "dry_run")
         },
         **worker_options(options),
         read_options=read_options(options),

@@ -6,19 +6,28 @@ from benchmark.cli.options import AddCommand
 
 
 def register(add: AddCommand) -> None:
-    parser = add("speed", "Measure cohort training against plain PyTorch loops, on one core.")
+    parser = add("speed", "Measure training against plain PyTorch loops, on one core.")
     parser.add_argument("--seconds", type=float, default=3.0, help="time for each measurement (default: 3)")
-    parser.add_argument("--driver", action="store_true", help="measure the driver of a large run instead")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--run", nargs="+", metavar="DATASET", help="measure whole quick runs of bpd, with one worker and two"
+    )
+    instead.add_argument("--driver", action="store_true", help="measure the driver of a large run")
     parser.set_defaults(command=speed)
 
 
 def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.driver import measure_driver
-    from benchmark.speed.measure import measure
+    from benchmark.speed.steps import measure_steps
+    from benchmark.speed.whole_run import measure_run
     from benchmark.terminal import print_table
 
-    for section in [measure_driver(options.seconds)] if options.driver else measure(options.seconds):
+    if options.run:
+        sections = measure_run(options.run)
+    else:
+        sections = (measure_driver if options.driver else measure_steps)(options.seconds)
+    for section in sections:
         print(section.title)
         print_table(section.header, section.rows)
-        print()
+        print(flush=True)
     return 0

@@ -33,6 +33,7 @@ def run(
     time: str | None = None,
     read_options: ReadOptions | None = None,
     preset: str = "quick",
+    tuner: str = "bohb",
     splits: int | None = None,
     seed: int = 0,
     out: Source | None = None,
@@ -59,6 +60,7 @@ def run(
         preset=preset,
         splits=splits,
         seed=seed,
+        tuner=tuner,
     )
     if bf16 and not any(data.schema.image_shape for data in plan.datasets):
         raise InputError("--bf16 applies to images only; leave it out.")

@@ -1,35 +1,49 @@
 """How long blocks will take, from a few timed steps of each method on this machine."""
 
 import copy
-import time
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 
 from benchmark.errors import MethodError, blaming_method
 from benchmark.execution.executor import attempt
 from benchmark.training.learner import Network
-from benchmark.training.runtime import one_thread
+from benchmark.training.runtime import clock, one_thread
 from benchmark.tuning.block import Block
 
 _WARM_UP, _TIMED = 3, 12
 _PROBE_ROWS = 2000
-_OVERHEAD = 1.15  # validation, proposals and storage, over training steps alone
+_PROBE_TRIALS = 16
+_OVERHEAD = 1.25  # validation, proposals and storage, and the best trials being deeper than most
+
+
+@dataclass(frozen=True)
+class _StepCost:
+    """A cohort's step takes `fixed` seconds, and `each` more for every trial in it."""
+
+    fixed: float
+    each: float
+    cohort_trials: int = 1
+
+    def of(self, trials: int) -> float:
+        return math.ceil(trials / self.cohort_trials) * self.fixed + trials * self.each
 
 
 def estimate_seconds(blocks: Sequence[Block], timeout: float | None = None) -> dict[Block, float]:
     """The time of each block on one worker."""
-    rates: dict[tuple[str, int, int], float] = {}
+    costs: dict[tuple[str, int, int, int], _StepCost] = {}
     seconds = {}
     for block in blocks:
+        sizes = block.sizes
         # Up to a layer's width, the number of features hardly matters.
-        key = (block.recipe.name, block.sizes.width, block.dataset.inputs[0].size // block.sizes.width)
-        if key not in rates:
-            rate = attempt(_seconds_per_step, block, timeout)
-            rates[key] = 1e-9 if isinstance(rate, MethodError) else rate  # it will stop at once, and say why
-        steps = len(block.splits) * (block.sizes.search_steps + block.sizes.budgets[-1])
-        seconds[block] = _OVERHEAD * rates[key] * steps
+        key = (block.recipe.name, sizes.width, sizes.batch_size, block.dataset.inputs[0].size // sizes.width)
+        if key not in costs:
+            cost = attempt(_step_cost, block, timeout)
+            broken = isinstance(cost, MethodError)  # it will stop at once, and say why
+            costs[key] = _StepCost(0, 1e-9) if broken else cost
+        seconds[block] = _OVERHEAD * sum(costs[key].of(trials) * steps for trials, steps in _waves(block))
     return seconds
 
 
@@ -38,18 +52,36 @@ def probe_device(device: str) -> str:
     return device if torch.cuda.is_available() else "cpu"
 
 
-def _seconds_per_step(block: Block) -> float:
-    """For one trial, in a cohort of random configurations."""
+def _waves(block: Block) -> Iterator[tuple[int, int]]:
+    """How many trials train at the same time, and for how many steps. The final models come last."""
+    sizes, splits = block.sizes, len(block.splits)
+    for bracket in sizes.brackets:
+        rungs = sizes.rungs(bracket)
+        yield from ((splits * count, rungs[0]) for count in bracket.waves)
+        for count, start, budget in zip(bracket.promoted, rungs, rungs[1:], strict=False):
+            yield splits * count, budget - start
+    yield splits, sizes.budgets[-1]
+
+
+def _step_cost(block: Block) -> _StepCost:
+    """From a cohort of random configurations, and from its middle one alone."""
     rows = block.search_data(0, limit=_PROBE_ROWS).fit
     setup = replace(block.setup(rows), device=probe_device(block.device))
     space = copy.deepcopy(block.recipe.space(block.dataset.task, block.sizes.max_depth))
     space.seed(0)
-    count = min(setup.cohort_trials, len(block.splits) * block.sizes.brackets[0].waves[0])
-    configs = [dict(space.sample_configuration()) for _ in range(max(count, 4))]
+    configs = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
     configs.sort(key=block.recipe.cost, reverse=True)
-    with one_thread(), blaming_method(block.recipe.name):
-        learner = setup.learner([Network(config, seed, rows) for seed, config in enumerate(configs)])
-        learner.advance(_WARM_UP)
-        began = time.perf_counter()
-        learner.advance(_WARM_UP + _TIMED)
-        return (time.perf_counter() - began) / (_TIMED * len(configs))
+
+    def seconds(chosen: Sequence[dict]) -> float:
+        with one_thread(), blaming_method(block.recipe.name):
+            learner = setup.learner([Network(config, seed, rows) for seed, config in enumerate(chosen)])
+            learner.advance(_WARM_UP)
+            began = clock(setup.device)
+            learner.advance(_WARM_UP + _TIMED)
+            return (clock(setup.device) - began) / _TIMED
+
+    if setup.cohort_trials == 1:
+        return _StepCost(0, seconds(configs[2::6]) / len(configs[2::6]))
+    alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(configs)
+    each = max(together - alone, 0) / (_PROBE_TRIALS - 1)
+    return _StepCost(max(alone - each, 0), each, setup.cohort_trials)

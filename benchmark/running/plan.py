@@ -25,9 +25,10 @@ class Plan:
     seed: int
     device: str = "cpu"
     bf16: bool = False
+    tuner: str = "bohb"
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        return self.preset.sizes(dataset.inputs.shape)
+        return self.preset.sizes(dataset.inputs.shape).for_tuner(self.tuner)
 
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))
@@ -37,14 +38,16 @@ class Plan:
         for first in range(0, max(map(self.split_count, self.datasets)), BLOCK):
             for dataset in self.datasets:
                 splits = tuple(range(first, min(first + BLOCK, self.split_count(dataset))))
+                sizes, defaults = self.sizes(dataset), self.tuner == "default"
                 for recipe in self.recipes if splits else ():
-                    yield Block(
-                        dataset, splits, recipe, self.sizes(dataset), self.seed, self.device, self.bf16
-                    )
+                    yield Block(dataset, splits, recipe, sizes, self.seed, self.device, self.bf16, defaults)
 
     def manifest(self, hardware: str) -> Manifest:
+        settings: dict[str, Any] = {"preset": self.preset.name, "seed": self.seed}
+        settings |= {"bf16": True} if self.bf16 else {}
+        settings |= {"tuner": self.tuner} if self.tuner != "bohb" else {}
         return Manifest(
-            settings={"preset": self.preset.name, "seed": self.seed} | ({"bf16": True} if self.bf16 else {}),
+            settings=settings,
             datasets={dataset.name: self._dataset_record(dataset) for dataset in self.datasets},
             methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
             cells={dataset.name: [recipe.name for recipe in self.recipes] for dataset in self.datasets},

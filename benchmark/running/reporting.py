@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,19 @@ from methods.registry import BUILT_IN
 
 Cell = tuple[str, int, str]
 
+PUBLISHED_RUN = RunFolder(Path(__file__).parents[1] / "uci-quick")
+"""The scores of results/uci-quick, which are installed with the package."""
 
-def build_report(folders: Sequence[RunFolder], out: Path, reference: str | None = None) -> Path:
+
+def build_report(
+    folders: Sequence[RunFolder], out: Path, reference: str | None = None, *, published: bool = False
+) -> Path:
     from analysis.report import write_report
 
     results = read_results(folders)
+    if published:
+        reference = reference or next(iter(results.scored_methods), None)
+        results = _beside_published(folders)
     names = results.scored_methods
     if reference is not None and reference not in names:
         raise InputError(
@@ -64,14 +73,34 @@ def read_results(folders: Sequence[RunFolder]) -> Results:
         trials=pd.DataFrame(trials),
         methods=tuple(_method_info(name, manifest) for name in order),
         datasets=tuple(
-            DatasetInfo(name, record.task, record.rows, record.splits, record.test_share, record.note)
-            for name, record in manifest.datasets.items()
+            DatasetInfo(name, r.task, r.rows, r.splits, r.test_share, r.note, tuple(manifest.cells[name]))
+            for name, r in manifest.datasets.items()
         ),
         settings=_settings(manifest),
         predictions=predictions,
         published=published[
             published["dataset"].isin([n for n, r in manifest.datasets.items() if r.built_in])
         ],
+    )
+
+
+def _beside_published(folders: Sequence[RunFolder]) -> Results:
+    """The runs merged with `PUBLISHED_RUN`, on their own data sets and splits."""
+    own, published = _merged_manifest(folders), PUBLISHED_RUN.manifest()
+    conflicts = own.conflicts(published)
+    if not own.datasets.keys() & published.datasets.keys():
+        conflicts.append("no UCI data set")
+    if conflicts:
+        raise InputError(
+            f"The run cannot be ranked against the published scores: it has {'; '.join(conflicts)}. "
+            "Make it with `--suite uci` and the default preset, tuner and seed."
+        )
+    results = read_results([*folders, PUBLISHED_RUN])
+    planned = {name: record.splits for name, record in own.datasets.items()}
+    return replace(
+        results,
+        scores=results.scores[results.scores["split"] < results.scores["dataset"].map(planned)],
+        datasets=tuple(replace(d, splits=planned[d.name]) for d in results.datasets if d.name in planned),
     )
 
 

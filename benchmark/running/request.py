@@ -9,7 +9,7 @@ from benchmark.data import catalog
 from benchmark.data.dataset import Dataset, Task
 from benchmark.data.options import ReadOptions
 from benchmark.errors import InputError, whole_number
-from benchmark.presets import get_preset
+from benchmark.presets import TUNERS, get_preset
 from benchmark.recipes import resolve_methods
 from benchmark.running.plan import Plan
 from benchmark.store.names import folder_name
@@ -40,8 +40,11 @@ def make_plan(
     preset: str,
     splits: int | None,
     seed: int,
+    tuner: str = "bohb",
 ) -> Plan:
     chosen = get_preset(preset)
+    if tuner not in TUNERS:
+        raise InputError(f"Unknown tuner {tuner!r}; choose from {', '.join(TUNERS)}.")
     seed = whole_number("The seed", seed, least=0)
     count = chosen.splits if splits is None else whole_number("The number of splits", splits, least=1)
     sources = _sources(suite, datasets, files)
@@ -55,7 +58,7 @@ def make_plan(
     most = max(len(dataset.splits) for dataset in loaded)
     if splits is not None and splits > most:
         raise InputError(f"{splits} splits were asked for, but there are only {most}; give fewer.")
-    return Plan(recipes, tuple(loaded), chosen, count, seed)
+    return Plan(recipes, tuple(loaded), chosen, count, seed, tuner=tuner)
 
 
 def _sources(
@@ -86,4 +89,5 @@ def _sources(
 def default_folder(plan: Plan, suite: str | None) -> Path:
     subject = suite or (folder_name(plan.datasets[0].name) if len(plan.datasets) == 1 else "mixed")
     seed = f"-seed{plan.seed}" if plan.seed else ""
-    return Path("results", "runs", f"{subject}-{plan.preset.name}{seed}")
+    tuner = f"-{plan.tuner}" if plan.tuner != "bohb" else ""
+    return Path("results", "runs", f"{subject}-{plan.preset.name}{tuner}{seed}")

@@ -92,7 +92,8 @@ class _Jobs:
 
 def _print_plan(plan: Plan, blocks: Sequence[Block], console: Console) -> None:
     console.print(
-        f"Methods: {', '.join(r.name for r in plan.recipes)}. Preset {plan.preset.name}, seed {plan.seed}."
+        f"Methods: {', '.join(r.name for r in plan.recipes)}. "
+        f"Preset {plan.preset.name}, tuner {plan.tuner}, seed {plan.seed}."
     )
     for dataset in plan.datasets:
         sizes = plan.sizes(dataset)

@@ -1,7 +1,6 @@
 """What the driver costs, which bounds how many workers it can feed."""
 
 import contextlib
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -17,7 +16,8 @@ from benchmark.presets import BLOCK, PRESETS
 from benchmark.recipes import resolve_methods
 from benchmark.running.plan import Plan
 from benchmark.running.runner import execute
-from benchmark.speed.measure import Section
+from benchmark.speed.timing import Section
+from benchmark.speed.whole_run import peak_bytes
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import Score
 from benchmark.terminal import plain_console
@@ -42,17 +42,14 @@ class _Stopwatch(InProcess):
             self.working += time.perf_counter() - began
 
 
-def measure_driver(seconds: float) -> Section:
-    import resource  # Unix only
-
+def measure_driver(seconds: float) -> Iterator[Section]:
     rows = [("cohorts a second through Ray, with empty work", f"{_dispatch_rate(seconds):,.0f}")]
     cells, each = _last_blocks_of_a_large_plan()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     rows += [
         (f"the driver's seconds for a block of {BLOCK} quick cells, among {cells:,}", f"{each:.2f}"),
-        (f"peak memory in GB, with {_IN_FLIGHT} blocks in flight", f"{peak / 1e9:.2f}"),
+        (f"peak memory in GB, with {_IN_FLIGHT} blocks in flight", f"{peak_bytes() / 1e9:.2f}"),
     ]
-    return Section("The driver", ("measure", "value"), rows)
+    yield Section("The driver", ("measure", "value"), rows)
 
 
 def _nothing(data: None) -> None:

@@ -1,122 +1,159 @@
-"""Times the ways of training against each other, in one process and on one core."""
+"""What a training step on a table costs, and what it achieves."""
 
+import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
 from benchmark.execution.workers import describe_hardware
-from benchmark.presets import PRESETS
-from benchmark.recipes import Recipe
-from benchmark.speed.plain_loop import PlainLoop
-from benchmark.training.learner import Network, Rows
+from benchmark.speed.plain_baselines import PLAIN_BASELINES
+from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop, PlainNetwork
+from benchmark.speed.timing import (
+    ALL_LIVE,
+    COLUMNS,
+    PROBLEM,
+    SIZES,
+    Contender,
+    Section,
+    cohort,
+    cohort_size,
+    contender,
+    default_config,
+    race,
+    smooth_rows,
+)
 from benchmark.training.runtime import one_thread, seeded
-from benchmark.training.setup import Setup
-from methods.base import Method
-from methods.problem import Config, Problem
+from benchmark.training.trainer import Trainer
+from methods.compiled.library import library
 from methods.registry import BUILT_IN
 
-_SIZES = PRESETS["quick"].small
-_PROBLEM = Problem("regression", (8,), 0, rows=1024, width=_SIZES.width, max_depth=6)
-_ALL_LIVE = {"alpha": 50.0, "beta": 0.5}  # a prior that keeps every layer live, so that depths are equal
-_STEPS = 20
+_CHECK_EVERY = 25  # steps
+_PLAIN_CHECKS_A_SECOND = 10
+_SEEDS = 3
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    header: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
-
-
-@dataclass(frozen=True)
-class _Contender:
-    networks: int
-    train: Callable[[int], None]
-    live_depth: Callable[[], float]
-
-
-@dataclass(frozen=True)
-class _Timing:
-    rate: float
-    """Steps a second, summed over the networks."""
-    live_depth: float
-
-    def row(self, name: str, *extra: str) -> tuple[str, ...]:
-        return (name, f"{self.live_depth:.1f}", f"{1000 / self.rate:.2f}", f"{self.rate:,.0f}", *extra)
-
-
-def measure(seconds: float) -> Iterator[Section]:
-    columns = ("live depth", "ms a step a network", "steps a second")
-    cohort = Setup(Recipe("bpd"), _PROBLEM, _SIZES, "cpu").cohort_trials
+def measure_steps(seconds: float) -> Iterator[Section]:
     with one_thread(), seeded(0, torch.device("cpu")):
-        loop = PlainLoop(_PROBLEM, _config("bpd", _ALL_LIVE), _rows(), _SIZES.batch_size)
-        plain = _Contender(1, loop.train, lambda: loop.network.live_depth)
-        timings = _race([plain, _ours("bpd", 1, _ALL_LIVE), _ours("bpd", cohort, _ALL_LIVE)], seconds)
-        names = ("plain loop", "one network", f"cohort of {cohort}")
-        yield Section(
-            f"bpd at width {_SIZES.width}, batch {_SIZES.batch_size}, on one core of {describe_hardware('cpu')}",
-            ("training", *columns, "times the plain loop"),
-            [t.row(name, f"{t.rate / timings[0].rate:.1f}") for name, t in zip(names, timings, strict=True)],
-        )
-
-        levels = (10, 100)
-        timings = _race([_ours("bpd", cohort, {}, max_depth=level) for level in levels], seconds)
-        yield Section(
-            "bpd in a cohort, with its default prior",
-            ("truncation level", *columns, "cost"),
-            [t.row(str(k), f"{timings[0].rate / t.rate:.2f}") for k, t in zip(levels, timings, strict=True)],
-        )
-
-        timings = _race([_ours(name, cohort, _ALL_LIVE) for name in BUILT_IN], seconds)
-        yield Section(
-            f"Every method in a cohort of {cohort} networks",
-            ("method", *columns),
-            [timing.row(name) for name, timing in zip(BUILT_IN, timings, strict=True)],
-        )
+        for section in (_against_the_plain_loop, _time_to_target, _every_method, _truncation, _more_rows):
+            yield section(seconds)
 
 
-def _race(contenders: Sequence[_Contender], seconds: float) -> list[_Timing]:
-    """Median rates over short turns, taken in rotation so that a change in the machine's load touches all alike."""
-    for contender in contenders:
-        contender.train(_STEPS)
-    samples: list[list[_Timing]] = [[] for _ in contenders]
-    end = time.perf_counter() + seconds * len(contenders)
-    while not samples[0] or time.perf_counter() < end:
-        for contender, taken in zip(contenders, samples, strict=True):
-            began = time.perf_counter()
-            contender.train(_STEPS)
-            taken.append(
-                _Timing(_STEPS * contender.networks / (time.perf_counter() - began), contender.live_depth())
-            )
-    return [
-        _Timing(statistics.median(t.rate for t in taken), statistics.mean(t.live_depth for t in taken))
-        for taken in samples
-    ]
+def _plain_loop(name: str) -> PlainLoop:
+    config = default_config(name, ALL_LIVE)
+    network: PlainNetwork = PLAIN_BASELINES.get(name, PlainBetaProcess)(PROBLEM, config)
+    return PlainLoop(network, config["learning_rate"], smooth_rows(), SIZES.batch_size)
 
 
-def _ours(name: str, networks: int, settings: Config, max_depth: int = _PROBLEM.max_depth) -> _Contender:
-    setup = Setup(Recipe(name), replace(_PROBLEM, max_depth=max_depth), _SIZES, "cpu")
-    config, rows = _config(name, settings), _rows()
-    trainer = setup.trainer([Network(config, seed, rows) for seed in range(networks)])
-    assert isinstance(trainer.model, Method)
-    backbone = trainer.model.backbone
-    return _Contender(
-        networks, lambda steps: trainer.advance(trainer.step + steps), lambda: 1 + backbone.used.sum(0).mean()
+def _plain(name: str) -> Contender:
+    loop = _plain_loop(name)
+    return Contender(1, loop.train, lambda: loop.network.live_depth)
+
+
+def _against_the_plain_loop(seconds: float) -> Section:
+    counts = (1, 15, cohort_size())
+    timings = race([_plain("bpd"), *(contender(cohort("bpd", n, ALL_LIVE)) for n in counts)], seconds)
+    names = ("plain loop", "one network", *(f"cohort of {n}" for n in counts[1:]))
+    code = "compiled code" if library() else "PyTorch alone (no C compiler was found)"
+    return Section(
+        f"bpd at width {SIZES.width}, batch {SIZES.batch_size}, with {code}, on one core of {describe_hardware('cpu')}",
+        ("training", *COLUMNS, "times the plain loop"),
+        [t.row(name, f"{t.rate / timings[0].rate:.1f}") for name, t in zip(names, timings, strict=True)],
     )
 
 
-def _config(name: str, settings: Config) -> Config:
-    defaults = Recipe(name).space(_PROBLEM.task, _PROBLEM.max_depth).get_default_configuration()
-    return {**defaults, "depth": _PROBLEM.max_depth, **settings}
+def _time_to_target(seconds: float) -> Section:
+    """Cheaper steps could be worse steps. Times leave out validation, and ours are for the cohort's median network."""
+    held_out, checks = smooth_rows(500, seed=1), max(1, round(_PLAIN_CHECKS_A_SECOND * seconds))
+
+    def rmse(mean: np.ndarray) -> float:
+        return math.sqrt(np.mean((mean - held_out.targets) ** 2))
+
+    def curve(train: Callable[[int], None], score: Callable[[], float]) -> Iterator[tuple[float, int, float]]:
+        spent = 0.0
+        for check in range(1, checks + 1):
+            began = time.perf_counter()
+            train(_CHECK_EVERY)
+            spent += time.perf_counter() - began
+            yield score(), check * _CHECK_EVERY, spent
+
+    def plain_best() -> tuple[float, int, float]:
+        loop = _plain_loop("bpd")
+        return min(curve(loop.train, lambda: rmse(loop.predict(held_out.inputs, SIZES.validation_draws))))
+
+    def ours(name: str, count: int) -> tuple[str, ...]:
+        trainer = cohort("bpd", count, ALL_LIVE)
+
+        def score() -> float:
+            each = trainer.predict([held_out.inputs] * count, SIZES.validation_draws)
+            return statistics.median(rmse(p["weights"] @ p["mean"]) for p in each)
+
+        for error, steps, spent in curve(contender(trainer).train, score):
+            if error <= target:
+                ratio = plain_seconds * count / spent
+                return name, f"{error:.3f}", str(steps), f"{spent / count:.3f}", f"{ratio:.1f}"
+        return name, f"{error:.3f}", str(steps), "", "not reached"
+
+    target, plain_steps, plain_seconds = sorted(plain_best() for _ in range(_SEEDS))[_SEEDS // 2]
+    rows = [
+        ("plain loop", f"{target:.3f}", str(plain_steps), f"{plain_seconds:.3f}", "1.0"),
+        ours("one network", 1),
+        ours(f"cohort of {cohort_size()}", cohort_size()),
+    ]
+    return Section(
+        f"Reaching the plain loop's best validation RMSE in {checks * _CHECK_EVERY} steps (median of {_SEEDS} seeds)",
+        ("training", "RMSE", "steps", "seconds a network", "times the plain loop"),
+        rows,
+    )
 
 
-def _rows() -> Rows:
-    """A smooth function of eight inputs: about the size of the concrete data."""
-    generator = np.random.default_rng(0)
-    x = generator.normal(size=(_PROBLEM.rows, *_PROBLEM.input_shape))
-    y = np.sin(2 * x[:, 0]) * x[:, 1] + 0.5 * x[:, 2] + 0.2 * generator.normal(size=len(x))
-    return Rows(x.astype(np.float32), y.astype(np.float32))
+def _every_method(seconds: float) -> Section:
+    rows = []
+    for name in BUILT_IN:
+        ours, plain, products = race(
+            [contender(cohort(name, cohort_size(), ALL_LIVE)), _plain(name), _block_products()], seconds / 2
+        )
+        share = (ours.live_depth - 1) * ours.rate / products.rate
+        rows.append(
+            ours.row(name, f"{1000 / plain.rate:.2f}", f"{ours.rate / plain.rate:.1f}", f"{share:.0%}")
+        )
+    return Section(
+        f"Every method in a cohort of {cohort_size()} networks",
+        ("method", *COLUMNS, "its plain loop's ms", "times that loop", "share of torch.mm's rate"),
+        rows,
+    )
+
+
+def _block_products() -> Contender:
+    """The three products of one block's step. Leaving out the stem's and the head's understates our share."""
+    h, delta = torch.randn(2, SIZES.batch_size, SIZES.width)
+    weight = torch.randn(SIZES.width, SIZES.width)
+    pairs = [(a, b, a @ b) for a, b in ((h, weight), (delta, weight.T), (h.T, delta))]
+
+    def multiply(steps: int) -> None:
+        for _ in range(steps * cohort_size()):
+            for a, b, out in pairs:
+                torch.mm(a, b, out=out)
+
+    return Contender(cohort_size(), multiply, lambda: 1)
+
+
+def _truncation(seconds: float) -> Section:
+    trainers = {level: cohort("bpd", cohort_size(), {}, max_depth=level) for level in (10, 100)}
+    return _costs("bpd in a cohort, with its default prior", "truncation level", trainers, seconds, 20)
+
+
+def _more_rows(seconds: float) -> Section:
+    trainers = {rows: cohort("dropout", 15, {}, rows=rows) for rows in (10_000, 100_000)}
+    epoch = max(trainers) // SIZES.batch_size  # a turn begins with a shuffle of all rows
+    return _costs("dropout in a cohort of 15", "rows", trainers, seconds, epoch)
+
+
+def _costs(title: str, label: str, trainers: dict[int, Trainer], seconds: float, steps: int) -> Section:
+    timings = race(list(map(contender, trainers.values())), seconds, steps)
+    rows = [
+        t.row(f"{v:,}", f"{timings[0].rate / t.rate:.2f}") for v, t in zip(trainers, timings, strict=True)
+    ]
+    return Section(title, (label, *COLUMNS, "cost"), rows)

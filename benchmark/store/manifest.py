@@ -17,9 +17,10 @@ T = TypeVar("T")
 
 FORMAT = 1
 """Rises when the layout of the files changes."""
-PROTOCOL = 1
+PROTOCOL = 2
 """Rises when a change moves scores."""
 
+_UNSTATED = {"tuner": "bohb", "bf16": False}  # settings that are recorded only where they differ
 _PACKAGES = ("depthbench", "torch", "numpy", "scipy", "hpbandster", "ConfigSpace", "ray")
 
 
@@ -74,9 +75,8 @@ class Manifest:
     def conflicts(self, other: "Manifest") -> list[str]:
         """What keeps the cells of the two from being compared, each as 'name: ours, not theirs'."""
         pairs: dict[str, tuple[Any, Any]] = {"protocol": (self.protocol, other.protocol)}
-        pairs |= {
-            key: (self.settings.get(key), other.settings.get(key)) for key in self.settings | other.settings
-        }
+        mine, others = _UNSTATED | self.settings, _UNSTATED | other.settings
+        pairs |= {key: (mine.get(key), others.get(key)) for key in mine | others}
         found = [f"{key} {ours}, not {theirs}" for key, (ours, theirs) in pairs.items() if ours != theirs]
         for name in sorted(self.datasets.keys() & other.datasets.keys()):
             if self.datasets[name].checksum != other.datasets[name].checksum:
@@ -147,7 +147,7 @@ def _commit() -> str | None:
     try:
         commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True, stderr=subprocess.DEVNULL)
         changes = subprocess.check_output(
-            [*git, "status", "--porcelain", "--", "*.py"], stderr=subprocess.DEVNULL
+            [*git, "status", "--porcelain", "--", "*.py", "*.[ch]"], stderr=subprocess.DEVNULL
         )
     except (OSError, subprocess.CalledProcessError):
         return None

@@ -47,6 +47,8 @@ class Block:
     seed: int
     device: str
     bf16: bool = False
+    defaults: bool = False
+    """Whether the method's default settings take the place of picked ones."""
 
     @property
     def search_steps(self) -> int:
@@ -85,7 +87,7 @@ def tune(
     setups = {split: block.setup(data[split].fit) for split in block.splits}
     shared = executor.share(data, key=("search", block.dataset.checksum, block.splits))
     del data
-    journals = yield from run_searches(setups, shared, block.seed, files, on_steps)
+    journals = yield from run_searches(setups, shared, block.seed, files, on_steps, block.defaults)
     return (yield from _retrain(block, journals, executor))
 
 

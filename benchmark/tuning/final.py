@@ -18,6 +18,9 @@ from methods.problem import Config
 
 MAX_RESTARTS = 2
 _SHORTFALL = 0.25  # nats a row
+_NOISE_MARGIN = 1.5
+"""Over the root of the number of validation rows, this is the share by which the final noise is widened. A winner
+was chosen for fitting those rows, so its errors there understate its errors on new ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Winner:
 
 @dataclass(frozen=True, eq=False)
 class FinalModel:
-    """Averaged weights, and the factor that gives their noise the size that validation found."""
+    """Averaged weights, and the factor that gives their noise the size that validation found, with a margin."""
 
     setup: Setup
     network: Network
@@ -135,9 +138,8 @@ class TrainWinners:
         if mixture is None:
             return _Attempt(None, structure, -math.inf)
         if isinstance(mixture, GaussianMixture) and winner.typical_noise is not None:
-            model = replace(
-                model, noise_factor=winner.typical_noise / (mixture.typical_noise * data.target_scale)
-            )
-            mixture = mixture.scale_noise(model.noise_factor)
+            factor = winner.typical_noise / (mixture.typical_noise * data.target_scale)
+            margin = 1 + _NOISE_MARGIN / math.sqrt(len(data.validation.targets))
+            model, mixture = replace(model, noise_factor=factor * margin), mixture.scale_noise(factor)
         ll = float(mixture.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
         return _Attempt(model, structure, ll)

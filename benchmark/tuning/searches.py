@@ -27,18 +27,19 @@ def run_searches(
     seed: int,
     files: Mapping[int, SearchFiles],
     on_steps: Callable[[int, bool], None],
+    defaults: bool = False,
 ) -> Generator[list[Task], None, dict[int, list[Entry]]]:
     """Yields the tasks of a search for each split, and returns their journals.
 
     `data` is each split's `SearchData`, from `Executor.share`. `on_steps` hears of steps, and whether they were new.
     """
     try:
-        journals = yield from _Searches(setups, data, seed, files, on_steps).run()
+        journals = yield from _Searches(setups, data, seed, files, on_steps).run(defaults)
     except LostCheckpointError:
         # Cohort mates share their noise, so only starting the block afresh gives the scores of an unbroken run.
         for each in files.values():
             each.journal.unlink(missing_ok=True)
-        journals = yield from _Searches(setups, data, seed, files, on_steps).run()
+        journals = yield from _Searches(setups, data, seed, files, on_steps).run(defaults)
     for each in files.values():
         each.drop_checkpoints()
     return journals
@@ -79,11 +80,11 @@ class _Searches:
             repair_journal(each.journal)
         self.entries = {s: {entry.order: entry for entry in read_journal(files[s].journal)} for s in setups}
 
-    def run(self) -> Generator[list[Task], None, dict[int, list[Entry]]]:
+    def run(self, defaults: bool) -> Generator[list[Task], None, dict[int, list[Entry]]]:
         sizes = self.common.sizes
         space = self.recipe.space(self.common.problem.task, sizes.max_depth)
         searches = {
-            s: search(space, sizes, trial_seed(self.seed, self.recipe, s), self._known(s))
+            s: search(space, sizes, trial_seed(self.seed, self.recipe, s), self._known(s), defaults)
             for s in self.setups
         }
         waves = {split: next(searches[split]) for split in self.setups}

@@ -1,30 +1,43 @@
-import numpy as np
+import pytest
 import torch
 
-from benchmark.speed import driver
-from benchmark.speed.plain_loop import PlainLoop
+from benchmark.speed import driver, whole_run
+from benchmark.speed.plain_baselines import PLAIN_BASELINES
+from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
+from methods.registry import BUILT_IN
 from tests.support import batch, config, easy_rows, problem
 
 
 def test_the_command_compares_at_equal_live_depth(cli):
     result = cli("speed", "--seconds", 0)
-    rows = [
-        line.split() for line in result.out.splitlines() if line.startswith(("plain", "one net", "cohort"))
-    ]
     assert result.status == 0
-    assert [row[-4] for row in rows] == ["6.0"] * 3
+    assert [line.split()[-3] for line in result.out.split("\n\n")[0].splitlines()[-4:]] == ["6.0"] * 4
+    assert all(f"\n{name} " in result.out for name in BUILT_IN)
 
 
-def test_the_plain_loop_really_trains():
-    rows = easy_rows()
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_plain_loop_really_trains(name):
+    rows, settings = easy_rows(), config(name, alpha=9.0)
     x, y = (part[0] for part in batch(rows))
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        loop = PlainLoop(problem(), config("bpd", alpha=9.0), rows, 50)
-        losses = [loop.network.loss(x, y).item()]
-        loop.train(100)
-        losses.append(loop.network.loss(x, y).item())
-    assert np.diff(losses) < -0.5
+        network = PLAIN_BASELINES.get(name, PlainBetaProcess)(problem(), settings)
+        before = network.loss(x, y).item()
+        PlainLoop(network, 0.03, rows, 50).train(60)
+        assert network.loss(x, y).item() < before - 0.4
+
+
+def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
+    def with_one_worker(function, *arguments):
+        return function(*arguments[:-1], 1) if len(arguments) == 2 else function(*arguments)
+
+    monkeypatch.setattr(whole_run, "_in_fresh_process", with_one_worker)
+    monkeypatch.setattr(whole_run, "_ROWS", (5000,))
+    monkeypatch.setattr(whole_run, "_PRESET", "smoke")
+    lines = cli("speed", "--run", "diabetes").out.splitlines()
+    (shares,) = (line.split()[-2:] for line in lines if line.startswith("share in steps"))
+    assert 0 < int(shares[0].rstrip("%")) < 100
+    assert any(line.split()[:2] == ["5,000", "0.4"] for line in lines)
 
 
 def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):

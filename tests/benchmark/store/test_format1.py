@@ -1,6 +1,7 @@
 """Files of format 1, written by depthbench 0.1.0, which every later version must open. Never make them again."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 import benchmark
 from analysis.metrics import score
 from benchmark.store.folder import RunFolder
+from benchmark.store.manifest import PROTOCOL
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format1"
@@ -23,29 +25,23 @@ def test_a_finished_run_opens_whole(cli, tmp_path):
     assert (tmp_path / "figures" / "search.png").exists()
 
 
-def test_a_half_finished_run_resumes(cli, tmp_path):
+def test_a_half_finished_run_opens_and_resumes_only_under_its_own_protocol(cli, tmp_path):
     folder = shutil.copytree(FIXTURES / "half-finished", tmp_path / "run")
     journal = folder / "journals" / "diabetes" / "bpd" / "0.jsonl"
     kept = journal.read_text()
-    result = cli(
-        "run",
-        "--method",
-        "bpd",
-        "--dataset",
-        "diabetes",
-        "--preset",
-        "smoke",
-        "--workers",
-        1,
-        "--out",
-        folder,
-    )
-    assert result.status == 0
+    assert "Cells: 0 ok, 0 failed, 1 to do." in cli("status", folder).out
+    command = ["run", "--method=bpd", "--dataset=diabetes", "--preset=smoke", "--workers=1", "--out", folder]
+    refused = cli(*command)
+    assert refused.status == 2
+    assert f"protocol 1, not {PROTOCOL}" in refused.err
+    assert journal.read_text() == kept
+
+    manifest = replace(RunFolder(folder).manifest(), protocol=PROTOCOL)
+    (folder / "run.json").write_text(manifest.to_json())
+    assert cli(*command).status == 0
     assert journal.read_text().startswith(kept)
     expected = RunFolder(FIXTURES / "finished").scores()["ll"][0]
-    assert RunFolder(folder).scores()["ll"][0] == pytest.approx(
-        expected, abs=0.1
-    )  # processors round differently
+    assert RunFolder(folder).scores()["ll"][0] == pytest.approx(expected, abs=0.1)
 
 
 def test_a_saved_model_predicts_as_it_did():

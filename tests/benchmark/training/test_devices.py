@@ -83,7 +83,8 @@ def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
     unmixed.advance(1)
     mixed = replace(plain, device=device, bf16=bf16).learner(networks)
     mixed.advance(1)
-    assert not np.array_equal(*(each.predict([rows.inputs], 2)[0]["probs"] for each in (mixed, unmixed)))
+    states = [each.states()[0] for each in (mixed, unmixed)]
+    assert any(not np.array_equal(value, states[1][key]) for key, value in states[0].items())
 
 
 DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])]

@@ -44,10 +44,10 @@ def test_model_based_picks_beat_random_ones():
 def test_the_best_third_is_promoted():
     first, second, middle, top = waves()
     assert [(len(wave), wave[0].budget) for wave in (first, second, middle, top)] == [
-        (16, 500),
-        (11, 500),
-        (9, 1500),
-        (3, 4500),
+        (16, 600),
+        (11, 600),
+        (9, 1800),
+        (3, 5400),
     ]
     assert {p.id for p in middle} == {p.id for p in sorted(first + second, key=loss)[:9]}
     assert {p.id for p in top} == {p.id for p in sorted(middle, key=loss)[:3]}

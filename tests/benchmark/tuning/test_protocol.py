@@ -74,7 +74,7 @@ def test_the_final_model_trains_for_the_validated_epochs_and_has_the_validated_n
     mixture = model.predict(cell.encoder.inputs(DIABETES.inputs[split.validation]))
     noise = mixture.stds * model.noise_factor * DIABETES.targets[split.train].std()
     assert stats.gmean(np.sqrt(np.mean(noise**2, axis=0))) == pytest.approx(
-        cell.winner.typical_noise, rel=1e-5
+        cell.winner.typical_noise * (1 + 1.5 / math.sqrt(len(split.validation))), rel=1e-5
     )
 
 

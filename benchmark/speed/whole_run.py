@@ -1,0 +1,115 @@
+"""Where the time and memory of a whole run go. Each run has a fresh process, so that its peak memory is its own."""
+
+import multiprocessing
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest import mock
+
+import numpy as np
+
+from benchmark.data.dataset import Dataset
+from benchmark.data.schema import Schema
+from benchmark.data.splits import standard_splits
+from benchmark.execution.workers import WorkerRequest, local_workers
+from benchmark.presets import PRESETS
+from benchmark.recipes import Recipe
+from benchmark.running.estimate import estimate_seconds
+from benchmark.running.plan import Plan
+from benchmark.running.request import FileRequest, make_plan
+from benchmark.running.runner import execute
+from benchmark.speed.timing import Section, smooth_rows
+from benchmark.store.folder import RunFolder
+from benchmark.terminal import plain_console
+from benchmark.training.trainer import Trainer
+
+T = TypeVar("T")
+
+_PRESET = "quick"
+_ROWS = (10_000, 100_000, 1_000_000)
+
+
+@dataclass(frozen=True)
+class _Measured:
+    seconds: float
+    in_steps: float
+    """Those spent in training steps in this process."""
+    estimate: float
+    peak_bytes: int
+
+
+def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
+    plan = make_plan(["bpd"], None, datasets, FileRequest(), preset=_PRESET, splits=None, seed=0)
+    one, two = (_in_fresh_process(_measure, plan, workers) for workers in (1, 2))
+    yield Section(
+        f"A {_PRESET} run of bpd on {', '.join(datasets)}, with its start-up and without its report",
+        ("measure", "one worker", "two workers"),
+        [
+            ("seconds", f"{one.seconds:.0f}", f"{two.seconds:.0f}"),
+            ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
+            ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
+            (
+                "share in steps",
+                f"{one.in_steps / one.seconds:.0%}",
+                f"{one.in_steps / (2 * two.seconds):.0%}",
+            ),
+            ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
+        ],
+    )
+    peaks = [_in_fresh_process(_peak_with_rows, rows) for rows in _ROWS]
+    yield Section(
+        "One short cell of bpd on a table of eight columns",
+        ("rows", "MB of data", "peak MB"),
+        [
+            (f"{n:,}", f"{9 * 8 * n / 1e6:.1f}", f"{peak / 1e6:.0f}")
+            for n, peak in zip(_ROWS, peaks, strict=True)
+        ],
+    )
+
+
+def peak_bytes() -> int:
+    import resource  # Unix only
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _measure(plan: Plan, workers: int) -> _Measured:
+    estimate = sum(estimate_seconds(list(plan.blocks())).values()) / workers
+    in_steps, advance = 0.0, Trainer.advance
+
+    def timed(trainer: Trainer, budget: int) -> None:
+        nonlocal in_steps
+        began = time.perf_counter()
+        advance(trainer, budget)
+        in_steps += time.perf_counter() - began
+
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(Trainer, "advance", timed):
+        began = time.perf_counter()
+        execute(
+            plan,
+            RunFolder(Path(scratch)),
+            local_workers(WorkerRequest(workers, "cpu")),
+            plain_console(quiet=True),
+        )
+        return _Measured(time.perf_counter() - began, in_steps, estimate, peak_bytes())
+
+
+def _peak_with_rows(count: int) -> int:
+    rows, preset = smooth_rows(count), PRESETS[_PRESET]
+    inputs, targets = rows.inputs.astype(np.float64), rows.targets.astype(np.float64)
+    del rows
+    table = Dataset(
+        "table", "regression", inputs, targets, (), standard_splits(count, 1), "", "", Schema.numeric(8)
+    )
+    short = replace(preset, large=replace(preset.large, budgets=(10, 20, 30)[-len(preset.large.budgets) :]))
+    return _measure(Plan((Recipe("bpd"),), (table,), short, 1, seed=0), 1).peak_bytes
