@@ -44,8 +44,8 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     picks = results.ok.groupby("method")["model_based"].max()
     random = [title for name, title in results.titles.items() if picks.get(name) == 0]
-    if results.settings.get("tuner") == "default":
-        return [*sentences, "No settings were searched: every method has its defaults."]
+    if (tuner := results.settings.get("tuner", "bohb")) not in ("bohb", "random"):
+        return [*sentences, f"No settings were searched in this run (tuner: {tuner})."]
     if random:
         sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
     if edges:

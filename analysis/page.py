@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -35,6 +36,26 @@ class Section:
     def shown(self) -> bool:
         """Whether there is anything under the heading."""
         return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
+
+    def stating(self, text: str) -> Section:
+        """With this text after the caption of each table."""
+
+        def changed(tables: Mapping[str, Table | None]) -> dict[str, Table | None]:
+            return {
+                name: t and replace(t, caption=f"{t.caption} {text}".strip()) for name, t in tables.items()
+            }
+
+        return replace(self, tables=changed(self.tables), folded=changed(self.folded))
+
+    def prefixed(self, prefix: str) -> Section:
+        """With file names that cannot be another section's."""
+
+        def renamed(items: Mapping[str, Any]) -> dict[str, Any]:
+            return {prefix + name: item for name, item in items.items()}
+
+        return replace(
+            self, plots=renamed(self.plots), tables=renamed(self.tables), folded=renamed(self.folded)
+        )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from analysis.figures.comparison import comparison_plot, difference_plot
@@ -14,16 +14,19 @@ from analysis.findings import cautions, findings
 from analysis.formatting import counted
 from analysis.measures import MAIN, MEASURES, RANKED
 from analysis.page import Page, Section, write_page
-from analysis.results import Results, Task
+from analysis.results import Results, StudyResults, Task
 from analysis.searches import Edge, crowded_edges
 from analysis.standings import Standings, standings_of
+from analysis.studies.report import study_section
 from analysis.tables.audit import dataset_table, edge_table, failure_table, fairness_table, progress_table
 from analysis.tables.comparisons import across_table, mean_rank_table, rank_table, within_table
 from analysis.tables.published import PUBLISHED_MEASURES, published_table, source_table
 from analysis.tables.scores import score_table
 
 
-def write_report(results: Results, out: Path, reference: str | None = None) -> Path:
+def write_report(
+    results: Results, out: Path, reference: str | None = None, studies: Sequence[StudyResults] = ()
+) -> Path:
     """Write ``report.html``, ``figures/`` and ``tables/`` under ``out``, and return the page's path.
 
     Paired differences are taken from ``reference``: by default the first method that has scores. Everything
@@ -47,7 +50,8 @@ def write_report(results: Results, out: Path, reference: str | None = None) -> P
         page = Page(
             "depthbench report",
             facts,
-            _sections(results, standings, edges),
+            [section.stating(results.scale) for section in _sections(results, standings, edges)]
+            + [study_section(study).prefixed(f"{study.name}-") for study in studies],
             results.settings,
             found or ["No cell has a score yet."],
             cautions(results, edges),

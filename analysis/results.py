@@ -84,6 +84,8 @@ class Results:
     settings: Mapping[str, str]
     predictions: Predictions = no_predictions
     published: pd.DataFrame = field(default_factory=pd.DataFrame)
+    scale: str = ""
+    """Sizes that every table and figure should state."""
 
     def __post_init__(self) -> None:
         scores = complete(self.scores, SCORE_TEXT, SCORE_NUMBERS)
@@ -126,6 +128,15 @@ class Results:
         """The data sets with any finished cell, of one task or of both."""
         finished = set(self.scores["dataset"])
         return [info for info in self.datasets if info.name in finished and task in (None, info.task)]
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    name: str
+    read: Callable[[str], pd.DataFrame]
+    """Gives its table of that name."""
+    scale: str
+    settings: Mapping[str, str]
 
 
 def complete(frame: pd.DataFrame, text: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from methods.problem import Config, Problem
 from search_spaces.common import MAX_DIMENSIONS
 
 _ROWS, _FEATURES, _CLASSES, _DRAWS = 200, 5, 3, 7
+_IMAGE = (_ROWS, _CLASSES, 8, 8)
 _MAX_CORNERS = 16
 
 
@@ -34,7 +35,7 @@ class Finding:
 class _Trial:
     """A method with its default settings on a small problem that is easy to learn."""
 
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: Recipe, task: Task, images: bool) -> None:
         generator = np.random.default_rng(0)
         inputs = generator.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
         regression = task == "regression"
@@ -43,10 +44,12 @@ class _Trial:
             if regression
             else inputs[:, :_CLASSES].argmax(1)
         )
+        if images:  # the first features are the channels' brightness
+            inputs = inputs[:, :_CLASSES, None, None] + generator.normal(0, 0.3, _IMAGE).astype(np.float32)
         self.rows = Rows(inputs, targets)
         sizes = replace(PRESETS["smoke"].small, max_depth=4)
         problem = Problem(
-            task, (_FEATURES,), 0 if regression else _CLASSES, _ROWS, sizes.width, sizes.max_depth
+            task, inputs.shape[1:], 0 if regression else _CLASSES, _ROWS, sizes.width, sizes.max_depth
         )
         self.setup = Setup(recipe, problem, sizes, "cpu")
         self.space = recipe.space(task, sizes.max_depth)
@@ -65,13 +68,13 @@ class _Trial:
         return learner.predict([self.rows.inputs[:11] if inputs is None else inputs], _DRAWS)[0]
 
 
-def check_method(recipe: Recipe) -> Iterator[Finding]:
+def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     """A finding for each clause and task. A task's clauses stop at its first breach, which the rest would repeat."""
     for task in ("regression", "classification"):
         for clause, test in _CLAUSES.items():
             try:
                 with one_thread(), blaming_method(recipe.name):
-                    test(_Trial(recipe, task))
+                    test(_Trial(recipe, task, images))
             except MethodError as error:
                 yield Finding(f"{task}: {clause}", str(error))
                 break

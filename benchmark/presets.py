@@ -78,6 +78,9 @@ class Preset:
     images: Sizes
     in_epochs: bool = False
     """Whether the budgets above count epochs, until `sizes` turns them into steps."""
+    train_images: int | None = None
+    test_images: int | None = None
+    """The first this many of a built-in set's images; None for all."""
 
     def sizes(self, shape: tuple[int, ...]) -> Sizes:
         """The sizes for a data set whose inputs have this shape, rows first."""
@@ -106,6 +109,8 @@ PRESETS = {
             _SMOKE,
             _SMOKE,
             _images(8, 3, (10, 30), (Bracket((3,), (1,)),)),
+            train_images=400,
+            test_images=200,
         ),
         Preset(
             "quick",
@@ -113,7 +118,8 @@ PRESETS = {
             5,
             Sizes(50, 8, (600, 1800, 5400), _QUICK, batch_size=64),
             Sizes(50, 8, (800, 2400, 7200), _QUICK),
-            _images(16, 8, (200, 600, 1800), (Bracket((9,), (3, 1)),)),
+            _images(16, 8, (100, 400, 1600), (Bracket((14, 4), (5, 2)),)),
+            train_images=10_000,
         ),
         Preset(
             "standard",
@@ -121,7 +127,7 @@ PRESETS = {
             20,
             Sizes(50, 8, (1000, 3000, 9000), (Bracket((16, 16), (10, 3)),), batch_size=64),
             Sizes(64, 8, (1250, 5000, 20000), (Bracket((16, 16), (8, 2)),)),
-            _images(32, 8, (900, 2700, 8100), _QUICK),
+            _images(32, 8, (700, 2100, 6300), _QUICK),
         ),
         Preset(
             "paper",

@@ -113,12 +113,20 @@ class Recipe:
         space.add(*own.conditions, *own.forbidden_clauses)
         return space
 
+    def defaults(self, task: str, max_depth: int) -> Config:
+        return dict(self.space(task, max_depth).get_default_configuration())
+
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
         configs = [{**config, **dict(self.fixed)} for config in configs]
         if issubclass(self.cls, Method):
             return self.cls(problem, configs, seeds)
         (config,) = configs
         return PlainModule(self.cls(problem, dict(config)), problem)
+
+
+def palette_index(name: str) -> int | None:
+    """A built-in method has the same colour in every figure."""
+    return list(BUILT_IN).index(name) if name in BUILT_IN else None
 
 
 def resolve_methods(names: Sequence[str]) -> tuple[Recipe, ...]:

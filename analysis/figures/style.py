@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import itertools
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -86,15 +87,18 @@ def styled() -> Iterator[None]:
 
 
 def looks(results: Results) -> dict[str, Look]:
-    """Each method's look, by name. Methods with no palette index take further colours in display order."""
-    beyond = sns.husl_palette(len(results.methods), l=0.45).as_hex()
+    return looks_of([(m.name, results.titles[m.name], m.colour) for m in results.methods])
+
+
+def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
+    """From names, titles and palette indices. Methods with no index take further colours in their order."""
+    beyond = sns.husl_palette(len(methods), l=0.45).as_hex()
     further = zip([*_FURTHER_COLOURS, *beyond], itertools.cycle(_FURTHER_MARKERS))
     return {
-        method.name: Look(
-            shortened(results.titles[method.name], 34),
-            *(next(further) if method.colour is None else (PALETTE[method.colour], MARKERS[method.colour])),
+        name: Look(
+            shortened(title, 34), *(next(further) if index is None else (PALETTE[index], MARKERS[index]))
         )
-        for method in results.methods
+        for name, title, index in methods
     }
 
 
@@ -134,7 +138,13 @@ def stamp(figure: Figure, results: Results, remark: str) -> None:
     """A footer that keeps a figure honest when it is pasted without its caption."""
     preset = shortened(results.settings.get("preset", "not recorded"), 40)
     separator = " " if figure.get_figwidth() > 6 else "\n"
-    footer(figure, f"{remark}{separator}Preset: {preset}.")
+    scale = f"\n{wrapped(figure, results.scale)}" if results.scale else ""
+    footer(figure, f"{remark}{separator}Preset: {preset}.{scale}")
+
+
+def wrapped(figure: Figure, text: str) -> str:
+    """In lines as long as a footer can hold."""
+    return textwrap.fill(text, int(21 * figure.get_figwidth()))
 
 
 def footer(figure: Figure, text: str) -> None:

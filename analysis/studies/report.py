@@ -2,42 +2,50 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
-from analysis.figures.style import Plot, footer, styled
+from analysis.figures.style import Plot, footer, styled, wrapped
 from analysis.formatting import GAP
 from analysis.page import Page, Section, write_page
-from analysis.studies import continual, mc_dropout, synthetic
+from analysis.results import StudyResults
+from analysis.studies import continual, grids, mc_dropout, shift, synthetic
 from analysis.tables.table import Entry, Table
 
 Read = Callable[[str], pd.DataFrame]
-"""Gives the study's table of that name."""
 
-REPORTS: dict[str, tuple[str, Callable[[Read], dict[str, Plot]]]] = {
+_PLOTS: dict[str, tuple[str, Callable[[Read], dict[str, Plot]]]] = {
     "synthetic": ("Depth that grows with data", synthetic.plots),
+    "truncation": ("Truncation level and depth", grids.truncation_plots),
+    "shift": ("Rotation and corruption", shift.plots),
+    "width": ("Width", grids.width_plots),
     "continual": ("Continual learning", continual.plots),
     "mc-dropout": ("MC dropout against standard dropout", mc_dropout.plots),
 }
+_FURTHER_TABLES: dict[str, Callable[[Read], dict[str, Table]]] = {"shift": shift.tables}
 
 
-def write_study_report(study: str, read: Read, scale: str, settings: Mapping[str, str], out: Path) -> Path:
-    """Every figure states the scale that it was run at."""
-    title, draw = REPORTS[study]
+def write_study_report(study: StudyResults, out: Path) -> Path:
     with styled():
-        plots = draw(read)
-        for plot in plots.values():
-            characters = int(21 * plot.figure.get_figwidth())
-            footer(plot.figure, textwrap.fill(f"{scale} Preset: {settings['preset']}.", characters))
-        sections = [
-            Section("Summary", tables={"summary": _shown(read("summary"))}),
-            Section("Figures", plots),
+        section = study_section(study)
+        parts = [
+            Section("Figures", section.plots),
+            Section("Tables", tables=section.tables, folded=section.folded),
         ]
-        facts = (f"depthbench study {study}", f"preset {settings['preset']}")
-        return write_page(Page(title, facts, sections, settings, [scale]), out)
+        facts = (f"depthbench study {study.name}", f"preset {study.settings['preset']}")
+        return write_page(Page(section.heading, facts, parts, study.settings, [study.scale]), out)
+
+
+def study_section(study: StudyResults) -> Section:
+    """Every figure and table states the scale that it was run at. Call it inside ``styled``."""
+    (title, draw), scale = _PLOTS[study.name], f"{study.scale} Preset: {study.settings['preset']}."
+    plots = draw(study.read)
+    for plot in plots.values():
+        footer(plot.figure, wrapped(plot.figure, scale))
+    further = _FURTHER_TABLES[study.name](study.read) if study.name in _FURTHER_TABLES else {}
+    return Section(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(scale)
 
 
 def _shown(summary: pd.DataFrame) -> Table:

@@ -41,9 +41,9 @@ def list_all(options: argparse.Namespace) -> int:
         return f"width {sizes.width}, {sizes.trials} trials, {sizes.budgets[-1]} {'epochs' if in_epochs else 'steps'}"
 
     print_table(
-        ("preset", "use", "splits", f"under {LARGE_ROWS} rows", "larger"),
+        ("preset", "use", "splits", f"under {LARGE_ROWS} rows", "larger", "images"),
         (
-            (n, p.summary, p.splits, shown(p.small, p.in_epochs), shown(p.large, p.in_epochs))
+            (n, p.summary, p.splits, *(shown(s, p.in_epochs) for s in (p.small, p.large, p.images)))
             for n, p in PRESETS.items()
         ),
     )
@@ -84,13 +84,17 @@ def status(options: argparse.Namespace) -> int:
 
 
 def data(options: argparse.Namespace) -> int:
-    from benchmark.data.catalog import DATASETS, SUITES, fetch, locate
+    from benchmark.data.catalog import DATASETS, FILES, SUITES, fetch, locate
     from benchmark.terminal import print_table
 
+    def place(name: str) -> str:
+        files = fetch(name) if options.names else locate(name)
+        found = [path for path in files if path]
+        if len(found) == len(files):
+            return str(found[0] if len(found) == 1 else found[0].parent)
+        state = f"{len(found)} of {len(files)} files in {found[0].parent}" if found else "missing"
+        return f"{state}: `data {name}` downloads it"
+
     names = [each for name in options.names for each in SUITES.get(name, [name])]
-    places = {name: fetch(name) if names else locate(name) for name in names or [*DATASETS, "mnist"]}
-    print_table(
-        ("data set", "place"),
-        ((n, place or f"missing: `data {n}` downloads it") for n, place in places.items()),
-    )
+    print_table(("data set", "place"), [(name, place(name)) for name in names or DATASETS | FILES])
     return 0

@@ -10,10 +10,10 @@ from benchmark.errors import InputError
 def register(add: AddCommand) -> None:
     parser = add(
         "report",
-        "Rebuild the report, figures and tables of a study or a run, or of several merged. Trains nothing.",
+        "Rebuild the report of a study, or of runs merged with any studies. Trains nothing.",
     )
     parser.add_argument("runs", nargs="+", type=Path, metavar="DIR")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: the first DIR")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: the first run")
     parser.add_argument("--reference", metavar="METHOD", help="the method that the others are tested against")
     parser.add_argument(
         "--published", action="store_true", help="rank against our quick UCI scores of all eight methods"
@@ -30,15 +30,22 @@ def report(options: argparse.Namespace) -> int:
     from benchmark.store.study_folder import StudyFolder
     from benchmark.studies.runner import report_study
 
-    folders, out = [RunFolder(path) for path in options.runs], options.out or options.runs[0]
+    studies = [folder for folder in map(StudyFolder, options.runs) if folder.exists()]
+    folders = [RunFolder(path) for path in options.runs if StudyFolder(path) not in studies]
+    out = options.out or (folders[0] if folders else studies[0]).path
     if out.is_file():
         raise InputError(f"{out} is a file; give a folder.")
-    if studies := [folder for folder in map(StudyFolder, options.runs) if folder.exists()]:
-        if len(folders) > 1 or options.reference or options.hpbandster or options.published:
-            raise InputError(f"{studies[0].path} is a study; report on it alone, with no option but --out.")
+    if not folders:
+        if len(studies) > 1 or options.reference or options.hpbandster or options.published:
+            raise InputError(
+                f"{studies[0].path} is a study; report on it alone, with no option but --out, or beside a run."
+            )
         print(f"Report: {report_study(studies[0], out)}")
         return 0
-    print(f"Report: {build_report(folders, out, options.reference, published=options.published)}")
+    if len({folder.manifest().study for folder in studies}) < len(studies):
+        raise InputError("Two of the folders hold the same study; give one of them.")
+    page = build_report(folders, out, options.reference, published=options.published, studies=studies)
+    print(f"Report: {page}")
     if options.hpbandster:
         print(f"Searches: {export_searches(folders, out)}")
     return 0

@@ -11,7 +11,7 @@ def register(add: AddCommand) -> None:
     methods = f"{', '.join(BUILT_IN)}, all, or FILE.py:Class"
     parser.add_argument("--method", nargs="+", action="extend", required=True, metavar="NAME", help=methods)
     data = parser.add_mutually_exclusive_group(required=True)
-    data.add_argument("--suite", metavar="NAME", help="demo or uci")
+    data.add_argument("--suite", metavar="NAME", help="demo, uci or images")
     datasets = "built-in data sets (see `list`), or your own table, .npz file or folder of images"
     data.add_argument("--dataset", nargs="+", action="extend", default=[], metavar="NAME", help=datasets)
     parser.add_argument(
@@ -19,8 +19,12 @@ def register(add: AddCommand) -> None:
     )
     tuners = "bohb; random, a random search of equal cost; or default, with no search (default: bohb)"
     parser.add_argument("--tuner", default="bohb", metavar="NAME", help=tuners)
+    parser.add_argument("--settings-from", metavar="DIR", help="no search: use the winners of that run")
+    parser.add_argument(
+        "--train-images", type=int, metavar="N", help="of a built-in image set (default: the preset's)"
+    )
     add_run_options(parser, "results/runs/SUITE-PRESET")
-    parser.add_argument("--bf16", action="store_true", help="train on images in bfloat16, for GPUs")
+    parser.add_argument("--bf16", action="store_true", help="train on images in bfloat16")
     add_file_options(parser, training=True)
     parser.set_defaults(command=run)
 
@@ -28,13 +32,11 @@ def register(add: AddCommand) -> None:
 def run(options: argparse.Namespace) -> int:
     from benchmark.running import api
 
-    data = ("suite", "dataset", "target", "task", "group", "time")
+    data = ("suite", "dataset", "target", "task", "group", "time", "splits", "train_images")
+    settings = ("preset", "tuner", "settings_from", "seed", "out", "bf16", "dry_run")
     scores = api.run(
         options.method,
-        **{
-            name: getattr(options, name)
-            for name in (*data, "preset", "tuner", "splits", "seed", "out", "bf16", "dry_run")
-        },
+        **{name: getattr(options, name) for name in (*data, *settings)},
         **worker_options(options),
         read_options=read_options(options),
     )

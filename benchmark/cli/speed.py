@@ -12,12 +12,14 @@ def register(add: AddCommand) -> None:
     instead.add_argument(
         "--run", nargs="+", metavar="DATASET", help="measure whole quick runs of bpd, with one worker and two"
     )
+    instead.add_argument("--images", action="store_true", help="measure the CNN")
     instead.add_argument("--driver", action="store_true", help="measure the driver of a large run")
     parser.set_defaults(command=speed)
 
 
 def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.driver import measure_driver
+    from benchmark.speed.images import measure_images
     from benchmark.speed.steps import measure_steps
     from benchmark.speed.whole_run import measure_run
     from benchmark.terminal import print_table
@@ -25,7 +27,8 @@ def speed(options: argparse.Namespace) -> int:
     if options.run:
         sections = measure_run(options.run)
     else:
-        sections = (measure_driver if options.driver else measure_steps)(options.seconds)
+        measure = measure_driver if options.driver else measure_images if options.images else measure_steps
+        sections = measure(options.seconds)
     for section in sections:
         print(section.title)
         print_table(section.header, section.rows)

@@ -11,15 +11,28 @@ def register(add: AddCommand) -> None:
     parser = add("study", "Run one of the paper's further experiments. Repeating the command resumes it.")
     parser.add_argument("name", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES))
     add_run_options(parser, "results/runs/NAME-PRESET")
+    group = parser.add_argument_group("shift, truncation and width")
+    runs = "a run on images: shift scores its models, and the others use its winners in place of default settings"
+    group.add_argument("--run", type=Path, metavar="DIR", help=runs)
+    for name in ("dataset", "method"):
+        group.add_argument(
+            f"--{name}", nargs="+", action="extend", default=[], metavar="NAME", help="as for `run`"
+        )
     parser.set_defaults(command=study)
 
 
 def study(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest
     from benchmark.studies.runner import run_study
+    from benchmark.studies.study import Subjects
 
     seed = f"-seed{options.seed}" if options.seed else ""
     out = options.out or Path("results", "runs", f"{options.name}-{options.preset}{seed}")
     request = WorkerRequest(**worker_options(options))
-    run_study(options.name, options.preset, options.seed, out.expanduser(), request, options.dry_run)
+    subjects = Subjects(
+        options.run and options.run.expanduser(), tuple(options.dataset), tuple(options.method)
+    )
+    run_study(
+        options.name, subjects, options.preset, options.seed, out.expanduser(), request, options.dry_run
+    )
     return 0

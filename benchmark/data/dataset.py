@@ -32,6 +32,17 @@ class Split:
         return np.concatenate([self.fit, self.validation])
 
 
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes to training images: a move by up to `shift` pixels each way, and a mirror image."""
+
+    shift: int = 0
+    flip: bool = False
+
+
+NO_AUGMENTATION = Augmentation()
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Raw rows and their splits. An `Encoder`, fitted on some of the rows, makes them a network's inputs.
@@ -52,6 +63,7 @@ class Dataset:
     schema: Schema
     remarks: tuple[str, ...] = ()
     built_in: bool = False
+    augmentation: Augmentation = NO_AUGMENTATION
 
 
 def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import gzip
 import hashlib
 import logging
 import os
+import shutil
+import tarfile
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from urllib.parse import urlsplit
 
 from benchmark.errors import InputError
-
-TIMEOUT_SECONDS = 30.0
-"""How long a server may stay silent."""
 
 LOCK_SECONDS = 1800.0
 """How long to wait for another process that is downloading the same file."""
@@ -22,11 +25,27 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """A file's place under a data folder, its addresses in order of preference, and its SHA-256."""
+    """A file's place under a data folder, its addresses in order of preference, and its checksum."""
 
     path: str
     urls: tuple[str, ...]
-    sha256: str
+    checksum: str
+    """SHA-256, or MD5 where its makers published nothing else."""
+    gzipped: bool = False
+    """Whether the checksum is of the decompressed bytes: copies differ in their gzip headers."""
+    archive: Archive | None = None
+    """What holds it, under the same path, if it has no address of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Archive:
+    """A tar file, and the checksums of the members that are wanted from it."""
+
+    file: RemoteFile
+    members: Mapping[str, str]
+
+    def __getitem__(self, path: str) -> RemoteFile:
+        return RemoteFile(path, (), self.members[path], archive=self)
 
 
 def data_folders() -> tuple[Path, ...]:
@@ -39,9 +58,9 @@ def cache_folder() -> Path:
     """Where downloads go: BENCHMARK_CACHE, or else the platform's cache folder for this user."""
     if override := os.environ.get("BENCHMARK_CACHE"):
         return Path(override).expanduser()
-    import pooch
+    import platformdirs
 
-    return Path(pooch.os_cache("depthbench"))
+    return platformdirs.user_cache_path("depthbench")
 
 
 def is_offline() -> bool:
@@ -58,69 +77,95 @@ def locate(file: RemoteFile) -> Path | None:
 
 
 def fetch(file: RemoteFile) -> Path:
-    """An intact copy, downloaded to the cache if there is none."""
+    """An intact copy, downloaded or unpacked to the cache if there is none."""
     if found := locate(file):
         return found
-    destination = cache_folder() / file.path
-    copies = [*(folder / file.path for folder in data_folders()), destination]
-    causes = [f"{copy} is unreadable or has the wrong checksum" for copy in copies if os.path.isfile(copy)]  # noqa: PTH113
-    if is_offline():
+    source = file.archive.file if file.archive else file
+    copies = [
+        folder / each.path
+        for folder in (*data_folders(), cache_folder())
+        for each in dict.fromkeys((file, source))
+    ]
+    archive = locate(source) if file.archive else None
+    damaged = [copy for copy in copies if os.path.isfile(copy) and copy != archive]  # noqa: PTH113
+    causes = [f"{copy} is cut off, damaged or unreadable" for copy in damaged]
+    if is_offline() and not archive:
         causes.append("BENCHMARK_OFFLINE forbids downloads")
     else:
         for cause in causes:
-            logger.warning("%s; downloading the published file.", cause)
-        failures = _download(file, destination)
-        if failures is None:
-            return destination
-        causes += failures
+            logger.warning("%s; getting the published file.", cause)
+        causes += _obtain(file, source, archive)
+        if found := locate(file):
+            return found
     raise InputError(
-        f"Cannot get {file.path} ({'; '.join(causes)}). Save {file.urls[0]} as {destination}, "
-        f"or as {file.path} in a folder of BENCHMARK_DATA."
+        f"Cannot get {file.path} ({'; '.join(causes)}). Save {source.urls[0]} as "
+        f"{cache_folder() / source.path}, or as {source.path} in a folder of BENCHMARK_DATA."
     )
 
 
 def _intact(path: Path, file: RemoteFile) -> bool:
     try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256
-    except OSError:
+        with gzip.open(path) if file.gzipped else path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "md5" if len(file.checksum) == 32 else "sha256")
+    except (OSError, EOFError, zlib.error):
         return False
+    return digest.hexdigest() == file.checksum
 
 
-def _download(file: RemoteFile, destination: Path) -> list[str] | None:
-    """Try each address under a lock. Returns None on success, or else why each attempt failed."""
+def _obtain(file: RemoteFile, source: RemoteFile, archive: Path | None) -> list[str]:
+    """Put the file in the cache, under a lock. Returns why any attempts failed."""
     import filelock
-    import pooch
 
-    failures = []
+    destination = cache_folder() / source.path
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{destination}.lock", timeout=LOCK_SECONDS):
-            for url in file.urls:
-                try:
-                    # pooch keeps a copy that another process has just finished; otherwise it writes a
-                    # temporary file beside the destination, checks it and renames it.
-                    pooch.retrieve(
-                        url,
-                        known_hash=f"sha256:{file.sha256}",
-                        fname=destination.name,
-                        path=destination.parent,
-                        downloader=pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS),
-                    )
-                except (OSError, ValueError) as error:
-                    failures.append(f"{urlsplit(url).netloc}: {_cause(error)}")
-                else:
-                    return None
+            if _intact(cache_folder() / file.path, file):  # another process has just got it
+                return []
+            if archive is None and (failures := _download(source, destination)):
+                return failures
+            if file.archive:
+                _unpack(file.archive, archive or destination)
+                if archive is None:
+                    destination.unlink()
     except filelock.Timeout:
-        failures.append("another process has been downloading it for too long")
+        return ["another process has been downloading it for too long"]
     except OSError as error:
-        failures.append(f"cannot write to {destination.parent}: {error.strerror}; BENCHMARK_CACHE moves it")
+        return [f"cannot write to {destination.parent}: {error.strerror}; BENCHMARK_CACHE moves it"]
+    return [f"{source.path} does not hold it"] if file.archive else []
+
+
+def _download(file: RemoteFile, destination: Path) -> list[str]:
+    """Why each address failed, or nothing on success. Bytes from a broken transfer are kept for the next try."""
+    from benchmark.data.transfer import TransferError, transfer
+
+    partial, failures = destination.with_name(f"{destination.name}.part"), []
+    for url in file.urls:
+        try:
+            while True:
+                resumed = transfer(url, partial)
+                if _intact(partial, file):
+                    partial.replace(destination)
+                    return []
+                partial.unlink()
+                if not resumed:  # otherwise the kept bytes may be to blame
+                    raise TransferError("wrong checksum")
+        except TransferError as error:
+            failures.append(f"{urlsplit(url).netloc}: {error}")
     return failures
 
 
-def _cause(error: Exception) -> str:
-    if (response := getattr(error, "response", None)) is not None:
-        return f"status {response.status_code}"
-    if not isinstance(error, OSError):
-        return "wrong checksum"
-    return error.strerror or ("timed out" if "timed out" in str(error) else "the connection failed")
+def _unpack(archive: Archive, path: Path) -> None:
+    """Only plain files with the expected names are read, so the archive decides no path."""
+    with tarfile.open(path, "r|*") as members:
+        for member in members:
+            if member.name in archive.members and member.isfile() and (stream := members.extractfile(member)):
+                _store(stream, cache_folder() / member.name)
+
+
+def _store(stream: IO[bytes], destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f"{destination.name}.part")
+    with partial.open("wb") as out:
+        shutil.copyfileobj(stream, out)
+    partial.replace(destination)

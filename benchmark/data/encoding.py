@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from benchmark.data.dataset import Dataset, Task, row_chunks
+from benchmark.data.dataset import NO_AUGMENTATION, Augmentation, Dataset, Task, row_chunks
 from benchmark.data.schema import Kind, damaged
 from benchmark.errors import InputError
 
@@ -69,6 +69,16 @@ class ColumnEncoding:
 
 
 @dataclass(frozen=True)
+class Pixels:
+    """How uint8 images reach a network: as (x - mean) / scale by channel, and by default within [0, 1]."""
+
+    means: tuple[float, ...] = (0.0,)
+    scales: tuple[float, ...] = (255.0,)
+    """0 for a constant channel, which becomes 0."""
+    augmentation: Augmentation = NO_AUGMENTATION
+
+
+@dataclass(frozen=True)
 class Encoder:
     """Scaling, imputation and category vocabularies. `columns` has an entry per raw column or per channel."""
 
@@ -101,20 +111,24 @@ class Encoder:
         return self.image_shape or (sum(column.width for column in self.columns),)
 
     def inputs(self, raw: np.ndarray) -> np.ndarray:
-        """float32 rows x `input_shape`."""
+        """float32 rows x `input_shape`. Images stay as they are, and are scaled by `pixels` a batch at a time."""
         expected = self.image_shape or (len(self.columns),)
         if raw.shape[1:] != expected:
             raise InputError(f"Rows have the shape {raw.shape[1:]}; pass rows of the shape {expected}.")
+        if self.image_shape:
+            return np.asarray(raw)
         encoded = np.empty((len(raw), *self.input_shape), dtype=np.float32)
         for rows in row_chunks(len(raw), math.prod(self.input_shape)):
             chunk, out, start = np.asarray(raw[rows], dtype=np.float64), encoded[rows], 0
             for position, column in enumerate(self.columns):
-                if self.image_shape:
-                    out[:, position] = column.standardise(chunk[:, position])
-                else:
-                    column.write(chunk[:, position], out[:, start : start + column.width])
-                    start += column.width
+                column.write(chunk[:, position], out[:, start : start + column.width])
+                start += column.width
         return encoded
+
+    def pixels(self, augmentation: Augmentation = NO_AUGMENTATION) -> Pixels:
+        if not self.image_shape:
+            return Pixels()
+        return Pixels(tuple(c.mean for c in self.columns), tuple(c.scale for c in self.columns), augmentation)
 
     def targets(self, raw: np.ndarray) -> np.ndarray:
         """float32 standardised values, or int64 class codes."""

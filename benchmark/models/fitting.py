@@ -22,7 +22,7 @@ _SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 
 
 def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> FittedModel:
-    dataset, cells = block.dataset, list[Tuned]()
+    cells = list[Tuned]()
     if not console.quiet:
         seconds = duration(estimate_seconds([block])[block])
         console.print(
@@ -41,6 +41,11 @@ def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> 
         drive([job()], executor)
 
     (cell,) = cells
+    return fitted_model(block, cell, preset)
+
+
+def fitted_model(block: Block, cell: Tuned, preset: str) -> FittedModel:
+    dataset = block.dataset
     if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
         raise MethodError(f"{block.recipe.name} failed. {score_cell(block, cell)[0].reason}")
     row = vars(score_cell(block, cell)[0]) if cell.retrained.test else {}

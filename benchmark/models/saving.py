@@ -122,7 +122,7 @@ def _model(index: dict[str, Any], state: dict[str, np.ndarray], recipe: Recipe, 
     if not float(index["noise_factor"]) > 0:
         raise ValueError("its noise factor is not positive")
     final = FinalModel(
-        Setup(recipe, problem, sizes, resolve_device(device)),
+        Setup(recipe, problem, sizes, resolve_device(device), pixels=encoder.pixels()),
         Network(index["config"], index["network_seed"]),
         state,
         float(index["noise_factor"]),

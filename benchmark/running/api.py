@@ -34,6 +34,8 @@ def run(
     read_options: ReadOptions | None = None,
     preset: str = "quick",
     tuner: str = "bohb",
+    settings_from: Source | None = None,
+    train_images: int | None = None,
     splits: int | None = None,
     seed: int = 0,
     out: Source | None = None,
@@ -61,6 +63,8 @@ def run(
         splits=splits,
         seed=seed,
         tuner=tuner,
+        settings_from=None if settings_from is None else Path(settings_from).expanduser(),
+        train_images=train_images,
     )
     if bf16 and not any(data.schema.image_shape for data in plan.datasets):
         raise InputError("--bf16 applies to images only; leave it out.")

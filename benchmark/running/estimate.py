@@ -12,8 +12,8 @@ from benchmark.execution.executor import attempt
 from benchmark.training.learner import Network
 from benchmark.training.runtime import clock, one_thread
 from benchmark.tuning.block import Block
+from methods.problem import Config
 
-_WARM_UP, _TIMED = 3, 12
 _PROBE_ROWS = 2000
 _PROBE_TRIALS = 16
 _OVERHEAD = 1.25  # validation, proposals and storage, and the best trials being deeper than most
@@ -65,23 +65,25 @@ def _waves(block: Block) -> Iterator[tuple[int, int]]:
 
 def _step_cost(block: Block) -> _StepCost:
     """From a cohort of random configurations, and from its middle one alone."""
-    rows = block.search_data(0, limit=_PROBE_ROWS).fit
-    setup = replace(block.setup(rows), device=probe_device(block.device))
+    setup, data = block.search(0, limit=_PROBE_ROWS)
+    setup, rows = replace(setup, device=probe_device(block.device)), data.fit
+    warm_up, timed = (1, 2) if block.dataset.schema.image_shape else (3, 12)  # steps
     space = copy.deepcopy(block.recipe.space(block.dataset.task, block.sizes.max_depth))
     space.seed(0)
-    configs = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
+    configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
     configs.sort(key=block.recipe.cost, reverse=True)
 
-    def seconds(chosen: Sequence[dict]) -> float:
+    def seconds(chosen: Sequence[Config]) -> float:
         with one_thread(), blaming_method(block.recipe.name):
             learner = setup.learner([Network(config, seed, rows) for seed, config in enumerate(chosen)])
-            learner.advance(_WARM_UP)
+            learner.advance(warm_up)
             began = clock(setup.device)
-            learner.advance(_WARM_UP + _TIMED)
-            return (clock(setup.device) - began) / _TIMED
+            learner.advance(warm_up + timed)
+            return (clock(setup.device) - began) / timed
 
     if setup.cohort_trials == 1:
-        return _StepCost(0, seconds(configs[2::6]) / len(configs[2::6]))
+        few = list(block.given.values())[:1] if block.given else configs[2::6]
+        return _StepCost(0, seconds(few) / len(few))
     alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(configs)
     each = max(together - alone, 0) / (_PROBE_TRIALS - 1)
     return _StepCost(max(alone - each, 0), each, setup.cohort_trials)

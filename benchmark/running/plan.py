@@ -11,8 +11,10 @@ from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperpar
 from benchmark.data.dataset import Dataset
 from benchmark.presets import BLOCK, Preset, Sizes
 from benchmark.recipes import Recipe
+from benchmark.running.winners import Winners
 from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, describe_environment
 from benchmark.tuning.block import Block
+from methods.problem import Config
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class Plan:
     device: str = "cpu"
     bf16: bool = False
     tuner: str = "bohb"
+    winners: Winners | None = None
+    """Settings to use without a search."""
 
     def sizes(self, dataset: Dataset) -> Sizes:
         return self.preset.sizes(dataset.inputs.shape).for_tuner(self.tuner)
@@ -38,9 +42,21 @@ class Plan:
         for first in range(0, max(map(self.split_count, self.datasets)), BLOCK):
             for dataset in self.datasets:
                 splits = tuple(range(first, min(first + BLOCK, self.split_count(dataset))))
-                sizes, defaults = self.sizes(dataset), self.tuner == "default"
                 for recipe in self.recipes if splits else ():
-                    yield Block(dataset, splits, recipe, sizes, self.seed, self.device, self.bf16, defaults)
+                    given = self._given(dataset, splits, recipe)
+                    yield Block(
+                        dataset, splits, recipe, self.sizes(dataset), self.seed, self.device, self.bf16, given
+                    )
+
+    def _given(self, dataset: Dataset, splits: tuple[int, ...], recipe: Recipe) -> dict[int, Config] | None:
+        max_depth = self.sizes(dataset).max_depth
+        if self.winners:
+            return {split: self.winners.config(dataset.name, split, recipe, max_depth) for split in splits}
+        return (
+            dict.fromkeys(splits, recipe.defaults(dataset.task, max_depth))
+            if self.tuner == "default"
+            else None
+        )
 
     def manifest(self, hardware: str) -> Manifest:
         settings: dict[str, Any] = {"preset": self.preset.name, "seed": self.seed}

@@ -4,19 +4,24 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.mixtures import Mixture
-from analysis.results import DatasetInfo, MethodInfo, Range, Results
+from analysis.results import DatasetInfo, MethodInfo, Range, Results, StudyResults
+from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import InputError
 from benchmark.published import published_figures
+from benchmark.recipes import palette_index
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import Entry, export_hpbandster, read_journal
 from benchmark.store.manifest import Manifest
 from benchmark.store.names import folder_name
 from benchmark.store.scores import KEY
+from benchmark.store.study_folder import StudyFolder
+from benchmark.studies import STUDIES
 from methods.registry import BUILT_IN
 
 Cell = tuple[str, int, str]
@@ -26,7 +31,12 @@ PUBLISHED_RUN = RunFolder(Path(__file__).parents[1] / "uci-quick")
 
 
 def build_report(
-    folders: Sequence[RunFolder], out: Path, reference: str | None = None, *, published: bool = False
+    folders: Sequence[RunFolder],
+    out: Path,
+    reference: str | None = None,
+    *,
+    published: bool = False,
+    studies: Sequence[StudyFolder] = (),
 ) -> Path:
     from analysis.report import write_report
 
@@ -39,7 +49,7 @@ def build_report(
         raise InputError(
             f"The reference method {reference!r} has no scores; choose from {', '.join(names) or 'none yet'}."
         )
-    return write_report(results, out, reference)
+    return write_report(results, out, reference, list(map(read_study, studies)))
 
 
 def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
@@ -78,9 +88,21 @@ def read_results(folders: Sequence[RunFolder]) -> Results:
         ),
         settings=_settings(manifest),
         predictions=predictions,
+        scale=_image_scale(manifest),
         published=published[
             published["dataset"].isin([n for n, r in manifest.datasets.items() if r.built_in])
         ],
+    )
+
+
+def read_study(folder: StudyFolder) -> StudyResults:
+    """Its report needs the CSV files alone."""
+    manifest = folder.manifest()
+    if manifest.study not in STUDIES:
+        raise InputError(f"{folder.path} holds the unknown study {manifest.study!r}; upgrade depthbench.")
+    settings = {key: str(getattr(manifest, key)) for key in ("preset", "seed", "protocol")}
+    return StudyResults(
+        manifest.study, folder.table, manifest.scale, settings | _origins(manifest.environments)
     )
 
 
@@ -133,9 +155,22 @@ def _journal(folder: RunFolder, cell: Cell) -> list[Entry]:
 
 def _method_info(name: str, manifest: Manifest) -> MethodInfo:
     record = manifest.methods[name]
-    colour = list(BUILT_IN).index(name) if name in BUILT_IN else None
     ranges = {setting: Range(**bounds) for setting, bounds in record.ranges.items()}
-    return MethodInfo(name, record.title, colour, record.infers_depth, ranges)
+    return MethodInfo(name, record.title, palette_index(name), record.infers_depth, ranges)
+
+
+def _image_scale(manifest: Manifest) -> str:
+    """Images are often run far below the published sizes, so every table and figure says what was used."""
+    by_scale: dict[str, list[str]] = {}
+    for name, record in manifest.datasets.items():
+        if record.built_in and name in IMAGE_SETS:
+            test, sizes = round(record.rows * record.test_share), record.sizes
+            text = (
+                f"{record.rows - test:,} training and {test:,} test images, {sizes['width']} channels, depth up to "
+                f"{sizes['max_depth']}, up to {sizes['budgets'][-1]:,} steps, {sizes['draws']} draws."
+            )
+            by_scale.setdefault(text, []).append(name)
+    return " ".join(f"{', '.join(names)}: {text}" for text, names in by_scale.items())
 
 
 def _settings(manifest: Manifest) -> dict[str, str]:
@@ -152,8 +187,13 @@ def _settings(manifest: Manifest) -> dict[str, str]:
         )
         by_sizes.setdefault(text, []).append(name)
     shown |= {f"sizes ({', '.join(names)})": text for text, names in by_sizes.items()}
+    return shown | _origins(manifest.environments)
+
+
+def _origins(environments: Sequence[dict[str, Any]]) -> dict[str, str]:
+    shown = {}
     for key in ("hardware", "commit", "versions"):
-        values = [environment[key] for environment in manifest.environments if environment[key]]
+        values = [environment[key] for environment in environments if environment[key]]
         texts = [v if isinstance(v, str) else ", ".join(map(" ".join, v.items())) for v in values]
         if texts:
             shown[key] = "; ".join(dict.fromkeys(texts))

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchmark.data import catalog
 from benchmark.data.dataset import Dataset, Task
+from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.data.options import ReadOptions
 from benchmark.errors import InputError, whole_number
-from benchmark.presets import TUNERS, get_preset
+from benchmark.presets import TUNERS, Preset, get_preset
 from benchmark.recipes import resolve_methods
 from benchmark.running.plan import Plan
+from benchmark.running.winners import Winners
 from benchmark.store.names import folder_name
 
 
@@ -41,24 +43,62 @@ def make_plan(
     splits: int | None,
     seed: int,
     tuner: str = "bohb",
+    settings_from: Path | None = None,
+    train_images: int | None = None,
 ) -> Plan:
     chosen = get_preset(preset)
     if tuner not in TUNERS:
         raise InputError(f"Unknown tuner {tuner!r}; choose from {', '.join(TUNERS)}.")
+    if settings_from and tuner != "bohb":
+        raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
+    winners = Winners(settings_from) if settings_from else None
     seed = whole_number("The seed", seed, least=0)
     count = chosen.splits if splits is None else whole_number("The number of splits", splits, least=1)
     sources = _sources(suite, datasets, files)
     recipes = resolve_methods(methods)
 
-    loaded = [catalog.load(s) if isinstance(s, str) else files.load(s, seed, count) for s in sources]
+    if train_images is not None:
+        if not IMAGE_SETS.keys() & sources:
+            raise InputError("--train-images applies to the built-in image sets only; leave it out.")
+        chosen = replace(
+            chosen, train_images=whole_number("The number of training images", train_images, least=20)
+        )
+
+    loaded = [
+        load_built_in(s, chosen, sources) if isinstance(s, str) else files.load(s, seed, count)
+        for s in sources
+    ]
     names = [dataset.name.casefold() for dataset in loaded]
     for dataset in loaded:
         if names.count(dataset.name.casefold()) > 1:
             raise InputError(f"Two data sets are called {dataset.name!r}; rename one of the files.")
+        if winners:
+            winners.refuse_other_splits(dataset.name, dataset.checksum)
     most = max(len(dataset.splits) for dataset in loaded)
     if splits is not None and splits > most:
         raise InputError(f"{splits} splits were asked for, but there are only {most}; give fewer.")
-    return Plan(recipes, tuple(loaded), chosen, count, seed, tuner=tuner)
+    return Plan(
+        recipes,
+        tuple(loaded),
+        chosen,
+        count,
+        seed,
+        tuner=winners.origin if winners else tuner,
+        winners=winners,
+    )
+
+
+def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
+    """If it cannot be had, the error also says how to go on without it."""
+    try:
+        return catalog.load(name, preset.train_images, preset.test_images)
+    except InputError as error:
+        others = [each for each in asked if each != name and isinstance(each, str)]
+        ways = [f" To go without {name}, give --dataset {' '.join(others)}."] * bool(others)
+        ways += [" Each batch holds 10,000 images, and --train-images N needs fewer."] * (
+            "data_batch" in str(error)
+        )
+        raise InputError(f"{error}{''.join(ways)}") from error
 
 
 def _sources(
@@ -89,5 +129,5 @@ def _sources(
 def default_folder(plan: Plan, suite: str | None) -> Path:
     subject = suite or (folder_name(plan.datasets[0].name) if len(plan.datasets) == 1 else "mixed")
     seed = f"-seed{plan.seed}" if plan.seed else ""
-    tuner = f"-{plan.tuner}" if plan.tuner != "bohb" else ""
+    tuner = "" if plan.tuner == "bohb" else f"-{plan.tuner.split()[0]}"
     return Path("results", "runs", f"{subject}-{plan.preset.name}{tuner}{seed}")

@@ -9,6 +9,8 @@ from benchmark.errors import MethodError
 from benchmark.execution.executor import Executor
 from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import Workers
+from benchmark.models.fitting import fitted_model
+from benchmark.models.saving import save_model
 from benchmark.running.estimate import estimate_seconds, probe_device
 from benchmark.running.plan import Plan
 from benchmark.running.progress import ProgressDisplay
@@ -42,7 +44,7 @@ def execute(
                 workers.start() as executor,
                 ProgressDisplay(console, sum(seconds.values())) as display,
             ):
-                jobs = _Jobs(folder, executor, display, console, seconds)
+                jobs = _Jobs(folder, executor, display, console, seconds, plan.preset.name)
                 drive(map(jobs.job, seconds), executor)
         return _scores_of(blocks, folder)
 
@@ -55,9 +57,10 @@ class _Jobs:
         display: ProgressDisplay,
         console: Console,
         seconds: Mapping[Block, float],
+        preset: str,
     ) -> None:
         self.folder, self.executor, self.display = folder, executor, display
-        self.console, self.seconds = console, seconds
+        self.console, self.seconds, self.preset = console, seconds, preset
         self.broken: dict[str, MethodError] = {}
 
     def job(self, block: Block) -> Job:
@@ -76,6 +79,9 @@ class _Jobs:
                 if mixture is not None:
                     index = dataset.splits[cell.split].test
                     self.folder.add_prediction(score, mixture, index, dataset.targets[index])
+                    if dataset.schema.image_shape:
+                        model = fitted_model(block, cell, self.preset)
+                        save_model(model, self.folder.model(dataset.name, method, cell.split))
                 scores.append(score)
         except MethodError as error:
             if method not in self.broken:

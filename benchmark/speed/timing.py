@@ -95,8 +95,7 @@ def cohort(name: str, networks: int, settings: Config, **changes: Any) -> Traine
 
 
 def default_config(name: str, settings: Config, problem: Problem = PROBLEM) -> Config:
-    defaults = Recipe(name).space(problem.task, problem.max_depth).get_default_configuration()
-    return {**defaults, "depth": problem.max_depth, **settings}
+    return {**Recipe(name).defaults(problem.task, problem.max_depth), "depth": problem.max_depth, **settings}
 
 
 def smooth_rows(count: int = PROBLEM.rows, seed: int = 0) -> Rows:

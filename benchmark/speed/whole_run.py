@@ -35,7 +35,7 @@ _ROWS = (10_000, 100_000, 1_000_000)
 
 
 @dataclass(frozen=True)
-class _Measured:
+class Measured:
     seconds: float
     in_steps: float
     """Those spent in training steps in this process."""
@@ -45,7 +45,7 @@ class _Measured:
 
 def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
     plan = make_plan(["bpd"], None, datasets, FileRequest(), preset=_PRESET, splits=None, seed=0)
-    one, two = (_in_fresh_process(_measure, plan, workers) for workers in (1, 2))
+    one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
     yield Section(
         f"A {_PRESET} run of bpd on {', '.join(datasets)}, with its start-up and without its report",
         ("measure", "one worker", "two workers"),
@@ -61,7 +61,7 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
             ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
         ],
     )
-    peaks = [_in_fresh_process(_peak_with_rows, rows) for rows in _ROWS]
+    peaks = [in_fresh_process(_peak_with_rows, rows) for rows in _ROWS]
     yield Section(
         "One short cell of bpd on a table of eight columns",
         ("rows", "MB of data", "peak MB"),
@@ -78,12 +78,12 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
+def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
-def _measure(plan: Plan, workers: int) -> _Measured:
+def measure_plan(plan: Plan, workers: int) -> Measured:
     estimate = sum(estimate_seconds(list(plan.blocks())).values()) / workers
     in_steps, advance = 0.0, Trainer.advance
 
@@ -101,7 +101,7 @@ def _measure(plan: Plan, workers: int) -> _Measured:
             local_workers(WorkerRequest(workers, "cpu")),
             plain_console(quiet=True),
         )
-        return _Measured(time.perf_counter() - began, in_steps, estimate, peak_bytes())
+        return Measured(time.perf_counter() - began, in_steps, estimate, peak_bytes())
 
 
 def _peak_with_rows(count: int) -> int:
@@ -112,4 +112,4 @@ def _peak_with_rows(count: int) -> int:
         "table", "regression", inputs, targets, (), standard_splits(count, 1), "", "", Schema.numeric(8)
     )
     short = replace(preset, large=replace(preset.large, budgets=(10, 20, 30)[-len(preset.large.budgets) :]))
-    return _measure(Plan((Recipe("bpd"),), (table,), short, 1, seed=0), 1).peak_bytes
+    return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, seed=0), 1).peak_bytes

@@ -21,7 +21,7 @@ from benchmark.store.names import folder_name
 from benchmark.store.scores import KEY, Score, read_scores, to_frame, write_scores
 from benchmark.store.search_files import SearchFiles
 
-_CELL_FOLDERS = ("predictions", "journals", "checkpoints")
+_CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class RunFolder:
     def search_files(self, dataset: str, method: str, split: int) -> SearchFiles:
         journal = self._cells("journals", dataset, method) / f"{split}.jsonl"
         return SearchFiles(journal, self._cells("checkpoints", dataset, method) / str(split))
+
+    def model(self, dataset: str, method: str, split: int) -> Path:
+        """Where a final model on images is saved."""
+        return self._cells("models", dataset, method) / str(split)
 
     def prediction(self, dataset: str, method: str, split: int) -> tuple[Mixture, np.ndarray] | None:
         """A cell's mixture on its test rows and their targets, if they are stored."""

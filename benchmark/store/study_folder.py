@@ -2,13 +2,14 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
 from analysis.files import write_atomically
 from benchmark.errors import InputError
 from benchmark.store.lock import locked, refuse_occupied
@@ -79,14 +80,23 @@ class StudyFolder:
         write_atomically(self.path / "pieces" / f"{key}.json", json.dumps(columns))
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        text = table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
+        text = _with_text(table, spreadsheet_safe).to_csv(
+            index=False, lineterminator="\n", float_format="%.6g"
+        )
         write_atomically(self.path / f"{name}.csv", text)
 
     def table(self, name: str) -> pd.DataFrame:
         path = self.path / f"{name}.csv"
         try:
-            return pd.read_csv(path)
+            table = pd.read_csv(path, keep_default_na=False, na_values=[""])  # a method may be called NA
         except (FileNotFoundError, ValueError):
             raise InputError(
                 f"{path} is missing or damaged; repeat the `study` command that makes it."
             ) from None
+        return _with_text(table, from_spreadsheet_safe)
+
+
+def _with_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """Users name their own methods."""
+    named = table.columns.intersection(["method", "title"])
+    return table.assign(**{name: table[name].astype(str).map(change) for name in named})

@@ -2,6 +2,9 @@
 
 STUDIES = {
     "synthetic": "benchmark.studies.synthetic:Synthetic",
+    "truncation": "benchmark.studies.grids:Truncation",
+    "shift": "benchmark.studies.shift:Shift",
+    "width": "benchmark.studies.grids:Width",
     "continual": "benchmark.studies.continual:ContinualLearning",
     "mc-dropout": "benchmark.studies.mc_dropout:MCDropoutStudy",
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.data import mnist
+from benchmark.data.image_sets import CLASSES, IMAGE_SETS, Labelled
 from benchmark.errors import blaming_method
 from benchmark.presets import Bracket, Sizes
 from benchmark.recipes import Recipe
@@ -66,7 +66,7 @@ class ContinualLearning(Study):
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
-        train, test = mnist.load()
+        train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
         self._train, self._test = _rows(train[: sizes.images]), _rows(test[: sizes.test_images])
         self._fit = _rows(train[: -sizes.held_out][: sizes.images])
         self._held_out = _rows(train[-sizes.held_out :])
@@ -112,7 +112,7 @@ class ContinualLearning(Study):
         sizes, stream = self.sizes, Stream(name, bench.seed)
         recipe = Recipe(METHODS[method], fixed=(("stored_gradients", sizes.stored_gradients),))
         shape, rows = (self._fit.inputs[0].size,), len(self._fit.targets)
-        problem = Problem("classification", shape, mnist.CLASSES, rows, sizes.width, sizes.max_depth)
+        problem = Problem("classification", shape, CLASSES, rows, sizes.width, sizes.max_depth)
         setup = StreamSetup(recipe, problem, self._training, bench.device, stream=stream)
         data = SearchData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
         winner, journal = yield from bench.search(setup, bench.executor.share({0: data}, key=name))
@@ -165,5 +165,5 @@ class RunStream:
         return runs
 
 
-def _rows(digits: mnist.Digits) -> Rows:
+def _rows(digits: Labelled) -> Rows:
     return Rows(digits.images, digits.labels)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.data import mnist
+from benchmark.data.image_sets import CLASSES, IMAGE_SETS, Labelled
 from benchmark.presets import Bracket, Sizes
 from benchmark.recipes import Recipe
 from benchmark.seeds import derive_seed
@@ -58,7 +58,7 @@ class MCDropoutStudy(Study):
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
-        train, test = mnist.load()
+        train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
         train = train[: sizes.images]
         self._train, self._test = _rows(train), _rows(test[: sizes.test_images])
         self._search_data = SearchData(_rows(train[: -sizes.few_images]), _rows(train[-sizes.few_images :]))
@@ -103,7 +103,7 @@ class MCDropoutStudy(Study):
     def _setup(self, rate: float, rows: Rows, device: str) -> Setup:
         sizes = self._training
         shape = rows.inputs.shape
-        problem = Problem("classification", shape[1:], mnist.CLASSES, shape[0], sizes.width, sizes.max_depth)
+        problem = Problem("classification", shape[1:], CLASSES, shape[0], sizes.width, sizes.max_depth)
         return Setup(
             Recipe("lenet", fixed=(("rate", rate), ("depth", sizes.max_depth))), problem, sizes, device
         )
@@ -149,5 +149,5 @@ class MCDropoutStudy(Study):
         return {**tables, **digit, "passes": by_passes.agg(error="mean", error_sd="std")}
 
 
-def _rows(digits: mnist.Digits) -> Rows:
-    return Rows(digits.images[:, None], digits.labels)
+def _rows(digits: Labelled) -> Rows:
+    return Rows(digits.images, digits.labels)

@@ -16,19 +16,25 @@ from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
 from benchmark.presets import get_preset
 from benchmark.running.progress import ProgressDisplay
+from benchmark.running.reporting import read_study
 from benchmark.store.manifest import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
-from benchmark.studies.study import Bench, Piece, Study, Tables
+from benchmark.studies.study import Bench, Piece, Study, Subjects, Tables, method_table
 from benchmark.terminal import plain_console, print_table
 
 
-def run_study(name: str, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool) -> None:
+def run_study(
+    name: str, subjects: Subjects, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool
+) -> None:
     """Make the pieces that the folder lacks, then its tables and report."""
     seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()
-    study: Study = pkgutil.resolve_name(STUDIES[name])(get_preset(preset).name)
+    cls = pkgutil.resolve_name(STUDIES[name])
+    if subjects != Subjects() and not cls.takes_subjects:
+        raise InputError(f"The {name} study takes no --run, --dataset or --method; leave them out.")
+    study: Study = cls(get_preset(preset).name, *[subjects] * cls.takes_subjects)
     pieces = study.pieces()
-    with find_workers(request) as workers:
+    with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
         sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back
         environments = [describe_environment(workers.hardware)]
         wanted = StudyManifest(name, preset, seed, study.scale, sizes, [p.key for p in pieces], environments)
@@ -41,6 +47,8 @@ def run_study(name: str, preset: str, seed: int, out: Path, request: WorkerReque
             if missing := _announce(pieces, folder, workers, console):
                 _make(missing, folder, workers, seed, console)
             tables = _joined([_finished(folder, piece.key) for piece in pieces])
+            if study.recipes:
+                tables["methods"] = method_table(study.recipes)
             tables["summary"] = summary = study.summarise(tables)
             for table_name, table in tables.items():
                 folder.write_table(table_name, table)
@@ -53,17 +61,9 @@ def run_study(name: str, preset: str, seed: int, out: Path, request: WorkerReque
 
 
 def report_study(folder: StudyFolder, out: Path) -> Path:
-    """Draw from the CSV files alone."""
-    from analysis.studies.report import REPORTS, write_study_report
+    from analysis.studies.report import write_study_report
 
-    manifest = folder.manifest()
-    if manifest.study not in REPORTS:
-        raise InputError(f"{folder.path} holds the unknown study {manifest.study!r}; upgrade depthbench.")
-    settings = {key: str(getattr(manifest, key)) for key in ("preset", "seed", "protocol")}
-    for key in ("hardware", "commit"):
-        if values := [environment[key] for environment in manifest.environments if environment[key]]:
-            settings[key] = "; ".join(dict.fromkeys(values))
-    return write_study_report(manifest.study, folder.table, manifest.scale, settings, out)
+    return write_study_report(read_study(folder), out)
 
 
 def _announce(

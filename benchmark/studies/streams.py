@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from benchmark.data.encoding import Pixels
 from benchmark.data.transforms import permute, rotate
 from benchmark.seeds import derive_seed
 from benchmark.training.batches import Feed
@@ -88,7 +89,7 @@ class StreamLearner:
         self.model.begin_task(rates)
         self._trainer(networks, rates).advance(steps)
         seeds = [(each.seed, steps) for each in networks]
-        ((x, y),) = Feed([rows] * len(self), self._device).batches(
+        ((x, y),) = Feed([rows] * len(self), self._device, Pixels()).batches(
             seeds, 1, min(_SAMPLE_ROWS, len(rows.targets))
         )
         self.model.end_task(x, y, Noise([each.seed for each in networks], self._device))

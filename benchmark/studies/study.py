@@ -4,12 +4,14 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from benchmark.errors import MethodError
 from benchmark.execution.executor import Executor, Task
+from benchmark.recipes import Recipe, palette_index
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
 from benchmark.training.setup import Setup
@@ -64,9 +66,22 @@ class Piece:
     """It starts when all pieces of earlier stages are done."""
 
 
+@dataclass(frozen=True)
+class Subjects:
+    """The options of the studies on images."""
+
+    run: Path | None = None
+    datasets: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+
+
 class Study(ABC):
     sizes: Any
     """A dataclass of all that its preset decides."""
+    recipes: Sequence[Recipe] = ()
+    """The methods, if the user chooses them."""
+    takes_subjects: ClassVar[bool] = False
+    """Whether `__init__` takes `Subjects` after the preset."""
 
     @abstractmethod
     def __init__(self, preset: str) -> None:
@@ -83,6 +98,13 @@ class Study(ABC):
     @abstractmethod
     def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         """summary.csv, from the pieces' tables of each name joined together."""
+
+
+def method_table(recipes: Sequence[Recipe]) -> pd.DataFrame:
+    """How figures name and colour the methods."""
+    return pd.DataFrame(
+        [{"method": r.name, "title": r.title, "colour": palette_index(r.name)} for r in recipes]
+    )
 
 
 def search_record(winner: Entry, journal: Sequence[Entry]) -> dict[str, Any]:

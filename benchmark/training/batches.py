@@ -8,7 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from benchmark.data.dataset import NO_AUGMENTATION
+from benchmark.data.encoding import Pixels
 from benchmark.training.learner import Rows
+from benchmark.training.pixels import as_inputs, augmented
 from methods.devices import send
 
 _CHUNK_VALUES = 1 << 20
@@ -37,8 +40,8 @@ class Shuffler:
 class Feed:
     """The rows of a cohort's networks. On a GPU they are copied there once, and only row numbers follow."""
 
-    def __init__(self, data: Sequence[Rows], device: torch.device) -> None:
-        self._data, self._device = data, device
+    def __init__(self, data: Sequence[Rows], device: torch.device, pixels: Pixels) -> None:
+        self._data, self._device, self._pixels = data, device, pixels
 
     def batches(
         self, seeds: Sequence[Sequence[int]], steps: int, size: int
@@ -56,7 +59,9 @@ class Feed:
             count = min(chunk, steps - start)
             picks = np.stack([shuffler.take(count * size).reshape(count, size) for shuffler in shufflers])
             inputs, targets = gather(picks)
-            yield from zip(as_inputs(inputs), targets, strict=True)
+            if (augmentation := self._pixels.augmentation) != NO_AUGMENTATION:
+                inputs = augmented(inputs, augmentation, np.random.default_rng([*seeds[0], 1, start]))
+            yield from zip(as_inputs(inputs, self._pixels), targets, strict=True)
 
     def gather_on_host(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
         """The rows numbered `(networks, steps, size)`, with steps as their first axis."""
@@ -73,10 +78,6 @@ class Feed:
         pairs = list(zip(self._data, send(picks, self._device), strict=True))
         inputs, targets = (torch.stack([_RESIDENT[r][i][pick] for r, pick in pairs], 1) for i in (0, 1))
         return inputs, targets
-
-
-def as_inputs(values: Tensor) -> Tensor:
-    return values.float().div_(255) if values.dtype == torch.uint8 else values
 
 
 def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> Tensor:

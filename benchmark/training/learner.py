@@ -18,7 +18,7 @@ Prediction = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Encoded inputs and targets. Inputs of type uint8 are pixels, which reach a network scaled to [0, 1]."""
+    """Encoded inputs and targets. Inputs of type uint8 are pixels, which the trainer scales."""
 
     inputs: np.ndarray
     targets: np.ndarray

@@ -1,13 +1,14 @@
 """Puts a method, its optimiser and the trainer together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 import torch
 
 from analysis.mixtures import Mixture, from_arrays
+from benchmark.data.encoding import Pixels
 from benchmark.presets import Sizes
 from benchmark.recipes import Recipe
 from benchmark.seeds import derive_seed
@@ -31,6 +32,7 @@ class Setup:
     device: str
     bf16: bool = False
     """Whether networks on images train in bfloat16. They predict in single precision."""
+    pixels: Pixels = field(default_factory=Pixels)
 
     continues: ClassVar[bool] = True
     """Whether a learner can go on from one budget to the next. If not, a promoted trial starts again."""
@@ -68,7 +70,9 @@ class Setup:
             compiled=self.device == "cpu" and model.use_compiled_code(),
         )
         bf16 = self.bf16 and len(self.problem.input_shape) > 1
-        return Trainer(model, optimiser, self.problem, networks, self.sizes.batch_size, device, bf16)
+        return Trainer(
+            model, optimiser, self.problem, networks, self.sizes.batch_size, device, bf16, self.pixels
+        )
 
 
 def to_mixture(prediction: Prediction) -> Mixture | None:

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from benchmark.data.encoding import Pixels
 from benchmark.seeds import derive_seed
-from benchmark.training.batches import Feed, as_inputs, stack
+from benchmark.training.batches import Feed, stack
 from benchmark.training.learner import Network, Prediction, State, section
 from benchmark.training.optimiser import Optimiser
+from benchmark.training.pixels import as_inputs
 from benchmark.training.runtime import seeded
 from methods.model import Model, Structure
 from methods.noise import Noise
@@ -43,6 +45,7 @@ class Trainer:
         batch_size: int,
         device: torch.device,
         bf16: bool = False,
+        pixels: Pixels | None = None,
     ) -> None:
         self.model = model.to(device)
         self.optimiser = optimiser
@@ -52,7 +55,8 @@ class Trainer:
         self._batch_size = batch_size
         self._device = device
         self._bf16 = bf16
-        self._feed = Feed([network.rows for network in networks if network.rows is not None], device)
+        self._pixels = pixels or Pixels()
+        self._feed = Feed([each.rows for each in networks if each.rows is not None], device, self._pixels)
 
     def __len__(self) -> int:
         return len(self._networks)
@@ -81,9 +85,9 @@ class Trainer:
             parts = []
             for start in range(0, longest, chunk):
                 rows = np.arange(start, min(start + chunk, longest))
-                x = as_inputs(stack([each[rows % len(each)] for each in inputs]).to(self._device))
+                x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
                 with self._randomness("predict") as noise:  # every chunk meets the same draws
-                    part = self.model.predict(x, draws, noise, **options)
+                    part = self.model.predict(as_inputs(x, self._pixels), draws, noise, **options)
                 parts.append(_mean_probabilities(part) if collapse else part)
             weights = parts[0]["weights"].cpu().numpy().copy()
             rest = {

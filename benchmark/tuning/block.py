@@ -19,7 +19,7 @@ from benchmark.training.setup import Setup
 from benchmark.tuning.final import FinalData, Retrained, TrainWinners, Winner
 from benchmark.tuning.searches import best_entry, cohorts, run_searches, trial_seed
 from benchmark.tuning.trials import SearchData
-from methods.problem import Problem
+from methods.problem import Config, Problem
 
 MAX_VALIDATION_ROWS = 10_000
 
@@ -47,28 +47,29 @@ class Block:
     seed: int
     device: str
     bf16: bool = False
-    defaults: bool = False
-    """Whether the method's default settings take the place of picked ones."""
+    given: Mapping[int, Config] | None = None
+    """By split, the settings that take the place of a search's picks."""
 
     @property
     def search_steps(self) -> int:
         """Summed over all its networks."""
         return len(self.splits) * self.recipe.members * self.sizes.search_steps
 
-    def setup(self, rows: Rows) -> Setup:
-        dataset, sizes = self.dataset, self.sizes
-        shape = rows.inputs.shape
+    def setup(self, rows: Rows, encoder: Encoder) -> Setup:
+        dataset, sizes, shape = self.dataset, self.sizes, rows.inputs.shape
         problem = Problem(
             dataset.task, shape[1:], len(dataset.classes), shape[0], sizes.width, sizes.max_depth
         )
-        return Setup(self.recipe, problem, sizes, self.device, self.bf16)
+        return Setup(
+            self.recipe, problem, sizes, self.device, self.bf16, encoder.pixels(dataset.augmentation)
+        )
 
-    def search_data(self, split: int, limit: int | None = None) -> SearchData:
+    def search(self, split: int, limit: int | None = None) -> tuple[Setup, SearchData]:
         """With a `limit`, only that many rows to fit on: enough to time a method."""
-        fit = self.dataset.splits[split].fit[:limit]
-        encoder = Encoder.fit(self.dataset, fit)
-        validation = self.encode(encoder, self.validation_rows(split))
-        return SearchData(self.encode(encoder, fit), validation, encoder.target_scale)
+        rows = self.dataset.splits[split].fit[:limit]
+        encoder = Encoder.fit(self.dataset, rows)
+        fit, validation = self.encode(encoder, rows), self.encode(encoder, self.validation_rows(split))
+        return self.setup(fit, encoder), SearchData(fit, validation, encoder.target_scale)
 
     def validation_rows(self, split: int) -> np.ndarray:
         """All of them, or of a very large table an evenly spaced sample: scoring them would dwarf the training."""
@@ -83,11 +84,12 @@ def tune(
     block: Block, files: Mapping[int, SearchFiles], executor: Executor, on_steps: Callable[[int, bool], None]
 ) -> Generator[list[Task], None, list[Tuned]]:
     """Yields the tasks of the whole protocol. `on_steps` hears of search steps, and whether they were new."""
-    data = {split: block.search_data(split) for split in block.splits}
-    setups = {split: block.setup(data[split].fit) for split in block.splits}
+    setups, data = {}, {}
+    for split in block.splits:
+        setups[split], data[split] = block.search(split)
     shared = executor.share(data, key=("search", block.dataset.checksum, block.splits))
     del data
-    journals = yield from run_searches(setups, shared, block.seed, files, on_steps, block.defaults)
+    journals = yield from run_searches(setups, shared, block.seed, files, on_steps, block.given)
     return (yield from _retrain(block, journals, executor))
 
 
@@ -96,7 +98,7 @@ def _retrain(
 ) -> Generator[list[Task], None, list[Tuned]]:
     """Train each winner for the number of epochs that validation chose, now over all training rows."""
     dataset = block.dataset
-    cells, winners, data = {}, [], {}
+    cells, winners, data, setups = {}, [], {}, {}
     for split, journal in journals.items():
         entry, rows = best_entry(journal), dataset.splits[split]
         if entry is None or entry.best_step is None or entry.validation_ll is None:
@@ -121,6 +123,7 @@ def _retrain(
             target_scale=encoder.target_scale,
             test_inputs=encoder.inputs(dataset.inputs[rows.test]),
         )
+        setups[split] = block.setup(data[split].train, encoder)
 
     def record(cohort: Sequence[Winner], results: Sequence[Retrained]) -> None:
         for winner, retrained in zip(cohort, results, strict=True):
@@ -130,6 +133,6 @@ def _retrain(
     winners.sort(key=lambda winner: block.recipe.cost(winner.config), reverse=True)
     yield [
         Task(TrainWinners(setup, tuple(cohort)), shared, functools.partial(record, cohort), block.recipe.name)
-        for setup, cohort in cohorts(winners, lambda winner: block.setup(data[winner.split].train))
+        for setup, cohort in cohorts(winners, lambda winner: setups[winner.split])
     ]
     return list(cells.values())

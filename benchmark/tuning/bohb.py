@@ -41,12 +41,12 @@ def search(
     sizes: Sizes,
     seed: int,
     known: Mapping[TrialId, Proposal] | None = None,
-    defaults: bool = False,
+    given: Mapping[str, Any] | None = None,
 ) -> Generator[list[Proposal], Sequence[float], None]:
     """Yields waves of proposals, and is sent each wave's losses in the same order, NaN for a failed trial.
 
     A pick depends only on the seed, the trial's id and the losses so far. The picks in `known`, from a journal,
-    are reused and not drawn again. The first wave is picked at random, or with `defaults` is the space's default.
+    are reused and not drawn again. The first wave is picked at random. A `given` configuration replaces every pick.
     """
     with _borrowed_globals(seed):
         from hpbandster.core.dispatcher import Job
@@ -63,9 +63,7 @@ def search(
         space.seed(derive_seed(seed, "space", *trial))
         with _borrowed_globals(derive_seed(seed, *trial)), mock.patch.object(bohb, "sps", _FAST_STATS):
             config, info = generator.get_config(budget)
-        if defaults:
-            config = dict(space.get_default_configuration())
-        return {k: v.item() if isinstance(v, np.generic) else v for k, v in config.items()}, info
+        return {k: v.item() if isinstance(v, np.generic) else v for k, v in (given or config).items()}, info
 
     for number, bracket in enumerate(sizes.brackets):
         halving = SuccessiveHalving(number, list(bracket.counts), sizes.rungs(bracket), pick, _LOGGER)

@@ -17,6 +17,7 @@ from benchmark.store.search_files import LostCheckpointError, SearchFiles
 from benchmark.training.setup import Setup
 from benchmark.tuning.bohb import Proposal, TrialId, search
 from benchmark.tuning.trials import Check, Outcome, TrainTrials, Trial, better
+from methods.problem import Config
 
 T = TypeVar("T")
 
@@ -27,19 +28,19 @@ def run_searches(
     seed: int,
     files: Mapping[int, SearchFiles],
     on_steps: Callable[[int, bool], None],
-    defaults: bool = False,
+    given: Mapping[int, Config] | None = None,
 ) -> Generator[list[Task], None, dict[int, list[Entry]]]:
     """Yields the tasks of a search for each split, and returns their journals.
 
     `data` is each split's `SearchData`, from `Executor.share`. `on_steps` hears of steps, and whether they were new.
     """
     try:
-        journals = yield from _Searches(setups, data, seed, files, on_steps).run(defaults)
+        journals = yield from _Searches(setups, data, seed, files, on_steps).run(given or {})
     except LostCheckpointError:
         # Cohort mates share their noise, so only starting the block afresh gives the scores of an unbroken run.
         for each in files.values():
             each.journal.unlink(missing_ok=True)
-        journals = yield from _Searches(setups, data, seed, files, on_steps).run(defaults)
+        journals = yield from _Searches(setups, data, seed, files, on_steps).run(given or {})
     for each in files.values():
         each.drop_checkpoints()
     return journals
@@ -80,11 +81,11 @@ class _Searches:
             repair_journal(each.journal)
         self.entries = {s: {entry.order: entry for entry in read_journal(files[s].journal)} for s in setups}
 
-    def run(self, defaults: bool) -> Generator[list[Task], None, dict[int, list[Entry]]]:
+    def run(self, given: Mapping[int, Config]) -> Generator[list[Task], None, dict[int, list[Entry]]]:
         sizes = self.common.sizes
         space = self.recipe.space(self.common.problem.task, sizes.max_depth)
         searches = {
-            s: search(space, sizes, trial_seed(self.seed, self.recipe, s), self._known(s), defaults)
+            s: search(space, sizes, trial_seed(self.seed, self.recipe, s), self._known(s), given.get(s))
             for s in self.setups
         }
         waves = {split: next(searches[split]) for split in self.setups}

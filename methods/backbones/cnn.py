@@ -12,7 +12,7 @@ from methods.problem import Problem
 
 
 class Convolution(nn.Module):
-    """Convolution, leaky ReLU and batch norm on `(1, rows, draws, height, width, channels)`."""
+    """Convolution, leaky ReLU, any pooling and batch norm on `(1, rows, draws, height, width, channels)`."""
 
     def __init__(self, seed: int, layer: int, inputs: int, outputs: int, kernel: int, pool: int = 1) -> None:
         super().__init__()
@@ -26,9 +26,11 @@ class Convolution(nn.Module):
         images = h.flatten(0, 2).permute(0, 3, 1, 2)  # torch's channels_last format, without a copy
         images = functional.conv2d(images, self.weight, self.bias, padding=self.weight.shape[-1] // 2)
         if activate:
-            images = self.norm(functional.leaky_relu_(images))
-        if self.pool > 1:
+            images = functional.leaky_relu_(images)
+        if self.pool > 1:  # before the norm, which then has a quarter of the work
             images = functional.avg_pool2d(images, self.pool, ceil_mode=True)
+        if activate:
+            images = self.norm(images)
         return images.permute(0, 2, 3, 1).unflatten(0, h.shape[:3])
 
 

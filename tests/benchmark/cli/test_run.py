@@ -184,7 +184,7 @@ def test_list_and_data(cli, refused):
     assert "Unknown data set" in refused("data", "iris")
 
 
-@pytest.mark.skipif(catalog.locate("yacht") is None, reason="BENCHMARK_DATA does not hold the UCI files")
+@pytest.mark.skipif(not all(catalog.locate("yacht")), reason="BENCHMARK_DATA does not hold the UCI files")
 def test_real_data_gets_published_figures_beside_its_scores(cli, tmp_path):
     assert cli("run", "--method", "dropout", "--dataset", "yacht", *SMOKE, "--out", tmp_path).status == 0
     assert RunFolder(tmp_path).scores()["rmse"][0] < 5  # the target's standard deviation is 15

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
-from benchmark.speed import driver, whole_run
+from benchmark.speed import driver, images, whole_run
 from benchmark.speed.plain_baselines import PLAIN_BASELINES
 from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
 from methods.registry import BUILT_IN
@@ -31,13 +33,24 @@ def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
     def with_one_worker(function, *arguments):
         return function(*arguments[:-1], 1) if len(arguments) == 2 else function(*arguments)
 
-    monkeypatch.setattr(whole_run, "_in_fresh_process", with_one_worker)
+    monkeypatch.setattr(whole_run, "in_fresh_process", with_one_worker)
     monkeypatch.setattr(whole_run, "_ROWS", (5000,))
     monkeypatch.setattr(whole_run, "_PRESET", "smoke")
     lines = cli("speed", "--run", "diabetes").out.splitlines()
     (shares,) = (line.split()[-2:] for line in lines if line.startswith("share in steps"))
     assert 0 < int(shares[0].rstrip("%")) < 100
     assert any(line.split()[:2] == ["5,000", "0.4"] for line in lines)
+
+
+def test_the_cnn_is_compared_at_equal_live_depth(monkeypatch, cli):
+    few = replace(images.IMAGE_SETS["cifar10"], train_images=100, test_images=20)
+    monkeypatch.setitem(images.IMAGE_SETS, "cifar10", few)
+    monkeypatch.setattr(images, "in_fresh_process", lambda function: function())
+    monkeypatch.setattr(images, "_PRESET", "smoke")
+    monkeypatch.setattr(images, "_WIDTHS", (4,))
+    rates, memory = cli("speed", "--images", "--seconds", 0).out.strip().split("\n\n")
+    assert rates.splitlines()[-1].split()[:3] == ["4", "6.0", "6.0"]
+    assert float(memory.split()[-1]) > 0
 
 
 def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):

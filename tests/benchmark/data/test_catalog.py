@@ -26,7 +26,7 @@ PUBLISHED = {
 
 
 def load_if_present(name):
-    if catalog.locate(name) is None:
+    if not all(catalog.locate(name)):
         pytest.skip(f"{name} is not in BENCHMARK_DATA")
     return catalog.load(name)
 
@@ -52,7 +52,7 @@ def test_the_last_training_rows_validate():
     assert np.array_equal(split.train, np.random.RandomState(1).permutation(506)[:455])
 
 
-@pytest.mark.parametrize("name", catalog.DATASETS)
+@pytest.mark.parametrize("name", catalog.SUITES["demo"] + catalog.SUITES["uci"])
 def test_a_data_set_matches_its_description(name):
     dataset, description = load_if_present(name), catalog.DATASETS[name]
     assert dataset.inputs.shape == (description.rows, description.features)
@@ -68,7 +68,7 @@ def test_a_data_set_matches_its_description(name):
 
 def test_naval_has_its_target_in_column_16_and_two_constant_features():
     naval = load_if_present("naval")
-    assert np.array_equal(naval.targets, np.loadtxt(catalog.fetch("naval"), usecols=16))
+    assert np.array_equal(naval.targets, np.loadtxt(catalog.fetch("naval")[0], usecols=16))
     encoded = Encoder.fit(naval, naval.splits[0].fit).inputs(naval.inputs)
     assert np.flatnonzero(~encoded.any(axis=0)).tolist() == [8, 11]
 
@@ -80,7 +80,7 @@ def test_an_unknown_name_lists_the_valid_ones(function):
 
 
 def test_importing_the_catalog_is_cheap():
-    heavy = {"sklearn", "pandas", "pooch", "pyarrow", "torch"}
+    heavy = {"sklearn", "pandas", "requests", "pyarrow", "torch"}
     code = f"import sys, benchmark.data.catalog; print(sorted({heavy} & set(sys.modules)))"
     root = Path(catalog.__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip() == "[]"

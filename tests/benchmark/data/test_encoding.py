@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.preprocessing import StandardScaler
 
 from benchmark.data import dataset as dataset_module
@@ -11,6 +12,7 @@ from benchmark.data.encoding import MAX_LEVELS, Encoder
 from benchmark.data.schema import UNSEEN, Schema
 from benchmark.data.user import from_memory
 from benchmark.errors import InputError
+from benchmark.training.pixels import as_inputs
 
 
 def regression(inputs):
@@ -75,7 +77,9 @@ def test_images_are_scaled_by_channel():
     data = from_memory(pixels, np.arange(10) % 2, task="classification")
     encoder = Encoder.fit(data, np.arange(6))
     mean, std = (moment(pixels[:6], axis=(0, 2, 3), keepdims=True) for moment in (np.mean, np.std))
-    np.testing.assert_allclose(encoder.inputs(pixels), (pixels - mean) / std, atol=1e-6)
+    scaled = as_inputs(torch.tensor(encoder.inputs(pixels)), encoder.pixels())
+    assert encoder.inputs(pixels).dtype == np.uint8
+    np.testing.assert_allclose(scaled, (pixels - mean) / std, atol=1e-6)
     assert (encoder.input_shape, encoder.target_mean, encoder.target_scale) == ((3, 5, 6), 0, 1)
     assert encoder.targets(data.targets).dtype == np.int64
     assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder

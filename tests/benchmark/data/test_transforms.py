@@ -3,7 +3,6 @@ import pytest
 import torch
 from torch.nn import functional
 
-from benchmark.data import catalog, mnist
 from benchmark.data.transforms import corrupt_pixels, permute, rotate
 
 IMAGES = np.random.default_rng(0).integers(256, size=(5, 28, 28), dtype=np.uint8)
@@ -33,11 +32,3 @@ def test_all_images_get_one_permutation():
 def test_that_share_of_pixels_is_replaced(share):
     changed = np.mean(corrupt_pixels(IMAGES, share, np.random.default_rng(1)) != IMAGES)
     assert changed == pytest.approx(share, rel=0.1)
-
-
-@pytest.mark.skipif(catalog.locate("mnist") is None, reason="needs MNIST in BENCHMARK_DATA")
-def test_the_official_mnist():
-    train, test = mnist.load()
-    assert (train.images.shape, test.images.shape) == ((60_000, 28, 28), (10_000, 28, 28))
-    assert (train.labels[:5].tolist(), test.labels[:5].tolist()) == ([5, 0, 4, 1, 9], [7, 2, 1, 0, 4])
-    assert train.images.mean() / 255 == pytest.approx(0.1307, abs=1e-4)

@@ -1,4 +1,4 @@
-"""Each study at the `smoke` size. scikit-learn's digits, enlarged, stand in for MNIST."""
+"""The studies that stand alone, at the `smoke` size."""
 
 import json
 import shutil
@@ -6,24 +6,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits
 
 from benchmark.cli.main import dispatch
-from benchmark.data import mnist
-from benchmark.studies import STUDIES
 from benchmark.studies.continual import METHODS
+from tests import stand_ins
 
-REAL_LOAD = mnist.load
-
-
-def digits(test_shift=0):
-    small, labels = load_digits(return_X_y=True)
-    images = np.pad(np.kron(small.reshape(-1, 8, 8) * 15, np.ones((3, 3))), ((0, 0), (2, 2), (2, 2))).astype(
-        np.uint8
-    )
-    return mnist.Digits(images[:1500], labels[:1500]), mnist.Digits(
-        images[1500:], np.roll(labels[1500:], test_shift)
-    )
+STUDIES = ("synthetic", "continual", "mc-dropout")
 
 
 def command(name, out):
@@ -34,7 +22,7 @@ def command(name, out):
 def done(tmp_path_factory):
     root = tmp_path_factory.mktemp("studies")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(mnist, "load", digits)
+        stand_ins.install(tmp_path_factory.mktemp("data"), patch)
         patch.setattr("signal.signal", lambda *arguments: None)
         for name in STUDIES:
             assert dispatch(command(name, root / name)) == 0
@@ -112,7 +100,7 @@ def test_test_labels_change_scores_and_no_search(
 ):
     again = shutil.ignore_patterns(*pieces, *(f"{piece}.json" for piece in pieces))
     folder = shutil.copytree(done / name, tmp_path / name, ignore=again)
-    monkeypatch.setattr(mnist, "load", lambda: digits(test_shift=1))
+    stand_ins.install(tmp_path / "data", monkeypatch, test_shift=1)
     assert cli(*command(name, folder)).out.count(": done") == len(pieces)
     for table, same in (("searches.csv", True), (f"{scores}.csv", False)):
         assert ((folder / table).read_text() == (done / name / table).read_text()) == same
@@ -135,7 +123,6 @@ def test_other_settings_and_other_folders_are_refused(done, refused, tmp_path):
 
 def test_a_dry_run_and_missing_data_write_nothing(cli, refused, tmp_path, monkeypatch):
     assert "6 of 6" in cli(*command("synthetic", tmp_path / "out"), "--dry-run").out
-    monkeypatch.setattr(mnist, "load", REAL_LOAD)
     monkeypatch.setenv("BENCHMARK_DATA", "")
     monkeypatch.setenv("BENCHMARK_CACHE", str(tmp_path / "cache"))
     assert "mnist/train-images-idx3-ubyte.gz" in refused(*command("continual", tmp_path / "out"))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmark.data.encoding import Pixels
 from benchmark.errors import MethodError
 from benchmark.recipes import Recipe
 from benchmark.studies.continual import METHODS
@@ -135,7 +136,10 @@ def test_a_step_reads_nothing_back_from_the_device(name):
 
 def test_rows_kept_on_the_device_give_the_same_batches():
     first, second = easy_rows(), easy_rows(seed=5)
-    feed, picks = Feed([first, second, first], CPU), np.random.default_rng(0).integers(100, size=(3, 4, 7))
+    feed, picks = (
+        Feed([first, second, first], CPU, Pixels()),
+        np.random.default_rng(0).integers(100, size=(3, 4, 7)),
+    )
     torch.testing.assert_close(feed.gather_on_device(picks), feed.gather_on_host(picks), rtol=0, atol=0)
 
 

@@ -1,0 +1,25 @@
+"""What the figures of the image studies share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from analysis.figures.style import Look, looks_of
+
+
+def method_looks(methods: pd.DataFrame) -> dict[str, Look]:
+    rows = methods[["method", "title", "colour"]].itertuples(index=False)
+    return looks_of(
+        [(name, str(title), None if pd.isna(index) else int(index)) for name, title, index in rows]
+    )
+
+
+def draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, looks: Mapping[str, Look]) -> None:
+    """A line for each method, the first on top."""
+    for method, look in reversed(list(looks.items())):
+        line = rows[rows["method"] == method].sort_values(x)
+        axes.plot(line[x], line[y], color=look.colour, marker=look.marker, ms=2.6, lw=0.8)
+    axes.grid(axis="y")

@@ -1,0 +1,114 @@
+"""The paper's figure 5, with reliability diagrams and tables by corruption."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from analysis.figures.reliability import FEWEST_ROWS
+from analysis.figures.style import GREY, PAGE_WIDTH, Look, Plot, add_legend
+from analysis.measures import MEASURES
+from analysis.metrics import BINS
+from analysis.studies.lines import draw_lines, method_looks
+from analysis.tables.table import Entry, Table
+
+_SHOWN = tuple(MEASURES[name] for name in ("ll", "ece", "error", "brier"))
+_ANGLES, _SEVERITIES = (0, 45, 90, 180), (0, 1, 3, 5)
+
+
+def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
+    scores, looks = read("scores"), method_looks(read("methods"))
+    turned = scores["shift"] == "rotation"
+    drawn = {"rotation": _rotation(scores[turned], looks)} if turned.any() else {}
+    for dataset, rows in scores[~turned].groupby("dataset", sort=False):
+        drawn[f"corruption-{dataset}"] = _corruption(rows, looks)
+    return drawn | {"reliability": _reliability(read("reliability"), looks)}
+
+
+def _rotation(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
+    datasets = scores.groupby("dataset", sort=False)
+    figure = Figure(figsize=(PAGE_WIDTH, 0.4 + 1.9 * len(datasets)), layout="constrained")
+    for row, (dataset, rows) in zip(figure.subplots(len(datasets), 4, squeeze=False), datasets, strict=True):
+        for axes, measure in zip(row, _SHOWN, strict=True):
+            draw_lines(axes, rows, "level", measure.name, looks)
+            axes.set(title=dataset, xlabel="degrees", ylabel=measure.label, xticks=range(0, 181, 45))
+    add_legend(figure, list(looks.values()))
+    return Plot(figure, "Rotation", "All methods see the same test images, turned counter-clockwise.")
+
+
+def _corruption(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
+    figure = Figure(figsize=(PAGE_WIDTH, 4.8), layout="constrained")
+    dataset, shift = scores.iloc[0][["dataset", "shift"]]
+    offsets = 0.7 * (np.arange(len(looks)) - (len(looks) - 1) / 2) / len(looks)
+    for axes, measure in zip(figure.subplots(2, 2).flat, _SHOWN, strict=True):
+        for (method, look), offset in zip(looks.items(), offsets, strict=True):
+            values = scores[scores["method"] == method].groupby("level")[measure.name]
+            x = values.median().index + offset
+            axes.vlines(x, values.min(), values.max(), color=look.colour, linewidth=0.4)
+            axes.vlines(x, values.quantile(0.25), values.quantile(0.75), color=look.colour, linewidth=1.6)
+            axes.plot(
+                x, values.median(), color=look.colour, marker=look.marker, ms=3.4, lw=0, mec="white", mew=0.3
+            )
+        axes.set(title=f"{dataset}, {shift}", xlabel="severity", ylabel=measure.label)
+        axes.grid(axis="y")
+    add_legend(figure, list(looks.values()))
+    count = scores.loc[scores["level"] > 0, "change"].nunique()
+    return Plot(
+        figure, "Corruption", f"Median, quartiles and range over {count} corruptions. Severity 0 is clean."
+    )
+
+
+def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
+    tenth = np.minimum(bins["confidence"] * BINS // 1, BINS - 1)
+    sums = bins.assign(
+        tenth=tenth, **{name: bins[name] * bins["images"] for name in ("confidence", "accuracy")}
+    )
+    keys = ["dataset", "shift", "level", "method", "tenth"]
+    sums = sums.groupby(keys, sort=False, as_index=False)[["images", "confidence", "accuracy"]].sum()
+    pooled = sums.assign(**{name: sums[name] / sums["images"] for name in ("confidence", "accuracy")})
+    datasets = pooled.groupby(["dataset", "shift"], sort=False)
+    figure = Figure(figsize=(PAGE_WIDTH, 0.4 + 1.8 * len(datasets)), layout="constrained")
+    grid = figure.subplots(len(datasets), 4, squeeze=False, sharex=True, sharey=True)
+    for row, ((dataset, shift), rows) in zip(grid, datasets, strict=True):
+        for axes, level in zip(row, _ANGLES if shift == "rotation" else _SEVERITIES, strict=True):
+            axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, linestyle="--")
+            shown = rows[(rows["level"] == level) & (rows["images"] >= FEWEST_ROWS)]
+            draw_lines(axes, shown, "confidence", "accuracy", looks)
+            axes.set_title(f"{dataset}, {level}°" if shift == "rotation" else f"{dataset}, severity {level}")
+        row[0].set_ylabel("accuracy")
+    for axes in grid[-1]:
+        axes.set(xlabel="confidence in the top class", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    add_legend(figure, list(looks.values()))
+    caption = (
+        f"Accuracy in each tenth of confidence that has {FEWEST_ROWS} images or more, with the corruptions pooled. "
+        "Below the diagonal, a method is overconfident."
+    )
+    return Plot(figure, "Reliability under shift", caption)
+
+
+def tables(read: Callable[[str], pd.DataFrame]) -> dict[str, Table]:
+    scores, looks = read("scores"), method_looks(read("methods"))
+    corrupted = scores[(scores["shift"] != "rotation") & (scores["level"] > 0)]
+    found = {}
+    for (dataset, shift), rows in corrupted.groupby(["dataset", "shift"], sort=False):
+        for measure in _SHOWN:
+            means = rows.pivot_table(measure.name, "change", "method", sort=False)
+            body = [
+                [Entry(str(change).replace("_", " "))]
+                + [
+                    Entry(f"{v:.3f}", "best" if (measure.direction * (row - v)).max() <= 0 else "")
+                    for v in row
+                ]
+                for change, row in means.iterrows()
+            ]
+            found[f"corruption-{dataset}-{measure.name}"] = Table(
+                f"{measure.short} on {dataset}, by {shift}",
+                f"{measure.description}, as a mean over the five severities.",
+                ["Corruption", *(looks[method].label for method in means.columns)],
+                body,
+                means.reset_index(),
+            )
+    return found

@@ -1,0 +1,93 @@
+"""What training and prediction on images cost."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from benchmark.data.dataset import Dataset, Split
+from benchmark.data.image_sets import CLASSES, IMAGE_SETS
+from benchmark.data.schema import Schema
+from benchmark.data.splits import part_sizes
+from benchmark.execution.workers import describe_hardware
+from benchmark.presets import PRESETS
+from benchmark.recipes import Recipe
+from benchmark.running.plan import Plan
+from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
+from benchmark.speed.timing import ALL_LIVE, PROBLEM, Contender, Section, contender, default_config, race
+from benchmark.speed.whole_run import in_fresh_process, measure_plan
+from benchmark.training.learner import Network, Rows
+from benchmark.training.runtime import one_thread, seeded
+from benchmark.training.setup import Setup
+from methods.problem import Problem
+
+_PRESET = "standard"
+_WIDTHS = (16, 32, 64)
+
+
+def measure_images(seconds: float) -> Iterator[Section]:
+    with one_thread(), seeded(0, torch.device("cpu")):
+        yield Section(
+            f"The bpd CNN on 28x28 images, on one core of {describe_hardware('cpu')}",
+            (
+                "channels",
+                "live depth",
+                "its plain loop's",
+                "images a second",
+                "its plain loop's",
+                "times that loop",
+            ),
+            [_rates(width, seconds) for width in _WIDTHS],
+        )
+    yield Section(
+        f"One short cell of bpd at the {_PRESET} width, on as many random images as cifar10 has",
+        ("measure", "value"),
+        [("peak GB of worker and driver together", f"{in_fresh_process(_peak_on_cifar10) / 1e9:.2f}")],
+    )
+
+
+def _random_images(count: int, shape: tuple[int, ...]) -> Rows:
+    generator = np.random.default_rng(0)
+    return Rows(
+        generator.integers(256, size=(count, *shape), dtype=np.uint8), generator.integers(CLASSES, size=count)
+    )
+
+
+def _rates(width: int, seconds: float) -> tuple[str, ...]:
+    sizes, rows = PRESETS[_PRESET].images, _random_images(PROBLEM.rows, IMAGE_SETS["mnist"].shape)
+    problem = Problem(
+        "classification", rows.inputs.shape[1:], CLASSES, PROBLEM.rows, width, PROBLEM.max_depth
+    )
+    config, scaled = (
+        default_config("bpd", ALL_LIVE, problem),
+        Rows(rows.inputs / np.float32(255), rows.targets),
+    )
+    loop = PlainLoop(PlainBetaProcess(problem, config), config["learning_rate"], scaled, sizes.batch_size)
+    trainer = Setup(Recipe("bpd"), problem, sizes, "cpu").trainer([Network(config, 0, rows)])
+    ours, plain = race(
+        [contender(trainer), Contender(1, loop.train, lambda: loop.network.live_depth)], seconds, 1
+    )
+    rates = (f"{each.rate * sizes.batch_size:,.0f}" for each in (ours, plain))
+    return (
+        str(width),
+        f"{ours.live_depth:.1f}",
+        f"{plain.live_depth:.1f}",
+        *rates,
+        f"{ours.rate / plain.rate:.1f}",
+    )
+
+
+def _peak_on_cifar10() -> int:
+    source, preset = IMAGE_SETS["cifar10"], PRESETS[_PRESET]
+    rows = _random_images(source.train_images + source.test_images, source.shape)
+    ends = [part_sizes(source.train_images, 0)[0], source.train_images]
+    splits, schema = (Split(*np.split(np.arange(len(rows.targets)), ends)),), Schema(image_shape=source.shape)
+    images = Dataset(
+        "images", "classification", rows.inputs, rows.targets, source.classes, splits, "", "", schema
+    )
+    short = replace(preset, images=replace(preset.images, budgets=(20,), validation_draws=1, draws=2))
+    plan = Plan(
+        (Recipe("bpd"),), (replace(images, augmentation=source.augmentation),), short, 1, 0, tuner="default"
+    )
+    return measure_plan(plan, 1).peak_bytes

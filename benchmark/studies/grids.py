@@ -1,0 +1,185 @@
+"""The paper's figures 4 and 6: networks of fixed settings, trained at each truncation level or width."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from analysis.metrics import score
+from benchmark.data.encoding import Encoder
+from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.errors import InputError, blaming_method
+from benchmark.presets import PRESETS
+from benchmark.recipes import Recipe, resolve_methods
+from benchmark.running.request import load_built_in
+from benchmark.running.winners import Winners
+from benchmark.seeds import derive_seed
+from benchmark.store.names import folder_name
+from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
+from benchmark.training.learner import Network, Rows
+from benchmark.training.runtime import clock, one_thread
+from benchmark.training.setup import Setup, to_mixture
+from benchmark.tuning.block import Block
+from methods.problem import Config
+
+
+@dataclass(frozen=True)
+class Grid:
+    depths: tuple[int, ...]
+    widths: tuple[int, ...]
+    steps: int
+    test_images: int | None = None
+    settings: str = "default settings"
+
+
+class _GridStudy(Study):
+    """There is no search and no validation: every network trains on all the preset's images for the same steps."""
+
+    takes_subjects = True
+    grids: ClassVar[dict[str, Grid]]
+    default_method: ClassVar[str]
+    sizes: Grid
+
+    def __init__(self, preset: str, subjects: Subjects) -> None:
+        winners = Winners(subjects.run) if subjects.run else None
+        self.sizes = (
+            replace(self.grids[preset], settings=f"the {winners.origin}") if winners else self.grids[preset]
+        )
+        self.recipes = resolve_methods(subjects.methods or [self.default_method])
+        self._preset = replace(PRESETS[preset], test_images=self.sizes.test_images)
+        names = list(dict.fromkeys(subjects.datasets or (IMAGE_SETS if preset == "paper" else ["mnist"])))
+        for name in set(names) - set(IMAGE_SETS):
+            raise InputError(f"{name!r} is not a built-in image set; choose from {', '.join(IMAGE_SETS)}.")
+        deepest = self._preset.images.max_depth
+        self._configs = {
+            (name, r): winners.config(name, 0, r, deepest)
+            if winners
+            else r.defaults("classification", deepest)
+            for name in names
+            for r in self.recipes
+        }
+        self._datasets = {name: load_built_in(name, self._preset, names) for name in names}
+
+    @property
+    def scale(self) -> str:
+        sizes, images = self.sizes, self._preset.images
+        counts = {name: dataset.splits[0] for name, dataset in self._datasets.items()}
+        data = "; ".join(
+            f"{n}: {len(s.train):,} training and {len(s.test):,} test images" for n, s in counts.items()
+        )
+        return (
+            f"{data}. {self._fixed}, {sizes.steps:,} steps of {images.batch_size} images, {images.draws} draws, "
+            f"one seed, {sizes.settings}."
+        )
+
+    @property
+    @abstractmethod
+    def _fixed(self) -> str:
+        """The size that does not vary."""
+
+    def pieces(self) -> list[Piece]:
+        return [
+            Piece(
+                f"{name}-{_key(recipe)}-{depth}-{width}",
+                self.sizes.steps * recipe.members,
+                functools.partial(self._point, name, recipe, depth, width),
+            )
+            for name in self._datasets
+            for depth in reversed(self.sizes.depths)  # the longest first
+            for width in reversed(self.sizes.widths)
+            for recipe in self.recipes
+        ]
+
+    def _point(self, name: str, recipe: Recipe, depth: int, width: int, bench: Bench) -> Making:
+        dataset, config = self._datasets[name], dict(self._configs[name, recipe])
+        sizes = replace(self._preset.images, width=width, max_depth=depth)
+        block, split = Block(dataset, (0,), recipe, sizes, bench.seed, bench.device), dataset.splits[0]
+        encoder = Encoder.fit(dataset, split.train)
+        train, test = block.encode(encoder, split.train), block.encode(encoder, split.test)
+        config |= {"depth": depth} if "depth" in config else {}
+        work = TrainAndScore(
+            block.setup(train, encoder), config, derive_seed(bench.seed, recipe.name), self.sizes.steps
+        )
+        (row,) = yield from bench.gather([work], bench.executor.share((train, test), key=dataset.checksum))
+        place = {"dataset": name, "method": recipe.name, "max_depth": depth, "width": width}
+        return {"points": pd.DataFrame([place | row])}
+
+
+def _key(recipe: Recipe) -> str:
+    """An edited method's pieces are made again."""
+    return recipe.name if recipe.source is None else f"{folder_name(recipe.name)}-{recipe.fingerprint[:8]}"
+
+
+@dataclass(frozen=True, eq=False)
+class TrainAndScore:
+    setup: Setup
+    config: Config
+    seed: int
+    steps: int
+
+    def __call__(self, data: tuple[Rows, Rows]) -> dict[str, float]:
+        """A network that has diverged has no scores."""
+        (train, test), setup = data, self.setup
+        with one_thread(), blaming_method(setup.recipe.name):
+            learner, began = setup.learner([Network(self.config, self.seed, train)]), clock(setup.device)
+            learner.advance(self.steps)
+            (structure,), seconds = learner.structures(), clock(setup.device) - began
+            mixture = to_mixture(learner.predict([test.inputs], setup.sizes.draws)[0])
+        scores = (
+            score(mixture, test.targets)
+            if mixture
+            else dict.fromkeys(("error", "ll", "brier", "ece"), np.nan)
+        )
+        units = setup.recipe.members * setup.problem.width * setup.problem.max_depth
+        return scores | {
+            "depth": structure.depth,
+            "active_share": structure.active_units / units,
+            "seconds": seconds,
+        }
+
+
+_PAPER_DEPTHS = tuple(range(5, 51, 5))
+
+
+class Truncation(_GridStudy):
+    """`max_depth` is bpd's truncation level K, and every other method's depth L."""
+
+    default_method = "all"
+    grids: ClassVar = {
+        "smoke": Grid((2, 4), (8,), 10, 100),
+        "quick": Grid((5, 10, 25, 50), (16,), 320, 2000),
+        "standard": Grid(_PAPER_DEPTHS, (32,), 5000),
+        "paper": Grid(_PAPER_DEPTHS, (64,), 46_875),
+    }
+
+    @property
+    def _fixed(self) -> str:
+        return f"{self.sizes.widths[0]} channels"
+
+    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        points = tables["points"].sort_values("max_depth", kind="stable")
+        errors = points.pivot(index=["dataset", "method"], columns="max_depth", values="error")
+        order = [(name, recipe.name) for name in self._datasets for recipe in self.recipes]
+        return errors.loc[order].add_prefix("error_at_").rename_axis(columns=None).reset_index()
+
+
+class Width(_GridStudy):
+    default_method = "bpd"
+    grids: ClassVar = {
+        "smoke": Grid((6,), (4, 8), 10, 100),
+        "quick": Grid((50,), (8, 16, 32, 64), 320, 2000),
+        "standard": Grid((50,), (16, 32, 64, 128), 5000),
+        "paper": Grid((50,), (16, 32, 64, 128, 256, 512), 46_875),
+    }
+
+    @property
+    def _fixed(self) -> str:
+        return f"Truncation level {self.sizes.depths[0]}"
+
+    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        points = tables["points"].sort_values(["dataset", "method", "width"])
+        return points[["dataset", "method", "width", "depth", "active_share", "error", "ll"]]

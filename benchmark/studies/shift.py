@@ -1,0 +1,198 @@
+"""The paper's figure 5: a run's saved models, scored on turned and on corrupted test images."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from analysis.metrics import confidence_bins, score, top_label
+from analysis.mixtures import CategoricalMixture
+from benchmark.data import download, image_files
+from benchmark.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from benchmark.data.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
+from benchmark.data.transforms import rotate
+from benchmark.errors import InputError, MethodError
+from benchmark.models.saving import load_model
+from benchmark.recipes import resolve_methods
+from benchmark.seeds import derive_seed
+from benchmark.store.folder import RunFolder
+from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
+from benchmark.tuning.final import FinalModel
+
+ANGLES = tuple(range(0, 181, 15))
+
+Images = Callable[[int, int], np.ndarray]
+"""The test images at a level of shift, given that level and a seed."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    turned: int
+    corrupted: int
+    """Test images at each angle, and for each corruption and severity."""
+    corruptions: tuple[str, ...] = tuple(CORRUPTIONS)
+    official: bool = False
+    """Whether cifar10's corruptions are the files of CIFAR-10-C."""
+
+
+_SCALES = {
+    "smoke": Scale(40, 20, ("gaussian_noise", "fog")),
+    "quick": Scale(1000, 500),
+    "standard": Scale(10_000, 2000),
+    "paper": Scale(10_000, 10_000),
+}
+
+
+class Shift(Study):
+    """Grey images are turned, and colour images are corrupted. A piece makes its images once, for all methods."""
+
+    takes_subjects = True
+    sizes: Scale
+
+    def __init__(self, preset: str, subjects: Subjects) -> None:
+        if subjects.run is None:
+            raise InputError("The shift study scores the models of a run on images; name it with --run DIR.")
+        folder = RunFolder(subjects.run)
+        manifest, scores = folder.manifest(), folder.scores()
+        held = [name for name, record in manifest.datasets.items() if record.built_in and name in IMAGE_SETS]
+        names = list(dict.fromkeys(subjects.datasets or held))
+        if not names or set(names) - set(held):
+            raise InputError(
+                f"The image sets in {folder.path} are: {', '.join(held) or 'none'}; give another --run."
+            )
+
+        finished = scores[(scores["status"] == "ok") & scores["dataset"].isin(names)]
+        methods = [method for method in manifest.methods if method in set(finished["method"])]
+        for method in methods if not subjects.methods else ():
+            if manifest.methods[method].fingerprint != "built-in":
+                raise InputError(
+                    f"{folder.path} does not hold the code of {method}; add --method all FILE.py:{method}."
+                )
+        chosen = resolve_methods(subjects.methods or methods or ["all"])
+        self.recipes = [recipe for recipe in chosen if recipe.name in methods]
+        if not self.recipes:
+            raise InputError(
+                f"{folder.path} has no finished cell of those methods on images; run them first."
+            )
+
+        self._models: dict[str, dict[str, FinalModel]] = {}
+        self._digests = {name: hashlib.sha256() for name in names}
+        for name in names:
+            for recipe in self.recipes:
+                if recipe.name in set(finished.loc[finished["dataset"] == name, "method"]):
+                    place = folder.model(name, recipe.name, 0)
+                    code = recipe.path and f"{recipe.path}:{recipe.name}"
+                    self._models.setdefault(name, {})[recipe.name] = load_model(place, code).final
+                    self._digests[name].update(
+                        (place / "model.json").read_bytes() + recipe.fingerprint.encode()
+                    )
+
+        sizes = _SCALES[preset]
+        self._official = {
+            c: download.locate(image_files.CIFAR10_C[c]) for c in sizes.corruptions if "cifar10" in names
+        }
+        self.sizes = replace(sizes, official=bool(self._official) and all(self._official.values()))
+        self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self._models}
+        self._trained = f"Models of a {manifest.settings['preset']} run"
+
+    def _count(self, name: str) -> int:
+        return self.sizes.corrupted if _in_colour(name) else self.sizes.turned
+
+    @property
+    def scale(self) -> str:
+        setups = {name: next(iter(models.values())).setup for name, models in self._models.items()}
+        trained = dict.fromkeys(
+            f"{s.problem.rows:,} training images, {s.sizes.width} channels, {s.sizes.draws} draws"
+            for s in setups.values()
+        )
+        tested = dict.fromkeys(
+            f"{self._count(name):,} test images "
+            + (
+                f"for each corruption ({self._source(name)}) and severity"
+                if _in_colour(name)
+                else "at each angle"
+            )
+            for name in setups
+        )
+        return f"{self._trained}: {'; '.join(trained)}. {', and '.join(tested)}."
+
+    def _source(self, name: str) -> str:
+        return "CIFAR-10-C" if name == "cifar10" and self.sizes.official else "generated"
+
+    def pieces(self) -> list[Piece]:
+        return [
+            Piece(
+                f"{name}-{change}-{self._digests[name].hexdigest()[:8]}",  # other models make other pieces
+                len(levels) * self._count(name) * len(models) // 20,
+                functools.partial(self._score, name, change, levels, images),
+            )
+            for name, models in self._models.items()
+            for change, levels, images in self._changes(name)
+        ]
+
+    def _changes(self, name: str) -> Iterator[tuple[str, tuple[int, ...], Images]]:
+        clean = self._tests[name].images
+        if not _in_colour(name):
+            yield "rotation", ANGLES, lambda angle, seed: rotate(clean, angle)
+            return
+
+        def corrupted(corruption: str, severity: int, seed: int) -> np.ndarray:
+            if self._source(name) != "generated" and (path := self._official[corruption]):
+                return read_cifar10_c(path, severity, len(clean))
+            return corrupt(
+                clean, corruption, severity, np.random.default_rng(derive_seed(seed, corruption, severity))
+            )
+
+        yield "clean", (0,), lambda level, seed: clean
+        for corruption in self.sizes.corruptions:
+            yield corruption, SEVERITIES, functools.partial(corrupted, corruption)
+
+    def _score(self, name: str, change: str, levels: tuple[int, ...], images: Images, bench: Bench) -> Making:
+        shifted = {level: Labelled(images(level, bench.seed), self._tests[name].labels) for level in levels}
+        works = [
+            ScoreShifted(replace(model, setup=replace(model.setup, device=bench.device)))
+            for model in self._models[name].values()
+        ]
+        shared = bench.executor.share(shifted)
+        del shifted
+        results = yield from bench.gather(works, shared)
+        shift = f"{self._source(name)} corruption" if _in_colour(name) else "rotation"
+        place = {"dataset": name, "shift": shift, "change": change}
+        return {
+            table: pd.DataFrame([place | row for result in results for row in result[table]])
+            for table in ("scores", "reliability")
+        }
+
+    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """Means over all shifted levels and corruptions, beside the error on the clean images."""
+        scores, keys = tables["scores"], ["dataset", "shift", "method"]
+        clean = scores[scores["level"] == 0].set_index(keys)["error"].rename("clean_error")
+        shifted = (
+            scores[scores["level"] > 0].groupby(keys, sort=False)[["error", "ll", "brier", "ece"]].mean()
+        )
+        return pd.concat([clean, shifted.add_prefix("shifted_")], axis=1).reset_index()
+
+
+def _in_colour(name: str) -> bool:
+    return IMAGE_SETS[name].shape[0] == 3
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreShifted:
+    model: FinalModel
+
+    def __call__(self, shifted: Mapping[int, Labelled]) -> dict[str, list[dict[str, object]]]:
+        method, scores, bins = self.model.setup.recipe.name, [], []
+        for level, test in shifted.items():
+            mixture, place = self.model.predict(test.images), {"level": level, "method": method}
+            if not isinstance(mixture, CategoricalMixture):
+                raise MethodError(f"{method}'s predictions on shifted images are not finite.")
+            scores.append(place | score(mixture, test.labels))
+            for count, confidence, accuracy in zip(
+                *confidence_bins(*top_label(mixture, test.labels)), strict=True
+            ):
+                bins.append(place | {"images": count, "confidence": confidence, "accuracy": accuracy})
+        return {"scores": scores, "reliability": bins}

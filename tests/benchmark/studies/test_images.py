@@ -1,0 +1,132 @@
+"""A run on images and the three studies that follow it, at the `smoke` size."""
+
+import hashlib
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import benchmark
+from analysis.metrics import score
+from analysis.mixtures import from_arrays
+from benchmark.cli.main import dispatch
+from benchmark.data import image_files
+from benchmark.data.download import RemoteFile
+from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.store.folder import RunFolder
+from tests import stand_ins
+from tests.support import ROOT
+
+OWN = f"{ROOT / 'docs' / 'examples' / 'cnn.py'}:PlainCNN"
+SMALL = ["--preset", "smoke", "--workers", "1"]
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    root = tmp_path_factory.mktemp("images")
+    methods, run = ["--method", "bpd", "dun", OWN], ["--run", root / "run"]
+    commands = {
+        "run": ["run", *methods, "--dataset", "mnist", "cifar10"],
+        "shift": ["study", "shift", *run, *methods],
+        "truncation": ["study", "truncation", *run, *methods],
+        "width": ["study", "width"],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        stand_ins.install(root / "data", patch)
+        patch.setattr("signal.signal", lambda *arguments: None)
+        patch.setattr("benchmark.running.api.build_report", lambda *arguments: None)
+        patch.setattr("benchmark.studies.runner.report_study", lambda *arguments: None)
+        for name, command in commands.items():
+            assert dispatch(list(map(str, [*command, *SMALL, "--out", root / name]))) == 0
+        yield root
+
+
+def test_a_saved_model_gives_the_stored_predictions(done):
+    folder = RunFolder(done / "run")
+    stored, _ = folder.prediction("cifar10", "bpd", 0)
+    model = benchmark.load(folder.model("cifar10", "bpd", 0))
+    np.testing.assert_allclose(
+        model.predict_proba(IMAGE_SETS["cifar10"].test(200).images), stored.mean, atol=1e-5
+    )
+
+
+def test_unshifted_images_score_as_in_the_run_and_every_method_meets_every_shift(done):
+    scores = pd.read_csv(done / "shift" / "scores.csv")
+    for row in scores[scores["level"] == 0].itertuples():
+        mixture, targets = RunFolder(done / "run").prediction(row.dataset, row.method, 0)
+        count, arrays = 40 if row.dataset == "mnist" else 20, mixture.arrays()
+        first = from_arrays({**arrays, "probs": arrays["probs"][:, :count]})
+        assert row.ll == pytest.approx(score(first, targets[:count])["ll"], abs=1e-4)
+    counts = scores.groupby(["shift", "method"])["ll"].nunique().unstack()
+    assert counts.loc["rotation"].tolist() == [13] * 3
+    assert counts.loc["generated corruption"].tolist() == [11] * 3
+
+
+def test_cifar10_c_is_used_and_named_only_where_its_files_are(done, cli, tmp_path, monkeypatch):
+    clean = IMAGE_SETS["cifar10"].test(30).images.transpose(0, 2, 3, 1)
+    np.save(done / "data" / "unchanged.npy", np.tile(clean, (5, 1, 1, 1)))
+    checksum = hashlib.md5((done / "data" / "unchanged.npy").read_bytes()).hexdigest()
+    for name in ("gaussian_noise", "fog"):
+        monkeypatch.setitem(image_files.CIFAR10_C, name, RemoteFile("unchanged.npy", (), checksum))
+    subjects = ["--run", done / "run", "--dataset", "cifar10", "--method", "dun"]
+    assert "(CIFAR-10-C)" in cli("study", "shift", *subjects, *SMALL, "--out", tmp_path).out
+    assert pd.read_csv(tmp_path / "scores.csv")["ll"].nunique() == 1
+    assert "CIFAR-10-C" not in (done / "shift" / "study.json").read_text()
+
+
+def test_the_grids_set_depth_and_width(done):
+    points = pd.read_csv(done / "truncation" / "points.csv").set_index(["method", "max_depth"])
+    assert points.loc["PlainCNN", "depth"].to_dict() == {2: 2, 4: 4}
+    assert points["error"].notna().all()
+    widths = pd.read_csv(done / "width" / "summary.csv")
+    assert widths["width"].tolist() == [4, 8]
+    assert widths["active_share"].between(0, 1, inclusive="neither").all()
+
+
+def test_the_report_gains_the_studies_and_every_table_states_its_scale(done, cli, tmp_path):
+    folders = [done / name for name in ("shift", "run", "truncation", "width")]
+    assert cli("report", *folders, "--out", tmp_path).status == 0
+    drawn = {path.stem for path in tmp_path.glob("figures/*.png")}
+    assert {
+        "reliability",
+        "shift-rotation",
+        "shift-reliability",
+        "truncation-truncation",
+        "width-width",
+    } < drawn
+    assert (
+        (tmp_path / "tables" / "shift-corruption-cifar10-ece.csv").read_text().startswith("change,bpd,dun,")
+    )
+    assert all("400 training" in path.read_text() for path in tmp_path.glob("tables/*.md"))
+
+
+def test_a_run_can_start_from_the_winners_of_another(done, cli, refused, tmp_path):
+    options = ["--dataset", "mnist", *SMALL, "--settings-from", done / "run", "--train-images", 600]
+    assert cli("run", "--method", "bpd", *options, "--out", tmp_path / "a").status == 0
+    (row,), source = RunFolder(tmp_path / "a").scores().itertuples(), RunFolder(done / "run").scores()
+    assert (row.trials, row.config) == (
+        1,
+        source.query("dataset == 'mnist' and method == 'bpd'")["config"].item(),
+    )
+    assert RunFolder(tmp_path / "a").manifest().datasets["mnist"].rows == 800
+    assert "no score of bal" in refused("run", "--method", "bal", *options, "--out", tmp_path / "b")
+    assert not (tmp_path / "b").exists()
+
+
+def test_bad_subjects_are_refused(done, refused, tmp_path):
+    def study(*arguments):
+        return refused("study", *arguments, *SMALL, "--out", tmp_path / "out")
+
+    assert "--run DIR" in study("shift")
+    assert "FILE.py:PlainCNN" in study("shift", "--run", done / "run")
+    assert "are: mnist, cifar10" in study("shift", "--run", done / "run", "--dataset", "svhn")
+    assert "not a built-in image set" in study("width", "--dataset", "boston")
+    assert "takes no --run" in study("synthetic", "--method", "bpd")
+    bare = shutil.copytree(done / "run", tmp_path / "bare", ignore=shutil.ignore_patterns("models"))
+    assert "not a saved model" in study("shift", "--run", bare, "--method", "bpd")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_example_keeps_the_contract(cli):
+    assert cli("check", OWN, "--images").status == 0
