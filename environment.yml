@@ -5,7 +5,8 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - netifaces  # hpbandster needs it, and pip would need a C compiler to build it
+  - c-compiler  # for the compiled training code
+  - netifaces  # hpbandster needs it
   - pip
   - pip:
       - --constraint constraints.txt

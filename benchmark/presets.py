@@ -118,7 +118,7 @@ PRESETS = {
             5,
             Sizes(50, 8, (600, 1800, 5400), _QUICK, batch_size=64),
             Sizes(50, 8, (800, 2400, 7200), _QUICK),
-            _images(16, 8, (100, 400, 1600), (Bracket((14, 4), (5, 2)),)),
+            _images(16, 8, (75, 300, 1200), (Bracket((14, 4), (5, 2)),)),
             train_images=10_000,
         ),
         Preset(

@@ -21,7 +21,7 @@ _TEMPERATURE = 0.1
 class IndianBuffetDropout(Method):
     """Each hidden unit has a keep probability pi ~ Kumaraswamy(a, b), with the prior Beta(concentration, 1).
 
-    Gates are not rescaled. Training draws pi once per batch and relaxed gates per row. Two departures from the
+    Gates are not rescaled. Training draws pi once per batch and relaxed gates per draw. Two departures from the
     authors' code: there is no pretraining, so units start with E[pi] = 0.8; and prediction samples pi and hard
     gates, where theirs uses E[pi] and so has no model uncertainty.
     """

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import platform
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from benchmark.execution.executor import Executor, InProcess
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots
 from benchmark.execution.watchdog import can_limit_time
 from benchmark.training.runtime import DEVICES, resolve_device
+from methods.compiled.library import compiler
 
 
 @dataclass(frozen=True)
@@ -132,4 +134,6 @@ def describe_hardware(device: str) -> str:
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
-    return f"{text}, {torch.cuda.get_device_name()}" if device == "cuda" else text
+    if device == "cuda":
+        return f"{text}, {torch.cuda.get_device_name()}"
+    return text if shutil.which(compiler()[0]) else f"{text}, no C compiler"

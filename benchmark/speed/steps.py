@@ -56,7 +56,7 @@ def _against_the_plain_loop(seconds: float) -> Section:
     counts = (1, 15, cohort_size())
     timings = race([_plain("bpd"), *(contender(cohort("bpd", n, ALL_LIVE)) for n in counts)], seconds)
     names = ("plain loop", "one network", *(f"cohort of {n}" for n in counts[1:]))
-    code = "compiled code" if library() else "PyTorch alone (no C compiler was found)"
+    code = "compiled code" if library() else "PyTorch alone"
     return Section(
         f"bpd at width {SIZES.width}, batch {SIZES.batch_size}, with {code}, on one core of {describe_hardware('cpu')}",
         ("training", *COLUMNS, "times the plain loop"),

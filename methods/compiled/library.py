@@ -17,15 +17,18 @@ _FLAGS = shlex.split("-O3 -shared -fPIC -fopenmp-simd -ffp-contract=fast -fno-ma
 _PROCESSOR_FLAGS: tuple[list[str], ...] = (["-march=native"], [])
 
 
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", "").strip() or "cc")
+
+
 @functools.cache
 def library() -> ctypes.CDLL | None:
-    """None if `$CC`, or else `cc`, cannot build it. No file is kept, so none can be stale or for another processor."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    """None if the compiler cannot build it. No file is kept, so none can be stale or for another processor."""
     for processor in _PROCESSOR_FLAGS:
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 built = str(Path(folder, "kernels.so"))
-                command = [*compiler, *_FLAGS, *processor, *_SOURCES, "-lm", "-o", built]
+                command = [*compiler(), *_FLAGS, *processor, *_SOURCES, "-lm", "-o", built]
                 subprocess.run(command, check=True, capture_output=True)
                 loaded = ctypes.CDLL(built)
             loaded.scratch_size.restype = ctypes.c_int64

@@ -102,6 +102,9 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, tmp_path):
         ("--method bpd --dataset bostn", "neither a file nor a built-in data set"),
         ("--method bpd", "--suite --dataset is required"),
         ("--method bpd --suite demo --preset fast", "Unknown preset 'fast'"),
+        ("--method bpd --suite demo --tuner grid", "Unknown tuner 'grid'"),
+        ("--method bpd --suite demo --tuner random --settings-from x", "leave out one of the two"),
+        ("--method bpd --suite demo --train-images 500", "image sets only"),
         ("--method bpd --suite demo --splits 0", "at least 1, not 0"),
         ("--method bpd --suite demo --splits 21", "only 20"),
         ("--method bpd --suite demo --seed -1", "at least 0"),
@@ -170,6 +173,25 @@ def test_runs_merge_only_if_their_settings_agree(cli, refused, tmp_path, no_repo
     result = logged_results_to_HBS_result(out / "hpbandster/diabetes/dun/0")
     best = min(run.loss for run in result.get_all_runs())
     assert (len(result.get_all_runs()), -best) == (8, RunFolder(a).scores()["validation_ll"][0])
+
+
+def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, tmp_path, no_report):
+    rows = {"bohb": timeless(demo[0]).query("dataset == 'diabetes' and method == 'dropout'").iloc[0]}
+    for tuner in ("random", "default"):
+        assert (
+            cli("run", "--method", "dropout", *DIABETES, "--tuner", tuner, "--out", tmp_path / tuner).status
+            == 0
+        )
+        rows[tuner] = timeless(tmp_path / tuner).iloc[0]
+    searched = {
+        tuner: (row.trials, row.steps - row.final_steps * (1 + row.restarts)) for tuner, row in rows.items()
+    }
+    assert searched == {"bohb": (8, 300), "random": (3, 270), "default": (1, 90)}
+    defaults = {"depth": 3, "rate": 0.05, "learning_rate": 0.01, "weight_decay": 0.1, "per_input_noise": 0}
+    assert json.loads(rows["default"].config) == pytest.approx(defaults)
+    assert "tuner random, not bohb" in refused(
+        "run", "--method", "dun", *DIABETES, "--out", tmp_path / "random"
+    )
 
 
 def test_a_run_from_a_later_format_is_refused(demo, refused, tmp_path):
