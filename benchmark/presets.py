@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from benchmark.errors import InputError
+from benchmark.errors import InputError, whole_number
 
 BLOCK = 5
 """Splits are trained together in fixed blocks of this many."""
@@ -82,12 +82,18 @@ class Preset:
     test_images: int | None = None
     """The first this many of a built-in set's images; None for all."""
 
-    def sizes(self, shape: tuple[int, ...]) -> Sizes:
-        """The sizes for a data set whose inputs have this shape, rows first."""
+    def on_images(self, count: int | None) -> "Preset":
+        """With this many training images, or with None its own number."""
+        if count is None:
+            return self
+        return replace(self, train_images=whole_number("The number of training images", count, least=20))
+
+    def sizes(self, shape: tuple[int, ...], fit_rows: int) -> Sizes:
+        """The sizes for a data set whose inputs have this shape, rows first. An epoch covers `fit_rows`."""
         sizes = self.images if len(shape) > 2 else self.large if shape[0] >= LARGE_ROWS else self.small
         if not self.in_epochs:
             return sizes
-        epoch = math.ceil(0.9 * 0.85 * shape[0] / sizes.batch_size)
+        epoch = math.ceil(fit_rows / sizes.batch_size)
         return replace(sizes, budgets=tuple(epoch * budget for budget in sizes.budgets))
 
 

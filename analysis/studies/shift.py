@@ -106,7 +106,7 @@ def tables(read: Callable[[str], pd.DataFrame]) -> dict[str, Table]:
             ]
             found[f"corruption-{dataset}-{measure.name}"] = Table(
                 f"{measure.short} on {dataset}, by {shift}",
-                f"{measure.description}, as a mean over the five severities.",
+                f"{measure.description}, as a mean over the five severities. The best is in bold.",
                 ["Corruption", *(looks[method].label for method in means.columns)],
                 body,
                 means.reset_index(),

@@ -18,6 +18,7 @@ def register(add: AddCommand) -> None:
         group.add_argument(
             f"--{name}", nargs="+", action="extend", default=[], metavar="NAME", help="as for `run`"
         )
+    group.add_argument("--train-images", type=int, metavar="N", help="as for `run`; not for shift")
     parser.set_defaults(command=study)
 
 
@@ -30,7 +31,10 @@ def study(options: argparse.Namespace) -> int:
     out = options.out or Path("results", "runs", f"{options.name}-{options.preset}{seed}")
     request = WorkerRequest(**worker_options(options))
     subjects = Subjects(
-        options.run and options.run.expanduser(), tuple(options.dataset), tuple(options.method)
+        options.run and options.run.expanduser(),
+        tuple(options.dataset),
+        tuple(options.method),
+        options.train_images,
     )
     run_study(
         options.name, subjects, options.preset, options.seed, out.expanduser(), request, options.dry_run

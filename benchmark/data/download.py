@@ -76,19 +76,20 @@ def locate(file: RemoteFile) -> Path | None:
     return cached if _intact(cached, file) else None
 
 
+def copies(file: RemoteFile) -> list[Path]:
+    """All files in its place or its archive's, intact or not."""
+    paths = [file.path, *([file.archive.file.path] if file.archive else [])]
+    places = [folder / path for folder in (*data_folders(), cache_folder()) for path in paths]
+    return [place for place in places if os.path.isfile(place)]  # noqa: PTH113
+
+
 def fetch(file: RemoteFile) -> Path:
     """An intact copy, downloaded or unpacked to the cache if there is none."""
     if found := locate(file):
         return found
     source = file.archive.file if file.archive else file
-    copies = [
-        folder / each.path
-        for folder in (*data_folders(), cache_folder())
-        for each in dict.fromkeys((file, source))
-    ]
     archive = locate(source) if file.archive else None
-    damaged = [copy for copy in copies if os.path.isfile(copy) and copy != archive]  # noqa: PTH113
-    causes = [f"{copy} is cut off, damaged or unreadable" for copy in damaged]
+    causes = [f"{copy} is cut off, damaged or unreadable" for copy in copies(file) if copy != archive]
     if is_offline() and not archive:
         causes.append("BENCHMARK_OFFLINE forbids downloads")
     else:

@@ -74,7 +74,6 @@ CIFAR10_C = _tar_members(
         "gaussian_noise": "ecaf8b9a2399ffeda7680934c33405fd",
         "glass_blur": "7361fb4019269e02dbf6925f083e8629",
         "impulse_noise": "2090e01c83519ec51427e65116af6b1a",
-        "labels": "c439b113295ed5254878798ffe28fd54",
         "pixelate": "0f14f7e2db14288304e1de10df16832f",
         "saturate": "1cfae0964219c5102abbb883e538cc56",
         "shot_noise": "3a7239bb118894f013d9bf1984be7f11",

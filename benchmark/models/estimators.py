@@ -70,7 +70,8 @@ class _Estimator(BaseEstimator):
             console.print(remark)
             if remark.startswith("Left out") and not self.verbose:
                 warnings.warn(remark, stacklevel=2)
-        block = Block(dataset, (0,), recipe, preset.sizes(dataset.inputs.shape), seed, workers.device)
+        sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
+        block = Block(dataset, (0,), recipe, sizes, seed, workers.device)
         self._adopt(replace(fit_model(block, preset.name, workers, console), labels=labels))
         return self
 

@@ -11,7 +11,7 @@ from benchmark.errors import MethodError
 from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import Workers
 from benchmark.models.fitted import FittedModel, Label
-from benchmark.running.estimate import estimate_seconds
+from benchmark.running.estimate import estimate_blocks
 from benchmark.running.progress import ProgressDisplay
 from benchmark.running.scoring import score_cell
 from benchmark.store.search_files import SearchFiles
@@ -24,7 +24,7 @@ _SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> FittedModel:
     cells = list[Tuned]()
     if not console.quiet:
-        seconds = duration(estimate_seconds([block])[block])
+        seconds = duration(estimate_blocks([block])[block].seconds)
         console.print(
             f"Tuning {block.recipe.name} in {block.sizes.trials} trials: about {seconds} on one worker."
         )

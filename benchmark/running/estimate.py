@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -27,14 +27,31 @@ class _StepCost:
     each: float
     cohort_trials: int = 1
 
+    def cohorts(self, trials: int) -> int:
+        return math.ceil(trials / self.cohort_trials)
+
     def of(self, trials: int) -> float:
-        return math.ceil(trials / self.cohort_trials) * self.fixed + trials * self.each
+        return self.cohorts(trials) * self.fixed + trials * self.each
 
 
-def estimate_seconds(blocks: Sequence[Block], timeout: float | None = None) -> dict[Block, float]:
-    """The time of each block on one worker."""
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    """On one worker."""
+    least: float
+    """On any number of workers: waves follow each other, and a cohort is not divided."""
+
+    def __mul__(self, share: float) -> "Estimate":
+        return Estimate(share * self.seconds, share * self.least)
+
+
+def wall_seconds(estimates: Collection[Estimate], workers: int) -> float:
+    return max(sum(each.seconds for each in estimates) / workers, *(each.least for each in estimates))
+
+
+def estimate_blocks(blocks: Sequence[Block], timeout: float | None = None) -> dict[Block, Estimate]:
     costs: dict[tuple[str, int, int, int], _StepCost] = {}
-    seconds = {}
+    estimates = {}
     for block in blocks:
         sizes = block.sizes
         # Up to a layer's width, the number of features hardly matters.
@@ -43,8 +60,13 @@ def estimate_seconds(blocks: Sequence[Block], timeout: float | None = None) -> d
             cost = attempt(_step_cost, block, timeout)
             broken = isinstance(cost, MethodError)  # it will stop at once, and say why
             costs[key] = _StepCost(0, 1e-9) if broken else cost
-        seconds[block] = _OVERHEAD * sum(costs[key].of(trials) * steps for trials, steps in _waves(block))
-    return seconds
+        waves = [
+            (costs[key].of(trials) * steps, costs[key].cohorts(trials)) for trials, steps in _waves(block)
+        ]
+        estimates[block] = (
+            Estimate(sum(s for s, _ in waves), sum(s / cohorts for s, cohorts in waves)) * _OVERHEAD
+        )
+    return estimates
 
 
 def probe_device(device: str) -> str:

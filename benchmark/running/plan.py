@@ -32,7 +32,7 @@ class Plan:
     """Settings to use without a search."""
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        return self.preset.sizes(dataset.inputs.shape).for_tuner(self.tuner)
+        return self.preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit)).for_tuner(self.tuner)
 
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmark.data import catalog
@@ -46,7 +46,7 @@ def make_plan(
     settings_from: Path | None = None,
     train_images: int | None = None,
 ) -> Plan:
-    chosen = get_preset(preset)
+    chosen = get_preset(preset).on_images(train_images)
     if tuner not in TUNERS:
         raise InputError(f"Unknown tuner {tuner!r}; choose from {', '.join(TUNERS)}.")
     if settings_from and tuner != "bohb":
@@ -57,12 +57,8 @@ def make_plan(
     sources = _sources(suite, datasets, files)
     recipes = resolve_methods(methods)
 
-    if train_images is not None:
-        if not IMAGE_SETS.keys() & sources:
-            raise InputError("--train-images applies to the built-in image sets only; leave it out.")
-        chosen = replace(
-            chosen, train_images=whole_number("The number of training images", train_images, least=20)
-        )
+    if train_images is not None and not IMAGE_SETS.keys() & sources:
+        raise InputError("--train-images applies to the built-in image sets only; leave it out.")
 
     loaded = [
         load_built_in(s, chosen, sources) if isinstance(s, str) else files.load(s, seed, count)
@@ -73,7 +69,7 @@ def make_plan(
         if names.count(dataset.name.casefold()) > 1:
             raise InputError(f"Two data sets are called {dataset.name!r}; rename one of the files.")
         if winners:
-            winners.refuse_other_splits(dataset.name, dataset.checksum)
+            winners.refuse_other_splits(dataset)
     most = max(len(dataset.splits) for dataset in loaded)
     if splits is not None and splits > most:
         raise InputError(f"{splits} splits were asked for, but there are only {most}; give fewer.")

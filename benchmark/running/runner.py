@@ -1,17 +1,18 @@
 """Carries out a plan in a run's folder."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from rich.console import Console
 
-from benchmark.errors import MethodError
+from benchmark.errors import InputError, MethodError
 from benchmark.execution.executor import Executor
 from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import Workers
 from benchmark.models.fitting import fitted_model
 from benchmark.models.saving import save_model
-from benchmark.running.estimate import estimate_seconds, probe_device
+from benchmark.running.estimate import estimate_blocks, probe_device, wall_seconds
 from benchmark.running.plan import Plan
 from benchmark.running.progress import ProgressDisplay
 from benchmark.running.scoring import score_cell
@@ -29,6 +30,7 @@ def execute(
     wanted, blocks = plan.manifest(workers.hardware), list(plan.blocks())
     stored = folder.admit(wanted)
     stale = stored.stale_methods(wanted) if stored else []
+    _refuse_other_given_settings([block for block in blocks if block.recipe.name not in stale], folder)
     _print_plan(plan, blocks, console)
     for method in stale:
         console.print(
@@ -96,6 +98,19 @@ class _Jobs:
         self.console.print(f"{dataset.name}, {splits}, {method}: {ok} of {len(scores)} ok")
 
 
+def _refuse_other_given_settings(blocks: Sequence[Block], folder: RunFolder) -> None:
+    """Two runs of one preset and seed can have different winners, for instance on different numbers of images."""
+    given = {cell: block.given[cell[1]] for block in blocks if block.given for cell in _cells(block)}
+    scored = folder.scores().query("config != ''").set_index(KEY)["config"].to_dict() if given else {}
+    for (dataset, split, method), config in given.items():
+        used = [entry.config for entry in read_journal(folder.search_files(dataset, method, split).journal)]
+        used += [json.loads(scored[dataset, split, method])] if (dataset, split, method) in scored else []
+        if any(each != config for each in used):
+            raise InputError(
+                f"The run in {folder.path} has other settings of {method} on {dataset}; give another --out."
+            )
+
+
 def _print_plan(plan: Plan, blocks: Sequence[Block], console: Console) -> None:
     console.print(
         f"Methods: {', '.join(r.name for r in plan.recipes)}. "
@@ -122,23 +137,25 @@ def _announce(
     scores = folder.scores()
     finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
     done = set(finished[KEY].itertuples(index=False, name=None))
-    seconds = estimate_seconds(
+    estimates = estimate_blocks(
         [block for block in blocks if not done.issuperset(_cells(block))], workers.timeout
     )
+    seconds = {block: estimate.seconds for block, estimate in estimates.items()}
     if not seconds:
         console.print(f"All cells are already in {folder.path}.")
         return seconds
-    left = 0.0
-    for block, total in seconds.items():
+    left = []
+    for block, estimate in estimates.items():
         cells = [] if block.recipe.name in stale else _cells(block)
         journals = [read_journal(folder.search_files(d, m, split).journal) for d, split, m in cells]
-        left += total * (
-            1 - sum(entry.steps for journal in journals for entry in journal) / block.search_steps
+        left.append(
+            estimate
+            * (1 - sum(entry.steps for journal in journals for entry in journal) / block.search_steps)
         )
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
         f"Cells to make in {folder.path}: {sum(len(block.splits) for block in seconds):,}. Estimated time: "
-        f"{duration(left / workers.count)} (workers: {workers.count}, device: {workers.device}){basis}."
+        f"{duration(wall_seconds(left, workers.count))} (workers: {workers.count}, device: {workers.device}){basis}."
     )
     return seconds
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.recipes import Recipe
 from benchmark.store.folder import RunFolder
@@ -37,10 +38,10 @@ class Winners:
             config["depth"] = max_depth
         return config
 
-    def refuse_other_splits(self, name: str, checksum: str) -> None:
-        """Of a user's file, the target and the seed decide which rows test."""
-        record = self._manifest.datasets.get(name)
-        if record and not record.built_in and record.checksum != checksum:
+    def refuse_other_splits(self, dataset: Dataset) -> None:
+        """A winner must not have seen the rows that it is tested on. An official test set never changes."""
+        record = self._manifest.datasets.get(dataset.name)
+        if record and record.checksum != dataset.checksum and not (record.built_in and dataset.built_in):
             raise InputError(
-                f"{self._folder.path} has other data, target or splitting for {name}; give the same."
+                f"{self._folder.path} has other data, target or splitting for {dataset.name}; give the same."
             )

@@ -1,6 +1,7 @@
 """Where the time and memory of a whole run go. Each run has a fresh process, so that its peak memory is its own."""
 
 import multiprocessing
+import re
 import sys
 import tempfile
 import time
@@ -19,7 +20,7 @@ from benchmark.data.splits import standard_splits
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.presets import PRESETS
 from benchmark.recipes import Recipe
-from benchmark.running.estimate import estimate_seconds
+from benchmark.running.estimate import estimate_blocks, wall_seconds
 from benchmark.running.plan import Plan
 from benchmark.running.request import FileRequest, make_plan
 from benchmark.running.runner import execute
@@ -54,7 +55,7 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
             ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
             ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
             (
-                "share in steps",
+                "share in steps, as timed on one worker",
                 f"{one.in_steps / one.seconds:.0%}",
                 f"{one.in_steps / (2 * two.seconds):.0%}",
             ),
@@ -73,8 +74,12 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
 
 
 def peak_bytes() -> int:
+    """On Linux, `getrusage` would count the parent's peak too."""
     import resource  # Unix only
 
+    status = Path("/proc/self/status")
+    if status.exists() and (found := re.search(r"VmHWM:\s*(\d+) kB", status.read_text())):
+        return 1024 * int(found[1])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -84,7 +89,7 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def measure_plan(plan: Plan, workers: int) -> Measured:
-    estimate = sum(estimate_seconds(list(plan.blocks())).values()) / workers
+    estimate = wall_seconds(estimate_blocks(list(plan.blocks())).values(), workers)
     in_steps, advance = 0.0, Trainer.advance
 
     def timed(trainer: Trainer, budget: int) -> None:

@@ -26,6 +26,7 @@ class StudyManifest:
     sizes: dict[str, Any]
     pieces: list[str]
     environments: list[dict[str, Any]] = field(default_factory=list)
+    cells: list[str] = field(default_factory=list)
     format: int = FORMAT
     protocol: int = PROTOCOL
 
@@ -50,6 +51,10 @@ class StudyFolder:
             if (ours := getattr(stored, key)) != (theirs := getattr(wanted, key)):
                 difference = "other sizes" if key == "sizes" else f"{key} {ours}, not {theirs}"
                 raise InputError(f"{self.path} has {difference}; give another --out.")
+        if dropped := [cell for cell in stored.cells if cell not in wanted.cells]:
+            raise InputError(
+                f"{self.path} has {dropped[0]}, which its tables would lose; name that too, or give another --out."
+            )
         return stored
 
     @contextlib.contextmanager

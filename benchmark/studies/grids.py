@@ -1,6 +1,7 @@
 """The paper's figures 4 and 6: networks of fixed settings, trained at each truncation level or width."""
 
 import functools
+import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ class Grid:
     widths: tuple[int, ...]
     steps: int
     test_images: int | None = None
+    train_images: int | None = None
+    """If not the preset's."""
     settings: str = "default settings"
 
 
@@ -46,11 +49,13 @@ class _GridStudy(Study):
 
     def __init__(self, preset: str, subjects: Subjects) -> None:
         winners = Winners(subjects.run) if subjects.run else None
-        self.sizes = (
-            replace(self.grids[preset], settings=f"the {winners.origin}") if winners else self.grids[preset]
-        )
+        self.sizes = replace(self.grids[preset], train_images=subjects.train_images)
+        if winners:
+            self.sizes = replace(self.sizes, settings=f"the {winners.origin}")
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
-        self._preset = replace(PRESETS[preset], test_images=self.sizes.test_images)
+        self._preset = replace(PRESETS[preset], test_images=self.sizes.test_images).on_images(
+            subjects.train_images
+        )
         names = list(dict.fromkeys(subjects.datasets or (IMAGE_SETS if preset == "paper" else ["mnist"])))
         for name in set(names) - set(IMAGE_SETS):
             raise InputError(f"{name!r} is not a built-in image set; choose from {', '.join(IMAGE_SETS)}.")
@@ -62,6 +67,7 @@ class _GridStudy(Study):
             for name in names
             for r in self.recipes
         }
+        self.cells = [f"{recipe.name} on {name}" for name, recipe in self._configs]
         self._datasets = {name: load_built_in(name, self._preset, names) for name in names}
 
     @property
@@ -84,7 +90,7 @@ class _GridStudy(Study):
     def pieces(self) -> list[Piece]:
         return [
             Piece(
-                f"{name}-{_key(recipe)}-{depth}-{width}",
+                f"{name}-{_key(recipe, self._configs[name, recipe])}-{depth}-{width}",
                 self.sizes.steps * recipe.members,
                 functools.partial(self._point, name, recipe, depth, width),
             )
@@ -109,9 +115,10 @@ class _GridStudy(Study):
         return {"points": pd.DataFrame([place | row])}
 
 
-def _key(recipe: Recipe) -> str:
-    """An edited method's pieces are made again."""
-    return recipe.name if recipe.source is None else f"{folder_name(recipe.name)}-{recipe.fingerprint[:8]}"
+def _key(recipe: Recipe, config: Config) -> str:
+    """An edited method, or one with other settings, makes other pieces."""
+    digest = hashlib.sha256(f"{recipe.fingerprint} {sorted(config.items())}".encode()).hexdigest()
+    return f"{folder_name(recipe.name)}-{digest[:8]}"
 
 
 @dataclass(frozen=True, eq=False)

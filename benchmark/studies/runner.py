@@ -31,13 +31,17 @@ def run_study(
     seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()
     cls = pkgutil.resolve_name(STUDIES[name])
     if subjects != Subjects() and not cls.takes_subjects:
-        raise InputError(f"The {name} study takes no --run, --dataset or --method; leave them out.")
+        raise InputError(
+            f"The {name} study takes no --run, --dataset, --method or --train-images; leave them out."
+        )
     study: Study = cls(get_preset(preset).name, *[subjects] * cls.takes_subjects)
     pieces = study.pieces()
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
         sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back
         environments = [describe_environment(workers.hardware)]
-        wanted = StudyManifest(name, preset, seed, study.scale, sizes, [p.key for p in pieces], environments)
+        wanted = StudyManifest(
+            name, preset, seed, study.scale, sizes, [p.key for p in pieces], environments, list(study.cells)
+        )
         folder.admit(wanted)
         console.print(f"Study {name}. Preset {preset}, seed {seed}.\n  {study.scale}")
         if dry_run:

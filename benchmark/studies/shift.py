@@ -16,7 +16,7 @@ from benchmark.data.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
 from benchmark.data.transforms import rotate
 from benchmark.errors import InputError, MethodError
 from benchmark.models.saving import load_model
-from benchmark.recipes import resolve_methods
+from benchmark.recipes import Recipe, resolve_method, resolve_methods
 from benchmark.seeds import derive_seed
 from benchmark.store.folder import RunFolder
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
@@ -53,50 +53,28 @@ class Shift(Study):
     sizes: Scale
 
     def __init__(self, preset: str, subjects: Subjects) -> None:
-        if subjects.run is None:
-            raise InputError("The shift study scores the models of a run on images; name it with --run DIR.")
-        folder = RunFolder(subjects.run)
-        manifest, scores = folder.manifest(), folder.scores()
-        held = [name for name, record in manifest.datasets.items() if record.built_in and name in IMAGE_SETS]
-        names = list(dict.fromkeys(subjects.datasets or held))
-        if not names or set(names) - set(held):
+        if subjects.run is None or subjects.train_images is not None:
             raise InputError(
-                f"The image sets in {folder.path} are: {', '.join(held) or 'none'}; give another --run."
+                "The shift study trains nothing: it scores the models of a run on images, from --run DIR."
             )
+        folder, sizes = RunFolder(subjects.run), _SCALES[preset]
+        cells = _finished_cells(folder, subjects)
+        self.cells = [f"{recipe.name} on {name}" for name, recipe in cells]
+        self.recipes = list(dict.fromkeys(recipe for _, recipe in cells))
+        self._models: dict[str, dict[str, FinalModel]] = {name: {} for name, _ in cells}
+        self._digests = {name: hashlib.sha256() for name in self._models}
+        for name, recipe in cells:
+            place, code = folder.model(name, recipe.name, 0), recipe.path and f"{recipe.path}:{recipe.name}"
+            self._models[name][recipe.name] = load_model(place, code).final
+            self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
 
-        finished = scores[(scores["status"] == "ok") & scores["dataset"].isin(names)]
-        methods = [method for method in manifest.methods if method in set(finished["method"])]
-        for method in methods if not subjects.methods else ():
-            if manifest.methods[method].fingerprint != "built-in":
-                raise InputError(
-                    f"{folder.path} does not hold the code of {method}; add --method all FILE.py:{method}."
-                )
-        chosen = resolve_methods(subjects.methods or methods or ["all"])
-        self.recipes = [recipe for recipe in chosen if recipe.name in methods]
-        if not self.recipes:
-            raise InputError(
-                f"{folder.path} has no finished cell of those methods on images; run them first."
-            )
-
-        self._models: dict[str, dict[str, FinalModel]] = {}
-        self._digests = {name: hashlib.sha256() for name in names}
-        for name in names:
-            for recipe in self.recipes:
-                if recipe.name in set(finished.loc[finished["dataset"] == name, "method"]):
-                    place = folder.model(name, recipe.name, 0)
-                    code = recipe.path and f"{recipe.path}:{recipe.name}"
-                    self._models.setdefault(name, {})[recipe.name] = load_model(place, code).final
-                    self._digests[name].update(
-                        (place / "model.json").read_bytes() + recipe.fingerprint.encode()
-                    )
-
-        sizes = _SCALES[preset]
-        self._official = {
-            c: download.locate(image_files.CIFAR10_C[c]) for c in sizes.corruptions if "cifar10" in names
-        }
-        self.sizes = replace(sizes, official=bool(self._official) and all(self._official.values()))
+        files = {name: image_files.CIFAR10_C[name] for name in sizes.corruptions}
+        self.sizes = replace(
+            sizes, official="cifar10" in self._models and any(map(download.copies, files.values()))
+        )
+        self._official = {name: download.fetch(file) for name, file in files.items() if self.sizes.official}
         self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self._models}
-        self._trained = f"Models of a {manifest.settings['preset']} run"
+        self._trained = f"Models of a {folder.manifest().settings['preset']} run"
 
     def _count(self, name: str) -> int:
         return self.sizes.corrupted if _in_colour(name) else self.sizes.turned
@@ -140,8 +118,8 @@ class Shift(Study):
             return
 
         def corrupted(corruption: str, severity: int, seed: int) -> np.ndarray:
-            if self._source(name) != "generated" and (path := self._official[corruption]):
-                return read_cifar10_c(path, severity, len(clean))
+            if self._source(name) != "generated":
+                return read_cifar10_c(self._official[corruption], severity, len(clean))
             return corrupt(
                 clean, corruption, severity, np.random.default_rng(derive_seed(seed, corruption, severity))
             )
@@ -174,6 +152,34 @@ class Shift(Study):
             scores[scores["level"] > 0].groupby(keys, sort=False)[["error", "ll", "brier", "ece"]].mean()
         )
         return pd.concat([clean, shifted.add_prefix("shifted_")], axis=1).reset_index()
+
+
+def _finished_cells(folder: RunFolder, subjects: Subjects) -> list[tuple[str, Recipe]]:
+    """The run's data sets and methods that were asked for; by default all on images."""
+    manifest, scores = folder.manifest(), folder.scores()
+    done = {(row.dataset, row.method) for row in scores[scores["status"] == "ok"].itertuples()}
+    images = [name for name, record in manifest.datasets.items() if record.built_in and name in IMAGE_SETS]
+    held = [name for name in images if any((name, method) in done for method in manifest.methods)]
+    names = list(dict.fromkeys(subjects.datasets or held))
+    if not names or set(names) - set(held):
+        raise InputError(
+            f"The image sets in {folder.path} are: {', '.join(held) or 'none'}; give another --run."
+        )
+    methods = [method for method in manifest.methods if any((name, method) in done for name in names)]
+    for method in () if subjects.methods else methods:
+        if manifest.methods[method].fingerprint != "built-in":
+            raise InputError(
+                f"{folder.path} does not hold the code of {method}; add --method all FILE.py:{method}."
+            )
+    for recipe in (resolve_method(each) for each in subjects.methods if each != "all"):
+        if recipe.name not in methods:
+            raise InputError(f"{folder.path} has no score of {recipe.name} on those images; run it first.")
+    recipes = resolve_methods(subjects.methods or methods)
+    if cells := [(name, recipe) for name in names for recipe in recipes if (name, recipe.name) in done]:
+        return cells
+    raise InputError(
+        f"{folder.path} has no score of a built-in method; name yours with --method FILE.py:Class."
+    )
 
 
 def _in_colour(name: str) -> bool:

@@ -73,6 +73,7 @@ class Subjects:
     run: Path | None = None
     datasets: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
+    train_images: int | None = None
 
 
 class Study(ABC):
@@ -80,6 +81,8 @@ class Study(ABC):
     """A dataclass of all that its preset decides."""
     recipes: Sequence[Recipe] = ()
     """The methods, if the user chooses them."""
+    cells: Sequence[str] = ()
+    """Then also which method meets which data set, each as 'METHOD on DATASET'."""
     takes_subjects: ClassVar[bool] = False
     """Whether `__init__` takes `Subjects` after the preset."""
 

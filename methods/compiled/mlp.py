@@ -88,8 +88,10 @@ class _Call:
         (features,), rows = problem.input_shape, x.shape[1] * repeats
         if x.shape[::2] != (networks, features) or rows % draws or route.used.shape[1] != networks:
             raise ValueError(f"Inputs of shape {tuple(x.shape)} do not fit these networks and draws.")
-        if route.every_depth and draws > 1:
-            raise ValueError("A route that is read at every depth has one draw.")
+        if route.every_depth and (draws > 1 or route.before is not None):
+            raise ValueError(
+                "A route that is read at every depth has one draw, and no gates before its layers."
+            )
         self._mlp, self._held = mlp, list[Any]()
         used = torch.from_numpy(np.ascontiguousarray(route.used))
         self.route = _Route(

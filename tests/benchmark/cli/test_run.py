@@ -13,7 +13,7 @@ import benchmark
 from analysis.metrics import score
 from analysis.mixtures import from_arrays
 from benchmark.data import catalog
-from benchmark.running import api
+from benchmark.running import api, estimate
 from benchmark.store.folder import RunFolder
 from tests.support import MFVI, ROOT
 
@@ -192,6 +192,17 @@ def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, 
     assert "tuner random, not bohb" in refused(
         "run", "--method", "dun", *DIABETES, "--out", tmp_path / "random"
     )
+
+
+def test_the_estimate_knows_that_one_block_cannot_use_many_workers(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "_step_cost", lambda block: estimate._StepCost(0.0, 0.01, 80))
+
+    def printed(workers, *methods):
+        options = ["--dataset", "diabetes", "--workers", workers, "--dry-run", "--out", tmp_path]
+        return cli("run", "--method", *methods, *options).out.partition("Estimated time: ")[2].split(" (")[0]
+
+    assert printed(1, "bpd") == printed(8, "bpd") == printed(2, "bpd", "dun") == "45 min"
+    assert printed(1, "bpd", "dun") == "1.5 h"
 
 
 def test_a_run_from_a_later_format_is_refused(demo, refused, tmp_path):

@@ -15,6 +15,7 @@ from benchmark.data import image_files
 from benchmark.data.download import RemoteFile
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.store.folder import RunFolder
+from benchmark.store.scores import write_scores
 from tests import stand_ins
 from tests.support import ROOT
 
@@ -63,15 +64,17 @@ def test_unshifted_images_score_as_in_the_run_and_every_method_meets_every_shift
     assert counts.loc["generated corruption"].tolist() == [11] * 3
 
 
-def test_cifar10_c_is_used_and_named_only_where_its_files_are(done, cli, tmp_path, monkeypatch):
+def test_cifar10_c_is_used_and_named_only_where_its_files_are(done, cli, refused, tmp_path, monkeypatch):
     clean = IMAGE_SETS["cifar10"].test(30).images.transpose(0, 2, 3, 1)
     np.save(done / "data" / "unchanged.npy", np.tile(clean, (5, 1, 1, 1)))
     checksum = hashlib.md5((done / "data" / "unchanged.npy").read_bytes()).hexdigest()
     for name in ("gaussian_noise", "fog"):
-        monkeypatch.setitem(image_files.CIFAR10_C, name, RemoteFile("unchanged.npy", (), checksum))
+        monkeypatch.setitem(image_files.CIFAR10_C, name, RemoteFile("unchanged.npy", ("unused",), checksum))
     subjects = ["--run", done / "run", "--dataset", "cifar10", "--method", "dun"]
     assert "(CIFAR-10-C)" in cli("study", "shift", *subjects, *SMALL, "--out", tmp_path).out
     assert pd.read_csv(tmp_path / "scores.csv")["ll"].nunique() == 1
+    (done / "data" / "unchanged.npy").write_bytes(b"cut off")
+    assert "unchanged.npy is cut off" in refused("study", "shift", *subjects, *SMALL, "--out", tmp_path)
     assert "CIFAR-10-C" not in (done / "shift" / "study.json").read_text()
 
 
@@ -113,6 +116,34 @@ def test_a_run_can_start_from_the_winners_of_another(done, cli, refused, tmp_pat
     assert "no score of bal" in refused("run", "--method", "bal", *options, "--out", tmp_path / "b")
     assert not (tmp_path / "b").exists()
 
+    other = shutil.copytree(
+        done / "run", tmp_path / "other", ignore=shutil.ignore_patterns("models", "predictions")
+    )
+    changed = source["config"].str.replace(r'"learning_rate": [^,]+', '"learning_rate": 0.002', regex=True)
+    write_scores(other / "scores.csv", source.assign(config=changed))
+    line = refused("run", "--method", "bpd", *options, "--settings-from", other, "--out", tmp_path / "a")
+    assert "other settings of bpd on mnist" in line
+    study = [
+        "study",
+        "truncation",
+        "--method",
+        "bpd",
+        "dun",
+        OWN,
+        *SMALL,
+        "--out",
+        done / "truncation",
+        "--dry-run",
+    ]
+    assert "0 of 6" in cli(*study, "--run", done / "run").out
+    assert "6 of 6" in cli(*study, "--run", other).out
+
+
+def test_a_file_does_not_get_the_winners_of_a_built_in_set_of_its_name(done, refused, tmp_path):
+    np.savez(tmp_path / "mnist.npz", X=stand_ins.digits((1, 28, 28)).images[:200], y=np.arange(200) % 2)
+    options = ["--dataset", tmp_path / "mnist.npz", "--settings-from", done / "run", *SMALL]
+    assert "other data" in refused("run", "--method", "bpd", *options, "--out", tmp_path / "out")
+
 
 def test_bad_subjects_are_refused(done, refused, tmp_path):
     def study(*arguments):
@@ -121,6 +152,8 @@ def test_bad_subjects_are_refused(done, refused, tmp_path):
     assert "--run DIR" in study("shift")
     assert "FILE.py:PlainCNN" in study("shift", "--run", done / "run")
     assert "are: mnist, cifar10" in study("shift", "--run", done / "run", "--dataset", "svhn")
+    assert "no score of bal" in study("shift", "--run", done / "run", "--method", "bpd", "bal")
+    assert "has bpd on mnist" in refused("study", "width", "--method", "bal", *SMALL, "--out", done / "width")
     assert "not a built-in image set" in study("width", "--dataset", "boston")
     assert "takes no --run" in study("synthetic", "--method", "bpd")
     bare = shutil.copytree(done / "run", tmp_path / "bare", ignore=shutil.ignore_patterns("models"))

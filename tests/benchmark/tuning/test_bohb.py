@@ -68,7 +68,7 @@ def test_a_search_is_repeatable_from_any_point_and_leaves_numpy_alone():
 
 
 def test_the_paper_preset_has_the_dun_papers_search():
-    sizes = PRESETS["paper"].sizes((506, 13))
+    sizes = PRESETS["paper"].sizes((506, 13), 386)
     proposals = [proposal for wave in waves("dun", sizes) for proposal in wave]
     assert (len({proposal.id for proposal in proposals}), len(proposals), sizes.trials) == (102, 137, 137)
     assert sizes.budgets[-1] == 2000 * 4
