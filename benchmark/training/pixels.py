@@ -22,10 +22,13 @@ def as_inputs(values: Tensor, pixels: Pixels) -> Tensor:
 
 
 def augmented(images: Tensor, augmentation: Augmentation, generator: np.random.Generator) -> Tensor:
-    """Each image, on the last three axes, gets its own move and flip. What moves in from outside is black."""
+    """Each image, on the last three axes, gets its own move and flip.
+
+    What moves in is a reflection. Black margins, which no test image has, would bias a network's global mean.
+    """
     flat, shift = images.flatten(0, -4), augmentation.shift
     if shift:
-        windows = pad(flat, (shift,) * 4).unfold(2, flat.shape[2], 1).unfold(3, flat.shape[3], 1)
+        windows = pad(flat, (shift,) * 4, "reflect").unfold(2, flat.shape[2], 1).unfold(3, flat.shape[3], 1)
         down, across = send(generator.integers(2 * shift + 1, size=(2, len(flat))), flat.device)
         flat = windows[torch.arange(len(flat), device=flat.device), :, down, across]
     if augmentation.flip:

@@ -12,7 +12,7 @@ IMAGE = np.random.default_rng(0).integers(1, 256, (3, 5, 6), dtype=np.uint8)
 
 
 def test_every_move_and_flip_occurs_and_nothing_else():
-    padded = np.pad(IMAGE, ((0, 0), (1, 1), (1, 1)))
+    padded = np.pad(IMAGE, ((0, 0), (1, 1), (1, 1)), "reflect")
     moves = [padded[:, i : i + 5, j : j + 6] for i in range(3) for j in range(3)]
     images = torch.tensor(IMAGE).expand(4, 1, 60, 3, 5, 6)
     result = augmented(images, Augmentation(1, flip=True), np.random.default_rng(0)).flatten(0, 2).numpy()
