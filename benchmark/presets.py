@@ -131,8 +131,8 @@ PRESETS = {
             "standard",
             "for a paper's table",
             20,
-            Sizes(50, 8, (1000, 3000, 9000), (Bracket((16, 16), (10, 3)),), batch_size=64),
-            Sizes(64, 8, (1250, 5000, 20000), (Bracket((16, 16), (8, 2)),)),
+            Sizes(50, 8, (800, 2400, 7200), (Bracket((16, 14), (9, 3)),), batch_size=64),
+            Sizes(64, 8, (1000, 4000, 20000), (Bracket((16, 14), (6, 2)),)),
             _images(32, 8, (700, 2100, 6300), _QUICK),
         ),
         Preset(
