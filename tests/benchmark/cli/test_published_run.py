@@ -1,0 +1,61 @@
+"""`report --published`, and the scores that it ships."""
+
+import json
+from dataclasses import asdict, replace
+
+import pandas as pd
+import pytest
+
+from benchmark.data import catalog
+from benchmark.presets import PRESETS
+from benchmark.running.reporting import PUBLISHED_RUN
+from benchmark.store.folder import RunFolder
+from benchmark.store.manifest import PROTOCOL
+from benchmark.store.scores import write_scores
+from methods.registry import BUILT_IN
+from tests.support import ROOT
+
+
+def own_run(path, **changes):
+    """Two splits of yacht, by a method that is one nat better than dun."""
+    manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
+    own = replace(
+        manifest,
+        datasets={"yacht": replace(manifest.datasets["yacht"], splits=2)},
+        methods={"Mine": replace(manifest.methods["dun"], title="Mine", fingerprint="0")},
+        cells={"yacht": ["Mine"]},
+    )
+    rows = scores.query("dataset == 'yacht' and method == 'dun' and split < 2")
+    write_scores(path / "scores.csv", rows.assign(method="Mine", ll=rows["ll"] + 1))
+    (path / "run.json").write_text(replace(own, **changes).to_json())
+    return path
+
+
+def test_the_installed_scores_are_the_published_ones_and_fit_todays_quick_preset():
+    for name in ("run.json", "scores.csv"):
+        assert (PUBLISHED_RUN.path / name).read_bytes() == (
+            ROOT / "results" / "uci-quick" / name
+        ).read_bytes()
+    manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
+    assert manifest.protocol == PROTOCOL
+    assert manifest.cells == {name: list(BUILT_IN) for name in catalog.SUITES["uci"]}
+    assert scores["status"].tolist() == ["ok"] * 360
+    for record in manifest.datasets.values():
+        assert record.sizes == json.loads(json.dumps(asdict(PRESETS["quick"].sizes((record.rows, 1), 0))))
+
+
+def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
+    assert cli("report", own_run(tmp_path), "--published").status == 0
+    means = pd.read_csv(tmp_path / "tables" / "scores-ll.csv").set_index("method")
+    assert set(means.index) == {"Mine", *BUILT_IN}
+    assert set(means["dataset"]) == {"yacht"}
+    assert means.loc["Mine", "mean"] == pytest.approx(means.loc["dun", "mean"] + 1)
+    assert "planned cell" not in (tmp_path / "report.html").read_text()
+    assert not (tmp_path / "figures" / "reliability.png").exists()
+    assert len(RunFolder(tmp_path).scores()) == 2
+
+
+def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
+    assert "preset smoke, not quick" in refused(
+        "report", own_run(tmp_path, settings={"preset": "smoke", "seed": 0}), "--published"
+    )
