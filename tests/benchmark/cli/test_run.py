@@ -89,7 +89,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, tmp_path):
         "run", "--method", "bpd", "ensemble", "--suite", "demo", "--dry-run", "--out", tmp_path / "run"
     )
     assert result.status == 0
-    assert "Cells: 20. Trials: 780. Search steps: 1,890,000." in result.out
+    assert "Cells: 20. Trials: 780. Search steps: 2,268,000." in result.out
     assert "Estimated time" in result.out
     assert not list(tmp_path.iterdir())
 

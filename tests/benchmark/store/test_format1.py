@@ -11,6 +11,7 @@ import benchmark
 from analysis.metrics import score
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import PROTOCOL
+from methods.base import Method
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format1"
@@ -25,7 +26,7 @@ def test_a_finished_run_opens_whole(cli, tmp_path):
     assert (tmp_path / "figures" / "search.png").exists()
 
 
-def test_a_half_finished_run_opens_and_resumes_only_under_its_own_protocol(cli, tmp_path):
+def test_a_half_finished_run_opens_and_resumes_only_under_its_own_protocol(cli, tmp_path, monkeypatch):
     folder = shutil.copytree(FIXTURES / "half-finished", tmp_path / "run")
     journal = folder / "journals" / "diabetes" / "bpd" / "0.jsonl"
     kept = journal.read_text()
@@ -36,6 +37,8 @@ def test_a_half_finished_run_opens_and_resumes_only_under_its_own_protocol(cli, 
     assert f"protocol 1, not {PROTOCOL}" in refused.err
     assert journal.read_text() == kept
 
+    # Its journal and checkpoints are still readable: given protocol 1's range of rates, it goes on.
+    monkeypatch.setattr(Method, "learning_rates", (1e-3, 0.1))
     manifest = replace(RunFolder(folder).manifest(), protocol=PROTOCOL)
     (folder / "run.json").write_text(manifest.to_json())
     assert cli(*command).status == 0
