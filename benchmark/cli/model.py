@@ -73,7 +73,7 @@ def fit(options: argparse.Namespace) -> int:
     if "coverage95" in model.scores:
         console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
         if (few := len(block.dataset.splits[0].validation)) < _ENOUGH_TO_CALIBRATE:
-            console.print(f"Only {few} rows validated the search, so expect the intervals to be too narrow.")
+            console.print(f"Only {few} rows validated the search, so the widths of the intervals are rough.")
     if model.depth is not None:
         console.print(f"{'Inferred' if block.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
     console.print(f"Model: {options.out}")

@@ -95,7 +95,7 @@ def test_untidy_files_give_the_predictions_of_the_clean_one(fitted, cli, predict
     new = write_untidy(form, sales(200, seed=1).iloc[:, 2::-1].assign(extra=1), tmp_path / f"new{suffix}")
     result = cli("fit", train, "--target", "price", "--out", tmp_path / "model", *SMOKE)
     assert all(
-        text in result.out for text in ("Task: regression", "intervals cover", "too narrow", "Inferred depth")
+        text in result.out for text in ("Task: regression", "intervals cover", "are rough", "Inferred depth")
     )
     expected = predict(fitted / "model", fitted / "new.csv")
     pd.testing.assert_frame_equal(predict(tmp_path / "model", new), expected, check_exact=True)
