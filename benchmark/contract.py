@@ -62,7 +62,7 @@ class _Trial:
 
     @property
     def default(self) -> Config:
-        return dict(self.space.get_default_configuration())
+        return self.setup.recipe.defaults(self.setup.problem.task, self.setup.problem.max_depth)
 
     def predict(self, learner: Learner, inputs: np.ndarray | None = None) -> Prediction:
         return learner.predict([self.rows.inputs[:11] if inputs is None else inputs], _DRAWS)[0]

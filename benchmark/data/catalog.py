@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.data import download, image_files
-from benchmark.data.dataset import Dataset, Split, Task, content_checksum
+from benchmark.data.dataset import Dataset, Task, content_checksum
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.data.schema import Schema
-from benchmark.data.splits import part_sizes, standard_splits
+from benchmark.data.splits import official_split, standard_splits
 from benchmark.errors import InputError
 
 
@@ -156,7 +156,7 @@ def _load_images(name: str, train_images: int | None, test_images: int | None) -
         inputs=inputs,
         targets=targets,
         classes=source.classes,
-        splits=(Split(*np.split(np.arange(len(inputs)), [part_sizes(count, 0)[0], count])),),
+        splits=(official_split(count, len(test.labels)),),
         checksum=content_checksum("classification", schema, inputs, targets, f"official, {count} to train"),
         note=note,
         remarks=(note,),

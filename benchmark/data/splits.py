@@ -35,6 +35,12 @@ def standard_splits(rows: int, count: int) -> tuple[Split, ...]:
     return tuple(_cut(generator.permutation(rows), fit, validation) for _ in range(count))
 
 
+def official_split(train: int, test: int) -> Split:
+    """For training rows followed by test rows. The last training rows validate."""
+    fit, validation, _ = part_sizes(train, 0)
+    return _cut(np.arange(train + test), fit, validation)
+
+
 def random_split(
     rows: int, seed: int, index: int, test_share: float, classes: np.ndarray | None = None
 ) -> Split:

@@ -89,12 +89,12 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
     try:
         return catalog.load(name, preset.train_images, preset.test_images)
     except InputError as error:
-        others = [each for each in asked if each != name and isinstance(each, str)]
-        ways = [f" To go without {name}, give --dataset {' '.join(others)}."] * bool(others)
-        ways += [" Each batch holds 10,000 images, and --train-images N needs fewer."] * (
-            "data_batch" in str(error)
-        )
-        raise InputError(f"{error}{''.join(ways)}") from error
+        message = str(error)
+        if others := [each for each in asked if each != name and isinstance(each, str)]:
+            message += f" To go without {name}, give --dataset {' '.join(others)}."
+        if "data_batch" in str(error):
+            message += " Each batch holds 10,000 images, and --train-images N needs fewer."
+        raise InputError(message) from error
 
 
 def _sources(

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from benchmark.data.dataset import Dataset, Split
+from benchmark.data.dataset import Dataset
 from benchmark.data.image_sets import CLASSES, IMAGE_SETS
 from benchmark.data.schema import Schema
-from benchmark.data.splits import part_sizes
+from benchmark.data.splits import official_split
 from benchmark.execution.workers import describe_hardware
 from benchmark.presets import PRESETS
 from benchmark.recipes import Recipe
@@ -81,8 +81,8 @@ def _rates(width: int, seconds: float) -> tuple[str, ...]:
 def _peak_on_cifar10() -> int:
     source, preset = IMAGE_SETS["cifar10"], PRESETS[_PRESET]
     rows = _random_images(source.train_images + source.test_images, source.shape)
-    ends = [part_sizes(source.train_images, 0)[0], source.train_images]
-    splits, schema = (Split(*np.split(np.arange(len(rows.targets)), ends)),), Schema(image_shape=source.shape)
+    splits = (official_split(source.train_images, source.test_images),)
+    schema = Schema(image_shape=source.shape)
     images = Dataset(
         "images", "classification", rows.inputs, rows.targets, source.classes, splits, "", "", schema
     )

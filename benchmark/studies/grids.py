@@ -69,6 +69,7 @@ class _GridStudy(Study):
         }
         self.cells = [f"{recipe.name} on {name}" for name, recipe in self._configs]
         self._datasets = {name: load_built_in(name, self._preset, names) for name in names}
+        self._encoders = {name: Encoder.fit(d, d.splits[0].train) for name, d in self._datasets.items()}
 
     @property
     def scale(self) -> str:
@@ -104,7 +105,7 @@ class _GridStudy(Study):
         dataset, config = self._datasets[name], dict(self._configs[name, recipe])
         sizes = replace(self._preset.images, width=width, max_depth=depth)
         block, split = Block(dataset, (0,), recipe, sizes, bench.seed, bench.device), dataset.splits[0]
-        encoder = Encoder.fit(dataset, split.train)
+        encoder = self._encoders[name]
         train, test = block.encode(encoder, split.train), block.encode(encoder, split.test)
         config |= {"depth": depth} if "depth" in config else {}
         work = TrainAndScore(

@@ -34,7 +34,8 @@ def run_study(
         raise InputError(
             f"The {name} study takes no --run, --dataset, --method or --train-images; leave them out."
         )
-    study: Study = cls(get_preset(preset).name, *[subjects] * cls.takes_subjects)
+    preset = get_preset(preset).name
+    study: Study = cls(preset, subjects) if cls.takes_subjects else cls(preset)
     pieces = study.pieces()
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
         sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back
