@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 
 from benchmark.presets import PRESETS
@@ -24,6 +25,7 @@ from methods.problem import Problem
 ROOT = Path(__file__).parents[1]
 MFVI = f"{ROOT / 'docs' / 'examples' / 'mfvi.py'}:MFVI"
 CPU = torch.device("cpu")
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 SMOKE = PRESETS["smoke"].small
 
 

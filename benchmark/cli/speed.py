@@ -13,12 +13,14 @@ def register(add: AddCommand) -> None:
         "--run", nargs="+", metavar="DATASET", help="measure whole quick runs of bpd, with one worker and two"
     )
     instead.add_argument("--images", action="store_true", help="measure the CNN")
+    instead.add_argument("--gpu", action="store_true", help="measure tables and the CNN on a GPU")
     instead.add_argument("--driver", action="store_true", help="measure the driver of a large run")
     parser.set_defaults(command=speed)
 
 
 def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.driver import measure_driver
+    from benchmark.speed.gpu import measure_gpu
     from benchmark.speed.images import measure_images
     from benchmark.speed.steps import measure_steps
     from benchmark.speed.whole_run import measure_run
@@ -26,9 +28,12 @@ def speed(options: argparse.Namespace) -> int:
 
     if options.run:
         sections = measure_run(options.run)
+    elif options.driver:
+        sections = measure_driver(options.seconds)
+    elif options.gpu:
+        sections = measure_gpu(options.seconds)
     else:
-        measure = measure_driver if options.driver else measure_images if options.images else measure_steps
-        sections = measure(options.seconds)
+        sections = (measure_images if options.images else measure_steps)(options.seconds)
     for section in sections:
         print(section.title)
         print_table(section.header, section.rows)

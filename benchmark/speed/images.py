@@ -20,10 +20,11 @@ from benchmark.speed.whole_run import in_fresh_process, measure_plan
 from benchmark.training.learner import Network, Rows
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import Setup
-from methods.problem import Problem
+from methods.problem import Config, Problem
 
 _PRESET = "standard"
 _WIDTHS = (16, 32, 64)
+BATCH_IMAGES = PRESETS[_PRESET].images.batch_size
 
 
 def measure_images(seconds: float) -> Iterator[Section]:
@@ -54,21 +55,29 @@ def _random_images(count: int, shape: tuple[int, ...]) -> Rows:
     )
 
 
+def cnn(width: int, device: str = "cpu", bf16: bool = False) -> Contender:
+    """bpd on images of MNIST's shape, with all its layers live."""
+    problem, config, rows = _digits(width)
+    setup = Setup(Recipe("bpd"), problem, PRESETS[_PRESET].images, device, bf16)
+    return contender(setup.trainer([Network(config, 0, rows)]))
+
+
+def plain_cnn(width: int, device: str = "cpu") -> Contender:
+    problem, config, rows = _digits(width)
+    network, scaled = PlainBetaProcess(problem, config), Rows(rows.inputs / np.float32(255), rows.targets)
+    loop = PlainLoop(network, config["learning_rate"], scaled, BATCH_IMAGES, device)
+    return Contender(1, loop.train, lambda: network.live_depth)
+
+
+def _digits(width: int) -> tuple[Problem, Config, Rows]:
+    shape = IMAGE_SETS["mnist"].shape
+    problem = Problem("classification", shape, CLASSES, PROBLEM.rows, width, PROBLEM.max_depth)
+    return problem, default_config("bpd", ALL_LIVE, problem), _random_images(PROBLEM.rows, shape)
+
+
 def _rates(width: int, seconds: float) -> tuple[str, ...]:
-    sizes, rows = PRESETS[_PRESET].images, _random_images(PROBLEM.rows, IMAGE_SETS["mnist"].shape)
-    problem = Problem(
-        "classification", rows.inputs.shape[1:], CLASSES, PROBLEM.rows, width, PROBLEM.max_depth
-    )
-    config, scaled = (
-        default_config("bpd", ALL_LIVE, problem),
-        Rows(rows.inputs / np.float32(255), rows.targets),
-    )
-    loop = PlainLoop(PlainBetaProcess(problem, config), config["learning_rate"], scaled, sizes.batch_size)
-    trainer = Setup(Recipe("bpd"), problem, sizes, "cpu").trainer([Network(config, 0, rows)])
-    ours, plain = race(
-        [contender(trainer), Contender(1, loop.train, lambda: loop.network.live_depth)], seconds, 1
-    )
-    rates = (f"{each.rate * sizes.batch_size:,.0f}" for each in (ours, plain))
+    ours, plain = race([cnn(width), plain_cnn(width)], seconds, 1)
+    rates = (f"{each.rate * BATCH_IMAGES:,.0f}" for each in (ours, plain))
     return (
         str(width),
         f"{ours.live_depth:.1f}",

@@ -55,10 +55,9 @@ class PlainBetaProcess(PlainNetwork):
 
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__(problem, config)
-        self.temperature = torch.tensor(config["temperature"])
-        self.prior = Beta(config["alpha"], config["beta"])
-        self.log_a = nn.Parameter(self.prior.concentration1.log().repeat(problem.max_depth))
-        self.log_b = nn.Parameter(self.prior.concentration0.log().repeat(problem.max_depth))
+        self.temperature = nn.Buffer(torch.tensor(config["temperature"]))
+        self.prior = nn.Buffer(torch.tensor([config["alpha"], config["beta"]], dtype=torch.float32))
+        self.log_a, self.log_b = (nn.Parameter(each.log().repeat(problem.max_depth)) for each in self.prior)
 
     def posterior(self) -> Beta:
         return Beta(self.log_a.exp(), self.log_b.exp())
@@ -79,12 +78,14 @@ class PlainBetaProcess(PlainNetwork):
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         nll = torch.stack([self.nll(h, y) for h in self(x, _DRAWS)]).mean()
-        return nll + kl_divergence(self.posterior(), self.prior).sum() / self.problem.rows
+        return nll + kl_divergence(self.posterior(), Beta(*self.prior)).sum() / self.problem.rows
 
 
 class PlainLoop:
-    def __init__(self, network: PlainNetwork, rate: float, rows: Rows, batch_size: int) -> None:
-        self.network = network
+    def __init__(
+        self, network: PlainNetwork, rate: float, rows: Rows, batch_size: int, device: str = "cpu"
+    ) -> None:
+        self.network, self._device = network.to(device), device
         self._optimiser = torch.optim.AdamW(network.parameters(), lr=rate)
         data = TensorDataset(torch.from_numpy(rows.inputs), torch.from_numpy(rows.targets))
         loader = DataLoader(data, batch_size, shuffle=True, drop_last=True)
@@ -94,7 +95,7 @@ class PlainLoop:
         self.network.train()
         for x, y in itertools.islice(self._batches, steps):
             self._optimiser.zero_grad()
-            self.network.loss(x, y).backward()
+            self.network.loss(x.to(self._device), y.to(self._device)).backward()
             self._optimiser.step()
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Times ways of training against each other, in one process and on one core."""
+"""Times ways of training against each other, in one process with one thread."""
 
 import statistics
 import time
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from benchmark.presets import PRESETS
 from benchmark.recipes import Recipe
@@ -56,12 +57,14 @@ def race(contenders: Sequence[Contender], seconds: float, steps: int = 20) -> li
     steps = steps if seconds else 1
     for contender in contenders:
         contender.train(steps)
+    _wait_for_gpu()
     samples: list[list[Timing]] = [[] for _ in contenders]
     end = time.perf_counter() + seconds * len(contenders)
     while not samples[0] or time.perf_counter() < end:
         for contender, taken in zip(contenders, samples, strict=True):
             began = time.perf_counter()
             contender.train(steps)
+            _wait_for_gpu()
             taken.append(
                 Timing(steps * contender.networks / (time.perf_counter() - began), contender.live_depth())
             )
@@ -69,6 +72,11 @@ def race(contenders: Sequence[Contender], seconds: float, steps: int = 20) -> li
         Timing(statistics.median(t.rate for t in taken), statistics.mean(t.live_depth for t in taken))
         for taken in samples
     ]
+
+
+def _wait_for_gpu() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def contender(trainer: Trainer) -> Contender:
@@ -81,15 +89,15 @@ def contender(trainer: Trainer) -> Contender:
     )
 
 
-def cohort_size() -> int:
-    return Setup(Recipe("bpd"), PROBLEM, SIZES, "cpu").cohort_trials
+def cohort_size(device: str = "cpu") -> int:
+    return Setup(Recipe("bpd"), PROBLEM, SIZES, device).cohort_trials
 
 
-def cohort(name: str, networks: int, settings: Config, **changes: Any) -> Trainer:
+def cohort(name: str, networks: int, settings: Config, device: str = "cpu", **changes: Any) -> Trainer:
     """A trainer for `PROBLEM` with these changes."""
     problem = replace(PROBLEM, **changes)
     config, rows = default_config(name, settings), smooth_rows(problem.rows)
-    return Setup(Recipe(name), problem, SIZES, "cpu").trainer(
+    return Setup(Recipe(name), problem, SIZES, device).trainer(
         [Network(config, s, rows) for s in range(networks)]
     )
 

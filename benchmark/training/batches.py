@@ -14,7 +14,7 @@ from benchmark.training.learner import Rows
 from benchmark.training.pixels import as_inputs, augmented
 from methods.devices import send
 
-_CHUNK_VALUES = 1 << 20
+_CHUNK_VALUES = {"cpu": 1 << 20, "cuda": 1 << 24}
 _TYPES = {"f": torch.float32, "i": torch.int64, "u": torch.uint8}
 _RESIDENT: WeakKeyDictionary[Rows, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 """Copies on this process's GPU, which all trainers share for as long as the rows live."""
@@ -54,7 +54,7 @@ class Feed:
         data = self._data
         gather = self.gather_on_host if self._device.type == "cpu" else self.gather_on_device
         shufflers = [Shuffler(len(rows.targets), seed) for rows, seed in zip(data, seeds, strict=True)]
-        chunk = max(1, _CHUNK_VALUES // (len(data) * size * data[0].inputs[0].size))
+        chunk = max(1, _CHUNK_VALUES[self._device.type] // (len(data) * size * data[0].inputs[0].size))
         for start in range(0, steps, chunk):
             count = min(chunk, steps - start)
             picks = np.stack([shuffler.take(count * size).reshape(count, size) for shuffler in shufflers])

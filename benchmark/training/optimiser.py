@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, cast
 
 import numpy as np
 import torch
@@ -85,23 +85,25 @@ class CohortAdamW:
             )
             return
 
-        networks = len(self._rates)
-        counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
-        like = states[0].first
-        rows: Any = table[..., 0].tolist() if networks == 1 else send(table, like.device, like.dtype)
-        for slot, state, row, count in zip(slots, states, rows, counts, strict=True):
-            parameter, gradient = slot.parameter, slot.parameter.grad
-            assert gradient is not None
-            tensors = [parameter, gradient, state.first, state.second, state.average]
-            if count < networks:
-                tensors, row = [tensor[:count] for tensor in tensors], row[:, :count]
-            if networks > 1:
-                row = row.view(-1, count, *[1] * (parameter.ndim - 1)).unbind()
-            _update(*tensors, *row)
-            parameter.grad = None
+        networks, like = len(self._rates), states[0].first
+        tensors = [
+            (s.parameter, cast(Tensor, s.parameter.grad), m.first, m.second, m.average)
+            for s, m in zip(slots, states, strict=True)
+        ]
+        if networks == 1:
+            _update_network(tensors, table[..., 0].T.tolist())
+        else:
+            counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
+            for each, row, count in zip(tensors, send(table, like.device, like.dtype), counts, strict=True):
+                if count < networks:
+                    _update_cohort([tensor[:count] for tensor in each], row[:, :count])
+                else:
+                    _update_cohort(each, row)
+        for slot in slots:
+            slot.parameter.grad = None
 
     def _coefficients(self, slots: Sequence[Slot], steps: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """The arguments of `_update`, `(slots, 6, networks)`."""
+        """The coefficients of an update, `(slots, 6, networks)`."""
         t = np.maximum(steps, 1)
         structural = np.array([[slot.structural] for slot in slots])
         rate = np.where(structural, STRUCTURE_RATE, self._rates) * np.minimum(t / WARM_UP, 1) * used
@@ -144,18 +146,28 @@ class CohortSGD:
             self._velocities[slot.name], slot.parameter.grad = velocity, None
 
 
-def _update(
-    value: Tensor, gradient: Tensor, first: Tensor, second: Tensor, average: Tensor, *row: Any
-) -> None:
-    """One step in place. Coefficients are numbers for one network, and tensors that broadcast for a cohort."""
-    first_weight, second_weight, epsilon, shrink, step_size, average_weight = row
+def _update_cohort(tensors: Sequence[Tensor], coefficients: Tensor) -> None:
+    """One step of one parameter, in place."""
+    value, gradient, first, second, average = tensors
+    first_weight, second_weight, epsilon, shrink, step_size, average_weight = coefficients.view(
+        -1, len(value), *[1] * (value.ndim - 1)
+    )
     first.lerp_(gradient, first_weight)
     scratch = gradient * gradient
     second.lerp_(scratch, second_weight)
     torch.sqrt(second, out=scratch).add_(epsilon)
-    value.mul_(shrink)
-    if isinstance(step_size, Tensor):
-        value.addcdiv_(first * step_size, scratch, value=-1)
-    else:
-        value.addcdiv_(first, scratch, value=-step_size)
+    value.mul_(shrink).addcdiv_(first * step_size, scratch, value=-1)
     average.lerp_(value, average_weight)
+
+
+def _update_network(tensors: Sequence[Sequence[Tensor]], coefficients: Sequence[list[float]]) -> None:
+    """The same step for all parameters of one network. On a GPU each line is one launch, whatever their number."""
+    values, gradients, firsts, seconds, averages = zip(*tensors, strict=True)
+    first_weights, second_weights, epsilons, shrinks, step_sizes, average_weights = coefficients
+    torch._foreach_lerp_(firsts, gradients, first_weights)
+    torch._foreach_lerp_(seconds, torch._foreach_mul(gradients, gradients), second_weights)
+    roots = torch._foreach_sqrt(seconds)
+    torch._foreach_add_(roots, epsilons)
+    torch._foreach_mul_(values, shrinks)
+    torch._foreach_addcdiv_(values, firsts, roots, [-size for size in step_sizes])
+    torch._foreach_lerp_(averages, values, average_weights)

@@ -58,10 +58,14 @@ def one_thread() -> Iterator[None]:
 
 @contextlib.contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's global generators, from which plain modules draw, and restore them afterwards."""
-    on_gpu = device.type == "cuda"
+    """Seed torch's global generators, from which plain modules draw, and keep to convolutions that repeat."""
+    on_gpu, was_deterministic = device.type == "cuda", torch.backends.cudnn.deterministic
     with torch.random.fork_rng(devices=[device] if on_gpu else []):
         torch.default_generator.manual_seed(seed)
         if on_gpu:
             torch.cuda.manual_seed(seed)
-        yield
+        torch.backends.cudnn.deterministic = True
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.deterministic = was_deterministic

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from benchmark.speed import driver, images, whole_run
+from benchmark.speed import driver, gpu, images, whole_run
 from benchmark.speed.plain_baselines import PLAIN_BASELINES
 from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
 from methods.registry import BUILT_IN
-from tests.support import batch, config, easy_rows, problem
+from tests.support import DEVICES, batch, config, easy_rows, problem
 
 
 def test_the_command_compares_at_equal_live_depth(cli):
@@ -51,6 +51,19 @@ def test_the_cnn_is_compared_at_equal_live_depth(monkeypatch, cli):
     rates, memory = cli("speed", "--images", "--seconds", 0).out.strip().split("\n\n")
     assert rates.splitlines()[-1].split()[:3] == ["4", "6.0", "6.0"]
     assert float(memory.split()[-1]) > 0
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_device_is_set_beside_one_core(monkeypatch, device):
+    monkeypatch.setattr(gpu, "_WIDTHS", (4,))
+    tables, cnns = gpu._tables(0, device), gpu._images(0, device)
+    assert [row[0] for row in (*tables.rows, *cnns.rows)] == [*BUILT_IN, "4"]
+    assert all(float(cell.replace(",", "")) > 0 for row in (*tables.rows, *cnns.rows) for cell in row[1:4])
+
+
+def test_measuring_a_gpu_needs_one(monkeypatch, refused):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert "no CUDA device" in refused("speed", "--gpu")
 
 
 def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):

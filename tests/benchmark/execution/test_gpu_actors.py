@@ -1,4 +1,4 @@
-"""The bookkeeping of GPU actors, on a stand-in for Ray in which every call ends at once."""
+"""GPU actors. Their bookkeeping is tested on a stand-in for Ray in which every call ends at once."""
 
 from types import SimpleNamespace
 
@@ -7,6 +7,7 @@ import pytest
 from benchmark.errors import MethodError, WorkerLostError
 from benchmark.execution.executor import Task
 from benchmark.execution.ray_executor import Caller, GpuActors
+from tests.support import MFVI, assert_same, outcome, shell
 
 
 class Lost(Exception):
@@ -83,3 +84,13 @@ def test_a_task_that_always_loses_its_worker_is_named():
     with pytest.raises(WorkerLostError, match="a task of mine"):
         result_of(GpuActors(ray, Caller(), 1.0), fatal)
     assert len(ray.actors) == 4
+
+
+@pytest.mark.cuda
+def test_shares_of_a_real_gpu_give_the_scores_of_one_worker(tmp_path):
+    arguments = ("run", "--method", "bpd", "ensemble", MFVI, "--dataset", "diabetes", "--preset", "smoke")
+    for name, workers in (("one", ("--workers", 1)), ("shares", ("--gpus-per-worker", 0.5))):
+        result = shell(*arguments, *workers, "--out", tmp_path / name)
+        assert result.returncode == 0, result.stderr
+        assert "device: cuda" in result.stdout + result.stderr
+    assert_same(tmp_path / "shares", outcome(tmp_path / "one"))

@@ -19,10 +19,9 @@ from benchmark.tuning.final import FinalData, TrainWinners, Winner
 from benchmark.tuning.trials import SearchData, TrainTrials, Trial
 from methods.noise import Noise
 from methods.registry import BUILT_IN
-from tests.support import CPU, SMOKE, batch, build, config, easy_rows, problem, setup
+from tests.support import CPU, DEVICES, SMOKE, batch, build, config, easy_rows, problem, setup
 
 TABLE, IMAGES = problem(), problem(classes=2, shape=(1, 6, 6), rows=64)
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 class MovedNoise(Noise):
@@ -43,7 +42,6 @@ class MovedNoise(Noise):
 
 
 @pytest.mark.cuda
-@needs_cuda
 @pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_loss_and_gradients_agree_with_the_cpus(name, task):
@@ -61,7 +59,7 @@ def test_loss_and_gradients_agree_with_the_cpus(name, task):
 
 @pytest.mark.parametrize(
     ("device", "bf16"),
-    [("cpu", True), *(pytest.param("cuda", b, marks=[pytest.mark.cuda, needs_cuda]) for b in (False, True))],
+    [("cpu", True), *(pytest.param("cuda", b, marks=pytest.mark.cuda) for b in (False, True))],
 )
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
@@ -88,9 +86,6 @@ def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
     assert any(not np.array_equal(value, states[1][key]) for key, value in states[0].items())
 
 
-DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])]
-
-
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_cohort_learns_through_a_saved_state(name, device):
@@ -102,6 +97,37 @@ def test_a_cohort_learns_through_a_saved_state(name, device):
     second.advance(80)
     for prediction in second.predict([rows.inputs] * 2, 8):
         assert np.corrcoef(prediction["weights"] @ prediction["mean"], rows.targets)[0, 1] > 0.8
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "task", [TABLE, problem(classes=2, shape=(3, 32, 32), width=32)], ids=["table", "images"]
+)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_training_on_a_gpu_repeats_bit_for_bit(name, task):
+    def trained():
+        networks = [Network(config(name, task, depth=depth), depth, easy_rows(task)) for depth in (3, 2)]
+        learner = replace(setup(name, task), device="cuda").learner(networks)
+        learner.advance(10)
+        return learner.states(final=True)
+
+    np.testing.assert_equal(trained(), trained())
+
+
+@pytest.mark.cuda
+def test_a_cohort_that_a_real_gpu_cannot_hold_is_split():
+    wide = problem(width=1024)
+    chosen, rows = replace(setup("dropout", wide), device="cuda"), easy_rows(wide)
+    trials = tuple(Trial(0, config("dropout", wide, depth=3), seed) for seed in range(16))
+    torch.cuda.empty_cache()
+    failures = torch.cuda.memory_stats().get("num_ooms", 0)
+    torch.cuda.set_per_process_memory_fraction(6e8 / torch.cuda.mem_get_info()[1])
+    try:
+        outcomes = TrainTrials(chosen, trials, 0, 2)({0: SearchData(rows, rows)})
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > failures
+    assert sum(outcome.best is not None for outcome in outcomes) == 16
 
 
 @pytest.mark.parametrize("device", DEVICES)
