@@ -1,6 +1,8 @@
 """How much is spent on a cell. Presets change sizes only, never the protocol."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from benchmark.errors import InputError, whole_number
@@ -48,16 +50,18 @@ class Sizes:
     def trials(self) -> int:
         return sum(sum(bracket.counts) for bracket in self.brackets)
 
+    def waves(self) -> Iterator[tuple[int, int]]:
+        """How many trials of a search train at the same time, and for how many further steps."""
+        for bracket in self.brackets:
+            rungs = self.rungs(bracket)
+            yield from ((count, rungs[0]) for count in bracket.waves)
+            for count, (start, budget) in zip(bracket.promoted, itertools.pairwise(rungs), strict=True):
+                yield count, budget - start
+
     @property
     def search_steps(self) -> int:
-        """The steps of one search with one network a trial. Promoted trials continue where they stopped."""
-        return sum(
-            count * (budget - before)
-            for bracket in self.brackets
-            for count, budget, before in zip(
-                bracket.counts, self.rungs(bracket), (0, *self.rungs(bracket)), strict=False
-            )
-        )
+        """The steps of one search with one network a trial."""
+        return sum(count * steps for count, steps in self.waves())
 
     def for_tuner(self, tuner: str) -> "Sizes":
         """The other tuners train each configuration to the top budget: as many as BOHB's steps pay for, or one."""

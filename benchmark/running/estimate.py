@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -74,15 +74,10 @@ def probe_device(device: str) -> str:
     return device if torch.cuda.is_available() else "cpu"
 
 
-def _waves(block: Block) -> Iterator[tuple[int, int]]:
-    """How many trials train at the same time, and for how many steps. The final models come last."""
-    sizes, splits = block.sizes, len(block.splits)
-    for bracket in sizes.brackets:
-        rungs = sizes.rungs(bracket)
-        yield from ((splits * count, rungs[0]) for count in bracket.waves)
-        for count, start, budget in zip(bracket.promoted, rungs, rungs[1:], strict=False):
-            yield splits * count, budget - start
-    yield splits, sizes.budgets[-1]
+def _waves(block: Block) -> list[tuple[int, int]]:
+    """The trials and steps of the block's searches, and then of its final models."""
+    waves = (*block.sizes.waves(), (1, block.sizes.budgets[-1]))
+    return [(len(block.splits) * count, steps) for count, steps in waves]
 
 
 def _step_cost(block: Block) -> _StepCost:

@@ -28,6 +28,7 @@ class Plan:
     device: str = "cpu"
     bf16: bool = False
     tuner: str = "bohb"
+    """How settings are chosen, as run.json records it: one of `TUNERS`, or the origin of `winners`."""
     winners: Winners | None = None
     """Settings to use without a search."""
 

@@ -40,10 +40,10 @@ def build_report(
 ) -> Path:
     from analysis.report import write_report
 
-    results = read_results(folders)
-    if published:
-        reference = reference or next(iter(results.scored_methods), None)
-        results = _beside_published(folders)
+    results = _beside_published(folders) if published else read_results(folders)
+    if published and reference is None:
+        own = results.scores[(results.scores["folder"] < len(folders)) & (results.scores["status"] == "ok")]
+        reference = next((name for name in results.scored_methods if name in set(own["method"])), None)
     names = results.scored_methods
     if reference is not None and reference not in names:
         raise InputError(

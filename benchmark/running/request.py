@@ -1,5 +1,6 @@
 """Checks what a user asked for, and turns it into a plan."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -92,8 +93,9 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
         message = str(error)
         if others := [each for each in asked if each != name and isinstance(each, str)]:
             message += f" To go without {name}, give --dataset {' '.join(others)}."
-        if "data_batch" in str(error):
-            message += " Each batch holds 10,000 images, and --train-images N needs fewer."
+        each_file = IMAGE_SETS[name].images_a_file if name in IMAGE_SETS else None
+        if each_file and (preset.train_images or math.inf) > each_file:
+            message += f" Each batch holds {each_file:,} images, and --train-images N needs fewer."
         raise InputError(message) from error
 
 
