@@ -42,8 +42,8 @@ def build_report(
 
     results = _beside_published(folders) if published else read_results(folders)
     if published and reference is None:
-        own = results.scores[(results.scores["folder"] < len(folders)) & (results.scores["status"] == "ok")]
-        reference = next((name for name in results.scored_methods if name in set(own["method"])), None)
+        own = set(_sources(folders)[0].query("status == 'ok'")["method"])
+        reference = next((name for name in results.scored_methods if name in own), None)
     names = results.scored_methods
     if reference is not None and reference not in names:
         raise InputError(
