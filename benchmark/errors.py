@@ -2,9 +2,13 @@
 
 import contextlib
 import numbers
+import re
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
+
+# CUDA's libraries allocate beside torch, and say it in their own ways.
+_CUDA_MEMORY = re.compile(r"CUDA error: out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED")
 
 
 class InputError(ValueError):
@@ -42,7 +46,7 @@ def blaming_method(name: str) -> Iterator[None]:
         import methods
         from methods.plain import ContractError
 
-        if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or _CUDA_MEMORY.search(str(error)):
             raise NoMemoryError(
                 f"{name} ran out of memory; use fewer workers, a larger share of a GPU or a smaller preset."
             ) from error

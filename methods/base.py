@@ -71,8 +71,6 @@ class Method(Model):
     """Independently trained networks whose predictions are pooled."""
     training_draws: ClassVar[int | None] = 1
     """Structure draws per batch; None for one per row."""
-    samples: ClassVar[bool] = True
-    """Whether prediction is random. If not, one pass serves."""
     image_backbone: ClassVar[type[Backbone]] = CNN
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:

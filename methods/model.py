@@ -38,6 +38,8 @@ class Model(nn.Module, ABC):
     """One or more networks with a loss. With more than one, every parameter's first axis is `networks`."""
 
     networks: int
+    samples: ClassVar[bool] = True
+    """Whether prediction is random. If not, one pass serves."""
     prediction_options: ClassVar[tuple[str, ...]] = ()
     """The further keywords that its `predict` takes."""
 

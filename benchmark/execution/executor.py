@@ -30,7 +30,7 @@ def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any
             with time_limit(timeout):
                 return work(data)
         except MethodError as error:
-            return error
+            return MethodError(str(error))  # the error's own traceback would keep its tensors alive
         except OverdueError as error:
             place = error.place
     return MethodError(

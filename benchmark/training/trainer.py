@@ -80,7 +80,8 @@ class Trainer:
             problem.outputs,
         )
         collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES
-        chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * draws * per_row))
+        passes = draws if self.model.samples else 1
+        chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * passes * per_row))
         with self._excusing_divergence(), self._averaged():
             parts = []
             for start in range(0, longest, chunk):
