@@ -76,14 +76,8 @@ def add_file_options(parser: argparse.ArgumentParser, *, training: bool) -> None
 
 
 def read_options(options: argparse.Namespace) -> ReadOptions:
-    return ReadOptions(
-        dict(options.types),
-        options.header,
-        options.decimal,
-        options.date_order,
-        options.encoding,
-        options.sheet,
-    )
+    names = ("header", "decimal", "date_order", "encoding", "sheet")
+    return ReadOptions(types=dict(options.types), **{name: getattr(options, name) for name in names})
 
 
 def _typed(text: str) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from benchmark.data.options import ReadOptions
 from benchmark.data.schema import Schema
 from benchmark.data.sources import frame_table
 from benchmark.data.table import Table
-from benchmark.data.tabular import Roles, missing_remarks, read_table
+from benchmark.data.tabular import Roles, count_missing, missing_remarks, read_table
 from benchmark.data.text import key, listing, quote, tidy
 from benchmark.errors import InputError
 
@@ -65,10 +65,10 @@ def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[str]]:
         raise InputError(f"{source} has the shape {rows.shape}; it needs rows and at least one feature.")
     if rows.ndim > 2:
         pixels, remarks = images.from_array(rows, source)
-        return Schema(image_shape=pixels.shape[1:]), pixels, remarks
+        return Schema(image_shape=pixels.shape[1:], white=images.white_of(rows)), pixels, remarks
     limits.check_size(source, *rows.shape)
     schema, matrix = Schema.numeric(rows.shape[1]), finite_matrix(rows, source)
-    return schema, matrix, missing_remarks(schema, matrix)
+    return schema, matrix, missing_remarks(schema, count_missing(matrix))
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:

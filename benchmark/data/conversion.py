@@ -42,11 +42,15 @@ def _value(text: str, column: Column) -> float | None:
 
 
 class Vocabulary:
-    """Collects the labels of a column. Codes follow the order of appearance until `finish` sorts them."""
+    """Collects the labels of a column. Codes follow the order of appearance until `finish` sorts them.
 
-    def __init__(self) -> None:
+    With `exact`, every spelling is a label of its own, and only an empty cell is missing.
+    """
+
+    def __init__(self, exact: bool = False) -> None:
+        self._exact = exact
         self._codes: dict[str, int] = {}
-        self._counts: Counter[str] = Counter()
+        self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -54,20 +58,21 @@ class Vocabulary:
     def add(self, cells: pa.Array) -> np.ndarray:
         texts, rows = distinct_texts(cells)
         codes = np.full(len(texts), np.nan)
+        identify, missing = (tidy, {""}) if self._exact and pa.types.is_string(cells.type) else (key, MISSING)
         for place, (text, count) in enumerate(zip(texts, np.bincount(rows).tolist(), strict=True)):
-            if (label := key(text)) not in MISSING:
+            if (label := identify(text)) not in missing:
                 codes[place] = self._codes.setdefault(label, len(self._codes))
-                self._counts[tidy(text)] += count
+                self._spellings[label][tidy(text)] += count
         return codes[rows]
 
     def finish(self, codes: np.ndarray) -> tuple[tuple[str, ...], list[list[str]]]:
         """Renumber `codes` in place. Returns each label's commonest spelling, and those with several."""
-        spellings = defaultdict(list)
-        for text in sorted(self._counts, key=lambda text: (-self._counts[text], text)):
-            spellings[key(text)].append(text)
-        labels = sorted(self._codes, key=label_order)
+        labels = sorted(
+            self._codes, key=lambda label: (label_order(key(label) if self._exact else label), label)
+        )
         rank = np.argsort([self._codes[label] for label in labels])
         present = ~np.isnan(codes)
         codes[present] = rank[codes[present].astype(np.int64)]
-        merged = [spellings[label] for label in labels if len(spellings[label]) > 1]
-        return tuple(spellings[label][0] for label in labels), merged
+        counts = (self._spellings[label] for label in labels)
+        spellings = [sorted(each, key=lambda text: (-each[text], text)) for each in counts]
+        return tuple(each[0] for each in spellings), [each for each in spellings if len(each) > 1]

@@ -26,9 +26,9 @@ _ORIENTATION = 274
 
 
 def from_array(
-    array: np.ndarray, source: str, shape: tuple[int, ...] | None = None
+    array: np.ndarray, source: str, shape: tuple[int, ...] | None = None, white: int | None = None
 ) -> tuple[np.ndarray, list[str]]:
-    """Take grey, channels-first or channels-last images. `shape` is the one that a model expects."""
+    """Take grey, channels-first or channels-last images. `shape` and `white` are those that a model expects."""
     remarks = []
     images = array[:, None] if array.ndim == 3 else array
     if images.ndim != 4 or images.dtype.kind not in "biuf" or 0 in images.shape[1:]:
@@ -45,13 +45,26 @@ def from_array(
     low, high = float(images.min()), float(images.max())
     if not 0 <= low <= high <= 255:
         raise InputError(f"{source} has pixels from {low:g} to {high:g}; scale them to 0-1 or to 0-255.")
-    factor = 255.0 if images.dtype.kind in "bf" and high <= 1 else 1.0
+    white = white or white_of(images) or 255
+    if high > white:
+        raise InputError(
+            f"{source} has pixels up to {high:g}, but the model's ran from 0 to 1; scale them alike."
+        )
+    factor = 255 / white
     if images.dtype.kind == "f":
-        remarks.append(f"Pixels were read on a scale of 0-{255 / factor:g}, and rounded to 256 levels.")
+        remarks.append(f"Pixels were read on a scale of 0-{white}, and rounded to 256 levels.")
     pixels = np.empty(images.shape, dtype=np.uint8)
     for rows in row_chunks(len(images), images[0].size):
         pixels[rows] = np.rint(images[rows] * factor)
     return pixels, remarks
+
+
+def white_of(images: np.ndarray) -> int | None:
+    """The scale on which a model of these images reads new arrays. None leaves it to each: 0-255, or floats to 1."""
+    is_fraction = images.dtype.kind in "bf"
+    if images.max() <= 1:
+        return 1 if is_fraction else 255
+    return 255 if is_fraction else None
 
 
 def image_files(folder: Path) -> tuple[list[Path], list[str]]:

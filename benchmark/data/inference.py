@@ -38,7 +38,7 @@ class Spelling:
     """Settles how a table writes numbers and dates.
 
     An option decides first, then the column's own cells, then the other columns if they agree. At prediction
-    `trained` is true, and a column's spelling in the training file has the last word.
+    `trained` is true, and a column's spelling in the training file is the last resort.
     """
 
     table: Table
@@ -60,7 +60,9 @@ class Spelling:
             return replace(column, day_first=None if order is None else order == "dmy")
         unit = column.unit if self.trained else _usual_unit(self.evidence[position])
         self._refuse(position, {"text", "date"}, "is not a number")
-        allowed = {f"unit {unit}", *(["unit "] if self.trained or unit in CURRENCIES else [])}
+        # A spreadsheet stores 80% as 0.8, so there a bare number could mean either.
+        may_be_bare = (self.trained and unit != "%") or unit in CURRENCIES
+        allowed = {f"unit {unit}", *(["unit "] if may_be_bare else [])}
         cause = f"does not have the column's unit {quote(unit)}" if unit else "is not a plain number"
         self._refuse(position, units - allowed, cause)
         decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ from benchmark.data.schema import UNSEEN, Column, Schema
 from benchmark.data.sources import existing, frame_table, open_table
 from benchmark.data.survey import distinct_texts, survey
 from benchmark.data.table import Table
-from benchmark.data.text import MISSING, counted, key, listing, quote, tidy
+from benchmark.data.tabular import missing_remarks
+from benchmark.data.text import MISSING, Caution, counted, key, listing, quote, tidy
 from benchmark.errors import InputError
 
 _UNSEEN_EXAMPLES = 5
@@ -46,7 +47,9 @@ def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = No
     A table is checked here, before any row is yielded. Only an infinite value or a damaged image is found
     later, by `chunks`.
     """
-    path = existing(path)
+    path, options = existing(path), options or ReadOptions()
+    if schema.image_shape or path.suffix.lower() == ".npz":
+        options.refuse_for(path)
     if path.suffix.lower() == ".npz" and path.is_file():
         stored = arrays.read_npz(path)
         name = arrays.input_name(path, stored)
@@ -58,12 +61,20 @@ def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = No
             f"{quote(str(path))} is a folder, but the model was trained on a table; name a file."
         )
     else:
-        options = options or ReadOptions()
-        table = open_table(path, [column.name for column in schema.columns], options)
-        new = _from_table(schema, table, options)
+        new = _from_table(schema, _open_new_table(schema, path, options), options)
     if new.rows == 0:
         raise InputError(f"{path.name} has no rows of data; export it again.")
     return new
+
+
+def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
+    """A row of text alone looks like a header. For a model without names it is data if it holds a known label."""
+    names = [column.name for column in schema.columns]
+    table = open_table(path, names, options)
+    labels = {key(label) for column in schema.columns for label in column.categories}
+    if table.named and not schema.named and options.header is None and labels & set(map(key, table.names)):
+        return open_table(path, names, replace(options, header=0))
+    return table
 
 
 def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -86,7 +97,7 @@ def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
             raise InputError(
                 f"{source} is a table, but the model needs images of the shape {schema.image_shape}."
             )
-        raw, remarks = images.from_array(rows, source, schema.image_shape)
+        raw, remarks = images.from_array(rows, source, schema.image_shape, schema.white)
     elif isinstance(rows, Table):
         return _from_table(schema, rows, ReadOptions())
     elif rows.ndim > 2:
@@ -166,8 +177,7 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions) -> NewData:
             missing += np.isnan(raw).sum(axis=0)
             yield raw
         remarks.extend(coder.remark() for coder in coders.values() if coder.unseen_rows)
-        if names := [column.name for column, count in zip(schema.columns, missing, strict=True) if count]:
-            remarks.append(f"Filled in {counted(int(missing.sum()), 'missing value')} in {listing(names)}.")
+        remarks.extend(missing_remarks(schema, missing))
 
     return NewData(len(lines), chunks(), remarks)
 
@@ -177,7 +187,9 @@ class _Coder:
 
     def __init__(self, column: Column) -> None:
         self._name = column.name
-        self._codes = {key(label): float(code) for code, label in enumerate(column.categories)}
+        self._exact = {label: float(code) for code, label in enumerate(column.categories)}
+        keys = Counter(map(key, column.categories))
+        self._codes = {key(label): code for label, code in self._exact.items() if keys[key(label)] == 1}
         if set(self._codes) == {"false", "true"}:
             self._codes |= {"0": self._codes["false"], "1": self._codes["true"]}
         self._codes |= dict.fromkeys(MISSING, math.nan)
@@ -186,14 +198,14 @@ class _Coder:
 
     def codes(self, cells: pa.Array) -> np.ndarray:
         texts, rows = distinct_texts(cells)
-        codes = np.array([self._codes.get(key(text), UNSEEN) for text in texts])
+        codes = np.array([self._exact.get(tidy(t), self._codes.get(key(t), UNSEEN)) for t in texts])
         unseen = [tidy(texts[place]) for place in np.flatnonzero(codes == UNSEEN)[:_UNSEEN_EXAMPLES]]
         self._examples = list(dict.fromkeys(self._examples + unseen))[:_UNSEEN_EXAMPLES]
         self.unseen_rows += int((codes[rows] == UNSEEN).sum())
         return codes[rows]
 
     def remark(self) -> str:
-        return (
+        return Caution(
             f"Categories not seen in training, such as {listing(self._examples)}, are in "
             f"{counted(self.unseen_rows, 'row')} of {quote(self._name)}; they match no known category."
         )

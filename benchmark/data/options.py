@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from benchmark.errors import InputError
 
-COLUMN_TYPES = ("number", "category", "date", "ignore")
+COLUMN_TYPES = ("number", "category", "exact", "date", "ignore")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """Each setting overrides an inference. Messages name them by the flags given here."""
 
@@ -45,3 +46,10 @@ class ReadOptions:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)
             except LookupError:
                 raise InputError(f"Unknown encoding {self.encoding!r}; try utf-8 or cp1252.") from None
+
+    def refuse_for(self, path: Path) -> None:
+        """Arrays and images have nothing that these options could settle."""
+        if self != ReadOptions():
+            raise InputError(
+                f"--type, --header and the other options for tables do not apply to {path.name}; leave them out."
+            )

@@ -36,6 +36,7 @@ class Schema:
 
     `named` is false where the source had no column names, so that new data is matched by position.
     `header` names all the source's columns in order, inputs or not, and `target` is one of them.
+    `white` is the value, 1 or 255, of a white pixel in arrays other than uint8, if the training images settled it.
     """
 
     columns: tuple[Column, ...] = ()
@@ -43,6 +44,7 @@ class Schema:
     named: bool = True
     target: str | None = None
     header: tuple[str, ...] = ()
+    white: int | None = None
 
     @classmethod
     def numeric(cls, count: int) -> Schema:
@@ -62,6 +64,7 @@ class Schema:
             "named": self.named,
             "target": self.target,
             "header": list(self.header),
+            "white": self.white,
         }
 
     @classmethod
@@ -74,7 +77,10 @@ class Schema:
                 named=saved["named"],
                 target=saved["target"],
                 header=_strings(saved["header"]),
+                white=saved.get("white"),
             )
+            if schema.white not in (None, 1, 255):
+                raise ValueError(f"white is {schema.white!r}")
             if not isinstance(schema.named, bool) or not isinstance(schema.target, str | None):
                 raise ValueError("'named' or 'target' has the wrong type")
             if bool(schema.columns) == (shape is not None):

@@ -17,7 +17,7 @@ from benchmark.data.options import ReadOptions
 from benchmark.data.schema import Column, Kind, Schema
 from benchmark.data.survey import Evidence, survey
 from benchmark.data.table import Table
-from benchmark.data.text import counted, listing, quote
+from benchmark.data.text import Caution, counted, listing, quote
 from benchmark.errors import InputError
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
@@ -53,9 +53,11 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     special = [position for position in (roles.target, roles.group, roles.time) if position is not None]
     types = {table.find(name, "for --type"): kind for name, kind in options.types.items()}
     ignored = {position for position, kind in types.items() if kind == "ignore"}
-    declared = dict.fromkeys(table.categorical, "category") | {
+    declared = dict.fromkeys(table.categorical, "exact") | {
         position: kind for position, kind in types.items() if kind != "ignore"
     }
+    exact = {position for position, kind in declared.items() if kind == "exact"}
+    declared |= dict.fromkeys(exact, "category")
     if roles.target is not None and task is not None:
         declared[roles.target] = "category" if task == "classification" else "number"
     if roles.group is not None:
@@ -82,7 +84,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     inputs = np.empty((len(lines), len(chosen)))
     outputs = {position: np.empty(len(lines)) for position in special}
     outputs |= {position: inputs[:, place] for place, position in enumerate(chosen)}
-    remarks += _convert(table, columns, outputs, roles)
+    remarks += _convert(table, columns, outputs, roles, exact)
 
     for position in chosen:
         free = not table.in_memory and position not in declared and position != roles.time
@@ -159,10 +161,10 @@ def _check_roles(table: Table, roles: Roles, columns: dict[int, Column], seen: d
 
 
 def _convert(
-    table: Table, columns: dict[int, Column], outputs: dict[int, np.ndarray], roles: Roles
+    table: Table, columns: dict[int, Column], outputs: dict[int, np.ndarray], roles: Roles, exact: set[int]
 ) -> list[str]:
     """Fill `outputs`, and the categories of `columns`. Returns remarks."""
-    vocabularies = {position: Vocabulary() for position in outputs if columns[position].kind == "category"}
+    vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
     start, total = 0, len(next(iter(outputs.values()), ()))
     for chunk in table.chunks() if outputs else ():
         rows = slice(start, start := start + len(chunk.lines))
@@ -180,15 +182,15 @@ def _convert(
                 )
     if start != total:
         raise InputError(f"{table.source} changed while it was being read; run again when it is complete.")
-    remarks = []
+    remarks: list[str] = []
     for position, vocabulary in vocabularies.items():
         categories, merged = vocabulary.finish(outputs[position])
         columns[position] = replace(columns[position], categories=categories)
         if merged:
             more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
-            remarks.append(
-                f"In {quote(columns[position].name)}, {listing(merged[0], 4)} are one label{more}."
-            )
+            remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
+            merging = f"In {quote(columns[position].name)}, {listing(merged[0], 4)} are one label{more}"
+            remarks.append(Caution(f"{merging}; {remedy} keeps them apart."))
     spelled: dict[str, list[str]] = {}
     for column in columns.values():
         if column.decimal == ",":
@@ -227,7 +229,7 @@ def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list
     by_reason: dict[str, list[str]] = {}
     for position, why in sorted(left_out.items()):
         by_reason.setdefault(why, []).append(header[position])
-    return [f"Left out ({why}): {listing(names, 50)}." for why, names in by_reason.items()]
+    return [Caution(f"Left out ({why}): {listing(names, 50)}.") for why, names in by_reason.items()]
 
 
 def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
@@ -237,14 +239,17 @@ def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
             remarks.append(f"{title}: {listing(names, 20 if kind == 'number' else 100)}.")
     if names := [column.name for column in schema.columns if len(column.categories) > MAX_LEVELS]:
         remarks.append(f"Only the {MAX_LEVELS} commonest categories are told apart in {listing(names)}.")
-    return remarks + missing_remarks(schema, inputs)
+    return remarks + missing_remarks(schema, count_missing(inputs))
 
 
-def missing_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
+def count_missing(inputs: np.ndarray) -> np.ndarray:
+    """By column."""
     counts = np.zeros(inputs.shape[1], dtype=np.int64)
     for part in row_chunks(*inputs.shape):
         counts += np.isnan(inputs[part]).sum(axis=0)
-    if not counts.any():
-        return []
+    return counts
+
+
+def missing_remarks(schema: Schema, counts: np.ndarray) -> list[str]:
     names = [column.name for column, count in zip(schema.columns, counts, strict=True) if count]
-    return [f"Filled in {counted(int(counts.sum()), 'missing value')} in {listing(names)}."]
+    return [f"Filled in {counted(int(counts.sum()), 'missing value')} in {listing(names)}."] if names else []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -55,7 +56,9 @@ def load_file(
         raise InputError(
             "Rows cannot be kept both in their groups and in order of time; give --group or --time."
         )
-    path = existing(path)
+    path, options = existing(path), options or ReadOptions()
+    if path.is_dir() or path.suffix.lower() == ".npz":
+        options.refuse_for(path)
     if path.is_dir():
         if (target, group, time) != (None, None, None) or task == "regression":
             raise InputError(
@@ -66,33 +69,27 @@ def load_file(
     elif path.suffix.lower() == ".npz":
         rows, name = _from_npz(path, target, task, group, time), path.stem
     else:
-        rows = _from_table(path, target, task, group, time, options or ReadOptions())
+        rows = _from_table(path, target, task, group, time, options)
         name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     way = "group" if group is not None else "time" if time is not None else "random"
+    name = os.fsencode(name).decode(errors="replace")  # a file's name need not be text
     return _dataset(name, rows, way, seed, splits, test_share)
 
 
 def from_memory(
-    X: Any,
-    y: Any,
-    *,
-    task: Task | None = None,
-    name: str = "data",
-    seed: int = 0,
-    test_share: float = TEST_SHARE,
-    splits: int = 1,
+    X: Any, y: Any, *, task: Task | None = None, seed: int = 0, test_share: float = TEST_SHARE
 ) -> Dataset:
     """Take an array or a data frame, and its targets. A float64 array is used as it is, not copied.
 
     Two rows are enough, and so is a constant target or a class with one member. No row is dropped: a missing
     target is an error. Class codes follow the order of `numpy.unique(y)`.
     """
-    _check_settings(task, seed, splits, test_share)
+    _check_settings(task, seed, 1, test_share)
     schema, inputs, remarks = arrays.read_inputs(X, "X")
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
     rows = _Rows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
-    return _dataset(name, rows, "random", seed, splits, test_share)
+    return _dataset("data", rows, "random", seed, 1, test_share)
 
 
 def _check_settings(task: Task | None, seed: int, splits: int, test_share: float) -> None:

@@ -3,7 +3,7 @@
 import numbers
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from benchmark.data.dataset import Task
 from benchmark.data.new_data import read_memory
+from benchmark.data.text import Caution
 from benchmark.data.user import from_memory
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
@@ -66,10 +67,9 @@ class _Estimator(BaseEstimator):
         dataset = from_memory(X, y, task=self._task, seed=seed, test_share=0)
         labels = self._labels(y)
         console = plain_console(quiet=not self.verbose)
-        for remark in dataset.remarks:
-            console.print(remark)
-            if remark.startswith("Left out") and not self.verbose:
-                warnings.warn(remark, stacklevel=2)
+        console.print("\n".join(dataset.remarks))
+        if not self.verbose:
+            _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
         block = Block(dataset, (0,), recipe, sizes, seed, workers.device)
         self._adopt(replace(fit_model(block, preset.name, workers, console), labels=labels))
@@ -78,7 +78,7 @@ class _Estimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save as a folder that `benchmark.load` and the `predict` command open."""
         check_is_fitted(self)
-        save_model(self._model, Path(path))
+        save_model(self._model, Path(path).expanduser())
 
     def _seed(self) -> int:
         if isinstance(self.random_state, numbers.Integral):
@@ -103,10 +103,17 @@ class _Estimator(BaseEstimator):
 
     def _mixtures(self, X: Any, **options: Any) -> Iterator[Any]:
         check_is_fitted(self)
-        raw, _ = read_memory(self._model.schema, self._checked(X, reset=False))
+        raw, remarks = read_memory(self._model.schema, self._checked(X, reset=False))
+        _warn(remarks)
         if not len(raw):
             raise ValueError("X has no rows.")
         return self._model.mixtures([raw], **options)
+
+
+def _warn(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        if isinstance(remark, Caution):
+            warnings.warn(remark, stacklevel=3)
 
 
 class Regressor(RegressorMixin, _Estimator):
@@ -172,7 +179,7 @@ def load(
 
     A model fitted with your own method needs that code again, as `method="FILE.py:Class"`.
     """
-    model = load_model(Path(path), method, device)
+    model = load_model(Path(path).expanduser(), method, device)
     kind = Regressor if model.encoder.task == "regression" else Classifier
     estimator = kind(
         method or model.final.setup.recipe.name, preset=model.preset, random_state=model.seed, device=device

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,6 +83,12 @@ def test_a_table_in_an_npz_file(tmp_path):
     assert "Left out the arrays 'other'." in data.remarks
     with pytest.raises(InputError, match="no array 'y' of targets, only 'X', 'size'"):
         load_file(tmp_path / "a.npz", target=None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_text_still_names_a_data_set(tmp_path):
+    np.savez(tmp_path / "caf\udce9.npz", X=np.eye(30), y=np.arange(30.0))
+    assert load_file(tmp_path / "caf\udce9.npz", target=None).name == "caf\N{REPLACEMENT CHARACTER}"
 
 
 def test_pickles_and_damaged_archives_are_refused(tmp_path):

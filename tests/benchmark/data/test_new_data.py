@@ -4,7 +4,9 @@ import pytest
 
 from benchmark.data import delimited
 from benchmark.data.new_data import read_file, read_memory
+from benchmark.data.options import ReadOptions
 from benchmark.data.schema import UNSEEN, Column, Schema
+from benchmark.data.user import from_memory, load_file
 from benchmark.errors import InputError
 
 SCHEMA = Schema(
@@ -101,3 +103,51 @@ def test_numbers_in_a_column_of_categories_are_labels():
         0,
         UNSEEN,
     ]
+
+
+def test_declared_categories_keep_every_spelling_in_training_and_after(read, tmp_path):
+    genes = ["AA", "Aa", "aa", "NA", None] * 6
+    frame = pd.DataFrame({"gene": pd.Categorical(genes), "y": np.arange(30) / 7})
+    frame.to_csv(tmp_path / "genes.csv", index=False)
+    exact = load_file(tmp_path / "genes.csv", target="y", options=ReadOptions(types={"gene": "exact"}))
+    for dataset in (exact, from_memory(frame[["gene"]], frame["y"])):
+        assert dataset.schema.columns[0].categories == ("AA", "Aa", "aa", "NA")
+        np.testing.assert_equal(dataset.inputs[:5, 0], [0, 1, 2, 3, np.nan])
+    raw, _ = read("gene,y\naa,1\nNA,1\naA,1\n,1\n", exact.schema)
+    np.testing.assert_equal(raw[:, 0], [2, 3, UNSEEN, np.nan])
+    assert "COLUMN=exact" in " ".join(load_file(tmp_path / "genes.csv", target="y").remarks)
+
+
+def test_a_bare_number_is_not_taken_for_a_percentage(read):
+    schema = Schema((Column("share", unit="%"),), header=("share",))
+    assert read("share\n80%\n", schema)[0].tolist() == [[80]]
+    with pytest.raises(InputError, match="does not have the column's unit '%'"):
+        read("share\n0.8\n", schema)
+
+
+@pytest.mark.parametrize("header", ["", "from,to\n"])
+def test_a_first_row_of_known_labels_is_not_a_header(read, header):
+    columns = tuple(Column(name, "category", ("Bern", "Oslo")) for name in "12")
+    raw, _ = read(f"{header}Oslo,Bern\nBern,Bern\n", Schema(columns, named=False, header=("1", "2")))
+    assert raw.tolist() == [[1, 0], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("top", "dtype", "expected"), [(16, float, 1), (1, np.uint8, 1), (1, float, 255), (255, np.uint8, 255)]
+)
+def test_a_dark_image_alone_is_read_on_the_scale_of_training(top, dtype, expected):
+    saved = from_memory(np.full((4, 2, 2), top, dtype), [0, 1, 0, 1]).schema.to_json()
+    assert read_memory(Schema.from_json(saved), np.ones((1, 2, 2)))[0].max() == expected
+
+
+def test_brighter_pixels_than_the_scale_of_training_are_refused():
+    with pytest.raises(InputError, match="ran from 0 to 1"):
+        read_memory(Schema(image_shape=(1, 2, 2), white=1), np.full((1, 2, 2), 200.0))
+
+
+def test_options_for_tables_are_not_ignored_on_arrays(tmp_path):
+    np.savez(tmp_path / "a.npz", X=np.eye(30), y=np.arange(30.0))
+    with pytest.raises(InputError, match="do not apply to a"):
+        load_file(tmp_path / "a.npz", target=None, options=ReadOptions(types={"1": "ignore"}))
+    with pytest.raises(InputError, match="do not apply to a"):
+        read_file(Schema.numeric(30), tmp_path / "a.npz", ReadOptions(header=0))

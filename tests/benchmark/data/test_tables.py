@@ -115,7 +115,7 @@ def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, b
         ("title", "Skipped 2 lines of text above line 4."),
         ("totals", "Skipped line 32, a row of totals."),
         ("cp1252", "Windows-1252"),
-        ("cased", "In 'city', 'Zürich', 'ZÜRICH.' are one label."),
+        ("cased", "In 'city', 'Zürich', 'ZÜRICH.' are one label;"),
         ("currency", "Read without the unit '$': 'area', 'price'."),
         ("day first", "Read with the day first: 'sold'."),
         ("saved index", "Left out (a saved index): '(column 1)'."),

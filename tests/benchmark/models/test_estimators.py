@@ -85,3 +85,13 @@ def test_dropout_predicts_with_mean_weights_or_another_rate(cli, refused, tmp_pa
     assert not written["epistemic"].any()
     assert "under 1" in refused(*predict, "--dropout-rate", 1)
     assert "drops nothing" in refused(*predict, "--dropout-rate", 0.1, "--mean-weights")
+
+
+def test_merged_and_unseen_labels_warn_and_a_home_folder_is_understood(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.warns(UserWarning, match="are one label"):
+        model = Regressor(preset="smoke").fit(pd.DataFrame({"g": ["AA", "aa", "b"] * 9}), np.arange(27.0))
+    model.save("~/model")
+    assert (tmp_path / "model" / "model.json").exists()
+    with pytest.warns(UserWarning, match="not seen in training"):
+        load("~/model").predict(pd.DataFrame({"g": ["c"]}))
