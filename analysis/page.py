@@ -22,7 +22,7 @@ TABLE_SUFFIXES = ("csv", "tex", "md")
 class Section:
     """Figures and tables by file name. None stands for one that these results do not call for.
 
-    Every name that a report can write is always listed, which is how stale files are known from a user's.
+    A section always lists every name that it can write, which is how stale files are known from a user's.
     ``folded`` tables are shown on request.
     """
 

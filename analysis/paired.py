@@ -99,12 +99,12 @@ def corrected_interval(differences: np.ndarray, test_share: float) -> Interval:
     return Interval(mean, mean - half, mean + half, count)
 
 
-def bootstrap_interval(differences: np.ndarray, resamples: int = 10_000) -> Interval:
+def bootstrap_interval(differences: np.ndarray) -> Interval:
     """Percentile interval of the mean, resampling data sets. The seed is fixed, so that reports repeat."""
     count, mean = len(differences), float(np.mean(differences))
     if count < FEWEST_DATASETS:
         return Interval(mean, math.nan, math.nan, count)
-    means = np.random.default_rng(0).choice(differences, (resamples, count)).mean(axis=1)
+    means = np.random.default_rng(0).choice(differences, (10_000, count)).mean(axis=1)
     low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
     return Interval(mean, float(low), float(high), count)
 

@@ -6,7 +6,7 @@ from ConfigSpace.hyperparameters import Hyperparameter
 COMMON_SETTINGS = ("learning_rate", "weight_decay", "per_input_noise")
 LEARNING_RATES = (5e-4, 0.05)
 
-# BOHB needs 2d + 2 results to model d settings, and the first wave of a search has 16.
+# BOHB needs 2d + 2 results to model d settings, and the first wave of a search on a table has 16.
 MAX_DIMENSIONS = 7
 
 

@@ -27,6 +27,7 @@ def register(add: AddCommand) -> None:
 def report(options: argparse.Namespace) -> int:
     from benchmark.running.reporting import build_report, export_searches
     from benchmark.store.folder import RunFolder
+    from benchmark.store.lock import refuse_occupied
     from benchmark.store.study_folder import StudyFolder
     from benchmark.studies.runner import report_study
 
@@ -35,6 +36,8 @@ def report(options: argparse.Namespace) -> int:
     out = options.out or (folders[0] if folders else studies[0]).path
     if out.is_file():
         raise InputError(f"{out} is a file; give a folder.")
+    if options.out and not any((out / name).exists() for name in ("run.json", "study.json", "report.html")):
+        refuse_occupied(out, "report")  # its figures and tables could have the names of ours
     if not folders:
         if len(studies) > 1 or options.reference or options.hpbandster or options.published:
             raise InputError(

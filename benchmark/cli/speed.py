@@ -1,8 +1,10 @@
 """The `speed` command."""
 
 import argparse
+import math
 
 from benchmark.cli.options import AddCommand
+from benchmark.errors import InputError
 
 
 def register(add: AddCommand) -> None:
@@ -26,6 +28,8 @@ def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.whole_run import measure_run
     from benchmark.terminal import print_table
 
+    if not 0 <= options.seconds < math.inf or (options.driver and not options.seconds):
+        raise InputError(f"--seconds must be a positive number, not {options.seconds}.")
     if options.run:
         sections = measure_run(options.run)
     elif options.driver:

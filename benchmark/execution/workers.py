@@ -2,9 +2,6 @@
 
 import contextlib
 import math
-import os
-import platform
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +11,10 @@ import torch
 from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
 from benchmark.execution.executor import Executor, InProcess
+from benchmark.execution.hardware import available_cores, describe_hardware
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots
 from benchmark.execution.watchdog import can_limit_time
 from benchmark.training.runtime import DEVICES, resolve_device
-from methods.compiled.library import compiler
 
 
 @dataclass(frozen=True)
@@ -118,22 +115,3 @@ def local_workers(request: WorkerRequest) -> Workers:
             yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)
 
     return Workers(count, device, describe_hardware(device), start, request.trial_timeout)
-
-
-def available_cores() -> int:
-    """The cores that this process may use, within its affinity mask and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, quota // period))
-    return cores
-
-
-def describe_hardware(device: str) -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
-    if device == "cuda":
-        return f"{text}, {torch.cuda.get_device_name()}"
-    return text if shutil.which(compiler()[0]) else f"{text}, no C compiler"

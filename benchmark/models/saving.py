@@ -20,7 +20,8 @@ from benchmark.errors import InputError, MethodError
 from benchmark.models.fitted import FittedModel
 from benchmark.presets import Bracket, Sizes
 from benchmark.recipes import Recipe, resolve_method
-from benchmark.store.manifest import describe_versions
+from benchmark.store.environment import describe_versions
+from benchmark.store.manifest import PROTOCOL
 from benchmark.training.learner import Network
 from benchmark.training.runtime import resolve_device
 from benchmark.training.setup import Setup
@@ -55,6 +56,7 @@ def save_model(model: FittedModel, folder: Path) -> None:
     digest = hashlib.sha256(weights).hexdigest()
     index = {
         "format": FORMAT,
+        "protocol": PROTOCOL,
         "method": final.setup.recipe.name,
         "fingerprint": final.setup.recipe.fingerprint,
         "preset": model.preset,

@@ -66,6 +66,7 @@ def estimate_blocks(blocks: Sequence[Block], timeout: float | None = None) -> di
         estimates[block] = (
             Estimate(sum(s for s, _ in waves), sum(s / cohorts for s, cohorts in waves)) * _OVERHEAD
         )
+    torch.cuda.empty_cache()  # the workers need the GPU's memory, and the driver does not
     return estimates
 
 

@@ -12,7 +12,8 @@ from benchmark.data.dataset import Dataset
 from benchmark.presets import BLOCK, Preset, Sizes
 from benchmark.recipes import Recipe
 from benchmark.running.winners import Winners
-from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, describe_environment
+from benchmark.store.environment import describe_environment
+from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord
 from benchmark.tuning.block import Block
 from methods.problem import Config
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,8 +92,8 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
         return catalog.load(name, preset.train_images, preset.test_images)
     except InputError as error:
         message = str(error)
-        if others := [each for each in asked if each != name and isinstance(each, str)]:
-            message += f" To go without {name}, give --dataset {' '.join(others)}."
+        if others := [str(each) for each in asked if each != name]:
+            message += f" To go without {name}, give --dataset {shlex.join(others)}."
         each_file = IMAGE_SETS[name].images_a_file if name in IMAGE_SETS else None
         if each_file and (preset.train_images or math.inf) > each_file:
             message += f" Each batch holds {each_file:,} images, and --train-images N needs fewer."

@@ -1,4 +1,4 @@
-"""The one place where test targets are read."""
+"""Scores a finished cell on its test rows, whose targets no search or final model has seen."""
 
 import json
 import math

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from benchmark.errors import InputError
-from benchmark.execution.workers import describe_hardware
+from benchmark.execution.hardware import describe_hardware
 from benchmark.speed.images import BATCH_IMAGES, cnn, plain_cnn
 from benchmark.speed.timing import ALL_LIVE, PROBLEM, SIZES, Section, cohort, cohort_size, contender, race
 from benchmark.training.runtime import one_thread, seeded

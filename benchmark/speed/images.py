@@ -10,7 +10,7 @@ from benchmark.data.dataset import Dataset
 from benchmark.data.image_sets import CLASSES, IMAGE_SETS
 from benchmark.data.schema import Schema
 from benchmark.data.splits import official_split
-from benchmark.execution.workers import describe_hardware
+from benchmark.execution.hardware import describe_hardware
 from benchmark.presets import PRESETS
 from benchmark.recipes import Recipe
 from benchmark.running.plan import Plan

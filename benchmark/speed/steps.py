@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-from benchmark.execution.workers import describe_hardware
+from benchmark.execution.hardware import describe_hardware
 from benchmark.speed.plain_baselines import PLAIN_BASELINES
 from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop, PlainNetwork
 from benchmark.speed.timing import (

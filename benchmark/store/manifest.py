@@ -1,12 +1,8 @@
 """run.json: what a run's numbers depend on, and the rules for adding to a run or merging several."""
 
-import contextlib
 import json
-import platform
-import subprocess
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -21,7 +17,6 @@ PROTOCOL = 2
 """Rises when a change moves scores."""
 
 _UNSTATED = {"tuner": "bohb", "bf16": False}  # settings that are recorded only where they differ
-_PACKAGES = ("depthbench", "torch", "numpy", "scipy", "hpbandster", "ConfigSpace", "ray")
 
 
 @dataclass(frozen=True)
@@ -107,10 +102,14 @@ class Manifest:
         datasets = self.datasets | newer.datasets
         for name, record in self.datasets.items():
             datasets[name] = replace(datasets[name], splits=max(record.splits, datasets[name].splits))
-        cells = {n: list(dict.fromkeys(self.cells.get(n, []) + newer.cells.get(n, []))) for n in datasets}
-        environments = self.environments + [e for e in newer.environments if e not in self.environments]
+        cells = {n: joined(self.cells.get(n, []), newer.cells.get(n, [])) for n in datasets}
+        environments = joined(self.environments, newer.environments)
         methods = self.methods | newer.methods
         return replace(self, datasets=datasets, methods=methods, cells=cells, environments=environments)
+
+
+def joined(earlier: list[T], later: list[T]) -> list[T]:
+    return earlier + [each for each in later if each not in earlier]
 
 
 def read_versioned(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
@@ -124,31 +123,3 @@ def read_versioned(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}); restore it, or use another folder.") from error
     raise InputError(f"{path} has format {fields['format']}, newer than {FORMAT}; upgrade depthbench.")
-
-
-def describe_environment(hardware: str) -> dict[str, Any]:
-    return {"versions": describe_versions(), "commit": _commit(), "hardware": hardware}
-
-
-def describe_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions
-
-
-def _commit() -> str | None:
-    """The commit of the checkout that the code runs from, marked if the source differs from it."""
-    root = Path(__file__).parents[2]
-    if not (root / ".git").exists():
-        return None
-    git = ["git", "-C", str(root)]
-    try:
-        commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True, stderr=subprocess.DEVNULL)
-        changes = subprocess.check_output(
-            [*git, "status", "--porcelain", "--", "*.py", "*.[ch]"], stderr=subprocess.DEVNULL
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return commit.strip() + ("-modified" if changes else "")

@@ -13,7 +13,7 @@ from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
 from analysis.files import write_atomically
 from benchmark.errors import InputError
 from benchmark.store.lock import locked, refuse_occupied
-from benchmark.store.manifest import FORMAT, PROTOCOL, read_versioned
+from benchmark.store.manifest import FORMAT, PROTOCOL, joined, read_versioned
 from benchmark.store.search_files import SearchFiles
 
 
@@ -59,13 +59,17 @@ class StudyFolder:
 
     @contextlib.contextmanager
     def open_for(self, wanted: StudyManifest) -> Iterator[None]:
+        """New cells are recorded only once they are in the tables, so a method that fails can be left out again."""
         self.admit(wanted)
         with locked(self.path):
-            earlier = stored.environments if (stored := self.admit(wanted)) else []
-            environments = earlier + [each for each in wanted.environments if each not in earlier]
-            text = json.dumps(asdict(replace(wanted, environments=environments)), indent=1)
-            write_atomically(self.path / "study.json", text + "\n")
+            stored = self.admit(wanted) or replace(wanted, cells=[])
+            wanted = replace(wanted, environments=joined(stored.environments, wanted.environments))
+            self._write(replace(wanted, cells=stored.cells))
             yield
+            self._write(wanted)
+
+    def _write(self, manifest: StudyManifest) -> None:
+        write_atomically(self.path / "study.json", json.dumps(asdict(manifest), indent=1) + "\n")
 
     def search_files(self, piece: str, split: int) -> SearchFiles:
         return SearchFiles(

@@ -16,8 +16,8 @@ from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
 from benchmark.presets import get_preset
 from benchmark.running.progress import ProgressDisplay
-from benchmark.running.reporting import read_study
-from benchmark.store.manifest import describe_environment
+from benchmark.running.reading import read_study
+from benchmark.store.environment import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
 from benchmark.studies.study import Bench, Piece, Study, Subjects, Tables, method_table

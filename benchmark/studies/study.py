@@ -39,7 +39,10 @@ class Bench:
     ) -> Generator[list[Task], None, list[Any]]:
         """Each work's result on this shared data."""
         results: dict[int, Any] = {}
-        yield [Task(work, data, functools.partial(results.__setitem__, i)) for i, work in enumerate(works)]
+        yield [
+            Task(work, data, functools.partial(results.__setitem__, i), "the study")
+            for i, work in enumerate(works)
+        ]
         return [results[i] for i in range(len(works))]
 
     def search(self, setup: Setup, data: Any) -> Generator[list[Task], None, tuple[Entry, list[Entry]]]:

@@ -27,7 +27,10 @@ def resolve_device(name: str) -> str:
 
 def clock(device: str) -> float:
     """Seconds for measuring what training costs. On a CPU they count this thread's own work, whatever else runs."""
-    return time.thread_time() if device == "cpu" else time.perf_counter()
+    if device == "cpu":
+        return time.thread_time()
+    torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def within_memory(train: Callable[[Sequence[T]], list[R]], cohort: Sequence[T]) -> list[R]:

@@ -9,7 +9,7 @@ typedef struct {
     int64_t size;
 } Parameter;
 
-/* `table` is (parameters, 6, networks), in the order of `_update`'s arguments. Unused entries are zero. */
+/* `table` is (parameters, 6, networks), from `CohortAdamW._coefficients`. Unused entries are zero. */
 void adamw(int64_t parameters, int64_t networks, const Parameter *all, const double *table) {
     for (const Parameter *p = all; p < all + parameters; p++, table += 6 * networks)
         for (int64_t network = 0; network < networks; network++) {

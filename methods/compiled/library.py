@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 _SOURCES = [str(Path(__file__).with_name(name)) for name in ("mlp.c", "adamw.c")]
-# None of these reorders a sum or assumes that values are finite.
+# None of these assumes that values are finite, or reorders a sum that the code does not mark for it.
 _FLAGS = shlex.split("-O3 -shared -fPIC -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math")
 _PROCESSOR_FLAGS: tuple[list[str], ...] = (["-march=native"], [])
 

@@ -59,3 +59,10 @@ def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
     assert "preset smoke, not quick" in refused(
         "report", own_run(tmp_path, settings={"preset": "smoke", "seed": 0}), "--published"
     )
+
+
+def test_a_report_does_not_go_among_a_users_own_figures(refused, tmp_path):
+    (tmp_path / "figures").mkdir()
+    assert "is not a report and is not an empty folder" in refused(
+        "report", PUBLISHED_RUN.path, "--out", tmp_path
+    )

@@ -145,6 +145,18 @@ def test_a_file_does_not_get_the_winners_of_a_built_in_set_of_its_name(done, ref
     assert "other data" in refused("run", "--method", "bpd", *options, "--out", tmp_path / "out")
 
 
+def test_a_method_that_failed_can_be_left_out_but_not_one_in_the_tables(done, cli, refused, tmp_path):
+    broken = tmp_path / "broken.py"
+    source = (ROOT / "docs" / "examples" / "cnn.py").read_text()
+    broken.write_text(
+        f"{source}\nclass Broken(PlainCNN):\n    def loss(self, x, y):\n        raise KeyError\n"
+    )
+    command = ("study", "width", *SMALL, "--out", tmp_path / "study", "--method")
+    assert cli(*command, "bpd", f"{broken}:Broken").status == 1
+    assert "0 of 2" in cli(*command, "bpd").out
+    assert "bpd on mnist, which its tables would lose" in refused(*command, "dun")
+
+
 def test_bad_subjects_are_refused(done, refused, tmp_path):
     def study(*arguments):
         return refused("study", *arguments, *SMALL, "--out", tmp_path / "out")

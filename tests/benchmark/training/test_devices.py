@@ -1,19 +1,25 @@
 """What training does for the sake of GPUs. The tests marked `cuda` need one."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from benchmark import BPD
+from benchmark.data.dataset import Augmentation
 from benchmark.data.encoding import Pixels
-from benchmark.errors import MethodError
+from benchmark.errors import MethodError, NoMemoryError, blaming_method
+from benchmark.execution.executor import attempt
 from benchmark.recipes import Recipe
 from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from benchmark.training.batches import Feed
 from benchmark.training.learner import Network, Rows
 from benchmark.training.optimiser import CohortAdamW
+from benchmark.training.pixels import as_inputs, augmented
 from benchmark.training.trainer import Trainer
 from benchmark.tuning.final import FinalData, TrainWinners, Winner
 from benchmark.tuning.trials import SearchData, TrainTrials, Trial
@@ -78,12 +84,37 @@ def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
             > 0.8
         )
     np.testing.assert_allclose(first["probs"].sum(2), 1, atol=1e-5)
-    unmixed = plain.learner(networks)
-    unmixed.advance(1)
-    mixed = replace(plain, device=device, bf16=bf16).learner(networks)
-    mixed.advance(1)
-    states = [each.states()[0] for each in (mixed, unmixed)]
-    assert any(not np.array_equal(value, states[1][key]) for key, value in states[0].items())
+    states = []
+    for mixed in (False, bf16):
+        learner = replace(plain, device=device, bf16=mixed).learner(networks)
+        learner.advance(1)
+        states += learner.states()
+    assert any(not np.array_equal(value, states[1][key]) for key, value in states[0].items()) == bf16
+
+
+@pytest.mark.cuda
+def test_images_are_augmented_and_scaled_as_on_the_cpu():
+    images = torch.tensor(np.random.default_rng(0).integers(256, size=(2, 1, 5, 3, 8, 8), dtype=np.uint8))
+    pixels = Pixels((1.0, 2.0, 3.0), (4.0, 5.0, 6.0), Augmentation(shift=2, flip=True))
+    on_gpu, on_cpu = (
+        as_inputs(augmented(images.to(device), pixels.augmentation, np.random.default_rng(1)), pixels).cpu()
+        for device in ("cuda", "cpu")
+    )
+    torch.testing.assert_close(on_gpu, on_cpu)
+
+
+@pytest.mark.cuda
+def test_the_public_module_trains_on_a_gpu():
+    x, y = (part[0].cuda() for part in batch(easy_rows()))
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = BPD(3, rows=len(x)).cuda()
+        optimiser = torch.optim.AdamW(network.parameter_groups(), lr=0.01)
+        for _ in range(80):
+            optimiser.zero_grad()
+            network.loss(x, y).backward()
+            optimiser.step()
+        assert (network.eval()(x)["mean"].mean(0) - y).square().mean() < 0.5 * y.var()
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -197,3 +228,24 @@ def test_a_cohort_that_does_not_fit_is_split_and_keeps_its_order(room):
     room[0] = 0
     with pytest.raises(MethodError, match="dropout ran out of memory"):
         work({0: SearchData(rows, rows)})
+
+
+@pytest.mark.parametrize("text", ["CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when"])
+def test_cudas_libraries_can_run_out_of_memory_too(text):
+    with pytest.raises(NoMemoryError), blaming_method("mine"):
+        raise RuntimeError(text)
+
+
+def test_a_kept_error_does_not_keep_the_tensors_of_its_pass():
+    seen = []
+
+    def work(_):
+        with blaming_method("mine"):
+            activation = torch.zeros(1)
+            seen.append(weakref.ref(activation))
+            raise torch.OutOfMemoryError
+
+    error = attempt(work, None, None)
+    gc.collect()
+    assert "out of memory" in str(error)
+    assert seen[0]() is None
