@@ -31,7 +31,7 @@ def _structure(
     sizes = sorted(set(layers["points"]))
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
     chosen = runs[runs["rate"].isna()].merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
-    heights = (0.11 * shown["layer"].max(), 1.8)
+    heights = (0.3 + 0.11 * shown["layer"].max(), 1.8)
     figure = Figure(figsize=(PAGE_WIDTH, 1.2 + sum(heights)), layout="constrained")
     grid = figure.add_gridspec(2, len(sizes), height_ratios=heights, wspace=0.08)
     for column, points in enumerate(sizes):
@@ -45,7 +45,7 @@ def _structure(
         dots.set_title(
             f"{depth} layer{'s' * (depth != 1)}, {chosen.loc[points, 'active_units']:.0f} units",
             color=GREY,
-            loc="right",
+            loc="center",
         )
         bars.set_title(f"{points:,} points", fontsize=8.5, fontweight="bold", loc="left", x=-0.2)
         axes = figure.add_subplot(grid[1, column])
