@@ -24,7 +24,9 @@ class Convolution(nn.Module):
 
     def forward(self, h: Tensor, activate: bool = True) -> Tensor:
         images = h.flatten(0, 2).permute(0, 3, 1, 2)  # torch's channels_last format, without a copy
-        images = functional.conv2d(images, self.weight, self.bias, padding=self.weight.shape[-1] // 2)
+        # The stem's inputs are not yet in that format, and mixed formats would slow all later layers.
+        weight = self.weight.to(memory_format=torch.channels_last)
+        images = functional.conv2d(images, weight, self.bias, padding=weight.shape[-1] // 2)
         if activate:
             images = functional.leaky_relu_(images)
         if self.pool > 1:  # before the norm, which then has a quarter of the work
@@ -71,4 +73,6 @@ class CNN(Backbone):
         return Convolution(self.seeds[0], layer, self.problem.width, self.problem.width, kernel=3)
 
     def _spread(self, gate: Tensor) -> Tensor:
+        if torch.is_autocast_enabled(kind := gate.device.type):  # or it would widen all that follows it
+            gate = gate.to(torch.get_autocast_dtype(kind))
         return gate[:, None, :, None, None, :]
