@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -23,7 +24,8 @@ class _Convolution(nn.Module):
         self.bias = nn.Parameter(self.weight.new_zeros(outputs))
 
     def forward(self, images: Tensor) -> Tensor:
-        return functional.leaky_relu_(functional.conv2d(images, self.weight, self.bias))
+        weight = self.weight.to(memory_format=torch.channels_last)  # the format of the flat activations
+        return functional.leaky_relu_(functional.conv2d(images, weight, self.bias))
 
 
 class LeNet(Backbone):

@@ -75,3 +75,15 @@ def test_a_tiny_cnn_learns_through_the_same_trainer(name):
     learner.advance(60)
     mixture = to_mixture(learner.predict([rows.inputs], 10)[0])
     assert (mixture.mean.argmax(1) == rows.targets).mean() > 0.85
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_every_convolution_works_with_channels_last(name, channels):
+    task, last = problem(classes=2, shape=(channels, 6, 6), rows=16), []
+    model = build(name, task, depth=3)
+    model.backbone.grow(3)
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.register_forward_pre_hook(lambda _, inputs: last.append(inputs[0].stride(1) == 1))
+    model.loss(*batch(easy_rows(task)), FixedNoise())
+    assert set(last) == {True}
