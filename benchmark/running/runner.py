@@ -70,7 +70,7 @@ class _Jobs:
         files = {split: self.folder.search_files(dataset.name, method, split) for split in block.splits}
 
         def on_steps(steps: int, new: bool) -> None:
-            self.display.advance(self.seconds[block] * steps / block.search_steps, new)
+            self.display.advance(self.seconds[block] * steps / block.steps, new)
 
         scores = []
         try:
@@ -85,6 +85,7 @@ class _Jobs:
                         model = fitted_model(block, cell, self.preset)
                         save_model(model, self.folder.model(dataset.name, method, cell.split))
                 scores.append(score)
+            on_steps(block.steps - block.search_steps, True)
         except MethodError as error:
             if method not in self.broken:
                 self.broken[method] = error
@@ -149,8 +150,7 @@ def _announce(
         cells = [] if block.recipe.name in stale else _cells(block)
         journals = [read_journal(folder.search_files(d, m, split).journal) for d, split, m in cells]
         left.append(
-            estimate
-            * (1 - sum(entry.steps for journal in journals for entry in journal) / block.search_steps)
+            estimate * (1 - sum(entry.steps for journal in journals for entry in journal) / block.steps)
         )
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(

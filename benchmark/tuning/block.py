@@ -55,6 +55,11 @@ class Block:
         """Summed over all its networks."""
         return len(self.splits) * self.recipe.members * self.sizes.search_steps
 
+    @property
+    def steps(self) -> int:
+        """With about as many as its final models take. Without a search, that is half of all."""
+        return self.search_steps + len(self.splits) * self.recipe.members * self.sizes.budgets[-1]
+
     def setup(self, rows: Rows, encoder: Encoder) -> Setup:
         dataset, sizes, shape = self.dataset, self.sizes, rows.inputs.shape
         problem = Problem(
