@@ -109,7 +109,8 @@ def _image_scale(manifest: Manifest) -> str:
             test, sizes = round(record.rows * record.test_share), record.sizes
             text = (
                 f"{record.rows - test:,} training and {test:,} test images, {sizes['width']} channels, depth up to "
-                f"{sizes['max_depth']}, up to {sizes['budgets'][-1]:,} steps, {sizes['draws']} draws."
+                f"{sizes['max_depth']}, trials of up to {sizes['budgets'][-1]:,} steps, "
+                f"{sizes['draws']} draws."
             )
             by_scale.setdefault(text, []).append(name)
     return " ".join(f"{', '.join(names)}: {text}" for text, names in by_scale.items())
