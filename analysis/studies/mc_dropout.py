@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from analysis.figures.style import GREY, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
 
@@ -121,7 +121,7 @@ def _passes(passes: pd.DataFrame) -> Plot:
     for axes, label in ((mean, "mean error (%)"), (spread, "standard deviation of the error (%)")):
         axes.set_xscale("log", base=2)
         axes.set(yscale="log", xlabel="forward passes", ylabel=label)
-        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
         axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}")
         axes.grid(axis="y")
