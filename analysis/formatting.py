@@ -46,4 +46,4 @@ def amount(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     """The count with its noun, in the plural where needed."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -20,11 +20,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmark.data.layout import SAMPLE_RECORDS, Record, find_layout, is_empty, remark_once, without_totals
+from analysis.formatting import counted
+from benchmark.data.layout import SAMPLE_RECORDS, Record, find_layout, is_empty, remark_once
 from benchmark.data.numerals import parse_numeral
 from benchmark.data.options import ReadOptions
 from benchmark.data.table import Chunk, Table
-from benchmark.data.text import counted, key
+from benchmark.data.text import key
 from benchmark.errors import InputError
 
 BLOCK_CHARACTERS = 1 << 23
@@ -68,7 +69,7 @@ def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) ->
     return Table(
         source=path.name,
         names=names,
-        chunks=lambda: without_totals(reader.chunks(), remarks),
+        chunks=reader.chunks,
         remarks=remarks,
         named=layout.named,
         line_word="line",

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from analysis.formatting import counted
 from benchmark.data.dates import parse_date
 from benchmark.data.numerals import parse_numeral
 from benchmark.data.table import Chunk
-from benchmark.data.text import NO_VALUE, counted, key, tidy
+from benchmark.data.text import NO_VALUE, key, tidy
 from benchmark.errors import InputError
 
 Record = tuple[int, list[str]]
@@ -102,8 +103,8 @@ def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
     return True
 
 
-def without_totals(chunks: Iterator[Chunk], remarks: list[str]) -> Iterator[Chunk]:
-    """Drop a last row that starts with "Total" or its like, unless that is also a label further up."""
+def without_totals(chunks: Iterator[Chunk], remarks: list[str], labels: Container[str]) -> Iterator[Chunk]:
+    """Drop a last row that starts with "Total" or its like, unless that is among `labels` or is further up too."""
     last = None
     for chunk in chunks:
         if last is not None:
@@ -115,8 +116,10 @@ def without_totals(chunks: Iterator[Chunk], remarks: list[str]) -> Iterator[Chun
         cell = column[-1].as_py()
         if cell is None or not str(cell).strip():
             continue
-        is_label = pa.types.is_string(column.type) and _TOTALS.fullmatch(key(cell))
-        if is_label and len(column) > 1 and pc.index(column, cell).as_py() == len(column) - 1:
+        is_total = (
+            pa.types.is_string(column.type) and _TOTALS.fullmatch(key(cell)) and key(cell) not in labels
+        )
+        if is_total and len(column) > 1 and pc.index(column, cell).as_py() == len(column) - 1:
             remark_once(remarks, f"Skipped line {last.lines[-1]}, a row of totals.")
             last = Chunk([cells[:-1] for cells in last.columns], last.lines[:-1])
         break

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from analysis.formatting import counted
 from benchmark.data import arrays, images
 from benchmark.data.conversion import values
 from benchmark.data.dataset import row_chunks
@@ -22,7 +23,7 @@ from benchmark.data.sources import existing, frame_table, open_table
 from benchmark.data.survey import distinct_texts, survey
 from benchmark.data.table import Table
 from benchmark.data.tabular import missing_remarks
-from benchmark.data.text import MISSING, Caution, counted, key, listing, quote, tidy
+from benchmark.data.text import MISSING, Caution, key, listing, quote, tidy
 from benchmark.errors import InputError
 
 _UNSEEN_EXAMPLES = 5
@@ -70,10 +71,10 @@ def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = No
 def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
     """A row of text alone looks like a header. For a model without names it is data if it holds a known label."""
     names = [column.name for column in schema.columns]
-    table = open_table(path, names, options)
     labels = {key(label) for column in schema.columns for label in column.categories}
+    table = open_table(path, names, options, labels)
     if table.named and not schema.named and options.header is None and labels & set(map(key, table.names)):
-        return open_table(path, names, replace(options, header=0))
+        return open_table(path, names, replace(options, header=0), labels)
     return table
 
 

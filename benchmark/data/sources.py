@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from analysis.formatting import counted
 from benchmark.data import limits
 from benchmark.data.dataset import CHUNK_VALUES, row_chunks
 from benchmark.data.delimited import open_delimited
@@ -19,7 +21,7 @@ from benchmark.data.layout import SAMPLE_RECORDS, find_layout, is_empty, without
 from benchmark.data.numerals import TWO_WAY
 from benchmark.data.options import ReadOptions
 from benchmark.data.table import Chunk, Table
-from benchmark.data.text import counted, key, listing, quote, tidy
+from benchmark.data.text import key, listing, quote, tidy
 from benchmark.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,19 +43,23 @@ def existing(path: str | Path) -> Path:
     return path
 
 
-def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
-    """`expected` names columns that the header should hold, which helps to find it."""
+def open_table(
+    path: Path, expected: Sequence[str], options: ReadOptions, labels: Container[str] = ()
+) -> Table:
+    """`expected` names columns that the header should hold, and `labels` are the keys of known categories."""
     with path.open("rb") as stream:
         magic = stream.read(8)
     if magic.startswith(b"PK\x03\x04"):
-        return _open_workbook(path, expected, options)
-    if magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        table = _open_workbook(path, expected, options)
+    elif magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return _open_parquet(path)
-    if magic.startswith(b"\xd0\xcf\x11\xe0"):
+    elif magic.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is an old or password-protected workbook; save it as .xlsx or CSV.")
-    if path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
+    elif path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
         raise InputError(f"{path.suffix} files are not read; save {path.name} as CSV, Parquet or .npz.")
-    return open_delimited(path, expected, options)
+    else:
+        table = open_delimited(path, expected, options)
+    return replace(table, chunks=lambda: without_totals(table.chunks(), table.remarks, labels))
 
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
@@ -205,7 +211,7 @@ def _read_sheet(source: str, sheet: Any, expected: Sequence[str], options: ReadO
         chunks.append(Chunk(list(map(_from_cells, columns)), np.array([number for number, _ in block])))
     if chunks and (empty := int(chunks[-1].lines[-1]) - layout.first_line + 1 - count):
         remarks.append(f"Skipped {counted(empty, 'empty row')}.")
-    return Table(source, layout.names, lambda: without_totals(iter(chunks), remarks), remarks, layout.named)
+    return Table(source, layout.names, lambda: iter(chunks), remarks, layout.named)
 
 
 def _from_cells(cells: list[Any]) -> pa.Array:

@@ -53,6 +53,13 @@ def test_unseen_and_missing_values_are_kept_and_reported(read):
         assert part in remarks
 
 
+@pytest.mark.parametrize(("labels", "rows"), [(("Part", "Total"), 2), (("Part", "Whole"), 1)])
+def test_a_last_row_of_totals_is_data_if_the_model_knows_that_label(read, labels, rows):
+    schema = Schema((Column("loss", "category", labels), Column("x")), header=("loss", "x"))
+    raw, remarks = read("loss,x\nPart,1\nTotal,2\n", schema)
+    assert (raw.tolist(), "a row of totals" in remarks) == ([[0, 1], [1, 2]][:rows], rows == 1)
+
+
 def test_one_column_with_decimal_commas(read):
     schema = Schema((Column("x"),), header=("x", "y"), target="y")
     assert read("x\n1,5\n2,25\n", schema)[0].tolist() == [[1.5], [2.25]]
