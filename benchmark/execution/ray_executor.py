@@ -1,6 +1,7 @@
 """Executors on a running Ray: tasks for cores, and long-lived actors for GPUs."""
 
 import contextlib
+import functools
 import math
 import os
 import time
@@ -20,6 +21,7 @@ RETRIES = 3
 _POLL_SECONDS = 1.0
 _EMPTY_SECONDS = 60.0  # for which a cluster that has lost all its workers is waited for
 _KEPT_DATA = 8
+_RESIDENT_DATA = 2  # the search and the final models of a block
 _DEPTH = 2  # a task waits behind each running one while the driver proposes and writes
 
 
@@ -41,6 +43,10 @@ class Caller:
 def count_slots(ray: Any, resource: str, share: float = 1.0) -> int:
     """How many workers that each need this share of a CPU or GPU the live nodes can hold."""
     units = sum(int(node["Resources"].get(resource, 0)) for node in ray.nodes() if node["Alive"])
+    return workers_on(units, share)
+
+
+def workers_on(units: int, share: float) -> int:
     return units * math.floor(1 / share + 1e-6)
 
 
@@ -127,11 +133,17 @@ class CpuTasks(_OnRay):
 
 
 class _Slot:
+    """Keeps the data of its latest tasks, because rows stay on the GPU for as long as their objects live."""
+
+    def __init__(self, fetch: Callable[[Any], Any]) -> None:
+        self._data = functools.lru_cache(_RESIDENT_DATA)(fetch)
+
     def ready(self) -> None:
         pass
 
-    def call(self, caller: Caller, work: Callable[[Any], Any], data: Any) -> Any:
-        return caller(work, data)
+    def call(self, caller: Caller, work: Callable[[Any], Any], reference: list[Any]) -> Any:
+        """Ray would unpack a reference afresh for each call, but leaves one in a list alone."""
+        return caller(work, self._data(*reference))
 
 
 class GpuActors(_OnRay):
@@ -156,14 +168,14 @@ class GpuActors(_OnRay):
 
     def _awaited(self) -> list[Any]:
         while len(self._actors) + len(self._starting) < self._workers:
-            actor = self._actor.remote()
+            actor = self._actor.remote(self._ray.get)
             self._starting[actor.ready.remote()] = actor
         while self._queue and self._actors:
             actor, given = min(self._actors.items(), key=lambda item: len(item[1]))
             if len(given) >= _DEPTH:
                 break
             task = self._queue.popleft()
-            given[actor.call.remote(self._caller, task.work, task.data)] = task
+            given[actor.call.remote(self._caller, task.work, [task.data])] = task
         return [*self._starting, *(reference for given in self._actors.values() for reference in given)]
 
     def _collect(self, reference: Any) -> tuple[Task, Any] | None:
@@ -188,9 +200,8 @@ class GpuActors(_OnRay):
             if self._losses[task] > RETRIES or isinstance(error, errors.RayTaskError):
                 raise self._lost(task.name, error) from error
             self._dismiss(actor)
-            for idle in [
-                each for each, given in self._actors.items() if not given
-            ]:  # its whole node may be gone
+            # Its whole node may be gone, so idle actors have to answer before they get work.
+            for idle in [each for each, given in self._actors.items() if not given]:
                 del self._actors[idle]
                 self._starting[idle.ready.remote()] = idle
             return None

@@ -12,9 +12,9 @@ from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
 from benchmark.execution.executor import Executor, InProcess
 from benchmark.execution.hardware import available_cores, describe_hardware
-from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots
+from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
 from benchmark.execution.watchdog import can_limit_time
-from benchmark.training.runtime import DEVICES, resolve_device
+from benchmark.training.runtime import check_device, resolve_device
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class WorkerRequest:
     def __post_init__(self) -> None:
         if self.workers is not None:
             whole_number("The number of workers", self.workers, least=1)
-        if self.device not in DEVICES:
-            raise InputError(f"Unknown device {self.device!r}; choose from {', '.join(DEVICES)}.")
+        check_device(self.device)
         if self.gpus_per_worker is not None and not 0.01 <= self.gpus_per_worker <= 1:
             raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {self.gpus_per_worker}.")
         if self.gpus_per_worker is not None and self.device == "cpu":
@@ -50,7 +49,7 @@ class WorkerRequest:
     def on_gpus(self, gpus: int) -> tuple[int, float]:
         """The number of workers, and each one's share of a GPU."""
         share = self.gpus_per_worker or math.floor(1e4 / math.ceil((self.workers or gpus) / gpus)) / 1e4
-        return self.within(gpus * math.floor(1 / share + 1e-6), f"{gpus} GPUs at {share:g} a worker"), share
+        return self.within(workers_on(gpus, share), f"{gpus} GPUs at {share:g} a worker"), share
 
     def within(self, slots: int, what: str) -> int:
         if self.workers is not None and self.workers > slots:
@@ -68,6 +67,12 @@ class Workers:
     start: Callable[[], contextlib.AbstractContextManager[Executor]]
     """A local Ray starts only when this is entered."""
     timeout: float | None = None
+    busy: bool = False
+    """Whether other jobs hold all of a cluster's cores or GPUs."""
+
+    def __str__(self) -> str:
+        waiting = "; other jobs fill the cluster, so this one waits" if self.busy else ""
+        return f"workers: {self.count}, device: {self.device}{waiting}"
 
 
 @contextlib.contextmanager
@@ -79,9 +84,10 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
     with ray_session.cluster(request.address, modules) as ray:
         cpus, gpus = count_slots(ray, "CPU"), count_slots(ray, "GPU")
         device = request.wanted_device if request.wanted_device != "auto" else "cuda" if gpus else "cpu"
-        if not (gpus if device == "cuda" else cpus):
+        resource, units = ("GPU", gpus) if device == "cuda" else ("CPU", cpus)
+        if not units:
             raise InputError(
-                f"The cluster at {request.address} has no {'GPU' if device == 'cuda' else 'CPU'}; "
+                f"The cluster at {request.address} has no {resource}; "
                 "add a node with one, or give another --device."
             )
         caller = Caller(request.trial_timeout)
@@ -89,13 +95,15 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
             count, share = request.on_gpus(gpus)
             executor: Executor = GpuActors(ray, caller, share, request.workers)
         else:
-            count, executor = (
-                request.within(cpus, "the cluster's CPUs"),
-                CpuTasks(ray, caller, request.workers),
-            )
-        hardware = f"a Ray cluster of {cpus} cores and {gpus} GPUs"
+            count, share = request.within(cpus, "the cluster's CPUs"), 1.0
+            executor = CpuTasks(ray, caller, request.workers)
         yield Workers(
-            count, device, hardware, lambda: contextlib.nullcontext(executor), request.trial_timeout
+            count,
+            device,
+            f"a Ray cluster of {cpus} cores and {gpus} GPUs",
+            lambda: contextlib.nullcontext(executor),
+            request.trial_timeout,
+            busy=ray.available_resources().get(resource, 0) < share,
         )
 
 

@@ -14,6 +14,7 @@ from benchmark.models.fitted import FittedModel, Label
 from benchmark.running.estimate import estimate_blocks
 from benchmark.running.progress import ProgressDisplay
 from benchmark.running.scoring import score_cell
+from benchmark.store.scores import Score
 from benchmark.store.search_files import SearchFiles
 from benchmark.terminal import duration
 from benchmark.tuning.block import Block, Tuned, tune
@@ -31,7 +32,7 @@ def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> 
     with (
         tempfile.TemporaryDirectory(prefix="depthbench-") as scratch,
         workers.start() as executor,
-        ProgressDisplay(console, block.search_steps) as display,
+        ProgressDisplay(console, block.steps) as display,
     ):
 
         def job() -> Job:
@@ -41,14 +42,13 @@ def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> 
         drive([job()], executor)
 
     (cell,) = cells
-    return fitted_model(block, cell, preset)
+    return fitted_model(block, cell, score_cell(block, cell)[0], preset)
 
 
-def fitted_model(block: Block, cell: Tuned, preset: str) -> FittedModel:
+def fitted_model(block: Block, cell: Tuned, score: Score, preset: str) -> FittedModel:
     dataset = block.dataset
     if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
-        raise MethodError(f"{block.recipe.name} failed. {score_cell(block, cell)[0].reason}")
-    row = vars(score_cell(block, cell)[0]) if cell.retrained.test else {}
+        raise MethodError(f"{block.recipe.name} failed. {score.reason}")
     depth = cell.retrained.structure.depth
     return FittedModel(
         final=cell.retrained.model,
@@ -58,7 +58,7 @@ def fitted_model(block: Block, cell: Tuned, preset: str) -> FittedModel:
         preset=preset,
         seed=block.seed,
         depth=depth if math.isfinite(depth) else None,
-        scores={name: row[name] for name in _SCORES if math.isfinite(row.get(name, math.nan))},
+        scores={name: value for name in _SCORES if math.isfinite(value := getattr(score, name))},
     )
 
 

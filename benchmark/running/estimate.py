@@ -61,7 +61,7 @@ def estimate_blocks(blocks: Sequence[Block], timeout: float | None = None) -> di
             broken = isinstance(cost, MethodError)  # it will stop at once, and say why
             costs[key] = _StepCost(0, 1e-9) if broken else cost
         waves = [
-            (costs[key].of(trials) * steps, costs[key].cohorts(trials)) for trials, steps in _waves(block)
+            (costs[key].of(trials) * steps, costs[key].cohorts(trials)) for trials, steps in block.waves()
         ]
         estimates[block] = (
             Estimate(sum(s for s, _ in waves), sum(s / cohorts for s, cohorts in waves)) * _OVERHEAD
@@ -73,12 +73,6 @@ def estimate_blocks(blocks: Sequence[Block], timeout: float | None = None) -> di
 def probe_device(device: str) -> str:
     """The driver of a cluster of GPUs may have none itself."""
     return device if torch.cuda.is_available() else "cpu"
-
-
-def _waves(block: Block) -> list[tuple[int, int]]:
-    """The trials and steps of the block's searches, and then of its final models."""
-    waves = (*block.sizes.waves(), (1, block.sizes.budgets[-1]))
-    return [(len(block.splits) * count, steps) for count, steps in waves]
 
 
 def _step_cost(block: Block) -> _StepCost:

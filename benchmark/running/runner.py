@@ -82,10 +82,9 @@ class _Jobs:
                     index = dataset.splits[cell.split].test
                     self.folder.add_prediction(score, mixture, index, dataset.targets[index])
                     if dataset.schema.image_shape:
-                        model = fitted_model(block, cell, self.preset)
+                        model = fitted_model(block, cell, score, self.preset)
                         save_model(model, self.folder.model(dataset.name, method, cell.split))
                 scores.append(score)
-            on_steps(block.steps - block.search_steps, True)
         except MethodError as error:
             if method not in self.broken:
                 self.broken[method] = error
@@ -155,7 +154,7 @@ def _announce(
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
         f"Cells to make in {folder.path}: {sum(len(block.splits) for block in seconds):,}. Estimated time: "
-        f"{duration(wall_seconds(left, workers.count))} (workers: {workers.count}, device: {workers.device}){basis}."
+        f"{duration(wall_seconds(left, workers.count))} ({workers}){basis}."
     )
     return seconds
 

@@ -77,7 +77,7 @@ def _announce(
     missing = [piece for piece in pieces if folder.piece(piece.key) is None]
     console.print(
         f"Pieces to make in {folder.path}: {len(missing)} of {len(pieces)}, about "
-        f"{sum(piece.steps for piece in missing):,} steps (workers: {workers.count}, device: {workers.device})."
+        f"{sum(piece.steps for piece in missing):,} steps ({workers})."
     )
     return missing
 

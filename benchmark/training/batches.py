@@ -38,7 +38,7 @@ class Shuffler:
 
 
 class Feed:
-    """The rows of a cohort's networks. On a GPU they are copied there once a task, and only row numbers follow."""
+    """The rows of a cohort's networks. On a GPU they are copied there once, and only row numbers follow."""
 
     def __init__(self, data: Sequence[Rows], device: torch.device, pixels: Pixels) -> None:
         self._data, self._device, self._pixels = data, device, pixels

@@ -9,17 +9,21 @@ import torch
 
 from benchmark.errors import InputError, NoMemoryError
 
-DEVICES = ("auto", "cpu", "cuda")
+_DEVICES = ("auto", "cpu", "cuda")
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
+def check_device(name: str) -> None:
+    if name not in _DEVICES:
+        raise InputError(f"Unknown device {name!r}; choose from {', '.join(_DEVICES)}.")
+
+
 def resolve_device(name: str) -> str:
+    check_device(name)
     if name == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
-    if name not in DEVICES:
-        raise InputError(f"Unknown device {name!r}; choose from {', '.join(DEVICES)}.")
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here; use --device cpu.")
     return name

@@ -57,8 +57,13 @@ class Block:
 
     @property
     def steps(self) -> int:
-        """With about as many as its final models take. Without a search, that is half of all."""
-        return self.search_steps + len(self.splits) * self.recipe.members * self.sizes.budgets[-1]
+        """With those of its final models."""
+        return self.recipe.members * sum(trials * steps for trials, steps in self.waves())
+
+    def waves(self) -> list[tuple[int, int]]:
+        """The trials and steps of its searches, and then of its final models, taken to have the top budget."""
+        waves = (*self.sizes.waves(), (1, self.sizes.budgets[-1]))
+        return [(len(self.splits) * count, steps) for count, steps in waves]
 
     def setup(self, rows: Rows, encoder: Encoder) -> Setup:
         dataset, sizes, shape = self.dataset, self.sizes, rows.inputs.shape
@@ -88,14 +93,16 @@ class Block:
 def tune(
     block: Block, files: Mapping[int, SearchFiles], executor: Executor, on_steps: Callable[[int, bool], None]
 ) -> Generator[list[Task], None, list[Tuned]]:
-    """Yields the tasks of the whole protocol. `on_steps` hears of search steps, and whether they were new."""
+    """Yields the tasks of the whole protocol. `on_steps` hears of `block.steps` in all, and whether they were new."""
     setups, data = {}, {}
     for split in block.splits:
         setups[split], data[split] = block.search(split)
     shared = executor.share(data, key=("search", block.dataset.checksum, block.splits))
     del data
     journals = yield from run_searches(setups, shared, block.seed, files, on_steps, block.given)
-    return (yield from _retrain(block, journals, executor))
+    cells = yield from _retrain(block, journals, executor)
+    on_steps(block.steps - block.search_steps, True)
+    return cells
 
 
 def _retrain(

@@ -92,6 +92,10 @@ class TrainWinners:
     winners: tuple[Winner, ...]
 
     def __call__(self, data: Mapping[int, FinalData]) -> list[Retrained]:
+        with blaming_method(self.setup.recipe.name):  # a failed CUDA kernel may surface in `clock`
+            return self._retrain(data)
+
+    def _retrain(self, data: Mapping[int, FinalData]) -> list[Retrained]:
         began = clock(self.setup.device)
         attempts: dict[int, list[_Attempt]] = {winner.split: [] for winner in self.winners}
         pending = list(self.winners)

@@ -75,10 +75,10 @@ class TrainTrials:
         return within_memory(lambda trials: self._train(trials, data), self.trials)
 
     def _train(self, trials: Sequence[Trial], data: Mapping[int, SearchData]) -> list[Outcome]:
-        began, sizes = clock(self.setup.device), self.setup.sizes
-        splits = [data[trial.split] for trial in trials]
+        sizes, splits = self.setup.sizes, [data[trial.split] for trial in trials]
         best: list[Check | None] = [None] * len(splits)
         with one_thread(), blaming_method(self.setup.recipe.name):
+            began = clock(self.setup.device)
             learner = self.setup.learner([Network(t.config, t.seed, data[t.split].fit) for t in trials])
             if self.start:
                 learner.restore([trial.state for trial in trials if trial.state is not None])
@@ -90,7 +90,7 @@ class TrainTrials:
             structures = learner.structures()
             may_continue = self.setup.continues and self.budget < sizes.budgets[-1]
             states = learner.states() if may_continue else [None] * len(splits)
-        share = (clock(self.setup.device) - began) / len(splits)
+            share = (clock(self.setup.device) - began) / len(splits)
         return [
             Outcome(b, s.depth, share, state) for b, s, state in zip(best, structures, states, strict=True)
         ]

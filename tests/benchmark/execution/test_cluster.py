@@ -86,10 +86,40 @@ def test_a_study_gives_the_numbers_that_it_gives_in_one_process(cluster, cli, tm
     study = ("study", "synthetic", "--preset", "smoke", "--out")
     result = shell(*study, tmp_path / "cluster", "--address", "auto", **cluster.environment)
     assert result.returncode == 0, result.stderr
+    assert "other jobs" not in result.stdout
     assert cli(*study, tmp_path / "here", "--workers", 1).status == 0
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / name / "runs.csv") for name in ("cluster", "here"))
     )
+
+
+HOLD_EVERY_CORE = """
+import sys, ray
+ray.init(address=sys.argv[1])
+holder = ray.remote(num_cpus=1)(type("Holder", (), {"ready": lambda self: None}))
+holders = [holder.remote() for _ in range(int(ray.cluster_resources()["CPU"]))]
+ray.get([each.ready.remote() for each in holders])
+print("held", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_run_says_that_it_waits_for_other_jobs_and_then_goes_on(cluster, tmp_path):
+    piped = {
+        "cwd": tmp_path,
+        "env": environment(**cluster.environment),
+        "stdout": subprocess.PIPE,
+        "text": True,
+    }
+    with subprocess.Popen(
+        [sys.executable, "-c", HOLD_EVERY_CORE, cluster.address], stdin=subprocess.PIPE, **piped
+    ) as other:
+        assert "held\n" in iter(other.stdout)
+        with subprocess.Popen(command_line(*DEMO, "--address", cluster.address), **piped) as run:
+            said = next(line for line in run.stdout if line.startswith("Cells to make"))
+            other.stdin.close()
+            assert "1 of 1 ok" in run.stdout.read()
+    assert "other jobs fill the cluster" in said
 
 
 SCHEDULE_ON_LOGICAL_GPUS = """
@@ -101,7 +131,10 @@ from benchmark.execution.workers import WorkerRequest, find_workers
 
 folder, results = Path.cwd(), []
 
-def work(kill):
+def work(data):
+    kill, uses = data
+    uses.append(None)
+    (folder / f"uses-{len(uses)}").touch()
     (folder / f"pid-{os.getpid()}").touch()
     if kill and not (folder / "killed").exists():
         (folder / "killed").touch()
@@ -111,7 +144,7 @@ def work(kill):
 
 def job(executor):
     def wave(count, kill=False):
-        return [Task(work, executor.share(kill, key=kill), results.append) for _ in range(count)]
+        return [Task(work, executor.share((kill, []), key=kill), results.append) for _ in range(count)]
     while len(set(results)) < 4:
         yield wave(8)
     yield wave(24)
@@ -143,5 +176,6 @@ def test_each_share_of_a_gpu_has_one_long_lived_actor_and_a_lost_one_loses_no_ta
     )
     assert workers == [4, "cuda"]
     assert sorted(gpu for _, gpu in actors) == ["0", "0", "1", "1"]
+    assert (tmp_path / "uses-6").exists()  # an actor's tasks met one copy of their data
     assert (tmp_path / "killed").exists()
     assert after_the_loss == 8

@@ -24,7 +24,11 @@ class FakeRay:
         return [{"Alive": True, "Resources": {"GPU": self.gpus}}]
 
     def remote(self, **options):
-        return lambda cls: SimpleNamespace(remote=lambda: self.actors.append(Actor(cls())) or self.actors[-1])
+        def start(cls, fetch):
+            self.actors.append(Actor(cls(fetch)))
+            return self.actors[-1]
+
+        return lambda cls: SimpleNamespace(remote=lambda fetch: start(cls, fetch))
 
     def wait(self, references, num_returns=1, timeout=None):
         return references[:num_returns], references[num_returns:]
@@ -52,7 +56,7 @@ class Actor:
 
 
 def result_of(executor, work):
-    executor.submit(Task(work, None, print, "mine"))
+    executor.submit(Task(work, lambda: None, print, "mine"))
     return next(filter(None, (executor.wait() for _ in range(100))))[1]
 
 
