@@ -16,6 +16,18 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(autouse=True)
+def gpu(request):
+    """In a test marked `simulated_gpu`, that GPU."""
+    if not request.node.get_closest_marker("simulated_gpu"):
+        yield None
+        return
+    from tests.simulated_gpu import simulated_gpu
+
+    with simulated_gpu() as simulated:
+        yield simulated
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process, which spares each test the import of torch."""

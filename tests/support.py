@@ -25,7 +25,11 @@ from methods.problem import Problem
 ROOT = Path(__file__).parents[1]
 MFVI = f"{ROOT / 'docs' / 'examples' / 'mfvi.py'}:MFVI"
 CPU = torch.device("cpu")
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.cuda),
+    pytest.param("cuda", marks=pytest.mark.simulated_gpu, id="simulated"),
+]
 SMOKE = PRESETS["smoke"].small
 
 

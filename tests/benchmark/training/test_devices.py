@@ -18,8 +18,8 @@ from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from benchmark.training.batches import Feed
 from benchmark.training.learner import Network, Rows
-from benchmark.training.optimiser import CohortAdamW
 from benchmark.training.pixels import as_inputs, augmented
+from benchmark.training.setup import to_mixture
 from benchmark.training.trainer import Trainer
 from benchmark.tuning.final import FinalData, TrainWinners, Winner
 from benchmark.tuning.trials import SearchData, TrainTrials, Trial
@@ -103,12 +103,12 @@ def test_images_are_augmented_and_scaled_as_on_the_cpu():
     torch.testing.assert_close(on_gpu, on_cpu)
 
 
-@pytest.mark.cuda
-def test_the_public_module_trains_on_a_gpu():
-    x, y = (part[0].cuda() for part in batch(easy_rows()))
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_the_public_module_trains_on_a_gpu(device):
+    x, y = (part[0].to(device) for part in batch(easy_rows()))
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        network = BPD(3, rows=len(x)).cuda()
+        network = BPD(3, rows=len(x)).to(device)
         optimiser = torch.optim.AdamW(network.parameter_groups(), lr=0.01)
         for _ in range(80):
             optimiser.zero_grad()
@@ -179,16 +179,35 @@ def test_the_continual_learners_get_through_a_stream(name, device):
         assert np.mean(prediction["probs"].mean(0).argmax(1) == labels) > 0.8
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "bpd"])
-def test_a_step_reads_nothing_back_from_the_device(name):
-    """Tensors on the meta device have no values to read. Only `bpd` has to, for its live depth."""
-    meta, configs = torch.device("meta"), [config(name, depth=depth) for depth in (3, 2)]
-    model = setup(name).recipe.build(TABLE, configs, [0, 1]).to(meta)
-    x, y = (part.expand(2, *part.shape[1:]).to(meta) for part in batch(easy_rows()))
-    optimiser = CohortAdamW([0.1, 0.1], [0, 0])
-    model.loss(x, y, MovedNoise(meta)).sum().backward()
-    optimiser.step(model.slots())
-    assert optimiser.moments["backbone.first.weight"].steps.tolist() == [1, 1]
+@pytest.mark.simulated_gpu
+def test_the_simulated_gpu_refuses_what_a_real_one_would(gpu):
+    here, there = torch.ones(2), torch.ones(2).to("cuda")
+    for wrong in (
+        lambda: here + there,
+        lambda: here[there.long()],
+        lambda: (2 * there).numpy(),
+        lambda: torch.rand(2, device="cuda", generator=torch.Generator()),
+    ):
+        with pytest.raises((RuntimeError, TypeError), match="device"):
+            wrong()
+    assert ((there + here.sum()).cpu().tolist(), there.sum().item(), gpu.waits) == ([3, 3], 2, 2)
+
+
+@pytest.mark.simulated_gpu
+@pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_step_waits_for_the_gpu_only_to_read_bpds_live_depth(name, task, gpu):
+    rows, pixels = easy_rows(task), Pixels()
+    if task is IMAGES:
+        rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
+        pixels = Pixels(augmentation=Augmentation(shift=1, flip=True))
+    chosen = replace(setup(name, task), device="cuda", pixels=pixels, bf16=True)
+    learner = chosen.learner([Network(config(name, task, depth=depth), depth, rows) for depth in (3, 2)])
+    before = gpu.waits
+    learner.advance(3)
+    programs = 2 if task is IMAGES else 1
+    assert gpu.waits - before == (2 * 3 * programs if name == "bpd" else 0)
+    assert all(map(to_mixture, learner.predict([rows.inputs[:4]] * 2, 2)))
 
 
 def test_rows_kept_on_the_device_give_the_same_batches():
