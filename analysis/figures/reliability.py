@@ -69,9 +69,7 @@ def reliability_plot(results: Results, found: dict[str, Reliability]) -> Plot | 
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, linestyle="--")
         for place, (method, curve) in enumerate(found[info.name].curves.items()):
             look = style[method]
-            every = (
-                (1 + place % 5, 5) if regression else None
-            )  # staggered, or the marks would hide each other
+            every = (1 + place % 5, 5) if regression else None  # staggered, or marks would hide each other
             axes.plot(*curve, color=look.colour, marker=look.marker, ms=2.8, lw=0.8, markevery=every)
         axes.set_title(f"{shortened(info.name, 24)} ({counted(found[info.name].splits, 'split')})", y=1)
         axes.set_xlabel("level of the central interval" if regression else "confidence in the top class")

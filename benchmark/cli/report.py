@@ -34,8 +34,6 @@ def report(options: argparse.Namespace) -> int:
     studies = [folder for folder in map(StudyFolder, options.runs) if folder.exists()]
     folders = [RunFolder(path) for path in options.runs if StudyFolder(path) not in studies]
     out = options.out or (folders[0] if folders else studies[0]).path
-    if out.is_file():
-        raise InputError(f"{out} is a file; give a folder.")
     if options.out and not any((out / name).exists() for name in ("run.json", "study.json", "report.html")):
         refuse_occupied(out, "report")  # its figures and tables could have the names of ours
     if not folders:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from analysis.formatting import counted
 from benchmark.data import limits
 from benchmark.data.dataset import row_chunks
-from benchmark.data.text import counted, listing, quote, tidy
+from benchmark.data.text import listing, quote, tidy
 from benchmark.errors import InputError
 
 if TYPE_CHECKING:

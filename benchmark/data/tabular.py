@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from analysis.formatting import counted
 from benchmark.data import limits
 from benchmark.data.conversion import Vocabulary, values
 from benchmark.data.dataset import Task, row_chunks
@@ -17,7 +18,7 @@ from benchmark.data.options import ReadOptions
 from benchmark.data.schema import Column, Kind, Schema
 from benchmark.data.survey import Evidence, survey
 from benchmark.data.table import Table
-from benchmark.data.text import Caution, counted, listing, quote
+from benchmark.data.text import Caution, listing, quote
 from benchmark.errors import InputError
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)

@@ -52,7 +52,3 @@ def quote(text: str) -> str:
 def listing(texts: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(map(quote, texts[:most]))
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from analysis.formatting import counted
 from benchmark.data import arrays, images, limits, targets
 from benchmark.data.dataset import Dataset, Split, Task, content_checksum
 from benchmark.data.options import ReadOptions
@@ -18,7 +19,7 @@ from benchmark.data.sources import existing, open_table
 from benchmark.data.splits import TEST_SHARE, group_split, random_split, time_splits
 from benchmark.data.tabular import Roles, read_table
 from benchmark.data.targets import Target
-from benchmark.data.text import counted, key, label_order, listing, quote, tidy
+from benchmark.data.text import key, label_order, listing, quote, tidy
 from benchmark.errors import InputError
 
 

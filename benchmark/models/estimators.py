@@ -186,9 +186,8 @@ def load(
     )
     estimator._adopt(model)
     names = [column.name for column in model.schema.columns]
-    if names and names == [
-        name for name in model.schema.header if name != model.schema.target
-    ]:  # none left out
+    offered = [name for name in model.schema.header if name != model.schema.target]
+    if names and names == offered:  # no column was left out
         estimator.n_features_in_ = len(names)
         if model.schema.named:
             estimator.feature_names_in_ = np.array(names, dtype=object)

@@ -19,10 +19,8 @@ from methods.problem import Config, Problem
 
 SIZES = PRESETS["quick"].large
 PROBLEM = Problem("regression", (8,), 0, rows=1024, width=SIZES.width, max_depth=6)
-ALL_LIVE = {
-    "alpha": 50.0,
-    "beta": 0.5,
-}  # a prior that keeps every layer of bpd live, so that depths are equal
+ALL_LIVE = {"alpha": 50.0, "beta": 0.5}
+"""A prior that keeps every layer of bpd live, so that depths are equal."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
+from benchmark.data.dataset import Task
 from benchmark.errors import InputError
 from benchmark.presets import BLOCK
 
@@ -21,7 +22,7 @@ _UNSTATED = {"tuner": "bohb", "bf16": False}  # settings that are recorded only 
 
 @dataclass(frozen=True)
 class DatasetRecord:
-    task: Literal["regression", "classification"]
+    task: Task
     built_in: bool
     rows: int
     splits: int

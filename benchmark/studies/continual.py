@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.data.image_sets import CLASSES, IMAGE_SETS, Labelled
+from benchmark.data.image_sets import CLASSES
 from benchmark.errors import blaming_method
 from benchmark.presets import Bracket, Sizes
 from benchmark.recipes import Recipe
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
-from benchmark.studies.study import Bench, Making, Piece, Study, Tables, search_record
+from benchmark.studies.study import Bench, Making, Piece, Study, Tables, mnist, search_record
 from benchmark.training.learner import Network, Rows
 from benchmark.training.runtime import one_thread, within_memory
 from benchmark.training.setup import to_mixture
@@ -66,10 +66,10 @@ class ContinualLearning(Study):
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
-        train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
-        self._train, self._test = _rows(train[: sizes.images]), _rows(test[: sizes.test_images])
-        self._fit = _rows(train[: -sizes.held_out][: sizes.images])
-        self._held_out = _rows(train[-sizes.held_out :])
+        train, test = mnist()
+        self._train, self._test = train[: sizes.images], test[: sizes.test_images]
+        self._fit = train[: -sizes.held_out][: sizes.images]
+        self._held_out = train[-sizes.held_out :]
         self._training = Sizes(sizes.width, sizes.max_depth, sizes.budgets, (sizes.bracket,), _BATCH, 5, 10)
 
     @property
@@ -163,7 +163,3 @@ class RunStream:
                 for (_, layers), structure in zip(runs, learner.structures(), strict=True):
                     layers += [(after, layer, pi) for layer, pi in enumerate(structure.profile, start=1)]
         return runs
-
-
-def _rows(digits: Labelled) -> Rows:
-    return Rows(digits.images, digits.labels)

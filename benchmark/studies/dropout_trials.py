@@ -34,7 +34,7 @@ class TrainWithCurve:
     few: int
 
     def __call__(self, data: Data) -> tuple[FinalModel, pd.DataFrame]:
-        train, test = _first(data[0], self.images), _first(data[1], self.few)
+        train, test = data[0][: self.images], data[1][: self.few]
         brief = replace(self.setup, sizes=replace(self.setup.sizes, draws=self.setup.sizes.validation_draws))
         curve = []
         with one_thread(), blaming_method(self.setup.recipe.name):
@@ -42,7 +42,7 @@ class TrainWithCurve:
             for step in self.stops:
                 learner.advance(step)
                 (state,) = learner.states(final=True)
-                for part, rows in (("training", _first(train, self.few)), ("test", test)):
+                for part, rows in (("training", train[: self.few]), ("test", test)):
                     for way, mixture in _both_ways(FinalModel(brief, self.network, state), rows.inputs):
                         curve.append(
                             {"step": step, "part": part, "prediction": way, **_scores(mixture, rows)}
@@ -65,7 +65,7 @@ class Corrupted:
         for way, mixture in _both_ways(self.model, test.inputs[: max(self.counts)]):
             for count in self.counts:
                 first = CategoricalMixture(np.ones(1), mixture.mean[None, :count])
-                scores = _scores(first, _first(test, count))
+                scores = _scores(first, test[:count])
                 rows.append({"corrupted": self.percent, "prediction": way, "images": count, **scores})
         return pd.DataFrame(rows)
 
@@ -79,7 +79,7 @@ class Passes:
     few: int
 
     def __call__(self, data: Data) -> pd.DataFrame:
-        test, rows = _first(data[1], self.few), []
+        test, rows = data[1][: self.few], []
         for rate in (0.0, *self.rates):
             options = {"dropout_rate": rate} if rate else {"mean_weights": True}
             guesses = _predict(self.model, test.inputs, **options).probs.cumsum(0).argmax(2)
@@ -114,10 +114,6 @@ class Ambiguous:
                 columns=["image", "test_index", "label", "pixels"],
             ),
         }
-
-
-def _first(rows: Rows, count: int) -> Rows:
-    return Rows(rows.inputs[:count], rows.targets[:count])
 
 
 def _corrupt(images: np.ndarray, percent: int, seed: int) -> np.ndarray:

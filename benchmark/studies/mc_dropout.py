@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.data.image_sets import CLASSES, IMAGE_SETS, Labelled
+from benchmark.data.image_sets import CLASSES
 from benchmark.presets import Bracket, Sizes
 from benchmark.recipes import Recipe
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import Ambiguous, Corrupted, Passes, TrainWithCurve
-from benchmark.studies.study import Bench, Making, Piece, Study, search_record
+from benchmark.studies.study import Bench, Making, Piece, Study, mnist, search_record
 from benchmark.training.learner import Network, Rows
 from benchmark.training.setup import Setup
 from benchmark.tuning.trials import SearchData
@@ -58,10 +58,10 @@ class MCDropoutStudy(Study):
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
-        train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
+        train, test = mnist()
         train = train[: sizes.images]
-        self._train, self._test = _rows(train), _rows(test[: sizes.test_images])
-        self._search_data = SearchData(_rows(train[: -sizes.few_images]), _rows(train[-sizes.few_images :]))
+        self._train, self._test = train, test[: sizes.test_images]
+        self._search_data = SearchData(train[: -sizes.few_images], train[-sizes.few_images :])
         self._training = Sizes(sizes.width, 3, sizes.budgets, (sizes.bracket,), _BATCH, 8, sizes.passes)
 
     @property
@@ -147,7 +147,3 @@ class MCDropoutStudy(Study):
         )
         by_passes = pd.concat(errors).groupby(["test_rate", "passes"], as_index=False)["error"]
         return {**tables, **digit, "passes": by_passes.agg(error="mean", error_sd="std")}
-
-
-def _rows(digits: Labelled) -> Rows:
-    return Rows(digits.images, digits.labels)

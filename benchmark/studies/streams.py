@@ -96,7 +96,7 @@ class StreamLearner:
         self.tasks_done += 1
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
-        return self._trainer(self._networks).predict(inputs, draws if self.model.samples else 1, **options)
+        return self._trainer(self._networks).predict(inputs, draws, **options)
 
     def structures(self) -> list[Structure]:
         return self._trainer(self._networks).structures()

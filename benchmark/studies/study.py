@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import MethodError
 from benchmark.execution.executor import Executor, Task
 from benchmark.recipes import Recipe, palette_index
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
+from benchmark.training.learner import Rows
 from benchmark.training.setup import Setup
 from benchmark.tuning.searches import best_entry, run_searches
 
@@ -104,6 +106,12 @@ class Study(ABC):
     @abstractmethod
     def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         """summary.csv, from the pieces' tables of each name joined together."""
+
+
+def mnist() -> tuple[Rows, Rows]:
+    """The training images and the test images."""
+    train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
+    return Rows(train.images, train.labels), Rows(test.images, test.labels)
 
 
 def method_table(recipes: Sequence[Recipe]) -> pd.DataFrame:

@@ -23,6 +23,9 @@ class Rows:
     inputs: np.ndarray
     targets: np.ndarray
 
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(self.inputs[rows], self.targets[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Network:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,6 +47,10 @@ class Backbone(nn.Module, ABC):
     that happens.
     """
 
+    first: nn.Module
+    last: nn.Module
+    """The stem's layer and the head's."""
+
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
         super().__init__()
         self.problem = problem
@@ -66,10 +71,6 @@ class Backbone(nn.Module, ABC):
         """Outputs `(networks, rows, draws, outputs)`."""
 
     @abstractmethod
-    def squared_norm(self, layer: int) -> Tensor:
-        """The sum of a layer's squared weights, without biases, `(networks,)`."""
-
-    @abstractmethod
     def count_parameters(self, depth: int) -> int:
         """The size of one network with this many layers before the head."""
 
@@ -87,6 +88,11 @@ class Backbone(nn.Module, ABC):
     def gate(self, h: Tensor, gate: Tensor) -> Tensor:
         """`gate` is `(networks, draws, units)`."""
         return h * self._spread(gate)
+
+    def squared_norm(self, layer: int) -> Tensor:
+        """The sum of a layer's squared weights, without biases, `(networks,)`."""
+        module: Any = self.last if layer == HEAD else self.blocks[layer - 1] if layer else self.first
+        return module.squared_norm()
 
     def grow(self, blocks: int) -> None:
         while len(self.blocks) < blocks:

@@ -35,9 +35,14 @@ class Convolution(nn.Module):
             images = self.norm(images)
         return images.permute(0, 2, 3, 1).unflatten(0, h.shape[:3])
 
+    def squared_norm(self) -> Tensor:
+        return self.weight.square().sum().view(1)
+
 
 class CNN(Backbone):
     """A 5x5 stem with 2x2 average pooling, 3x3 blocks, a global mean and a linear head."""
+
+    last: Dense
 
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
         super().__init__(problem, seeds)
@@ -57,12 +62,6 @@ class CNN(Backbone):
             return self.last(means, activate=False)
         with torch.autocast(h.device.type, enabled=False):  # logits in bf16 would have two or three digits
             return self.last(means, activate=False)
-
-    def squared_norm(self, layer: int) -> Tensor:
-        if layer == HEAD:
-            return self.last.squared_norm()
-        convolution = self.blocks[layer - 1] if layer else self.first
-        return convolution.get_parameter("weight").square().sum().view(1)
 
     def count_parameters(self, depth: int) -> int:
         width = self.problem.width

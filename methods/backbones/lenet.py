@@ -61,14 +61,6 @@ class LeNet(Backbone):
     def head(self, h: Tensor) -> Tensor:
         return self.last(h, activate=False)
 
-    def squared_norm(self, layer: int) -> Tensor:
-        module = {0: self.first, HEAD: self.last}.get(layer) or self.blocks[layer - 1]
-        return (
-            module.squared_norm()
-            if isinstance(module, Dense)
-            else module.get_parameter("weight").square().sum().view(1)
-        )
-
     def count_parameters(self, depth: int) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 

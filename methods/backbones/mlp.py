@@ -36,6 +36,9 @@ class Dense(nn.Module):
 class MLP(Backbone):
     """Layers are linear then leaky ReLU, without batch norm."""
 
+    first: Dense
+    last: Dense
+
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
         super().__init__(problem, seeds)
         self.first = Dense(seeds, 0, problem.input_shape[0], problem.width)
@@ -49,11 +52,6 @@ class MLP(Backbone):
 
     def head(self, h: Tensor) -> Tensor:
         return self.last(h, activate=False)
-
-    def squared_norm(self, layer: int) -> Tensor:
-        dense = {0: self.first, HEAD: self.last}.get(layer) or self.blocks[layer - 1]
-        assert isinstance(dense, Dense)
-        return dense.squared_norm()
 
     def weights(self, blocks: int) -> list[Tensor]:
         """Of the stem, the first so many blocks, and the head."""

@@ -11,9 +11,8 @@ from methods.continual.sgd import SGD
 from methods.noise import Noise
 from methods.problem import Config, Problem
 
-_DEPENDENT = (
-    1e-7  # directions of the stored gradients with a smaller share of the top eigenvalue are left out
-)
+_DEPENDENT = 1e-7
+"""Directions of the stored gradients with a smaller share of the top eigenvalue are left out."""
 
 
 class OGD(SGD):
