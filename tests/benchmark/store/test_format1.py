@@ -51,3 +51,29 @@ def test_a_saved_model_predicts_as_it_did():
     table = pd.read_csv(FIXTURES / "model-predictions.csv")
     prediction = benchmark.load(FIXTURES / "model").predict(table[["size", "kind"]], return_std=True)
     np.testing.assert_allclose(prediction, table[["mean", "std"]].T, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["bpd", "dropout", "concrete", "ibp", "bal", "sdepth", "dun", "ensemble"])
+def test_every_methods_weights_predict_as_they_did(name):
+    model = benchmark.load(FIXTURES / "methods" / name)
+    prediction = np.concatenate(model.predict(np.linspace(-1, 1, 8).reshape(4, 2), return_std=True))
+    np.testing.assert_allclose(
+        prediction, pd.read_csv(FIXTURES / "methods" / "predictions.csv")[name], atol=1e-3
+    )
+
+
+def test_a_cnn_predicts_as_it_did():
+    images = np.arange(256, dtype=np.uint8).reshape(4, 1, 8, 8)
+    prediction = benchmark.load(FIXTURES / "methods" / "images").predict_proba(images).ravel()
+    np.testing.assert_allclose(
+        prediction, pd.read_csv(FIXTURES / "methods" / "predictions.csv")["images"], atol=1e-3
+    )
+
+
+def test_a_study_opens_whole(cli, tmp_path):
+    assert cli("status", FIXTURES / "study").out.count("done") == 2
+    assert cli("report", FIXTURES / "study", "--out", tmp_path).status == 0
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(f / "summary.csv") for f in (FIXTURES / "study", tmp_path / "tables"))
+    )
+    assert (tmp_path / "figures" / "width.png").exists()

@@ -1,0 +1,63 @@
+"""The released flags, names and arguments. Later versions may add to them, and must keep all of these."""
+
+import inspect
+import pkgutil
+import re
+
+import pytest
+
+READING = "header decimal date-order encoding sheet"
+FILES = f"target task group time type {READING}"
+TRAINING = "out preset seed workers device"
+WORKING = f"{TRAINING} address gpus-per-worker trial-timeout dry-run"
+FLAGS = {
+    "run": f"method suite dataset splits tuner settings-from train-images bf16 {WORKING} {FILES}",
+    "study": f"run dataset method train-images {WORKING}",
+    "report": "out reference published hpbandster",
+    "fit": f"method {TRAINING} {FILES}",
+    "predict": f"out level method mean-weights dropout-rate device {READING}",
+    "check": "images",
+    "speed": "seconds run images gpu driver",
+    **dict.fromkeys(("list", "status", "data"), "help"),
+}
+ESTIMATOR = "method * preset random_state workers device verbose"
+ARGUMENTS = {  # those before the star can be given by position
+    "run": "method * suite dataset target task group time read_options preset tuner settings_from train_images "
+    "splits seed out workers device address gpus_per_worker trial_timeout bf16 dry_run verbose",
+    "load": "path * method device",
+    "ReadOptions": "* types header decimal date_order encoding sheet",
+    "Regressor": ESTIMATOR,
+    "Regressor.fit": "self X y *",
+    "Regressor.save": "self path *",
+    "Regressor.predict": "self X return_std * mean_weights dropout_rate",
+    "Regressor.predict_interval": "self X level *",
+    "Classifier": ESTIMATOR,
+    "Classifier.predict": "self X *",
+    "Classifier.predict_proba": "self X * mean_weights dropout_rate",
+    "BPD": "inputs * rows classes width truncation alpha beta temperature per_input_noise",
+    "BPD.forward": "self x draws *",
+    "BPD.loss": "self x y *",
+    "BPD.parameter_groups": "self structure_rate *",
+    "BetaProcessDropout": "*",
+    "Problem": "task input_shape classes rows width max_depth *",
+    "Likelihood": "problem configs *",
+    "Likelihood.nll": "self outputs targets *",
+    "Likelihood.predictive": "self outputs *",
+}
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_a_command_keeps_its_flags(command, cli, capsys):
+    with pytest.raises(SystemExit):
+        cli(command, "--help")
+    assert set(FLAGS[command].split()) <= set(
+        re.findall(r"^  (?:-h, )?--([\w-]+)", capsys.readouterr().out, re.M)
+    )
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_a_name_keeps_its_arguments(name):
+    positional, keywords = (part.split() for part in ARGUMENTS[name].split("*"))
+    parameters = list(inspect.signature(pkgutil.resolve_name(f"benchmark:{name}")).parameters)
+    assert parameters[: len(positional)] == positional
+    assert set(keywords) <= set(parameters)
