@@ -12,6 +12,11 @@ from analysis.escaping import latex, markdown, spreadsheet_safe
 
 Mark = Literal["", "best", "better", "worse", "gap", "failed"]
 _BOLD = ("best", "better", "worse")
+_LONG_TEXT = 50  # characters, beyond which LaTeX wraps a column
+_UNDER = (
+    r"\begin{tabular}[t]{@{}SIDE@{}}%s\\{\scriptsize %s}\end{tabular}"  # beside, notes would double the width
+)
+_LATEX_NOTES = (_UNDER.replace("SIDE", "l"), _UNDER.replace("SIDE", "r"))
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,10 @@ class Table:
 
     def tex(self) -> str:
         """A float for ``\\input``. It needs booktabs, and adjustbox to shrink a wide table to the page."""
-        alignment = "".join(self._aligned("l", "r"))
+        alignment = "".join(
+            r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in self.rows) else side
+            for column, side in enumerate(self._aligned("l", "r"))
+        )
         lines = [
             r"% Needs \usepackage{booktabs,adjustbox}",
             r"\begin{table}",
@@ -55,7 +63,10 @@ class Table:
             r"\toprule",
             " & ".join(map(latex, self.header)) + r" \\",
             r"\midrule",
-            *(" & ".join(row) + r" \\" for row in self._body(latex, r"{\bfseries\boldmath %s}")),
+            *(
+                " & ".join(row) + r" \\"
+                for row in self._body(latex, r"{\bfseries\boldmath %s}", _LATEX_NOTES)
+            ),
             r"\bottomrule",
             r"\end{tabular}",
             r"\end{adjustbox}",
@@ -68,7 +79,7 @@ class Table:
         rows = [
             list(map(markdown, self.header)),
             self._aligned(":--", "--:"),
-            *self._body(markdown, "**%s**"),
+            *self._body(markdown, "**%s**", ("%s %s", "%s %s")),
         ]
         lines = [f"| {' | '.join(row)} |" for row in rows]
         return "\n".join([f"**{markdown(self.title)}.** {markdown(self.caption)}", "", *lines]) + "\n"
@@ -76,9 +87,11 @@ class Table:
     def _aligned(self, left: str, right: str) -> list[str]:
         return [left if column < self.text_columns else right for column in range(len(self.header))]
 
-    def _body(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-        def text(entry: Entry) -> str:
-            main = bold % escape(entry.text) if entry.mark in _BOLD else escape(entry.text)
-            return f"{main} {escape(entry.note)}" if entry.note else main
+    def _body(self, escape: Callable[[str], str], bold: str, noted: tuple[str, str]) -> list[list[str]]:
+        """``noted`` joins a text and its note, in the left and in the right columns."""
 
-        return [[text(entry) for entry in row] for row in self.rows]
+        def text(entry: Entry, joined: str) -> str:
+            main = bold % escape(entry.text) if entry.mark in _BOLD else escape(entry.text)
+            return joined % (main, escape(entry.note)) if entry.note else main
+
+        return [list(map(text, row, self._aligned(*noted))) for row in self.rows]

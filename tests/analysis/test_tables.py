@@ -11,6 +11,7 @@ from analysis.results import Results
 from analysis.tables import summary
 from analysis.tables.audit import fairness_table
 from analysis.tables.scores import score_table
+from analysis.tables.table import Entry, Table
 from tests.analysis.synthetic import cells, dataset, method
 
 
@@ -67,3 +68,11 @@ def test_results_refuse_unplanned_and_repeated_cells():
         results_of(cells({("x", "z"): [1]}))
     with pytest.raises(ValueError, match="'a' on split 0 of 'x' twice"):
         results_of(pd.concat([cells({("x", "a"): [1]})] * 2))
+
+
+def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
+    row = [Entry("word " * 20), Entry("5%", "best", "[1, 9]")]
+    table = Table("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
+    assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex()
+    assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex()
+    assert r"| **5%** \[1, 9\] |" in table.md()
