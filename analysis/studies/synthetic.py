@@ -118,7 +118,7 @@ def _scores(runs: pd.DataFrame) -> Plot:
             xscale="log", xlabel="points", ylabel=label, ylim=(0, None), xticks=sorted(set(runs["points"]))
         )
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
-        axes.legend(loc="upper right")
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1.5)
     caption = (
         "Mean and range over seeds. Left: against MC dropout of the same width and the mean inferred depth. Right: "
         "the parts of beta-process dropout's uncertainty, as root mean squares over the test points."
