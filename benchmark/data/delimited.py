@@ -75,6 +75,7 @@ def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) ->
         line_word="line",
         rows_hint=max(0, lines - layout.first_line),
         separator=separator,
+        laid_out=True,
     )
 
 

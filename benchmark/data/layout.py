@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from analysis.formatting import counted
 from benchmark.data.dates import parse_date
 from benchmark.data.numerals import parse_numeral
-from benchmark.data.table import Chunk
+from benchmark.data.table import Chunk, Table
 from benchmark.data.text import NO_VALUE, key, tidy
 from benchmark.errors import InputError
 
@@ -103,8 +103,19 @@ def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
     return True
 
 
-def without_totals(chunks: Iterator[Chunk], remarks: list[str], labels: Container[str]) -> Iterator[Chunk]:
-    """Drop a last row that starts with "Total" or its like, unless that is among `labels` or is further up too."""
+def without_totals(table: Table, labels: Mapping[int, Container[str]] | None = None) -> Table:
+    """Drop a last row that starts with "Total" or its like, unless that is a label of its column.
+
+    A label stands further up too, or is among the keys that `labels` gives for the column's position.
+    """
+    if not table.laid_out:
+        return table
+    return replace(table, chunks=lambda: _without_totals(table.chunks(), table.remarks, labels or {}))
+
+
+def _without_totals(
+    chunks: Iterator[Chunk], remarks: list[str], labels: Mapping[int, Container[str]]
+) -> Iterator[Chunk]:
     last = None
     for chunk in chunks:
         if last is not None:
@@ -112,14 +123,13 @@ def without_totals(chunks: Iterator[Chunk], remarks: list[str], labels: Containe
         last = chunk
     if last is None:
         return
-    for column in last.columns:
+    for position, column in enumerate(last.columns):
         cell = column[-1].as_py()
         if cell is None or not str(cell).strip():
             continue
-        is_total = (
-            pa.types.is_string(column.type) and _TOTALS.fullmatch(key(cell)) and key(cell) not in labels
-        )
-        if is_total and len(column) > 1 and pc.index(column, cell).as_py() == len(column) - 1:
+        is_total = pa.types.is_string(column.type) and _TOTALS.fullmatch(key(cell))
+        is_alone = is_total and 0 < pc.index(column, cell).as_py() == len(column) - 1
+        if is_alone and key(cell) not in labels.get(position, ()):
             remark_once(remarks, f"Skipped line {last.lines[-1]}, a row of totals.")
             last = Chunk([cells[:-1] for cells in last.columns], last.lines[:-1])
         break

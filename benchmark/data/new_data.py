@@ -17,6 +17,7 @@ from benchmark.data import arrays, images
 from benchmark.data.conversion import values
 from benchmark.data.dataset import row_chunks
 from benchmark.data.inference import Spelling
+from benchmark.data.layout import without_totals
 from benchmark.data.options import ReadOptions
 from benchmark.data.schema import UNSEEN, Column, Schema
 from benchmark.data.sources import existing, frame_table, open_table
@@ -72,9 +73,9 @@ def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
     """A row of text alone looks like a header. For a model without names it is data if it holds a known label."""
     names = [column.name for column in schema.columns]
     labels = {key(label) for column in schema.columns for label in column.categories}
-    table = open_table(path, names, options, labels)
+    table = open_table(path, names, options)
     if table.named and not schema.named and options.header is None and labels & set(map(key, table.names)):
-        return open_table(path, names, replace(options, header=0), labels)
+        return open_table(path, names, replace(options, header=0))
     return table
 
 
@@ -153,6 +154,7 @@ def _positions(schema: Schema, table: Table) -> list[int]:
 def _from_table(schema: Schema, table: Table, options: ReadOptions) -> NewData:
     positions = _positions(schema, table)
     pairs = list(zip(positions, schema.columns, strict=True))
+    table = without_totals(table, {position: set(map(key, column.categories)) for position, column in pairs})
     evidence, lines = survey(table, [position for position, column in pairs if column.kind != "category"])
     spelling = Spelling(table, evidence, options, trained=True)
     columns = {position: spelling.settle(position, column) for position, column in pairs}

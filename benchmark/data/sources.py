@@ -5,8 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import warnings
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ from analysis.formatting import counted
 from benchmark.data import limits
 from benchmark.data.dataset import CHUNK_VALUES, row_chunks
 from benchmark.data.delimited import open_delimited
-from benchmark.data.layout import SAMPLE_RECORDS, find_layout, is_empty, without_totals
+from benchmark.data.layout import SAMPLE_RECORDS, find_layout, is_empty
 from benchmark.data.numerals import TWO_WAY
 from benchmark.data.options import ReadOptions
 from benchmark.data.table import Chunk, Table
@@ -43,23 +42,19 @@ def existing(path: str | Path) -> Path:
     return path
 
 
-def open_table(
-    path: Path, expected: Sequence[str], options: ReadOptions, labels: Container[str] = ()
-) -> Table:
-    """`expected` names columns that the header should hold, and `labels` are the keys of known categories."""
+def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
+    """`expected` names columns that the header should hold, which helps to find it."""
     with path.open("rb") as stream:
         magic = stream.read(8)
     if magic.startswith(b"PK\x03\x04"):
-        table = _open_workbook(path, expected, options)
-    elif magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        return _open_workbook(path, expected, options)
+    if magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return _open_parquet(path)
-    elif magic.startswith(b"\xd0\xcf\x11\xe0"):
+    if magic.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is an old or password-protected workbook; save it as .xlsx or CSV.")
-    elif path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
+    if path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
         raise InputError(f"{path.suffix} files are not read; save {path.name} as CSV, Parquet or .npz.")
-    else:
-        table = open_delimited(path, expected, options)
-    return replace(table, chunks=lambda: without_totals(table.chunks(), table.remarks, labels))
+    return open_delimited(path, expected, options)
 
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
@@ -211,7 +206,7 @@ def _read_sheet(source: str, sheet: Any, expected: Sequence[str], options: ReadO
         chunks.append(Chunk(list(map(_from_cells, columns)), np.array([number for number, _ in block])))
     if chunks and (empty := int(chunks[-1].lines[-1]) - layout.first_line + 1 - count):
         remarks.append(f"Skipped {counted(empty, 'empty row')}.")
-    return Table(source, layout.names, lambda: iter(chunks), remarks, layout.named)
+    return Table(source, layout.names, lambda: iter(chunks), remarks, layout.named, laid_out=True)
 
 
 def _from_cells(cells: list[Any]) -> pa.Array:

@@ -40,6 +40,8 @@ class Table:
     separator: str = ""
     categorical: frozenset[int] = frozenset()
     in_memory: bool = False
+    laid_out: bool = False
+    """Whether it was laid out for people, as text and sheets are, and so may end with a row of totals."""
 
     @cached_property
     def header(self) -> tuple[str, ...]:

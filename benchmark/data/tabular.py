@@ -14,6 +14,7 @@ from benchmark.data.conversion import Vocabulary, values
 from benchmark.data.dataset import Task, row_chunks
 from benchmark.data.encoding import MAX_LEVELS
 from benchmark.data.inference import Spelling, infer_kind
+from benchmark.data.layout import without_totals
 from benchmark.data.options import ReadOptions
 from benchmark.data.schema import Column, Kind, Schema
 from benchmark.data.survey import Evidence, survey
@@ -48,6 +49,7 @@ class Content:
 
 def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptions) -> Content:
     """`labels` of the result are those of the target, if it was read as categories."""
+    table = without_totals(table)
     limits.check_size(table.source, table.rows_hint, len(table.names))
     for name in table.header:
         table.find(name, "in its header")  # refuses a name that two columns share

@@ -60,6 +60,12 @@ def test_a_last_row_of_totals_is_data_if_the_model_knows_that_label(read, labels
     assert (raw.tolist(), "a row of totals" in remarks) == ([[0, 1], [1, 2]][:rows], rows == 1)
 
 
+@pytest.mark.parametrize("first", [Column("shop", "category", ("1", "2")), Column("shop")])
+def test_a_label_of_another_column_does_not_hide_a_row_of_totals(read, first):
+    schema = Schema((first, Column("loss", "category", ("Part", "Total"))), header=("shop", "loss"))
+    assert read("shop,loss\n1,Part\n2,Total\nTotal,\n", schema)[0][:, 1].tolist() == [0, 1]
+
+
 def test_one_column_with_decimal_commas(read):
     schema = Schema((Column("x"),), header=("x", "y"), target="y")
     assert read("x\n1,5\n2,25\n", schema)[0].tolist() == [[1.5], [2.25]]
