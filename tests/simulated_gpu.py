@@ -13,7 +13,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 CUDA = torch.device("cuda", 0)
-READS = {"item", "tolist", "nonzero", "__bool__", "__int__", "__float__", "__index__"}
+READS = {"item", "tolist", "equal", "allclose", "__bool__", "__int__", "__float__", "__index__"}
+READS |= {
+    "nonzero",
+    "unique",
+    "masked_select",
+    "bincount",
+    "repeat_interleave",
+}  # their shapes depend on values
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type"}
 AUTOCAST = ("autocast", "is_autocast_enabled", "get_autocast_dtype")
 
@@ -54,6 +61,7 @@ class Generator(torch.Generator):
 
 class SimulatedGpu(TorchFunctionMode):
     waits = 0
+    uploaded = 0  # values
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
         name, keywords = function.__name__, dict(keywords or {})
@@ -64,7 +72,9 @@ class SimulatedGpu(TorchFunctionMode):
         if name == "_parse_to":
             return parse_to(*arguments, **keywords)
         if name == "pin_memory":
-            return arguments[0].clone()
+            pinned = arguments[0].clone()
+            pinned.untyped_storage().pinned = True
+            return pinned
         tensors = [each for each in tree_leaves((arguments, keywords)) if isinstance(each, Tensor)]
         gpu = any(map(on_gpu, tensors))
         if name in ("numpy", "__array__") and gpu:
@@ -72,12 +82,17 @@ class SimulatedGpu(TorchFunctionMode):
         self.waits += gpu and name in READS
         if name in ("__getitem__", "__setitem__"):  # a GPU's tensor takes indices and values from the host
             mixed = gpu and not on_gpu(tensors[0])
+            self.waits += gpu and any(
+                t.dtype == torch.bool or (t.ndim and not on_gpu(t)) for t in tensors[1:]
+            )
         else:
             mixed = gpu and name not in MAY_MIX and any(each.ndim and not on_gpu(each) for each in tensors)
         if mixed:
             raise RuntimeError(f"Expected all tensors to be on the same device, in {name}")
         if keywords.get("device") is not None:
             gpu, keywords["device"] = is_cuda(keywords["device"]), "cpu"
+        self.waits += name == "copy_" and on_gpu(tensors[0]) != on_gpu(tensors[1])
+        self.waits += gpu and name in ("tensor", "as_tensor", "new_tensor")
         if keywords.get("generator") is not None and getattr(keywords["generator"], "on_gpu", False) != gpu:
             raise RuntimeError(f"The generator of {name} is on the wrong device")
         result = function(*arguments, **keywords)
@@ -90,21 +105,27 @@ class SimulatedGpu(TorchFunctionMode):
         return claims.get(getter.__self__.__name__, placed(getter(tensor)))
 
     def move(self, name, tensor, *arguments, **keywords):
-        device, dtype, _, layout = parse_to(*(arguments if name == "to" else [name]), **keywords)
+        device, dtype, non_blocking, layout = parse_to(*(arguments if name == "to" else [name]), **keywords)
         gpu = on_gpu(tensor) if device is None else is_cuda(device)
-        self.waits += on_gpu(tensor) and not gpu
+        queued = gpu and non_blocking and getattr(tensor.untyped_storage(), "pinned", False)
+        self.waits += gpu != on_gpu(tensor) and not queued
+        self.uploaded += tensor.numel() * (gpu and not on_gpu(tensor))
         copy, layout = gpu != on_gpu(tensor), layout or torch.preserve_format
         result = tensor.to(dtype or tensor.dtype, copy=copy, memory_format=layout)
         return placed(result) if gpu else result
+
+    def synchronize(self):
+        self.waits += 1
 
 
 @contextlib.contextmanager
 def simulated_gpu():
     answers = {"is_available": True, "device_count": 1, "get_device_name": "simulated GPU"}
-    answers |= dict.fromkeys(("synchronize", "empty_cache", "manual_seed", "get_rng_state", "set_rng_state"))
+    answers |= dict.fromkeys(("empty_cache", "manual_seed", "get_rng_state", "set_rng_state"))
     with (
         mock.patch.multiple(torch.cuda, **{name: mock.Mock(return_value=v) for name, v in answers.items()}),
         mock.patch.multiple(torch, Generator=Generator, **{name: as_on_cpu(name) for name in AUTOCAST}),
         SimulatedGpu() as gpu,
+        mock.patch("torch.cuda.synchronize", gpu.synchronize),
     ):
         yield gpu

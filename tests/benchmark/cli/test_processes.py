@@ -96,8 +96,15 @@ def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_pat
 
 
 @pytest.mark.parametrize(("workers", "signal_number"), [(2, signal.SIGINT), (2, signal.SIGTERM)])
-def test_an_interrupt_ends_with_status_130_and_leaves_no_process(tmp_path, workers, signal_number):
+def test_an_interrupt_ends_with_status_130_and_leaves_no_process(
+    unbroken, cli, tmp_path, workers, signal_number
+):
     assert stop_in_second_rung(tmp_path, workers, signal_number) == 130
+    kept = {path: path.read_bytes().rpartition(b"\n")[0] for path in tmp_path.glob("journals/*/*/*")}
+    assert cli(*RUN, "--workers", 1, "--out", tmp_path).status == 0
+    assert_same(tmp_path, unbroken)
+    assert any(kept.values())
+    assert all(path.read_bytes().startswith(lines) for path, lines in kept.items())
 
 
 def test_three_workers_agree_with_one_beside_a_users_own_packages(unbroken, tmp_path):

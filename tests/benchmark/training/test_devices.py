@@ -190,7 +190,28 @@ def test_the_simulated_gpu_refuses_what_a_real_one_would(gpu):
     ):
         with pytest.raises((RuntimeError, TypeError), match="device"):
             wrong()
-    assert ((there + here.sum()).cpu().tolist(), there.sum().item(), gpu.waits) == ([3, 3], 2, 2)
+    for blocking in (
+        torch.cuda.synchronize,
+        there.cpu,
+        there.sum().item,
+        lambda: here.to("cuda", non_blocking=True),
+        lambda: there.new_tensor([1]),
+        lambda: there[there > 0],
+        lambda: here.copy_(there),
+    ):
+        before = gpu.waits
+        blocking()
+        assert gpu.waits == before + 1
+
+
+@pytest.mark.simulated_gpu
+def test_a_later_task_on_the_same_rows_does_not_upload_them(gpu):
+    rows, uploads = easy_rows(problem(rows=5000)), []
+    data = {0: SearchData(rows, rows[:10])}
+    for seed in (0, 1):
+        TrainTrials(replace(setup("dun"), device="cuda"), (Trial(0, config("dun"), seed),), 0, 2)(data)
+        uploads.append(gpu.uploaded)
+    assert uploads[0] > rows.inputs.size > 10 * (uploads[1] - uploads[0])
 
 
 @pytest.mark.simulated_gpu
@@ -202,11 +223,14 @@ def test_a_step_waits_for_the_gpu_only_to_read_bpds_live_depth(name, task, gpu):
         rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
         pixels = Pixels(augmentation=Augmentation(shift=1, flip=True))
     chosen = replace(setup(name, task), device="cuda", pixels=pixels, bf16=True)
-    learner = chosen.learner([Network(config(name, task, depth=depth), depth, rows) for depth in (3, 2)])
+    learner = chosen.learner(
+        [Network(config(name, task, depth=d, alpha=50, survival=1), d, rows) for d in (3, 2)]
+    )
+    learner.advance(2)  # the rows and the layers go there first
     before = gpu.waits
-    learner.advance(3)
-    programs = 2 if task is IMAGES else 1
-    assert gpu.waits - before == (2 * 3 * programs if name == "bpd" else 0)
+    learner.advance(5)
+    waits, programs = gpu.waits - before, 2 if task is IMAGES else 1
+    assert waits == (2 * 3 * programs if name == "bpd" else 0)
     assert all(map(to_mixture, learner.predict([rows.inputs[:4]] * 2, 2)))
 
 
