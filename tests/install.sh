@@ -19,5 +19,6 @@ for source in "$scratch"/depthbench-*.whl "git+file://$root"; do
   rm run/report.html
   env/bin/depthbench report run
   test -s run/report.html
+  rm -r env # with CUDA's libraries, it holds several gigabytes
   echo "Works: $source"
 done

@@ -24,7 +24,7 @@ jobs:
       - run: make test
       - name: The tests that need namespaces
         run: |
-          sudo apt-get install -y strace
+          sudo apt-get update && sudo apt-get install -y strace
           sudo .venv/bin/python -m pytest -p no:cacheprovider -k "loopback_alone or full_disk"
       - run: make demo
       - run: make check-install

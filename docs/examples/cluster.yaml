@@ -1,11 +1,14 @@
 # A cluster on AWS for Ray's launcher. NOT TRIED: check it against your account before you rely on it.
 #
-#   ray up cluster.yaml
-#   ray exec cluster.yaml 'ray status'           # until it lists a worker: the head has no CPU to offer
-#   ray rsync-up cluster.yaml ./ depthbench/     # from a clone; only the head gets the project
-#   ray exec cluster.yaml 'cd depthbench && python -m benchmark run --method all --suite uci --address auto'
-#   ray rsync-down cluster.yaml depthbench/results/runs/ results/runs/
-#   ray down cluster.yaml
+# From the root of a clone, with boto3 installed:
+#
+#   config=docs/examples/cluster.yaml
+#   ray up $config
+#   ray exec $config 'ray status'         # until it lists a worker: the head has no CPU to offer
+#   ray rsync-up $config ./ depthbench/   # only the head gets the project
+#   ray exec $config 'cd depthbench && python -m benchmark run --method all --suite uci --address auto'
+#   ray rsync-down $config depthbench/results/runs/ results/runs/
+#   ray down $config
 cluster_name: depthbench
 max_workers: 4
 
@@ -33,6 +36,7 @@ head_node_type: head
 # Every node needs the dependencies, in the same versions. This path is relative to the root of a clone.
 file_mounts:
   ~/constraints.txt: constraints.txt
+rsync_exclude: [.git, .venv]
 setup_commands:
   - pip install --requirement ~/constraints.txt
 

@@ -13,12 +13,16 @@ set -euo pipefail
 
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
-head=$(hostname) # this script runs on the job's first node
+head=$SLURMD_NODENAME # this script runs on the job's first node
 address=$(hostname -I | cut -d' ' -f1):6379
 gpus=${SLURM_GPUS_ON_NODE:-0}
 
+# Ray's head asks cloud metadata addresses where it runs, unless this file is in its home.
+ray_home=$(mktemp -d)
+echo '{}' >"$ray_home/ray_bootstrap_config.yaml"
+
 # Two of the head's cores are left to the driver and to Ray.
-ray start --head --node-ip-address="${address%:*}" --port=6379 --include-dashboard=false \
+HOME=$ray_home ray start --head --node-ip-address="${address%:*}" --port=6379 --include-dashboard=false \
   --num-cpus=$((SLURM_CPUS_PER_TASK - 2)) --num-gpus="$gpus"
 others=$((SLURM_JOB_NUM_NODES - 1))
 if [ "$others" -gt 0 ]; then
