@@ -86,10 +86,7 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
         device = request.wanted_device if request.wanted_device != "auto" else "cuda" if gpus else "cpu"
         resource, units = ("GPU", gpus) if device == "cuda" else ("CPU", cpus)
         if not units:
-            raise InputError(
-                f"The cluster at {request.address} has no {resource}; "
-                "add a node with one, or give another --device."
-            )
+            raise InputError(f"The cluster has no {resource}; add a node with one, or give another --device.")
         caller = Caller(request.trial_timeout)
         if device == "cuda":
             count, share = request.on_gpus(gpus)

@@ -47,6 +47,19 @@ def test_a_half_finished_run_opens_and_resumes_only_under_its_own_protocol(cli, 
     assert RunFolder(folder).scores()["ll"][0] == pytest.approx(expected, abs=0.1)
 
 
+def test_a_half_finished_run_of_protocol_2_goes_on_from_its_checkpoints(tmp_path):
+    folder = shutil.copytree(FIXTURES / "half-finished-protocol2", tmp_path / "run")
+    journal = folder / "journals" / "diabetes" / "dropout" / "0.jsonl"
+    kept = journal.read_text()
+    scores = benchmark.run(
+        "dropout", dataset="diabetes", preset="smoke", workers=1, out=folder, verbose=False
+    )
+    assert journal.read_text().startswith(kept)
+    assert scores["ll"][0] == pytest.approx(
+        -5.4268, abs=0.01
+    )  # an unbroken run's, within any processor's rounding
+
+
 def test_a_saved_model_predicts_as_it_did():
     table = pd.read_csv(FIXTURES / "model-predictions.csv")
     prediction = benchmark.load(FIXTURES / "model").predict(table[["size", "kind"]], return_std=True)
