@@ -79,9 +79,10 @@ def _time_to_target(seconds: float) -> Section:
             spent += time.perf_counter() - began
             yield score(), check * _CHECK_EVERY, spent
 
-    def plain_best() -> tuple[float, int, float]:
-        loop = _plain_loop("bpd")
-        return min(curve(loop.train, lambda: rmse(loop.predict(held_out.inputs, SIZES.validation_draws))))
+    def plain_best(seed: int) -> tuple[float, int, float]:
+        with seeded(seed, torch.device("cpu")):
+            loop = _plain_loop("bpd")
+            return min(curve(loop.train, lambda: rmse(loop.predict(held_out.inputs, SIZES.validation_draws))))
 
     def ours(name: str, count: int) -> tuple[str, ...]:
         trainer = cohort("bpd", count, ALL_LIVE)
@@ -96,7 +97,7 @@ def _time_to_target(seconds: float) -> Section:
                 return name, f"{error:.3f}", str(steps), f"{spent / count:.3f}", f"{ratio:.1f}"
         return name, f"{error:.3f}", str(steps), "", "not reached"
 
-    target, plain_steps, plain_seconds = sorted(plain_best() for _ in range(_SEEDS))[_SEEDS // 2]
+    target, plain_steps, plain_seconds = sorted(map(plain_best, range(_SEEDS)))[_SEEDS // 2]
     rows = [
         ("plain loop", f"{target:.3f}", str(plain_steps), f"{plain_seconds:.3f}", "1.0"),
         ours("one network", 1),
