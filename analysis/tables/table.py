@@ -13,9 +13,8 @@ from analysis.escaping import latex, markdown, spreadsheet_safe
 Mark = Literal["", "best", "better", "worse", "gap", "failed"]
 _BOLD = ("best", "better", "worse")
 _LONG_TEXT = 50  # characters, beyond which LaTeX wraps a column
-_UNDER = (
-    r"\begin{tabular}[t]{@{}SIDE@{}}%s\\{\scriptsize %s}\end{tabular}"  # beside, notes would double the width
-)
+# A note goes under its entry: beside it, notes would double a table's width.
+_UNDER = r"\begin{tabular}[t]{@{}SIDE@{}}%s\\{\scriptsize %s}\end{tabular}"
 _LATEX_NOTES = (_UNDER.replace("SIDE", "l"), _UNDER.replace("SIDE", "r"))
 
 
