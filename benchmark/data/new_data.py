@@ -72,8 +72,8 @@ def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = No
 def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
     """A row of text alone looks like a header. For a model without names it is data if it holds a known label."""
     names = [column.name for column in schema.columns]
-    labels = {key(label) for column in schema.columns for label in column.categories}
     table = open_table(path, names, options)
+    labels = {key(label) for column in schema.columns for label in column.categories}
     if table.named and not schema.named and options.header is None and labels & set(map(key, table.names)):
         return open_table(path, names, replace(options, header=0))
     return table

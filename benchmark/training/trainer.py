@@ -83,20 +83,18 @@ class Trainer:
         passes = draws if self.model.samples else 1
         chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * passes * per_row))
         with self._excusing_divergence(), self._averaged():
-            # Filled in place: small parts kept between a pass's large temporaries would fragment the heap.
-            whole: dict[str, Tensor] = {}
             for start in range(0, longest, chunk):
                 rows = np.arange(start, min(start + chunk, longest))
                 x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
                 with self._randomness("predict") as noise:  # every chunk meets the same draws
                     part = self.model.predict(as_inputs(x, self._pixels), draws, noise, **options)
                 part = _mean_probabilities(part) if collapse else part
-                shares = part.pop("weights")
-                for key, value in part.items():
-                    if key not in whole:
-                        whole[key] = value.new_empty(*value.shape[:2], longest, *value.shape[3:])
-                    whole[key][:, :, start : start + chunk] = value
-            weights = shares.cpu().numpy().copy()
+                if start == 0:
+                    # Filled in place: small parts kept between large temporaries would fragment the heap.
+                    weights = part.pop("weights").cpu().numpy().copy()
+                    whole = {k: v.new_empty(*v.shape[:2], longest, *v.shape[3:]) for k, v in part.items()}
+                for key, value in whole.items():
+                    value[:, :, start : start + chunk] = part[key]
             rest = {key: value.cpu().numpy() for key, value in whole.items()}
             return [
                 {"weights": weights[i], **{key: value[i, :, : len(x)] for key, value in rest.items()}}
