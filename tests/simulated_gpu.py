@@ -14,13 +14,8 @@ from torch.utils._pytree import tree_leaves
 
 CUDA = torch.device("cuda", 0)
 READS = {"item", "tolist", "equal", "allclose", "__bool__", "__int__", "__float__", "__index__"}
-READS |= {
-    "nonzero",
-    "unique",
-    "masked_select",
-    "bincount",
-    "repeat_interleave",
-}  # their shapes depend on values
+# These wait too, because their shapes depend on values.
+READS |= {"nonzero", "unique", "masked_select", "bincount", "repeat_interleave"}
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type"}
 AUTOCAST = ("autocast", "is_autocast_enabled", "get_autocast_dtype")
 

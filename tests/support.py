@@ -110,6 +110,11 @@ def outcome(folder):
     return RunFolder(folder).scores().drop(columns="seconds"), journals
 
 
+def finished_lines(folder):
+    """Each journal without any line that was cut off."""
+    return {path: path.read_bytes().rpartition(b"\n")[0] for path in folder.glob("journals/*/*/*")}
+
+
 def assert_same(folder, expected):
     scores, journals = outcome(folder)
     pd.testing.assert_frame_equal(scores, expected[0], check_exact=True)

@@ -21,6 +21,7 @@ from tests.support import (
     command_line,
     end_session,
     environment,
+    finished_lines,
     outcome,
     session_members,
     shell,
@@ -84,7 +85,7 @@ def stop_in_second_rung(folder, workers, signal_number):
 def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_path, workers):
     assert stop_in_second_rung(tmp_path, workers, signal.SIGKILL) == -signal.SIGKILL
     assert len(RunFolder(tmp_path).scores()) < 15
-    kept = {path: path.read_bytes().rpartition(b"\n")[0] for path in tmp_path.glob("journals/*/*/*")}
+    kept = finished_lines(tmp_path)
     with (tmp_path / "journals/diabetes/ensemble/0.jsonl").open("a") as journal:
         journal.write('{"order": 7, "id": [0, 0')
     assert shell("report", tmp_path).returncode == 0
@@ -100,7 +101,7 @@ def test_an_interrupt_ends_with_status_130_and_leaves_no_process(
     unbroken, cli, tmp_path, workers, signal_number
 ):
     assert stop_in_second_rung(tmp_path, workers, signal_number) == 130
-    kept = {path: path.read_bytes().rpartition(b"\n")[0] for path in tmp_path.glob("journals/*/*/*")}
+    kept = finished_lines(tmp_path)
     assert cli(*RUN, "--workers", 1, "--out", tmp_path).status == 0
     assert_same(tmp_path, unbroken)
     assert any(kept.values())

@@ -12,7 +12,7 @@ import pytest
 
 from benchmark.store.folder import RunFolder
 from benchmark.store.lock import locked
-from tests.support import assert_same, command_line, end_session, environment, outcome, shell
+from tests.support import assert_same, command_line, end_session, environment, finished_lines, outcome, shell
 
 
 @pytest.fixture(autouse=True)
@@ -112,7 +112,7 @@ def test_a_full_disk_gives_one_line_and_the_run_resumes_elsewhere(faulty, cli, t
     )
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
     assert "No space left on device" in result.stderr
-    kept = {path: path.read_bytes().rpartition(b"\n")[0] for path in tmp_path.glob("copy/journals/*/*/*")}
+    kept = finished_lines(tmp_path / "copy")
     assert any(kept.values())
     assert cli(*faulty.arguments, "--workers", 1, "--out", tmp_path / "copy").status == 0
     assert_same(tmp_path / "copy", faulty.undisturbed)

@@ -55,9 +55,7 @@ def test_a_half_finished_run_of_protocol_2_goes_on_from_its_checkpoints(tmp_path
         "dropout", dataset="diabetes", preset="smoke", workers=1, out=folder, verbose=False
     )
     assert journal.read_text().startswith(kept)
-    assert scores["ll"][0] == pytest.approx(
-        -5.4268, abs=0.01
-    )  # an unbroken run's, within any processor's rounding
+    assert scores["ll"][0] == pytest.approx(-5.4268, abs=0.01)  # an unbroken run's, within rounding
 
 
 def test_a_saved_model_predicts_as_it_did():

@@ -223,9 +223,7 @@ def test_a_step_waits_for_the_gpu_only_to_read_bpds_live_depth(name, task, gpu):
         rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
         pixels = Pixels(augmentation=Augmentation(shift=1, flip=True))
     chosen = replace(setup(name, task), device="cuda", pixels=pixels, bf16=True)
-    learner = chosen.learner(
-        [Network(config(name, task, depth=d, alpha=50, survival=1), d, rows) for d in (3, 2)]
-    )
+    learner = chosen.learner([Network(config(name, task, depth=d, alpha=50), d, rows) for d in (3, 2)])
     learner.advance(2)  # the rows and the layers go there first
     before = gpu.waits
     learner.advance(5)
