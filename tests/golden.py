@@ -1,0 +1,78 @@
+"""Small runs whose scores pin a protocol. `python -m tests.golden` writes them to fixtures/golden.
+
+They train in PyTorch, which is the reference that the compiled code is tested against. Write them again only for
+a new protocol, or in a commit of its own that says why the numbers moved.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import benchmark
+from methods.base import Method
+from methods.registry import BUILT_IN
+from tests import stand_ins
+
+FOLDER = Path(__file__).parent / "fixtures" / "golden"
+EIGHT = list(BUILT_IN)[:8]
+
+
+def own_table(folder):
+    """Gaps, dates, more categories than are told apart, groups and times."""
+    generator, rows = np.random.default_rng(0), 600
+    size, shop = generator.normal(size=rows).round(3), generator.integers(130, size=rows)
+    hours = np.sort(generator.integers(800 * 24, size=rows))
+    table = pd.DataFrame(
+        {
+            "size": np.where(generator.random(rows) < 0.1, np.nan, size),
+            "shop": [f"shop {number}" for number in shop],
+            "when": pd.Timestamp("2020-01-01") + pd.to_timedelta(hours, unit="h"),
+            "family": generator.integers(40, size=rows),
+            "price": (2 * size + shop % 3 + generator.normal(0, 0.3, rows)).round(3),
+        }
+    )
+    table.assign(dear=np.where(table["price"] > 2, "yes", "no")).to_csv(folder / "own.csv", index=False)
+    return folder / "own.csv"
+
+
+CASES = {
+    "regression": {"method": EIGHT, "dataset": "diabetes", "splits": 2},
+    "classification": {"method": EIGHT, "dataset": "digits"},
+    "images": {"method": ["bpd", "dropout"], "dataset": "cifar10"},
+    "random-tuner": {"method": ["bpd", "dun"], "dataset": "diabetes", "tuner": "random", "seed": 3},
+    "default-tuner": {"method": ["bpd", "dun"], "dataset": "diabetes", "tuner": "default"},
+    "stratified": {"method": "dun", "target": "dear", "splits": 2},
+    "by-group": {"method": "dun", "target": "price", "group": "family", "splits": 2},
+    "by-time": {"method": "dun", "target": "price", "time": "when", "splits": 2},
+}
+
+
+def scores(case, folder):
+    """Each cell's row, less its time and what does not apply to it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Method, "use_compiled_code", lambda self: False)
+        patch.setattr("benchmark.running.api.build_report", lambda *arguments: None)
+        if case == "images":
+            stand_ins.install(folder / "data", patch)
+        arguments = {"dataset": own_table(folder), "preset": "smoke", "device": "cpu"} | CASES[case]
+        frame = benchmark.run(**arguments, workers=1, out=folder / "run", verbose=False)
+    return {
+        f"{row['method']} {row['split']}": {
+            **row.drop(["dataset", "method", "split", "seconds", "profile", "config"]).dropna().to_dict(),
+            **{f"config.{name}": value for name, value in json.loads(row["config"]).items()},
+        }
+        for _, row in frame.iterrows()
+    }
+
+
+if __name__ == "__main__":
+    for name in CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            cells = scores(name, Path(scratch))
+        lines = ",\n".join(f"{json.dumps(cell)}: {json.dumps(row)}" for cell, row in cells.items())
+        (FOLDER / "2").mkdir(parents=True, exist_ok=True)
+        (FOLDER / "2" / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
