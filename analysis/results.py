@@ -74,7 +74,7 @@ class Results:
 
     ``scores`` has a row per finished cell and ``trials`` a row per trial; their columns are named at the top
     of this module, and absent ones count as empty. ``methods`` and ``datasets`` are the plan, in display
-    order. ``published`` has the columns of ``benchmark.published.published_figures``.
+    order. ``published`` has the columns of ``benchmark.reports.literature.published_figures``.
     """
 
     scores: pd.DataFrame

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmark.data.options import ReadOptions
+    from benchmark.api import run
     from benchmark.models.estimators import Classifier, Regressor, load
-    from benchmark.running.api import run
+    from benchmark.reading.options import ReadOptions
     from methods.bpd import BetaProcessDropout
     from methods.likelihood import Likelihood
     from methods.network import BPD
@@ -36,10 +36,10 @@ _HOMES = {
     "Classifier": "benchmark.models.estimators",
     "Likelihood": "methods.likelihood",
     "Problem": "methods.problem",
-    "ReadOptions": "benchmark.data.options",
+    "ReadOptions": "benchmark.reading.options",
     "Regressor": "benchmark.models.estimators",
     "load": "benchmark.models.estimators",
-    "run": "benchmark.running.api",
+    "run": "benchmark.api",
 }
 
 

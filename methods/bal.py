@@ -10,8 +10,8 @@ from methods.backbones.base import Route
 from methods.base import Draw, Method
 from methods.distributions import binary_concrete_kl, concrete_log_density
 from methods.model import Structure
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.bal import space
 
 _PRIOR_SPREAD = 0.25  # of a layer's size, as a share of the width
@@ -58,12 +58,12 @@ class ArchitectureLearning(Method):
         location, raw, skip = self.posterior[..., : len(self.used) + 1].permute(1, 2, 0)[..., None, None]
         return self.size_logits(location, softplus(raw).clamp(min=1e-3 / self.problem.width)), skip
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         t = self.temperature
         size_logits, skip_logits = self._logits()
         shape = (len(skip_logits), self.networks, draws)
-        log_size = ((size_logits + noise.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
-        skips = ((skip_logits + noise.logistic(*shape, 1)) / t).sigmoid()
+        log_size = ((size_logits + random.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
+        skips = ((skip_logits + random.logistic(*shape, 1)) / t).sigmoid()
         skips = pad(skips[1:], (0, 0, 0, 0, 0, 0, 1, 0))  # 0 for the stem
         route = Route(self.used, after=(1 - skips) * size_mask(log_size.exp()), carry=skips)
 

@@ -20,8 +20,8 @@ from methods.compiled.library import library
 from methods.compiled.mlp import CompiledMLP
 from methods.likelihood import Likelihood
 from methods.model import Model, Slot, Structure
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.common import LEARNING_RATES
 
 _MAX_COMPILED_FEATURES = 256  # beyond this the stem is a large product, at which BLAS is faster
@@ -94,10 +94,10 @@ class Method(Model):
         return config["depth"]
 
     @abstractmethod
-    def draw(self, draws: int, noise: Noise) -> Draw: ...
+    def draw(self, draws: int, random: Randomness) -> Draw: ...
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
-        draw = self.draw(draws, noise)
+    def forward(self, x: Tensor, draws: int, random: Randomness) -> Pass:
+        draw = self.draw(draws, random)
         outputs, penalty = self.backbone(x, draw.route), draw.penalty
         if draw.ridge is not None:
             norms = [self.backbone.squared_norm(layer) for layer in (*range(len(draw.route.used) + 1), HEAD)]
@@ -131,26 +131,26 @@ class Method(Model):
         mask = np.arange(self.problem.max_depth) < self.depths[:, None]
         self.register_buffer("has_layer", torch.tensor(mask, dtype=torch.float32), persistent=False)
 
-    def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
+    def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
         rows = x.shape[1]
         draws = rows if self.training_draws is None else math.gcd(rows, self.training_draws)
         if self._compiled:
-            draw = self.draw(draws, noise)
+            draw = self.draw(draws, random)
             ridge = None if draw.ridge is None else draw.ridge / self.problem.rows
             loss, penalty = self._compiled.loss(x, y, draw.route, draws, draw.weights, ridge), draw.penalty
         else:
-            result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, noise)
+            result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, random)
             nll, penalty = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws))), result.penalty
             loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
         return loss if penalty is None else loss.add(penalty, alpha=1 / self.problem.rows)
 
-    def predict(self, x: Tensor, draws: int, noise: Noise) -> dict[str, Tensor]:
+    def predict(self, x: Tensor, draws: int, random: Randomness) -> dict[str, Tensor]:
         draws = draws if self.samples else 1
         if self._compiled:
-            draw = self.draw(draws, noise)
+            draw = self.draw(draws, random)
             result = Pass(self._compiled.outputs(x, draw.route, draws), weights=draw.weights)
         else:
-            result = self(self.backbone.arrange(x.unsqueeze(2)), draws, noise)
+            result = self(self.backbone.arrange(x.unsqueeze(2)), draws, random)
         outputs = result.outputs.transpose(1, 2)
         equal = outputs.new_full(outputs.shape[:2], 1 / outputs.shape[1])
         weights = equal if result.weights is None else result.weights

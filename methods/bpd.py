@@ -13,8 +13,8 @@ from methods.backbones.base import Route, blocks_within
 from methods.base import Draw, Method
 from methods.distributions import binary_concrete_log_density, log_odds
 from methods.model import Structure
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.bpd import space
 
 LOG_BOUNDS = (math.log(1e-3), math.log(1e4))
@@ -55,20 +55,20 @@ class BetaProcessDropout(Method):
     def posterior(self) -> Tensor:
         return self.log_posterior.clamp(*LOG_BOUNDS).exp()
 
-    def draw_logits(self, posterior: Tensor, draws: int, noise: Noise) -> tuple[Tensor, Tensor]:
+    def draw_logits(self, posterior: Tensor, draws: int, random: Randomness) -> tuple[Tensor, Tensor]:
         """logit(pi), and that plus noise, `(layers, networks, draws, units)`. A gate is open where this is positive."""
         sticks = posterior.permute(1, 2, 0).unsqueeze(-1).expand(-1, -1, -1, draws)
-        log_a, log_b = noise.log_gamma(sticks)  # a Beta draw is a ratio of gamma draws
+        log_a, log_b = random.log_gamma(sticks)  # a Beta draw is a ratio of gamma draws
         logit = log_odds(logsigmoid(log_a - log_b).cumsum(0)).unsqueeze(-1)  # (3)
-        return logit, logit + noise.logistic(len(logit), self.networks, draws, self.problem.width)
+        return logit, logit + random.logistic(len(logit), self.networks, draws, self.problem.width)
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         posterior = self.posterior()
         layers = self.problem.max_depth
         if self.prior_temperature is None:
             layers = max(1, int((expected_pi(posterior.detach()) > _NEGLIGIBLE).sum(1).max()))
 
-        logit, noisy = self.draw_logits(posterior[..., :layers], draws, noise)
+        logit, noisy = self.draw_logits(posterior[..., :layers], draws, random)
 
         penalty = None
         if self.training:

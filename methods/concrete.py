@@ -9,8 +9,8 @@ from torch.nn.functional import softplus
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.concrete import space
 
 
@@ -44,18 +44,18 @@ class ConcreteDropout(Method):
         self.register_buffer("input_counts", counts * present, persistent=False)
         self.register_buffer("half_precisions", scales**2 / 2 * present, persistent=False)
 
-    def masks(self, logit: Tensor, draws: int, units: int, noise: Noise) -> Tensor:
+    def masks(self, logit: Tensor, draws: int, units: int, random: Randomness) -> Tensor:
         """(1 - d) / (1 - p) for the relaxed drop d = sigmoid((logit + logistic noise) / t), by layer and network."""
         logit = logit[..., None, None]
-        noisy = noise.logistic(*logit.shape[:2], draws, units)
+        noisy = random.logistic(*logit.shape[:2], draws, units)
         kept = torch.add(logit / -self.temperature, noisy, alpha=-1 / self.temperature).sigmoid_()
         return kept * (1 + logit.exp())
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         logit = self.drop_logit.index_select(1, self.layers)
         stem, rest = logit.T.contiguous().split_with_sizes([1, len(self.used) + 1])
-        inputs = self.masks(stem, draws, self.problem.input_shape[0], noise)
-        route = Route(self.used, inputs=inputs, before=self.masks(rest, draws, self.problem.width, noise))
+        inputs = self.masks(stem, draws, self.problem.input_shape[0], random)
+        route = Route(self.used, inputs=inputs, before=self.masks(rest, draws, self.problem.width, random))
         if not self.training:
             return Draw(route)
         entropy = softplus(logit) - logit.sigmoid() * logit

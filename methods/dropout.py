@@ -8,8 +8,8 @@ from torch import Tensor
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.dropout import space
 
 
@@ -31,18 +31,18 @@ class MCDropout(Method):
         super().__init__(problem, configs, seeds)
         self.add_setting("rate")
 
-    def masks(self, layers: int, draws: int, units: int, noise: Noise) -> Tensor:
+    def masks(self, layers: int, draws: int, units: int, random: Randomness) -> Tensor:
         keep = 1 - self.rate
-        return noise.bernoulli(keep, layers, self.networks, draws, units).div_(keep)
+        return random.bernoulli(keep, layers, self.networks, draws, units).div_(keep)
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
-        return Draw(Route(self.used, after=self.masks(len(self.used) + 1, draws, self.problem.width, noise)))
+    def draw(self, draws: int, random: Randomness) -> Draw:
+        return Draw(Route(self.used, after=self.masks(len(self.used) + 1, draws, self.problem.width, random)))
 
     def predict(
         self,
         x: Tensor,
         draws: int,
-        noise: Noise,
+        random: Randomness,
         *,
         mean_weights: bool = False,
         dropout_rate: float | None = None,
@@ -57,6 +57,6 @@ class MCDropout(Method):
         if dropout_rate is not None:
             self.rate = torch.full_like(trained, dropout_rate)
         try:
-            return super().predict(x, draws, noise)
+            return super().predict(x, draws, random)
         finally:
             self.rate = trained

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from methods.backbones.base import Route, blocks_within
 from methods.base import Draw, Method
 from methods.model import Structure
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.dun import space
 
 
@@ -41,7 +41,7 @@ class DepthUncertainty(Method):
         q = log_q.exp()
         return q, (q * log_q).sum(1) + (~self.beyond).sum(1).log()
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         q, kl = self.posterior()
         return Draw(Route(self.used, linear_stem=True, every_depth=True), kl, weights=q)
 

@@ -2,7 +2,7 @@
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
-from methods.noise import Noise
+from methods.randomness import Randomness
 from search_spaces.ensemble import space
 
 
@@ -18,5 +18,5 @@ class DeepEnsemble(Method):
     members = 5
     samples = False
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         return Draw(Route(self.used))

@@ -11,8 +11,8 @@ from methods.backbones.base import Route
 from methods.base import Draw, Method
 from methods.distributions import log_odds
 from methods.model import Structure
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.ibp import space
 
 _TEMPERATURE = 0.1
@@ -46,13 +46,13 @@ class IndianBuffetDropout(Method):
         a, b = softplus(self.raw_posterior[:, :, : len(self.used) + 1].clamp(min=-10)).unbind(1)
         return a, b.clamp(max=50)
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         (a, b), width = self.posterior(), self.problem.width
         layers = a.shape[1]
-        uniform = noise.uniform(self.networks, layers, 1 if self.training else draws, width)
+        uniform = random.uniform(self.networks, layers, 1 if self.training else draws, width)
         log_pi = (-(uniform.log() / b.unsqueeze(2)).expm1()).log() / a.unsqueeze(2)
         logits = (log_odds(log_pi) / _TEMPERATURE).transpose(0, 1).contiguous()
-        y = logits.add(noise.logistic(layers, self.networks, draws, width), alpha=1 / _TEMPERATURE)
+        y = logits.add(random.logistic(layers, self.networks, draws, width), alpha=1 / _TEMPERATURE)
         route = Route(self.used, after=y.sigmoid_() if self.training else y.gt_(0))
         return Draw(route, self._total(kumaraswamy_kl(a, b, self.concentration)))
 

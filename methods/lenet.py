@@ -5,7 +5,7 @@ from torch import Tensor
 from methods.backbones.lenet import LeNet
 from methods.base import Pass
 from methods.dropout import MCDropout
-from methods.noise import Noise
+from methods.randomness import Randomness
 
 
 class DropoutLeNet(MCDropout):
@@ -13,11 +13,11 @@ class DropoutLeNet(MCDropout):
     training_draws = None
     image_backbone = LeNet
 
-    def forward(self, x: Tensor, draws: int, noise: Noise) -> Pass:
+    def forward(self, x: Tensor, draws: int, random: Randomness) -> Pass:
         net = self.backbone
 
         def drop(h: Tensor) -> Tensor:
-            return net.gate(h, self.masks(1, draws, h.shape[-1], noise)[0])
+            return net.gate(h, self.masks(1, draws, h.shape[-1], random)[0])
 
         h = drop(net.stem(x))
         for layer in range(1, LeNet.BLOCKS + 1):

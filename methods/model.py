@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from methods.noise import Noise
+from methods.randomness import Randomness
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Model(nn.Module, ABC):
     """The further keywords that its `predict` takes."""
 
     @abstractmethod
-    def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
+    def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
         """Each network's objective per example, `(networks,)`, on its own batch `x` of `(networks, rows, ...)`."""
 
     @abstractmethod
-    def predict(self, x: Tensor, draws: int, noise: Noise) -> dict[str, Tensor]:
+    def predict(self, x: Tensor, draws: int, random: Randomness) -> dict[str, Tensor]:
         """Each network's mixture of T components.
 
         Holds `weights` (networks, T), and `mean` and `std` (networks, T, rows) or `probs` (networks, T, rows,

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from methods.bpd import BetaProcessDropout
-from methods.noise import Noise
 from methods.problem import Problem
+from methods.randomness import Randomness
 
 
 class BPD(nn.Module):
@@ -47,7 +47,7 @@ class BPD(nn.Module):
 
     def forward(self, x: Tensor, draws: int = 100) -> dict[str, Tensor]:
         """`mean` and `std`, `(draws, rows)`, or `probs`, `(draws, rows, classes)`. Gates are hard after `eval()`."""
-        prediction = self._method.predict(self._batch(x), draws, Noise(_seed(), x.device))
+        prediction = self._method.predict(self._batch(x), draws, Randomness(_seed(), x.device))
         return {key: value[0] for key, value in prediction.items() if key != "weights"}
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class BPD(nn.Module):
             raise ValueError(
                 f"y must hold one target for each of {len(x)} rows; its shape is {tuple(y.shape)}."
             )
-        return self._method.loss(self._batch(x), y.reshape(1, -1), Noise(_seed(), x.device))[0]
+        return self._method.loss(self._batch(x), y.reshape(1, -1), Randomness(_seed(), x.device))[0]
 
     def parameter_groups(self, structure_rate: float = 0.02) -> list[dict[str, Any]]:
         """For an optimiser: the weights, and the structure and noise, which need a larger rate and no decay."""

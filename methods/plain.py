@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from methods.likelihood import Likelihood
 from methods.model import Model, Slot, Structure
-from methods.noise import Noise
 from methods.problem import Problem
+from methods.randomness import Randomness
 
 
 class ContractError(Exception):
@@ -31,7 +31,7 @@ class PlainModule(Model):
         structural += getattr(module, "structural_parameters", list)()
         self._structural = {id(parameter) for parameter in structural}
 
-    def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
+    def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
         loss = self.module.loss(x[0], y[0])
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise ContractError(
@@ -43,7 +43,7 @@ class PlainModule(Model):
             )
         return loss.view(1)
 
-    def predict(self, x: Tensor, draws: int, noise: Noise) -> dict[str, Tensor]:
+    def predict(self, x: Tensor, draws: int, random: Randomness) -> dict[str, Tensor]:
         prediction = checked(self.module.predict(x[0], draws), self.problem, rows=x.shape[1])
         return {key: value.unsqueeze(0) for key, value in prediction.items()}
 

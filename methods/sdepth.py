@@ -9,8 +9,8 @@ from torch.nn.functional import pad
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces.sdepth import space
 
 
@@ -35,8 +35,8 @@ class StochasticDepth(Method):
         self.register_buffer("survives", survives, persistent=False)  # (blocks, networks)
         self.survives_on_host = survives
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         if self.training:
-            return Draw(Route(noise.coins(self.survives_on_host)))
+            return Draw(Route(random.coins(self.survives_on_host)))
         scales = pad(self.survives, (0, 0, 1, 0), value=1.0)  # 1 for the stem
         return Draw(Route(self.used, after=scales[..., None, None]))

@@ -55,7 +55,7 @@ def scores(case, folder):
     """Each cell's row, less its time and what does not apply to it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Method, "use_compiled_code", lambda self: False)
-        patch.setattr("benchmark.running.api.build_report", lambda *arguments: None)
+        patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         if case == "images":
             stand_ins.install(folder / "data", patch)
         arguments = {"dataset": own_table(folder), "preset": "smoke", "device": "cpu"} | CASES[case]

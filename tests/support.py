@@ -13,14 +13,14 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmark.learners.learner import Rows
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import Setup
 from benchmark.presets import PRESETS
-from benchmark.recipes import Recipe
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
-from benchmark.training.learner import Rows
-from benchmark.training.setup import Setup
-from methods.noise import Noise
 from methods.problem import Problem
+from methods.randomness import Randomness
 
 ROOT = Path(__file__).parents[1]
 MFVI = f"{ROOT / 'docs' / 'examples' / 'mfvi.py'}:MFVI"
@@ -69,7 +69,7 @@ def batch(rows, dtype=torch.float32):
     return x[None], (y.to(dtype) if y.is_floating_point() else y)[None]
 
 
-class FixedNoise(Noise):
+class FixedRandomness(Randomness):
     """The same draw for every row and every call: it varies along the last axis alone."""
 
     def __init__(self):

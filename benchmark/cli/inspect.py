@@ -21,7 +21,7 @@ def register(add: AddCommand) -> None:
 
 
 def list_all(options: argparse.Namespace) -> int:
-    from benchmark.data.catalog import DATASETS, SUITES
+    from benchmark.datasets.catalog import DATASETS, SUITES
     from benchmark.terminal import print_table
 
     methods = {name: built_in(name) for name in BUILT_IN}
@@ -84,7 +84,7 @@ def status(options: argparse.Namespace) -> int:
 
 
 def data(options: argparse.Namespace) -> int:
-    from benchmark.data.catalog import DATASETS, FILES, SUITES, fetch, locate
+    from benchmark.datasets.catalog import DATASETS, FILES, SUITES, fetch, locate
     from benchmark.terminal import print_table
 
     def place(name: str) -> str:

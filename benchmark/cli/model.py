@@ -51,7 +51,7 @@ def fit(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest, local_workers
     from benchmark.models.fitting import fit_model
     from benchmark.models.saving import check_destination, save_model
-    from benchmark.running.request import FileRequest, make_plan
+    from benchmark.runs.request import FileRequest, make_plan
     from benchmark.terminal import plain_console, print_table
 
     if options.method == "all":
@@ -62,28 +62,28 @@ def fit(options: argparse.Namespace) -> int:
     plan = make_plan(
         [options.method], None, [options.file], files, preset=options.preset, splits=1, seed=options.seed
     )
-    (block,), console = replace(plan, device=workers.device).blocks(), plain_console()
-    for remark in block.dataset.remarks:
+    (bundle,), console = replace(plan, device=workers.device).bundles(), plain_console()
+    for remark in bundle.dataset.remarks:
         console.print(remark)
-    model = fit_model(block, plan.preset.name, workers, console)
+    model = fit_model(bundle, plan.preset.name, workers, console)
     save_model(model, options.out)
 
-    console.print(f"\nScores on {len(block.dataset.splits[0].test):,} held-out rows:")
+    console.print(f"\nScores on {len(bundle.dataset.splits[0].test):,} held-out rows:")
     print_table(list(model.scores), [[f"{value:.4g}" for value in model.scores.values()]], console)
     if "coverage95" in model.scores:
         console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
-        if (few := len(block.dataset.splits[0].validation)) < _ENOUGH_TO_CALIBRATE:
+        if (few := len(bundle.dataset.splits[0].validation)) < _ENOUGH_TO_CALIBRATE:
             console.print(f"Only {few} rows validated the search, so the widths of the intervals are rough.")
     if model.depth is not None:
-        console.print(f"{'Inferred' if block.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
+        console.print(f"{'Inferred' if bundle.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
     console.print(f"Model: {options.out}")
     return 0
 
 
 def predict(options: argparse.Namespace) -> int:
-    from benchmark.data.new_data import read_file
     from benchmark.models.output import write_predictions
     from benchmark.models.saving import load_model
+    from benchmark.reading.new_data import read_file
 
     out = options.out.resolve()
     if out == options.file.resolve() or (out.parent == options.model.resolve() and out.suffix != ".csv"):

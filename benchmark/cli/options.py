@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmark.data.options import COLUMN_TYPES, ReadOptions
 from benchmark.presets import PRESETS
+from benchmark.reading.options import COLUMN_TYPES, ReadOptions
 
 AddCommand = Callable[[str, str], argparse.ArgumentParser]
 """Makes a command's parser from its name and summary."""

@@ -25,11 +25,10 @@ def register(add: AddCommand) -> None:
 
 
 def report(options: argparse.Namespace) -> int:
-    from benchmark.running.reporting import build_report, export_searches
+    from benchmark.reports.reporting import build_report, export_searches, report_study
     from benchmark.store.folder import RunFolder
     from benchmark.store.lock import refuse_occupied
     from benchmark.store.study_folder import StudyFolder
-    from benchmark.studies.runner import report_study
 
     studies = [folder for folder in map(StudyFolder, options.runs) if folder.exists()]
     folders = [RunFolder(path) for path in options.runs if StudyFolder(path) not in studies]

@@ -30,7 +30,7 @@ def register(add: AddCommand) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from benchmark.running import api
+    from benchmark import api
 
     data = ("suite", "dataset", "target", "task", "group", "time", "splits", "train_images")
     settings = ("preset", "tuner", "settings_from", "seed", "out", "bf16", "dry_run")

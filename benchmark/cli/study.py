@@ -24,6 +24,8 @@ def register(add: AddCommand) -> None:
 
 def study(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest
+    from benchmark.reports.reporting import report_study
+    from benchmark.store.study_folder import StudyFolder
     from benchmark.studies.runner import run_study
     from benchmark.studies.study import Subjects
 
@@ -39,4 +41,6 @@ def study(options: argparse.Namespace) -> int:
     run_study(
         options.name, subjects, options.preset, options.seed, out.expanduser(), request, options.dry_run
     )
+    if not options.dry_run:
+        print(f"Report: {report_study(StudyFolder(out.expanduser()), out.expanduser())}")
     return 0

@@ -9,7 +9,7 @@ from benchmark.execution.watchdog import OverdueError, time_limit
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class WorkItem:
     """`work(data)` runs on a worker, and `done` gets its result on the driver."""
 
     work: Callable[[Any], Any]
@@ -46,9 +46,9 @@ class Executor(Protocol):
     def share(self, data: Any, key: Hashable = None) -> Any:
         """Make data available to many tasks. Data with the key of a recent call is not sent again."""
 
-    def submit(self, task: Task) -> None: ...
+    def submit(self, task: WorkItem) -> None: ...
 
-    def wait(self) -> tuple[Task, Any] | None:
+    def wait(self) -> tuple[WorkItem, Any] | None:
         """A finished task and what `attempt` gave for it, or None if a short wait saw none finish."""
 
 
@@ -57,14 +57,14 @@ class InProcess:
 
     def __init__(self, timeout: float | None = None) -> None:
         self._timeout = timeout
-        self._submitted: list[Task] = []
+        self._submitted: list[WorkItem] = []
 
     def share(self, data: Any, key: Hashable = None) -> Any:
         return data
 
-    def submit(self, task: Task) -> None:
+    def submit(self, task: WorkItem) -> None:
         self._submitted.append(task)
 
-    def wait(self) -> tuple[Task, Any]:
+    def wait(self) -> tuple[WorkItem, Any]:
         task = self._submitted.pop(0)
         return task, attempt(task.work, task.data, self._timeout)

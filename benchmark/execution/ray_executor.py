@@ -14,14 +14,14 @@ from typing import Any
 from unittest import mock
 
 from benchmark.errors import MethodError, WorkerLostError
-from benchmark.execution.executor import Task, attempt
+from benchmark.execution.executor import WorkItem, attempt
 
 RETRIES = 3
 """How often a task whose worker was lost is run again."""
 _POLL_SECONDS = 1.0
 _EMPTY_SECONDS = 60.0  # for which a cluster that has lost all its workers is waited for
 _KEPT_DATA = 8
-_RESIDENT_DATA = 2  # the search and the final models of a block
+_RESIDENT_DATA = 2  # the search and the final models of a bundle
 _DEPTH = 2  # a task waits behind each running one while the driver proposes and writes
 
 
@@ -70,7 +70,7 @@ class _OnRay(ABC):
             self._shared.popitem(last=False)
         return self._shared[key]
 
-    def wait(self) -> tuple[Task, Any] | None:
+    def wait(self) -> tuple[WorkItem, Any] | None:
         if time.monotonic() - self._counted > _POLL_SECONDS:
             self._count()
         if not self._ready:
@@ -102,7 +102,7 @@ class _OnRay(ABC):
     def _awaited(self) -> list[Any]: ...
 
     @abstractmethod
-    def _collect(self, reference: Any) -> tuple[Task, Any] | None: ...
+    def _collect(self, reference: Any) -> tuple[WorkItem, Any] | None: ...
 
 
 def _call(caller: Caller, work: Callable[[Any], Any], data: Any) -> Any:
@@ -116,15 +116,15 @@ class CpuTasks(_OnRay):
         super().__init__(ray, "CPU", 1.0, limit)
         self._caller = caller
         self._call = ray.remote(num_cpus=1, max_retries=RETRIES)(_call)
-        self._running: dict[Any, Task] = {}
+        self._running: dict[Any, WorkItem] = {}
 
-    def submit(self, task: Task) -> None:
+    def submit(self, task: WorkItem) -> None:
         self._running[self._call.remote(self._caller, task.work, task.data)] = task
 
     def _awaited(self) -> list[Any]:
         return list(self._running)
 
-    def _collect(self, reference: Any) -> tuple[Task, Any]:
+    def _collect(self, reference: Any) -> tuple[WorkItem, Any]:
         task = self._running.pop(reference)
         try:
             return task, self._ray.get(reference)
@@ -156,14 +156,14 @@ class GpuActors(_OnRay):
         super().__init__(ray, "GPU", share, limit)
         self._caller = caller
         self._actor = ray.remote(num_cpus=0, num_gpus=share)(_Slot)
-        self._queue: deque[Task] = deque()
+        self._queue: deque[WorkItem] = deque()
         self._starting: dict[Any, Any] = {}
-        self._actors: dict[Any, dict[Any, Task]] = {}
+        self._actors: dict[Any, dict[Any, WorkItem]] = {}
         """Each started actor's tasks by their results, in the order in which it runs them."""
-        self._losses: Counter[Task] = Counter()
+        self._losses: Counter[WorkItem] = Counter()
         self._any_started = False
 
-    def submit(self, task: Task) -> None:
+    def submit(self, task: WorkItem) -> None:
         self._queue.append(task)
 
     def _awaited(self) -> list[Any]:
@@ -178,7 +178,7 @@ class GpuActors(_OnRay):
             given[actor.call.remote(self._caller, task.work, [task.data])] = task
         return [*self._starting, *(reference for given in self._actors.values() for reference in given)]
 
-    def _collect(self, reference: Any) -> tuple[Task, Any] | None:
+    def _collect(self, reference: Any) -> tuple[WorkItem, Any] | None:
         errors = self._ray.exceptions
         if (actor := self._starting.pop(reference, None)) is not None:
             try:

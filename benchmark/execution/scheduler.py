@@ -4,16 +4,16 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Executor, Task
+from benchmark.execution.executor import Executor, WorkItem
 
-Job = Generator[list[Task], None, None]
+Job = Generator[list[WorkItem], None, None]
 """Yields tasks, and is resumed when all of them are done. A task's `MethodError` is thrown into it."""
 
 
 @dataclass(eq=False)
 class _Started:
     job: Job
-    waiting: list[Task] = field(default_factory=list)
+    waiting: list[WorkItem] = field(default_factory=list)
     running: int = 0
     error: MethodError | None = None
 
@@ -35,7 +35,7 @@ def drive(jobs: Iterable[Job], executor: Executor) -> None:
     """
     unstarted = iter(jobs)
     started: list[_Started] = []
-    owners: dict[Task, _Started] = {}
+    owners: dict[WorkItem, _Started] = {}
     while True:
         while len(owners) < executor.capacity:
             if owner := next((each for each in started if each.waiting), None):

@@ -14,7 +14,7 @@ from benchmark.execution.executor import Executor, InProcess
 from benchmark.execution.hardware import available_cores, describe_hardware
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
 from benchmark.execution.watchdog import can_limit_time
-from benchmark.training.runtime import check_device, resolve_device
+from benchmark.learners.runtime import check_device, resolve_device
 
 
 @dataclass(frozen=True)

@@ -14,19 +14,19 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from benchmark.data.dataset import Task
-from benchmark.data.new_data import read_memory
-from benchmark.data.text import Caution
-from benchmark.data.user import from_memory
+from benchmark.cells.bundle import Bundle
+from benchmark.datasets.dataset import Task
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.models.fitted import FittedModel, interval
+from benchmark.learners.recipes import resolve_method
 from benchmark.models.fitting import fit_model
+from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import load_model, save_model
 from benchmark.presets import get_preset
-from benchmark.recipes import resolve_method
+from benchmark.reading.new_data import read_memory
+from benchmark.reading.text import Caution
+from benchmark.reading.user import from_memory
 from benchmark.terminal import plain_console
-from benchmark.tuning.block import Block
 
 
 class _Estimator(BaseEstimator):
@@ -71,8 +71,8 @@ class _Estimator(BaseEstimator):
         if not self.verbose:
             _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
-        block = Block(dataset, (0,), recipe, sizes, seed, workers.device)
-        self._adopt(replace(fit_model(block, preset.name, workers, console), labels=labels))
+        bundle = Bundle(dataset, (0,), recipe, sizes, seed, workers.device)
+        self._adopt(replace(fit_model(bundle, preset.name, workers, console), labels=labels))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -88,7 +88,7 @@ class _Estimator(BaseEstimator):
     def _labels(self, y: np.ndarray) -> tuple[Any, ...]:
         return ()
 
-    def _adopt(self, model: FittedModel) -> None:
+    def _adopt(self, model: Pipeline) -> None:
         self._model = model
         self.depth_ = model.depth
         self.config_ = dict(model.final.network.config)
@@ -167,7 +167,7 @@ class Classifier(ClassifierMixin, _Estimator):
         check_classification_targets(y)
         return tuple(np.unique(y).tolist())
 
-    def _adopt(self, model: FittedModel) -> None:
+    def _adopt(self, model: Pipeline) -> None:
         super()._adopt(model)
         self.classes_ = np.array(model.labels)
 

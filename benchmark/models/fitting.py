@@ -7,56 +7,56 @@ from pathlib import Path
 
 from rich.console import Console
 
+from benchmark.cells.bundle import Bundle, Cell, tune
+from benchmark.cells.estimate import estimate_bundles
+from benchmark.cells.scoring import score_cell
 from benchmark.errors import MethodError
+from benchmark.execution.progress import ProgressDisplay
 from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import Workers
-from benchmark.models.fitted import FittedModel, Label
-from benchmark.running.estimate import estimate_blocks
-from benchmark.running.progress import ProgressDisplay
-from benchmark.running.scoring import score_cell
+from benchmark.models.pipeline import Label, Pipeline
 from benchmark.store.scores import Score
 from benchmark.store.search_files import SearchFiles
 from benchmark.terminal import duration
-from benchmark.tuning.block import Block, Tuned, tune
 
 _SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 
 
-def fit_model(block: Block, preset: str, workers: Workers, console: Console) -> FittedModel:
-    cells = list[Tuned]()
+def fit_model(bundle: Bundle, preset: str, workers: Workers, console: Console) -> Pipeline:
+    cells = list[Cell]()
     if not console.quiet:
-        seconds = duration(estimate_blocks([block])[block].seconds)
+        seconds = duration(estimate_bundles([bundle])[bundle].seconds)
         console.print(
-            f"Tuning {block.recipe.name} in {block.sizes.trials} trials: about {seconds} on one worker."
+            f"Tuning {bundle.recipe.name} in {bundle.sizes.trials} trials: about {seconds} on one worker."
         )
     with (
         tempfile.TemporaryDirectory(prefix="depthbench-") as scratch,
         workers.start() as executor,
-        ProgressDisplay(console, block.steps) as display,
+        ProgressDisplay(console, bundle.steps) as display,
     ):
 
         def job() -> Job:
             files = SearchFiles(Path(scratch, "journal.jsonl"), Path(scratch, "checkpoints"))
-            cells.extend((yield from tune(block, {0: files}, executor, display.advance)))
+            cells.extend((yield from tune(bundle, {0: files}, executor, display.advance)))
 
         drive([job()], executor)
 
     (cell,) = cells
-    return fitted_model(block, cell, score_cell(block, cell)[0], preset)
+    return fitted_model(bundle, cell, score_cell(bundle, cell)[0], preset)
 
 
-def fitted_model(block: Block, cell: Tuned, score: Score, preset: str) -> FittedModel:
-    dataset = block.dataset
+def fitted_model(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipeline:
+    dataset = bundle.dataset
     if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
-        raise MethodError(f"{block.recipe.name} failed. {score.reason}")
+        raise MethodError(f"{bundle.recipe.name} failed. {score.reason}")
     depth = cell.retrained.structure.depth
-    return FittedModel(
+    return Pipeline(
         final=cell.retrained.model,
         schema=dataset.schema,
         encoder=cell.encoder,
         labels=_labels(dataset.classes),
         preset=preset,
-        seed=block.seed,
+        seed=bundle.seed,
         depth=depth if math.isfinite(depth) else None,
         scores={name: value for name in _SCORES if math.isfinite(value := getattr(score, name))},
     )

@@ -9,11 +9,11 @@ import pandas as pd
 from analysis.escaping import spreadsheet_safe
 from analysis.files import replacing
 from analysis.mixtures import GaussianMixture, Mixture
-from benchmark.data.new_data import NewData
-from benchmark.models.fitted import FittedModel, interval
+from benchmark.models.pipeline import Pipeline, interval
+from benchmark.reading.new_data import NewData
 
 
-def write_predictions(model: FittedModel, new: NewData, path: Path, level: float, **options: Any) -> None:
+def write_predictions(model: Pipeline, new: NewData, path: Path, level: float, **options: Any) -> None:
     """Write chunk by chunk. An error on the way leaves any earlier file as it was."""
     written = 0
     with replacing(path) as stream:
@@ -27,7 +27,7 @@ def write_predictions(model: FittedModel, new: NewData, path: Path, level: float
             written += len(frame)
 
 
-def _frame(model: FittedModel, mixture: Mixture, level: float) -> pd.DataFrame:
+def _frame(model: Pipeline, mixture: Mixture, level: float) -> pd.DataFrame:
     if isinstance(mixture, GaussianMixture):
         lower, upper = interval(mixture, level)
         parts = {name: getattr(mixture, name) for name in ("mean", "std", "aleatoric", "epistemic")}

@@ -14,18 +14,18 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from analysis.files import write_atomically
-from benchmark.data.encoding import Encoder
-from benchmark.data.schema import Schema
+from benchmark.cells.final import FinalModel
+from benchmark.datasets.schema import Schema
 from benchmark.errors import InputError, MethodError
-from benchmark.models.fitted import FittedModel
+from benchmark.features.encoder import Encoder
+from benchmark.learners.learner import Network
+from benchmark.learners.recipes import Recipe, resolve_method
+from benchmark.learners.runtime import resolve_device
+from benchmark.learners.setup import Setup
+from benchmark.models.pipeline import Pipeline
 from benchmark.presets import Bracket, Sizes
-from benchmark.recipes import Recipe, resolve_method
 from benchmark.store.environment import describe_versions
 from benchmark.store.manifest import PROTOCOL
-from benchmark.training.learner import Network
-from benchmark.training.runtime import resolve_device
-from benchmark.training.setup import Setup
-from benchmark.tuning.final import FinalModel
 from methods.problem import Problem
 from methods.registry import BUILT_IN
 
@@ -49,7 +49,7 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"Cannot write to {nearest}; give another place for the model.")
 
 
-def save_model(model: FittedModel, folder: Path) -> None:
+def save_model(model: Pipeline, folder: Path) -> None:
     """The weights are named by their hash and the index is written last, so an older model is whole until then."""
     check_destination(folder)
     final, weights = model.final, save(model.final.state)
@@ -81,7 +81,7 @@ def save_model(model: FittedModel, folder: Path) -> None:
         path.unlink()
 
 
-def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> FittedModel:
+def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> Pipeline:
     """`method` names the code of a model that was fitted with a user's own method."""
     if not (folder / _INDEX).is_file():
         raise InputError(f"{folder} is not a saved model: it has no {_INDEX}.")
@@ -114,7 +114,7 @@ def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> 
     return model
 
 
-def _model(index: dict[str, Any], state: dict[str, np.ndarray], recipe: Recipe, device: str) -> FittedModel:
+def _model(index: dict[str, Any], state: dict[str, np.ndarray], recipe: Recipe, device: str) -> Pipeline:
     schema, encoder = Schema.from_json(index["schema"]), Encoder.from_json(index["encoder"])
     problem = Problem(**{**index["problem"], "input_shape": tuple(index["problem"]["input_shape"])})
     brackets = tuple(Bracket(tuple(b["waves"]), tuple(b["promoted"])) for b in index["sizes"]["brackets"])
@@ -130,7 +130,7 @@ def _model(index: dict[str, Any], state: dict[str, np.ndarray], recipe: Recipe, 
         float(index["noise_factor"]),
     )
     labels = tuple(index["labels"])
-    return FittedModel(
+    return Pipeline(
         final, schema, encoder, labels, index["preset"], index["seed"], index["depth"], index["scores"]
     )
 

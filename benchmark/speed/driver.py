@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmark.data import catalog
-from benchmark.execution.executor import InProcess, Task
+from benchmark.datasets import catalog
+from benchmark.execution.executor import InProcess, WorkItem
 from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import WorkerRequest, Workers, local_workers
+from benchmark.learners.recipes import resolve_methods
 from benchmark.presets import BLOCK, PRESETS
-from benchmark.recipes import resolve_methods
-from benchmark.running.plan import Plan
-from benchmark.running.runner import execute
+from benchmark.runs.plan import Plan
+from benchmark.runs.runner import execute
 from benchmark.speed.timing import Section
 from benchmark.speed.whole_run import peak_bytes
 from benchmark.store.folder import RunFolder
@@ -27,13 +27,13 @@ _IN_FLIGHT = 16
 
 
 class _Stopwatch(InProcess):
-    """Keeps many blocks going, as a cluster would, and counts the time that workers would spend."""
+    """Keeps many bundles going, as a cluster would, and counts the time that workers would spend."""
 
     capacity = 4 * _IN_FLIGHT
     working = 0.0
     first_task = 0.0
 
-    def wait(self) -> tuple[Task, Any]:
+    def wait(self) -> tuple[WorkItem, Any]:
         began = time.perf_counter()
         self.first_task = self.first_task or began
         try:
@@ -44,10 +44,10 @@ class _Stopwatch(InProcess):
 
 def measure_driver(seconds: float) -> Iterator[Section]:
     rows = [("cohorts a second through Ray, with empty work", f"{_dispatch_rate(seconds):,.0f}")]
-    cells, each = _last_blocks_of_a_large_plan()
+    cells, each = _last_bundles_of_a_large_plan()
     rows += [
-        (f"the driver's seconds for a block of {BLOCK} quick cells, among {cells:,}", f"{each:.2f}"),
-        (f"peak memory in GB, with {_IN_FLIGHT} blocks in flight", f"{peak_bytes() / 1e9:.2f}"),
+        (f"the driver's seconds for a bundle of {BLOCK} quick cells, among {cells:,}", f"{each:.2f}"),
+        (f"peak memory in GB, with {_IN_FLIGHT} bundles in flight", f"{peak_bytes() / 1e9:.2f}"),
     ]
     yield Section("The driver", ("measure", "value"), rows)
 
@@ -62,7 +62,7 @@ def _dispatch_rate(seconds: float) -> float:
         shared = executor.share(None)
 
         def job() -> Job:
-            yield [Task(_nothing, shared, lambda _: ends.append(time.perf_counter())) for _ in range(4)]
+            yield [WorkItem(_nothing, shared, lambda _: ends.append(time.perf_counter())) for _ in range(4)]
 
         def jobs() -> Iterator[Job]:
             while len(ends) < 2 or ends[-1] - ends[0] < 2 * seconds:
@@ -73,18 +73,18 @@ def _dispatch_rate(seconds: float) -> float:
     return len(warm) / seconds
 
 
-def _last_blocks_of_a_large_plan() -> tuple[int, float]:
+def _last_bundles_of_a_large_plan() -> tuple[int, float]:
     """Finish a run that has placeholder scores for all other cells. Searches are whole, but trials take few steps."""
     quick, table = PRESETS["quick"], catalog.load("diabetes")
     preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
     plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, seed=0)
-    blocks, executor = list(plan.blocks()), _Stopwatch()
+    bundles, executor = list(plan.bundles()), _Stopwatch()
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch))
         with folder.open_for(plan.manifest("")):
             cells = [
-                (b.dataset.name, split, b.recipe.name) for b in blocks[:-_IN_FLIGHT] for split in b.splits
+                (b.dataset.name, split, b.recipe.name) for b in bundles[:-_IN_FLIGHT] for split in b.splits
             ]
             folder.add_scores([Score(*cell, "ok", rmse=1 / 3, ll=1 / 3) for cell in cells])
         workers = Workers(1, "cpu", "", lambda: contextlib.nullcontext(executor))

@@ -6,9 +6,9 @@ import torch
 
 from benchmark.errors import InputError
 from benchmark.execution.hardware import describe_hardware
+from benchmark.learners.runtime import one_thread, seeded
 from benchmark.speed.images import BATCH_IMAGES, cnn, plain_cnn
 from benchmark.speed.timing import ALL_LIVE, PROBLEM, SIZES, Section, cohort, cohort_size, contender, race
-from benchmark.training.runtime import one_thread, seeded
 from methods.registry import BUILT_IN
 
 _WIDTHS = (16, 64, 256)

@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from benchmark.data.dataset import Dataset
-from benchmark.data.image_sets import CLASSES, IMAGE_SETS
-from benchmark.data.schema import Schema
-from benchmark.data.splits import official_split
+from benchmark.datasets.dataset import Dataset
+from benchmark.datasets.image_sets import CLASSES, IMAGE_SETS
+from benchmark.datasets.schema import Schema
+from benchmark.datasets.splittings import official_split
 from benchmark.execution.hardware import describe_hardware
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.runtime import one_thread, seeded
+from benchmark.learners.setup import Setup
 from benchmark.presets import PRESETS
-from benchmark.recipes import Recipe
-from benchmark.running.plan import Plan
+from benchmark.runs.plan import Plan
 from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
 from benchmark.speed.timing import ALL_LIVE, PROBLEM, Contender, Section, contender, default_config, race
 from benchmark.speed.whole_run import in_fresh_process, measure_plan
-from benchmark.training.learner import Network, Rows
-from benchmark.training.runtime import one_thread, seeded
-from benchmark.training.setup import Setup
 from methods.problem import Config, Problem
 
 _PRESET = "standard"

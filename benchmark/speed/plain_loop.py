@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Beta, Categorical, Normal, RelaxedBernoulli, kl_divergence
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmark.training.learner import Rows
+from benchmark.learners.learner import Rows
 from methods.problem import Config, Problem
 
 _DRAWS = 5

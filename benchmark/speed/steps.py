@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from benchmark.execution.hardware import describe_hardware
+from benchmark.learners.runtime import one_thread, seeded
+from benchmark.learners.trainer import Trainer
 from benchmark.speed.plain_baselines import PLAIN_BASELINES
 from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop, PlainNetwork
 from benchmark.speed.timing import (
@@ -25,8 +27,6 @@ from benchmark.speed.timing import (
     race,
     smooth_rows,
 )
-from benchmark.training.runtime import one_thread, seeded
-from benchmark.training.trainer import Trainer
 from methods.compiled.library import library
 from methods.registry import BUILT_IN
 

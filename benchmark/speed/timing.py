@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import Setup
+from benchmark.learners.trainer import Trainer
 from benchmark.presets import PRESETS
-from benchmark.recipes import Recipe
-from benchmark.training.learner import Network, Rows
-from benchmark.training.setup import Setup
-from benchmark.training.trainer import Trainer
 from methods.base import Method
 from methods.problem import Config, Problem
 

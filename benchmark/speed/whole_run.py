@@ -14,20 +14,20 @@ from unittest import mock
 
 import numpy as np
 
-from benchmark.data.dataset import Dataset
-from benchmark.data.schema import Schema
-from benchmark.data.splits import standard_splits
+from benchmark.cells.estimate import estimate_bundles, wall_seconds
+from benchmark.datasets.dataset import Dataset
+from benchmark.datasets.schema import Schema
+from benchmark.datasets.splittings import standard_splits
 from benchmark.execution.workers import WorkerRequest, local_workers
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.trainer import Trainer
 from benchmark.presets import PRESETS
-from benchmark.recipes import Recipe
-from benchmark.running.estimate import estimate_blocks, wall_seconds
-from benchmark.running.plan import Plan
-from benchmark.running.request import FileRequest, make_plan
-from benchmark.running.runner import execute
+from benchmark.runs.plan import Plan
+from benchmark.runs.request import FileRequest, make_plan
+from benchmark.runs.runner import execute
 from benchmark.speed.timing import Section, smooth_rows
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
-from benchmark.training.trainer import Trainer
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def measure_plan(plan: Plan, workers: int) -> Measured:
-    estimate = wall_seconds(estimate_blocks(list(plan.blocks())).values(), workers)
+    estimate = wall_seconds(estimate_bundles(list(plan.bundles())).values(), workers)
     in_steps, advance = 0.0, Trainer.advance
 
     def timed(trainer: Trainer, budget: int) -> None:

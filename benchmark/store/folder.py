@@ -59,7 +59,7 @@ class RunFolder:
             refuse_occupied(self.path, "run")
             return None
         stored = self.manifest()
-        if conflicts := stored.conflicts(wanted) or stored.block_conflicts(wanted):
+        if conflicts := stored.conflicts(wanted) or stored.bundle_conflicts(wanted):
             raise InputError(f"The run in {self.path} has {'; '.join(conflicts)}; give another --out.")
         return stored
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from benchmark.data.dataset import Task
+from benchmark.datasets.dataset import Task
 from benchmark.errors import InputError
 from benchmark.presets import BLOCK
 
@@ -81,8 +81,8 @@ class Manifest:
                 found.append(f"other sizes for {name}")
         return found
 
-    def block_conflicts(self, other: "Manifest") -> list[str]:
-        """Splits are trained in blocks, so their number can change only by whole blocks."""
+    def bundle_conflicts(self, other: "Manifest") -> list[str]:
+        """Splits are trained in bundles, so their number can change only by whole bundles."""
         counts = {
             n: (self.datasets[n].splits, other.datasets[n].splits)
             for n in self.datasets

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.data.image_sets import CLASSES
+from benchmark.cells.trials import SearchData
+from benchmark.datasets.image_sets import CLASSES
 from benchmark.errors import blaming_method
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.runtime import one_thread, within_memory
+from benchmark.learners.setup import to_mixture
 from benchmark.presets import Bracket, Sizes
-from benchmark.recipes import Recipe
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables, mnist, search_record
-from benchmark.training.learner import Network, Rows
-from benchmark.training.runtime import one_thread, within_memory
-from benchmark.training.setup import to_mixture
-from benchmark.tuning.trials import SearchData
 from methods.problem import Config, Problem
 
 METHODS = {

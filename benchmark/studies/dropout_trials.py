@@ -9,14 +9,14 @@ import pandas as pd
 
 from analysis.metrics import classification_metrics
 from analysis.mixtures import CategoricalMixture
-from benchmark.data.transforms import corrupt_pixels
+from benchmark.cells.final import FinalModel
+from benchmark.datasets.transforms import corrupt_pixels
 from benchmark.errors import MethodError, blaming_method
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.runtime import one_thread
+from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from benchmark.studies.study import Tables
-from benchmark.training.learner import Network, Rows
-from benchmark.training.runtime import one_thread
-from benchmark.training.setup import Setup
-from benchmark.tuning.final import FinalModel
 
 Data = tuple[Rows, Rows]
 

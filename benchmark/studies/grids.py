@@ -11,20 +11,20 @@ import numpy as np
 import pandas as pd
 
 from analysis.metrics import score
-from benchmark.data.encoding import Encoder
-from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.cells.bundle import Bundle
+from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, blaming_method
+from benchmark.features.encoder import Encoder
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.recipes import Recipe, resolve_methods
+from benchmark.learners.runtime import clock, one_thread
+from benchmark.learners.setup import Setup, to_mixture
 from benchmark.presets import PRESETS
-from benchmark.recipes import Recipe, resolve_methods
-from benchmark.running.request import load_built_in
-from benchmark.running.winners import Winners
+from benchmark.runs.request import load_built_in
 from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
-from benchmark.training.learner import Network, Rows
-from benchmark.training.runtime import clock, one_thread
-from benchmark.training.setup import Setup, to_mixture
-from benchmark.tuning.block import Block
+from benchmark.tuners.winners import Winners
 from methods.problem import Config
 
 
@@ -104,12 +104,12 @@ class _GridStudy(Study):
     def _point(self, name: str, recipe: Recipe, depth: int, width: int, bench: Bench) -> Making:
         dataset, config = self._datasets[name], dict(self._configs[name, recipe])
         sizes = replace(self._preset.images, width=width, max_depth=depth)
-        block, split = Block(dataset, (0,), recipe, sizes, bench.seed, bench.device), dataset.splits[0]
+        bundle, split = Bundle(dataset, (0,), recipe, sizes, bench.seed, bench.device), dataset.splits[0]
         encoder = self._encoders[name]
-        train, test = block.encode(encoder, split.train), block.encode(encoder, split.test)
+        train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)
         config |= {"depth": depth} if "depth" in config else {}
         work = TrainAndScore(
-            block.setup(train, encoder), config, derive_seed(bench.seed, recipe.name), self.sizes.steps
+            bundle.setup(train, encoder), config, derive_seed(bench.seed, recipe.name), self.sizes.steps
         )
         (row,) = yield from bench.gather([work], bench.executor.share((train, test), key=dataset.checksum))
         place = {"dataset": name, "method": recipe.name, "max_depth": depth, "width": width}

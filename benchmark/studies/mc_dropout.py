@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.data.image_sets import CLASSES
+from benchmark.cells.trials import SearchData
+from benchmark.datasets.image_sets import CLASSES
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import Setup
 from benchmark.presets import Bracket, Sizes
-from benchmark.recipes import Recipe
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import Ambiguous, Corrupted, Passes, TrainWithCurve
 from benchmark.studies.study import Bench, Making, Piece, Study, mnist, search_record
-from benchmark.training.learner import Network, Rows
-from benchmark.training.setup import Setup
-from benchmark.tuning.trials import SearchData
 from methods.problem import Problem
 
 RATE = 0.5

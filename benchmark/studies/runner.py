@@ -1,4 +1,4 @@
-"""Carries out a study in its folder, and reports on it."""
+"""Carries out a study in its folder."""
 
 import functools
 import json
@@ -12,11 +12,10 @@ from rich.console import Console
 
 from benchmark.errors import InputError, MethodError, whole_number
 from benchmark.execution.executor import Executor
+from benchmark.execution.progress import ProgressDisplay
 from benchmark.execution.scheduler import Job, drive
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
 from benchmark.presets import get_preset
-from benchmark.running.progress import ProgressDisplay
-from benchmark.running.reading import read_study
 from benchmark.store.environment import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
@@ -27,7 +26,7 @@ from benchmark.terminal import plain_console, print_table
 def run_study(
     name: str, subjects: Subjects, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool
 ) -> None:
-    """Make the pieces that the folder lacks, then its tables and report."""
+    """Make the pieces that the folder lacks, then its tables."""
     seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()
     cls = pkgutil.resolve_name(STUDIES[name])
     if subjects != Subjects() and not cls.takes_subjects:
@@ -62,13 +61,6 @@ def run_study(
         [f"{v:.4g}" if isinstance(v, float) else v for v in row] for row in summary.itertuples(index=False)
     )
     print_table(list(summary.columns), rows, console)
-    console.print(f"Report: {report_study(folder, out)}")
-
-
-def report_study(folder: StudyFolder, out: Path) -> Path:
-    from analysis.studies.report import write_study_report
-
-    return write_study_report(read_study(folder), out)
 
 
 def _announce(

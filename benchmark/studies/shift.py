@@ -10,17 +10,17 @@ import pandas as pd
 
 from analysis.metrics import confidence_bins, score, top_label
 from analysis.mixtures import CategoricalMixture
-from benchmark.data import download, image_files
-from benchmark.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from benchmark.data.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
-from benchmark.data.transforms import rotate
+from benchmark.cells.final import FinalModel
+from benchmark.datasets import download, image_files
+from benchmark.datasets.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from benchmark.datasets.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
+from benchmark.datasets.transforms import rotate
 from benchmark.errors import InputError, MethodError
+from benchmark.learners.recipes import Recipe, resolve_method, resolve_methods
 from benchmark.models.saving import load_model
-from benchmark.recipes import Recipe, resolve_method, resolve_methods
 from benchmark.seeds import derive_seed
 from benchmark.store.folder import RunFolder
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
-from benchmark.tuning.final import FinalModel
 
 ANGLES = tuple(range(0, 181, 15))
 

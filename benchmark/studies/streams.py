@@ -7,18 +7,18 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from benchmark.data.encoding import Pixels
-from benchmark.data.transforms import permute, rotate
+from benchmark.datasets.transforms import permute, rotate
+from benchmark.features.encoder import Pixels
+from benchmark.learners.batches import Feed
+from benchmark.learners.learner import Network, Prediction, Rows, State
+from benchmark.learners.optimiser import CohortSGD
+from benchmark.learners.setup import Setup
+from benchmark.learners.trainer import Trainer
 from benchmark.seeds import derive_seed
-from benchmark.training.batches import Feed
-from benchmark.training.learner import Network, Prediction, Rows, State
-from benchmark.training.optimiser import CohortSGD
-from benchmark.training.setup import Setup
-from benchmark.training.trainer import Trainer
 from methods.continual.base import Continual
 from methods.model import Structure
-from methods.noise import Noise
 from methods.problem import Config
+from methods.randomness import Randomness
 
 TASKS = 5
 STREAMS = ("permuted", "rotated")
@@ -92,7 +92,7 @@ class StreamLearner:
         ((x, y),) = Feed([rows] * len(self), self._device, Pixels()).batches(
             seeds, 1, min(_SAMPLE_ROWS, len(rows.targets))
         )
-        self.model.end_task(x, y, Noise([each.seed for each in networks], self._device))
+        self.model.end_task(x, y, Randomness([each.seed for each in networks], self._device))
         self.tasks_done += 1
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:

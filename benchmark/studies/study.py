@@ -9,18 +9,18 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.cells.searches import best_entry, run_searches
+from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Executor, Task
-from benchmark.recipes import Recipe, palette_index
+from benchmark.execution.executor import Executor, WorkItem
+from benchmark.learners.learner import Rows
+from benchmark.learners.recipes import Recipe, palette_index
+from benchmark.learners.setup import Setup
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
-from benchmark.training.learner import Rows
-from benchmark.training.setup import Setup
-from benchmark.tuning.searches import best_entry, run_searches
 
 Tables = dict[str, pd.DataFrame]
-Making = Generator[list[Task], None, Tables]
+Making = Generator[list[WorkItem], None, Tables]
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,16 @@ class Bench:
 
     def gather(
         self, works: Sequence[Callable[[Any], Any]], data: Any
-    ) -> Generator[list[Task], None, list[Any]]:
+    ) -> Generator[list[WorkItem], None, list[Any]]:
         """Each work's result on this shared data."""
         results: dict[int, Any] = {}
         yield [
-            Task(work, data, functools.partial(results.__setitem__, i), "the study")
+            WorkItem(work, data, functools.partial(results.__setitem__, i), "the study")
             for i, work in enumerate(works)
         ]
         return [results[i] for i in range(len(works))]
 
-    def search(self, setup: Setup, data: Any) -> Generator[list[Task], None, tuple[Entry, list[Entry]]]:
+    def search(self, setup: Setup, data: Any) -> Generator[list[WorkItem], None, tuple[Entry, list[Entry]]]:
         """The winner and the journal of one search, on shared `{0: SearchData}`.
 
         Where trials start again, a small budget is another experiment, so the winner is of the largest.

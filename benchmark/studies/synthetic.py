@@ -11,18 +11,18 @@ import pandas as pd
 import torch
 
 from analysis.mixtures import GaussianMixture
-from benchmark.data.dataset import Dataset, Split, content_checksum
-from benchmark.data.schema import Schema
+from benchmark.cells.bundle import Bundle, Cell, tune
+from benchmark.cells.final import FinalModel
+from benchmark.cells.scoring import score_cell
+from benchmark.datasets.dataset import Dataset, Split, content_checksum
+from benchmark.datasets.schema import Schema
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Task
+from benchmark.execution.executor import WorkItem
+from benchmark.learners.recipes import Recipe
 from benchmark.presets import Bracket, Sizes
-from benchmark.recipes import Recipe
-from benchmark.running.scoring import score_cell
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables
-from benchmark.tuning.block import Block, Tuned, tune
-from benchmark.tuning.final import FinalModel
 from methods.bpd import BetaProcessDropout
-from methods.noise import Noise
+from methods.randomness import Randomness
 
 POINTS = (20, 500, 2000)
 TEST_POINTS = 700
@@ -115,19 +115,19 @@ class Synthetic(Study):
 
     def _tune(
         self, points: int, recipe: Recipe, bench: Bench
-    ) -> Generator[list[Task], None, tuple[Block, list[Tuned]]]:
+    ) -> Generator[list[WorkItem], None, tuple[Bundle, list[Cell]]]:
         dataset, splits = make_dataset(points, self.sizes.seeds, bench.seed), tuple(range(self.sizes.seeds))
-        block = Block(dataset, splits, recipe, self._training_sizes(points), bench.seed, bench.device)
+        bundle = Bundle(dataset, splits, recipe, self._training_sizes(points), bench.seed, bench.device)
         files = {split: bench.files(split) for split in splits}
-        return block, (yield from tune(block, files, bench.executor, bench.on_steps))
+        return bundle, (yield from tune(bundle, files, bench.executor, bench.on_steps))
 
     def _infer(self, points: int, bench: Bench) -> Making:
         alpha, beta = self.sizes.prior
         recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), _SHARED_NOISE))
-        block, cells = yield from self._tune(points, recipe, bench)
-        runs = _runs(block, cells).assign(rate=math.nan)
+        bundle, cells = yield from self._tune(points, recipe, bench)
+        runs = _runs(bundle, cells).assign(rate=math.nan)
         median = runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]
-        shown = _portrait(block, cells[median])
+        shown = _portrait(bundle, cells[median])
         return {
             name: table.assign(points=points)[["points", *table]]
             for name, table in {"runs": runs, **shown}.items()
@@ -137,15 +137,15 @@ class Synthetic(Study):
         """Plain dropout, as wide as `bpd` and as deep as it inferred on average."""
         depth = max(1, round(bench.finished(f"bpd-{points}")["runs"]["depth"].mean()))
         recipe = Recipe("dropout", fixed=(("rate", rate), ("depth", depth), _SHARED_NOISE))
-        block, cells = yield from self._tune(points, recipe, bench)
-        return {"runs": _runs(block, cells).assign(points=points, rate=rate)}
+        bundle, cells = yield from self._tune(points, recipe, bench)
+        return {"runs": _runs(bundle, cells).assign(points=points, rate=rate)}
 
 
-def _runs(block: Block, cells: Sequence[Tuned]) -> pd.DataFrame:
+def _runs(bundle: Bundle, cells: Sequence[Cell]) -> pd.DataFrame:
     """Uncertainties are root mean squares over the test points, so that the parts' squares sum to the total's."""
     rows = []
     for cell in cells:
-        score, mixture = score_cell(block, cell)
+        score, mixture = score_cell(bundle, cell)
         if not isinstance(mixture, GaussianMixture):
             raise MethodError(f"Seed {cell.split}: {score.reason}")
         parts = {"epistemic": mixture.epistemic, "aleatoric": mixture.aleatoric, "total": mixture.std}
@@ -162,7 +162,7 @@ def _runs(block: Block, cells: Sequence[Tuned]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _portrait(block: Block, cell: Tuned) -> Tables:
+def _portrait(bundle: Bundle, cell: Cell) -> Tables:
     """One seed's structure, one draw of its gates, and its fit."""
     assert cell.retrained and cell.retrained.model and cell.encoder
     model: FinalModel = replace(cell.retrained.model, setup=replace(cell.retrained.model.setup, device="cpu"))
@@ -176,16 +176,18 @@ def _portrait(block: Block, cell: Tuned) -> Tables:
     trainer = model.setup.trainer([model.network])
     trainer.restore([model.state])
     assert isinstance(trainer.model, BetaProcessDropout)
-    _, noisy = trainer.model.draw_logits(trainer.model.posterior(), 1, Noise(block.seed, torch.device("cpu")))
+    _, noisy = trainer.model.draw_logits(
+        trainer.model.posterior(), 1, Randomness(bundle.seed, torch.device("cpu"))
+    )
     gates = [" ".join(map(str, layer)) for layer in (noisy[:, 0, 0] > 0).int().tolist()]
 
-    profile, train = cell.retrained.structure.profile, block.dataset.splits[cell.split].train
+    profile, train = cell.retrained.structure.profile, bundle.dataset.splits[cell.split].train
     return {
         "layers": pd.DataFrame(
             {"seed": cell.split, "layer": range(1, len(profile) + 1), "pi": profile, "gates": gates}
         ),
         "fit": pd.DataFrame({"x": x, "truth": function(x), "mean": mixture.mean, "std": mixture.std}),
         "observations": pd.DataFrame(
-            {"x": block.dataset.inputs[train, 0], "y": block.dataset.targets[train]}
+            {"x": bundle.dataset.inputs[train, 0], "y": bundle.dataset.targets[train]}
         ),
     }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from methods.base import Method
-from methods.noise import Noise
+from methods.randomness import Randomness
 from search_spaces.continual import LEARNING_RATES
 
 
@@ -18,5 +18,5 @@ class Continual(Method):
     def begin_task(self, rates: Sequence[float]) -> None:
         """Hear each network's learning rate for the coming task."""
 
-    def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
+    def end_task(self, x: Tensor, y: Tensor, random: Randomness) -> None:
         """Keep what will protect the task just learnt, from a random sample of it, `(networks, rows, ...)`."""

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from methods.bpd import LOG_BOUNDS, BetaProcessDropout
 from methods.continual.base import Continual
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces import continual
 
 
@@ -30,7 +30,7 @@ class ContinualBPD(Continual, BetaProcessDropout):
         """Each network's own truncation level. Its layers beyond that, which cohort mates have, are kept shut."""
 
     @torch.no_grad()
-    def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
+    def end_task(self, x: Tensor, y: Tensor, random: Randomness) -> None:
         growing = [i for i, structure in enumerate(self.structures()) if structure.depth >= self.levels[i]]
         log_posterior: Tensor = self.log_posterior
         if any(self.levels[i] == self.problem.max_depth for i in growing):

@@ -8,14 +8,14 @@ from torch import Tensor
 from methods.base import Method
 from methods.continual.gradients import RowGradients
 from methods.continual.sgd import SGD
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 from search_spaces import continual
 
 
-def fisher(model: Method, x: Tensor, noise: Noise) -> dict[str, Tensor]:
+def fisher(model: Method, x: Tensor, random: Randomness) -> dict[str, Tensor]:
     """The diagonal Fisher information of the weights: the mean over rows of sum_c p_c (d log p_c / d theta)^2."""
-    rows = RowGradients(model, x, noise)
+    rows = RowGradients(model, x, random)
     with torch.enable_grad():
         log_probabilities = rows.logits.log_softmax(-1)
     roots = (log_probabilities.detach() / 2).exp()
@@ -42,8 +42,8 @@ class EWC(SGD):
         self._anchors: dict[str, Tensor] = {}
         self._curvatures: dict[str, Tensor] = {}
 
-    def loss(self, x: Tensor, y: Tensor, noise: Noise) -> Tensor:
-        return super().loss(x, y, noise) + self.consolidation()
+    def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
+        return super().loss(x, y, random) + self.consolidation()
 
     def consolidation(self) -> Tensor | float:
         total: Tensor | float = 0.0
@@ -52,8 +52,8 @@ class EWC(SGD):
             total = total + (curvature * distance * distance).sum((1, 2))
         return total / 2
 
-    def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
-        for name, information in fisher(self, x, noise).items():
+    def end_task(self, x: Tensor, y: Tensor, random: Randomness) -> None:
+        for name, information in fisher(self, x, random).items():
             value = self.get_parameter(name).detach()
             total = self._importance[name] = self._importance.get(name, 0.0) + information
             share = torch.where(total > 0, information / total, 1.0)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from methods.backbones.mlp import Dense
 from methods.base import Method
-from methods.noise import Noise
+from methods.randomness import Randomness
 
 _SLOPE = nn.LeakyReLU().negative_slope
 
@@ -18,7 +18,7 @@ class RowGradients:
     and the gradient at its output before the activation. Both are `(networks, rows, units)`, by parameter name.
     """
 
-    def __init__(self, model: Method, x: Tensor, noise: Noise) -> None:
+    def __init__(self, model: Method, x: Tensor, random: Randomness) -> None:
         self._networks, rows = x.shape[:2]
         seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
 
@@ -29,7 +29,7 @@ class RowGradients:
         model.eval()
         # The hook is global because a layer may be created during the pass.
         with nn.modules.module.register_module_forward_hook(watch), torch.enable_grad():
-            self.logits: Tensor = model(x.unsqueeze(1), rows, noise).outputs.squeeze(1)
+            self.logits: Tensor = model(x.unsqueeze(1), rows, random).outputs.squeeze(1)
         layers = {f"{name}.weight": seen[module] for name, module in model.named_modules() if module in seen}
         self.inputs = {
             name: self._of_all(functional.pad(h.detach(), (0, 1), value=1.0))

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from methods.continual.gradients import RowGradients
 from methods.continual.sgd import SGD
-from methods.noise import Noise
 from methods.problem import Config, Problem
+from methods.randomness import Randomness
 
 _DEPENDENT = 1e-7
 """Directions of the stored gradients with a smaller share of the top eigenvalue are left out."""
@@ -29,9 +29,9 @@ class OGD(SGD):
         self.factors: dict[str, tuple[Tensor, Tensor]] = {}
         self.coefficients: Tensor | None = None
 
-    def end_task(self, x: Tensor, y: Tensor, noise: Noise) -> None:
+    def end_task(self, x: Tensor, y: Tensor, random: Randomness) -> None:
         count = int(self.configs[0]["stored_gradients"])
-        rows = RowGradients(self, x[:, :count], noise)
+        rows = RowGradients(self, x[:, :count], random)
         true_class = functional.one_hot(y[:, :count], self.problem.classes).to(x)
         for name, deltas in rows.deltas(rows.logits, true_class).items():
             inputs = rows.inputs[name]

@@ -6,7 +6,7 @@ from methods.backbones.base import Route
 from methods.base import Draw
 from methods.continual.base import Continual
 from methods.dropout import MCDropout
-from methods.noise import Noise
+from methods.randomness import Randomness
 from search_spaces import continual
 
 
@@ -15,7 +15,7 @@ class SGD(Continual):
     search_space = staticmethod(continual.plain)
     samples = False
 
-    def draw(self, draws: int, noise: Noise) -> Draw:
+    def draw(self, draws: int, random: Randomness) -> Draw:
         return Draw(Route(self.used))
 
 
@@ -31,9 +31,9 @@ class SGDWithDropout(Continual, MCDropout):
         self,
         x: Tensor,
         draws: int,
-        noise: Noise,
+        random: Randomness,
         *,
         mean_weights: bool = True,
         dropout_rate: float | None = None,
     ) -> dict[str, Tensor]:
-        return super().predict(x, draws, noise, mean_weights=mean_weights, dropout_rate=dropout_rate)
+        return super().predict(x, draws, random, mean_weights=mean_weights, dropout_rate=dropout_rate)

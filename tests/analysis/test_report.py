@@ -9,7 +9,7 @@ from analysis.findings import cautions, findings
 from analysis.report import write_report
 from analysis.results import Results, no_predictions
 from analysis.standings import standings_of
-from benchmark.published import published_figures
+from benchmark.reports.literature import published_figures
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,7 +7,7 @@ from torch import nn
 from torch.distributions import Beta, Normal, kl_divergence
 from torch.nn.functional import cross_entropy, leaky_relu
 
-from methods.noise import Noise
+from methods.randomness import Randomness
 from tests.support import CPU
 
 
@@ -28,7 +28,7 @@ class GammaQuantile(torch.autograd.Function):
         return gradient * ctx.slope, None
 
 
-class SharedNoise(Noise):
+class SharedRandomness(Randomness):
     """Keeps the last uniforms behind the sticks, (2, layers, networks, draws), and the gates' logistic noise."""
 
     def __init__(self):

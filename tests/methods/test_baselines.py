@@ -9,12 +9,12 @@ from scipy import integrate, special, stats
 from torch.nn.functional import leaky_relu
 
 from analysis.mixtures import from_arrays
-from benchmark.recipes import resolve_method
-from benchmark.training.learner import Network
+from benchmark.learners.learner import Network
+from benchmark.learners.recipes import resolve_method
 from methods.bal import size_mask
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
-from methods.noise import Noise
-from tests.support import CPU, MFVI, FixedNoise, batch, build, config, easy_rows, problem, setup
+from methods.randomness import Randomness
+from tests.support import CPU, MFVI, FixedRandomness, batch, build, config, easy_rows, problem, setup
 
 X = torch.tensor([[[0.5, -1.0, 2.0]]])
 
@@ -29,11 +29,11 @@ def layer(dense, h):
 
 def means(model, draws, noise=None):
     with torch.no_grad():
-        return model.eval().predict(X, draws, noise or Noise(0, CPU))["mean"].flatten()
+        return model.eval().predict(X, draws, noise or Randomness(0, CPU))["mean"].flatten()
 
 
 def penalty(model, draws=1):
-    return model.train()(X.unsqueeze(2), draws, Noise(0, CPU)).penalty.item()
+    return model.train()(X.unsqueeze(2), draws, Randomness(0, CPU)).penalty.item()
 
 
 class TestDropout:
@@ -55,7 +55,7 @@ class TestConcrete:
     def test_the_relaxed_mask(self, temperature, mean):
         model = build("concrete")
         model.temperature = temperature
-        kept = 0.9 * model.masks(model.drop_logit[:, :1].detach(), 1000, 1000, Noise(0, CPU))
+        kept = 0.9 * model.masks(model.drop_logit[:, :1].detach(), 1000, 1000, Randomness(0, CPU))
         assert (kept < 0.5).float().mean().item() == pytest.approx(0.1, abs=1e-3)
         assert kept.mean().item() == pytest.approx(mean, abs=1e-3)
 
@@ -64,7 +64,7 @@ class TestConcrete:
         model.backbone.grow(1)
         for parameter in model.parameters():
             parameter.data.zero_()
-        model(X[None], 1, Noise(0, CPU)).penalty.backward()
+        model(X[None], 1, Randomness(0, CPU)).penalty.backward()
         assert penalty(model) == pytest.approx(-(3 + 6 + 6) * math.log(2))
         assert model.drop_logit.grad.abs().max() < 1e-6
 
@@ -82,11 +82,15 @@ class TestConcrete:
         assert penalty(model) == pytest.approx(expected, rel=1e-5)
 
         def dropped(h, p):
-            return h * (1 - torch.sigmoid((special.logit(p) + FixedNoise().logistic(len(h))) / 0.1)) / (1 - p)
+            return (
+                h
+                * (1 - torch.sigmoid((special.logit(p) + FixedRandomness().logistic(len(h))) / 0.1))
+                / (1 - p)
+            )
 
         h = layer(net.first, dropped(X[0, 0], 0.05))
         h = h + layer(net.blocks[0], dropped(h, 0.2))
-        assert means(model, 1, FixedNoise()).item() == pytest.approx(
+        assert means(model, 1, FixedRandomness()).item() == pytest.approx(
             affine(net.last, dropped(h, 0.4))[0].item(), abs=1e-5
         )
 
@@ -155,7 +159,7 @@ class TestArchitectureLearning:
 class TestStochasticDepth:
     def test_the_expected_number_of_live_blocks(self):
         model = build("sdepth", problem(max_depth=55), depth=55, survival=0.5)
-        noise, live = Noise(0, CPU), []
+        noise, live = Randomness(0, CPU), []
         for _ in range(300):
             model(X.unsqueeze(2), 1, noise)
             live.append(model.backbone.used.sum())
@@ -167,7 +171,7 @@ class TestStochasticDepth:
         model.backbone.grow(2)
         for block in model.backbone.blocks:
             block.weight.data[0, -1] = 3.0  # a bias that keeps every unit in its linear range
-        noise = Noise(0, CPU)
+        noise = Randomness(0, CPU)
         with torch.no_grad():
             outputs = torch.stack([model(X.unsqueeze(2), 1, noise).outputs[0, 0, 0, 0] for _ in range(3000)])
         assert len(outputs.unique()) == 4
@@ -194,10 +198,10 @@ class TestDepthUncertainty:
             states.append(states[-1] + layer(block, states[-1]))
         totals = np.array([stats.norm.logpdf(y[0], affine(net.last, h)[:, 0]).sum() for h in states])
         evidence = special.logsumexp(totals) - math.log(4)
-        assert -10 * model.loss(x, y, FixedNoise()).item() == pytest.approx(totals.mean(), rel=1e-5)
+        assert -10 * model.loss(x, y, FixedRandomness()).item() == pytest.approx(totals.mean(), rel=1e-5)
         assert totals.mean() < evidence
         model.depth_logits.data[0, :4] = torch.tensor(totals)
-        assert -10 * model.loss(x, y, FixedNoise()).item() == pytest.approx(evidence, rel=1e-5)
+        assert -10 * model.loss(x, y, FixedRandomness()).item() == pytest.approx(evidence, rel=1e-5)
 
 
 def test_an_ensemble_is_the_equal_mixture_of_five_different_members():

@@ -5,10 +5,10 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
-from benchmark.training.learner import Network
+from benchmark.learners.learner import Network
 from methods.bpd import BetaProcessDropout, beta_kl
-from methods.noise import Noise
-from tests.methods.plain_bpd import PlainBPD, SharedNoise
+from methods.randomness import Randomness
+from tests.methods.plain_bpd import PlainBPD, SharedRandomness
 from tests.support import CPU, batch, build, config, easy_rows, problem, setup
 
 
@@ -27,7 +27,7 @@ def test_the_elbo_matches_a_plain_calculation(classes):
     model = build("bpd", task, per_input_noise=1, beta=1.0, alpha=2.0).double()
     model.backbone.grow(3)
     model.log_posterior.data += torch.linspace(-1, 1, 8).view(1, 2, 4)
-    (x, y), noise = batch(easy_rows(task), torch.float64), SharedNoise()
+    (x, y), noise = batch(easy_rows(task), torch.float64), SharedRandomness()
     loss = model.loss(x, y, noise)
     assert loss.item() == pytest.approx(PlainBPD(model, 0).loss(x[0], y[0], noise).item(), rel=1e-9)
 
@@ -36,7 +36,7 @@ def test_the_elbo_matches_a_plain_calculation(classes):
 def test_extreme_sticks_give_a_finite_loss_and_gradients(a, b):
     model = build("bpd", problem(max_depth=100), temperature=0.05)
     model.log_posterior.data[:] = torch.tensor([[a], [b]]).log() * 0.9999
-    loss = model.loss(*batch(easy_rows()), Noise(0, CPU))
+    loss = model.loss(*batch(easy_rows()), Randomness(0, CPU))
     loss.backward()
     assert loss.isfinite()
     assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
@@ -45,13 +45,13 @@ def test_extreme_sticks_give_a_finite_loss_and_gradients(a, b):
 def test_layers_are_made_when_reached_whatever_the_truncation():
     model = build("bpd", problem(max_depth=1000), alpha=1.1, beta=2.0)
     assert len(model.backbone.blocks) == 0
-    model.loss(*batch(easy_rows()), Noise(0, CPU))
+    model.loss(*batch(easy_rows()), Randomness(0, CPU))
     assert 0 < len(model.backbone.blocks) < 10
 
 
 def test_prediction_draws_hard_gates_at_the_expected_rate():
     model = build("bpd", problem(width=1, max_depth=1), alpha=3.0, beta=1.0).eval()
-    means = model.predict(torch.ones(1, 1, 3), 20_000, Noise(0, CPU))["mean"].flatten()
+    means = model.predict(torch.ones(1, 1, 3), 20_000, Randomness(0, CPU))["mean"].flatten()
     closed = means == model.backbone.last.weight[0, -1, 0]  # the head's bias alone
     assert len(means.unique()) == 2
     assert closed.float().mean().item() == pytest.approx(0.25, abs=0.01)
@@ -74,11 +74,11 @@ def test_a_prior_temperature_adds_the_kl_over_gates():
         config("bpd", alpha=9000.0, beta=1000.0, temperature=0.5),
     )
     x = torch.zeros(1, 1, 1, 3)
-    penalty = Full(task, [settings], [0])(x, 200, Noise(0, CPU)).penalty
+    penalty = Full(task, [settings], [0])(x, 200, Randomness(0, CPU)).penalty
     assert penalty.item() / 500 == pytest.approx(0.949588, abs=0.02)  # by quadrature, for pi = 0.9
-    assert BetaProcessDropout(task, [settings], [0])(x, 200, Noise(0, CPU)).penalty.item() == pytest.approx(
-        0, abs=1e-4
-    )
+    assert BetaProcessDropout(task, [settings], [0])(
+        x, 200, Randomness(0, CPU)
+    ).penalty.item() == pytest.approx(0, abs=1e-4)
 
 
 def test_long_runs_at_the_corners_stay_finite():

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.contract import check_method, corners
-from benchmark.recipes import Recipe
-from benchmark.training.learner import Network
-from benchmark.training.setup import to_mixture
+from benchmark.learners.contract import check_method, corners
+from benchmark.learners.learner import Network
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import to_mixture
 from methods.registry import BUILT_IN
 from search_spaces.common import MAX_DIMENSIONS
-from tests.support import FixedNoise, batch, build, config, easy_rows, problem, setup
+from tests.support import FixedRandomness, batch, build, config, easy_rows, problem, setup
 
 pytestmark = pytest.mark.parametrize("name", BUILT_IN)
 
@@ -26,7 +26,7 @@ def test_every_corner_is_finite_at_the_greatest_depth(name):
     configs = corners(space, 2**MAX_DIMENSIONS)
     model = Recipe(name).build(task, configs, range(len(configs)))
     x, y = (part.expand(len(configs), *part.shape[1:]) for part in batch(easy_rows(task)))
-    loss = model.loss(x, y, FixedNoise())
+    loss = model.loss(x, y, FixedRandomness())
     loss.sum().backward()
     assert len(configs) == 2 ** len(space)
     assert loss.isfinite().all()
@@ -41,12 +41,12 @@ def test_batch_losses_average_to_the_full_objective(name, size):
             slot.parameter.data += torch.linspace(0.2, 0.9, slot.parameter.numel()).view_as(slot.parameter)
     x, y = batch(easy_rows())
     parts = zip(x.split(size, 1), y.split(size, 1), strict=True)
-    total = sum(xs.shape[1] * model.loss(xs, ys, FixedNoise()).item() for xs, ys in parts)
-    assert total / 100 == pytest.approx(model.loss(x, y, FixedNoise()).item(), rel=1e-5)
+    total = sum(xs.shape[1] * model.loss(xs, ys, FixedRandomness()).item() for xs, ys in parts)
+    assert total / 100 == pytest.approx(model.loss(x, y, FixedRandomness()).item(), rel=1e-5)
 
 
 def test_a_network_has_the_same_loss_and_gradients_in_a_cohort_as_alone(name):
-    class PerUnit(FixedNoise):
+    class PerUnit(FixedRandomness):
         def coins(self, probability):  # stochastic depth's last axis is the networks'
             return (probability > 0.8).numpy()
 
@@ -85,5 +85,5 @@ def test_every_convolution_works_with_channels_last(name, channels):
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.register_forward_pre_hook(lambda _, inputs: last.append(inputs[0].stride(1) == 1))
-    model.loss(*batch(easy_rows(task)), FixedNoise())
+    model.loss(*batch(easy_rows(task)), FixedRandomness())
     assert set(last) == {True}

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from methods.noise import Noise
+from methods.randomness import Randomness
 from tests.support import CPU, build, problem
 
 TASK = problem(classes=10, shape=(2, 20, 24), width=3)
@@ -16,14 +16,14 @@ def test_the_mean_weight_pass_is_the_plain_network():
         h = functional.max_pool2d(functional.leaky_relu(functional.conv2d(h, layer.weight, layer.bias)), 2)
     dense, last = net.blocks[1].weight[0], net.last.weight[0]
     h = functional.leaky_relu(h.permute(0, 2, 3, 1).flatten(1) @ dense[:-1] + dense[-1])
-    found = model.predict(IMAGES, 7, Noise(0, CPU), mean_weights=True)["probs"]
+    found = model.predict(IMAGES, 7, Randomness(0, CPU), mean_weights=True)["probs"]
     torch.testing.assert_close(found, (h @ last[:-1] + last[-1]).softmax(-1)[None, None])
 
 
 @pytest.mark.parametrize("name", ["lenet", "dropout"])
 def test_a_test_time_rate_stands_in_for_the_trained_one_and_leaves_it(name):
     def probs(model, **options):
-        return model.eval().predict(IMAGES, 5, Noise(0, CPU), **options)["probs"]
+        return model.eval().predict(IMAGES, 5, Randomness(0, CPU), **options)["probs"]
 
     model = build(name, TASK, rate=0.5)
     before = probs(model)

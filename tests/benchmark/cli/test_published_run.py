@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 import pandas as pd
 import pytest
 
-from benchmark.data import catalog
+from benchmark.datasets import catalog
 from benchmark.presets import PRESETS
-from benchmark.running.reporting import PUBLISHED_RUN
+from benchmark.reports.reporting import PUBLISHED_RUN
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import PROTOCOL
 from benchmark.store.scores import write_scores

@@ -12,8 +12,9 @@ from filelock import FileLock
 import benchmark
 from analysis.metrics import score
 from analysis.mixtures import from_arrays
-from benchmark.data import catalog
-from benchmark.running import api, estimate
+from benchmark import api
+from benchmark.cells import estimate
+from benchmark.datasets import catalog
 from benchmark.store.folder import RunFolder
 from tests.support import MFVI, ROOT
 
@@ -76,7 +77,7 @@ def test_a_cell_does_not_depend_on_what_else_runs_and_new_cells_are_added(demo, 
     assert "All cells are already in" in cli("run", "--method", "bpd", *DIABETES, "--out", tmp_path).out
 
 
-def test_splits_grow_by_whole_blocks_and_each_block_goes_to_all_methods(cli, refused, tmp_path, no_report):
+def test_splits_grow_by_whole_bundles_and_each_bundle_goes_to_all_methods(cli, refused, tmp_path, no_report):
     command = ("run", "--method", "sdepth", "dun", *DIABETES, "--out", tmp_path, "--splits")
     lines = [line.split(":")[0] for line in cli(*command, 6).out.splitlines() if line.endswith(" ok")]
     assert lines == [f"diabetes, {s}, {m}" for s in ("splits 0-4", "split 5") for m in ("sdepth", "dun")]
@@ -146,7 +147,7 @@ def test_lost_scores_are_rebuilt_from_the_journals(demo, cli, refused, tmp_path,
     assert timeless(folder).iloc[0].equals(timeless(demo[0]).query("method == 'bpd'").iloc[0])
 
 
-def test_a_lost_checkpoint_restarts_its_block_with_the_same_scores(demo, cli, tmp_path, no_report):
+def test_a_lost_checkpoint_restarts_its_bundle_with_the_same_scores(demo, cli, tmp_path, no_report):
     folder = shutil.copytree(demo[0], tmp_path / "run")
     (folder / "scores.csv").unlink()
     journal = folder / "journals/diabetes/bpd/0.jsonl"
@@ -194,8 +195,8 @@ def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, 
     )
 
 
-def test_the_estimate_knows_that_one_block_cannot_use_many_workers(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "_step_cost", lambda block: estimate._StepCost(0.0, 0.01, 80))
+def test_the_estimate_knows_that_one_bundle_cannot_use_many_workers(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "_step_cost", lambda bundle: estimate._StepCost(0.0, 0.01, 80))
 
     def printed(workers, *methods):
         options = ["--dataset", "diabetes", "--workers", workers, "--dry-run", "--out", tmp_path]

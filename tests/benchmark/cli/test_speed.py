@@ -70,6 +70,6 @@ def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):
     monkeypatch.setattr(driver, "_DATASETS", 1)
     monkeypatch.setattr(driver, "_IN_FLIGHT", 1)
     monkeypatch.setattr(driver, "_SPLITS", 1)
-    cells, seconds = driver._last_blocks_of_a_large_plan()
+    cells, seconds = driver._last_bundles_of_a_large_plan()
     assert cells == 8
     assert seconds > 0

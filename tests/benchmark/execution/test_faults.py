@@ -17,7 +17,7 @@ from tests.support import assert_same, command_line, end_session, environment, f
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr("benchmark.running.api.build_report", lambda *arguments: None)
+    monkeypatch.setattr("benchmark.api.build_report", lambda *arguments: None)
 
 
 def test_a_killed_worker_is_replaced_and_blames_no_trial(faulty, tmp_path):
@@ -71,7 +71,7 @@ def test_a_second_run_on_the_folder_is_refused_and_changes_nothing(faulty, refus
 
 def test_a_cut_off_checkpoint_and_eliminated_trials(faulty, cli, tmp_path, monkeypatch):
     """Stop when the promoted trials are about to run: only their checkpoints are left."""
-    from benchmark.tuning.trials import TrainTrials
+    from benchmark.cells.trials import TrainTrials
 
     call = TrainTrials.__call__
 

@@ -11,9 +11,9 @@ import benchmark
 from analysis.metrics import score
 from analysis.mixtures import from_arrays
 from benchmark.cli.main import dispatch
-from benchmark.data import image_files
-from benchmark.data.download import RemoteFile
-from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.datasets import image_files
+from benchmark.datasets.download import RemoteFile
+from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
 from tests import stand_ins
@@ -36,7 +36,7 @@ def done(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         stand_ins.install(root / "data", patch)
         patch.setattr("signal.signal", lambda *arguments: None)
-        patch.setattr("benchmark.running.api.build_report", lambda *arguments: None)
+        patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         patch.setattr("benchmark.studies.runner.report_study", lambda *arguments: None)
         for name, command in commands.items():
             assert dispatch(list(map(str, [*command, *SMALL, "--out", root / name]))) == 0

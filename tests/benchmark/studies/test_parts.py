@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmark.recipes import Recipe
+from benchmark.learners.batches import Feed
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.recipes import Recipe
 from benchmark.studies import synthetic
 from benchmark.studies.continual import METHODS, ContinualLearning
 from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
-from benchmark.training.batches import Feed
-from benchmark.training.learner import Network, Rows
 from tests.support import SMOKE, config, problem
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.recipes import Recipe
-from benchmark.training.learner import Network
-from benchmark.training.optimiser import CohortAdamW
+from benchmark.learners.learner import Network
+from benchmark.learners.optimiser import CohortAdamW
+from benchmark.learners.recipes import Recipe
 from methods.backbones.base import Route
 from methods.compiled.library import library
 from methods.model import Slot
-from methods.noise import Noise
+from methods.randomness import Randomness
 from methods.registry import BUILT_IN
 from tests.support import CPU, batch, build, config, easy_rows, problem, setup
 
@@ -47,13 +47,13 @@ def test_losses_gradients_and_predictions_match(name, classes, features, rows, w
     x, y = cohort_batch(task)
     results = []
     for model in twins(name, task):
-        loss = model.loss(x, y, Noise(0, CPU))
+        loss = model.loss(x, y, Randomness(0, CPU))
         loss.sum().backward()
         gradients = {
             k: torch.zeros_like(p) if p.grad is None else p.grad for k, p in model.named_parameters()
         }
         with torch.no_grad():
-            predictions = model.eval().predict(x, 7, Noise(1, CPU))
+            predictions = model.eval().predict(x, 7, Randomness(1, CPU))
         live = predictions.pop("weights") > 0
         results.append((loss, gradients, live, {key: value[live] for key, value in predictions.items()}))
     torch.testing.assert_close(*results, rtol=2e-4, atol=2e-5)
@@ -64,7 +64,7 @@ def test_the_noise_floor_stops_the_same_gradients(log_noise):
     gradients = []
     for model in twins("ensemble", problem()):
         model.likelihood.log_noise.data[:] = log_noise
-        model.loss(*cohort_batch(problem()), Noise(0, CPU)).sum().backward()
+        model.loss(*cohort_batch(problem()), Randomness(0, CPU)).sum().backward()
         gradients.append((model.likelihood.log_noise.grad, model.backbone.last.weight.grad))
     torch.testing.assert_close(*gradients, rtol=2e-3, atol=100)  # of about 1e8
 
@@ -89,11 +89,11 @@ def test_shapes_that_would_leave_their_memory_are_refused():
     model.use_compiled_code()
     x, y = batch(easy_rows(model.problem))
     with pytest.raises(ValueError, match="label"):
-        model.loss(x, y + 1, Noise(0, CPU))
+        model.loss(x, y + 1, Randomness(0, CPU))
     with pytest.raises(ValueError, match="do not fit"):
-        model.loss(x[..., :2], y, Noise(0, CPU))
+        model.loss(x[..., :2], y, Randomness(0, CPU))
     with pytest.raises(TypeError, match="float32"):
-        model.loss(x.double(), y, Noise(0, CPU))
+        model.loss(x.double(), y, Randomness(0, CPU))
     with pytest.raises(ValueError, match="`after` have the wrong shape"):
         model._compiled.outputs(x, Route(model.used, after=torch.ones(2, 1, 1, 6)), 1)
 

@@ -4,13 +4,13 @@ import torch
 from torch.distributions import Beta, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
-from benchmark.recipes import Recipe
-from benchmark.training.learner import Network, Rows
-from benchmark.training.optimiser import CohortSGD
-from benchmark.training.trainer import Trainer
+from benchmark.learners.learner import Network, Rows
+from benchmark.learners.optimiser import CohortSGD
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.trainer import Trainer
 from methods.continual.ewc import fisher
-from methods.noise import Noise
-from tests.support import CPU, FixedNoise, config, problem
+from methods.randomness import Randomness
+from tests.support import CPU, FixedRandomness, config, problem
 
 TASK = problem(classes=3, shape=(5,), rows=12, width=6, max_depth=3)
 
@@ -27,7 +27,7 @@ def sample(seed, networks=1):
 
 
 def logits(model, x):
-    return model.eval()(x.unsqueeze(2), 1, FixedNoise()).outputs.squeeze(2)
+    return model.eval()(x.unsqueeze(2), 1, FixedRandomness()).outputs.squeeze(2)
 
 
 def train(model, seed, steps=30):
@@ -44,13 +44,13 @@ def test_the_fisher_of_the_head_is_that_of_softmax_regression():
     p = logits(model, x)[0].softmax(-1).detach()
     features = torch.cat([model.backbone.stem(x)[0].detach(), torch.ones(len(p), 1)], 1)
     closed_form = (features[:, :, None] ** 2 * (p * (1 - p))[:, None]).mean(0)
-    torch.testing.assert_close(fisher(model, x, FixedNoise())["backbone.last.weight"][0], closed_form)
+    torch.testing.assert_close(fisher(model, x, FixedRandomness())["backbone.last.weight"][0], closed_form)
 
 
 @pytest.mark.parametrize(("name", "settings"), [("ewc", {}), ("bpd", {"alpha": 50, "beta": 0.2})])
 def test_the_fisher_of_every_layer_squares_each_rows_own_gradient(name, settings):
     model, (x, _) = learner(name, networks=2, **settings), sample(0, networks=2)
-    found = fisher(model, x, FixedNoise())
+    found = fisher(model, x, FixedRandomness())
     assert len(found) == 2 + len(model.backbone.blocks) >= 3
     expected = dict.fromkeys(found, 0)
     for log_p in logits(model, x).log_softmax(-1).flatten():
@@ -65,9 +65,12 @@ def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
     for seed in range(3):
         x, y = train(model, seed)
         kept.append(
-            (fisher(model, x, FixedNoise()), {n: p.detach().clone() for n, p in model.named_parameters()})
+            (
+                fisher(model, x, FixedRandomness()),
+                {n: p.detach().clone() for n, p in model.named_parameters()},
+            )
         )
-        model.end_task(x, y, FixedNoise())
+        model.end_task(x, y, FixedRandomness())
         model.begin_task([0.01])
         if seed == 0:
             penalty = model.consolidation()
@@ -79,14 +82,14 @@ def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
     x, y = sample(9)
     plain = torch.nn.functional.cross_entropy(logits(model, x)[0], y[0])
     torch.testing.assert_close(
-        torch.autograd.grad(model.loss(x, y, FixedNoise()), list(model.parameters())),
+        torch.autograd.grad(model.loss(x, y, FixedRandomness()), list(model.parameters())),
         torch.autograd.grad(plain + by_task, list(model.parameters())),
     )
 
 
 def test_a_very_strong_penalty_does_not_diverge():
     model = learner("ewc", strength=1e9, learning_rate=0.1)
-    model.end_task(*train(model, 0), FixedNoise())
+    model.end_task(*train(model, 0), FixedRandomness())
     before = parameters_to_vector(model.parameters()).detach().clone()
     train(model, 1, steps=100)
     assert (parameters_to_vector(model.parameters()) - before).norm() < before.norm()
@@ -103,10 +106,10 @@ def test_ogd_projects_as_gram_schmidt_does_and_its_whole_path_is_orthogonal():
     for seed in (0, 1):
         x, y = train(model, seed)
         stored += true_logit_gradients(model, x, y)
-        model.end_task(x, y, FixedNoise())
+        model.end_task(x, y, FixedRandomness())
     basis = torch.linalg.qr(torch.stack(stored).T).Q
 
-    model.loss(*sample(2), FixedNoise()).sum().backward()
+    model.loss(*sample(2), FixedRandomness()).sum().backward()
     raw = parameters_to_vector(p.grad for p in model.parameters())
     model.constrain_gradients()
     assert (basis.T @ raw).norm() > 0.1 * raw.norm()
@@ -123,7 +126,7 @@ def test_ogd_projects_as_gram_schmidt_does_and_its_whole_path_is_orthogonal():
 def test_ogd_copes_with_repeated_rows_and_a_diverged_neighbour():
     model, (x, y) = learner("ogd", networks=2), sample(0, networks=2)
     model.backbone.first.weight.data[1] = np.nan
-    model.end_task(x[:, :1].expand_as(x), y[:, :1].expand_as(y), FixedNoise())
+    model.end_task(x[:, :1].expand_as(x), y[:, :1].expand_as(y), FixedRandomness())
     assert model.coefficients[0].any(0).sum() == 1
     train(model, 1)
     assert all(parameter[0].isfinite().all() for parameter in model.parameters())
@@ -133,7 +136,7 @@ def test_each_task_starts_with_a_kl_of_zero_and_is_then_drawn_to_the_last_poster
     model = learner("bpd", networks=2, alpha=2.0, beta=2.0, learning_rate=0.1)
 
     def kl():
-        return model.train()(sample(0, 2)[0].unsqueeze(2), 1, Noise(0, CPU)).penalty.detach()
+        return model.train()(sample(0, 2)[0].unsqueeze(2), 1, Randomness(0, CPU)).penalty.detach()
 
     last = model.posterior().detach()
     for seed in range(3):
@@ -142,14 +145,14 @@ def test_each_task_starts_with_a_kl_of_zero_and_is_then_drawn_to_the_last_poster
         expected = kl_divergence(Beta(*model.posterior().detach().unbind(1)), Beta(*last.unbind(1))).sum(1)
         assert expected.min() > 1e-3
         torch.testing.assert_close(kl(), expected, atol=1e-4, rtol=1e-3)
-        model.end_task(x, y, Noise(seed, CPU))
+        model.end_task(x, y, Randomness(seed, CPU))
         last = model.posterior().detach()
 
 
 @pytest.mark.parametrize(("alpha", "grows"), [(50.0, True), (0.01, False)])
 def test_layers_past_the_first_truncation_level_are_trained_when_the_last_is_in_use(alpha, grows):
     model = learner("bpd", alpha=alpha, beta=0.5)
-    model.end_task(*train(model, 0, steps=5), Noise(0, CPU))
+    model.end_task(*train(model, 0, steps=5), Randomness(0, CPU))
     model.backbone.grow(TASK.max_depth)
     new = model.backbone.blocks[TASK.max_depth - 1].weight
     before = new.detach().clone()
@@ -167,7 +170,7 @@ def test_under_one_prior_a_hard_task_adds_a_layer_and_an_easy_one_in_the_same_co
     model = recipe.build(task, [config(recipe, task, alpha=1.0, beta=6.0, temperature=1.0)] * 2, [0, 0])
     networks = [Network({}, 0, rows) for rows in (easy, hard)]
     Trainer(model, CohortSGD([0.2, 0.2], CPU), task, networks, 64, CPU).advance(600)
-    model.end_task(*sample(0), Noise(0, CPU))
+    model.end_task(*sample(0), Randomness(0, CPU))
     assert model.levels == [2, 3]
     assert [structure.profile[2] > 1e-5 for structure in model.structures()] == [False, True]
 
@@ -177,7 +180,7 @@ def test_cohort_sgd_matches_torchs():
     optimiser, reference = CohortSGD([0.3, 0.1], CPU), None
     for seed in range(4):
         for model in (ours, theirs):
-            model.loss(*sample(seed, 2), FixedNoise()).sum().backward()
+            model.loss(*sample(seed, 2), FixedRandomness()).sum().backward()
         reference = reference or torch.optim.SGD(theirs.parameters(), lr=0.1, momentum=0.8)
         optimiser.step(ours.slots())
         reference.step()
@@ -189,4 +192,6 @@ def test_cohort_sgd_matches_torchs():
 
 def test_dropout_is_off_in_prediction():
     (x, _), dropping, plain = sample(0), learner("dropout", rate=0.5), learner("sgd")
-    torch.testing.assert_close(dropping.predict(x, 1, Noise(0, CPU)), plain.predict(x, 1, Noise(1, CPU)))
+    torch.testing.assert_close(
+        dropping.predict(x, 1, Randomness(0, CPU)), plain.predict(x, 1, Randomness(1, CPU))
+    )

@@ -1,0 +1,1 @@
+"""The protocol for one cell, which is one method on one split: search, final model, score."""

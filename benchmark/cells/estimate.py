@@ -1,0 +1,106 @@
+"""How long bundles will take, from a few timed steps of each method on this machine."""
+
+import copy
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from benchmark.cells.bundle import Bundle
+from benchmark.errors import MethodError, blaming_method
+from benchmark.execution.executor import attempt
+from benchmark.learners.learner import Network
+from benchmark.learners.runtime import clock, one_thread
+from methods.problem import Config
+
+_PROBE_ROWS = 2000
+_PROBE_TRIALS = 16
+_OVERHEAD = 1.25  # validation, proposals and storage, and the best trials being deeper than most
+
+
+@dataclass(frozen=True)
+class _StepCost:
+    """A cohort's step takes `fixed` seconds, and `each` more for every trial in it."""
+
+    fixed: float
+    each: float
+    cohort_trials: int = 1
+
+    def cohorts(self, trials: int) -> int:
+        return math.ceil(trials / self.cohort_trials)
+
+    def of(self, trials: int) -> float:
+        return self.cohorts(trials) * self.fixed + trials * self.each
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    """On one worker."""
+    least: float
+    """On any number of workers: waves follow each other, and a cohort is not divided."""
+
+    def __mul__(self, share: float) -> "Estimate":
+        return Estimate(share * self.seconds, share * self.least)
+
+
+def wall_seconds(estimates: Collection[Estimate], workers: int) -> float:
+    return max(sum(each.seconds for each in estimates) / workers, *(each.least for each in estimates))
+
+
+def estimate_bundles(bundles: Sequence[Bundle], timeout: float | None = None) -> dict[Bundle, Estimate]:
+    costs: dict[tuple[str, int, int, int], _StepCost] = {}
+    estimates = {}
+    for bundle in bundles:
+        sizes = bundle.sizes
+        # Up to a layer's width, the number of features hardly matters.
+        key = (
+            bundle.recipe.name,
+            sizes.width,
+            sizes.batch_size,
+            bundle.dataset.inputs[0].size // sizes.width,
+        )
+        if key not in costs:
+            cost = attempt(_step_cost, bundle, timeout)
+            broken = isinstance(cost, MethodError)  # it will stop at once, and say why
+            costs[key] = _StepCost(0, 1e-9) if broken else cost
+        waves = [
+            (costs[key].of(trials) * steps, costs[key].cohorts(trials)) for trials, steps in bundle.waves()
+        ]
+        estimates[bundle] = (
+            Estimate(sum(s for s, _ in waves), sum(s / cohorts for s, cohorts in waves)) * _OVERHEAD
+        )
+    torch.cuda.empty_cache()  # the workers need the GPU's memory, and the driver does not
+    return estimates
+
+
+def probe_device(device: str) -> str:
+    """The driver of a cluster of GPUs may have none itself."""
+    return device if torch.cuda.is_available() else "cpu"
+
+
+def _step_cost(bundle: Bundle) -> _StepCost:
+    """From a cohort of random configurations, and from its middle one alone."""
+    setup, data = bundle.search(0, limit=_PROBE_ROWS)
+    setup, rows = replace(setup, device=probe_device(bundle.device)), data.fit
+    warm_up, timed = (1, 2) if bundle.dataset.schema.image_shape else (3, 12)  # steps
+    space = copy.deepcopy(bundle.recipe.space(bundle.dataset.task, bundle.sizes.max_depth))
+    space.seed(0)
+    configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
+    configs.sort(key=bundle.recipe.cost, reverse=True)
+
+    def seconds(chosen: Sequence[Config]) -> float:
+        with one_thread(), blaming_method(bundle.recipe.name):
+            learner = setup.learner([Network(config, seed, rows) for seed, config in enumerate(chosen)])
+            learner.advance(warm_up)
+            began = clock(setup.device)
+            learner.advance(warm_up + timed)
+            return (clock(setup.device) - began) / timed
+
+    if setup.cohort_trials == 1:
+        few = list(bundle.given.values())[:1] if bundle.given else configs[2::6]
+        return _StepCost(0, seconds(few) / len(few))
+    alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(configs)
+    each = max(together - alone, 0) / (_PROBE_TRIALS - 1)
+    return _StepCost(max(alone - each, 0), each, setup.cohort_trials)

@@ -1,0 +1,125 @@
+"""The work of a search: train a cohort of trials to a budget, and score them on validation rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.mixtures import GaussianMixture, fit_noise_factor
+from benchmark.errors import blaming_method
+from benchmark.learners.learner import Network, Prediction, Rows, State
+from benchmark.learners.runtime import clock, one_thread, within_memory
+from benchmark.learners.setup import Setup, to_mixture
+from methods.problem import Config
+
+_MAX_CHECKS = 5
+_VALIDATION_SHARE = 0.1  # of a trial's arithmetic, unless a single check costs more
+
+
+@dataclass(frozen=True, eq=False)
+class SearchData:
+    """All that a search sees of a split. It holds no test row."""
+
+    fit: Rows
+    validation: Rows
+    target_scale: float = 1.0
+    by_accuracy: bool = False
+    """Whether trials are compared by their accuracy, and not their log-likelihood."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A trial's validation score after some steps, in the target's original units."""
+
+    step: int
+    validation_ll: float
+    typical_noise: float | None = None
+    """The geometric mean of the fitted noise on the validation inputs; None for classification."""
+    accuracy: float | None = None
+    """Only where trials are compared by it."""
+
+    @property
+    def score(self) -> float:
+        return self.validation_ll if self.accuracy is None else self.accuracy
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    split: int
+    config: Config
+    seed: int
+    state: State | None = None
+    """Where a promoted trial stopped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    best: Check | None
+    """None if no check gave a finite score."""
+    depth: float
+    seconds: float
+    state: State | None
+
+
+@dataclass(frozen=True, eq=False)
+class TrainTrials:
+    """Train trials from `start` to `budget` steps as one cohort."""
+
+    setup: Setup
+    trials: tuple[Trial, ...]
+    start: int
+    budget: int
+
+    def __call__(self, data: Mapping[int, SearchData]) -> list[Outcome]:
+        return within_memory(lambda trials: self._train(trials, data), self.trials)
+
+    def _train(self, trials: Sequence[Trial], data: Mapping[int, SearchData]) -> list[Outcome]:
+        sizes, splits = self.setup.sizes, [data[trial.split] for trial in trials]
+        best: list[Check | None] = [None] * len(splits)
+        with one_thread(), blaming_method(self.setup.recipe.name):
+            began = clock(self.setup.device)
+            learner = self.setup.learner([Network(t.config, t.seed, data[t.split].fit) for t in trials])
+            if self.start:
+                learner.restore([trial.state for trial in trials if trial.state is not None])
+            for step in self._stops(len(splits[0].validation.targets)):
+                learner.advance(step)
+                predictions = learner.predict([s.validation.inputs for s in splits], sizes.validation_draws)
+                checks = [validate(p, split, step) for p, split in zip(predictions, splits, strict=True)]
+                best = [better(*pair) for pair in zip(best, checks, strict=True)]
+            structures = learner.structures()
+            may_continue = self.setup.continues and self.budget < sizes.budgets[-1]
+            states = learner.states() if may_continue else [None] * len(splits)
+            share = (clock(self.setup.device) - began) / len(splits)
+        return [
+            Outcome(b, s.depth, share, state) for b, s, state in zip(best, structures, states, strict=True)
+        ]
+
+    def _stops(self, validation_rows: int) -> list[int]:
+        """The steps at which to validate, spaced evenly in log time, and the same for every method."""
+        if not self.setup.continues:
+            return [self.budget]
+        sizes = self.setup.sizes
+        training = 3 * (self.budget - self.start) * sizes.batch_size  # a backward pass costs two forward ones
+        affordable = int(_VALIDATION_SHARE * training / (validation_rows * sizes.validation_draws))
+        checks = min(max(affordable, 1), _MAX_CHECKS)
+        stops = np.geomspace(self.start or self.budget / 16, self.budget, checks + 1)[1:]
+        return sorted({max(self.start + 1, round(stop)) for stop in stops.tolist()})
+
+
+def validate(prediction: Prediction, split: SearchData, step: int) -> Check | None:
+    """Fit one factor on the noise, for regression, and then score."""
+    mixture, targets, typical_noise = to_mixture(prediction), split.validation.targets, None
+    if mixture is None:
+        return None
+    with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
+        if isinstance(mixture, GaussianMixture):
+            mixture = mixture.scale_noise(fit_noise_factor(mixture, targets))
+            typical_noise = mixture.typical_noise * split.target_scale
+        ll = float(mixture.log_density(targets).mean()) - math.log(split.target_scale)
+    accuracy = float(np.mean(mixture.mean.argmax(1) == targets)) if split.by_accuracy else None
+    return Check(step, ll, typical_noise, accuracy) if math.isfinite(ll) else None
+
+
+def better(earlier: Check | None, later: Check | None) -> Check | None:
+    return max(filter(None, (earlier, later)), key=lambda check: check.score, default=None)

@@ -1,0 +1,246 @@
+"""From raw rows to a network's inputs and targets, with everything fitted on chosen rows alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from benchmark.datasets.dataset import NO_AUGMENTATION, Augmentation, Dataset, Task, row_chunks
+from benchmark.datasets.schema import Kind, damaged
+from benchmark.errors import InputError
+
+MAX_LEVELS = 100
+"""The commonest categories of a column get a feature each, up to this many; the rest share one."""
+
+CLIP = 1e6
+"""Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
+
+CYCLES = (1.0, 7.0, 365.2425)
+"""The day, the week and the year, in days."""
+
+
+@dataclass(frozen=True)
+class ColumnEncoding:
+    """The features of one raw column, or the scaling of one image channel.
+
+    A number or date gives (x - mean) / scale, with 0 for a missing value and 0 throughout where `scale` is 0
+    (a constant). A date adds a sine and a cosine for each of `cycles`. A category gives one indicator for
+    each code in `levels`, and with `other` one for all further codes. `flags_missing` adds an indicator.
+    """
+
+    kind: Kind
+    mean: float = 0.0
+    scale: float = 0.0
+    levels: tuple[int, ...] = ()
+    other: bool = False
+    cycles: tuple[float, ...] = ()
+    flags_missing: bool = False
+
+    @property
+    def width(self) -> int:
+        values = len(self.levels) + self.other if self.kind == "category" else 1 + 2 * len(self.cycles)
+        return values + self.flags_missing
+
+    def write(self, raw: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out` (rows x width) from one column of raw values."""
+        missing = np.isnan(raw)
+        if self.kind == "category":
+            hits = raw[:, None] == np.array(self.levels)
+            out[:, : len(self.levels)] = hits
+            if self.other:
+                out[:, len(self.levels)] = ~(hits.any(axis=1) | missing)
+        else:
+            out[:, 0] = np.where(missing, 0.0, self.standardise(raw))
+            for position, period in enumerate(self.cycles):
+                angle = 2 * np.pi * (raw % period) / period
+                out[:, 1 + 2 * position] = np.where(missing, 0.0, np.sin(angle))
+                out[:, 2 + 2 * position] = np.where(missing, 0.0, np.cos(angle))
+        if self.flags_missing:
+            out[:, -1] = missing
+
+    def standardise(self, raw: np.ndarray) -> np.ndarray:
+        if self.scale == 0:
+            return np.zeros(raw.shape)
+        with np.errstate(over="ignore"):
+            return np.clip((raw - self.mean) / self.scale, -CLIP, CLIP)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """How uint8 images reach a network: as (x - mean) / scale by channel, and by default within [0, 1]."""
+
+    means: tuple[float, ...] = (0.0,)
+    scales: tuple[float, ...] = (255.0,)
+    """0 for a constant channel, which becomes 0."""
+    augmentation: Augmentation = NO_AUGMENTATION
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Scaling, imputation and category vocabularies. `columns` has an entry per raw column or per channel."""
+
+    task: Task
+    columns: tuple[ColumnEncoding, ...]
+    image_shape: tuple[int, ...] | None
+    target_mean: float
+    target_scale: float
+
+    @classmethod
+    def fit(cls, dataset: Dataset, rows: np.ndarray) -> Encoder:
+        """Look at `rows` of the data set and at no others. A constant target keeps the scale 1."""
+        if len(rows) == 0:
+            raise InputError(f"{dataset.name} has no rows to fit on; give it more rows.")
+        rows = np.sort(rows)
+        schema = dataset.schema
+        if schema.image_shape:
+            columns = _fit_channels(dataset.inputs, rows)
+        else:
+            columns = tuple(
+                _fit_column(column.kind, dataset.inputs[rows, position])
+                for position, column in enumerate(schema.columns)
+            )
+        mean, scale = _moments(dataset.targets[rows]) if dataset.task == "regression" else (0.0, 1.0)
+        return cls(dataset.task, columns, schema.image_shape, mean, scale or 1.0)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """(features,) or (channels, height, width). It depends on the rows that were fitted on."""
+        return self.image_shape or (sum(column.width for column in self.columns),)
+
+    def inputs(self, raw: np.ndarray) -> np.ndarray:
+        """float32 rows x `input_shape`. Images stay as they are, and are scaled by `pixels` a batch at a time."""
+        expected = self.image_shape or (len(self.columns),)
+        if raw.shape[1:] != expected:
+            raise InputError(f"Rows have the shape {raw.shape[1:]}; pass rows of the shape {expected}.")
+        if self.image_shape:
+            return np.asarray(raw)
+        encoded = np.empty((len(raw), *self.input_shape), dtype=np.float32)
+        for rows in row_chunks(len(raw), math.prod(self.input_shape)):
+            chunk, out, start = np.asarray(raw[rows], dtype=np.float64), encoded[rows], 0
+            for position, column in enumerate(self.columns):
+                column.write(chunk[:, position], out[:, start : start + column.width])
+                start += column.width
+        return encoded
+
+    def pixels(self, augmentation: Augmentation = NO_AUGMENTATION) -> Pixels:
+        if not self.image_shape:
+            return Pixels()
+        return Pixels(tuple(c.mean for c in self.columns), tuple(c.scale for c in self.columns), augmentation)
+
+    def targets(self, raw: np.ndarray) -> np.ndarray:
+        """float32 standardised values, or int64 class codes."""
+        if self.task == "classification":
+            return np.array(raw, dtype=np.int64)
+        return ((np.asarray(raw, dtype=np.float64) - self.target_mean) / self.target_scale).astype(np.float32)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "columns": [
+                asdict(column) | {"levels": list(column.levels), "cycles": list(column.cycles)}
+                for column in self.columns
+            ],
+            "image_shape": list(self.image_shape) if self.image_shape else None,
+            "target_mean": self.target_mean,
+            "target_scale": self.target_scale,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Encoder:
+        try:
+            shape = saved["image_shape"]
+            encoder = cls(
+                task=saved["task"],
+                columns=tuple(_load_column(entry) for entry in saved["columns"]),
+                image_shape=None if shape is None else tuple(shape),
+                target_mean=_finite(saved["target_mean"]),
+                target_scale=_finite(saved["target_scale"]),
+            )
+            if encoder.task not in get_args(Task):
+                raise ValueError(f"the task is {encoder.task!r}")
+            if encoder.target_scale <= 0 or not encoder.columns:
+                raise ValueError("it needs columns and a positive target scale")
+            if shape is not None and not (
+                len(shape) == 3
+                and all(type(size) is int and size > 0 for size in shape)
+                and shape[0] == len(encoder.columns)
+            ):
+                raise ValueError(f"the image shape is {shape!r}")
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise damaged("encoder", error) from error
+        return encoder
+
+
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    """Mean and standard deviation. Constancy is judged by the range: a computed spread holds rounding."""
+    if len(values) == 0:
+        return 0.0, 0.0
+    low, high = float(values.min()), float(values.max())
+    size = max(abs(low), abs(high))
+    if high - low <= 4 * math.ulp(size):
+        return low, 0.0
+    unit = math.ldexp(0.5, math.frexp(size)[1])  # a power of two: exact, and squares stay in range
+    scaled = np.asarray(values, dtype=np.float64) / unit
+    return float(scaled.mean()) * unit, float(scaled.std()) * unit
+
+
+def _fit_column(kind: Kind, raw: np.ndarray) -> ColumnEncoding:
+    present = raw[~np.isnan(raw)]
+    flags_missing = len(present) < len(raw)
+    if kind == "category":
+        codes, counts = np.unique(present, return_counts=True)
+        levels = tuple(sorted(int(code) for code in codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]]))
+        return ColumnEncoding(kind, levels=levels, other=len(codes) > MAX_LEVELS, flags_missing=flags_missing)
+    cycles: tuple[float, ...] = ()
+    if kind == "date" and len(present):
+        # A cycle tells the network something only if the rows go round it and differ in their phase.
+        span = np.ptp(present)
+        cycles = tuple(period for period in CYCLES if span >= period and np.ptp(present % period) > 1e-6)
+    mean, scale = _moments(present)
+    return ColumnEncoding(kind, mean, scale, cycles=cycles, flags_missing=flags_missing)
+
+
+def _fit_channels(images: np.ndarray, rows: np.ndarray) -> tuple[ColumnEncoding, ...]:
+    """Exact moments of each channel, from its histogram of bytes."""
+    counts = np.zeros((images.shape[1], 256), dtype=np.int64)
+    for part in row_chunks(len(rows), images[0].size):
+        chunk = images[rows[part]]
+        for channel, histogram in enumerate(counts):
+            histogram += np.bincount(chunk[:, channel].ravel(), minlength=256)
+    levels = np.arange(256)
+    channels = []
+    for histogram in counts:
+        mean = float(np.average(levels, weights=histogram))
+        scale = math.sqrt(np.average((levels - mean) ** 2, weights=histogram))
+        channels.append(ColumnEncoding("number", mean, scale))
+    return tuple(channels)
+
+
+def _finite(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError(f"{value!r} is not a finite number")
+    return float(value)
+
+
+def _load_column(entry: dict[str, Any]) -> ColumnEncoding:
+    column = ColumnEncoding(
+        kind=entry["kind"],
+        mean=_finite(entry["mean"]),
+        scale=_finite(entry["scale"]),
+        levels=tuple(entry["levels"]),
+        other=entry["other"],
+        cycles=tuple(entry["cycles"]),
+        flags_missing=entry["flags_missing"],
+    )
+    if (
+        column.kind not in get_args(Kind)
+        or column.scale < 0
+        or not all(type(level) is int and level >= 0 for level in column.levels)
+        or not all(period in CYCLES for period in column.cycles)
+        or not (isinstance(column.other, bool) and isinstance(column.flags_missing, bool))
+    ):
+        raise ValueError(f"a column of kind {column.kind!r} has impossible settings")
+    return column

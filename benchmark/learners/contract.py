@@ -1,0 +1,198 @@
+"""What every method must do. `check` runs this on users' methods, and the tests run it on the built-in ones."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from ConfigSpace import ConfigurationSpace
+from ConfigSpace.hyperparameters import NumericalHyperparameter
+from ConfigSpace.util import deactivate_inactive_hyperparameters
+
+from benchmark.datasets.dataset import Task
+from benchmark.errors import MethodError, blaming_method
+from benchmark.learners.learner import Learner, Network, Prediction, Rows
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.runtime import one_thread
+from benchmark.learners.setup import Setup, to_mixture
+from benchmark.presets import PRESETS
+from methods.plain import ContractError
+from methods.problem import Config, Problem
+from search_spaces.common import MAX_DIMENSIONS
+
+_ROWS, _FEATURES, _CLASSES, _DRAWS = 200, 5, 3, 7
+_IMAGE = (_ROWS, _CLASSES, 8, 8)
+_MAX_CORNERS = 16
+
+
+@dataclass(frozen=True)
+class Finding:
+    clause: str
+    breach: str | None
+
+
+class _Trial:
+    """A method with its default settings on a small problem that is easy to learn."""
+
+    def __init__(self, recipe: Recipe, task: Task, images: bool) -> None:
+        generator = np.random.default_rng(0)
+        inputs = generator.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
+        regression = task == "regression"
+        targets = (
+            0.95 * inputs[:, 0] + 0.3 * inputs[:, 1] ** 2 - 0.3
+            if regression
+            else inputs[:, :_CLASSES].argmax(1)
+        )
+        if images:  # the first features are the channels' brightness
+            inputs = inputs[:, :_CLASSES, None, None] + generator.normal(0, 0.3, _IMAGE).astype(np.float32)
+        self.rows = Rows(inputs, targets)
+        sizes = replace(PRESETS["smoke"].small, max_depth=4)
+        problem = Problem(
+            task, inputs.shape[1:], 0 if regression else _CLASSES, _ROWS, sizes.width, sizes.max_depth
+        )
+        self.setup = Setup(recipe, problem, sizes, "cpu")
+        self.space = recipe.space(task, sizes.max_depth)
+
+    def learner(self, steps: int, *configs: Config) -> Learner:
+        configs = configs or (self.default,)
+        learner = self.setup.learner([Network(config, 1, self.rows) for config in configs])
+        learner.advance(steps)
+        return learner
+
+    @property
+    def default(self) -> Config:
+        return self.setup.recipe.defaults(self.setup.problem.task, self.setup.problem.max_depth)
+
+    def predict(self, learner: Learner, inputs: np.ndarray | None = None) -> Prediction:
+        return learner.predict([self.rows.inputs[:11] if inputs is None else inputs], _DRAWS)[0]
+
+
+def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
+    """A finding for each clause and task. A task's clauses stop at its first breach, which the rest would repeat."""
+    for task in ("regression", "classification"):
+        for clause, test in _CLAUSES.items():
+            try:
+                with one_thread(), blaming_method(recipe.name):
+                    test(_Trial(recipe, task, images))
+            except MethodError as error:
+                yield Finding(f"{task}: {clause}", str(error))
+                break
+            yield Finding(f"{task}: {clause}", None)
+
+
+def _space_is_small(trial: _Trial) -> None:
+    if len(trial.space) > MAX_DIMENSIONS:
+        raise ContractError(
+            f"the space has {len(trial.space)} settings with the common ones, and with more than {MAX_DIMENSIONS} "
+            "BOHB cannot model it after its first wave; fix some of them"
+        )
+
+
+def _predicts(trial: _Trial) -> None:
+    learner = trial.learner(2)
+    for rows in (11, 1):
+        if to_mixture(trial.predict(learner, trial.rows.inputs[:rows])) is None:
+            raise ContractError("after two steps, the prediction holds NaN, infinity or a std of 0")
+
+
+def _rows_are_independent(trial: _Trial) -> None:
+    learner, inputs = trial.learner(2), trial.rows.inputs[:11]
+    first = trial.predict(learner, inputs)
+    if not _close(first, trial.predict(learner, inputs)):
+        raise ContractError(
+            "two predictions from one seed differ; draw only from torch's generator, and change no state in predict()"
+        )
+    others = np.concatenate([inputs[:1], 3 * trial.rows.inputs[11:21] + 1])
+    if not _close(first, trial.predict(learner, others), rows=slice(0, 1)):
+        raise ContractError(
+            "a row's prediction changed with the other rows of its batch; "
+            "is batch norm left in training mode, or a statistic taken over the batch?"
+        )
+
+
+def _draws_differ(trial: _Trial) -> None:
+    recipe, prediction = trial.setup.recipe, trial.predict(trial.learner(2))
+    components = prediction["probs" if "probs" in prediction else "mean"]
+    components = components[: len(components) // recipe.members]
+    if recipe.samples and np.allclose(components, components[0], rtol=0, atol=1e-7):
+        raise ContractError(
+            "all draws of a prediction are equal. predict() runs in evaluation mode, where nn.Dropout is off: "
+            "use functional.dropout(..., training=True), or set samples = False if the method does not sample"
+        )
+
+
+def _learns(trial: _Trial) -> None:
+    scores = []
+    for steps in (1, 150):
+        mixture = to_mixture(trial.predict(trial.learner(steps), trial.rows.inputs))
+        scores.append(float(mixture.log_density(trial.rows.targets).mean()) if mixture else -np.inf)
+    if not scores[1] > scores[0] + 0.05:
+        raise ContractError(
+            f"150 steps took the log-likelihood of an easy problem from {scores[0]:.3g} to {scores[1]:.3g}; "
+            "loss() should be the mean negative log-likelihood, plus any KL divided by problem.rows"
+        )
+
+
+def _continues(trial: _Trial) -> None:
+    unbroken, restored = trial.learner(5), trial.learner(0)
+    restored.restore(unbroken.states())
+    unbroken.advance(10)
+    restored.advance(10)
+    if not _close(trial.predict(unbroken), trial.predict(restored)):
+        raise ContractError(
+            "a restored network trained on differently; keep all that changes in parameters or buffers, "
+            "and draw only from torch's generator"
+        )
+
+
+def _corners_are_finite(trial: _Trial) -> None:
+    configs = corners(trial.space, _MAX_CORNERS)
+    learner = trial.learner(5, *configs)
+    predictions = learner.predict([trial.rows.inputs[:11]] * len(configs), _DRAWS)
+    for config, prediction in zip(configs, predictions, strict=True):
+        if to_mixture(prediction) is None:
+            raise ContractError(
+                f"five steps at {config} gave NaN or infinity; guard the loss, or narrow the space"
+            )
+
+
+def corners(space: ConfigurationSpace, most: int) -> list[Config]:
+    """Configurations with every numeric setting at an end of its range: all, or the two extremes and a sample."""
+    space = copy.deepcopy(space)
+    ends = {
+        name: (setting.lower, setting.upper)
+        if isinstance(setting, NumericalHyperparameter)
+        else (setting.default_value,)
+        for name, setting in space.items()
+    }
+    configs = []
+    for values in itertools.product(*ends.values()):
+        try:
+            configs.append(
+                dict(deactivate_inactive_hyperparameters(dict(zip(ends, values, strict=True)), space))
+            )
+        except ValueError:  # the space forbids it
+            continue
+    if len(configs) <= most:
+        return list(configs)
+    picks = np.random.default_rng(0).choice(np.arange(1, len(configs) - 1), most - 2, replace=False)
+    return [configs[i] for i in (0, *picks, -1)]
+
+
+def _close(first: Prediction, second: Prediction, rows: slice = slice(None)) -> bool:
+    parts = [
+        (first[k], second[k]) if k == "weights" else (first[k][:, rows], second[k][:, rows]) for k in first
+    ]
+    return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-5) for a, b in parts)
+
+
+_CLAUSES: dict[str, Callable[[_Trial], None]] = {
+    "the search space suits BOHB": _space_is_small,
+    "loss and prediction have the right form": _predicts,
+    "a row's prediction is repeatable and independent of its batch mates": _rows_are_independent,
+    "draws differ, if the method samples": _draws_differ,
+    "training raises the log-likelihood": _learns,
+    "a saved trial continues as an unbroken one": _continues,
+    "the corners of the search space are finite": _corners_are_finite,
+}

@@ -1,0 +1,213 @@
+"""The one training loop."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from benchmark.features.encoder import Pixels
+from benchmark.learners.batches import Feed, stack
+from benchmark.learners.learner import Network, Prediction, State, section
+from benchmark.learners.optimiser import Optimiser
+from benchmark.learners.pixels import as_inputs
+from benchmark.learners.runtime import seeded
+from benchmark.seeds import derive_seed
+from methods.model import Model, Structure
+from methods.plain import ContractError
+from methods.problem import Problem
+from methods.randomness import Randomness
+
+_STATISTICS_BATCHES = 16
+# Values in an activation: on a CPU, few enough to stay near the cache.
+_PREDICTION_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
+# Beyond this, a mixture of categoricals is kept as its mean, which scores the same.
+_MAX_PROBABILITIES = 1 << 25
+
+
+class Trainer:
+    """A learner for any model with a loss. It predicts with the optimiser's averaged weights.
+
+    Batches and noise are seeded by the networks' seeds and the step at which a call begins. So a trial restored
+    from its state continues exactly as it would have, given the same cohort and the same stops.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        optimiser: Optimiser,
+        problem: Problem,
+        networks: Sequence[Network],
+        batch_size: int,
+        device: torch.device,
+        bf16: bool = False,
+        pixels: Pixels | None = None,
+    ) -> None:
+        self.model = model.to(device)
+        self.optimiser = optimiser
+        self.step = 0
+        self._problem = problem
+        self._networks = networks
+        self._batch_size = batch_size
+        self._device = device
+        self._bf16 = bf16
+        self._pixels = pixels or Pixels()
+        self._feed = Feed([each.rows for each in networks if each.rows is not None], device, self._pixels)
+
+    def __len__(self) -> int:
+        return len(self._networks)
+
+    def advance(self, budget: int) -> None:
+        self.model.train()
+        with self._randomness("train", self.step) as random, self._excusing_divergence(), torch.enable_grad():
+            for x, y in self._batches(budget - self.step):
+                with self._precision():
+                    loss = self.model.loss(x, y, random)
+                loss.sum().backward()  # networks share nothing, so nor do their gradients
+                self.model.constrain_gradients()
+                self.optimiser.step(self.model.slots())
+        self.step = budget
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        problem, longest = self._problem, max(map(len, inputs))
+        per_row = max(
+            problem.width * math.prod(problem.input_shape[1:]),
+            math.prod(problem.input_shape) // 8,  # few methods repeat the inputs for each draw
+            problem.outputs,
+        )
+        collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES
+        passes = draws if self.model.samples else 1
+        chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * passes * per_row))
+        with self._excusing_divergence(), self._averaged():
+            for start in range(0, longest, chunk):
+                rows = np.arange(start, min(start + chunk, longest))
+                x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
+                with self._randomness("predict") as random:  # every chunk meets the same draws
+                    part = self.model.predict(as_inputs(x, self._pixels), draws, random, **options)
+                part = _mean_probabilities(part) if collapse else part
+                if start == 0:
+                    # Filled in place: small parts kept between large temporaries would fragment the heap.
+                    weights = part.pop("weights").cpu().numpy().copy()
+                    whole = {k: v.new_empty(*v.shape[:2], longest, *v.shape[3:]) for k, v in part.items()}
+                for key, value in whole.items():
+                    value[:, :, start : start + chunk] = part[key]
+            rest = {key: value.cpu().numpy() for key, value in whole.items()}
+            return [
+                {"weights": weights[i], **{key: value[i, :, : len(x)] for key, value in rest.items()}}
+                for i, x in enumerate(inputs)
+            ]
+        return [self._no_prediction(len(x)) for x in inputs]
+
+    def structures(self) -> list[Structure]:
+        with self._averaged(statistics=False):
+            return self.model.structures()
+
+    def states(self, *, final: bool = False) -> list[State]:
+        with self._averaged() if final else contextlib.nullcontext():
+            tensors = {f"model/{name}": value.clone() for name, value in self.model.state_dict().items()}
+        if not final:
+            for name, moments in self.optimiser.moments.items():
+                tensors |= {f"{part}/{name}": torch.as_tensor(value) for part, value in vars(moments).items()}
+        return [
+            {
+                "step": np.array(self.step),
+                **{k: self._share(v, i).cpu().numpy().copy() for k, v in tensors.items()},
+            }
+            for i in range(len(self))
+        ]
+
+    def restore(self, states: Sequence[State]) -> None:
+        """In a cohort, layers that one state lacks were never reached, and keep their initial weights."""
+        (self.step,) = {int(state["step"].item()) for state in states}
+        self.model.make_room(name for state in states for name in section(state, "model/"))
+        targets = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        if len(self) == 1 and (missing := targets.keys() - states[0].keys()):
+            raise ContractError(f"the saved state lacks {min(missing).removeprefix('model/')}")
+        for slot in self.model.slots():
+            if any(f"steps/{slot.name}" in state for state in states):
+                parts = vars(self.optimiser.moments_of(slot))
+                targets |= {f"{part}/{slot.name}": torch.as_tensor(value) for part, value in parts.items()}
+        for i, state in enumerate(states):
+            for key in state.keys() - {"step"}:
+                share = self._share(targets[key], i)
+                share.copy_(torch.tensor(state[key]).view(share.shape))
+
+    def _share(self, tensor: Tensor, network: int) -> Tensor:
+        return tensor if len(self) == 1 else tensor[network : network + 1]
+
+    def _batches(self, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+        seeds = [(network.seed, self.step) for network in self._networks]
+        return self._feed.batches(seeds, steps, self._batch_size)
+
+    def _precision(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.autocast(self._device.type, torch.bfloat16) if self._bf16 else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _randomness(self, *purpose: int | str) -> Iterator[Randomness]:
+        seed = derive_seed(*purpose, *(network.seed for network in self._networks))
+        with seeded(seed, self._device):
+            yield Randomness(seed, self._device)
+
+    @contextlib.contextmanager
+    def _averaged(self, statistics: bool = True) -> Iterator[None]:
+        """Evaluation mode with the averaged weights, and batch-norm statistics measured for them."""
+        moments = self.optimiser.moments
+        swaps = [
+            (s.parameter, s.parameter.data, moments[s.name]) for s in self.model.slots() if s.name in moments
+        ]
+        norms = [module for module in self.model.modules() if isinstance(module, _BatchNorm)]
+        buffers = [(buffer, buffer.clone()) for norm in norms for buffer in norm.buffers()]
+        try:
+            for parameter, _, moment in swaps:
+                parameter.data = moment.average
+            with torch.no_grad():
+                if norms and swaps and statistics:
+                    self._measure_statistics(norms)
+                self.model.eval()
+                yield
+        finally:
+            for parameter, value, _ in swaps:
+                parameter.data = value
+            for buffer, value in buffers:
+                buffer.copy_(value)
+
+    def _measure_statistics(self, norms: Sequence[_BatchNorm]) -> None:
+        """A layer that none of these batches reaches keeps the running statistics of its training."""
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.momentum = None  # a plain mean over the batches, counted from zero
+            if norm.num_batches_tracked is not None:
+                norm.num_batches_tracked.zero_()
+        self.model.train()
+        with self._randomness("statistics") as random, self._excusing_divergence():
+            for x, y in self._batches(_STATISTICS_BATCHES):
+                self.model.loss(x, y, random)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
+
+    @contextlib.contextmanager
+    def _excusing_divergence(self) -> Iterator[None]:
+        """`torch.distributions` and `torch.linalg` raise on NaN. In a diverged network that is no bug."""
+        try:
+            yield
+        except (ValueError, RuntimeError):
+            if len(self) > 1 or all(parameter.isfinite().all() for parameter in self.model.parameters()):
+                raise
+
+    def _no_prediction(self, rows: int) -> Prediction:
+        if self._problem.task == "regression":
+            return {
+                "weights": np.ones(1),
+                "mean": np.full((1, rows), np.nan),
+                "std": np.full((1, rows), np.nan),
+            }
+        return {"weights": np.ones(1), "probs": np.full((1, rows, self._problem.classes), np.nan)}
+
+
+def _mean_probabilities(prediction: dict[str, Tensor]) -> dict[str, Tensor]:
+    mean = torch.einsum("nt,ntrc->nrc", prediction["weights"], prediction["probs"])
+    return {"weights": mean.new_ones(len(mean), 1), "probs": mean.unsqueeze(1)}

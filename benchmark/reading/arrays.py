@@ -1,0 +1,120 @@
+"""Inputs that come as arrays: in memory, or in an .npz file."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmark.datasets.dataset import row_chunks
+from benchmark.datasets.schema import Schema
+from benchmark.errors import InputError
+from benchmark.reading import images, limits
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.sources import frame_table
+from benchmark.reading.table import Table
+from benchmark.reading.tabular import Roles, count_missing, missing_remarks, read_table
+from benchmark.reading.text import key, listing, quote, tidy
+
+INPUT_NAMES = ("X", "inputs", "images", "data", "features")
+TARGET_NAMES = ("y", "targets", "target", "labels", "label")
+
+
+def as_rows(data: Any, source: str) -> np.ndarray | Table:
+    """An array of numbers with two or more axes, or a table if the columns have names or hold text."""
+    import pandas as pd
+
+    if hasattr(data, "toarray"):
+        raise InputError(f"{source} is sparse, which is not supported; convert it with toarray().")
+    if not isinstance(data, pd.DataFrame) and hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    if not isinstance(data, pd.DataFrame):
+        try:
+            array = np.asarray(data)
+        except ValueError as error:
+            raise InputError(f"The rows of {source} differ in length; give each the same columns.") from error
+        if array.ndim < 2:
+            raise InputError(f"{source} has the shape {array.shape}; Reshape your data to rows x columns.")
+        if array.ndim > 2 or array.dtype.kind in "biuf":
+            return array
+        data = pd.DataFrame(array)
+    return frame_table(data, source)
+
+
+def finite_matrix(array: np.ndarray, source: str) -> np.ndarray:
+    """float64 rows x columns, in which NaN is missing and infinity is an error."""
+    matrix = np.asarray(array, dtype=np.float64)
+    for rows in row_chunks(*matrix.shape):
+        if len(infinite := np.argwhere(np.isinf(matrix[rows]))):
+            row, column = infinite[0]
+            raise InputError(f"{source}[{rows.start + row}, {column}] is infinite; use a number or NaN.")
+    return matrix
+
+
+def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[str]]:
+    """The schema, the raw inputs and remarks. No row is dropped."""
+    rows = as_rows(data, source)
+    if isinstance(rows, Table):
+        content = read_table(rows, Roles(), None, ReadOptions())
+        return content.schema, content.inputs, list(content.remarks)
+    if rows.size == 0:
+        raise InputError(f"{source} has the shape {rows.shape}; it needs rows and at least one feature.")
+    if rows.ndim > 2:
+        pixels, remarks = images.from_array(rows, source)
+        return Schema(image_shape=pixels.shape[1:], white=images.white_of(rows)), pixels, remarks
+    limits.check_size(source, *rows.shape)
+    schema, matrix = Schema.numeric(rows.shape[1]), finite_matrix(rows, source)
+    return schema, matrix, missing_remarks(schema, count_missing(matrix))
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    """All arrays of the file. Pickles are refused, never run."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+            if sum(member.file_size for member in members) > limits.MAX_ARRAY_BYTES:
+                raise InputError(f"{path.name} holds over {limits.MAX_ARRAY_BYTES:,} bytes; use a sample.")
+            arrays = {}
+            for member in members:
+                with archive.open(member) as stream:
+                    arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(stream)
+            return arrays
+    except InputError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        cause = "it holds pickled objects" if "allow_pickle" in str(error) else tidy(str(error))
+        raise InputError(
+            f"Cannot read {path.name} ({cause}); save arrays of numbers or strings with numpy.savez."
+        ) from error
+
+
+def array_name(path: Path, names: Collection[str], wanted: tuple[str, ...], purpose: str) -> str:
+    """The first of the wanted names that the file has, in any case."""
+    for candidate in wanted:
+        if candidate in names:
+            return candidate
+        for name in names:
+            if key(name) == key(candidate):
+                return name
+    raise InputError(
+        f"{path.name} has no array {quote(wanted[0])} {purpose}, "
+        f"only {listing(list(names)) or 'other files'}; save it as numpy.savez(path, X=inputs, y=targets)."
+    )
+
+
+def input_name(path: Path, arrays: dict[str, np.ndarray]) -> str:
+    """The only array with two or more axes, or else the one with a usual name."""
+    wide = [name for name, array in arrays.items() if array.ndim > 1]
+    return wide[0] if len(wide) == 1 else array_name(path, arrays, INPUT_NAMES, "of inputs")

@@ -1,0 +1,127 @@
+"""From the evidence on a column to its kind and spelling. What stays open is an error, never a guess."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from benchmark.datasets.schema import Column, Kind
+from benchmark.errors import InputError
+from benchmark.reading.numerals import CURRENCIES
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.survey import Evidence, Example
+from benchmark.reading.table import Table
+from benchmark.reading.text import quote
+
+
+def infer_kind(evidence: Evidence) -> Kind:
+    """The kind of most cells. A stray cell among numbers or dates is reported by `Spelling.settle`."""
+    unit = _usual_unit(evidence)
+    numbers = evidence.units[""] + (evidence.units[unit] if unit else 0)
+    if evidence.units[""] == 0 and len(evidence.units) > 1 and evidence.distinct <= 50:
+        return "category"  # labels like 1st and 2nd, or 3 days and 2 weeks
+    if 2 * numbers >= evidence.present:
+        return "number"
+    return "date" if 2 * evidence.dates > evidence.present else "category"
+
+
+def _usual_unit(evidence: Evidence) -> str:
+    """A unit that most numbers carry. A currency sign may be written on only a few."""
+    units = [unit for unit, _ in evidence.units.most_common(2)]
+    if len(units) == 2 and units[0] == "" and units[1] in CURRENCIES:
+        return units[1]
+    return units[0] if units else ""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Settles how a table writes numbers and dates.
+
+    An option decides first, then the column's own cells, then the other columns if they agree. At prediction
+    `trained` is true, and a column's spelling in the training file is the last resort.
+    """
+
+    table: Table
+    evidence: dict[int, Evidence]
+    options: ReadOptions
+    trained: bool = False
+
+    def settle(self, position: int, column: Column) -> Column:
+        """`column` with the spelling that it has in this table, whose cells must all be of its kind."""
+        if column.kind == "category":
+            return column
+        examples = self.evidence[position].examples
+        units = {name for name in examples if name.startswith("unit ")}
+        if column.kind == "date":
+            self._refuse(position, {"text", *units}, "is not a date")
+            order = self._choose(position, "dmy", "mdy", self.options.date_order, "--date-order")
+            if order is None and "date?" in examples:
+                order = self._date_order(position, column)
+            return replace(column, day_first=None if order is None else order == "dmy")
+        unit = column.unit if self.trained else _usual_unit(self.evidence[position])
+        self._refuse(position, {"text", "date"}, "is not a number")
+        # A spreadsheet stores 80% as 0.8, so there a bare number could mean either.
+        may_be_bare = (self.trained and unit != "%") or unit in CURRENCIES
+        allowed = {f"unit {unit}", *(["unit "] if may_be_bare else [])}
+        cause = f"does not have the column's unit {quote(unit)}" if unit else "is not a plain number"
+        self._refuse(position, units - allowed, cause)
+        decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
+        if decimal is None and (".?" in examples or ",?" in examples):
+            decimal = self._decimal(position, column)
+        return replace(column, decimal=decimal, unit=unit)
+
+    def _error(self, position: int, example: Example, cause: str, remedy: str) -> InputError:
+        return InputError(
+            f"{self.table.at(example.line, position)}: {quote(example.text)} {cause}; {remedy}."
+        )
+
+    def _refuse(self, position: int, names: set[str], cause: str) -> None:
+        examples = self.evidence[position].examples
+        if strays := [examples[name] for name in names if name in examples]:
+            remedy = "correct or empty the cell"
+            if not self.trained and self.table.in_memory:
+                remedy += ", or give the column the dtype 'category'"
+            elif not self.trained:
+                remedy += ", or give --type COLUMN=category or COLUMN=ignore"
+            raise self._error(position, min(strays), cause, remedy)
+
+    def _choose(self, position: int, one: str, other: str, chosen: str | None, flag: str) -> str | None:
+        examples = self.evidence[position].examples
+        shown = sorted((examples[way], way) for way in (one, other) if way in examples)
+        if len(shown) == 2:
+            (first, _), (second, _) = shown
+            cause = f"is spelled unlike {quote(first.text)} on {self.table.line_word} {first.line}"
+            raise self._error(position, second, cause, "write the whole column one way")
+        if shown and chosen not in (None, shown[0][1]):
+            raise self._error(position, shown[0][0], f"does not fit {flag} {chosen!r}", "correct either")
+        return shown[0][1] if shown else chosen
+
+    @cached_property
+    def _shown(self) -> set[str]:
+        """The spellings that columns of numbers and dates show beyond doubt."""
+        return {name for column in self.evidence.values() if not column.texts for name in column.examples}
+
+    def _date_order(self, position: int, column: Column) -> str:
+        if len(orders := self._shown & {"dmy", "mdy"}) == 1:
+            return orders.pop()
+        if column.day_first is not None:
+            return "dmy" if column.day_first else "mdy"
+        example = self.evidence[position].examples["date?"]
+        remedy = (
+            "convert it with pandas.to_datetime" if self.table.in_memory else "give --date-order dmy or mdy"
+        )
+        raise self._error(position, example, "could start with the day or with the month", remedy)
+
+    def _decimal(self, position: int, column: Column) -> str:
+        if len(marks := self._shown & {".", ","}) == 1:
+            return marks.pop()
+        examples = self.evidence[position].examples
+        if ",?" not in examples:
+            # A point is a decimal point, unless something hints at a country of decimal commas.
+            if column.decimal == "." or (column.decimal is None and self.table.separator != ";"):
+                return "."
+        elif ".?" not in examples and column.decimal == "," and self.table.separator != ",":
+            return ","
+        remedy = "convert it to numbers" if self.table.in_memory else "give --decimal '.' or --decimal ','"
+        example = examples.get(",?") or examples[".?"]
+        raise self._error(position, example, "could have a decimal mark or a thousands mark", remedy)

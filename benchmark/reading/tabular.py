@@ -1,0 +1,258 @@
+"""Read a table for training: choose its input columns, and convert them, the target and the split keys."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from analysis.formatting import counted
+from benchmark.datasets.dataset import Task, row_chunks
+from benchmark.datasets.schema import Column, Kind, Schema
+from benchmark.errors import InputError
+from benchmark.features.encoder import MAX_LEVELS
+from benchmark.reading import limits
+from benchmark.reading.conversion import Vocabulary, values
+from benchmark.reading.inference import Spelling, infer_kind
+from benchmark.reading.layout import without_totals
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.survey import Evidence, survey
+from benchmark.reading.table import Table
+from benchmark.reading.text import Caution, listing, quote
+
+_INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The positions of the columns with a special part."""
+
+    target: int | None = None
+    group: int | None = None
+    time: int | None = None
+
+
+@dataclass(frozen=True)
+class Content:
+    """The rows that have a target. `keys` holds the values of the columns with a role, by position."""
+
+    schema: Schema
+    inputs: np.ndarray
+    keys: dict[int, np.ndarray]
+    labels: tuple[str, ...]
+    lines: np.ndarray
+    remarks: tuple[str, ...]
+
+
+def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptions) -> Content:
+    """`labels` of the result are those of the target, if it was read as categories."""
+    table = without_totals(table)
+    limits.check_size(table.source, table.rows_hint, len(table.names))
+    for name in table.header:
+        table.find(name, "in its header")  # refuses a name that two columns share
+    special = [position for position in (roles.target, roles.group, roles.time) if position is not None]
+    types = {table.find(name, "for --type"): kind for name, kind in options.types.items()}
+    ignored = {position for position, kind in types.items() if kind == "ignore"}
+    declared = dict.fromkeys(table.categorical, "exact") | {
+        position: kind for position, kind in types.items() if kind != "ignore"
+    }
+    exact = {position for position, kind in declared.items() if kind == "exact"}
+    declared |= dict.fromkeys(exact, "category")
+    if roles.target is not None and task is not None:
+        declared[roles.target] = "category" if task == "classification" else "number"
+    if roles.group is not None:
+        declared[roles.group] = "category"
+    positions = [p for p in range(len(table.names)) if p not in ignored or p in special]
+    evidence, lines = survey(table, positions)
+    if len(lines) == 0:
+        raise InputError(f"{table.source} has no rows of data; export the table again.")
+    remarks = list(table.remarks)
+
+    header = table.header
+    left_out = dict.fromkeys(ignored - set(special), "as asked")
+    columns: dict[int, Column] = {}
+    spelling = Spelling(table, evidence, options)
+    for position, seen in evidence.items():
+        kind = cast(Kind, declared.get(position) or infer_kind(seen))
+        if position not in special and position not in declared and (why := _unusable(table, seen, kind)):
+            left_out[position] = why
+        else:
+            columns[position] = spelling.settle(position, Column(header[position], kind))
+    _check_roles(table, roles, columns, evidence)
+
+    chosen = [p for p in columns if p not in (roles.target, roles.group) and p not in ignored]
+    inputs = np.empty((len(lines), len(chosen)))
+    outputs = {position: np.empty(len(lines)) for position in special}
+    outputs |= {position: inputs[:, place] for place, position in enumerate(chosen)}
+    remarks += _convert(table, columns, outputs, roles, exact)
+
+    for position in chosen:
+        free = not table.in_memory and position not in declared and position != roles.time
+        if free and columns[position].kind == "number" and (why := _numbering(table, position, outputs)):
+            left_out[position] = why
+    kept = [position for position in chosen if position not in left_out]
+    remarks += _left_out_remarks(header, left_out)
+    if not kept:
+        why = "; ".join(f"{quote(header[p])}: {why}" for p, why in list(left_out.items())[:3])
+        raise InputError(
+            f"{table.source} has no column to predict from{f' ({why})' if why else ''}; add one, or keep one "
+            "with --type COLUMN=number or COLUMN=category."
+        )
+
+    rows = np.ones(len(lines), dtype=bool) if roles.target is None else ~np.isnan(outputs[roles.target])
+    if not rows.all():
+        first = f"the first on {table.line_word} {lines[~rows][0]}"
+        remarks.append(f"Dropped {counted(int((~rows).sum()), 'row')} without a target, {first}.")
+    keys = {position: outputs[position][rows] for position in special}
+    inputs = _compact(inputs, rows, [place for place, p in enumerate(chosen) if p not in left_out])
+    schema = Schema(
+        columns=tuple(columns[position] for position in kept),
+        named=table.named,
+        target=None if roles.target is None else header[roles.target],
+        header=header,
+    )
+    _check_encoded_size(table, schema, len(inputs))
+    labels = () if roles.target is None else columns[roles.target].categories
+    return Content(schema, inputs, keys, labels, lines[rows], (*remarks, *_column_remarks(schema, inputs)))
+
+
+def _unusable(table: Table, evidence: Evidence, kind: Kind) -> str | None:
+    if evidence.present == 0 and not table.in_memory:
+        return "empty"
+    if kind == "category" and _mostly_distinct(evidence):
+        return "an identifier or free text, as most values occur once"
+    return None
+
+
+def _mostly_distinct(evidence: Evidence) -> bool:
+    distinct = evidence.distinct
+    return 4 * distinct > 3 * evidence.present and distinct >= limits.MIN_ROWS
+
+
+def _numbering(table: Table, position: int, outputs: dict[int, np.ndarray]) -> str | None:
+    """Why a column of numbers only numbers the rows, if it does."""
+    name, column = table.names[position], outputs[position]
+    is_first = not any(table.names[:position])
+    is_index = _INDEX_NAME.fullmatch(name) is not None
+    if is_index and (name or is_first) and (column % 1 == 0).all():
+        return "a saved index"
+    if is_first and column[0] in (0, 1) and (np.diff(column) == 1).all():
+        return "an identifier, as it counts the rows"
+    if _IDENTIFIER_NAME.fullmatch(name) and (column % 1 == 0).all() and len(np.unique(column)) == len(column):
+        return "an identifier, by its name and as every value occurs once"
+    return None
+
+
+def _check_roles(table: Table, roles: Roles, columns: dict[int, Column], seen: dict[int, Evidence]) -> None:
+    if roles.time is not None and columns[roles.time].kind == "category":
+        example = seen[roles.time].examples.get("text") or min(
+            seen[roles.time].examples.values(), default=None
+        )
+        where = table.at(example.line, roles.time) if example else table.source
+        raise InputError(f"{where}: --time needs dates or numbers; write dates like 2024-01-31.")
+    if roles.target is None:
+        return
+    target = columns[roles.target]
+    where = f"{table.source}: the target {quote(target.name)}"
+    if target.kind == "date":
+        raise InputError(f"{where} holds dates; turn them into numbers, such as days since a start.")
+    if target.kind == "category" and _mostly_distinct(seen[roles.target]):
+        raise InputError(f"{where} is an identifier or free text, as most values occur once; choose another.")
+
+
+def _convert(
+    table: Table, columns: dict[int, Column], outputs: dict[int, np.ndarray], roles: Roles, exact: set[int]
+) -> list[str]:
+    """Fill `outputs`, and the categories of `columns`. Returns remarks."""
+    vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
+    start, total = 0, len(next(iter(outputs.values()), ()))
+    for chunk in table.chunks() if outputs else ():
+        rows = slice(start, start := start + len(chunk.lines))
+        if start > total:
+            break
+        for position, out in outputs.items():
+            if position not in vocabularies:
+                out[rows] = values(table, chunk, position, columns[position])
+                continue
+            out[rows] = vocabularies[position].add(chunk.columns[position])
+            if len(vocabularies[position]) > limits.MAX_CATEGORIES and position != roles.group:
+                raise InputError(
+                    f"{table.source}: column {quote(columns[position].name)} has more than "
+                    f"{limits.MAX_CATEGORIES:,} categories; merge rare ones, or give --type COLUMN=ignore."
+                )
+    if start != total:
+        raise InputError(f"{table.source} changed while it was being read; run again when it is complete.")
+    remarks: list[str] = []
+    for position, vocabulary in vocabularies.items():
+        categories, merged = vocabulary.finish(outputs[position])
+        columns[position] = replace(columns[position], categories=categories)
+        if merged:
+            more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
+            remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
+            merging = f"In {quote(columns[position].name)}, {listing(merged[0], 4)} are one label{more}"
+            remarks.append(Caution(f"{merging}; {remedy} keeps them apart."))
+    spelled: dict[str, list[str]] = {}
+    for column in columns.values():
+        if column.decimal == ",":
+            spelled.setdefault("with decimal commas", []).append(column.name)
+        if column.day_first is not None:
+            spelled.setdefault(f"with the {'day' if column.day_first else 'month'} first", []).append(
+                column.name
+            )
+        if column.unit:
+            spelled.setdefault(f"without the unit {quote(column.unit)}", []).append(column.name)
+    return remarks + [f"Read {how}: {listing(names)}." for how, names in spelled.items()]
+
+
+def _compact(matrix: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Keep some rows and columns within the matrix's own memory; a copy would double the peak."""
+    if rows.all() and len(columns) == matrix.shape[1]:
+        return matrix
+    flat, end = matrix.reshape(-1), 0
+    for part in row_chunks(*matrix.shape):
+        kept = matrix[part][rows[part]][:, columns].ravel()
+        flat[end : end + len(kept)] = kept
+        end += len(kept)
+    return flat[:end].reshape(-1, len(columns))
+
+
+def _check_encoded_size(table: Table, schema: Schema, rows: int) -> None:
+    features = sum(min(len(column.categories), MAX_LEVELS + 1) or 1 for column in schema.columns)
+    if rows * features > limits.MAX_ENCODED_VALUES:
+        raise InputError(
+            f"{table.source}: its categories make {features:,} features on {rows:,} rows, more than "
+            f"{limits.MAX_ENCODED_VALUES:,} values; use fewer rows, or give --type COLUMN=ignore."
+        )
+
+
+def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for position, why in sorted(left_out.items()):
+        by_reason.setdefault(why, []).append(header[position])
+    return [Caution(f"Left out ({why}): {listing(names, 50)}.") for why, names in by_reason.items()]
+
+
+def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
+    remarks = []
+    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
+        if names := [column.name for column in schema.columns if column.kind == kind]:
+            remarks.append(f"{title}: {listing(names, 20 if kind == 'number' else 100)}.")
+    if names := [column.name for column in schema.columns if len(column.categories) > MAX_LEVELS]:
+        remarks.append(f"Only the {MAX_LEVELS} commonest categories are told apart in {listing(names)}.")
+    return remarks + missing_remarks(schema, count_missing(inputs))
+
+
+def count_missing(inputs: np.ndarray) -> np.ndarray:
+    """By column."""
+    counts = np.zeros(inputs.shape[1], dtype=np.int64)
+    for part in row_chunks(*inputs.shape):
+        counts += np.isnan(inputs[part]).sum(axis=0)
+    return counts
+
+
+def missing_remarks(schema: Schema, counts: np.ndarray) -> list[str]:
+    names = [column.name for column, count in zip(schema.columns, counts, strict=True) if count]
+    return [f"Filled in {counted(int(counts.sum()), 'missing value')} in {listing(names)}."] if names else []

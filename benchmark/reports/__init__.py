@@ -1,0 +1,1 @@
+"""Folders of runs and studies, gathered for `analysis` to report on."""

@@ -1,0 +1,74 @@
+"""Writes the report of one or more runs, and exports their searches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from analysis.results import Results
+from benchmark.errors import InputError
+from benchmark.reports.merging import journal_of, merged_manifest, merged_scores, read_results, read_study
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import export_hpbandster
+from benchmark.store.names import folder_name
+from benchmark.store.study_folder import StudyFolder
+
+PUBLISHED_RUN = RunFolder(Path(__file__).parent / "published" / "2")
+"""The scores of results/uci-quick, which are installed with the package."""
+
+
+def build_report(
+    folders: Sequence[RunFolder],
+    out: Path,
+    reference: str | None = None,
+    *,
+    published: bool = False,
+    studies: Sequence[StudyFolder] = (),
+) -> Path:
+    from analysis.report import write_report
+
+    results = _beside_published(folders) if published else read_results(folders)
+    if published and reference is None:
+        own = set(merged_scores(folders)[0].query("status == 'ok'")["method"])
+        reference = next((name for name in results.scored_methods if name in own), None)
+    names = results.scored_methods
+    if reference is not None and reference not in names:
+        raise InputError(
+            f"The reference method {reference!r} has no scores; choose from {', '.join(names) or 'none yet'}."
+        )
+    return write_report(results, out, reference, list(map(read_study, studies)))
+
+
+def report_study(folder: StudyFolder, out: Path) -> Path:
+    from analysis.studies.report import write_study_report
+
+    return write_study_report(read_study(folder), out)
+
+
+def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
+    """Write every finished cell's search in hpbandster's own format."""
+    for (dataset, split, method), folder in merged_scores(folders)[1].items():
+        if journal := journal_of(folder, (dataset, split, method)):
+            export_hpbandster(
+                journal, out / "hpbandster" / folder_name(dataset) / folder_name(method) / str(split)
+            )
+    return out / "hpbandster"
+
+
+def _beside_published(folders: Sequence[RunFolder]) -> Results:
+    """The runs merged with `PUBLISHED_RUN`, on their own data sets and splits."""
+    own, published = merged_manifest(folders), PUBLISHED_RUN.manifest()
+    conflicts = own.conflicts(published)
+    if not own.datasets.keys() & published.datasets.keys():
+        conflicts.append("no UCI data set")
+    if conflicts:
+        raise InputError(
+            f"The run cannot be ranked against the published scores: it has {'; '.join(conflicts)}. "
+            "Make it with `--suite uci` and the default preset, tuner and seed."
+        )
+    results = read_results([*folders, PUBLISHED_RUN])
+    planned = {name: record.splits for name, record in own.datasets.items()}
+    return replace(
+        results,
+        scores=results.scores[results.scores["split"] < results.scores["dataset"].map(planned)],
+        datasets=tuple(replace(d, splits=planned[d.name]) for d in results.datasets if d.name in planned),
+    )

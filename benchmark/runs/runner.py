@@ -1,0 +1,168 @@
+"""Carries out a plan in a run's folder."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from rich.console import Console
+
+from benchmark.cells.bundle import Bundle, tune
+from benchmark.cells.estimate import estimate_bundles, probe_device, wall_seconds
+from benchmark.cells.scoring import score_cell
+from benchmark.errors import InputError, MethodError
+from benchmark.execution.executor import Executor
+from benchmark.execution.progress import ProgressDisplay
+from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.workers import Workers
+from benchmark.models.fitting import fitted_model
+from benchmark.models.saving import save_model
+from benchmark.runs.plan import Plan
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import read_journal
+from benchmark.store.scores import KEY, Score
+from benchmark.terminal import duration, plain_console
+
+
+def execute(
+    plan: Plan, folder: RunFolder, workers: Workers, console: Console, *, dry_run: bool = False
+) -> pd.DataFrame:
+    """Make the plan's cells that the folder lacks, and return the scores of all the plan's cells."""
+    wanted, bundles = plan.manifest(workers.hardware), list(plan.bundles())
+    stored = folder.admit(wanted)
+    stale = stored.stale_methods(wanted) if stored else []
+    _refuse_other_given_settings([bundle for bundle in bundles if bundle.recipe.name not in stale], folder)
+    _print_plan(plan, bundles, console)
+    for method in stale:
+        console.print(
+            f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
+        )
+    if dry_run:
+        _announce(bundles, folder, stale, workers, console)
+        return _scores_of(bundles, folder)
+
+    with folder.open_for(wanted):
+        if seconds := _announce(bundles, folder, [], workers, console):
+            with (
+                workers.start() as executor,
+                ProgressDisplay(console, sum(seconds.values())) as display,
+            ):
+                jobs = _Jobs(folder, executor, display, console, seconds, plan.preset.name)
+                drive(map(jobs.job, seconds), executor)
+        return _scores_of(bundles, folder)
+
+
+class _Jobs:
+    def __init__(
+        self,
+        folder: RunFolder,
+        executor: Executor,
+        display: ProgressDisplay,
+        console: Console,
+        seconds: Mapping[Bundle, float],
+        preset: str,
+    ) -> None:
+        self.folder, self.executor, self.display = folder, executor, display
+        self.console, self.seconds, self.preset = console, seconds, preset
+        self.broken: dict[str, MethodError] = {}
+
+    def job(self, bundle: Bundle) -> Job:
+        dataset, method = bundle.dataset, bundle.recipe.name
+        files = {split: self.folder.search_files(dataset.name, method, split) for split in bundle.splits}
+
+        def on_steps(steps: int, new: bool) -> None:
+            self.display.advance(self.seconds[bundle] * steps / bundle.steps, new)
+
+        scores = []
+        try:
+            if method in self.broken:
+                raise self.broken[method]
+            for cell in (yield from tune(bundle, files, self.executor, on_steps)):
+                score, mixture = score_cell(bundle, cell)
+                if mixture is not None:
+                    index = dataset.splits[cell.split].test
+                    self.folder.add_prediction(score, mixture, index, dataset.targets[index])
+                    if dataset.schema.image_shape:
+                        model = fitted_model(bundle, cell, score, self.preset)
+                        save_model(model, self.folder.model(dataset.name, method, cell.split))
+                scores.append(score)
+        except MethodError as error:
+            if method not in self.broken:
+                self.broken[method] = error
+                plain_console(stderr=True).print(f"{error}\n{method} is stopped; any other methods go on.")
+            reason = str(error).splitlines()[0]
+            scores = [Score(dataset.name, split, method, "failed", reason=reason) for split in bundle.splits]
+        self.folder.add_scores(scores)
+        ok = sum(score.status == "ok" for score in scores)
+        first, last = bundle.splits[0], bundle.splits[-1]
+        splits = f"split {first}" if first == last else f"splits {first}-{last}"
+        self.console.print(f"{dataset.name}, {splits}, {method}: {ok} of {len(scores)} ok")
+
+
+def _refuse_other_given_settings(bundles: Sequence[Bundle], folder: RunFolder) -> None:
+    """Two runs of one preset and seed can have different winners, for instance on different numbers of images."""
+    given = {cell: bundle.given[cell[1]] for bundle in bundles if bundle.given for cell in _cells(bundle)}
+    scored = folder.scores().query("config != ''").set_index(KEY)["config"].to_dict() if given else {}
+    for (dataset, split, method), config in given.items():
+        used = [entry.config for entry in read_journal(folder.search_files(dataset, method, split).journal)]
+        used += [json.loads(scored[dataset, split, method])] if (dataset, split, method) in scored else []
+        if any(each != config for each in used):
+            raise InputError(
+                f"The run in {folder.path} has other settings of {method} on {dataset}; give another --out."
+            )
+
+
+def _print_plan(plan: Plan, bundles: Sequence[Bundle], console: Console) -> None:
+    console.print(
+        f"Methods: {', '.join(r.name for r in plan.recipes)}. "
+        f"Preset {plan.preset.name}, tuner {plan.tuner}, seed {plan.seed}."
+    )
+    for dataset in plan.datasets:
+        sizes = plan.sizes(dataset)
+        console.print(
+            f"  {dataset.name}: {dataset.task}, {len(dataset.targets):,} rows, splits: {plan.split_count(dataset)}, "
+            f"width {sizes.width}, {sizes.trials} trials a cell at {'/'.join(map(str, sizes.budgets))} steps"
+        )
+        for remark in dataset.remarks:
+            console.print(f"    {remark}")
+    cells = sum(len(bundle.splits) for bundle in bundles)
+    trials = sum(len(bundle.splits) * bundle.sizes.trials for bundle in bundles)
+    steps = sum(bundle.search_steps for bundle in bundles)
+    console.print(f"Cells: {cells:,}. Trials: {trials:,}. Search steps: {steps:,}.")
+
+
+def _announce(
+    bundles: Sequence[Bundle], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
+) -> dict[Bundle, float]:
+    """Print what is left to do, and return those bundles with their expected seconds. Failed cells are retried."""
+    scores = folder.scores()
+    finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
+    done = set(finished[KEY].itertuples(index=False, name=None))
+    estimates = estimate_bundles(
+        [bundle for bundle in bundles if not done.issuperset(_cells(bundle))], workers.timeout
+    )
+    seconds = {bundle: estimate.seconds for bundle, estimate in estimates.items()}
+    if not seconds:
+        console.print(f"All cells are already in {folder.path}.")
+        return seconds
+    left = []
+    for bundle, estimate in estimates.items():
+        cells = [] if bundle.recipe.name in stale else _cells(bundle)
+        journals = [read_journal(folder.search_files(d, m, split).journal) for d, split, m in cells]
+        left.append(
+            estimate * (1 - sum(entry.steps for journal in journals for entry in journal) / bundle.steps)
+        )
+    basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
+    console.print(
+        f"Cells to make in {folder.path}: {sum(len(bundle.splits) for bundle in seconds):,}. Estimated time: "
+        f"{duration(wall_seconds(left, workers.count))} ({workers}){basis}."
+    )
+    return seconds
+
+
+def _cells(bundle: Bundle) -> list[tuple[str, int, str]]:
+    return [(bundle.dataset.name, split, bundle.recipe.name) for split in bundle.splits]
+
+
+def _scores_of(bundles: Sequence[Bundle], folder: RunFolder) -> pd.DataFrame:
+    cells = pd.DataFrame([cell for bundle in bundles for cell in _cells(bundle)], columns=KEY)
+    return cells.merge(folder.scores(), on=KEY)

@@ -1,0 +1,1 @@
+"""Tuners: things that ask for trials and are told their scores."""

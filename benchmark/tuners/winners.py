@@ -1,0 +1,47 @@
+"""The winning settings of a finished run, for use at other sizes."""
+
+import json
+from pathlib import Path
+
+from benchmark.datasets.dataset import Dataset
+from benchmark.errors import InputError
+from benchmark.learners.recipes import Recipe
+from benchmark.store.folder import RunFolder
+from benchmark.store.scores import KEY
+from methods.problem import Config
+
+
+class Winners:
+    def __init__(self, path: Path) -> None:
+        self._folder = RunFolder(path)
+        self._manifest, scores = self._folder.manifest(), self._folder.scores()
+        self._configs = scores[scores["status"] == "ok"].set_index(KEY)["config"]
+
+    @property
+    def origin(self) -> str:
+        """What tells these settings from those of another run."""
+        return f"winners of {', '.join(f'{key} {value}' for key, value in self._manifest.settings.items())}"
+
+    def config(self, dataset: str, split: int, recipe: Recipe, max_depth: int) -> Config:
+        """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
+        if (dataset, split, recipe.name) not in self._configs.index:
+            raise InputError(
+                f"{self._folder.path} has no score of {recipe.name} on split {split} of {dataset}; "
+                "add it to that run, or leave it out here."
+            )
+        if self._manifest.methods[recipe.name].fingerprint != recipe.fingerprint:
+            raise InputError(
+                f"{recipe.name} has been edited since {self._folder.path} was made; repeat that run."
+            )
+        config = json.loads(self._configs[dataset, split, recipe.name])
+        if isinstance(config.get("depth"), int) and config["depth"] > max_depth:
+            config["depth"] = max_depth
+        return config
+
+    def refuse_other_splits(self, dataset: Dataset) -> None:
+        """A winner must not have seen the rows that it is tested on. An official test set never changes."""
+        record = self._manifest.datasets.get(dataset.name)
+        if record and record.checksum != dataset.checksum and not (record.built_in and dataset.built_in):
+            raise InputError(
+                f"{self._folder.path} has other data, target or splitting for {dataset.name}; give the same."
+            )

@@ -1,1 +1,0 @@
-"""The protocol for one block of cells: search, final model, test prediction."""

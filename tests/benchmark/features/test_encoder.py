@@ -1,0 +1,102 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.preprocessing import StandardScaler
+
+from benchmark.datasets import dataset as dataset_module
+from benchmark.datasets.schema import UNSEEN, Schema
+from benchmark.errors import InputError
+from benchmark.features.encoder import MAX_LEVELS, Encoder
+from benchmark.learners.pixels import as_inputs
+from benchmark.reading.user import from_memory
+
+
+def regression(inputs):
+    return from_memory(inputs, np.arange(len(inputs)) * 2.5, task="regression")
+
+
+@pytest.fixture
+def mixed():
+    days = pd.to_datetime(["2024-01-01", "2024-01-08", "2024-01-03", None])
+    return regression(pd.DataFrame({"x": [1, np.nan, 3, 50], "c": ["b", "a", None, "z"], "d": days}))
+
+
+def test_scaling_matches_scikit_learn_across_chunks(monkeypatch):
+    monkeypatch.setattr(dataset_module, "CHUNK_VALUES", 16)
+    data, rows = regression(np.random.default_rng(0).normal(5, 3, (50, 3))), np.arange(0, 50, 2)
+    encoder = Encoder.fit(data, rows)
+    encoded = encoder.inputs(data.inputs)
+    assert encoded.dtype == encoder.targets(data.targets).dtype == np.float32
+    np.testing.assert_allclose(encoded, StandardScaler().fit(data.inputs[rows]).transform(data.inputs), 1e-6)
+    assert (encoder.target_mean, encoder.target_scale) == pytest.approx((60, data.targets[rows].std()))
+    restored = encoder.targets(data.targets) * encoder.target_scale + encoder.target_mean
+    np.testing.assert_allclose(restored, data.targets, atol=1e-4)
+
+
+def test_other_rows_have_no_influence(mixed):
+    inputs, targets = mixed.inputs.copy(), mixed.targets.copy()
+    inputs[3], targets[3] = (-7.0, 0.0, 123.0), 1e9
+    changed = replace(mixed, inputs=inputs, targets=targets)
+    assert Encoder.fit(changed, np.arange(3)) == Encoder.fit(mixed, np.arange(3))
+    assert Encoder.fit(changed, np.arange(4)) != Encoder.fit(mixed, np.arange(4))
+
+
+def test_constants_become_zero_and_tiny_or_huge_features_are_scaled():
+    signs = np.resize([-1.0, 1.0], 1000)
+    inputs = np.c_[np.full(1000, 0.998), signs * 1e-9, 1 + signs * 1e-9, signs * 1e300]
+    assert inputs[:, 0].std() > 0
+    encoder = Encoder.fit(regression(inputs), np.arange(1000))
+    np.testing.assert_allclose(encoder.inputs(inputs), np.c_[0 * signs, signs, signs, signs], rtol=1e-5)
+    assert encoder.inputs(np.array([[5.0, 1e300, 1.0, 0.0]]))[0, :2].tolist() == [0, 1e6]
+
+
+def test_missing_values_categories_and_dates(mixed):
+    encoded = Encoder.fit(mixed, np.arange(3)).inputs(mixed.inputs)
+    # x, x is missing, c = a, c = b, c is missing; z was not among the fitted rows
+    expected = [[-1, 0, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [48, 0, 0, 0, 0]]
+    assert encoded[:, :5].tolist() == expected
+    trend, week = encoded[:, 5], encoded[:, 6:]
+    assert trend[0] < trend[2] < trend[1]
+    assert week.shape == (4, 2) and np.allclose(week[0], week[1]) and not np.allclose(week[0], week[2])
+    assert not encoded[3, 5:].any()
+
+
+def test_rare_categories_share_a_feature():
+    labels = [f"c{code:03}" for code in [*range(MAX_LEVELS + 5), *range(5, MAX_LEVELS + 5)]]
+    data = regression(pd.DataFrame({"c": labels}))
+    encoded = Encoder.fit(data, np.arange(len(labels))).inputs(np.array([[0], [5], [UNSEEN]]))
+    assert encoded.argmax(axis=1).tolist() == [MAX_LEVELS, 0, MAX_LEVELS]
+
+
+def test_images_are_scaled_by_channel():
+    pixels = np.random.default_rng(0).integers(0, 256, (10, 3, 5, 6), dtype=np.uint8)
+    data = from_memory(pixels, np.arange(10) % 2, task="classification")
+    encoder = Encoder.fit(data, np.arange(6))
+    mean, std = (moment(pixels[:6], axis=(0, 2, 3), keepdims=True) for moment in (np.mean, np.std))
+    scaled = as_inputs(torch.tensor(encoder.inputs(pixels)), encoder.pixels())
+    assert encoder.inputs(pixels).dtype == np.uint8
+    np.testing.assert_allclose(scaled, (pixels - mean) / std, atol=1e-6)
+    assert (encoder.input_shape, encoder.target_mean, encoder.target_scale) == ((3, 5, 6), 0, 1)
+    assert encoder.targets(data.targets).dtype == np.int64
+    assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder
+
+
+def test_json_round_trips(mixed):
+    for original in (Encoder.fit(mixed, np.arange(4)), mixed.schema):
+        assert original.from_json(json.loads(json.dumps(original.to_json(), allow_nan=False))) == original
+
+
+@pytest.mark.parametrize("junk", [{"x": 1}, -1.5e400, [[]]])
+def test_every_damaged_field_is_refused(mixed, junk):
+    for kind, original in ((Encoder, Encoder.fit(mixed, np.arange(4))), (Schema, mixed.schema)):
+        saved = original.to_json()
+        damaged = [saved | {name: junk} for name in saved]
+        first, *rest = saved["columns"]
+        damaged += [saved | {"columns": [first | {name: junk}, *rest]} for name in first]
+        for entry in (*damaged, {}, junk):
+            with pytest.raises(InputError, match="damaged"):
+                kind.from_json(entry)

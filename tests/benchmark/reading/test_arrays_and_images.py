@@ -1,0 +1,145 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from benchmark.errors import InputError
+from benchmark.features.encoder import Encoder
+from benchmark.reading.new_data import read_file, read_memory
+from benchmark.reading.user import from_memory, load_file
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (24, 3, 6, 8), dtype=np.uint8)
+LABELS = np.arange(24) // 12
+
+
+def test_two_rows_and_one_class_are_enough_in_memory():
+    data = from_memory([[1.0], [1.0]], ["a", "a"], task="classification", test_share=0)
+    (split,) = data.splits
+    assert (len(split.fit), len(split.validation), len(split.test), data.classes) == (1, 1, 0, ("a",))
+    constant = from_memory([[1], [2]], [3, 3], task="regression", test_share=0)
+    assert Encoder.fit(constant, split.fit).targets(constant.targets).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("y", [["b", "B", "NA", "b"], [10, -1, 2, 10], [True, False, True, True]])
+def test_class_codes_follow_numpy_unique(y):
+    data = from_memory(np.eye(4), y, task="classification")
+    assert np.unique(y)[data.targets].tolist() == y
+
+
+def test_a_frame_keeps_its_declared_types_and_all_its_rows():
+    frame = pd.DataFrame(
+        {
+            "id": range(24),
+            "name": [f"person {row}" for row in range(24)],
+            "zip": pd.Categorical([30, 4] * 12),
+            "count": pd.array([1, None] * 12, dtype="Int64"),
+            "mixed": [1, "2.5"] * 12,
+        }
+    )
+    data = from_memory(frame, np.arange(24.0))
+    np.testing.assert_array_equal(data.inputs[:2], [[0, 1, 1, 1], [1, 0, np.nan, 2.5]])
+    assert "free text, as most values occur once): 'name'" in " ".join(data.remarks)
+    for new in (frame, frame.to_numpy()):
+        np.testing.assert_array_equal(read_memory(data.schema, new)[0], data.inputs)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[1.0], [np.inf]], [1, 2], r"X\[1, 0\] is infinite"),
+        ([[1], [2]], [1, np.nan], r"y\[1\] is missing"),
+        ([[1], [2]], [1, 2, 3], "one value for each of 2 rows"),
+        ([[1], [2]], ["a", "b"], "must hold numbers"),
+        ([1, 2], [1, 2], "rows x columns"),
+        ([[1], [2, 3]], [1, 2], "differ in length"),
+        ([[1j], [2]], [1, 2], "Complex"),
+        ([[1]], [1], "1 sample"),
+        (np.empty((2, 0)), [1, 2], "at least one feature"),
+        (np.full((2, 5, 5), -0.5), [1, 2], "scale them"),
+    ],
+)
+def test_bad_arrays(X, y, message):
+    with pytest.raises(InputError, match=message):
+        from_memory(X, y, task="regression")
+
+
+@pytest.mark.parametrize("stored", [PIXELS, PIXELS.transpose(0, 2, 3, 1), PIXELS / 255, PIXELS.astype(int)])
+def test_images_in_an_npz_file(tmp_path, stored):
+    np.savez(tmp_path / "pets.npz", images=stored, labels=LABELS)
+    data = load_file(tmp_path / "pets.npz", target=None)
+    assert (data.name, data.classes, data.inputs.dtype) == ("pets", ("0", "1"), np.uint8)
+    assert np.array_equal(data.inputs, PIXELS)
+    assert np.array_equal(np.concatenate(list(read_file(data.schema, tmp_path / "pets.npz").chunks)), PIXELS)
+    with pytest.raises(InputError, match=r"the model needs \(3, 6, 8\)"):
+        read_memory(data.schema, PIXELS[:, :, :5])
+
+
+def test_a_table_in_an_npz_file(tmp_path):
+    np.savez(tmp_path / "a.npz", X=np.eye(24), size=np.arange(24.0), day=-np.arange(24), other=[1])
+    data = load_file(tmp_path / "a.npz", target="size", time="day")
+    assert (data.task, data.splits[0].test.tolist()) == ("regression", [1, 0])
+    assert "Left out the arrays 'other'." in data.remarks
+    with pytest.raises(InputError, match="no array 'y' of targets, only 'X', 'size'"):
+        load_file(tmp_path / "a.npz", target=None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_text_still_names_a_data_set(tmp_path):
+    np.savez(tmp_path / "caf\udce9.npz", X=np.eye(30), y=np.arange(30.0))
+    assert load_file(tmp_path / "caf\udce9.npz", target=None).name == "caf\N{REPLACEMENT CHARACTER}"
+
+
+def test_pickles_and_damaged_archives_are_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", X=np.array([{}], dtype=object), y=[1])
+    with pytest.raises(InputError, match="pickled"):
+        load_file(tmp_path / "a.npz", target=None)
+    (tmp_path / "a.npz").write_bytes(b"PK")
+    with pytest.raises(InputError, match=r"Cannot read a\.npz"):
+        load_file(tmp_path / "a.npz", target=None)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for row, pixels in enumerate(PIXELS):
+        path = tmp_path / "pets" / ("cat", "dog")[LABELS[row]] / f"{row:02}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.transpose(1, 2, 0)).save(path)
+    return tmp_path / "pets"
+
+
+def test_a_folder_per_class(folder):
+    (folder / "notes.txt").write_text("about")
+    (folder / "cat" / "._00.png").write_text("metadata")
+    Image.fromarray(np.full((20, 20), 0x8000, dtype=np.uint16)).save(folder / "dog" / "grey.PNG")
+    data = load_file(folder, target=None)
+    assert (data.name, data.classes, data.targets.tolist()) == ("pets", ("cat", "dog"), [*LABELS, 1])
+    assert np.array_equal(data.inputs[:24], PIXELS) and (data.inputs[24] == 128).all()
+    assert data.remarks[2:] == (
+        "Skipped files that are not images: 'notes.txt'.",
+        "Resized 1 image to 8 x 6 pixels.",
+    )
+    new = read_file(data.schema, folder)
+    assert new.names[0] == "cat/00.png" and np.array_equal(np.concatenate(list(new.chunks)), data.inputs)
+    assert np.array_equal(next(read_file(data.schema, folder / "cat" / "03.png").chunks), PIXELS[3:4])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("cat/x.png", r"Cannot read the image .*x\.png"),
+        ("x.png", "no class"),
+        ("eel/x.png", "only one member"),
+    ],
+)
+def test_bad_folders(folder, name, message):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text("not an image")
+    with pytest.raises(InputError, match=message):
+        load_file(folder, target=None)
+
+
+def test_a_path_that_does_not_exist(tmp_path):
+    with pytest.raises(InputError, match=r"Cannot open .*none\.csv"):
+        load_file(tmp_path / "none.csv", target="y")

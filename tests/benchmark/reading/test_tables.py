@@ -1,0 +1,263 @@
+"""Untidy forms of one table give the clean result, and what is truly unclear gives a message."""
+
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmark.errors import InputError
+from benchmark.reading import delimited, limits
+from benchmark.reading.new_data import read_file
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.user import load_file
+
+ROWS = np.arange(30)
+FRAME = pd.DataFrame(
+    {
+        "area": np.where(ROWS == 4, np.nan, ROWS * 117.25 - 200),
+        "city": np.resize(["Zürich", "New York", "Oslo, west"], 30),
+        "sold": pd.Timestamp("2024-01-01") + pd.to_timedelta(ROWS * 5, unit="D"),
+        "garden": ROWS % 2 == 0,
+        "price": ROWS**2 * 10.5 + 3,
+    }
+)
+
+
+def csv(frame=FRAME, **settings):
+    return frame.to_csv(**{"index": False, "lineterminator": "\n"} | settings)
+
+
+def with_cell(column, row, value):
+    frame = FRAME.astype({column: object})
+    frame.loc[row, column] = value
+    return csv(frame)
+
+
+CLEAN = csv()
+FORMS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": csv(sep=";", decimal=","),
+    "quoted decimal commas": csv(decimal=","),
+    "tabs": csv(sep="\t"),
+    "bars": csv(sep="|"),
+    "spaces": csv(sep=" "),
+    "aligned": re.sub(r"\|", "   ", csv(sep="|", quoting=2, na_rep="NA")),
+    "thousands commas": csv(float_format="{:,.2f}".format),
+    "thousands points": csv(sep=";", float_format=lambda x: f"{x:_.2f}".replace(".", ",").replace("_", ".")),
+    "currency": csv(float_format="${:.2f}".format),
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")},
+    "gzip": gzip.compress(CLEAN.encode()),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "House price survey, spring\nExported by,the office\n\n" + CLEAN,
+    "title that is the target": "Price\n" + CLEAN,
+    "separator line": "sep=;\n" + csv(sep=";"),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "separator after rows only": CLEAN.replace("\n", ",\n").replace("price,", "price"),
+    "totals": CLEAN + "Total,,,,99999\n",
+    "padded": csv(sep=";", quoting=1).replace(";", "; ").replace('"Zürich"', '" Zürich "'),
+    "cased": CLEAN.replace("Zürich", "ZÜRICH.", 2).replace("price", " PRICE ").replace("True", "true"),
+    "line break in a cell": CLEAN.replace("New York", '"New\nYork"'),
+    **{f"missing as {mark}": csv(na_rep=mark) for mark in ("NA", "n/a", "?", "-", "#DIV/0!")},
+    "day first": csv(date_format="%d.%m.%Y"),
+    "month first": csv(date_format="%m/%d/%Y"),
+    "saved index": csv(index=True),
+    "row names from R": csv(index=True, index_label=False, sep="\t"),
+    "identifiers": csv(FRAME.assign(house_id=ROWS * 7 + 3, ref=[f"k{row}x" for row in ROWS])),
+    "row without a target": CLEAN + "1,Oslo,2024-01-01,True,NA\n".replace("Oslo", "Zürich"),
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content, name="houses.csv", target="price", **settings):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_file(tmp_path / name, target=target, **{"splits": 1} | settings)
+
+    return write_and_load
+
+
+def test_the_clean_table(load):
+    data = load(CLEAN)
+    expected = np.c_[FRAME.area, np.resize([2, 0, 1], 30), 19723 + 5 * ROWS, FRAME.garden]
+    np.testing.assert_array_equal(data.inputs, expected)
+    np.testing.assert_array_equal(data.targets, FRAME.price)
+    assert (data.name, data.task) == ("houses", "regression")
+    assert data.schema.columns[1].categories == ("New York", "Oslo, west", "Zürich")
+    assert data.remarks == (
+        "Task: regression of 'price' on 30 rows (it holds 30 different numbers).",
+        "Numbers: 'area'.",
+        "Categories: 'city', 'garden'.",
+        "Dates: 'sold'.",
+        "Filled in 1 missing value in 'area'.",
+    )
+
+
+@pytest.mark.parametrize("block", [150, 1 << 20])
+@pytest.mark.parametrize("form", FORMS)
+def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, block):
+    clean = load(CLEAN)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    untidy = load(FORMS[form])
+    assert untidy.checksum == clean.checksum
+    new = np.concatenate(list(read_file(untidy.schema, tmp_path / "houses.csv").chunks))
+    np.testing.assert_array_equal(new[:30], clean.inputs)
+    assert len(new) == 30 + (form == "row without a target")
+
+
+@pytest.mark.parametrize(
+    ("form", "remark"),
+    [
+        ("title", "Skipped 2 lines of text above line 4."),
+        ("totals", "Skipped line 32, a row of totals."),
+        ("cp1252", "Windows-1252"),
+        ("cased", "In 'city', 'Zürich', 'ZÜRICH.' are one label;"),
+        ("currency", "Read without the unit '$': 'area', 'price'."),
+        ("day first", "Read with the day first: 'sold'."),
+        ("saved index", "Left out (a saved index): '(column 1)'."),
+        ("identifiers", "every value occurs once): 'house_id'."),
+        ("identifiers", "most values occur once): 'ref'."),
+        ("row without a target", "Dropped 1 row without a target, the first on line 32."),
+    ],
+)
+def test_nothing_is_dropped_or_changed_silently(load, form, remark):
+    assert remark in "\n".join(load(FORMS[form]).remarks)
+
+
+def test_parquet_and_excel(load, tmp_path):
+    clean = load(CLEAN).checksum
+    zoned = FRAME.sold.dt.tz_localize("UTC").dt.tz_convert("+02:00")
+    FRAME.astype({"city": "category"}).assign(sold=zoned).set_index(ROWS**2).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    assert load_file(tmp_path / "a.parquet", target="price").checksum == clean
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="Cover")
+        FRAME.to_excel(book, sheet_name="All", startrow=3, startcol=1, na_rep="n/a")
+        book.sheets["All"]["A1"] = "Houses"
+    assert load_file(tmp_path / "a.xlsx", target="price").checksum == clean
+    with pd.ExcelWriter(tmp_path / "a.xlsx", mode="a") as book:
+        FRAME[:25].to_excel(book, sheet_name="Some")
+    with pytest.raises(InputError, match="'All', 'Some'; give --sheet"):
+        load_file(tmp_path / "a.xlsx", target="price")
+    assert len(load_file(tmp_path / "a.xlsx", target="price", options=ReadOptions(sheet="some")).inputs) == 25
+
+
+def test_a_file_without_a_header(load):
+    data = load(csv(header=False), target="5")
+    assert data.checksum == load(CLEAN).checksum and not data.schema.named
+
+
+THREE_DIGITS = csv(pd.DataFrame({"x": [f"{row + 1}.250" for row in ROWS], "price": ROWS}), sep=";")
+EARLY_DAYS = csv(FRAME.assign(sold="01/02/2024"))
+REFUSED = [
+    (with_cell("area", 3, "about 7"), r"line 5, column 'area': 'about 7' is not a number.*--type"),
+    (with_cell("area", 3, "7 kg"), r"line 5, column 'area': '7 kg' is not a plain number"),
+    (with_cell("area", 3, "7,5"), r"line 5, column 'area': '7,5' is spelled unlike '-200.0' on line 2"),
+    (with_cell("area", 3, "1e999"), r"line 5, column 'area': '1e999' is infinite"),
+    (with_cell("price", 29, "-inf"), r"line 31, column 'price': '-inf' is infinite"),
+    (with_cell("sold", 0, "2024-02-30"), r"line 2, column 'sold': '2024-02-30' is not a date"),
+    (THREE_DIGITS, r"line 2, column 'x': '1.250' could have a decimal mark.*--decimal"),
+    (EARLY_DAYS, r"line 2, column 'sold': '01/02/2024' could start with the day.*--date-order"),
+    (CLEAN + "1,Oslo\n", r"line 32: 2 cells where the table has 5"),
+    (CLEAN + "1,5,Oslo,2024-01-01,True,3\n", r"line 32: 6 cells"),
+    (CLEAN.replace("New York", '"New York', 1), r"line 3: a quote is not closed"),
+    (CLEAN + '1,Oslo,2024-01-01,True,"3\n', r"line 32: a quote is not closed"),
+    (CLEAN.replace("city", "area"), r"columns 1 and 2 are both named 'area'"),
+    (CLEAN.replace("price", "prize"), r"no column 'price'.*'prize'"),
+    (csv(header=False), r"no header, so use a number from 1 to 5"),
+    (csv(FRAME.assign(price=4.5)), r"'price' is constant \(always 4.5\)"),
+    (csv(FRAME.assign(price=np.nan)), r"too few rows with a target \(0\)"),
+    (csv(FRAME[:19]), r"too few rows with a target \(19\)"),
+    (
+        csv(FRAME.assign(price=["a", "b"] * 14 + ["a", "c"])),
+        r"line 31, column 'price': the class 'c' has only",
+    ),
+    (csv(FRAME.assign(price=[f"k{row}" for row in ROWS])), r"'price' is an identifier"),
+    (csv(FRAME.assign(price=FRAME.sold)), r"'price' holds dates"),
+    (csv(FRAME[["price"]], index=True), r"no column to predict from.*a saved index"),
+    (csv(FRAME[:0]), r"no rows"),
+    ("", r"is empty"),
+    (bytes(range(256)) * 4, r"is not text"),
+    (CLEAN.encode() + b"\x81\n", r"line 32: this is not cp1252 text.*--encoding"),
+    (gzip.compress(CLEAN.encode())[:-30], r"Cannot read"),
+    (b"PK\x03\x04 cut short", r"not a readable Excel workbook"),
+    (b"PAR1\x15 cut short", r"not a whole Parquet file"),
+    (b"\xd0\xcf\x11\xe0 old", r"save it as .xlsx"),
+]
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_bad_input_gets_one_line_with_the_cause(load, content, message):
+    with pytest.raises(InputError, match=message) as caught:
+        load(content)
+    assert "\n" not in str(caught.value)
+
+
+def test_options_are_the_ways_out(load):
+    def first(content, column, **options):
+        return load(content, options=ReadOptions(**options)).inputs[0, column]
+
+    assert (first(THREE_DIGITS, 0, decimal="."), first(THREE_DIGITS, 0, decimal=",")) == (1.25, 1250)
+    assert first(EARLY_DAYS, 2, date_order="dmy") - first(EARLY_DAYS, 2, date_order="mdy") == 30
+    assert first(with_cell("area", 3, "about 7"), 0, types={"Area": "ignore"}) == 2
+    assert first(FORMS["identifiers"], 4, types={"house_id": "number"}) == 3
+    assert first("a,b,c,d,price\n" + CLEAN, 0, header=2) == -200
+    russian = load(CLEAN.replace("Zürich", "Юг").encode("cp1251"), options=ReadOptions(encoding="cp1251"))
+    assert russian.schema.columns[1].categories[2] == "Юг"
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "classes"),
+    [
+        (["yes", "No", "none"], None, ("No", "none", "yes")),
+        ([10.0, 2.0], None, ("2", "10")),
+        (["10", "2", "2.0"], "classification", ("2", "10")),
+        ([10, 2], "regression", ()),
+        ([0.5, 1.5], None, ()),
+    ],
+)
+def test_the_task(load, values, task, classes):
+    data = load(csv(FRAME.assign(price=np.resize(values, 30))), task=task)
+    assert (data.task, data.classes) == ("classification" if classes else "regression", classes)
+
+
+def test_groups_and_times(load):
+    grouped = load(CLEAN, group="city").splits[0]
+    assert [len(set(part % 3)) for part in (grouped.fit, grouped.validation, grouped.test)] == [1, 1, 1]
+    assert "city" not in [column.name for column in load(CLEAN, group="city").schema.columns]
+    assert load(csv(FRAME[::-1]), time="sold").splits[0].test.tolist() == [2, 1, 0]
+    with pytest.raises(InputError, match="line 6, column 'area': the cell is empty"):
+        load(CLEAN, time="area")
+    with pytest.raises(InputError, match="--time needs dates or numbers"):
+        load(CLEAN, time="city")
+
+
+def test_the_checksum_follows_what_decides_the_numbers(load):
+    changes = [{}, {"seed": 1}, {"group": "city"}, {"time": "sold"}, {"target": "area"}, {"test_share": 0.2}]
+    checksums = [load(CLEAN, **change).checksum for change in changes]
+    checksums += [load(with_cell(column, 0, 1.5)).checksum for column in ("area", "price")]
+    assert len(set(checksums)) == len(checksums)
+    few, many = load(CLEAN, splits=2), load(CLEAN, "other.txt", splits=20)
+    assert few.checksum == many.checksum and np.array_equal(few.splits[1].fit, many.splits[1].fit)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [
+        ("MAX_ROWS", 25, "more than 25 rows"),
+        ("MAX_COLUMNS", 4, "5 columns; keep at most 4"),
+        ("MAX_CELLS", 100, "more than 100 cells"),
+        ("MAX_CATEGORIES", 2, "'city' has more than 2 categories"),
+        ("MAX_CLASSES", 1, "2 classes, more than 1"),
+        ("MAX_ENCODED_VALUES", 100, "6 features on 30 rows"),
+    ],
+)
+def test_limits(load, monkeypatch, limit, value, message):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=message):
+        load(CLEAN, target="garden")

@@ -1,0 +1,81 @@
+import contextlib
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmark.learners.recipes import Recipe
+from benchmark.presets import PRESETS
+from benchmark.tuners.bohb import _truncated_normal, search
+from methods.registry import BUILT_IN
+
+QUICK = PRESETS["quick"].small
+
+
+def loss(proposal):
+    """Best at a rate of 0.02, and always better with per-input noise, so that good points agree on it."""
+    return abs(math.log(proposal.config["learning_rate"] / 0.02)) - 10 * proposal.config["per_input_noise"]
+
+
+def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None):
+    searching = search(Recipe(name).space("regression", sizes.max_depth), sizes, seed, known)
+    asked = [next(searching)]
+    with contextlib.suppress(StopIteration):
+        while True:
+            asked.append(searching.send([objective(proposal) for proposal in asked[-1]]))
+    return asked
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_method_gets_model_based_picks_in_quick(name):
+    first, second, *_ = waves(name)
+    assert not any(proposal.model_based for proposal in first)
+    assert len(second) >= 8
+    assert sum(proposal.model_based for proposal in second) >= 3
+
+
+def test_model_based_picks_beat_random_ones():
+    proposals = [proposal for seed in range(3) for wave in waves(seed=seed)[:2] for proposal in wave]
+    by_kind = [np.mean([loss(p) for p in proposals if p.model_based == kind]) for kind in (True, False)]
+    assert by_kind[0] < by_kind[1] - 2
+
+
+def test_the_best_third_is_promoted():
+    first, second, middle, top = waves()
+    assert [(len(wave), wave[0].budget) for wave in (first, second, middle, top)] == [
+        (16, 600),
+        (11, 600),
+        (9, 1800),
+        (3, 5400),
+    ]
+    assert {p.id for p in middle} == {p.id for p in sorted(first + second, key=loss)[:9]}
+    assert {p.id for p in top} == {p.id for p in sorted(middle, key=loss)[:3]}
+
+
+def test_a_failed_trial_is_never_promoted():
+    asked = waves(objective=lambda proposal: 1.0 if proposal.id[2] == 4 else math.nan)
+    assert [proposal.id for proposal in asked[2] if proposal.id[1] == 0] == [(0, 0, 4)]
+    assert len(asked[2]) == 9  # new configurations take the empty places
+
+
+def test_a_search_is_repeatable_from_any_point_and_leaves_numpy_alone():
+    state = np.random.get_state()[1].copy()  # noqa: NPY002
+    asked = waves()
+    assert waves(known={proposal.id: proposal for proposal in asked[0] + asked[1][:4]}) == asked
+    assert waves(seed=1) != asked
+    np.testing.assert_array_equal(state, np.random.get_state()[1])  # noqa: NPY002
+
+
+def test_the_paper_preset_has_the_dun_papers_search():
+    sizes = PRESETS["paper"].sizes((506, 13), 386)
+    proposals = [proposal for wave in waves("dun", sizes) for proposal in wave]
+    assert (len({proposal.id for proposal in proposals}), len(proposals), sizes.trials) == (102, 137, 137)
+    assert sizes.budgets[-1] == 2000 * 4
+
+
+def test_the_fast_truncated_normal_is_scipys():
+    state = np.random.get_state()  # noqa: NPY002
+    expected = stats.truncnorm.rvs(-0.5, 2.0, loc=0.2, scale=0.4)
+    np.random.set_state(state)  # noqa: NPY002
+    assert _truncated_normal(-0.5, 2.0, 0.2, 0.4) == pytest.approx(expected)
