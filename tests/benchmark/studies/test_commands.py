@@ -31,7 +31,7 @@ def done(tmp_path_factory):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("benchmark.studies.runner.report_study", lambda *arguments: None)
+    monkeypatch.setattr("benchmark.reports.reporting.report_study", lambda *arguments: None)
 
 
 def test_synthetic(done):

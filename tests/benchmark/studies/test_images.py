@@ -37,7 +37,7 @@ def done(tmp_path_factory):
         stand_ins.install(root / "data", patch)
         patch.setattr("signal.signal", lambda *arguments: None)
         patch.setattr("benchmark.api.build_report", lambda *arguments: None)
-        patch.setattr("benchmark.studies.runner.report_study", lambda *arguments: None)
+        patch.setattr("benchmark.reports.reporting.report_study", lambda *arguments: None)
         for name, command in commands.items():
             assert dispatch(list(map(str, [*command, *SMALL, "--out", root / name]))) == 0
         yield root
