@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from analysis.formatting import counted
-from analysis.measures import MAIN, MEASURES
+from analysis.metrics import MAIN, METRICS
 from analysis.paired import Verdict
 from analysis.results import Results
 from analysis.searches import Edge
@@ -11,7 +11,7 @@ from analysis.standings import Standings
 
 
 def findings(results: Results, standings: Standings) -> list[str]:
-    """Per main measure: who ranks first, and which differences from the reference the data support."""
+    """Per main metric: who ranks first, and which differences from the reference the data support."""
     if not standings.rankings:
         return [f"{standings.task.capitalize()}: only one method has scores, so there is nothing to rank."]
     sentences = []
@@ -19,7 +19,7 @@ def findings(results: Results, standings: Standings) -> list[str]:
         if name not in standings.rankings:
             continue
         ranking = standings.rankings[name]
-        opening = f"{standings.task.capitalize()}, {MEASURES[name].short}"
+        opening = f"{standings.task.capitalize()}, {METRICS[name].short}"
         if ranking.complete.empty:
             sentence = f"{opening}: cannot tell who ranks first, as no data set has a split that all share."
         else:
@@ -44,8 +44,11 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     picks = results.ok.groupby("method")["model_based"].max()
     random = [title for name, title in results.titles.items() if picks.get(name) == 0]
-    if (tuner := results.settings.get("tuner", "bohb")) not in ("bohb", "random"):
-        return [*sentences, f"No settings were searched in this run (tuner: {tuner})."]
+    if results.ok["trials"].max() == 1:
+        return [
+            *sentences,
+            f"No settings were searched in this run (tuner: {results.settings.get('tuner')}).",
+        ]
     if random:
         sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
     if edges:
@@ -61,7 +64,7 @@ def _verdicts(results: Results, standings: Standings, name: str) -> str:
     alone = standings.datasets[0].name if len(standings.datasets) == 1 else None
     groups: dict[Verdict, list[str]] = {"better": [], "worse": [], "cannot tell": []}
     for one in standings.comparisons[name]:
-        verdict = one.verdict if alone is None else one.within[alone].verdict(MEASURES[name].direction)
+        verdict = one.verdict if alone is None else one.within[alone].verdict(METRICS[name].direction)
         groups[verdict].append(results.titles[one.method])
     if not (groups["better"] or groups["worse"]):
         scope = "Across data sets, the" if alone is None else "The"

@@ -1,92 +1,103 @@
-"""Scores of a predictive mixture on held-out rows, and the reliability curves behind the calibration ones."""
+"""The `Metric` seam: one table, from which the columns of scores.csv, the ranks, tables and figures follow."""
 
 from __future__ import annotations
 
 import math
+import pkgutil
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import erf
 
-from analysis.mixtures import CategoricalMixture, GaussianMixture, Mixture
-
-BINS = 10
+from analysis.predictive import Predictive, Task
 
 
-def score(mixture: Mixture, targets: ArrayLike) -> dict[str, float]:
-    """The regression or the classification metrics, according to the kind of mixture."""
-    if isinstance(mixture, GaussianMixture):
-        return regression_metrics(mixture, targets)
-    return classification_metrics(mixture, targets)
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    short: str
+    description: str
+    direction: int
+    """1 if higher is better, -1 if lower is, and 0 if neither."""
+    tasks: tuple[Task, ...]
+    formula: str | None
+    """``module:function`` of a predictive and the targets. None for a fact about the model, which a run fills in."""
+    role: Literal["main", "ranked", "listed"] = "ranked"
+    """All get a table of scores. Ranked ones also get ranks, and main ones figures and paired tests as well."""
+    ratio: bool = False
+    """Whether it is positive and in the target's units, so that paired differences are log ratios."""
+    before_noise_factor: bool = False
+
+    @property
+    def label(self) -> str:
+        """The short name, with an arrow that points to the better side."""
+        return self.short + {1: " ↑", -1: " ↓", 0: ""}[self.direction]
 
 
-def regression_metrics(mixture: GaussianMixture, y: ArrayLike) -> dict[str, float]:
-    """``rmse``, ``ll``, ``ll_gaussian``, ``crps``, ``coverage95`` and ``rce``, in the units of ``y``.
+NUMBERS: tuple[Task, ...] = ("regression",)
+CLASSES: tuple[Task, ...] = ("classification",)
+BOTH = NUMBERS + CLASSES
+_OURS = "analysis.formulas:"
 
-    ``ll`` is the mixture's mean log-density (Gal's convention). ``ll_gaussian`` and ``rce`` are of the single
-    Gaussian with the mixture's mean and variance (the DUN paper's convention).
-    """
-    ll = mixture.log_density(y)
-    residual, std = np.asarray(y, np.float64) - mixture.mean, mixture.std
-    z = residual / std
-    levels = interval_levels(mixture, y)
+# fmt: off
+METRICS = {metric.name: metric for metric in (
+    Metric("ll", "LL", "Test log-likelihood per row, in nats",
+           1, BOTH, _OURS + "ll", "main"),
+    Metric("rmse", "RMSE", "Test root mean squared error, in the target's units",
+           -1, NUMBERS, _OURS + "rmse", "main", ratio=True),
+    Metric("error", "Error", "Share of test rows whose top class is wrong",
+           -1, CLASSES, _OURS + "error", "main"),
+    Metric("ece", "ECE", "Expected calibration error of the top label, in 10 equal bins",
+           -1, CLASSES, _OURS + "ece", "main"),
+    Metric("brier", "Brier", "Brier score, summed over the classes",
+           -1, CLASSES, _OURS + "brier"),
+    Metric("ll_uncalibrated", "Uncalibrated LL", "Test log-likelihood without the noise factor",
+           1, NUMBERS, _OURS + "ll", before_noise_factor=True),
+    Metric("ll_gaussian", "Gaussian LL", "Test log-likelihood of the moment-matched Gaussian",
+           1, NUMBERS, _OURS + "ll_gaussian"),
+    Metric("crps", "CRPS", "Continuous ranked probability score, in the target's units",
+           -1, NUMBERS, _OURS + "crps", ratio=True),
+    Metric("rce", "RCE", "Regression calibration error, as in the DUN paper",
+           -1, NUMBERS, _OURS + "rce", "listed"),
+    Metric("coverage95", "95% coverage", "Share of test targets in the central 95% interval",
+           0, NUMBERS, _OURS + "coverage95", "listed"),
+    Metric("noise_factor", "Noise factor", "Factor on the noise scale, fitted on validation rows",
+           0, NUMBERS, None, "listed"),
+    Metric("depth", "Depth", "Depth of the final model, inferred or chosen by the search",
+           0, BOTH, None, "listed"),
+)}
+# fmt: on
+
+MAIN = {task: tuple(n for n, m in METRICS.items() if task in m.tasks and m.role == "main") for task in BOTH}
+RANKED = {
+    task: tuple(n for n, m in METRICS.items() if task in m.tasks and m.role != "listed") for task in BOTH
+}
+
+
+def score(predictive: Predictive, targets: ArrayLike, noise_factor: float = 1.0) -> dict[str, float]:
+    """Every metric of its task that has a formula. A network that has diverged gets NaN for all."""
+    predictive.log_density(targets)  # it refuses targets that do not fit
+    widened, finite = predictive.scale_noise(noise_factor), np.isfinite(predictive.mean).all()
     return {
-        "rmse": float(np.sqrt(np.mean(residual**2))),
-        "ll": float(ll.mean()),
-        "ll_gaussian": float(np.mean(-0.5 * z**2 - np.log(std)) - 0.5 * math.log(2 * math.pi)),
-        "crps": float(mixture.crps(y).mean()),
-        "coverage95": math.nan if np.isnan(levels).any() else float(np.mean(levels <= 0.95)),
-        "rce": regression_calibration_error(z),
+        name: float(
+            pkgutil.resolve_name(metric.formula)(
+                predictive if metric.before_noise_factor else widened, np.asarray(targets)
+            )
+        )
+        if finite
+        else math.nan
+        for name, metric in METRICS.items()
+        if metric.formula and predictive.task in metric.tasks
     }
 
 
-def classification_metrics(mixture: CategoricalMixture, labels: ArrayLike) -> dict[str, float]:
-    """``error``, ``ll``, ``brier`` (summed over classes, so from 0 to 2) and ``ece`` (top label, 10 bins)."""
-    ll = mixture.log_density(labels)
-    probs, classes = mixture.mean, np.asarray(labels).astype(np.intp)
-    if not np.isfinite(probs).all():
-        return dict.fromkeys(("error", "ll", "brier", "ece"), math.nan)
-    confidence, correct = top_label(mixture, labels)
-    counts, mean_confidence, accuracy = confidence_bins(confidence, correct)
-    return {
-        "error": float(np.mean(~correct)),
-        "ll": float(ll.mean()),
-        "brier": float(np.mean(np.sum(probs**2, axis=1) - 2 * probs[np.arange(len(probs)), classes] + 1)),
-        "ece": float(counts @ np.abs(accuracy - mean_confidence) / counts.sum()),
-    }
+def by_split(scores: pd.DataFrame, dataset: str, column: str) -> pd.DataFrame:
+    """One data set's values as splits x methods.
 
-
-def regression_calibration_error(z: np.ndarray) -> float:
-    """The DUN paper's RCE of standardised residuals: ``sum_b s_b |s_b - 1/10|``.
-
-    ``s_b`` is the share of rows whose ``2 Phi(|z|) - 1`` lies in the b-th tenth of [0, 1].
+    A cell that failed, is missing or is not finite is NaN, and a method with no value has no column. So
+    ``.dropna()`` leaves the splits that the methods share.
     """
-    if np.isnan(z).any():
-        return math.nan
-    shares = np.bincount(_bin_of(erf(np.abs(z) / math.sqrt(2))), minlength=BINS) / len(z)
-    return float(shares @ np.abs(shares - 1 / BINS))
-
-
-def interval_levels(mixture: GaussianMixture, y: ArrayLike) -> np.ndarray:
-    """Probability of the narrowest central interval that holds each target, (n,). Uniform if calibrated."""
-    return np.abs(2 * mixture.cdf(y) - 1)
-
-
-def top_label(mixture: CategoricalMixture, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's largest class probability, and whether that class is the right one."""
-    probs = mixture.mean
-    return probs.max(axis=1), probs.argmax(axis=1) == np.asarray(labels)
-
-
-def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Count, mean confidence and accuracy of each of the ten equal bins that holds any row."""
-    bins = _bin_of(confidence)
-    counts = np.bincount(bins)
-    used = counts > 0
-    counts = counts[used]
-    return counts, np.bincount(bins, confidence)[used] / counts, np.bincount(bins, correct)[used] / counts
-
-
-def _bin_of(probability: np.ndarray) -> np.ndarray:
-    """Bins are closed on the left, and 1 belongs to the last."""
-    return np.minimum((probability * BINS).astype(np.intp), BINS - 1)
+    keep = (scores["dataset"] == dataset) & (scores["status"] == "ok") & np.isfinite(scores[column])
+    return scores.loc[keep, ["split", "method", column]].pivot(index="split", columns="method", values=column)

@@ -1,4 +1,4 @@
-"""What every method predicts: a weighted mixture of Gaussians or of categoricals.
+"""The built-in predictive forms: weighted mixtures of Gaussians or of categoricals.
 
 Axes are ``(components, rows)`` or ``(components, rows, classes)``, and all arithmetic is in float64.
 A component of weight zero has no effect, whatever it holds. NaN elsewhere (a diverged network) gives NaN
@@ -8,14 +8,14 @@ results and no exception, so that the caller can fail that one trial.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import entr, erf, ndtr, ndtri
+from scipy.special import erf, ndtr, ndtri
 
-NOISE_FACTOR_LIMITS = (1e-3, 1e3)
+from analysis.predictive import OfClasses, OfNumbers
+
 PROBABILITY_FLOOR = 1e-40
 """Floor under a class probability before its logarithm is taken, as in the DUN paper."""
 
@@ -24,12 +24,14 @@ _CHUNK_ELEMENTS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianMixture:
+class GaussianMixture(OfNumbers):
     """One mixture per row: ``weights`` (T,) are shared by the rows, ``means`` and ``stds`` are (T, n)."""
 
     weights: np.ndarray
     means: np.ndarray
     stds: np.ndarray
+
+    keys = ("weights", "mean", "std")
 
     def __post_init__(self) -> None:
         weights = _checked_weights(self.weights)
@@ -60,11 +62,6 @@ class GaussianMixture:
         """Standard deviation of the components' means, (n,)."""
         weights, means, _ = self._live()
         return np.sqrt(weights @ (means - weights @ means) ** 2)
-
-    @property
-    def std(self) -> np.ndarray:
-        """The total predictive standard deviation, (n,)."""
-        return np.hypot(self.aleatoric, self.epistemic)
 
     @property
     def typical_noise(self) -> float:
@@ -130,9 +127,38 @@ class GaussianMixture:
         """The distribution of ``scale * y + shift``: from standardised to original units."""
         return GaussianMixture(self.weights, self.means * scale + shift, self.stds * abs(scale))
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays under the names they have in a predictions file."""
-        return {"weights": self.weights, "mean": self.means, "std": self.stds}
+    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float]) -> float:
+        """The factor on ``stds`` that maximises the mean log-density of ``y``.
+
+        NaN if the mixture or the targets are not finite. With z the standardised residuals, every stationary
+        point has ``factor**2 = mean_rows E[z**2]`` under the components' responsibilities, so all lie between the
+        rows' mean smallest and mean largest ``z**2``. There may be several: a coarse scan of that bracket on a
+        few rows picks the hill, and Newton steps in the log of the factor climb it, bisecting if one overshoots.
+        """
+        weights, means, stds = self._live()
+        with np.errstate(all="ignore"):
+            squares = ((self._targets(y) - means) / stds) ** 2
+            heights = np.log(weights[:, None] / stds)
+            ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
+        if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
+            return math.nan
+        smallest, largest = np.clip(ends, *limits)
+        if smallest == largest:
+            return float(smallest)
+
+        low, high = math.log(smallest), math.log(largest)
+        log_factor = _scan(heights, squares, low, high)
+        for _ in range(60):
+            slope, curvature = _derivatives(heights, squares, log_factor)
+            low, high = (log_factor, high) if slope > 0 else (low, log_factor)
+            proposal = log_factor - slope / curvature if curvature < 0 else math.inf
+            newton = low <= proposal <= high
+            if not newton:
+                proposal = 0.5 * (low + high)
+            moved, log_factor = abs(proposal - log_factor), proposal
+            if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
+                break
+        return float(np.clip(math.exp(log_factor), smallest, largest))
 
     def _live(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         live = self.weights != 0
@@ -148,11 +174,13 @@ class GaussianMixture:
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalMixture:
+class CategoricalMixture(OfClasses):
     """One mixture per row: ``weights`` (T,) are shared by the rows, ``probs`` is (T, n, classes)."""
 
     weights: np.ndarray
     probs: np.ndarray
+
+    keys = ("weights", "probs")
 
     def __post_init__(self) -> None:
         weights, probs = _checked_weights(self.weights), np.asarray(self.probs, np.float64)
@@ -167,11 +195,6 @@ class CategoricalMixture:
         live = self.weights != 0
         return np.tensordot(self.weights[live], self.probs if live.all() else self.probs[live], axes=1)
 
-    @property
-    def entropy(self) -> np.ndarray:
-        """Entropy of the predictive probabilities in nats, (n,)."""
-        return entr(self.mean).sum(axis=1)
-
     def log_density(self, labels: ArrayLike) -> np.ndarray:
         """Log-probability of each row's class, floored at ``PROBABILITY_FLOOR``, (n,)."""
         _, rows, classes = self.probs.shape
@@ -182,57 +205,6 @@ class CategoricalMixture:
         if len(unknown):
             raise ValueError(f"labels must be whole numbers from 0 to {classes - 1}; got {unknown[0]}")
         return np.log(np.maximum(self.mean[np.arange(rows), given.astype(np.intp)], PROBABILITY_FLOOR))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays under the names they have in a predictions file."""
-        return {"weights": self.weights, "probs": self.probs}
-
-
-Mixture = GaussianMixture | CategoricalMixture
-
-
-def from_arrays(mapping: Mapping[str, np.ndarray]) -> Mixture:
-    """The inverse of ``arrays()``. Other keys, such as a predictions file's ``index``, are ignored."""
-    names = set(mapping)
-    if {"weights", "probs"} <= names:
-        return CategoricalMixture(mapping["weights"], mapping["probs"])
-    if {"weights", "mean", "std"} <= names:
-        return GaussianMixture(mapping["weights"], mapping["mean"], mapping["std"])
-    raise ValueError(f"a mixture needs weights with either mean and std, or probs; got {sorted(names)}")
-
-
-def fit_noise_factor(mixture: GaussianMixture, y: ArrayLike) -> float:
-    """The factor on ``stds`` that maximises the mean log-density of ``y``, within ``NOISE_FACTOR_LIMITS``.
-
-    NaN if the mixture or the targets are not finite. With z the standardised residuals, every stationary
-    point has ``factor**2 = mean_rows E[z**2]`` under the components' responsibilities, so all lie between the
-    rows' mean smallest and mean largest ``z**2``. There may be several: a coarse scan of that bracket on a
-    few rows picks the hill, and Newton steps in the log of the factor climb it, bisecting if one overshoots.
-    """
-    weights, means, stds = mixture._live()
-    with np.errstate(all="ignore"):
-        squares = ((mixture._targets(y) - means) / stds) ** 2
-        heights = np.log(weights[:, None] / stds)
-        ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
-    if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
-        return math.nan
-    smallest, largest = np.clip(ends, *NOISE_FACTOR_LIMITS)
-    if smallest == largest:
-        return float(smallest)
-
-    low, high = math.log(smallest), math.log(largest)
-    log_factor = _scan(heights, squares, low, high)
-    for _ in range(60):
-        slope, curvature = _derivatives(heights, squares, log_factor)
-        low, high = (log_factor, high) if slope > 0 else (low, log_factor)
-        proposal = log_factor - slope / curvature if curvature < 0 else math.inf
-        newton = low <= proposal <= high
-        if not newton:
-            proposal = 0.5 * (low + high)
-        moved, log_factor = abs(proposal - log_factor), proposal
-        if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
-            break
-    return float(np.clip(math.exp(log_factor), smallest, largest))
 
 
 def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> float:

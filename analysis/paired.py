@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from analysis.measures import Measure, by_split
+from analysis.metrics import Metric, by_split
 from analysis.results import DatasetInfo
 
 ALPHA = 0.05
@@ -54,7 +54,7 @@ def compare(
     datasets: Sequence[DatasetInfo],
     methods: Sequence[str],
     reference: str,
-    measure: Measure,
+    metric: Metric,
 ) -> list[Comparison]:
     """Compare with the reference each of the other ``methods`` that shares a split with it.
 
@@ -63,10 +63,10 @@ def compare(
     """
     within: dict[str, dict[str, Interval]] = {method: {} for method in methods if method != reference}
     for dataset in datasets:
-        values = by_split(scores, dataset.name, measure.name)
+        values = by_split(scores, dataset.name, metric.name)
         if reference not in values:
             continue
-        if measure.ratio:
+        if metric.ratio:
             values = values.where(values > 0).apply(np.log)
         for method in within.keys() & set(values.columns):
             differences = (values[method] - values[reference]).dropna().to_numpy()
@@ -78,7 +78,7 @@ def compare(
     comparisons = []
     for method, p_value, p_holm in zip(means, p_values, holm(p_values), strict=True):
         across = bootstrap_interval(means[method])
-        verdict = across.verdict(measure.direction) if p_holm < ALPHA else "cannot tell"
+        verdict = across.verdict(metric.direction) if p_holm < ALPHA else "cannot tell"
         comparisons.append(Comparison(method, within[method], across, p_value, p_holm, verdict))
     return comparisons
 

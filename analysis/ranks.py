@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from analysis.measures import Measure, by_split
+from analysis.metrics import Metric, by_split
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Ranking:
         return self.complete.std()
 
 
-def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], measure: Measure) -> Ranking:
+def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], metric: Metric) -> Ranking:
     """Rank by the mean over the splits that a data set's methods share.
 
     Ties share the lowest rank, as in the DUN paper. A method with no score anywhere is not ranked, and a
@@ -48,9 +48,9 @@ def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], measure: Measure
     """
     rows = {}
     for dataset in datasets:
-        means = by_split(scores, dataset, measure.name).dropna().mean()
+        means = by_split(scores, dataset, metric.name).dropna().mean()
         # Twelve digits, so that the order of summation cannot break a tie between equal error rates.
-        losses = means.map(lambda mean: float(f"{-measure.direction * mean:.12g}"))
+        losses = means.map(lambda mean: float(f"{-metric.direction * mean:.12g}"))
         ranks = losses.rank(method="min")
         rows[dataset] = ranks.where(pd.Series(len(ranks) > 1, index=ranks.index))
     return Ranking(pd.DataFrame(rows, dtype=float).T.reindex(list(datasets)))

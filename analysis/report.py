@@ -12,7 +12,7 @@ from analysis.figures.search import search_plot
 from analysis.figures.style import styled
 from analysis.findings import cautions, findings
 from analysis.formatting import counted
-from analysis.measures import MAIN, MEASURES, RANKED
+from analysis.metrics import MAIN, METRICS, RANKED
 from analysis.page import Page, Section, write_page
 from analysis.results import Results, StudyResults, Task
 from analysis.searches import Edge, crowded_edges
@@ -20,7 +20,7 @@ from analysis.standings import Standings, standings_of
 from analysis.studies.report import study_section
 from analysis.tables.audit import dataset_table, edge_table, failure_table, fairness_table, progress_table
 from analysis.tables.comparisons import across_table, mean_rank_table, rank_table, within_table
-from analysis.tables.published import PUBLISHED_MEASURES, published_table, source_table
+from analysis.tables.published import PUBLISHED_METRICS, published_table, source_table
 from analysis.tables.scores import score_table
 
 
@@ -63,11 +63,10 @@ def _sections(
     results: Results, standings: Mapping[Task, Standings | None], edges: list[Edge]
 ) -> list[Section]:
     main = {name for names in MAIN.values() for name in names}
-    scores = {name: score_table(results, measure) for name, measure in MEASURES.items()}
+    scores = {name: score_table(results, metric) for name, metric in METRICS.items()}
     reference = regression.reference if (regression := standings["regression"]) else None
     published = {
-        f"published-{name}": published_table(results, MEASURES[name], reference)
-        for name in PUBLISHED_MEASURES
+        f"published-{name}": published_table(results, METRICS[name], reference) for name in PUBLISHED_METRICS
     }
     tasks = standings.items()
     return [
@@ -81,7 +80,7 @@ def _sections(
             "Ranks",
             tables={f"ranks-{task}": mean_rank_table(results, one) if one else None for task, one in tasks},
             folded={
-                f"ranks-{task}-{name}": rank_table(results, one, MEASURES[name]) if one else None
+                f"ranks-{task}-{name}": rank_table(results, one, METRICS[name]) if one else None
                 for task, one in tasks
                 for name in RANKED[task]
             },
@@ -95,7 +94,7 @@ def _sections(
                 f"differences-{task}": across_table(results, one) if one else None for task, one in tasks
             },
             folded={
-                f"differences-{task}-{name}": within_table(results, one, MEASURES[name]) if one else None
+                f"differences-{task}-{name}": within_table(results, one, METRICS[name]) if one else None
                 for task, one in tasks
                 for name in MAIN[task]
             },

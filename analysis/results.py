@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from analysis.mixtures import Mixture
+from analysis.metrics import METRICS
+from analysis.predictive import Predictive, Task
 
-Task = Literal["regression", "classification"]
-Predictions = Callable[[str, str, int], tuple[Mixture, np.ndarray] | None]
+Predictions = Callable[[str, str, int], tuple[Predictive, np.ndarray] | None]
 """(data set, method, split) to the test predictions and targets, or None where they are not stored."""
 
 SCORE_TEXT = ("dataset", "method", "status", "reason", "config")
 SCORE_NUMBERS = (
-    *("split", "rmse", "ll", "ll_gaussian", "ll_uncalibrated", "noise_factor", "crps", "coverage95", "rce"),
-    *("error", "brier", "ece", "validation_ll", "depth", "active_units", "trials", "failed_trials"),
-    *("model_based", "steps", "seconds", "parameters", "passes", "restarts"),
+    *("split", *METRICS, "validation_ll", "active_units", "trials", "failed_trials", "model_based"),
+    *("steps", "seconds", "parameters", "passes", "restarts"),
 )
 TRIAL_TEXT = ("dataset", "method")
 TRIAL_NUMBERS = ("split", "order", "budget", "steps", "seconds", "validation_ll", "model_based")
@@ -38,7 +36,7 @@ class Range:
 
 @dataclass(frozen=True)
 class MethodInfo:
-    """How a method is shown. ``colour`` is a palette index from 0 to 7, or None for a user's method."""
+    """How a method is shown. ``colour`` is a palette index, or None for a user's method."""
 
     name: str
     title: str
@@ -59,6 +57,7 @@ class DatasetInfo:
     note: str = ""
     methods: tuple[str, ...] | None = None
     """Those planned on it; None for all."""
+    splitting: str = ""
 
     def planned(self, method: str) -> int:
         return self.splits if self.methods is None or method in self.methods else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from analysis.measures import MAIN, MEASURES, RANKED
+from analysis.metrics import MAIN, METRICS, RANKED
 from analysis.paired import Comparison, compare
 from analysis.ranks import Ranking, rank_methods
 from analysis.results import DatasetInfo, Results, Task
@@ -12,7 +12,7 @@ from analysis.results import DatasetInfo, Results, Task
 
 @dataclass(frozen=True)
 class Standings:
-    """``rankings`` and ``comparisons`` are by measure, and hold only those with something to compare.
+    """``rankings`` and ``comparisons`` are by metric, and hold only those with something to compare.
 
     ``methods`` are those with a finished cell of this task, failed or not.
     """
@@ -38,8 +38,8 @@ def standings_of(results: Results, task: Task, reference: str | None) -> Standin
         reference = next(name for name in methods if name in scored)
     if len(scored) == 1:
         return Standings(task, datasets, methods, reference, {}, {})
-    rankings = {name: rank_methods(cells, names, MEASURES[name]) for name in RANKED[task]}
-    comparisons = {name: compare(cells, datasets, methods, reference, MEASURES[name]) for name in MAIN[task]}
+    rankings = {name: rank_methods(cells, names, METRICS[name]) for name in RANKED[task]}
+    comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in MAIN[task]}
     return Standings(
         task,
         datasets,

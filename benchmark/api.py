@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,12 +9,12 @@ from rich.console import Console
 
 from analysis.tables import summary
 from benchmark.datasets.dataset import Task
-from benchmark.errors import InputError
 from benchmark.execution.workers import WorkerRequest, find_workers
 from benchmark.reading.options import ReadOptions
 from benchmark.reports.reporting import build_report
-from benchmark.runs.request import FileRequest, default_folder, make_plan
+from benchmark.runs.request import FileRequest, Request
 from benchmark.runs.runner import execute
+from benchmark.store.documents import default_folder, protocol_for
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
 
@@ -33,6 +32,7 @@ def run(
     time: str | None = None,
     read_options: ReadOptions | None = None,
     preset: str = "quick",
+    protocol: int | None = None,
     tuner: str = "bohb",
     settings_from: Source | None = None,
     train_images: int | None = None,
@@ -53,8 +53,8 @@ def run(
     The arguments are the `run` command's flags. Bad input raises `ValueError`. A cell that fails raises nothing:
     its `status` is "failed". A dry run writes nothing, and returns the cells that are already there.
     """
-    request = WorkerRequest(workers, device, address, gpus_per_worker, trial_timeout)
-    plan = make_plan(
+    worker_request = WorkerRequest(workers, device, address, gpus_per_worker, trial_timeout)
+    request = Request(
         [method] if isinstance(method, str) else method,
         suite,
         [dataset] if isinstance(dataset, str | os.PathLike) else dataset,
@@ -65,14 +65,14 @@ def run(
         tuner=tuner,
         settings_from=None if settings_from is None else Path(settings_from).expanduser(),
         train_images=train_images,
+        bf16=bf16,
     )
-    if bf16 and not any(data.schema.image_shape for data in plan.datasets):
-        raise InputError("--bf16 applies to images only; leave it out.")
-    folder = RunFolder(default_folder(plan, suite) if out is None else Path(out).expanduser())
-    console = plain_console(quiet=not verbose)
-    with find_workers(request, [path for recipe in plan.recipes for path in recipe.helpers()]) as found:
-        plan = replace(plan, device=found.device, bf16=bf16)
-        scores = execute(plan, folder, found, console, dry_run=dry_run)
+    folder = RunFolder(default_folder(request.name, protocol) if out is None else Path(out).expanduser())
+    plan, console = request.plan(protocol_for(folder.path, protocol)), plain_console(quiet=not verbose)
+    with find_workers(
+        worker_request, [path for recipe in plan.recipes for path in recipe.helpers()]
+    ) as found:
+        scores = execute(plan.on(found.device), folder, found, console, dry_run=dry_run)
     if not dry_run:
         _print_scores(scores, console)
         console.print(f"Report: {build_report([folder], folder.path)}")

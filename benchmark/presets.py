@@ -1,19 +1,11 @@
-"""How much is spent on a cell. Presets change sizes only, never the protocol."""
+"""How much is spent on a cell. Each protocol has its own presets, which differ from each other in sizes alone."""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from benchmark.errors import InputError, whole_number
-
-BLOCK = 5
-"""Splits are trained together in fixed blocks of this many."""
-
-LARGE_ROWS = 5000
-"""Data sets with this many rows get a preset's larger sizes."""
-
-TUNERS = ("bohb", "random", "default")
+from benchmark.errors import whole_number
 
 
 @dataclass(frozen=True)
@@ -32,7 +24,7 @@ class Bracket:
 
 @dataclass(frozen=True)
 class Sizes:
-    """What every method gets on one data set."""
+    """What every method gets on one data set. A new field needs a default, which is what stored sizes lack."""
 
     width: int
     max_depth: int
@@ -63,13 +55,6 @@ class Sizes:
         """The steps of one search with one network a trial."""
         return sum(count * steps for count, steps in self.waves())
 
-    def for_tuner(self, tuner: str) -> "Sizes":
-        """The other tuners train each configuration to the top budget: as many as BOHB's steps pay for, or one."""
-        if tuner == "bohb":
-            return self
-        count = round(self.search_steps / self.budgets[-1]) if tuner == "random" else 1
-        return replace(self, budgets=self.budgets[-1:], brackets=(Bracket((count,)),))
-
 
 @dataclass(frozen=True)
 class Preset:
@@ -85,6 +70,8 @@ class Preset:
     train_images: int | None = None
     test_images: int | None = None
     """The first this many of a built-in set's images; None for all."""
+    large_rows: int = 5000
+    """Tables with this many rows get the `large` sizes."""
 
     def on_images(self, count: int | None) -> "Preset":
         """With this many training images, or with None its own number."""
@@ -94,65 +81,8 @@ class Preset:
 
     def sizes(self, shape: tuple[int, ...], fit_rows: int) -> Sizes:
         """The sizes for a data set whose inputs have this shape, rows first. An epoch covers `fit_rows`."""
-        sizes = self.images if len(shape) > 2 else self.large if shape[0] >= LARGE_ROWS else self.small
+        sizes = self.images if len(shape) > 2 else self.large if shape[0] >= self.large_rows else self.small
         if not self.in_epochs:
             return sizes
         epoch = math.ceil(fit_rows / sizes.batch_size)
         return replace(sizes, budgets=tuple(epoch * budget for budget in sizes.budgets))
-
-
-def _images(width: int, max_depth: int, budgets: tuple[int, ...], brackets: tuple[Bracket, ...]) -> Sizes:
-    return Sizes(width, max_depth, budgets, brackets, batch_size=64, validation_draws=4, draws=10)
-
-
-_SMOKE = Sizes(16, 3, (30, 90), (Bracket((4, 2), (2,)),), batch_size=64, validation_draws=8, draws=16)
-_QUICK = (Bracket((16, 11), (9, 3)),)
-_HYPERBAND = ((Bracket((9,), (3, 1)), Bracket((3,), (1,)), Bracket((3,))) * 7)[:20]
-
-PRESETS = {
-    preset.name: preset
-    for preset in (
-        Preset(
-            "smoke",
-            "for tests: seconds a cell",
-            1,
-            _SMOKE,
-            _SMOKE,
-            _images(8, 3, (10, 30), (Bracket((3,), (1,)),)),
-            train_images=400,
-            test_images=200,
-        ),
-        Preset(
-            "quick",
-            "for a laptop",
-            5,
-            Sizes(50, 8, (600, 1800, 5400), _QUICK, batch_size=64),
-            Sizes(50, 8, (800, 2400, 7200), _QUICK),
-            _images(16, 8, (75, 300, 1200), (Bracket((14, 4), (5, 2)),)),
-            train_images=10_000,
-        ),
-        Preset(
-            "standard",
-            "for a paper's table",
-            20,
-            Sizes(50, 8, (800, 2400, 7200), (Bracket((16, 14), (9, 3)),), batch_size=64),
-            Sizes(64, 8, (1000, 4000, 20000), (Bracket((16, 14), (6, 2)),)),
-            _images(32, 8, (700, 2100, 6300), _QUICK),
-        ),
-        Preset(
-            "paper",
-            "the sizes of the DUN paper, for GPUs and many cores",
-            20,
-            Sizes(100, 40, (222, 667, 2000), _HYPERBAND),
-            Sizes(100, 40, (56, 167, 500), _HYPERBAND),
-            _images(64, 40, (6, 17, 50), _HYPERBAND),
-            in_epochs=True,
-        ),
-    )
-}
-
-
-def get_preset(name: str) -> Preset:
-    if name not in PRESETS:
-        raise InputError(f"Unknown preset {name!r}; choose from {', '.join(PRESETS)}.")
-    return PRESETS[name]

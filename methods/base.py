@@ -22,7 +22,7 @@ from methods.likelihood import Likelihood
 from methods.model import Model, Slot, Structure
 from methods.problem import Config, Problem
 from methods.randomness import Randomness
-from search_spaces.common import LEARNING_RATES
+from search_spaces.ranges import LogRange
 
 _MAX_COMPILED_FEATURES = 256  # beyond this the stem is a large product, at which BLAS is faster
 
@@ -64,8 +64,8 @@ class Method(Model):
     search_space: "ClassVar[staticmethod[[int], ConfigurationSpace]]"
     """The method's own settings, given the greatest depth."""
     uses_weight_decay: ClassVar[bool] = True
-    learning_rates: ClassVar[tuple[float, float]] = LEARNING_RATES
-    """Only for methods that a study trains with another optimiser."""
+    learning_rates: ClassVar[LogRange | None] = None
+    """In place of the protocol's, only for methods that a study trains with another optimiser."""
     infers_depth: ClassVar[bool] = False
     members: ClassVar[int] = 1
     """Independently trained networks whose predictions are pooled."""

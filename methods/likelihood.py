@@ -7,16 +7,14 @@ from torch import Tensor, nn
 
 from methods.problem import Config, Problem
 
-LOG_NOISE_FLOOR = math.log(1e-4)
-LOG_NOISE_REACH = 3.0
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Likelihood(nn.Module):
     """Turns a network's outputs, `(..., problem.outputs)`, into a loss and a prediction.
 
-    For regression, output 0 is the mean. The noise scale is learnt, starts at 1 and is floored at 1e-4. Where the
-    configuration's `per_input_noise` is 1, output 1 moves its logarithm by up to ±3.
+    For regression, output 0 is the mean. The noise scale is learnt, starts at 1 and has a floor. Where the
+    configuration's `per_input_noise` is 1, output 1 moves its logarithm. `problem.design` holds both limits.
 
     Takes one configuration, or one for each network of a cohort; the outputs' first axis is then `networks`.
     """
@@ -26,6 +24,7 @@ class Likelihood(nn.Module):
     def __init__(self, problem: Problem, *configs: Config) -> None:
         super().__init__()
         self.regression = problem.task == "regression"
+        self.log_floor, self.reach = math.log(problem.design.noise_floor), problem.design.noise_reach
         if self.regression:
             self.log_noise = nn.Parameter(torch.zeros(len(configs)))
             flags = torch.tensor([float(config["per_input_noise"]) for config in configs])
@@ -50,7 +49,7 @@ class Likelihood(nn.Module):
     def _gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         mean, raw = outputs.unbind(-1)
         shape = (-1,) + (1,) * (mean.ndim - 1)
-        shift = (raw / LOG_NOISE_REACH).tanh()
+        shift = (raw / self.reach).tanh()
         shared, per_input = self.log_noise.view(shape), self.per_input.view(shape)
-        log_scale = torch.addcmul(shared, per_input, shift, value=LOG_NOISE_REACH)
-        return mean, log_scale.clamp(min=LOG_NOISE_FLOOR)
+        log_scale = torch.addcmul(shared, per_input, shift, value=self.reach)
+        return mean, log_scale.clamp(min=self.log_floor)

@@ -9,6 +9,16 @@ Config = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
+class Design:
+    """What a protocol decides about the parts that all networks share. The defaults are protocol 2's."""
+
+    noise_floor: float = 1e-4
+    """The least noise scale, in standardised units."""
+    noise_reach: float = 3.0
+    """How far an input may move the logarithm of the noise scale, either way."""
+
+
+@dataclass(frozen=True)
 class Problem:
     task: Literal["regression", "classification"]
     input_shape: tuple[int, ...]
@@ -21,6 +31,7 @@ class Problem:
     """Units, or channels, in a hidden layer."""
     max_depth: int
     """The most hidden layers that a network may have, and `bpd`'s truncation level."""
+    design: Design = Design()
 
     @property
     def outputs(self) -> int:

@@ -18,6 +18,9 @@ BUILT_IN = {
     "ensemble": "methods.ensemble:DeepEnsemble",
 }
 
+ALL = tuple(BUILT_IN)[:8]
+"""What `all` stands for: the paper's method and its seven baselines, whatever else is built in."""
+
 FOR_STUDIES = {
     "lenet": "methods.lenet:DropoutLeNet",
     "continual-bpd": "methods.continual.bpd:ContinualBPD",

@@ -4,8 +4,9 @@ from ConfigSpace import ConfigurationSpace, Float
 from ConfigSpace.hyperparameters import Hyperparameter
 
 from search_spaces.common import depth, space_of
+from search_spaces.ranges import LogRange
 
-LEARNING_RATES = (0.01, 0.3)
+LEARNING_RATES = LogRange(0.01, 0.3, default=0.01)
 """Of SGD on the first task."""
 
 

@@ -54,3 +54,9 @@ def refused(cli):
         return result.err
 
     return run
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing the figures takes most of a small run's time."""
+    monkeypatch.setattr("benchmark.api.build_report", lambda folders, out: out)

@@ -13,12 +13,18 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmark.cells.bundle import tune
+from benchmark.execution.driver import Desk
+from benchmark.execution.executor import InProcess
+from benchmark.execution.scheduler import schedule
 from benchmark.learners.learner import Rows
+from benchmark.learners.networks import build_model
 from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Setup
-from benchmark.presets import PRESETS
+from benchmark.learners.setup import Conditions, Setup
+from benchmark.protocols import NEWEST
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
+from benchmark.store.search_files import SearchFiles
 from methods.problem import Problem
 from methods.randomness import Randomness
 
@@ -30,7 +36,7 @@ DEVICES = [
     pytest.param("cuda", marks=pytest.mark.cuda),
     pytest.param("cuda", marks=pytest.mark.simulated_gpu, id="simulated"),
 ]
-SMOKE = PRESETS["smoke"].small
+SMOKE = NEWEST.preset("smoke").small
 
 
 def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4):
@@ -40,17 +46,19 @@ def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4):
 def config(name, task=None, **settings):
     task = task or problem()
     recipe = name if isinstance(name, Recipe) else Recipe(name)
-    return {**recipe.space(task.task, task.max_depth).get_default_configuration(), **settings}
+    return {**recipe.space(task.task, task.max_depth, NEWEST).get_default_configuration(), **settings}
 
 
 def build(name, task=None, **settings):
     """One network of a built-in method."""
     task = task or problem()
-    return Recipe(name).build(task, [config(name, task, **settings)], [0])
+    return build_model(Recipe(name), task, [config(name, task, **settings)], [0])
 
 
 def setup(name, task=None):
-    return Setup(name if isinstance(name, Recipe) else Recipe(name), task or problem(), SMOKE, "cpu")
+    return Setup(
+        name if isinstance(name, Recipe) else Recipe(name), task or problem(), SMOKE, Conditions(NEWEST)
+    )
 
 
 def easy_rows(task=None, seed=0):
@@ -80,6 +88,18 @@ class FixedRandomness(Randomness):
 
     def log_gamma(self, concentration):
         return concentration.log()
+
+
+def tuned(bundle, folder):
+    """The one cell of a bundle, made in this process."""
+    cells, executor = [], InProcess()
+
+    def job():
+        files = {0: SearchFiles(folder / "journal", folder / "checkpoints")}
+        cells.extend((yield from tune(bundle, files, Desk(executor, lambda steps, new: None))))
+
+    schedule([job()], executor)
+    return cells[0]
 
 
 def command_line(*arguments):

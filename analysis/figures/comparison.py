@@ -6,7 +6,7 @@ import pandas as pd
 
 from analysis.figures.dots import Dot, Panel, dot_figure
 from analysis.figures.style import Plot, looks, shortened, stamp
-from analysis.measures import MAIN, MEASURES, Measure, by_split
+from analysis.metrics import MAIN, METRICS, Metric, by_split
 from analysis.paired import Interval, Verdict
 from analysis.ranks import Ranking
 from analysis.results import Results
@@ -16,12 +16,12 @@ _OUTLIERS = "An arrowhead with a number is a mean beyond the axis, and a bar tha
 
 
 def comparison_plot(results: Results, standings: Standings) -> Plot:
-    """Per main measure: a panel for each data set, then the mean rank if there are several."""
+    """Per main metric: a panel for each data set, then the mean rank if there are several."""
     blocks = []
-    for measure in (MEASURES[name] for name in MAIN[standings.task]):
-        block = [score_panel(results, info.name, measure) for info in standings.datasets]
-        if measure.name in standings.rankings and len(block) > 1:
-            block.append(_rank_panel(standings.rankings[measure.name], measure))
+    for metric in (METRICS[name] for name in MAIN[standings.task]):
+        block = [score_panel(results, info.name, metric) for info in standings.datasets]
+        if metric.name in standings.rankings and len(block) > 1:
+            block.append(_rank_panel(standings.rankings[metric.name], metric))
         blocks.append(block)
     style = looks(results)
     figure = dot_figure(blocks, {method: style[method] for method in standings.methods})
@@ -33,21 +33,21 @@ def comparison_plot(results: Results, standings: Standings) -> Plot:
 
 
 def difference_plot(results: Results, standings: Standings) -> Plot | None:
-    """Per main measure: a panel for each data set, then one across them if there are several."""
+    """Per main metric: a panel for each data set, then one across them if there are several."""
     if not standings.comparisons:
         return None
     blocks = []
     for name, comparisons in standings.comparisons.items():
-        measure = MEASURES[name]
-        label = f"log ratio, {measure.label}" if measure.ratio else f"Δ {measure.label}"
+        metric = METRICS[name]
+        label = f"log ratio, {metric.label}" if metric.ratio else f"Δ {metric.label}"
         block = []
         for dataset in (info.name for info in standings.datasets):
             found = {one.method: one.within[dataset] for one in comparisons if dataset in one.within}
-            dots = {method: _dot(one, one.verdict(measure.direction)) for method, one in found.items()}
-            block.append(Panel(shortened(dataset), label, dots, measure.direction, zero=True))
+            dots = {method: _dot(one, one.verdict(metric.direction)) for method, one in found.items()}
+            block.append(Panel(shortened(dataset), label, dots, metric.direction, zero=True))
         if len(block) > 1:
             dots = {one.method: _dot(one.across, one.verdict) for one in comparisons}
-            block.append(Panel("all data sets", label, dots, measure.direction, overall=True, zero=True))
+            block.append(Panel("all data sets", label, dots, metric.direction, overall=True, zero=True))
         blocks.append(block)
     style = looks(results)
     others = {method: style[method] for method in standings.methods if method != standings.reference}
@@ -61,20 +61,20 @@ def difference_plot(results: Results, standings: Standings) -> Plot | None:
     return Plot(figure, f"Differences from {results.titles[standings.reference]}, {standings.task}", caption)
 
 
-def score_panel(results: Results, dataset: str, measure: Measure) -> Panel:
+def score_panel(results: Results, dataset: str, metric: Metric) -> Panel:
     """Each method's mean and standard deviation over the shared splits of one data set."""
-    shared = by_split(results.scores, dataset, measure.name).dropna()
+    shared = by_split(results.scores, dataset, metric.name).dropna()
     cells = results.scores[results.scores["dataset"] == dataset]
     gaps = dict.fromkeys(cells.loc[cells["status"] != "ok", "method"], "failed")
     gaps |= dict.fromkeys(shared.columns, "no shared split")
     dots = _spread_dots(shared)
-    return Panel(f"{shortened(dataset, 15)} ({len(shared)})", measure.label, dots, measure.direction, gaps)
+    return Panel(f"{shortened(dataset, 15)} ({len(shared)})", metric.label, dots, metric.direction, gaps)
 
 
-def _rank_panel(ranking: Ranking, measure: Measure) -> Panel:
+def _rank_panel(ranking: Ranking, metric: Metric) -> Panel:
     return Panel(
         f"mean rank ({len(ranking.complete)})",
-        f"rank by {measure.short} ↓",
+        f"rank by {metric.short} ↓",
         _spread_dots(ranking.complete),
         direction=-1,
         gaps=dict.fromkeys(ranking.ranks.columns, "cannot tell"),

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from analysis.figures.style import GREY, Plot, add_legend, looks, panel_grid, shortened, stamp
 from analysis.formatting import counted
-from analysis.measures import by_split
-from analysis.metrics import confidence_bins, interval_levels, top_label
-from analysis.mixtures import GaussianMixture
+from analysis.formulas import confidence_bins, interval_levels, top_label
+from analysis.metrics import by_split
+from analysis.predictive import OfNumbers
 from analysis.results import Results
 
 LEVELS = np.linspace(0, 1, 21)
@@ -42,11 +43,11 @@ def reliability_of(results: Results, dataset: str) -> Reliability:
         for split in cells.index:
             if (prediction := results.predictions(dataset, method, int(split))) is None:
                 continue
-            mixture, targets = prediction
-            if isinstance(mixture, GaussianMixture):
-                rows = interval_levels(mixture, targets)[None]
+            predictive, targets = prediction
+            if predictive.task == "regression":
+                rows = interval_levels(cast(OfNumbers, predictive), targets)[None]
             else:
-                rows = np.stack(top_label(mixture, targets))
+                rows = np.stack(top_label(predictive, targets))
             stored.setdefault(method, {})[split] = rows
     shared = [split for split in cells.index if all(split in found for found in stored.values())]
     curves = {

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 from analysis.figures.dots import Dot, readable_limits
 from analysis.figures.style import Plot, add_legend, looks, panel_grid, shortened, stamp
 from analysis.formatting import MINUS, counted
-from analysis.measures import by_split
+from analysis.metrics import by_split
 from analysis.results import Results
 from analysis.searches import best_so_far
 

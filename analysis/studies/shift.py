@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 
 from analysis.figures.reliability import FEWEST_ROWS
 from analysis.figures.style import GREY, PAGE_WIDTH, Look, Plot, add_legend
-from analysis.measures import MEASURES
-from analysis.metrics import BINS
+from analysis.formulas import BINS
+from analysis.metrics import METRICS
 from analysis.studies.lines import draw_lines, method_looks
 from analysis.tables.table import Entry, Table
 
-_SHOWN = tuple(MEASURES[name] for name in ("ll", "ece", "error", "brier"))
+_SHOWN = tuple(METRICS[name] for name in ("ll", "ece", "error", "brier"))
 _ANGLES, _SEVERITIES = (0, 45, 90, 180), (0, 1, 3, 5)
 
 
@@ -32,9 +32,9 @@ def _rotation(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     datasets = scores.groupby("dataset", sort=False)
     figure = Figure(figsize=(PAGE_WIDTH, 0.4 + 1.9 * len(datasets)), layout="constrained")
     for row, (dataset, rows) in zip(figure.subplots(len(datasets), 4, squeeze=False), datasets, strict=True):
-        for axes, measure in zip(row, _SHOWN, strict=True):
-            draw_lines(axes, rows, "level", measure.name, looks)
-            axes.set(title=dataset, xlabel="degrees", ylabel=measure.label, xticks=range(0, 181, 45))
+        for axes, metric in zip(row, _SHOWN, strict=True):
+            draw_lines(axes, rows, "level", metric.name, looks)
+            axes.set(title=dataset, xlabel="degrees", ylabel=metric.label, xticks=range(0, 181, 45))
     add_legend(figure, list(looks.values()))
     return Plot(figure, "Rotation", "All methods see the same test images, turned counter-clockwise.")
 
@@ -43,16 +43,16 @@ def _corruption(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     figure = Figure(figsize=(PAGE_WIDTH, 4.8), layout="constrained")
     dataset, shift = scores.iloc[0][["dataset", "shift"]]
     offsets = 0.7 * (np.arange(len(looks)) - (len(looks) - 1) / 2) / len(looks)
-    for axes, measure in zip(figure.subplots(2, 2).flat, _SHOWN, strict=True):
+    for axes, metric in zip(figure.subplots(2, 2).flat, _SHOWN, strict=True):
         for (method, look), offset in zip(looks.items(), offsets, strict=True):
-            values = scores[scores["method"] == method].groupby("level")[measure.name]
+            values = scores[scores["method"] == method].groupby("level")[metric.name]
             x = values.median().index + offset
             axes.vlines(x, values.min(), values.max(), color=look.colour, linewidth=0.4)
             axes.vlines(x, values.quantile(0.25), values.quantile(0.75), color=look.colour, linewidth=1.6)
             axes.plot(
                 x, values.median(), color=look.colour, marker=look.marker, ms=3.4, lw=0, mec="white", mew=0.3
             )
-        axes.set(title=f"{dataset}, {shift}", xlabel="severity", ylabel=measure.label)
+        axes.set(title=f"{dataset}, {shift}", xlabel="severity", ylabel=metric.label)
         axes.grid(axis="y")
     add_legend(figure, list(looks.values()))
     count = scores.loc[scores["level"] > 0, "change"].nunique()
@@ -94,19 +94,19 @@ def tables(read: Callable[[str], pd.DataFrame]) -> dict[str, Table]:
     corrupted = scores[(scores["shift"] != "rotation") & (scores["level"] > 0)]
     found = {}
     for (dataset, shift), rows in corrupted.groupby(["dataset", "shift"], sort=False):
-        for measure in _SHOWN:
-            means = rows.pivot_table(measure.name, "change", "method", sort=False)
+        for metric in _SHOWN:
+            means = rows.pivot_table(metric.name, "change", "method", sort=False)
             body = [
                 [Entry(str(change).replace("_", " "))]
                 + [
-                    Entry(f"{v:.3f}", "best" if (measure.direction * (row - v)).max() <= 0 else "")
+                    Entry(f"{v:.3f}", "best" if (metric.direction * (row - v)).max() <= 0 else "")
                     for v in row
                 ]
                 for change, row in means.iterrows()
             ]
-            found[f"corruption-{dataset}-{measure.name}"] = Table(
-                f"{measure.short} on {dataset}, by {shift}",
-                f"{measure.description}, as a mean over the five severities. The best is in bold.",
+            found[f"corruption-{dataset}-{metric.name}"] = Table(
+                f"{metric.short} on {dataset}, by {shift}",
+                f"{metric.description}, as a mean over the five severities. The best is in bold.",
                 ["Corruption", *(looks[method].label for method in means.columns)],
                 body,
                 means.reset_index(),

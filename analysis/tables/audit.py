@@ -119,10 +119,11 @@ def dataset_table(results: Results) -> Table | None:
             Entry(info.task),
             Entry(f"{info.rows:,}"),
             Entry(f"{counted(info.splits, 'split')}, {info.test_share:.0%} to test"),
+            Entry(info.splitting),
             Entry(info.note),
         ]
         for info in results.datasets
     ]
-    header = ["Data set", "Task", "Rows", "Plan", "Note"]
+    header = ["Data set", "Task", "Rows", "Plan", "Splitting", "Note"]
     data = pd.DataFrame(results.datasets).drop(columns="methods")
-    return Table("Data sets", "Every method sees the same splits.", header, rows, data, 5)
+    return Table("Data sets", "Every method sees the same splits.", header, rows, data, 6)

@@ -7,7 +7,7 @@ import math
 import pandas as pd
 
 from analysis.formatting import GAP, counted, decimals_for, number, plus_minus
-from analysis.measures import MEASURES, Measure
+from analysis.metrics import METRICS, Metric
 from analysis.paired import FEWEST_DATASETS, Interval, Verdict
 from analysis.ranks import Ranking
 from analysis.results import Results
@@ -16,7 +16,7 @@ from analysis.tables.table import Entry, Table
 
 
 def mean_rank_table(results: Results, standings: Standings) -> Table | None:
-    """Methods x measures."""
+    """Methods x metrics."""
     rankings = standings.rankings
     if not rankings:
         return None
@@ -39,39 +39,39 @@ def mean_rank_table(results: Results, standings: Standings) -> Table | None:
     )
     if left_out := list(dict.fromkeys(name for one in rankings.values() for name in one.left_out)):
         caption += f" Left out, as not every method has a rank there: {', '.join(left_out)}."
-    header = ["Method", *(MEASURES[name].short for name in rankings)]
+    header = ["Method", *(METRICS[name].short for name in rankings)]
     return Table(f"Mean ranks, {standings.task}", caption, header, rows, data)
 
 
-def rank_table(results: Results, standings: Standings, measure: Measure) -> Table | None:
-    """Methods x data sets for one measure."""
-    if measure.name not in standings.rankings:
+def rank_table(results: Results, standings: Standings, metric: Metric) -> Table | None:
+    """Methods x data sets for one metric."""
+    if metric.name not in standings.rankings:
         return None
-    ranks = standings.rankings[measure.name].ranks.reindex(columns=standings.methods)
+    ranks = standings.rankings[metric.name].ranks.reindex(columns=standings.methods)
     rows = [[Entry(results.titles[method]), *map(_rank, ranks[method])] for method in standings.methods]
     data = pd.DataFrame(
         [(dataset, method, rank) for method in ranks for dataset, rank in ranks[method].items()],
         columns=["dataset", "method", "rank"],
     )
     caption = "Rank by the mean over shared splits; 1 is best. A dash is a gap."
-    return Table(f"Ranks by {measure.short}, {standings.task}", caption, ["Method", *ranks.index], rows, data)
+    return Table(f"Ranks by {metric.short}, {standings.task}", caption, ["Method", *ranks.index], rows, data)
 
 
 def across_table(results: Results, standings: Standings) -> Table | None:
-    """A row per measure and method: the difference from the reference over all data sets."""
+    """A row per metric and method: the difference from the reference over all data sets."""
     if len(standings.datasets) < 2:
         return None
     rows, data = [], []
     for name, comparisons in standings.comparisons.items():
-        measure = MEASURES[name]
+        metric = METRICS[name]
         decimals = _decimals([one.across for one in comparisons])
         for one in comparisons:
             across = one.across
-            signs = [interval.mean * measure.direction for interval in one.within.values()]
+            signs = [interval.mean * metric.direction for interval in one.within.values()]
             wins, losses = sum(sign > 0 for sign in signs), sum(sign < 0 for sign in signs)
             rows.append(
                 [
-                    Entry(measure.short + (", log ratio" if measure.ratio else "")),
+                    Entry(metric.short + (", log ratio" if metric.ratio else "")),
                     Entry(results.titles[one.method]),
                     Entry(number(across.mean, decimals, signed=True)),
                     Entry(_ends(across, decimals) or GAP),
@@ -83,7 +83,7 @@ def across_table(results: Results, standings: Standings) -> Table | None:
             )
             data.append(
                 {"metric": name, "method": one.method, "reference": standings.reference}
-                | _columns(across, measure, "datasets")
+                | _columns(across, metric, "datasets")
                 | {"wins": wins, "losses": losses, "p": one.p_value, "p_holm": one.p_holm}
                 | {"verdict": one.verdict}
             )
@@ -110,11 +110,11 @@ def across_table(results: Results, standings: Standings) -> Table | None:
     return Table(title, caption, header, rows, pd.DataFrame(data), text_columns=2)
 
 
-def within_table(results: Results, standings: Standings, measure: Measure) -> Table | None:
+def within_table(results: Results, standings: Standings, metric: Metric) -> Table | None:
     """Methods x data sets: the difference from the reference on each data set."""
-    if measure.name not in standings.comparisons:
+    if metric.name not in standings.comparisons:
         return None
-    comparisons = standings.comparisons[measure.name]
+    comparisons = standings.comparisons[metric.name]
     rows, data = [[Entry(results.titles[one.method])] for one in comparisons], []
     for dataset in (info.name for info in standings.datasets):
         decimals = _decimals([one.within[dataset] for one in comparisons if dataset in one.within])
@@ -122,29 +122,27 @@ def within_table(results: Results, standings: Standings, measure: Measure) -> Ta
             if (interval := one.within.get(dataset)) is None:
                 row.append(Entry(GAP, "gap"))
                 continue
-            verdict = interval.verdict(measure.direction)
+            verdict = interval.verdict(metric.direction)
             row.append(
                 _judged(number(interval.mean, decimals, signed=True), verdict, _ends(interval, decimals))
             )
             data.append(
                 {"dataset": dataset, "method": one.method, "reference": standings.reference}
-                | _columns(interval, measure, "splits")
+                | _columns(interval, metric, "splits")
                 | {"verdict": verdict}
             )
     reference = results.titles[standings.reference]
     what = (
-        f"Log of each method's {measure.short} over"
-        if measure.ratio
-        else f"Each method's {measure.short} minus"
+        f"Log of each method's {metric.short} over" if metric.ratio else f"Each method's {metric.short} minus"
     )
     caption = (
         f"{what} that of {reference}, on the splits the two share; "
-        f"{'positive' if measure.direction > 0 else 'negative'} favours the row's method. The 95% intervals "
+        f"{'positive' if metric.direction > 0 else 'negative'} favours the row's method. The 95% intervals "
         "have Nadeau and Bengio's correction for overlapping splits, and none for the number of entries. "
         "Bold excludes zero; for the others, and where there is no interval, the data cannot tell."
     )
     header = ["Method", *(info.name for info in standings.datasets)]
-    title = f"{measure.short} against {reference} by data set, {standings.task}"
+    title = f"{metric.short} against {reference} by data set, {standings.task}"
     return Table(title, caption, header, rows, pd.DataFrame(data))
 
 
@@ -175,8 +173,8 @@ def _ends(interval: Interval, decimals: int) -> str:
     return f"[{number(interval.low, decimals)}, {number(interval.high, decimals)}]"
 
 
-def _columns(interval: Interval, measure: Measure, unit: str) -> dict[str, object]:
-    scale = "log ratio" if measure.ratio else "difference"
+def _columns(interval: Interval, metric: Metric, unit: str) -> dict[str, object]:
+    scale = "log ratio" if metric.ratio else "difference"
     return {
         "scale": scale,
         "mean": interval.mean,

@@ -6,26 +6,26 @@ import numpy as np
 import pandas as pd
 
 from analysis.formatting import GAP, decimals_for, plus_minus
-from analysis.measures import Measure, by_split
+from analysis.metrics import Metric, by_split
 from analysis.results import Results
 from analysis.tables.table import Entry, Table
 
-PUBLISHED_MEASURES = ("ll", "ll_gaussian", "rmse")
+PUBLISHED_METRICS = ("ll", "ll_gaussian", "rmse")
 _COLUMNS = ["dataset", "label", "method", "mean", "spread", "spread_kind", "splits", "caution", "source"]
 _SPREADS = {"std": "standard deviation", "std_error": "standard error"}
 _OURS = "this run"
 
 
-def published_table(results: Results, measure: Measure, reference: str | None) -> Table | None:
+def published_table(results: Results, metric: Metric, reference: str | None) -> Table | None:
     """Rows are the reference and then, method by method, this run's scores above the published ones."""
     published = _relevant(results)
-    published = published[published["metric"] == measure.name]
+    published = published[published["metric"] == metric.name]
     if published.empty:
         return None
     datasets = [info.name for info in results.datasets if info.name in set(published["dataset"])]
     methods = list(dict.fromkeys([*([reference] if reference else []), *published["method"]]))
     records = []
-    values = {dataset: by_split(results.scores, dataset, measure.name) for dataset in datasets}
+    values = {dataset: by_split(results.scores, dataset, metric.name) for dataset in datasets}
     for method in methods:
         for dataset in datasets:
             if (own := values[dataset].get(method)) is not None:
@@ -44,11 +44,11 @@ def published_table(results: Results, measure: Measure, reference: str | None) -
         )
         rows.append([first, *(entries.get(dataset, Entry(GAP, "gap")) for dataset in datasets)])
     caption = (
-        f"{measure.description}: the mean over n splits. Each row names its spread; a standard deviation is "
+        f"{metric.description}: the mean over n splits. Each row names its spread; a standard deviation is "
         "the standard error times the root of n. The protocols differ, so this is context and not a ranking."
     )
     caption += "".join(f" † {caution}" for caution in data["caution"].unique() if caution)
-    return Table(f"{measure.label} beside published figures", caption, ["Source", *datasets], rows, data)
+    return Table(f"{metric.label} beside published figures", caption, ["Source", *datasets], rows, data)
 
 
 def source_table(results: Results) -> Table | None:

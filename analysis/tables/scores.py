@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formatting import GAP, MINUS, decimals_for, plus_minus
-from analysis.measures import Measure, by_split
+from analysis.metrics import Metric, by_split
 from analysis.results import SCORE_NUMBERS, SCORE_TEXT, DatasetInfo, Results, complete
 from analysis.tables.table import Entry, Table
 
@@ -36,13 +36,13 @@ def summary(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["dataset", "method", *metrics, "depth", "ok", "failed"])
 
 
-def score_table(results: Results, measure: Measure) -> Table | None:
-    """Methods x data sets for one measure, over the data sets that have it."""
-    values = {info: by_split(results.scores, info.name, measure.name) for info in results.started()}
+def score_table(results: Results, metric: Metric) -> Table | None:
+    """Methods x data sets for one metric, over the data sets that have it."""
+    values = {info: by_split(results.scores, info.name, metric.name) for info in results.started()}
     values = {info: frame for info, frame in values.items() if not frame.empty}
     if not values:
         return None
-    columns = [_column(results, info, frame, measure) for info, frame in values.items()]
+    columns = [_column(results, info, frame, metric) for info, frame in values.items()]
     rows = [[Entry(title), *(column[name] for column in columns)] for name, title in results.titles.items()]
     data = pd.DataFrame(
         [
@@ -52,12 +52,12 @@ def score_table(results: Results, measure: Measure) -> Table | None:
         ],
         columns=["dataset", "method", "mean", "standard_deviation", "standard_error", "splits"],
     )
-    caption = f"{measure.description}: mean ± standard error over splits (the mean alone for one split)."
+    caption = f"{metric.description}: mean ± standard error over splits (the mean alone for one split)."
     if any(entry.mark == "best" for row in rows for entry in row):
         caption += " Bold is the best mean, where the methods have the same splits; it is not a test."
     if any(entry.note for row in rows for entry in row):
         caption += " An incomplete mean shows how many of the planned splits it covers."
-    return Table(measure.label, caption, ["Method", *(info.name for info in values)], rows, data)
+    return Table(metric.label, caption, ["Method", *(info.name for info in values)], rows, data)
 
 
 def _texts(values: pd.DataFrame) -> dict[str, str]:
@@ -66,16 +66,14 @@ def _texts(values: pd.DataFrame) -> dict[str, str]:
     return {method: plus_minus(means[method], errors[method], decimals) for method in values.columns}
 
 
-def _column(
-    results: Results, dataset: DatasetInfo, values: pd.DataFrame, measure: Measure
-) -> dict[str, Entry]:
+def _column(results: Results, dataset: DatasetInfo, values: pd.DataFrame, metric: Metric) -> dict[str, Entry]:
     cells = results.scores[results.scores["dataset"] == dataset.name]
     failed = set(cells.loc[cells["status"] != "ok", "method"])
     entries = {
         name: Entry("failed", "failed") if name in failed else Entry(GAP, "gap") for name in results.titles
     }
-    merits, counts = values.mean() * measure.direction, values.count()
-    comparable = measure.direction != 0 and values.shape[1] > 1 and values.notna().all(axis=None)
+    merits, counts = values.mean() * metric.direction, values.count()
+    comparable = metric.direction != 0 and values.shape[1] > 1 and values.notna().all(axis=None)
     for method, text in _texts(values).items():
         best = comparable and np.isclose(merits[method], merits.max(), rtol=1e-12, atol=0)
         note = f"({counts[method]} of {dataset.splits})" if counts[method] < dataset.splits else ""

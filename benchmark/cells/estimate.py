@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
@@ -83,9 +83,9 @@ def probe_device(device: str) -> str:
 def _step_cost(bundle: Bundle) -> _StepCost:
     """From a cohort of random configurations, and from its middle one alone."""
     setup, data = bundle.search(0, limit=_PROBE_ROWS)
-    setup, rows = replace(setup, device=probe_device(bundle.device)), data.fit
+    setup, rows = setup.on(probe_device(setup.device)), data.fit
     warm_up, timed = (1, 2) if bundle.dataset.schema.image_shape else (3, 12)  # steps
-    space = copy.deepcopy(bundle.recipe.space(bundle.dataset.task, bundle.sizes.max_depth))
+    space = copy.deepcopy(setup.space())
     space.seed(0)
     configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
     configs.sort(key=bundle.recipe.cost, reverse=True)
@@ -99,7 +99,7 @@ def _step_cost(bundle: Bundle) -> _StepCost:
             return (clock(setup.device) - began) / timed
 
     if setup.cohort_trials == 1:
-        few = list(bundle.given.values())[:1] if bundle.given else configs[2::6]
+        few = [settled] if (settled := bundle.settled(bundle.splits[0])) else configs[2::6]
         return _StepCost(0, seconds(few) / len(few))
     alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(configs)
     each = max(together - alone, 0) / (_PROBE_TRIALS - 1)

@@ -7,20 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from analysis.mixtures import GaussianMixture, Mixture
+from analysis.predictive import Predictive
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network, Rows, State
+from benchmark.learners.learner import Network, Rows, State, to_predictive
 from benchmark.learners.runtime import clock, one_thread, within_memory
-from benchmark.learners.setup import Setup, to_mixture
+from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from methods.model import Structure
 from methods.problem import Config
-
-MAX_RESTARTS = 2
-_SHORTFALL = 0.25  # nats a row
-_NOISE_MARGIN = 1.5
-"""Over the root of the number of validation rows, this is the share by which the final noise is widened. A winner
-was chosen for fitting those rows, so its errors there understate its errors on new ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +46,16 @@ class FinalModel:
     state: State
     noise_factor: float = 1.0
 
-    def predict(self, inputs: np.ndarray, **options: Any) -> Mixture | None:
+    def on(self, device: str) -> "FinalModel":
+        return replace(self, setup=self.setup.on(device))
+
+    def predict(self, inputs: np.ndarray, **options: Any) -> Predictive | None:
         """In standardised units, before the noise factor; None if the result is not finite."""
         with one_thread(), blaming_method(self.setup.recipe.name):
             learner = self.setup.learner([self.network])
             learner.restore([self.state])
             draws = 1 if options.get("mean_weights") else self.setup.sizes.draws
-            return to_mixture(learner.predict([inputs], draws, **options)[0])
+            return to_predictive(learner.predict([inputs], draws, **options)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +63,7 @@ class Retraining:
     model: FinalModel | None
     """None if every attempt diverged."""
     structure: Structure
-    test: Mixture | None
+    test: Predictive | None
     restarts: int
     seconds: float
 
@@ -98,11 +95,11 @@ class TrainWinners:
     def _retrain(self, data: Mapping[int, FinalData]) -> list[Retraining]:
         began = clock(self.setup.device)
         attempts: dict[int, list[_Attempt]] = {winner.split: [] for winner in self.winners}
-        pending = list(self.winners)
-        for _ in range(MAX_RESTARTS + 1):
+        pending, restarts = list(self.winners), self.setup.protocol.restarts
+        for _ in range(restarts.most + 1):
             for winner, state, structure in within_memory(lambda some: self._train(some, data), pending):
                 attempts[winner.split].append(self._attempt(winner, state, structure, data[winner.split]))
-            astray = [w for w in pending if attempts[w.split][-1].ll < w.validation_ll - _SHORTFALL]
+            astray = [w for w in pending if attempts[w.split][-1].ll < w.validation_ll - restarts.shortfall]
             pending = [replace(winner, seed=derive_seed(winner.seed)) for winner in astray]
 
         per_step = (clock(self.setup.device) - began) / sum(
@@ -138,12 +135,12 @@ class TrainWinners:
 
     def _attempt(self, winner: Winner, state: State, structure: Structure, data: FinalData) -> _Attempt:
         model = FinalModel(self.setup, Network(winner.config, winner.seed), state)
-        mixture = model.predict(data.validation.inputs)
-        if mixture is None:
+        predictive = model.predict(data.validation.inputs)
+        if predictive is None:
             return _Attempt(None, structure, -math.inf)
-        if isinstance(mixture, GaussianMixture) and winner.typical_noise is not None:
-            factor = winner.typical_noise / (mixture.typical_noise * data.target_scale)
-            margin = 1 + _NOISE_MARGIN / math.sqrt(len(data.validation.targets))
-            model, mixture = replace(model, noise_factor=factor * margin), mixture.scale_noise(factor)
-        ll = float(mixture.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
+        if (noise := predictive.typical_noise) and winner.typical_noise is not None:
+            factor = winner.typical_noise / (noise * data.target_scale)
+            margin = 1 + self.setup.protocol.noise.margin / math.sqrt(len(data.validation.targets))
+            model, predictive = replace(model, noise_factor=factor * margin), predictive.scale_noise(factor)
+        ll = float(predictive.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
         return _Attempt(model, structure, ll)

@@ -5,14 +5,13 @@ import math
 from dataclasses import replace
 
 from analysis.metrics import score
-from analysis.mixtures import GaussianMixture, Mixture
+from analysis.predictive import Predictive
 from benchmark.cells.bundle import Bundle, Cell
-from benchmark.cells.final import MAX_RESTARTS
 from benchmark.store.scores import Score
 
 
-def score_cell(bundle: Bundle, cell: Cell) -> tuple[Score, Mixture | None]:
-    """A cell's row, and its mixture on the test rows in original units unless it failed."""
+def score_cell(bundle: Bundle, cell: Cell) -> tuple[Score, Predictive | None]:
+    """A cell's row, and its prediction on the test rows in original units unless it failed."""
     journal, retrained = cell.journal, cell.retrained
     row = Score(
         bundle.dataset.name,
@@ -38,25 +37,21 @@ def score_cell(bundle: Bundle, cell: Cell) -> tuple[Score, Mixture | None]:
         seconds=row.seconds + retrained.seconds,
     )
     if retrained.model is None:
-        return replace(row, reason=f"The final model diverged from {MAX_RESTARTS + 1} seeds."), None
+        return replace(row, reason=f"The final model diverged from {retrained.restarts + 1} seeds."), None
     if retrained.test is None:
         return replace(row, reason="The final model's predictions on the test rows are not finite."), None
 
-    mixture, targets = retrained.test, bundle.dataset.targets[bundle.dataset.splits[cell.split].test]
-    metrics = {}
-    if isinstance(mixture, GaussianMixture):
-        learnt = mixture.affine(cell.encoder.target_scale, cell.encoder.target_mean)
-        factor = retrained.model.noise_factor
-        metrics = {"ll_uncalibrated": float(learnt.log_density(targets).mean()), "noise_factor": factor}
-        mixture = learnt.scale_noise(factor)
-    structure = retrained.structure
+    learnt = retrained.test.affine(cell.encoder.target_scale, cell.encoder.target_mean)
+    factor, structure = retrained.model.noise_factor, retrained.structure
+    metrics = score(learnt, bundle.dataset.targets[bundle.dataset.splits[cell.split].test], factor)
     row = replace(
         row,
         status="ok",
-        depth=structure.depth,
+        metrics=metrics
+        | {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan},
         active_units=structure.active_units,
         parameters=structure.parameters,
         passes=bundle.recipe.members * (bundle.sizes.draws if bundle.recipe.samples else 1),
         profile=" ".join(f"{share:.3g}" for share in structure.profile),
     )
-    return Score(**{**vars(row), **metrics, **score(mixture, targets)}), mixture
+    return row, learnt.scale_noise(factor)

@@ -1,54 +1,34 @@
 """One method's searches on a bundle of splits, advanced together so that their trials share cohorts."""
 
 import contextlib
+import copy
 import functools
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
 from benchmark.cells.trials import Check, Outcome, TrainTrials, Trial, better
+from benchmark.errors import InputError
+from benchmark.execution.driver import Desk
 from benchmark.execution.executor import WorkItem
-from benchmark.learners.recipes import Recipe
+from benchmark.execution.scheduler import Work
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
-from benchmark.store.journal import Entry, append_entry, read_journal, repair_journal
+from benchmark.store.aside import set_aside
+from benchmark.store.journal import Entry, append_entry, repaired_journal
 from benchmark.store.search_files import LostCheckpointError, SearchFiles
-from benchmark.tuners.bohb import Proposal, TrialId, search
+from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves, resolve_tuner
 from methods.problem import Config
 
 T = TypeVar("T")
 
 
-def run_searches(
-    setups: Mapping[int, Setup],
-    data: Any,
-    seed: int,
-    files: Mapping[int, SearchFiles],
-    on_steps: Callable[[int, bool], None],
-    given: Mapping[int, Config] | None = None,
-) -> Generator[list[WorkItem], None, dict[int, list[Entry]]]:
-    """Yields the tasks of a search for each split, and returns their journals.
-
-    `data` is each split's `SearchData`, from `Executor.share`. `on_steps` hears of steps, and whether they were new.
-    """
-    try:
-        journals = yield from _Searches(setups, data, seed, files, on_steps).run(given or {})
-    except LostCheckpointError:
-        # Cohort mates share their noise, so only starting the bundle afresh gives the scores of an unbroken run.
-        for each in files.values():
-            each.journal.unlink(missing_ok=True)
-        journals = yield from _Searches(setups, data, seed, files, on_steps).run(given or {})
-    for each in files.values():
-        each.drop_checkpoints()
-    return journals
-
-
-def trial_seed(seed: int, recipe: Recipe, split: int, *trial: int) -> int:
+def trial_seed(setup: Setup, split: int, *trial: int) -> int:
     """The data set's name is left out, so that a file's scores do not depend on what it is called."""
-    return derive_seed(seed, recipe.name, split, *trial)
+    return derive_seed(setup.conditions.seed, setup.recipe.name, split, *trial)
 
 
 @dataclass(frozen=True)
@@ -63,31 +43,40 @@ class _Asked:
         return self.previous.budget if self.previous else 0
 
 
-class _Searches:
-    """The searches of a bundle, advanced together a wave at a time. Journalled trials are replayed."""
+@dataclass(eq=False)
+class Searches:
+    """A search for each split, advanced together a wave at a time. Journalled trials are replayed."""
 
-    def __init__(
-        self,
-        setups: Mapping[int, Setup],
-        data: Any,
-        seed: int,
-        files: Mapping[int, SearchFiles],
-        on_steps: Callable[[int, bool], None],
-    ) -> None:
-        self.setups, self.data, self.seed, self.files, self.on_steps = setups, data, seed, files, on_steps
-        self.common = next(iter(setups.values()))  # they differ at most in their numbers of rows and features
+    setups: Mapping[int, Setup]
+    """By split. They differ at most in their numbers of rows and features."""
+    data: Any
+    """Each split's `SearchData`, from `Executor.share`."""
+    files: Mapping[int, SearchFiles]
+    desk: Desk
+    tuner: Tuner = field(default_factory=resolve_tuner)
+    settled: Mapping[int, Config | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.common = next(iter(self.setups.values()))
         self.recipe = self.common.recipe
-        for each in files.values():
-            repair_journal(each.journal)
-        self.entries = {s: {entry.order: entry for entry in read_journal(files[s].journal)} for s in setups}
 
-    def run(self, given: Mapping[int, Config]) -> Generator[list[WorkItem], None, dict[int, list[Entry]]]:
-        sizes = self.common.sizes
-        space = self.recipe.space(self.common.problem.task, sizes.max_depth)
-        searches = {
-            s: search(space, sizes, trial_seed(self.seed, self.recipe, s), self._known(s), given.get(s))
-            for s in self.setups
-        }
+    def run(self) -> Work[dict[int, list[Entry]]]:
+        """Returns the journals."""
+        try:
+            journals = yield from self._run()
+        except LostCheckpointError as error:
+            # Cohort mates share their draws, so only starting the bundle afresh gives the scores of an unbroken run.
+            for each in self.files.values():
+                set_aside(each.journal, f"cannot go on without the checkpoint {error}")
+                each.journal.unlink(missing_ok=True)
+            journals = yield from self._run()
+        for each in self.files.values():
+            each.drop_checkpoints()
+        return journals
+
+    def _run(self) -> Work[dict[int, list[Entry]]]:
+        self.entries = {s: {e.order: e for e in repaired_journal(self.files[s].journal)} for s in self.setups}
+        searches = {split: self._search(split) for split in self.setups}
         waves = {split: next(searches[split]) for split in self.setups}
         told: dict[int, list[Entry]] = {split: [] for split in self.setups}
         while waves:
@@ -97,50 +86,65 @@ class _Searches:
                 asked += [
                     _Asked(split, len(told[split]) + i, p, latest.get(p.id)) for i, p in enumerate(wave)
                 ]
-            yield self._tasks(asked)
+            yield self._work(asked)
 
             for split, wave in list(waves.items()):
                 entries = [self.entries[split][len(told[split]) + i] for i in range(len(wave))]
                 told[split] += entries
                 del waves[split]
                 with contextlib.suppress(StopIteration):
-                    waves[split] = searches[split].send([_loss(entry) for entry in entries])
+                    waves[split] = searches[split].send(list(map(_score, entries)))
         return told
 
-    def _known(self, split: int) -> dict[TrialId, Proposal]:
-        return {e.id: Proposal(e.id, e.config, e.budget, e.model_based) for e in self.entries[split].values()}
+    def _search(self, split: int) -> Waves:
+        setup, entries = self.setups[split], self.entries[split].values()
+        known = {e.id: Proposal(e.id, e.config, e.budget, e.model_based) for e in entries}
+        space, seed = copy.deepcopy(setup.space()), trial_seed(setup, split)
+        return self.tuner.search(
+            Search(space, setup.sizes, seed, setup.protocol, known, self.settled.get(split))
+        )
 
-    def _tasks(self, asked: Sequence[_Asked]) -> list[WorkItem]:
-        """A task for each cohort with a trial left to do. It runs whole, since its trials share their noise."""
+    def _work(self, asked: Sequence[_Asked]) -> list[WorkItem]:
+        """An item for each cohort with a trial left to do. It runs whole, since its trials share their draws."""
 
         def depth(each: _Asked) -> tuple[float, float]:
             config = each.proposal.config
             inferred = each.previous.depth if each.previous and "depth" not in config else None
             return inferred or 0.0, self.recipe.cost(config)
 
-        tasks = []
+        items = []
         deepest_first = sorted(asked, key=depth, reverse=True)
-        for start in sorted({each.start for each in asked}):
-            group = [each for each in deepest_first if each.start == start]
+        for start, budget in sorted({(each.start, each.proposal.budget) for each in asked}):
+            group = [each for each in deepest_first if (each.start, each.proposal.budget) == (start, budget)]
             for setup, cohort in cohorts(group, lambda each: self.setups[each.split]):
-                known = [self.entries[each.split].get(each.order) for each in cohort]
-                self.on_steps(sum(entry.steps for entry in known if entry), False)
+                known = list(map(self._replayed, cohort))
+                self.desk.on_steps(sum(entry.steps for entry in known if entry), False)
                 if not all(known):
-                    work = TrainTrials(
-                        setup, tuple(map(self._trial, cohort)), start, cohort[0].proposal.budget
-                    )
-                    tasks.append(
+                    work = TrainTrials(setup, tuple(map(self._trial, cohort)), start, budget)
+                    items.append(
                         WorkItem(work, self.data, functools.partial(self._record, cohort), self.recipe.name)
                     )
-        if tasks and any(each.previous for each in asked):
+        if items and self.tuner.abandons and any(each.previous for each in asked):
             self._prune(asked)
-        return tasks
+        return items
+
+    def _replayed(self, asked: _Asked) -> Entry | None:
+        entry, proposal = self.entries[asked.split].get(asked.order), asked.proposal
+        if entry and (entry.id, entry.budget, entry.config) != (
+            proposal.id,
+            proposal.budget,
+            proposal.config,
+        ):
+            raise InputError(
+                f"The tuner {self.tuner.name} asks for another trial {asked.order} than the one in "
+                f"{self.files[asked.split].journal}; move that file away to start its search again."
+            )
+        return entry
 
     def _trial(self, asked: _Asked) -> Trial:
         proposal = asked.proposal
         state = self.files[asked.split].load((proposal.id, asked.start)) if asked.previous else None
-        seed = trial_seed(self.seed, self.recipe, asked.split, *proposal.id)
-        return Trial(asked.split, proposal.config, seed, state)
+        return Trial(asked.split, proposal.config, trial_seed(self.common, asked.split, *proposal.id), state)
 
     def _prune(self, rung: Sequence[_Asked]) -> None:
         """Delete the checkpoints of the trials that were not promoted to this rung."""
@@ -174,12 +178,12 @@ class _Searches:
             )
             append_entry(files.journal, entry)
             self.entries[asked.split][asked.order] = entry
-            self.on_steps(entry.steps, True)
+            self.desk.on_steps(entry.steps, True)
 
 
 def best_entry(journal: Sequence[Entry]) -> Entry | None:
     """The trial with the best validation score at any budget."""
-    return min((entry for entry in journal if entry.validation_ll is not None), key=_loss, default=None)
+    return max((entry for entry in journal if entry.validation_ll is not None), key=_score, default=None)
 
 
 def cohorts(items: Sequence[T], setup_of: Callable[[T], Setup]) -> Iterator[tuple[Setup, list[T]]]:
@@ -192,9 +196,9 @@ def cohorts(items: Sequence[T], setup_of: Callable[[T], Setup]) -> Iterator[tupl
             yield setup, [group[i] for i in part]
 
 
-def _loss(entry: Entry) -> float:
+def _score(entry: Entry) -> float:
     check = _check(entry)
-    return -check.score if check else math.nan
+    return check.score if check else math.nan
 
 
 def _check(entry: Entry | None) -> Check | None:

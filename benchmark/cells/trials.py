@@ -6,15 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.mixtures import GaussianMixture, fit_noise_factor
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network, Prediction, Rows, State
+from benchmark.learners.learner import Network, Prediction, Rows, State, to_predictive
 from benchmark.learners.runtime import clock, one_thread, within_memory
-from benchmark.learners.setup import Setup, to_mixture
+from benchmark.learners.setup import Setup
+from benchmark.protocols import NoiseFitting
 from methods.problem import Config
-
-_MAX_CHECKS = 5
-_VALIDATION_SHARE = 0.1  # of a trial's arithmetic, unless a single check costs more
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +82,10 @@ class TrainTrials:
             for step in self._stops(len(splits[0].validation.targets)):
                 learner.advance(step)
                 predictions = learner.predict([s.validation.inputs for s in splits], sizes.validation_draws)
-                checks = [validate(p, split, step) for p, split in zip(predictions, splits, strict=True)]
+                checks = [
+                    validate(p, split, step, self.setup.protocol.noise)
+                    for p, split in zip(predictions, splits, strict=True)
+                ]
                 best = [better(*pair) for pair in zip(best, checks, strict=True)]
             structures = learner.structures()
             may_continue = self.setup.continues and self.budget < sizes.budgets[-1]
@@ -99,26 +99,25 @@ class TrainTrials:
         """The steps at which to validate, spaced evenly in log time, and the same for every method."""
         if not self.setup.continues:
             return [self.budget]
-        sizes = self.setup.sizes
+        sizes, validation = self.setup.sizes, self.setup.protocol.validation
         training = 3 * (self.budget - self.start) * sizes.batch_size  # a backward pass costs two forward ones
-        affordable = int(_VALIDATION_SHARE * training / (validation_rows * sizes.validation_draws))
-        checks = min(max(affordable, 1), _MAX_CHECKS)
-        stops = np.geomspace(self.start or self.budget / 16, self.budget, checks + 1)[1:]
+        affordable = int(validation.cost_share * training / (validation_rows * sizes.validation_draws))
+        checks = min(max(affordable, 1), validation.max_checks)
+        stops = np.geomspace(self.start or self.budget * validation.earliest, self.budget, checks + 1)[1:]
         return sorted({max(self.start + 1, round(stop)) for stop in stops.tolist()})
 
 
-def validate(prediction: Prediction, split: SearchData, step: int) -> Check | None:
-    """Fit one factor on the noise, for regression, and then score."""
-    mixture, targets, typical_noise = to_mixture(prediction), split.validation.targets, None
-    if mixture is None:
+def validate(prediction: Prediction, split: SearchData, step: int, fitting: NoiseFitting) -> Check | None:
+    """Fit one factor on the noise, if there is any, and then score."""
+    predictive, targets = to_predictive(prediction), split.validation.targets
+    if predictive is None:
         return None
     with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
-        if isinstance(mixture, GaussianMixture):
-            mixture = mixture.scale_noise(fit_noise_factor(mixture, targets))
-            typical_noise = mixture.typical_noise * split.target_scale
-        ll = float(mixture.log_density(targets).mean()) - math.log(split.target_scale)
-    accuracy = float(np.mean(mixture.mean.argmax(1) == targets)) if split.by_accuracy else None
-    return Check(step, ll, typical_noise, accuracy) if math.isfinite(ll) else None
+        predictive = predictive.scale_noise(predictive.fit_noise_factor(targets, fitting.limits))
+        ll = float(predictive.log_density(targets).mean()) - math.log(split.target_scale)
+        noise = predictive.typical_noise
+    accuracy = float(np.mean(predictive.mean.argmax(1) == targets)) if split.by_accuracy else None
+    return Check(step, ll, noise and noise * split.target_scale, accuracy) if math.isfinite(ll) else None
 
 
 def better(earlier: Check | None, later: Check | None) -> Check | None:

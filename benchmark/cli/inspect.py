@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from benchmark.cli.options import AddCommand
-from benchmark.presets import LARGE_ROWS, PRESETS, Sizes
+from benchmark.presets import Sizes
+from benchmark.protocols import NEWEST
 from methods.registry import BUILT_IN, built_in
 
 
@@ -30,7 +31,9 @@ def list_all(options: argparse.Namespace) -> int:
         ((n, m.title, ", ".join(m.search_space(8))) for n, m in methods.items()),
     )
     print()
-    suite_of = {name: suite for suite, names in SUITES.items() for name in names}
+    suite_of = {
+        name: ", ".join(s for s, suite in SUITES.items() if name in suite.datasets) for name in DATASETS
+    }
     print_table(
         ("data set", "suite", "task", "rows", "features", "splits", "source"),
         ((n, suite_of[n], d.task, d.rows, d.features, d.splits, d.credit) for n, d in DATASETS.items()),
@@ -41,10 +44,10 @@ def list_all(options: argparse.Namespace) -> int:
         return f"width {sizes.width}, {sizes.trials} trials, {sizes.budgets[-1]} {'epochs' if in_epochs else 'steps'}"
 
     print_table(
-        ("preset", "use", "splits", f"under {LARGE_ROWS} rows", "larger", "images"),
+        ("preset", "use", "splits", f"under {NEWEST.presets[0].large_rows} rows", "larger", "images"),
         (
-            (n, p.summary, p.splits, *(shown(s, p.in_epochs) for s in (p.small, p.large, p.images)))
-            for n, p in PRESETS.items()
+            (p.name, p.summary, p.splits, *(shown(s, p.in_epochs) for s in (p.small, p.large, p.images)))
+            for p in NEWEST.presets
         ),
     )
     return 0
@@ -60,7 +63,7 @@ def status(options: argparse.Namespace) -> int:
 
     if (study := StudyFolder(options.run)).exists():
         plan = study.manifest()
-        print(f"study {plan.study}, preset {plan.preset}, seed {plan.seed}")
+        print(f"study {plan.study}, preset {plan.preset}, seed {plan.seed}, protocol {plan.protocol}")
         states = {key: "to do" if study.piece(key) is None else "done" for key in plan.pieces}
         print_table(("piece", "state"), states.items())
         return 0
@@ -76,7 +79,11 @@ def status(options: argparse.Namespace) -> int:
             )
             ok = int((cells == "ok").sum())
             rows.append((dataset, method, ok, len(cells) - ok, splits - len(cells), trials))
-    print(", ".join(f"{key} {value}" for key, value in manifest.settings.items()))
+    print(
+        ", ".join(
+            f"{key} {value}" for key, value in (manifest.settings | {"protocol": manifest.protocol}).items()
+        )
+    )
     print_table(("data set", "method", "ok", "failed", "to do", "trials in journals"), rows)
     ok, failed, to_do = np.sum([row[2:5] for row in rows], axis=0)
     print(f"Cells: {ok} ok, {failed} failed, {to_do} to do.")
@@ -95,6 +102,6 @@ def data(options: argparse.Namespace) -> int:
         state = f"{len(found)} of {len(files)} files in {found[0].parent}" if found else "missing"
         return f"{state}: `data {name}` downloads it"
 
-    names = [each for name in options.names for each in SUITES.get(name, [name])]
+    names = [each for name in options.names for each in (SUITES[name].datasets if name in SUITES else [name])]
     print_table(("data set", "place"), [(name, place(name)) for name in names or DATASETS | FILES])
     return 0

@@ -1,7 +1,6 @@
 """The `fit` and `predict` commands."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from benchmark.cli.options import (
@@ -51,7 +50,8 @@ def fit(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest, local_workers
     from benchmark.models.fitting import fit_model
     from benchmark.models.saving import check_destination, save_model
-    from benchmark.runs.request import FileRequest, make_plan
+    from benchmark.runs.request import FileRequest, Request
+    from benchmark.store.documents import protocol_for
     from benchmark.terminal import plain_console, print_table
 
     if options.method == "all":
@@ -59,10 +59,11 @@ def fit(options: argparse.Namespace) -> int:
     check_destination(options.out)
     files = FileRequest(options.target, options.task, options.group, options.time, read_options(options))
     workers = local_workers(WorkerRequest(options.workers, options.device))
-    plan = make_plan(
-        [options.method], None, [options.file], files, preset=options.preset, splits=1, seed=options.seed
+    request = Request(
+        [options.method], None, [options.file], files, options.preset, splits=1, seed=options.seed
     )
-    (bundle,), console = replace(plan, device=workers.device).bundles(), plain_console()
+    plan = request.plan(protocol_for(options.out, options.protocol))
+    (bundle,), console = plan.on(workers.device).bundles(), plain_console()
     for remark in bundle.dataset.remarks:
         console.print(remark)
     model = fit_model(bundle, plan.preset.name, workers, console)

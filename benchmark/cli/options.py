@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmark.presets import PRESETS
+from benchmark.protocols import NEWEST
 from benchmark.reading.options import COLUMN_TYPES, ReadOptions
 
 AddCommand = Callable[[str, str], argparse.ArgumentParser]
@@ -14,8 +14,13 @@ AddCommand = Callable[[str, str], argparse.ArgumentParser]
 
 def add_training_options(parser: argparse.ArgumentParser, default_workers: int | None) -> None:
     parser.add_argument(
-        "--preset", default="quick", metavar="NAME", help=f"{', '.join(PRESETS)} (default: quick)"
+        "--preset",
+        default="quick",
+        metavar="NAME",
+        help=f"{', '.join(p.name for p in NEWEST.presets)} (default: quick)",
     )
+    protocol = f"default: that of what is already in --out, or else the newest, {NEWEST.number}"
+    parser.add_argument("--protocol", type=int, metavar="N", help=protocol)
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="seeds all that is random (default: 0)"
     )

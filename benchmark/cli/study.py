@@ -25,12 +25,15 @@ def register(add: AddCommand) -> None:
 def study(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest
     from benchmark.reports.reporting import report_study
+    from benchmark.store.documents import default_folder, protocol_for
     from benchmark.store.study_folder import StudyFolder
     from benchmark.studies.runner import run_study
     from benchmark.studies.study import Subjects
 
     seed = f"-seed{options.seed}" if options.seed else ""
-    out = options.out or Path("results", "runs", f"{options.name}-{options.preset}{seed}")
+    out = (
+        options.out or default_folder(f"{options.name}-{options.preset}{seed}", options.protocol)
+    ).expanduser()
     request = WorkerRequest(**worker_options(options))
     subjects = Subjects(
         options.run and options.run.expanduser(),
@@ -39,8 +42,15 @@ def study(options: argparse.Namespace) -> int:
         options.train_images,
     )
     run_study(
-        options.name, subjects, options.preset, options.seed, out.expanduser(), request, options.dry_run
+        options.name,
+        subjects,
+        options.preset,
+        options.seed,
+        protocol_for(out, options.protocol),
+        out,
+        request,
+        options.dry_run,
     )
     if not options.dry_run:
-        print(f"Report: {report_study(StudyFolder(out.expanduser()), out.expanduser())}")
+        print(f"Report: {report_study(StudyFolder(out), out)}")
     return 0

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import pkgutil
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from benchmark.datasets import download, image_files
-from benchmark.datasets.dataset import Dataset, Task, content_checksum
+from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.datasets.schema import Schema
-from benchmark.datasets.splittings import official_split, standard_splits
+from benchmark.datasets.splittings import Official, Standard, split_dataset
 from benchmark.errors import InputError
+from benchmark.protocols import Protocol
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,19 @@ FILES: dict[str, tuple[download.RemoteFile, ...]] = {
 FILES |= {name: each.train_files + each.test_files for name, each in IMAGE_SETS.items()}
 FILES["cifar10-c"] = tuple(image_files.CIFAR10_C.values())  # only the shift study reads it
 
-SUITES = {"demo": ("diabetes", "digits"), "uci": tuple(_UCI), "images": tuple(IMAGE_SETS)}
+
+@dataclass(frozen=True)
+class Suite:
+    datasets: tuple[str, ...]
+    splitting: str | None = None
+    """`module:Class` of a `Splitting` for its tables, in place of the standard one."""
+
+
+SUITES = {
+    "demo": Suite(("diabetes", "digits")),
+    "uci": Suite(tuple(_UCI)),
+    "images": Suite(tuple(IMAGE_SETS)),
+}
 
 
 def describe(name: str) -> Description:
@@ -108,10 +122,16 @@ def fetch(name: str) -> list[Path]:
     return list(map(download.fetch, FILES[name])) if name in FILES else [_bundled_folder(name)]
 
 
-def load(name: str, train_images: int | None = None, test_images: int | None = None) -> Dataset:
-    """A built-in data set with all its standard splits. Of images, the first so many of each part."""
+def load(
+    name: str,
+    protocol: Protocol,
+    train_images: int | None = None,
+    test_images: int | None = None,
+    splitting: str | None = None,
+) -> Dataset:
+    """A built-in data set with all its splits, by a suite's `splitting`. Of images, the first so many of each part."""
     if name in IMAGE_SETS:
-        return _load_images(name, train_images, test_images)
+        return _load_images(name, protocol, train_images, test_images)
     description = describe(name)
     task = description.task
     if name in FILES:
@@ -121,22 +141,16 @@ def load(name: str, train_images: int | None = None, test_images: int | None = N
         inputs, targets = _bundled(name)
     inputs = np.ascontiguousarray(inputs, dtype=np.float64)
     targets = np.ascontiguousarray(targets, dtype=np.float64 if task == "regression" else np.int64)
-    schema = Schema.numeric(description.features)
-    return Dataset(
-        name=name,
-        task=task,
-        inputs=inputs,
-        targets=targets,
-        classes=() if task == "regression" else tuple(str(code) for code in np.unique(targets)),
-        splits=standard_splits(len(inputs), description.splits),
-        checksum=content_checksum(task, schema, inputs, targets, "standard"),
-        note=description.note,
-        schema=schema,
-        built_in=True,
+    classes = () if task == "regression" else tuple(str(code) for code in np.unique(targets))
+    schema, way = (
+        Schema.numeric(description.features),
+        pkgutil.resolve_name(splitting) if splitting else Standard,
     )
+    dataset = split_dataset(name, schema, inputs, targets, classes, way(), description.splits, protocol)
+    return replace(dataset, note=description.note, built_in=True)
 
 
-def _load_images(name: str, train_images: int | None, test_images: int | None) -> Dataset:
+def _load_images(name: str, protocol: Protocol, train_images: int | None, test_images: int | None) -> Dataset:
     """One split: the official one, whose last training images validate."""
     source = IMAGE_SETS[name]
     train, test = source.training(train_images), source.test(test_images)
@@ -150,20 +164,8 @@ def _load_images(name: str, train_images: int | None, test_images: int | None) -
         f"{count:,} of the {source.train_images:,} training images, "
         f"and {len(test.labels):,} of the {source.test_images:,} test images."
     )
-    return Dataset(
-        name=name,
-        task="classification",
-        inputs=inputs,
-        targets=targets,
-        classes=source.classes,
-        splits=(official_split(count, len(test.labels)),),
-        checksum=content_checksum("classification", schema, inputs, targets, f"official, {count} to train"),
-        note=note,
-        remarks=(note,),
-        schema=schema,
-        built_in=True,
-        augmentation=source.augmentation,
-    )
+    dataset = split_dataset(name, schema, inputs, targets, source.classes, Official(count), 1, protocol)
+    return replace(dataset, note=note, remarks=(note,), built_in=True, augmentation=source.augmentation)
 
 
 def _bundled(name: str) -> tuple[np.ndarray, np.ndarray]:

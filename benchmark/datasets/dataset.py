@@ -48,8 +48,8 @@ class Dataset:
     """Raw rows and their splits. An `Encoder`, fitted on some of the rows, makes them a network's inputs.
 
     `inputs` is float64 rows x columns as `schema` describes, or uint8 rows x channels x height x width.
-    `targets` is float64 in original units, or int64 positions in `classes`. `note` is a caveat for the
-    report, and `remarks` are lines to print about what was inferred while reading.
+    `targets` is float64 in original units, or int64 positions in `classes`. `splitting` is the identity of what
+    made the splits. `note` is a caveat for the report, and `remarks` are lines to print about what was inferred.
     """
 
     name: str
@@ -58,9 +58,10 @@ class Dataset:
     targets: np.ndarray
     classes: tuple[str, ...]
     splits: tuple[Split, ...]
+    splitting: str
     checksum: str
-    note: str
     schema: Schema
+    note: str = ""
     remarks: tuple[str, ...] = ()
     built_in: bool = False
     augmentation: Augmentation = NO_AUGMENTATION

@@ -1,91 +1,184 @@
-"""Ways to divide rows into fit, validation and test parts."""
+"""The `Splitting` seam: ways to divide rows into parts to fit, validate and test on."""
 
 from __future__ import annotations
 
+import itertools
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from benchmark.datasets.dataset import Split
+from analysis.formatting import counted
+from benchmark.datasets.dataset import Dataset, Split, Task, content_checksum
+from benchmark.datasets.schema import Schema
 from benchmark.errors import InputError
+from benchmark.protocols import Protocol
 
 TEST_SHARE = 0.1
-VALIDATION_PERCENT = 15
 MIN_WINDOW = 10
 """The fewest rows that an earlier origin in time may be left with."""
 
 
-def part_sizes(rows: int, test_share: float = TEST_SHARE) -> tuple[int, int, int]:
-    """Rows to fit, validate and test on. No part that was asked for is empty if the rows allow it."""
-    train = math.floor((1 - test_share) * rows + 0.5)
-    train = min(rows, max(2, min(train, rows - (test_share > 0))))
-    fit = max(1, train * (100 - VALIDATION_PERCENT) // 100)
-    return fit, train - fit, rows - train
+class Splitting(ABC):
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Its name and settings. Runs store it, and cells of different identities are never compared."""
+
+    @abstractmethod
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        """Split 0, 1 and so on, for as long as there are any. `percent` of the training rows validate.
+
+        `classes` holds each row's class code, and is None for regression.
+        """
+
+    @property
+    def keys(self) -> tuple[np.ndarray, ...]:
+        """Any values beside the inputs and targets that decide the splits."""
+        return ()
+
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        """What to tell the user, given how many splits there were."""
+        return []
 
 
-def _cut(order: np.ndarray, fit: int, validation: int) -> Split:
-    order = order.astype(np.int64, copy=False)
-    return Split(order[:fit], order[fit : fit + validation], order[fit + validation :])
+def validating_on_last(train: np.ndarray, test: np.ndarray, percent: int) -> Split:
+    """The split of these rows whose last training rows validate."""
+    train, fit = train.astype(np.int64, copy=False), max(1, len(train) * (100 - percent) // 100)
+    return Split(train[:fit], train[fit:], test.astype(np.int64, copy=False))
 
 
-def standard_splits(rows: int, count: int) -> tuple[Split, ...]:
+def training_rows(rows: int, test_share: float) -> int:
+    """No part that was asked for is empty if the rows allow it."""
+    return min(rows, max(2, min(math.floor((1 - test_share) * rows + 0.5), rows - (test_share > 0))))
+
+
+class Standard(Splitting):
     """The splits of Hernández-Lobato and Adams (2015): successive permutations from the legacy seed 1."""
-    generator = np.random.RandomState(1)
-    fit, validation, _ = part_sizes(rows)
-    return tuple(_cut(generator.permutation(rows), fit, validation) for _ in range(count))
+
+    identity = "standard"
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        generator = np.random.RandomState(1)
+        while True:
+            yield _cut(generator.permutation(len(inputs)), TEST_SHARE, percent)
 
 
-def official_split(train: int, test: int) -> Split:
-    """For training rows followed by test rows. The last training rows validate."""
-    fit, validation, _ = part_sizes(train, 0)
-    return _cut(np.arange(train + test), fit, validation)
+@dataclass(frozen=True)
+class Official(Splitting):
+    """One split, of so many training rows followed by the test rows."""
+
+    train: int
+
+    @property
+    def identity(self) -> str:
+        return f"official, {self.train} to train"
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        yield validating_on_last(np.arange(self.train), np.arange(self.train, len(inputs)), percent)
 
 
-def random_split(
-    rows: int, seed: int, index: int, test_share: float, classes: np.ndarray | None = None
-) -> Split:
-    """Split number `index` of a seed, stratified by the class codes if given. All have the same sizes."""
-    generator = np.random.default_rng([seed, index])
-    fit, validation, _ = part_sizes(rows, test_share)
-    order = generator.permutation(rows) if classes is None else _stratified_order(classes, generator)
-    return _shuffled(_cut(order, fit, validation), generator)
+@dataclass(frozen=True)
+class AtRandom(Splitting):
+    """Splits of equal sizes, stratified by class."""
+
+    seed: int
+    test_share: float = TEST_SHARE
+
+    @property
+    def identity(self) -> str:
+        return f"random {float(self.test_share)} {self.seed}"
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        for generator in _generators(self.seed):
+            order = (
+                generator.permutation(len(inputs))
+                if classes is None
+                else _stratified_order(classes, generator)
+            )
+            yield _shuffled(_cut(order, self.test_share, percent), generator)
 
 
-def group_split(
-    groups: np.ndarray, seed: int, index: int, test_share: float, classes: np.ndarray | None = None
-) -> Split:
-    """A split that keeps each group (codes 0, 1, ...) in one part, as near the usual sizes as it can.
+@dataclass(frozen=True, eq=False)
+class ByGroup(Splitting):
+    """Keeps each group in one part, as near the usual sizes as it can, stratified by each one's commonest class."""
 
-    With class codes, the groups are stratified by the commonest class of each.
-    """
-    generator = np.random.default_rng([seed, index])
-    sizes = np.bincount(groups)
-    if classes is None:
-        group_order = generator.permutation(len(sizes))
-    else:
-        group_order = _stratified_order(_commonest_class(groups, classes), generator)
-    order = np.argsort(np.argsort(group_order)[groups], kind="stable")
-    split = _cut_between_blocks(order, np.cumsum(sizes[group_order]), test_share)
-    if split is None:
-        raise InputError(f"There are only {len(sizes)} groups; --group needs a column with 3 or more values.")
-    return _shuffled(split, generator)
+    groups: np.ndarray
+    """Each row's, coded 0, 1 and so on."""
+    seed: int
+    test_share: float = TEST_SHARE
+
+    @property
+    def identity(self) -> str:
+        return f"group {float(self.test_share)} {self.seed}"
+
+    @property
+    def keys(self) -> tuple[np.ndarray, ...]:
+        return (self.groups,)
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        sizes = np.bincount(self.groups)
+        for generator in _generators(self.seed):
+            if classes is None:
+                group_order = generator.permutation(len(sizes))
+            else:
+                group_order = _stratified_order(_commonest_class(self.groups, classes), generator)
+            order = np.argsort(np.argsort(group_order)[self.groups], kind="stable")
+            split = _cut_at_ends(order, np.cumsum(sizes[group_order]), self.test_share, percent)
+            if split is None:
+                raise InputError(
+                    f"There are only {len(sizes)} groups; --group needs a column with 3 or more values."
+                )
+            yield _shuffled(split, generator)
+
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        return [f"Each of the {self.groups.max() + 1:,} groups stays in one part; the group is not an input."]
 
 
-def time_splits(times: np.ndarray, count: int, test_share: float) -> tuple[Split, ...]:
-    """Rolling origins: split 0 tests on the latest rows, and each further one divides the training rows of
-    the one before. Equal times stay in one part. Fewer than `count` come back if the rows run out."""
-    order = np.argsort(times, kind="stable")
-    ends = np.cumsum(np.unique(times, return_counts=True)[1])
-    splits: list[Split] = []
-    while len(splits) < count and (split := _cut_between_blocks(order, ends, test_share)):
-        splits.append(split)
-        order = order[: len(order) - len(split.test)]
-        ends = ends[ends <= len(order)]
-        if len(order) < MIN_WINDOW or not test_share:
-            break
-    if not splits:
-        raise InputError(f"There are only {len(ends)} different times; --time needs a column with 3 or more.")
-    return tuple(splits)
+@dataclass(frozen=True, eq=False)
+class ByTime(Splitting):
+    """Rolling origins: split 0 tests on the latest rows, and each further one divides the training rows of the one
+    before, until the rows run out. Equal times stay in one part."""
+
+    times: np.ndarray
+    test_share: float = TEST_SHARE
+
+    @property
+    def identity(self) -> str:
+        return f"time {float(self.test_share)} "  # the space is part of the checksums that runs hold
+
+    @property
+    def keys(self) -> tuple[np.ndarray, ...]:
+        return (self.times,)
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        order = np.argsort(self.times, kind="stable")
+        ends = np.cumsum(np.unique(self.times, return_counts=True)[1])
+        while split := _cut_at_ends(order, ends, self.test_share, percent):
+            yield split
+            order = order[: len(order) - len(split.test)]
+            ends = ends[ends <= len(order)]
+            if len(order) < MIN_WINDOW or not self.test_share:
+                return
+        if len(order) == len(self.times):
+            raise InputError(
+                f"There are only {len(ends)} different times; --time needs a column with 3 or more."
+            )
+
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        fewer = [f"The rows allow only {counted(found, 'split')} by time."] if found < wanted else []
+        return ["Validation rows follow the fitted rows in time, and test rows follow both.", *fewer]
+
+
+def _generators(seed: int) -> Iterator[np.random.Generator]:
+    return (np.random.default_rng([seed, index]) for index in itertools.count())
+
+
+def _cut(order: np.ndarray, test_share: float, percent: int) -> Split:
+    train = training_rows(len(order), test_share)
+    return validating_on_last(order[:train], order[train:], percent)
 
 
 def _stratified_order(classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -106,14 +199,13 @@ def _commonest_class(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return pairs[np.unique(pairs // base, return_index=True)[1]] % base
 
 
-def _cut_between_blocks(order: np.ndarray, ends: np.ndarray, test_share: float) -> Split | None:
-    """Cut `order` only where a block ends. None if there are too few blocks to fill the parts."""
+def _cut_at_ends(order: np.ndarray, ends: np.ndarray, test_share: float, percent: int) -> Split | None:
+    """Cut `order` only at some of `ends`. None if there are too few of them to fill the parts."""
     if len(ends) < 2 + (test_share > 0):
         return None
-    fit, validation, _ = part_sizes(len(order), test_share)
-    train = _nearest(ends[1:-1], fit + validation) if test_share else len(order)
-    fit = _nearest(ends[ends < train], train * (100 - VALIDATION_PERCENT) // 100)
-    return _cut(order, fit, train - fit)
+    train = _nearest(ends[1:-1], training_rows(len(order), test_share)) if test_share else len(order)
+    fit = _nearest(ends[ends < train], train * (100 - percent) // 100)
+    return Split(order[:fit], order[fit:train], order[train:])
 
 
 def _nearest(values: np.ndarray, wanted: int) -> int:
@@ -124,3 +216,36 @@ def _shuffled(split: Split, generator: np.random.Generator) -> Split:
     for part in (split.fit, split.validation, split.test):
         generator.shuffle(part)
     return split
+
+
+def split_dataset(
+    name: str,
+    schema: Schema,
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    classes: tuple[str, ...],
+    splitting: Splitting,
+    count: int,
+    protocol: Protocol,
+) -> Dataset:
+    """These rows with their first `count` splits, or with all that there are. Regression has no `classes`."""
+    task: Task = "classification" if classes else "regression"
+    found = splitting.splits(inputs, targets if classes else None, protocol.validation.percent)
+    splits = tuple(itertools.islice(found, count))
+    for split in splits:
+        if np.bincount(np.concatenate([split.fit, split.validation, split.test])).max() > 1:
+            raise ValueError(f"The splitting {splitting.identity!r} puts a row of {name} in a split twice.")
+    checksum = content_checksum(task, schema, inputs, targets, splitting.identity, *splitting.keys)
+    remarks = tuple(splitting.remarks(len(splits), count))
+    return Dataset(
+        name,
+        task,
+        inputs,
+        targets,
+        classes,
+        splits,
+        splitting.identity.strip(),
+        checksum,
+        schema,
+        remarks=remarks,
+    )

@@ -1,8 +1,9 @@
 """What the scheduler asks of a place to run work, and the one that is this process."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from benchmark.errors import MethodError
 from benchmark.execution.watchdog import OverdueError, time_limit
@@ -17,7 +18,7 @@ class WorkItem:
     """From `Executor.share`."""
     done: Callable[[Any], None]
     name: str = "a method"
-    """Whose task it is, for errors."""
+    """Whose item it is, for errors."""
 
 
 def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any:
@@ -39,20 +40,23 @@ def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any
     )
 
 
-class Executor(Protocol):
+class Executor(ABC):
     capacity: int
-    """How many tasks to have submitted at once. It may change during `wait`."""
+    """How many items to have submitted at once. It may change during `wait`."""
 
+    @abstractmethod
     def share(self, data: Any, key: Hashable = None) -> Any:
-        """Make data available to many tasks. Data with the key of a recent call is not sent again."""
+        """Make data available to many items. Data with the key of a recent call is not sent again."""
 
-    def submit(self, task: WorkItem) -> None: ...
+    @abstractmethod
+    def submit(self, item: WorkItem) -> None: ...
 
+    @abstractmethod
     def wait(self) -> tuple[WorkItem, Any] | None:
-        """A finished task and what `attempt` gave for it, or None if a short wait saw none finish."""
+        """A finished item and what `attempt` gave for it, or None if a short wait saw none finish."""
 
 
-class InProcess:
+class InProcess(Executor):
     capacity = 1
 
     def __init__(self, timeout: float | None = None) -> None:
@@ -62,9 +66,9 @@ class InProcess:
     def share(self, data: Any, key: Hashable = None) -> Any:
         return data
 
-    def submit(self, task: WorkItem) -> None:
-        self._submitted.append(task)
+    def submit(self, item: WorkItem) -> None:
+        self._submitted.append(item)
 
     def wait(self) -> tuple[WorkItem, Any]:
-        task = self._submitted.pop(0)
-        return task, attempt(task.work, task.data, self._timeout)
+        item = self._submitted.pop(0)
+        return item, attempt(item.work, item.data, self._timeout)

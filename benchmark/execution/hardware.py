@@ -1,11 +1,10 @@
 """What this machine offers."""
 
-import contextlib
-import os
 import platform
 import shutil
 from pathlib import Path
 
+import joblib
 import torch
 
 from methods.compiled.library import compiler
@@ -13,11 +12,7 @@ from methods.compiled.library import compiler
 
 def available_cores() -> int:
     """The cores that this process may use, within its affinity mask and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, quota // period))
-    return cores
+    return joblib.cpu_count()
 
 
 def describe_hardware(device: str) -> str:

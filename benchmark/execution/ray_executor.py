@@ -5,16 +5,16 @@ import functools
 import math
 import os
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from benchmark.errors import MethodError, WorkerLostError
-from benchmark.execution.executor import WorkItem, attempt
+from benchmark.execution.executor import Executor, WorkItem, attempt
+from benchmark.overriding import overriding
 
 RETRIES = 3
 """How often a task whose worker was lost is run again."""
@@ -36,7 +36,7 @@ class Caller:
     def __call__(self, work: Callable[[Any], Any], data: Any) -> Any:
         if self.folder is None:
             return attempt(work, data, self.timeout)
-        with contextlib.chdir(self.folder), mock.patch.dict(os.environ, HOME=str(self.home)):
+        with contextlib.chdir(self.folder), overriding(os.environ, HOME=str(self.home)):
             return attempt(work, data, self.timeout)
 
 
@@ -50,7 +50,7 @@ def workers_on(units: int, share: float) -> int:
     return units * math.floor(1 / share + 1e-6)
 
 
-class _OnRay(ABC):
+class _OnRay(Executor):
     """Follows the cluster's size as nodes come and go, up to `limit` workers."""
 
     def __init__(self, ray: Any, resource: str, share: float, limit: int | None) -> None:
@@ -118,18 +118,18 @@ class CpuTasks(_OnRay):
         self._call = ray.remote(num_cpus=1, max_retries=RETRIES)(_call)
         self._running: dict[Any, WorkItem] = {}
 
-    def submit(self, task: WorkItem) -> None:
-        self._running[self._call.remote(self._caller, task.work, task.data)] = task
+    def submit(self, item: WorkItem) -> None:
+        self._running[self._call.remote(self._caller, item.work, item.data)] = item
 
     def _awaited(self) -> list[Any]:
         return list(self._running)
 
     def _collect(self, reference: Any) -> tuple[WorkItem, Any]:
-        task = self._running.pop(reference)
+        item = self._running.pop(reference)
         try:
-            return task, self._ray.get(reference)
+            return item, self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            raise self._lost(task.name, error) from error
+            raise self._lost(item.name, error) from error
 
 
 class _Slot:
@@ -163,8 +163,8 @@ class GpuActors(_OnRay):
         self._losses: Counter[WorkItem] = Counter()
         self._any_started = False
 
-    def submit(self, task: WorkItem) -> None:
-        self._queue.append(task)
+    def submit(self, item: WorkItem) -> None:
+        self._queue.append(item)
 
     def _awaited(self) -> list[Any]:
         while len(self._actors) + len(self._starting) < self._workers:
@@ -174,8 +174,8 @@ class GpuActors(_OnRay):
             actor, given = min(self._actors.items(), key=lambda item: len(item[1]))
             if len(given) >= _DEPTH:
                 break
-            task = self._queue.popleft()
-            given[actor.call.remote(self._caller, task.work, [task.data])] = task
+            item = self._queue.popleft()
+            given[actor.call.remote(self._caller, item.work, [item.data])] = item
         return [*self._starting, *(reference for given in self._actors.values() for reference in given)]
 
     def _collect(self, reference: Any) -> tuple[WorkItem, Any] | None:
@@ -191,14 +191,14 @@ class GpuActors(_OnRay):
         actor = next((each for each, given in self._actors.items() if reference in given), None)
         if actor is None:  # it was dismissed, and its tasks are back in the queue
             return None
-        task = self._actors[actor][reference]
+        item = self._actors[actor][reference]
         try:
             result = self._ray.get(reference)
         except errors.RayError as error:
-            task = next(iter(self._actors[actor].values()))  # any other had not begun
-            self._losses[task] += 1
-            if self._losses[task] > RETRIES or isinstance(error, errors.RayTaskError):
-                raise self._lost(task.name, error) from error
+            item = next(iter(self._actors[actor].values()))  # any other had not begun
+            self._losses[item] += 1
+            if self._losses[item] > RETRIES or isinstance(error, errors.RayTaskError):
+                raise self._lost(item.name, error) from error
             self._dismiss(actor)
             # Its whole node may be gone, so idle actors have to answer before they get work.
             for idle in [each for each, given in self._actors.items() if not given]:
@@ -208,7 +208,7 @@ class GpuActors(_OnRay):
         del self._actors[actor][reference]
         if isinstance(result, MethodError):  # after a failed CUDA kernel, all else in that process fails too
             self._dismiss(actor)
-        return task, result
+        return item, result
 
     def _dismiss(self, actor: Any) -> None:
         self._ray.kill(actor)

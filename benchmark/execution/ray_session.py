@@ -16,10 +16,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from benchmark.errors import InputError
+from benchmark.overriding import overriding
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -48,7 +48,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
         Path(home, ".ray").mkdir(mode=0o700)
         Path(home, ".ray", "auth_token").touch(mode=0o600)
         Path(home, ".ray", "auth_token").write_text(_TOKEN)
-        with mock.patch.dict(os.environ, _QUIET | _LOOPBACK, HOME=home, PYTHONPATH=_python_path()):
+        with overriding(os.environ, **_QUIET, **_LOOPBACK, HOME=home, PYTHONPATH=_python_path()):
             os.environ.pop("RAY_ADDRESS", None)
             ray = _import_ray()
             if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
@@ -75,7 +75,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
 def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
     """The `ray` module, joined to a running cluster. Our packages and `modules` are sent to its nodes."""
     with (
-        mock.patch.dict(os.environ, _QUIET),
+        overriding(os.environ, **_QUIET),
         tempfile.TemporaryDirectory() as empty,
     ):
         ray = _import_ray()

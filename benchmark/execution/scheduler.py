@@ -2,23 +2,25 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from benchmark.errors import MethodError
 from benchmark.execution.executor import Executor, WorkItem
 
-Job = Generator[list[WorkItem], None, None]
-"""Yields tasks, and is resumed when all of them are done. A task's `MethodError` is thrown into it."""
+T = TypeVar("T")
+Work = Generator[list[WorkItem], None, T]
+"""Yields items, is resumed when all of them are done, and returns a T. An item's `MethodError` is thrown into it."""
 
 
 @dataclass(eq=False)
 class _Started:
-    job: Job
+    job: Work[None]
     waiting: list[WorkItem] = field(default_factory=list)
     running: int = 0
     error: MethodError | None = None
 
     def resume(self) -> bool:
-        """Get the next tasks. False if the job has ended."""
+        """Get the next items. False if the job has ended."""
         try:
             while not self.waiting:
                 error, self.error = self.error, None
@@ -28,10 +30,10 @@ class _Started:
         return True
 
 
-def drive(jobs: Iterable[Job], executor: Executor) -> None:
+def schedule(jobs: Iterable[Work[None]], executor: Executor) -> None:
     """Run all jobs to their ends. A job starts only when those before it cannot fill the executor.
 
-    Timing decides only when a task runs, never what it holds, so results do not depend on the workers.
+    Timing decides only when an item runs, never what it holds, so results do not depend on the workers.
     """
     unstarted = iter(jobs)
     started: list[_Started] = []
@@ -39,10 +41,10 @@ def drive(jobs: Iterable[Job], executor: Executor) -> None:
     while True:
         while len(owners) < executor.capacity:
             if owner := next((each for each in started if each.waiting), None):
-                task = owner.waiting.pop(0)
+                item = owner.waiting.pop(0)
                 owner.running += 1
-                owners[task] = owner
-                executor.submit(task)
+                owners[item] = owner
+                executor.submit(item)
             elif job := next(unstarted, None):
                 if (fresh := _Started(job)).resume():
                     started.append(fresh)
@@ -53,12 +55,12 @@ def drive(jobs: Iterable[Job], executor: Executor) -> None:
 
         if (finished := executor.wait()) is None:
             continue
-        task, result = finished
-        owner = owners.pop(task)
+        item, result = finished
+        owner = owners.pop(item)
         owner.running -= 1
         if isinstance(result, MethodError):
             owner.error, owner.waiting = result, []
         else:
-            task.done(result)
+            item.done(result)
         if not owner.running and not owner.resume():
             started.remove(owner)

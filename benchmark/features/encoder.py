@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any, get_args
+from dataclasses import dataclass
 
 import numpy as np
 
 from benchmark.datasets.dataset import NO_AUGMENTATION, Augmentation, Dataset, Task, row_chunks
-from benchmark.datasets.schema import Kind, damaged
+from benchmark.datasets.schema import Kind
 from benchmark.errors import InputError
-
-MAX_LEVELS = 100
-"""The commonest categories of a column get a feature each, up to this many; the rest share one."""
+from benchmark.protocols import Encoding
 
 CLIP = 1e6
 """Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
-
-CYCLES = (1.0, 7.0, 365.2425)
-"""The day, the week and the year, in days."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +23,21 @@ class ColumnEncoding:
     A number or date gives (x - mean) / scale, with 0 for a missing value and 0 throughout where `scale` is 0
     (a constant). A date adds a sine and a cosine for each of `cycles`. A category gives one indicator for
     each code in `levels`, and with `other` one for all further codes. `flags_missing` adds an indicator.
+    No field has a default, which would stand in silently for one that a saved model has lost.
     """
 
     kind: Kind
-    mean: float = 0.0
-    scale: float = 0.0
-    levels: tuple[int, ...] = ()
-    other: bool = False
-    cycles: tuple[float, ...] = ()
-    flags_missing: bool = False
+    mean: float
+    scale: float
+    levels: tuple[int, ...]
+    other: bool
+    cycles: tuple[float, ...]
+    flags_missing: bool
+
+    def __post_init__(self) -> None:
+        finite = all(map(math.isfinite, (self.mean, self.scale, *self.cycles)))
+        if not finite or min((self.scale, *self.levels)) < 0 or min(self.cycles, default=1) <= 0:
+            raise ValueError(f"a column of kind {self.kind!r} has impossible settings")
 
     @property
     def width(self) -> int:
@@ -89,7 +89,7 @@ class Encoder:
     target_scale: float
 
     @classmethod
-    def fit(cls, dataset: Dataset, rows: np.ndarray) -> Encoder:
+    def fit(cls, dataset: Dataset, rows: np.ndarray, encoding: Encoding) -> Encoder:
         """Look at `rows` of the data set and at no others. A constant target keeps the scale 1."""
         if len(rows) == 0:
             raise InputError(f"{dataset.name} has no rows to fit on; give it more rows.")
@@ -99,7 +99,7 @@ class Encoder:
             columns = _fit_channels(dataset.inputs, rows)
         else:
             columns = tuple(
-                _fit_column(column.kind, dataset.inputs[rows, position])
+                _fit_column(column.kind, dataset.inputs[rows, position], encoding)
                 for position, column in enumerate(schema.columns)
             )
         mean, scale = _moments(dataset.targets[rows]) if dataset.task == "regression" else (0.0, 1.0)
@@ -136,42 +136,12 @@ class Encoder:
             return np.array(raw, dtype=np.int64)
         return ((np.asarray(raw, dtype=np.float64) - self.target_mean) / self.target_scale).astype(np.float32)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "task": self.task,
-            "columns": [
-                asdict(column) | {"levels": list(column.levels), "cycles": list(column.cycles)}
-                for column in self.columns
-            ],
-            "image_shape": list(self.image_shape) if self.image_shape else None,
-            "target_mean": self.target_mean,
-            "target_scale": self.target_scale,
-        }
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Encoder:
-        try:
-            shape = saved["image_shape"]
-            encoder = cls(
-                task=saved["task"],
-                columns=tuple(_load_column(entry) for entry in saved["columns"]),
-                image_shape=None if shape is None else tuple(shape),
-                target_mean=_finite(saved["target_mean"]),
-                target_scale=_finite(saved["target_scale"]),
-            )
-            if encoder.task not in get_args(Task):
-                raise ValueError(f"the task is {encoder.task!r}")
-            if encoder.target_scale <= 0 or not encoder.columns:
-                raise ValueError("it needs columns and a positive target scale")
-            if shape is not None and not (
-                len(shape) == 3
-                and all(type(size) is int and size > 0 for size in shape)
-                and shape[0] == len(encoder.columns)
-            ):
-                raise ValueError(f"the image shape is {shape!r}")
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            raise damaged("encoder", error) from error
-        return encoder
+    def __post_init__(self) -> None:
+        if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
+            raise ValueError("the preprocessing needs columns, and a finite and positive target scale")
+        shape = self.image_shape
+        if shape is not None and not (len(shape) == 3 and min(shape) > 0 and shape[0] == len(self.columns)):
+            raise ValueError(f"the image shape is {shape!r}")
 
 
 def _moments(values: np.ndarray) -> tuple[float, float]:
@@ -187,20 +157,22 @@ def _moments(values: np.ndarray) -> tuple[float, float]:
     return float(scaled.mean()) * unit, float(scaled.std()) * unit
 
 
-def _fit_column(kind: Kind, raw: np.ndarray) -> ColumnEncoding:
+def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncoding:
     present = raw[~np.isnan(raw)]
     flags_missing = len(present) < len(raw)
     if kind == "category":
-        codes, counts = np.unique(present, return_counts=True)
-        levels = tuple(sorted(int(code) for code in codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]]))
-        return ColumnEncoding(kind, levels=levels, other=len(codes) > MAX_LEVELS, flags_missing=flags_missing)
+        (codes, counts), most = np.unique(present, return_counts=True), encoding.max_levels
+        levels = tuple(sorted(int(code) for code in codes[np.argsort(-counts, kind="stable")[:most]]))
+        return ColumnEncoding(kind, 0.0, 0.0, levels, len(codes) > most, (), flags_missing)
     cycles: tuple[float, ...] = ()
     if kind == "date" and len(present):
         # A cycle tells the network something only if the rows go round it and differ in their phase.
         span = np.ptp(present)
-        cycles = tuple(period for period in CYCLES if span >= period and np.ptp(present % period) > 1e-6)
+        cycles = tuple(
+            period for period in encoding.cycles if span >= period and np.ptp(present % period) > 1e-6
+        )
     mean, scale = _moments(present)
-    return ColumnEncoding(kind, mean, scale, cycles=cycles, flags_missing=flags_missing)
+    return ColumnEncoding(kind, mean, scale, (), False, cycles, flags_missing)
 
 
 def _fit_channels(images: np.ndarray, rows: np.ndarray) -> tuple[ColumnEncoding, ...]:
@@ -215,32 +187,5 @@ def _fit_channels(images: np.ndarray, rows: np.ndarray) -> tuple[ColumnEncoding,
     for histogram in counts:
         mean = float(np.average(levels, weights=histogram))
         scale = math.sqrt(np.average((levels - mean) ** 2, weights=histogram))
-        channels.append(ColumnEncoding("number", mean, scale))
+        channels.append(ColumnEncoding("number", mean, scale, (), False, (), False))
     return tuple(channels)
-
-
-def _finite(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"{value!r} is not a finite number")
-    return float(value)
-
-
-def _load_column(entry: dict[str, Any]) -> ColumnEncoding:
-    column = ColumnEncoding(
-        kind=entry["kind"],
-        mean=_finite(entry["mean"]),
-        scale=_finite(entry["scale"]),
-        levels=tuple(entry["levels"]),
-        other=entry["other"],
-        cycles=tuple(entry["cycles"]),
-        flags_missing=entry["flags_missing"],
-    )
-    if (
-        column.kind not in get_args(Kind)
-        or column.scale < 0
-        or not all(type(level) is int and level >= 0 for level in column.levels)
-        or not all(period in CYCLES for period in column.cycles)
-        or not (isinstance(column.other, bool) and isinstance(column.flags_missing, bool))
-    ):
-        raise ValueError(f"a column of kind {column.kind!r} has impossible settings")
-    return column

@@ -12,11 +12,11 @@ from ConfigSpace.util import deactivate_inactive_hyperparameters
 
 from benchmark.datasets.dataset import Task
 from benchmark.errors import MethodError, blaming_method
-from benchmark.learners.learner import Learner, Network, Prediction, Rows
+from benchmark.learners.learner import Learner, Network, Prediction, Rows, to_predictive
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.runtime import one_thread
-from benchmark.learners.setup import Setup, to_mixture
-from benchmark.presets import PRESETS
+from benchmark.learners.setup import Conditions, Setup
+from benchmark.protocols import NEWEST
 from methods.plain import ContractError
 from methods.problem import Config, Problem
 from search_spaces.common import MAX_DIMENSIONS
@@ -47,12 +47,18 @@ class _Trial:
         if images:  # the first features are the channels' brightness
             inputs = inputs[:, :_CLASSES, None, None] + generator.normal(0, 0.3, _IMAGE).astype(np.float32)
         self.rows = Rows(inputs, targets)
-        sizes = replace(PRESETS["smoke"].small, max_depth=4)
+        sizes = replace(NEWEST.preset("smoke").small, max_depth=4)
         problem = Problem(
-            task, inputs.shape[1:], 0 if regression else _CLASSES, _ROWS, sizes.width, sizes.max_depth
+            task,
+            inputs.shape[1:],
+            0 if regression else _CLASSES,
+            _ROWS,
+            sizes.width,
+            sizes.max_depth,
+            NEWEST.design,
         )
-        self.setup = Setup(recipe, problem, sizes, "cpu")
-        self.space = recipe.space(task, sizes.max_depth)
+        self.setup = Setup(recipe, problem, sizes, Conditions(NEWEST))
+        self.space = self.setup.space()
 
     def learner(self, steps: int, *configs: Config) -> Learner:
         configs = configs or (self.default,)
@@ -62,7 +68,7 @@ class _Trial:
 
     @property
     def default(self) -> Config:
-        return self.setup.recipe.defaults(self.setup.problem.task, self.setup.problem.max_depth)
+        return self.setup.recipe.defaults(self.setup.problem.task, self.setup.problem.max_depth, NEWEST)
 
     def predict(self, learner: Learner, inputs: np.ndarray | None = None) -> Prediction:
         return learner.predict([self.rows.inputs[:11] if inputs is None else inputs], _DRAWS)[0]
@@ -92,7 +98,7 @@ def _space_is_small(trial: _Trial) -> None:
 def _predicts(trial: _Trial) -> None:
     learner = trial.learner(2)
     for rows in (11, 1):
-        if to_mixture(trial.predict(learner, trial.rows.inputs[:rows])) is None:
+        if to_predictive(trial.predict(learner, trial.rows.inputs[:rows])) is None:
             raise ContractError("after two steps, the prediction holds NaN, infinity or a std of 0")
 
 
@@ -125,8 +131,8 @@ def _draws_differ(trial: _Trial) -> None:
 def _learns(trial: _Trial) -> None:
     scores = []
     for steps in (1, 150):
-        mixture = to_mixture(trial.predict(trial.learner(steps), trial.rows.inputs))
-        scores.append(float(mixture.log_density(trial.rows.targets).mean()) if mixture else -np.inf)
+        predictive = to_predictive(trial.predict(trial.learner(steps), trial.rows.inputs))
+        scores.append(float(predictive.log_density(trial.rows.targets).mean()) if predictive else -np.inf)
     if not scores[1] > scores[0] + 0.05:
         raise ContractError(
             f"150 steps took the log-likelihood of an easy problem from {scores[0]:.3g} to {scores[1]:.3g}; "
@@ -151,7 +157,7 @@ def _corners_are_finite(trial: _Trial) -> None:
     learner = trial.learner(5, *configs)
     predictions = learner.predict([trial.rows.inputs[:11]] * len(configs), _DRAWS)
     for config, prediction in zip(configs, predictions, strict=True):
-        if to_mixture(prediction) is None:
+        if to_predictive(prediction) is None:
             raise ContractError(
                 f"five steps at {config} gave NaN or infinity; guard the loss, or narrow the space"
             )

@@ -1,11 +1,13 @@
-"""The interface that the tuner sees, and two ways of making one learner from others."""
+"""The `Learner` seam, which is all that a search sees of a method, and two ways of making one learner from others."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from analysis.predictive import Predictive, from_arrays
 from methods.model import Structure
 from methods.problem import Config
 
@@ -36,26 +38,32 @@ class Network:
     rows: Rows | None = None
 
 
-class Learner(Protocol):
+class Learner(ABC):
     """Trains several trials in step. Every sequence has one entry per trial."""
 
+    @abstractmethod
     def __len__(self) -> int: ...
 
+    @abstractmethod
     def advance(self, budget: int) -> None:
         """Train until the total number of steps is `budget`."""
 
+    @abstractmethod
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         """`options` are those that the model's own `predict` takes."""
 
+    @abstractmethod
     def structures(self) -> list[Structure]: ...
 
+    @abstractmethod
     def states(self, *, final: bool = False) -> list[State]:
         """With `final`, only what prediction needs."""
 
+    @abstractmethod
     def restore(self, states: Sequence[State]) -> None: ...
 
 
-class SideBySide:
+class SideBySide(Learner):
     """Learners that cannot share a program, such as CNNs and users' modules. Each has one trial."""
 
     def __init__(self, learners: Sequence[Learner]) -> None:
@@ -85,7 +93,7 @@ class SideBySide:
             learner.restore([state])
 
 
-class Pooled:
+class Pooled(Learner):
     """Presents each run of `members` networks of a learner as one trial, which predicts their equal mixture."""
 
     def __init__(self, learner: Learner, members: int) -> None:
@@ -137,3 +145,9 @@ class Pooled:
 def section(state: State, prefix: str) -> State:
     """The entries under a prefix, without it."""
     return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+
+
+def to_predictive(prediction: Prediction) -> Predictive | None:
+    """None for a network that has diverged."""
+    finite = all(np.isfinite(values).all() for values in prediction.values())
+    return from_arrays(prediction) if finite and np.all(prediction.get("std", 1) > 0) else None

@@ -1,27 +1,18 @@
 """Optimisers with a rate for each network of a cohort."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from benchmark.protocols import Optimisation
 from methods.compiled.adamw import adamw
 from methods.devices import send
 from methods.model import Slot
-
-BETAS = (0.9, 0.99)
-EPSILON = 1e-8
-MOMENTUM = 0.8
-STRUCTURE_RATE = 0.02
-"""The learning rate of structural parameters, for every method."""
-WARM_UP = 20
-"""Steps over which a parameter's rate rises to its constant value."""
-AVERAGING = 10
-"""Step t enters the average with weight 10 / (t + 9), so the average spans about the last tenth of training. With
-a constant rate, that makes every step a good place to stop, and to continue from."""
 
 
 @dataclass
@@ -34,17 +25,19 @@ class Moments:
     average: Tensor
 
 
-class Optimiser(Protocol):
+class Optimiser(ABC):
     moments: dict[str, Moments]
     """By parameter. A trainer predicts with these averages, and with the values of the other parameters."""
 
+    @abstractmethod
     def moments_of(self, slot: Slot) -> Moments: ...
 
+    @abstractmethod
     def step(self, slots: Sequence[Slot]) -> None:
         """Update the parameters that have a gradient, and clear it."""
 
 
-class CohortAdamW:
+class CohortAdamW(Optimiser):
     """AdamW with a rate, a decay and a step count for each network, and a running average of the weights.
 
     Stock AdamW has one rate for a whole tensor, and a cohort's tensors hold many networks.
@@ -52,7 +45,10 @@ class CohortAdamW:
     alone and that parameter had no gradient.
     """
 
-    def __init__(self, rates: Sequence[float], decays: Sequence[float], compiled: bool = False) -> None:
+    def __init__(
+        self, rates: Sequence[float], decays: Sequence[float], constants: Optimisation, compiled: bool = False
+    ) -> None:
+        self._constants = constants
         self._compiled = compiled
         self._rates = np.array(rates)
         self._decays = np.array(decays)
@@ -104,31 +100,36 @@ class CohortAdamW:
 
     def _coefficients(self, slots: Sequence[Slot], steps: np.ndarray, used: np.ndarray) -> np.ndarray:
         """The coefficients of an update, `(slots, 6, networks)`."""
-        t = np.maximum(steps, 1)
+        t, constants = np.maximum(steps, 1), self._constants
         structural = np.array([[slot.structural] for slot in slots])
-        rate = np.where(structural, STRUCTURE_RATE, self._rates) * np.minimum(t / WARM_UP, 1) * used
-        root = np.sqrt(1 - BETAS[1] ** t)
+        rate = (
+            np.where(structural, constants.structure_rate, self._rates)
+            * np.minimum(t / constants.warm_up, 1)
+            * used
+        )
+        root = np.sqrt(1 - constants.betas[1] ** t)
         columns = (
-            (1 - BETAS[0]) * used,
-            (1 - BETAS[1]) * used,
-            EPSILON * root,
+            (1 - constants.betas[0]) * used,
+            (1 - constants.betas[1]) * used,
+            constants.epsilon * root,
             1 - rate * self._decays * ~structural,
-            rate * root / (1 - BETAS[0] ** t),
-            AVERAGING / (t + AVERAGING - 1) * used,
+            rate * root / (1 - constants.betas[0] ** t),
+            constants.averaging / (t + constants.averaging - 1) * used,
         )
         return np.stack(columns, axis=1)
 
 
-class CohortSGD:
+class CohortSGD(Optimiser):
     """SGD with momentum for the weights; structural parameters still get Adam.
 
     Its steps are sums of gradients, so unlike Adam's they stay within a subspace that the gradients are kept to.
     """
 
-    def __init__(self, rates: Sequence[float], device: torch.device) -> None:
+    def __init__(self, rates: Sequence[float], constants: Optimisation, device: torch.device) -> None:
+        self._momentum = constants.momentum
         self._rates = torch.tensor(rates, device=device)
         self._velocities: dict[str, Tensor] = {}
-        self._structure = CohortAdamW(rates, [0.0] * len(rates))
+        self._structure = CohortAdamW(rates, [0.0] * len(rates), constants)
         self.moments = self._structure.moments
 
     def moments_of(self, slot: Slot) -> Moments:
@@ -141,7 +142,7 @@ class CohortSGD:
             if (velocity := slot.parameter.grad) is None:
                 continue
             if slot.name in self._velocities:
-                velocity.add_(self._velocities[slot.name], alpha=MOMENTUM)
+                velocity.add_(self._velocities[slot.name], alpha=self._momentum)
             slot.parameter.addcmul_(velocity, self._rates.view(-1, *[1] * (velocity.ndim - 1)), value=-1)
             self._velocities[slot.name], slot.parameter.grad = velocity, None
 

@@ -13,15 +13,14 @@ from typing import Any
 
 import numpy as np
 from ConfigSpace import ConfigurationSpace, OrdinalHyperparameter
-from torch import nn
 
 from benchmark.errors import InputError, blaming_method
-from methods.base import Method
-from methods.model import Model
-from methods.plain import ContractError, PlainModule
-from methods.problem import Config, Problem
-from methods.registry import BUILT_IN, built_in
-from search_spaces.common import COMMON_SETTINGS, LEARNING_RATES, common
+from benchmark.learners.kind import Kind, kind_of
+from benchmark.protocols import Protocol
+from methods.plain import ContractError
+from methods.problem import Config
+from methods.registry import ALL, BUILT_IN, built_in
+from search_spaces.common import COMMON_SETTINGS
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,10 @@ class Recipe:
         return bool(getattr(self.cls, "samples", True))
 
     @property
-    def prediction_options(self) -> tuple[str, ...]:
-        return self.cls.prediction_options if issubclass(self.cls, Method) else ()
+    def kind(self) -> Kind:
+        kind = kind_of(self.cls)
+        assert kind, "resolve_method has refused a class of no kind"
+        return kind
 
     def helpers(self) -> list[Path]:
         """The modules and packages beside a user's file that have been imported."""
@@ -80,13 +81,13 @@ class Recipe:
                 found.append(home)
         return found
 
-    def batches(self, problem: Problem) -> bool:
-        return issubclass(self.cls, Method) and self.cls.batches(problem)
+    def completed(self, config: Config) -> Config:
+        return {**config, **dict(self.fixed)}
 
     def cost(self, config: Config) -> float:
-        return self.cls.cost({**config, **dict(self.fixed)}) if issubclass(self.cls, Method) else 0.0
+        return self.kind.cost(self.completed(config))
 
-    def space(self, task: str, max_depth: int) -> ConfigurationSpace:
+    def space(self, task: str, max_depth: int, protocol: Protocol) -> ConfigurationSpace:
         """The method's own settings and the common ones."""
         with blaming_method(self.name):
             own = self.cls.search_space(max_depth)
@@ -106,22 +107,18 @@ class Recipe:
                 if isinstance(setting, OrdinalHyperparameter):
                     raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
         space = ConfigurationSpace()
-        decays = getattr(self.cls, "uses_weight_decay", True)
-        rates = self.cls.learning_rates if issubclass(self.cls, Method) else LEARNING_RATES
-        settings = [*common(regression=task == "regression", weight_decay=decays, rates=rates), *own.values()]
+        settings = [*self.kind.shared_settings(task, protocol), *own.values()]
         space.add([setting for setting in settings if setting.name not in dict(self.fixed)])
         space.add(*own.conditions, *own.forbidden_clauses)
         return space
 
-    def defaults(self, task: str, max_depth: int) -> Config:
-        return dict(self.space(task, max_depth).get_default_configuration())
+    def defaults(self, task: str, max_depth: int, protocol: Protocol) -> Config:
+        return plain_values(self.space(task, max_depth, protocol).get_default_configuration())
 
-    def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
-        configs = [{**config, **dict(self.fixed)} for config in configs]
-        if issubclass(self.cls, Method):
-            return self.cls(problem, configs, seeds)
-        (config,) = configs
-        return PlainModule(self.cls(problem, dict(config)), problem)
+
+def plain_values(config: Config) -> dict[str, Any]:
+    """ConfigSpace gives NumPy's scalars, which JSON cannot hold."""
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in config.items()}
 
 
 def palette_index(name: str) -> int | None:
@@ -131,7 +128,7 @@ def palette_index(name: str) -> int | None:
 
 def resolve_methods(names: Sequence[str]) -> tuple[Recipe, ...]:
     """Recipes for built-in names, `all` and `FILE.py:Class`, each once, in the order given."""
-    expanded = [each for name in names for each in (BUILT_IN if name == "all" else [name])]
+    expanded = [each for name in names for each in (ALL if name == "all" else [name])]
     recipes: dict[str, Recipe] = {}
     for recipe in map(resolve_method, expanded):
         # Names become folder names, which some file systems compare without case.
@@ -164,18 +161,16 @@ def resolve_method(name: str) -> Recipe:
     with blaming_method(class_name):
         module = _execute(str(path), source)
     cls = getattr(module, class_name, None)
-    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
+    if (kind := kind_of(cls)) is None:
         found = [
             key
             for key, value in vars(module).items()
-            if isinstance(value, type)
-            and issubclass(value, nn.Module)
-            and value.__module__ == module.__name__
+            if kind_of(value) and value.__module__ == module.__name__
         ]
         raise InputError(
             f"{file} has no torch module {class_name!r}; it defines {', '.join(found) or 'none'}."
         )
-    missing = [part for part in ("search_space", "loss", "predict") if not callable(getattr(cls, part, None))]
+    missing = [part for part in kind.needs if not callable(getattr(cls, part, None))]
     if missing:
         raise InputError(f"{class_name} lacks {' and '.join(missing)}; see docs/adding-a-method.md.")
     return Recipe(class_name, str(path), source)

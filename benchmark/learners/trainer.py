@@ -10,53 +10,39 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from benchmark.features.encoder import Pixels
 from benchmark.learners.batches import Feed, stack
-from benchmark.learners.learner import Network, Prediction, State, section
+from benchmark.learners.learner import Learner, Network, Prediction, State, section
 from benchmark.learners.optimiser import Optimiser
 from benchmark.learners.pixels import as_inputs
 from benchmark.learners.runtime import seeded
+from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from methods.model import Model, Structure
 from methods.plain import ContractError
-from methods.problem import Problem
 from methods.randomness import Randomness
 
-_STATISTICS_BATCHES = 16
 # Values in an activation: on a CPU, few enough to stay near the cache.
 _PREDICTION_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
 # Beyond this, a mixture of categoricals is kept as its mean, which scores the same.
 _MAX_PROBABILITIES = 1 << 25
 
 
-class Trainer:
+class Trainer(Learner):
     """A learner for any model with a loss. It predicts with the optimiser's averaged weights.
 
-    Batches and noise are seeded by the networks' seeds and the step at which a call begins. So a trial restored
+    Batches and draws are seeded by the networks' seeds and the step at which a call begins. So a trial restored
     from its state continues exactly as it would have, given the same cohort and the same stops.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        optimiser: Optimiser,
-        problem: Problem,
-        networks: Sequence[Network],
-        batch_size: int,
-        device: torch.device,
-        bf16: bool = False,
-        pixels: Pixels | None = None,
-    ) -> None:
-        self.model = model.to(device)
+    def __init__(self, model: Model, optimiser: Optimiser, setup: Setup, networks: Sequence[Network]) -> None:
+        self._setup, self._networks = setup, networks
+        self._problem, self._device, self._pixels = setup.problem, torch.device(setup.device), setup.pixels
+        self.model = model.to(self._device)
         self.optimiser = optimiser
         self.step = 0
-        self._problem = problem
-        self._networks = networks
-        self._batch_size = batch_size
-        self._device = device
-        self._bf16 = bf16
-        self._pixels = pixels or Pixels()
-        self._feed = Feed([each.rows for each in networks if each.rows is not None], device, self._pixels)
+        self._feed = Feed(
+            [each.rows for each in networks if each.rows is not None], self._device, self._pixels
+        )
 
     def __len__(self) -> int:
         return len(self._networks)
@@ -141,10 +127,11 @@ class Trainer:
 
     def _batches(self, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
         seeds = [(network.seed, self.step) for network in self._networks]
-        return self._feed.batches(seeds, steps, self._batch_size)
+        return self._feed.batches(seeds, steps, self._setup.sizes.batch_size)
 
     def _precision(self) -> contextlib.AbstractContextManager[Any]:
-        return torch.autocast(self._device.type, torch.bfloat16) if self._bf16 else contextlib.nullcontext()
+        bf16 = self._setup.conditions.bf16 and len(self._problem.input_shape) > 1
+        return torch.autocast(self._device.type, torch.bfloat16) if bf16 else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _randomness(self, *purpose: int | str) -> Iterator[Randomness]:
@@ -184,7 +171,7 @@ class Trainer:
                 norm.num_batches_tracked.zero_()
         self.model.train()
         with self._randomness("statistics") as random, self._excusing_divergence():
-            for x, y in self._batches(_STATISTICS_BATCHES):
+            for x, y in self._batches(self._setup.protocol.optimisation.statistics_batches):
                 self.model.loss(x, y, random)
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum

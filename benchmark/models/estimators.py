@@ -19,10 +19,12 @@ from benchmark.datasets.dataset import Task
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.learners.recipes import resolve_method
+from benchmark.learners.setup import Conditions
 from benchmark.models.fitting import fit_model
+from benchmark.models.pickles import from_plain, to_plain
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import load_model, save_model
-from benchmark.presets import get_preset
+from benchmark.protocols import get_protocol
 from benchmark.reading.new_data import read_memory
 from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
@@ -37,6 +39,7 @@ class _Estimator(BaseEstimator):
         method: str = "bpd",
         *,
         preset: str = "quick",
+        protocol: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
         workers: int = 1,
         device: str = "auto",
@@ -44,6 +47,7 @@ class _Estimator(BaseEstimator):
     ) -> None:
         self.method = method
         self.preset = preset
+        self.protocol = protocol
         self.random_state = random_state
         self.workers = workers
         self.device = device
@@ -57,21 +61,32 @@ class _Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted estimator pickles as its saved model, which later versions open, with a GPU or without."""
+        state = dict(super().__getstate__())
+        return state | ({"_model": to_plain(self._model)} if "_model" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"protocol": None} | state)
+        if "_model" in state:
+            self._model = from_plain(state["_model"])
+
     def fit(self, X: Any, y: Any) -> Self:
         """Search on 85% of the rows, validating on the rest, then train the winner on all of them."""
-        recipe, preset = resolve_method(self.method), get_preset(self.preset)
+        recipe, protocol = resolve_method(self.method), get_protocol(self.protocol)
+        preset = protocol.preset(self.preset)
         workers, seed = local_workers(WorkerRequest(self.workers, self.device)), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
-        dataset = from_memory(X, y, task=self._task, seed=seed, test_share=0)
+        dataset = from_memory(X, y, protocol, task=self._task, seed=seed, test_share=0)
         labels = self._labels(y)
         console = plain_console(quiet=not self.verbose)
         console.print("\n".join(dataset.remarks))
         if not self.verbose:
             _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
-        bundle = Bundle(dataset, (0,), recipe, sizes, seed, workers.device)
+        bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(protocol, seed, workers.device))
         self._adopt(replace(fit_model(bundle, preset.name, workers, console), labels=labels))
         return self
 
@@ -101,13 +116,13 @@ class _Estimator(BaseEstimator):
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
 
-    def _mixtures(self, X: Any, **options: Any) -> Iterator[Any]:
+    def _predictives(self, X: Any, **options: Any) -> Iterator[Any]:
         check_is_fitted(self)
         raw, remarks = read_memory(self._model.schema, self._checked(X, reset=False))
         _warn(remarks)
         if not len(raw):
             raise ValueError("X has no rows.")
-        return self._model.mixtures([raw], **options)
+        return self._model.predict([raw], **options)
 
 
 def _warn(remarks: Iterable[str]) -> None:
@@ -119,7 +134,7 @@ def _warn(remarks: Iterable[str]) -> None:
 class Regressor(RegressorMixin, _Estimator):
     """Predicts a number with calibrated uncertainty, from arrays or data frames with gaps and categories.
 
-    `method` and `preset` are those of the command line. `workers` above 1 starts a local Ray. After `fit`,
+    `method`, `preset` and `protocol` are those of the command line. `workers` above 1 starts a local Ray. After `fit`,
     `depth_` is the network's depth and `config_` holds the settings that the search chose.
     """
 
@@ -137,13 +152,15 @@ class Regressor(RegressorMixin, _Estimator):
 
         For `dropout`, `mean_weights` makes one pass without masks, and `dropout_rate` replaces the trained rate.
         """
-        mixtures = self._mixtures(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
-        mean, std = np.concatenate([(mixture.mean, mixture.std) for mixture in mixtures], axis=1)
+        predictives = self._predictives(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
+        mean, std = np.concatenate([(predictive.mean, predictive.std) for predictive in predictives], axis=1)
         return (mean, std) if return_std else mean
 
     def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """The central interval of each row's predictive mixture, as `(rows, 2)`: lower, then upper."""
-        return np.concatenate([np.column_stack(interval(mixture, level)) for mixture in self._mixtures(X)])
+        """The central interval of each row's distribution, as `(rows, 2)`: lower, then upper."""
+        return np.concatenate(
+            [np.column_stack(interval(predictive, level)) for predictive in self._predictives(X)]
+        )
 
 
 class Classifier(ClassifierMixin, _Estimator):
@@ -155,8 +172,8 @@ class Classifier(ClassifierMixin, _Estimator):
         self, X: Any, *, mean_weights: bool = False, dropout_rate: float | None = None
     ) -> np.ndarray:
         """`(rows, classes)`, in the order of `classes_`. The keywords are those of `Regressor.predict`."""
-        mixtures = self._mixtures(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
-        probabilities = np.concatenate([mixture.mean for mixture in mixtures])
+        predictives = self._predictives(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
+        probabilities = np.concatenate([predictive.mean for predictive in predictives])
         return probabilities / probabilities.sum(1, keepdims=True)  # they were summed in single precision
 
     def predict(self, X: Any) -> np.ndarray:
@@ -181,8 +198,9 @@ def load(
     """
     model = load_model(Path(path).expanduser(), method, device)
     kind = Regressor if model.encoder.task == "regression" else Classifier
+    name, protocol = model.final.setup.recipe.name, model.final.setup.protocol.number
     estimator = kind(
-        method or model.final.setup.recipe.name, preset=model.preset, random_state=model.seed, device=device
+        method or name, preset=model.preset, protocol=protocol, random_state=model.seed, device=device
     )
     estimator._adopt(model)
     names = [column.name for column in model.schema.columns]

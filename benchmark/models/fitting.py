@@ -11,8 +11,8 @@ from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.estimate import estimate_bundles
 from benchmark.cells.scoring import score_cell
 from benchmark.errors import MethodError
-from benchmark.execution.progress import ProgressDisplay
-from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.driver import Desk, Job, drive
+from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.store.scores import Score
@@ -29,23 +29,18 @@ def fit_model(bundle: Bundle, preset: str, workers: Workers, console: Console) -
         console.print(
             f"Tuning {bundle.recipe.name} in {bundle.sizes.trials} trials: about {seconds} on one worker."
         )
-    with (
-        tempfile.TemporaryDirectory(prefix="depthbench-") as scratch,
-        workers.start() as executor,
-        ProgressDisplay(console, bundle.steps) as display,
-    ):
 
-        def job() -> Job:
-            files = SearchFiles(Path(scratch, "journal.jsonl"), Path(scratch, "checkpoints"))
-            cells.extend((yield from tune(bundle, {0: files}, executor, display.advance)))
+    def work(desk: Desk) -> Work[None]:
+        files = SearchFiles(Path(scratch, "journal.jsonl"), Path(scratch, "checkpoints"))
+        cells.extend((yield from tune(bundle, {0: files}, desk)))
 
-        drive([job()], executor)
-
+    with tempfile.TemporaryDirectory(prefix="depthbench-") as scratch:
+        drive([Job(work, bundle.steps)], workers, console)
     (cell,) = cells
-    return fitted_model(bundle, cell, score_cell(bundle, cell)[0], preset)
+    return pipeline_of(bundle, cell, score_cell(bundle, cell)[0], preset)
 
 
-def fitted_model(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipeline:
+def pipeline_of(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipeline:
     dataset = bundle.dataset
     if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
         raise MethodError(f"{bundle.recipe.name} failed. {score.reason}")
@@ -56,9 +51,9 @@ def fitted_model(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipel
         encoder=cell.encoder,
         labels=_labels(dataset.classes),
         preset=preset,
-        seed=bundle.seed,
+        seed=bundle.conditions.seed,
         depth=depth if math.isfinite(depth) else None,
-        scores={name: value for name in _SCORES if math.isfinite(value := getattr(score, name))},
+        scores={name: value for name in _SCORES if math.isfinite(value := score.metrics.get(name, math.nan))},
     )
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from analysis.escaping import spreadsheet_safe
 from analysis.files import replacing
-from analysis.mixtures import GaussianMixture, Mixture
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.reading.new_data import NewData
 
@@ -17,8 +16,8 @@ def write_predictions(model: Pipeline, new: NewData, path: Path, level: float, *
     """Write chunk by chunk. An error on the way leaves any earlier file as it was."""
     written = 0
     with replacing(path) as stream:
-        for mixture in model.mixtures(new.chunks, **options):
-            frame = _frame(model, mixture, level)
+        for predictive in model.predict(new.chunks, **options):
+            frame = _frame(model, predictive, level)
             if new.names:
                 frame.insert(
                     0, "file", list(map(spreadsheet_safe, new.names[written : written + len(frame)]))
@@ -27,12 +26,12 @@ def write_predictions(model: Pipeline, new: NewData, path: Path, level: float, *
             written += len(frame)
 
 
-def _frame(model: Pipeline, mixture: Mixture, level: float) -> pd.DataFrame:
-    if isinstance(mixture, GaussianMixture):
-        lower, upper = interval(mixture, level)
-        parts = {name: getattr(mixture, name) for name in ("mean", "std", "aleatoric", "epistemic")}
+def _frame(model: Pipeline, predictive: Any, level: float) -> pd.DataFrame:
+    if model.encoder.task == "regression":
+        lower, upper = interval(predictive, level)
+        parts = {name: getattr(predictive, name) for name in ("mean", "std", "aleatoric", "epistemic")}
         return pd.DataFrame({**parts, "lower": lower, "upper": upper})
     labels = np.array([spreadsheet_safe(x) if isinstance(x, str) else x for x in model.labels], dtype=object)
-    probabilities = mixture.mean
+    probabilities = predictive.mean
     columns = {f"p_{label}": column for label, column in zip(model.labels, probabilities.T, strict=True)}
-    return pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": mixture.entropy})
+    return pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": predictive.entropy})

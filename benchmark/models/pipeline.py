@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.mixtures import GaussianMixture, Mixture
+from analysis.predictive import OfNumbers, Predictive
 from benchmark.cells.final import FinalModel
 from benchmark.datasets.schema import Schema
 from benchmark.errors import InputError
@@ -30,25 +30,25 @@ class Pipeline:
     depth: float | None
     scores: dict[str, float]
     """On held-out rows, if there were any."""
+    files: tuple[str, bytes] | None = None
+    """Those that it was loaded from. They are saved again as they are, with any keys that this version lacks."""
 
-    def mixtures(
+    def predict(
         self, chunks: Iterable[np.ndarray], *, mean_weights: bool = False, dropout_rate: float | None = None
-    ) -> Iterator[Mixture]:
+    ) -> Iterator[Predictive]:
         """Predictions in original units for raw rows, a bounded number at a time. All meet the same draws."""
         setup = self.final.setup
         options = _prediction_options(setup.recipe, mean_weights, dropout_rate)
         step = max(1, _MIXTURE_VALUES // (setup.sizes.draws * setup.problem.outputs))
         for chunk in chunks:
             for start in range(0, len(chunk), step):
-                mixture = self.final.predict(self.encoder.inputs(chunk[start : start + step]), **options)
-                if mixture is None:
+                predictive = self.final.predict(self.encoder.inputs(chunk[start : start + step]), **options)
+                if predictive is None:
                     raise InputError(
                         "Some predictions are not finite; look for inputs far beyond the training range."
                     )
-                if isinstance(mixture, GaussianMixture):
-                    mixture = mixture.affine(self.encoder.target_scale, self.encoder.target_mean)
-                    mixture = mixture.scale_noise(self.final.noise_factor)
-                yield mixture
+                learnt = predictive.affine(self.encoder.target_scale, self.encoder.target_mean)
+                yield learnt.scale_noise(self.final.noise_factor)
 
 
 def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float | None) -> dict[str, Any]:
@@ -59,13 +59,13 @@ def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float 
         if not 0 <= dropout_rate < 1:
             raise InputError(f"The dropout rate must be at least 0 and under 1, not {dropout_rate}.")
         options["dropout_rate"] = dropout_rate
-    for name in options.keys() - recipe.prediction_options:
+    for name in options.keys() - recipe.kind.prediction_options:
         raise InputError(f"A {recipe.name} model has no option of {name.replace('_', ' ')}; leave it out.")
     return options
 
 
-def interval(mixture: GaussianMixture, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The central interval that holds this share of each row's mixture."""
+def interval(predictive: OfNumbers, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The central interval that holds this share of each row's distribution."""
     if not 0 < level < 1:
         raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level}.")
-    return mixture.quantile((1 - level) / 2), mixture.quantile((1 + level) / 2)
+    return predictive.quantile((1 - level) / 2), predictive.quantile((1 + level) / 2)

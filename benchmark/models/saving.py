@@ -5,12 +5,11 @@ import json
 import os
 import re
 import warnings
-from dataclasses import asdict
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from analysis.files import write_atomically
@@ -21,16 +20,49 @@ from benchmark.features.encoder import Encoder
 from benchmark.learners.learner import Network
 from benchmark.learners.recipes import Recipe, resolve_method
 from benchmark.learners.runtime import resolve_device
-from benchmark.learners.setup import Setup
-from benchmark.models.pipeline import Pipeline
-from benchmark.presets import Bracket, Sizes
+from benchmark.learners.setup import Conditions, Setup
+from benchmark.models.pipeline import Label, Pipeline
+from benchmark.presets import Sizes
+from benchmark.protocols import get_protocol
+from benchmark.store.documents import FORMAT, dump, parse
 from benchmark.store.environment import describe_versions
-from benchmark.store.manifest import PROTOCOL
 from methods.problem import Problem
 from methods.registry import BUILT_IN
 
-FORMAT = 1
 _INDEX = "model.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Index:
+    """What model.json holds."""
+
+    format: int = FORMAT
+    protocol: int = 2
+    """Some models of format 1 do not state it."""
+    method: str
+    fingerprint: str | None = None
+    preset: str
+    seed: int
+    depth: float | None
+    scores: dict[str, float]
+    config: dict[str, Any]
+    network_seed: int
+    noise_factor: float
+    problem: Problem
+    sizes: Sizes
+    labels: tuple[Label, ...]
+    schema: dict[str, Any]
+    encoder: Encoder
+    weights_sha256: str
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (self.problem.input_shape, self.problem.classes) != (self.encoder.input_shape, len(self.labels)):
+            raise ValueError("its network, preprocessing and labels do not agree")
+        if not self.noise_factor > 0:
+            raise ValueError("its noise factor is not positive")
+        if not re.fullmatch("[0-9a-f]{64}", self.weights_sha256):
+            raise ValueError("weights_sha256 is not a hash")
 
 
 def check_destination(folder: Path) -> None:
@@ -52,32 +84,11 @@ def check_destination(folder: Path) -> None:
 def save_model(model: Pipeline, folder: Path) -> None:
     """The weights are named by their hash and the index is written last, so an older model is whole until then."""
     check_destination(folder)
-    final, weights = model.final, save(model.final.state)
-    digest = hashlib.sha256(weights).hexdigest()
-    index = {
-        "format": FORMAT,
-        "protocol": PROTOCOL,
-        "method": final.setup.recipe.name,
-        "fingerprint": final.setup.recipe.fingerprint,
-        "preset": model.preset,
-        "seed": model.seed,
-        "depth": model.depth,
-        "scores": model.scores,
-        "config": dict(final.network.config),
-        "network_seed": final.network.seed,
-        "noise_factor": final.noise_factor,
-        "problem": asdict(final.setup.problem),
-        "sizes": asdict(final.setup.sizes),
-        "labels": model.labels,
-        "schema": model.schema.to_json(),
-        "encoder": model.encoder.to_json(),
-        "weights_sha256": digest,
-        "versions": describe_versions(),
-    }
-    text = json.dumps(index, indent=1, allow_nan=False) + "\n"
-    write_atomically(_weights_path(folder, digest), weights)
-    write_atomically(folder / _INDEX, text)
-    for path in set(folder.glob("weights-*.safetensors")) - {_weights_path(folder, digest)}:
+    index, weights = pack(model)
+    kept = _weights_path(folder, hashlib.sha256(weights).hexdigest())
+    write_atomically(kept, weights)
+    write_atomically(folder / _INDEX, index)
+    for path in set(folder.glob("weights-*.safetensors")) - {kept}:
         path.unlink()
 
 
@@ -85,21 +96,13 @@ def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> 
     """`method` names the code of a model that was fitted with a user's own method."""
     if not (folder / _INDEX).is_file():
         raise InputError(f"{folder} is not a saved model: it has no {_INDEX}.")
-    try:
-        index = json.loads((folder / _INDEX).read_bytes())
-        if index["format"] > FORMAT:
-            raise InputError(
-                f"{folder} has format {index['format']}, newer than {FORMAT}; upgrade depthbench."
-            )
-        model = _model(
-            index, _weights(folder, index["weights_sha256"]), _recipe(index["method"], method), device
-        )
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, SafetensorError) as error:
-        raise InputError(
-            f"The model in {folder} is damaged ({error!r}); restore it or fit it again."
-        ) from error
+    text = (folder / _INDEX).read_bytes()
+    index = parse(text, Index, folder / _INDEX)
+    path = _weights_path(folder, index.weights_sha256)
+    weights = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(weights).hexdigest() != index.weights_sha256:
+        raise InputError(f"{path} is missing or damaged; restore it or fit the model again.")
+    model = unpack(text.decode(), weights, _recipe(index.method, method), resolve_device(device))
     try:
         model.final.predict(np.zeros((1, *model.encoder.input_shape), dtype=np.float32))
     except MethodError as error:
@@ -107,31 +110,50 @@ def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> 
         raise InputError(
             f"The weights in {folder} do not fit their method ({cause}); fit it again."
         ) from error
-    if model.final.setup.recipe.fingerprint != index.get("fingerprint"):
+    if model.final.setup.recipe.fingerprint != index.fingerprint:
         warnings.warn(
             f"{method} has been edited since {folder} was fitted; predictions may differ.", stacklevel=3
         )
     return model
 
 
-def _model(index: dict[str, Any], state: dict[str, np.ndarray], recipe: Recipe, device: str) -> Pipeline:
-    schema, encoder = Schema.from_json(index["schema"]), Encoder.from_json(index["encoder"])
-    problem = Problem(**{**index["problem"], "input_shape": tuple(index["problem"]["input_shape"])})
-    brackets = tuple(Bracket(tuple(b["waves"]), tuple(b["promoted"])) for b in index["sizes"]["brackets"])
-    sizes = Sizes(**{**index["sizes"], "budgets": tuple(index["sizes"]["budgets"]), "brackets": brackets})
-    if (problem.input_shape, problem.classes) != (encoder.input_shape, len(index["labels"])):
-        raise ValueError("its network, preprocessing and labels do not agree")
-    if not float(index["noise_factor"]) > 0:
-        raise ValueError("its noise factor is not positive")
-    final = FinalModel(
-        Setup(recipe, problem, sizes, resolve_device(device), pixels=encoder.pixels()),
-        Network(index["config"], index["network_seed"]),
-        state,
-        float(index["noise_factor"]),
+def pack(model: Pipeline) -> tuple[str, bytes]:
+    """The contents of a saved model's two files."""
+    if model.files:
+        return model.files
+    final, setup, weights = model.final, model.final.setup, save(model.final.state)
+    index = Index(
+        protocol=setup.protocol.number,
+        method=setup.recipe.name,
+        fingerprint=setup.recipe.fingerprint,
+        preset=model.preset,
+        seed=model.seed,
+        depth=model.depth,
+        scores=model.scores,
+        config=dict(final.network.config),
+        network_seed=final.network.seed,
+        noise_factor=final.noise_factor,
+        problem=setup.problem,
+        sizes=setup.sizes,
+        labels=model.labels,
+        schema=model.schema.to_json(),
+        encoder=model.encoder,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        versions=describe_versions(),
     )
-    labels = tuple(index["labels"])
+    return dump(index), weights
+
+
+def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
+    index = parse(text, Index, _INDEX)
+    protocol, encoder = get_protocol(index.protocol), index.encoder
+    setup = Setup(
+        recipe, index.problem, index.sizes, Conditions(protocol, index.seed, device), encoder.pixels()
+    )
+    final = FinalModel(setup, Network(index.config, index.network_seed), load(weights), index.noise_factor)
+    schema, files = Schema.from_json(index.schema), (text, weights)
     return Pipeline(
-        final, schema, encoder, labels, index["preset"], index["seed"], index["depth"], index["scores"]
+        final, schema, encoder, index.labels, index.preset, index.seed, index.depth, index.scores, files
     )
 
 
@@ -145,16 +167,6 @@ def _recipe(saved: str, given: str | None) -> Recipe:
     if recipe.name != saved:
         raise InputError(f"The model was fitted with the method {saved!r}, not {recipe.name!r}.")
     return recipe
-
-
-def _weights(folder: Path, digest: str) -> dict[str, np.ndarray]:
-    if not re.fullmatch("[0-9a-f]{64}", digest):
-        raise ValueError("weights_sha256 is not a hash")
-    path = _weights_path(folder, digest)
-    content = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(content).hexdigest() != digest:
-        raise InputError(f"{path} is missing or damaged; restore it or fit the model again.")
-    return load(content)
 
 
 def _weights_path(folder: Path, digest: str) -> Path:

@@ -12,7 +12,6 @@ from analysis.formatting import counted
 from benchmark.datasets.dataset import Task, row_chunks
 from benchmark.datasets.schema import Column, Kind, Schema
 from benchmark.errors import InputError
-from benchmark.features.encoder import MAX_LEVELS
 from benchmark.reading import limits
 from benchmark.reading.conversion import Vocabulary, values
 from benchmark.reading.inference import Spelling, infer_kind
@@ -114,7 +113,6 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
         target=None if roles.target is None else header[roles.target],
         header=header,
     )
-    _check_encoded_size(table, schema, len(inputs))
     labels = () if roles.target is None else columns[roles.target].categories
     return Content(schema, inputs, keys, labels, lines[rows], (*remarks, *_column_remarks(schema, inputs)))
 
@@ -219,15 +217,6 @@ def _compact(matrix: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.nda
     return flat[:end].reshape(-1, len(columns))
 
 
-def _check_encoded_size(table: Table, schema: Schema, rows: int) -> None:
-    features = sum(min(len(column.categories), MAX_LEVELS + 1) or 1 for column in schema.columns)
-    if rows * features > limits.MAX_ENCODED_VALUES:
-        raise InputError(
-            f"{table.source}: its categories make {features:,} features on {rows:,} rows, more than "
-            f"{limits.MAX_ENCODED_VALUES:,} values; use fewer rows, or give --type COLUMN=ignore."
-        )
-
-
 def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for position, why in sorted(left_out.items()):
@@ -240,8 +229,6 @@ def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
     for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
         if names := [column.name for column in schema.columns if column.kind == kind]:
             remarks.append(f"{title}: {listing(names, 20 if kind == 'number' else 100)}.")
-    if names := [column.name for column in schema.columns if len(column.categories) > MAX_LEVELS]:
-        remarks.append(f"Only the {MAX_LEVELS} commonest categories are told apart in {listing(names)}.")
     return remarks + missing_remarks(schema, count_missing(inputs))
 
 

@@ -11,10 +11,11 @@ from typing import Any, get_args
 import numpy as np
 
 from analysis.formatting import counted
-from benchmark.datasets.dataset import Dataset, Split, Task, content_checksum
+from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.schema import Schema
-from benchmark.datasets.splittings import TEST_SHARE, group_split, random_split, time_splits
+from benchmark.datasets.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
 from benchmark.errors import InputError
+from benchmark.protocols import Protocol
 from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.sources import existing, open_table
@@ -36,6 +37,7 @@ class _Rows:
 
 def load_file(
     path: str | Path,
+    protocol: Protocol,
     *,
     target: str | None,
     task: Task | None = None,
@@ -66,19 +68,32 @@ def load_file(
                 f"{quote(str(path))} is a folder, whose sub-folders of images are the classes; "
                 "leave out --target, --task, --group and --time, or name a file."
             )
-        rows, name = _from_folder(path), path.resolve().name
+        rows = _from_folder(path)
     elif path.suffix.lower() == ".npz":
-        rows, name = _from_npz(path, target, task, group, time), path.stem
+        rows = _from_npz(path, target, task, group, time)
     else:
         rows = _from_table(path, target, task, group, time, options)
-        name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-    way = "group" if group is not None else "time" if time is not None else "random"
-    name = os.fsencode(name).decode(errors="replace")  # a file's name need not be text
-    return _dataset(name, rows, way, seed, splits, test_share)
+    splitting: Splitting = AtRandom(seed, test_share)
+    if rows.keys is not None:
+        codes = np.unique(rows.keys, return_inverse=True)[1].astype(np.int64)
+        splitting = ByTime(codes, test_share) if group is None else ByGroup(codes, seed, test_share)
+    return _dataset(dataset_name(path), rows, splitting, splits, protocol)
+
+
+def dataset_name(path: Path) -> str:
+    stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    name = path.resolve().name if path.is_dir() else stem
+    return os.fsencode(name).decode(errors="replace")  # a file's name need not be text
 
 
 def from_memory(
-    X: Any, y: Any, *, task: Task | None = None, seed: int = 0, test_share: float = TEST_SHARE
+    X: Any,
+    y: Any,
+    protocol: Protocol,
+    *,
+    task: Task | None = None,
+    seed: int = 0,
+    test_share: float = TEST_SHARE,
 ) -> Dataset:
     """Take an array or a data frame, and its targets. A float64 array is used as it is, not copied.
 
@@ -90,7 +105,7 @@ def from_memory(
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
     rows = _Rows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
-    return _dataset("data", rows, "random", seed, 1, test_share)
+    return _dataset("data", rows, AtRandom(seed, test_share), 1, protocol)
 
 
 def _check_settings(task: Task | None, seed: int, splits: int, test_share: float) -> None:
@@ -204,37 +219,21 @@ def _from_folder(folder: Path) -> _Rows:
     return _Rows(Schema(image_shape=shape), pixels, target, remarks + images.resized_remarks(resized, shape))
 
 
-def _dataset(name: str, rows: _Rows, way: str, seed: int, count: int, test_share: float) -> Dataset:
-    target, size = rows.target, len(rows.inputs)
-    classes = target.values if target.classes else None
-    keys = [] if rows.keys is None else [np.unique(rows.keys, return_inverse=True)[1].astype(np.int64)]
-    subject = f" of {quote(rows.schema.target)}" if rows.schema.target else ""
+def _dataset(name: str, rows: _Rows, splitting: Splitting, count: int, protocol: Protocol) -> Dataset:
+    target, schema, size, levels = rows.target, rows.schema, len(rows.inputs), protocol.encoding.max_levels
+    features = sum(min(len(column.categories), levels + 1) or 1 for column in schema.columns)
+    if any(column.categories for column in schema.columns) and size * features > limits.MAX_ENCODED_VALUES:
+        raise InputError(
+            f"{name}: its categories make {features:,} features on {size:,} rows, more than "
+            f"{limits.MAX_ENCODED_VALUES:,} values; use fewer rows, or give --type COLUMN=ignore."
+        )
+    subject = f" of {quote(schema.target)}" if schema.target else ""
     remarks = [f"Task: {target.task}{subject} on {counted(size, 'row')} ({target.reason}).", *rows.remarks]
     if target.classes:
         remarks.insert(1, f"Classes: {listing(target.classes)}.")
-    splits: tuple[Split, ...]
-    if way == "group":
-        splits = tuple(group_split(keys[0], seed, index, test_share, classes) for index in range(count))
-        remarks.append(
-            f"Each of the {keys[0].max() + 1:,} groups stays in one part; the group is not an input."
-        )
-    elif way == "time":
-        splits = time_splits(keys[0], count, test_share)
-        remarks.append("Validation rows follow the fitted rows in time, and test rows follow both.")
-        if len(splits) < count:
-            remarks.append(f"The rows allow only {counted(len(splits), 'split')} by time.")
-    else:
-        splits = tuple(random_split(size, seed, index, test_share, classes) for index in range(count))
-    splitting = f"{way} {float(test_share)} {'' if way == 'time' else seed}"
-    return Dataset(
-        name=name,
-        task=target.task,
-        inputs=rows.inputs,
-        targets=target.values,
-        classes=target.classes,
-        splits=splits,
-        checksum=content_checksum(target.task, rows.schema, rows.inputs, target.values, splitting, *keys),
-        note="",
-        schema=rows.schema,
-        remarks=tuple(remarks),
+    if names := [column.name for column in schema.columns if len(column.categories) > levels]:
+        remarks.append(f"Only the {levels} commonest categories are told apart in {listing(names)}.")
+    dataset = split_dataset(
+        name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol
     )
+    return replace(dataset, remarks=(*remarks, *dataset.remarks))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.mixtures import Mixture
-from analysis.results import DatasetInfo, MethodInfo, Range, Results, StudyResults
+from analysis.predictive import Predictive
+from analysis.results import DatasetInfo, MethodInfo, Results, StudyResults
 from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.datasets.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.learners.recipes import palette_index
 from benchmark.reports.literature import published_figures
@@ -21,7 +22,7 @@ from benchmark.store.study_folder import StudyFolder
 from benchmark.studies import STUDIES
 from methods.registry import BUILT_IN
 
-Cell = tuple[str, int, str]
+CellKey = tuple[str, int, str]
 
 
 def read_results(folders: Sequence[RunFolder]) -> Results:
@@ -34,26 +35,29 @@ def read_results(folders: Sequence[RunFolder]) -> Results:
         for entry in journal_of(folder, cell)
     ]
 
-    def predictions(dataset: str, method: str, split: int) -> tuple[Mixture, np.ndarray] | None:
+    def predictions(dataset: str, method: str, split: int) -> tuple[Predictive, np.ndarray] | None:
         return sources[dataset, split, method].prediction(dataset, method, split)
 
     order = [name for name in BUILT_IN if name in manifest.methods]
     order += [name for name in manifest.methods if name not in BUILT_IN]
     published = published_figures()
+    standard = [
+        n for n, r in manifest.datasets.items() if r.built_in and r.splitting in ("", Standard.identity)
+    ]
     return Results(
         scores=scores,
         trials=pd.DataFrame(trials),
         methods=tuple(_method_info(name, manifest) for name in order),
         datasets=tuple(
-            DatasetInfo(name, r.task, r.rows, r.splits, r.test_share, r.note, tuple(manifest.cells[name]))
+            DatasetInfo(
+                name, r.task, r.rows, r.splits, r.test_share, r.note, tuple(manifest.cells[name]), r.splitting
+            )
             for name, r in manifest.datasets.items()
         ),
         settings=_settings(manifest),
         predictions=predictions,
         scale=_image_scale(manifest),
-        published=published[
-            published["dataset"].isin([n for n, r in manifest.datasets.items() if r.built_in])
-        ],
+        published=published[published["dataset"].isin(standard)],
     )
 
 
@@ -81,7 +85,7 @@ def merged_manifest(folders: Sequence[RunFolder]) -> Manifest:
     return functools.reduce(Manifest.union, manifests)
 
 
-def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Cell, RunFolder]]:
+def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[CellKey, RunFolder]]:
     """All scores, and the folder of each. Of a cell in several runs, the first that did not fail counts."""
     frames = [folder.scores().assign(folder=i) for i, folder in enumerate(folders)]
     scores = pd.concat(frames).sort_values(["status", "folder"], ascending=[False, True]).drop_duplicates(KEY)
@@ -90,15 +94,14 @@ def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Cell
     return scores, {(dataset, split, method): folders[i] for dataset, split, method, i in rows}
 
 
-def journal_of(folder: RunFolder, cell: Cell) -> list[Entry]:
+def journal_of(folder: RunFolder, cell: CellKey) -> list[Entry]:
     dataset, split, method = cell
     return read_journal(folder.search_files(dataset, method, split).journal)
 
 
 def _method_info(name: str, manifest: Manifest) -> MethodInfo:
     record = manifest.methods[name]
-    ranges = {setting: Range(**bounds) for setting, bounds in record.ranges.items()}
-    return MethodInfo(name, record.title, palette_index(name), record.infers_depth, ranges)
+    return MethodInfo(name, record.title, palette_index(name), record.infers_depth, record.ranges)
 
 
 def _image_scale(manifest: Manifest) -> str:
@@ -108,9 +111,9 @@ def _image_scale(manifest: Manifest) -> str:
         if record.built_in and name in IMAGE_SETS:
             test, sizes = round(record.rows * record.test_share), record.sizes
             text = (
-                f"{record.rows - test:,} training and {test:,} test images, {sizes['width']} channels, depth up to "
-                f"{sizes['max_depth']}, trials of up to {sizes['budgets'][-1]:,} steps, "
-                f"{sizes['draws']} draws."
+                f"{record.rows - test:,} training and {test:,} test images, {sizes.width} channels, depth up to "
+                f"{sizes.max_depth}, trials of up to {sizes.budgets[-1]:,} steps, "
+                f"{sizes.draws} draws."
             )
             by_scale.setdefault(text, []).append(name)
     return " ".join(f"{', '.join(names)}: {text}" for text, names in by_scale.items())
@@ -123,10 +126,10 @@ def _settings(manifest: Manifest) -> dict[str, str]:
     by_sizes: dict[str, list[str]] = {}
     for name, record in manifest.datasets.items():
         sizes = record.sizes
-        configurations = sum(sum(bracket["waves"]) for bracket in sizes["brackets"])
+        configurations = sum(sum(bracket.waves) for bracket in sizes.brackets)
         text = (
-            f"width {sizes['width']}, depth up to {sizes['max_depth']}, {configurations} configurations, budgets of "
-            f"{', '.join(map(str, sizes['budgets']))} steps, batches of {sizes['batch_size']}, {sizes['draws']} draws"
+            f"width {sizes.width}, depth up to {sizes.max_depth}, {configurations} configurations, budgets of "
+            f"{', '.join(map(str, sizes.budgets))} steps, batches of {sizes.batch_size}, {sizes.draws} draws"
         )
         by_sizes.setdefault(text, []).append(name)
     shown |= {f"sizes ({', '.join(names)})": text for text, names in by_sizes.items()}
@@ -136,7 +139,7 @@ def _settings(manifest: Manifest) -> dict[str, str]:
 def _origins(environments: Sequence[dict[str, Any]]) -> dict[str, str]:
     shown = {}
     for key in ("hardware", "commit", "versions"):
-        values = [environment[key] for environment in environments if environment[key]]
+        values = [environment[key] for environment in environments if environment.get(key)]
         texts = [v if isinstance(v, str) else ", ".join(map(" ".join, v.items())) for v in values]
         if texts:
             shown[key] = "; ".join(dict.fromkeys(texts))

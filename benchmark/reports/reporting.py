@@ -12,8 +12,8 @@ from benchmark.store.journal import export_hpbandster
 from benchmark.store.names import folder_name
 from benchmark.store.study_folder import StudyFolder
 
-PUBLISHED_RUN = RunFolder(Path(__file__).parent / "published" / "2")
-"""The scores of results/uci-quick, which are installed with the package."""
+PUBLISHED = Path(__file__).parent / "published"
+"""For each protocol that has one, the scores of its results/uci-quick, which are installed with the package."""
 
 
 def build_report(
@@ -55,8 +55,15 @@ def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
 
 
 def _beside_published(folders: Sequence[RunFolder]) -> Results:
-    """The runs merged with `PUBLISHED_RUN`, on their own data sets and splits."""
-    own, published = merged_manifest(folders), PUBLISHED_RUN.manifest()
+    """The runs merged with the published one of their protocol, on their own data sets and splits."""
+    own = merged_manifest(folders)
+    shipped = RunFolder(PUBLISHED / str(own.protocol))
+    if not shipped.path.exists():
+        protocols = ", ".join(sorted(path.name for path in PUBLISHED.iterdir()))
+        raise InputError(
+            f"The run has protocol {own.protocol}, and scores are published only for {protocols}."
+        )
+    published = shipped.manifest()
     conflicts = own.conflicts(published)
     if not own.datasets.keys() & published.datasets.keys():
         conflicts.append("no UCI data set")
@@ -65,7 +72,7 @@ def _beside_published(folders: Sequence[RunFolder]) -> Results:
             f"The run cannot be ranked against the published scores: it has {'; '.join(conflicts)}. "
             "Make it with `--suite uci` and the default preset, tuner and seed."
         )
-    results = read_results([*folders, PUBLISHED_RUN])
+    results = read_results([*folders, shipped])
     planned = {name: record.splits for name, record in own.datasets.items()}
     return replace(
         results,

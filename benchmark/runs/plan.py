@@ -1,21 +1,20 @@
 """The cells that a command asks for, in the order in which they are made."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
+from analysis.results import Range
 from benchmark.cells.bundle import Bundle
 from benchmark.datasets.dataset import Dataset
 from benchmark.learners.recipes import Recipe
-from benchmark.presets import BLOCK, Preset, Sizes
+from benchmark.learners.setup import Conditions
+from benchmark.presets import Preset, Sizes
 from benchmark.store.environment import describe_environment
-from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord
-from benchmark.tuners.winners import Winners
-from methods.problem import Config
+from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, stated
+from benchmark.tuners.tuner import Tuner, resolve_tuner
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,47 +24,34 @@ class Plan:
     preset: Preset
     splits: int
     """The first this many of each data set, or all that it has."""
-    seed: int
-    device: str = "cpu"
-    bf16: bool = False
-    tuner: str = "bohb"
-    """How settings are chosen, as run.json records it: one of `TUNERS`, or the origin of `winners`."""
-    winners: Winners | None = None
-    """Settings to use without a search."""
+    conditions: Conditions
+    tuner: Tuner = field(default_factory=resolve_tuner)
+
+    def on(self, device: str) -> "Plan":
+        return replace(self, conditions=replace(self.conditions, device=device))
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        return self.preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit)).for_tuner(self.tuner)
+        return self.tuner.sizes(self.preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit)))
 
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))
 
     def bundles(self) -> Iterator[Bundle]:
         """Each bundle of splits goes to all methods before the next, so an unfinished run is balanced."""
-        for first in range(0, max(map(self.split_count, self.datasets)), BLOCK):
+        together = self.conditions.protocol.grouping.splits
+        for first in range(0, max(map(self.split_count, self.datasets)), together):
             for dataset in self.datasets:
-                splits = tuple(range(first, min(first + BLOCK, self.split_count(dataset))))
+                splits = tuple(range(first, min(first + together, self.split_count(dataset))))
                 for recipe in self.recipes if splits else ():
-                    given = self._given(dataset, splits, recipe)
-                    yield Bundle(
-                        dataset, splits, recipe, self.sizes(dataset), self.seed, self.device, self.bf16, given
-                    )
-
-    def _given(self, dataset: Dataset, splits: tuple[int, ...], recipe: Recipe) -> dict[int, Config] | None:
-        max_depth = self.sizes(dataset).max_depth
-        if self.winners:
-            return {split: self.winners.config(dataset.name, split, recipe, max_depth) for split in splits}
-        return (
-            dict.fromkeys(splits, recipe.defaults(dataset.task, max_depth))
-            if self.tuner == "default"
-            else None
-        )
+                    yield Bundle(dataset, splits, recipe, self.sizes(dataset), self.conditions, self.tuner)
 
     def manifest(self, hardware: str) -> Manifest:
-        settings: dict[str, Any] = {"preset": self.preset.name, "seed": self.seed}
-        settings |= {"bf16": True} if self.bf16 else {}
-        settings |= {"tuner": self.tuner} if self.tuner != "bohb" else {}
+        conditions = self.conditions
         return Manifest(
-            settings=settings,
+            protocol=conditions.protocol.number,
+            settings=stated(
+                preset=self.preset.name, seed=conditions.seed, bf16=conditions.bf16, tuner=self.tuner.name
+            ),
             datasets={dataset.name: self._dataset_record(dataset) for dataset in self.datasets},
             methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
             cells={dataset.name: [recipe.name for recipe in self.recipes] for dataset in self.datasets},
@@ -83,22 +69,25 @@ class Plan:
             checksum=dataset.checksum,
             note=dataset.note,
             classes=list(dataset.classes),
-            sizes=json.loads(json.dumps(asdict(self.sizes(dataset)))),  # as it reads back
+            sizes=self.sizes(dataset),
+            splitting=dataset.splitting,
         )
 
     def _method_record(self, recipe: Recipe) -> MethodRecord:
-        space = recipe.space("classification", self.sizes(self.datasets[0]).max_depth)
+        space = recipe.space(
+            "classification", self.sizes(self.datasets[0]).max_depth, self.conditions.protocol
+        )
         return MethodRecord(recipe.title, recipe.fingerprint, recipe.infers_depth, _ranges(space))
 
 
-def _ranges(space: ConfigurationSpace) -> dict[str, dict[str, Any]]:
+def _ranges(space: ConfigurationSpace) -> dict[str, Range]:
     return {
-        name: {
-            "lower": float(setting.lower),
-            "upper": float(setting.upper),
-            "log": bool(setting.log),
-            "integer": isinstance(setting, IntegerHyperparameter),
-        }
+        name: Range(
+            float(setting.lower),
+            float(setting.upper),
+            bool(setting.log),
+            isinstance(setting, IntegerHyperparameter),
+        )
         for name, setting in space.items()
         if isinstance(setting, NumericalHyperparameter)
     }

@@ -12,10 +12,15 @@ from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, whole_number
 from benchmark.learners.recipes import resolve_methods
-from benchmark.presets import TUNERS, Preset, get_preset
+from benchmark.learners.setup import Conditions
+from benchmark.presets import Preset
+from benchmark.protocols import Protocol
 from benchmark.reading.options import ReadOptions
+from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.plan import Plan
 from benchmark.store.names import folder_name
+from benchmark.tuners import DEFAULT_TUNER
+from benchmark.tuners.tuner import resolve_tuner
 from benchmark.tuners.winners import Winners
 
 
@@ -29,67 +34,100 @@ class FileRequest:
     time: str | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
 
-    def load(self, path: str | os.PathLike[str], seed: int, splits: int) -> Dataset:
-        from benchmark.reading.user import load_file
 
-        return load_file(Path(path), **vars(self), seed=seed, splits=splits)
+@dataclass(frozen=True)
+class Request:
+    """The options of `run` that decide which cells are made, and how."""
+
+    methods: Sequence[str]
+    suite: str | None = None
+    datasets: Sequence[str | os.PathLike[str]] = ()
+    files: FileRequest = field(default_factory=FileRequest)
+    preset: str = "quick"
+    splits: int | None = None
+    seed: int = 0
+    tuner: str = DEFAULT_TUNER
+    settings_from: Path | None = None
+    train_images: int | None = None
+    bf16: bool = False
+
+    @property
+    def name(self) -> str:
+        """For its folder, if none is given."""
+        first, *others = self._sources()
+        subject = "mixed" if others else folder_name(first if isinstance(first, str) else dataset_name(first))
+        tuner = "winners" if self.settings_from else self.tuner
+        parts = (
+            self.suite or subject,
+            self.preset,
+            tuner != DEFAULT_TUNER and tuner,
+            self.seed and f"seed{self.seed}",
+        )
+        return "-".join(str(part) for part in parts if part)
+
+    def plan(self, protocol: Protocol) -> Plan:
+        preset, tuner = protocol.preset(self.preset).on_images(self.train_images), resolve_tuner(self.tuner)
+        if self.settings_from:
+            if self.tuner != DEFAULT_TUNER:
+                raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
+            tuner = Winners(self.settings_from)
+        seed = whole_number("The seed", self.seed, least=0)
+        count = (
+            preset.splits
+            if self.splits is None
+            else whole_number("The number of splits", self.splits, least=1)
+        )
+        sources, recipes = self._sources(), resolve_methods(self.methods)
+        if self.train_images is not None and not IMAGE_SETS.keys() & sources:
+            raise InputError("--train-images applies to the built-in image sets only; leave it out.")
+
+        splitting = catalog.SUITES[self.suite].splitting if self.suite else None
+        loaded = tuple(
+            load_built_in(source, protocol, preset, sources, splitting)
+            if isinstance(source, str)
+            else load_file(source, protocol, **vars(self.files), seed=seed, splits=count)
+            for source in sources
+        )
+        names = [dataset.name.casefold() for dataset in loaded]
+        for dataset in loaded:
+            if names.count(dataset.name.casefold()) > 1:
+                raise InputError(f"Two data sets are called {dataset.name!r}; rename one of the files.")
+        if self.splits is not None and count > (most := max(len(dataset.splits) for dataset in loaded)):
+            raise InputError(f"{count} splits were asked for, but there are only {most}; give fewer.")
+        if self.bf16 and not any(dataset.schema.image_shape for dataset in loaded):
+            raise InputError("--bf16 applies to images only; leave it out.")
+        return Plan(recipes, loaded, preset, count, Conditions(protocol, seed, bf16=bool(self.bf16)), tuner)
+
+    def _sources(self) -> list[str | Path]:
+        """The names of built-in data sets, and the paths of the others."""
+        suite, datasets, files = self.suite, self.datasets, self.files
+        if (suite is None) == (not datasets):
+            raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
+        if suite is not None and suite not in catalog.SUITES:
+            raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
+        sources: list[str | Path] = []
+        for given in dict.fromkeys(catalog.SUITES[suite].datasets if suite else datasets):
+            if isinstance(given, str) and given in catalog.DATASETS:
+                sources.append(given)
+            elif Path(given).expanduser().exists():
+                sources.append(Path(given).expanduser())
+            else:
+                raise InputError(
+                    f"{os.fspath(given)!r} is neither a file nor a built-in data set ({', '.join(catalog.DATASETS)})."
+                )
+        if files != FileRequest() and all(isinstance(source, str) for source in sources):
+            raise InputError(
+                "--target and the other options for reading apply to your own files only; leave them out."
+            )
+        return sources
 
 
-def make_plan(
-    methods: Sequence[str],
-    suite: str | None,
-    datasets: Sequence[str | os.PathLike[str]],
-    files: FileRequest,
-    *,
-    preset: str,
-    splits: int | None,
-    seed: int,
-    tuner: str = "bohb",
-    settings_from: Path | None = None,
-    train_images: int | None = None,
-) -> Plan:
-    chosen = get_preset(preset).on_images(train_images)
-    if tuner not in TUNERS:
-        raise InputError(f"Unknown tuner {tuner!r}; choose from {', '.join(TUNERS)}.")
-    if settings_from and tuner != "bohb":
-        raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
-    winners = Winners(settings_from) if settings_from else None
-    seed = whole_number("The seed", seed, least=0)
-    count = chosen.splits if splits is None else whole_number("The number of splits", splits, least=1)
-    sources = _sources(suite, datasets, files)
-    recipes = resolve_methods(methods)
-
-    if train_images is not None and not IMAGE_SETS.keys() & sources:
-        raise InputError("--train-images applies to the built-in image sets only; leave it out.")
-
-    loaded = [
-        load_built_in(s, chosen, sources) if isinstance(s, str) else files.load(s, seed, count)
-        for s in sources
-    ]
-    names = [dataset.name.casefold() for dataset in loaded]
-    for dataset in loaded:
-        if names.count(dataset.name.casefold()) > 1:
-            raise InputError(f"Two data sets are called {dataset.name!r}; rename one of the files.")
-        if winners:
-            winners.refuse_other_splits(dataset)
-    most = max(len(dataset.splits) for dataset in loaded)
-    if splits is not None and splits > most:
-        raise InputError(f"{splits} splits were asked for, but there are only {most}; give fewer.")
-    return Plan(
-        recipes,
-        tuple(loaded),
-        chosen,
-        count,
-        seed,
-        tuner=winners.origin if winners else tuner,
-        winners=winners,
-    )
-
-
-def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
+def load_built_in(
+    name: str, protocol: Protocol, preset: Preset, asked: Sequence[str | Path], splitting: str | None = None
+) -> Dataset:
     """If it cannot be had, the error also says how to go on without it."""
     try:
-        return catalog.load(name, preset.train_images, preset.test_images)
+        return catalog.load(name, protocol, preset.train_images, preset.test_images, splitting)
     except InputError as error:
         message = str(error)
         if others := [str(each) for each in asked if each != name]:
@@ -98,35 +136,3 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
         if each_file and (preset.train_images or math.inf) > each_file:
             message += f" Each batch holds {each_file:,} images, and --train-images N needs fewer."
         raise InputError(message) from error
-
-
-def _sources(
-    suite: str | None, datasets: Sequence[str | os.PathLike[str]], files: FileRequest
-) -> list[str | Path]:
-    """The names of built-in data sets, and the paths of the others."""
-    if (suite is None) == (not datasets):
-        raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
-    if suite is not None and suite not in catalog.SUITES:
-        raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
-    sources: list[str | Path] = []
-    for given in dict.fromkeys(catalog.SUITES[suite] if suite else datasets):
-        if isinstance(given, str) and given in catalog.DATASETS:
-            sources.append(given)
-        elif Path(given).expanduser().exists():
-            sources.append(Path(given).expanduser())
-        else:
-            raise InputError(
-                f"{os.fspath(given)!r} is neither a file nor a built-in data set ({', '.join(catalog.DATASETS)})."
-            )
-    if files != FileRequest() and all(isinstance(source, str) for source in sources):
-        raise InputError(
-            "--target and the other options for reading apply to your own files only; leave them out."
-        )
-    return sources
-
-
-def default_folder(plan: Plan, suite: str | None) -> Path:
-    subject = suite or (folder_name(plan.datasets[0].name) if len(plan.datasets) == 1 else "mixed")
-    seed = f"-seed{plan.seed}" if plan.seed else ""
-    tuner = "" if plan.tuner == "bohb" else f"-{plan.tuner.split()[0]}"
-    return Path("results", "runs", f"{subject}-{plan.preset.name}{tuner}{seed}")

@@ -1,7 +1,9 @@
 """Carries out a plan in a run's folder."""
 
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 from rich.console import Console
@@ -10,11 +12,10 @@ from benchmark.cells.bundle import Bundle, tune
 from benchmark.cells.estimate import estimate_bundles, probe_device, wall_seconds
 from benchmark.cells.scoring import score_cell
 from benchmark.errors import InputError, MethodError
-from benchmark.execution.executor import Executor
-from benchmark.execution.progress import ProgressDisplay
-from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.driver import Desk, Job, drive
+from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
-from benchmark.models.fitting import fitted_model
+from benchmark.models.fitting import pipeline_of
 from benchmark.models.saving import save_model
 from benchmark.runs.plan import Plan
 from benchmark.store.folder import RunFolder
@@ -30,7 +31,7 @@ def execute(
     wanted, bundles = plan.manifest(workers.hardware), list(plan.bundles())
     stored = folder.admit(wanted)
     stale = stored.stale_methods(wanted) if stored else []
-    _refuse_other_given_settings([bundle for bundle in bundles if bundle.recipe.name not in stale], folder)
+    _refuse_other_given_settings(bundles, stale, folder)
     _print_plan(plan, bundles, console)
     for method in stale:
         console.print(
@@ -41,48 +42,35 @@ def execute(
         return _scores_of(bundles, folder)
 
     with folder.open_for(wanted):
-        if seconds := _announce(bundles, folder, [], workers, console):
-            with (
-                workers.start() as executor,
-                ProgressDisplay(console, sum(seconds.values())) as display,
-            ):
-                jobs = _Jobs(folder, executor, display, console, seconds, plan.preset.name)
-                drive(map(jobs.job, seconds), executor)
+        maker = _Maker(folder, console, plan.preset.name)
+        seconds = _announce(bundles, folder, [], workers, console)
+        jobs = [Job(functools.partial(maker.make, b), b.steps, seconds[b] / b.steps) for b in seconds]
+        drive(jobs, workers, console)
         return _scores_of(bundles, folder)
 
 
-class _Jobs:
-    def __init__(
-        self,
-        folder: RunFolder,
-        executor: Executor,
-        display: ProgressDisplay,
-        console: Console,
-        seconds: Mapping[Bundle, float],
-        preset: str,
-    ) -> None:
-        self.folder, self.executor, self.display = folder, executor, display
-        self.console, self.seconds, self.preset = console, seconds, preset
-        self.broken: dict[str, MethodError] = {}
+@dataclass(frozen=True)
+class _Maker:
+    folder: RunFolder
+    console: Console
+    preset: str
+    broken: dict[str, MethodError] = field(default_factory=dict)
+    """The methods that have been stopped."""
 
-    def job(self, bundle: Bundle) -> Job:
+    def make(self, bundle: Bundle, desk: Desk) -> Work[None]:
         dataset, method = bundle.dataset, bundle.recipe.name
         files = {split: self.folder.search_files(dataset.name, method, split) for split in bundle.splits}
-
-        def on_steps(steps: int, new: bool) -> None:
-            self.display.advance(self.seconds[bundle] * steps / bundle.steps, new)
-
         scores = []
         try:
             if method in self.broken:
                 raise self.broken[method]
-            for cell in (yield from tune(bundle, files, self.executor, on_steps)):
-                score, mixture = score_cell(bundle, cell)
-                if mixture is not None:
+            for cell in (yield from tune(bundle, files, desk)):
+                score, predictive = score_cell(bundle, cell)
+                if predictive is not None:
                     index = dataset.splits[cell.split].test
-                    self.folder.add_prediction(score, mixture, index, dataset.targets[index])
+                    self.folder.add_prediction(score, predictive, index, dataset.targets[index])
                     if dataset.schema.image_shape:
-                        model = fitted_model(bundle, cell, score, self.preset)
+                        model = pipeline_of(bundle, cell, score, self.preset)
                         save_model(model, self.folder.model(dataset.name, method, cell.split))
                 scores.append(score)
         except MethodError as error:
@@ -98,9 +86,14 @@ class _Jobs:
         self.console.print(f"{dataset.name}, {splits}, {method}: {ok} of {len(scores)} ok")
 
 
-def _refuse_other_given_settings(bundles: Sequence[Bundle], folder: RunFolder) -> None:
+def _refuse_other_given_settings(bundles: Sequence[Bundle], stale: Sequence[str], folder: RunFolder) -> None:
     """Two runs of one preset and seed can have different winners, for instance on different numbers of images."""
-    given = {cell: bundle.given[cell[1]] for bundle in bundles if bundle.given for cell in _cells(bundle)}
+    given = {
+        cell: config
+        for b in bundles
+        for cell in _cells(b)
+        if (config := b.settled(cell[1])) and cell[2] not in stale
+    }
     scored = folder.scores().query("config != ''").set_index(KEY)["config"].to_dict() if given else {}
     for (dataset, split, method), config in given.items():
         used = [entry.config for entry in read_journal(folder.search_files(dataset, method, split).journal)]
@@ -114,7 +107,8 @@ def _refuse_other_given_settings(bundles: Sequence[Bundle], folder: RunFolder) -
 def _print_plan(plan: Plan, bundles: Sequence[Bundle], console: Console) -> None:
     console.print(
         f"Methods: {', '.join(r.name for r in plan.recipes)}. "
-        f"Preset {plan.preset.name}, tuner {plan.tuner}, seed {plan.seed}."
+        f"Preset {plan.preset.name}, tuner {plan.tuner.name}, seed {plan.conditions.seed}. "
+        f"Protocol {plan.conditions.protocol.number}."
     )
     for dataset in plan.datasets:
         sizes = plan.sizes(dataset)

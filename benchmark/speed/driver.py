@@ -10,10 +10,11 @@ from typing import Any
 
 from benchmark.datasets import catalog
 from benchmark.execution.executor import InProcess, WorkItem
-from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.scheduler import Work, schedule
 from benchmark.execution.workers import WorkerRequest, Workers, local_workers
 from benchmark.learners.recipes import resolve_methods
-from benchmark.presets import BLOCK, PRESETS
+from benchmark.learners.setup import Conditions
+from benchmark.protocols import NEWEST
 from benchmark.runs.plan import Plan
 from benchmark.runs.runner import execute
 from benchmark.speed.timing import Section
@@ -46,7 +47,10 @@ def measure_driver(seconds: float) -> Iterator[Section]:
     rows = [("cohorts a second through Ray, with empty work", f"{_dispatch_rate(seconds):,.0f}")]
     cells, each = _last_bundles_of_a_large_plan()
     rows += [
-        (f"the driver's seconds for a bundle of {BLOCK} quick cells, among {cells:,}", f"{each:.2f}"),
+        (
+            f"the driver's seconds for a bundle of {NEWEST.grouping.splits} quick cells, among {cells:,}",
+            f"{each:.2f}",
+        ),
         (f"peak memory in GB, with {_IN_FLIGHT} bundles in flight", f"{peak_bytes() / 1e9:.2f}"),
     ]
     yield Section("The driver", ("measure", "value"), rows)
@@ -61,24 +65,24 @@ def _dispatch_rate(seconds: float) -> float:
     with local_workers(WorkerRequest(2, "cpu")).start() as executor:
         shared = executor.share(None)
 
-        def job() -> Job:
+        def job() -> Work[None]:
             yield [WorkItem(_nothing, shared, lambda _: ends.append(time.perf_counter())) for _ in range(4)]
 
-        def jobs() -> Iterator[Job]:
+        def jobs() -> Iterator[Work[None]]:
             while len(ends) < 2 or ends[-1] - ends[0] < 2 * seconds:
                 yield job()
 
-        drive(jobs(), executor)
+        schedule(jobs(), executor)
     warm = [end for end in ends if end > ends[-1] - seconds]  # the workers import torch at first
     return len(warm) / seconds
 
 
 def _last_bundles_of_a_large_plan() -> tuple[int, float]:
     """Finish a run that has placeholder scores for all other cells. Searches are whole, but trials take few steps."""
-    quick, table = PRESETS["quick"], catalog.load("diabetes")
+    quick, table = NEWEST.preset("quick"), catalog.load("diabetes", NEWEST)
     preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
-    plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, seed=0)
+    plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(NEWEST))
     bundles, executor = list(plan.bundles()), _Stopwatch()
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch))
@@ -86,7 +90,7 @@ def _last_bundles_of_a_large_plan() -> tuple[int, float]:
             cells = [
                 (b.dataset.name, split, b.recipe.name) for b in bundles[:-_IN_FLIGHT] for split in b.splits
             ]
-            folder.add_scores([Score(*cell, "ok", rmse=1 / 3, ll=1 / 3) for cell in cells])
+            folder.add_scores([Score(*cell, "ok", {"rmse": 1 / 3, "ll": 1 / 3}) for cell in cells])
         workers = Workers(1, "cpu", "", lambda: contextlib.nullcontext(executor))
         scores = execute(plan, folder, workers, plain_console(quiet=True))
     return len(scores), (time.perf_counter() - executor.first_task - executor.working) / _IN_FLIGHT

@@ -6,25 +6,26 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.image_sets import CLASSES, IMAGE_SETS
 from benchmark.datasets.schema import Schema
-from benchmark.datasets.splittings import official_split
+from benchmark.datasets.splittings import Official, split_dataset
 from benchmark.execution.hardware import describe_hardware
 from benchmark.learners.learner import Network, Rows
+from benchmark.learners.networks import make_trainer
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.runtime import one_thread, seeded
-from benchmark.learners.setup import Setup
-from benchmark.presets import PRESETS
+from benchmark.learners.setup import Conditions, Setup
+from benchmark.protocols import NEWEST
 from benchmark.runs.plan import Plan
 from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
 from benchmark.speed.timing import ALL_LIVE, PROBLEM, Contender, Section, contender, default_config, race
 from benchmark.speed.whole_run import in_fresh_process, measure_plan
+from benchmark.tuners.tuner import resolve_tuner
 from methods.problem import Config, Problem
 
 _PRESET = "standard"
 _WIDTHS = (16, 32, 64)
-BATCH_IMAGES = PRESETS[_PRESET].images.batch_size
+BATCH_IMAGES = NEWEST.preset(_PRESET).images.batch_size
 
 
 def measure_images(seconds: float) -> Iterator[Section]:
@@ -58,8 +59,8 @@ def _random_images(count: int, shape: tuple[int, ...]) -> Rows:
 def cnn(width: int, device: str = "cpu", bf16: bool = False) -> Contender:
     """bpd on images of MNIST's shape, with all its layers live."""
     problem, config, rows = _digits(width)
-    setup = Setup(Recipe("bpd"), problem, PRESETS[_PRESET].images, device, bf16)
-    return contender(setup.trainer([Network(config, 0, rows)]))
+    setup = Setup(Recipe("bpd"), problem, NEWEST.preset(_PRESET).images, Conditions(NEWEST, 0, device, bf16))
+    return contender(make_trainer(setup, [Network(config, 0, rows)]))
 
 
 def plain_cnn(width: int, device: str = "cpu") -> Contender:
@@ -88,15 +89,17 @@ def _rates(width: int, seconds: float) -> tuple[str, ...]:
 
 
 def _peak_on_cifar10() -> int:
-    source, preset = IMAGE_SETS["cifar10"], PRESETS[_PRESET]
+    source, preset = IMAGE_SETS["cifar10"], NEWEST.preset(_PRESET)
     rows = _random_images(source.train_images + source.test_images, source.shape)
-    splits = (official_split(source.train_images, source.test_images),)
-    schema = Schema(image_shape=source.shape)
-    images = Dataset(
-        "images", "classification", rows.inputs, rows.targets, source.classes, splits, "", "", schema
-    )
+    schema, splitting = Schema(image_shape=source.shape), Official(source.train_images)
+    images = split_dataset("images", schema, rows.inputs, rows.targets, source.classes, splitting, 1, NEWEST)
     short = replace(preset, images=replace(preset.images, budgets=(20,), validation_draws=1, draws=2))
     plan = Plan(
-        (Recipe("bpd"),), (replace(images, augmentation=source.augmentation),), short, 1, 0, tuner="default"
+        (Recipe("bpd"),),
+        (replace(images, augmentation=source.augmentation),),
+        short,
+        1,
+        Conditions(NEWEST),
+        resolve_tuner("default"),
     )
     return measure_plan(plan, 1).peak_bytes

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 
 from benchmark.learners.learner import Network, Rows
+from benchmark.learners.networks import make_trainer
 from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Setup
+from benchmark.learners.setup import Conditions, Setup
 from benchmark.learners.trainer import Trainer
-from benchmark.presets import PRESETS
+from benchmark.protocols import NEWEST
 from methods.base import Method
 from methods.problem import Config, Problem
 
-SIZES = PRESETS["quick"].large
+SIZES = NEWEST.preset("quick").large
 PROBLEM = Problem("regression", (8,), 0, rows=1024, width=SIZES.width, max_depth=6)
 ALL_LIVE = {"alpha": 50.0, "beta": 0.5}
 """A prior that keeps every layer of bpd live, so that depths are equal."""
@@ -88,20 +89,23 @@ def contender(trainer: Trainer) -> Contender:
 
 
 def cohort_size(device: str = "cpu") -> int:
-    return Setup(Recipe("bpd"), PROBLEM, SIZES, device).cohort_trials
+    return Setup(Recipe("bpd"), PROBLEM, SIZES, Conditions(NEWEST, device=device)).cohort_trials
 
 
 def cohort(name: str, networks: int, settings: Config, device: str = "cpu", **changes: Any) -> Trainer:
     """A trainer for `PROBLEM` with these changes."""
     problem = replace(PROBLEM, **changes)
     config, rows = default_config(name, settings), smooth_rows(problem.rows)
-    return Setup(Recipe(name), problem, SIZES, device).trainer(
-        [Network(config, s, rows) for s in range(networks)]
-    )
+    setup = Setup(Recipe(name), problem, SIZES, Conditions(NEWEST, device=device))
+    return make_trainer(setup, [Network(config, s, rows) for s in range(networks)])
 
 
 def default_config(name: str, settings: Config, problem: Problem = PROBLEM) -> Config:
-    return {**Recipe(name).defaults(problem.task, problem.max_depth), "depth": problem.max_depth, **settings}
+    return {
+        **Recipe(name).defaults(problem.task, problem.max_depth, NEWEST),
+        "depth": problem.max_depth,
+        **settings,
+    }
 
 
 def smooth_rows(count: int = PROBLEM.rows, seed: int = 0) -> Rows:

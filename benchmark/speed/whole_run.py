@@ -10,20 +10,18 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
-from unittest import mock
 
 import numpy as np
 
 from benchmark.cells.estimate import estimate_bundles, wall_seconds
-from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.schema import Schema
-from benchmark.datasets.splittings import standard_splits
+from benchmark.datasets.splittings import Standard, split_dataset
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.learners.recipes import Recipe
-from benchmark.learners.trainer import Trainer
-from benchmark.presets import PRESETS
+from benchmark.learners.setup import Conditions
+from benchmark.protocols import NEWEST
 from benchmark.runs.plan import Plan
-from benchmark.runs.request import FileRequest, make_plan
+from benchmark.runs.request import Request
 from benchmark.runs.runner import execute
 from benchmark.speed.timing import Section, smooth_rows
 from benchmark.store.folder import RunFolder
@@ -38,14 +36,14 @@ _ROWS = (10_000, 100_000, 1_000_000)
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    in_steps: float
-    """Those spent in training steps in this process."""
+    in_cohorts: float
+    """Those that its cohorts took to train and validate."""
     estimate: float
     peak_bytes: int
 
 
 def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
-    plan = make_plan(["bpd"], None, datasets, FileRequest(), preset=_PRESET, splits=None, seed=0)
+    plan = Request(["bpd"], datasets=datasets, preset=_PRESET).plan(NEWEST)
     one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
     yield Section(
         f"A {_PRESET} run of bpd on {', '.join(datasets)}, with its start-up and without its report",
@@ -55,9 +53,9 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
             ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
             ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
             (
-                "share in steps, as timed on one worker",
-                f"{one.in_steps / one.seconds:.0%}",
-                f"{one.in_steps / (2 * two.seconds):.0%}",
+                "share in cohorts, as timed on one worker",
+                f"{one.in_cohorts / one.seconds:.0%}",
+                f"{one.in_cohorts / (2 * two.seconds):.0%}",
             ),
             ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
         ],
@@ -90,31 +88,16 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
 
 def measure_plan(plan: Plan, workers: int) -> Measured:
     estimate = wall_seconds(estimate_bundles(list(plan.bundles())).values(), workers)
-    in_steps, advance = 0.0, Trainer.advance
-
-    def timed(trainer: Trainer, budget: int) -> None:
-        nonlocal in_steps
-        began = time.perf_counter()
-        advance(trainer, budget)
-        in_steps += time.perf_counter() - began
-
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(Trainer, "advance", timed):
-        began = time.perf_counter()
-        execute(
-            plan,
-            RunFolder(Path(scratch)),
-            local_workers(WorkerRequest(workers, "cpu")),
-            plain_console(quiet=True),
-        )
-        return Measured(time.perf_counter() - began, in_steps, estimate, peak_bytes())
+    with tempfile.TemporaryDirectory() as scratch:
+        began, found = time.perf_counter(), local_workers(WorkerRequest(workers, "cpu"))
+        scores = execute(plan, RunFolder(Path(scratch)), found, plain_console(quiet=True))
+        return Measured(time.perf_counter() - began, scores["seconds"].sum(), estimate, peak_bytes())
 
 
 def _peak_with_rows(count: int) -> int:
-    rows, preset = smooth_rows(count), PRESETS[_PRESET]
+    rows, preset = smooth_rows(count), NEWEST.preset(_PRESET)
     inputs, targets = rows.inputs.astype(np.float64), rows.targets.astype(np.float64)
     del rows
-    table = Dataset(
-        "table", "regression", inputs, targets, (), standard_splits(count, 1), "", "", Schema.numeric(8)
-    )
+    table = split_dataset("table", Schema.numeric(8), inputs, targets, (), Standard(), 1, NEWEST)
     short = replace(preset, large=replace(preset.large, budgets=(10, 20, 30)[-len(preset.large.budgets) :]))
-    return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, seed=0), 1).peak_bytes
+    return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, Conditions(NEWEST)), 1).peak_bytes

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from analysis.files import write_atomically
-from analysis.mixtures import Mixture, from_arrays
+from analysis.predictive import Predictive, from_arrays
 from benchmark.errors import InputError
+from benchmark.store.documents import read_document, write_document
 from benchmark.store.lock import locked, refuse_occupied
 from benchmark.store.manifest import Manifest
 from benchmark.store.names import folder_name
-from benchmark.store.scores import KEY, Score, read_scores, to_frame, write_scores
+from benchmark.store.scores import Score, read_scores, with_rows, write_scores
 from benchmark.store.search_files import SearchFiles
 
 _CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
@@ -29,7 +30,7 @@ class RunFolder:
     path: Path
 
     def manifest(self) -> Manifest:
-        return Manifest.read(self.path / "run.json")
+        return read_document(self.path / "run.json", Manifest)
 
     def scores(self) -> pd.DataFrame:
         return read_scores(self.path / "scores.csv")
@@ -42,8 +43,8 @@ class RunFolder:
         """Where a final model on images is saved."""
         return self._cells("models", dataset, method) / str(split)
 
-    def prediction(self, dataset: str, method: str, split: int) -> tuple[Mixture, np.ndarray] | None:
-        """A cell's mixture on its test rows and their targets, if they are stored."""
+    def prediction(self, dataset: str, method: str, split: int) -> tuple[Predictive, np.ndarray] | None:
+        """A cell's prediction on its test rows and their targets, if they are stored."""
         path = self._cells("predictions", dataset, method) / f"{split}.npz"
         if not path.exists():
             return None
@@ -71,19 +72,20 @@ class RunFolder:
             stored = self.admit(wanted)
             for method in stored.stale_methods(wanted) if stored else ():
                 self._set_aside(method)
-            write_atomically(self.path / "run.json", (stored.union(wanted) if stored else wanted).to_json())
+            write_document(self.path / "run.json", stored.union(wanted) if stored else wanted)
             yield
 
-    def add_prediction(self, score: Score, mixture: Mixture, index: np.ndarray, target: np.ndarray) -> None:
+    def add_prediction(
+        self, score: Score, predictive: Predictive, index: np.ndarray, target: np.ndarray
+    ) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, index=index, target=target, **mixture.arrays())
+        np.savez(buffer, allow_pickle=False, index=index, target=target, **predictive.arrays())
         folder = self._cells("predictions", score.dataset, score.method)
         write_atomically(folder / f"{score.split}.npz", buffer.getvalue())
 
     def add_scores(self, scores: list[Score]) -> None:
         """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""
-        frame = pd.concat([self.scores(), to_frame(scores)]).sort_values("status", kind="stable")
-        write_scores(self.path / "scores.csv", frame.drop_duplicates(KEY, keep="last").reset_index(drop=True))
+        write_scores(self.path / "scores.csv", with_rows(self.scores(), scores))
 
     def _set_aside(self, method: str) -> None:
         """Move a method's cells to a new folder under stale/, which is itself a run."""
@@ -91,7 +93,7 @@ class RunFolder:
         aside = RunFolder(next(name for name in names if not name.exists()))
         manifest, scores = self.manifest(), self.scores()
         stale = scores["method"] == method
-        write_atomically(aside.path / "run.json", manifest.to_json())
+        write_atomically(aside.path / "run.json", (self.path / "run.json").read_bytes())
         write_scores(aside.path / "scores.csv", scores[stale])
         for kind, dataset in itertools.product(_CELL_FOLDERS, manifest.datasets):
             if (source := self._cells(kind, dataset, method)).exists():

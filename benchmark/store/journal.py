@@ -1,13 +1,16 @@
 """The append-only record of one search."""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from analysis.files import write_atomically
+from analysis.formatting import counted
+from benchmark.store.aside import set_aside
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,22 @@ class Entry:
 
 
 def read_journal(path: Path) -> list[Entry]:
-    """The entries before any cut-off or damaged line, in the order asked."""
-    return sorted(_intact(path)[0], key=lambda entry: entry.order)
+    """The entries of all whole lines that can be read, in the order asked. Unknown keys are passed over."""
+    return sorted(filter(None, map(_entry, _whole_lines(path))), key=lambda entry: entry.order)
 
 
-def repair_journal(path: Path) -> None:
-    """Drop a cut-off or damaged line and all after it, so that appending can go on. Those trials run again."""
-    if path.exists():
-        os.truncate(path, _intact(path)[1])
+def repaired_journal(path: Path) -> list[Entry]:
+    """`read_journal`, after making the file fit to append to. The trials of the lines that go are run again.
+
+    A last line without its end was cut off as it was written. Any other that cannot be read was finished work.
+    """
+    lines = _whole_lines(path)
+    readable = [line for line in lines if _entry(line)]
+    if len(readable) < len(lines):
+        set_aside(path, f"has {counted(len(lines) - len(readable), 'line')} that cannot be read")
+    if path.exists() and (content := b"".join(line + b"\n" for line in readable)) != path.read_bytes():
+        write_atomically(path, content)
+    return read_journal(path)
 
 
 def append_entry(path: Path, entry: Entry) -> None:
@@ -49,16 +60,17 @@ def append_entry(path: Path, entry: Entry) -> None:
         stream.write(json.dumps(asdict(entry), allow_nan=False).encode() + b"\n")
 
 
-def _intact(path: Path) -> tuple[list[Entry], int]:
-    entries, length = [], 0
-    for line in (path.read_bytes() if path.exists() else b"").split(b"\n")[:-1]:
-        try:
-            fields = json.loads(line)
-            entries.append(Entry(**{**fields, "id": tuple(fields["id"])}))
-        except (ValueError, TypeError, KeyError):
-            break
-        length += len(line) + 1
-    return entries, length
+def _whole_lines(path: Path) -> list[bytes]:
+    """An editor may have dropped the last line's end, so that line counts if it can be read."""
+    *lines, last = (path.read_bytes() if path.exists() else b"").split(b"\n")
+    return [line for line in lines if line.strip()] + ([last] if _entry(last) else [])
+
+
+def _entry(line: bytes) -> Entry | None:
+    try:
+        return msgspec.convert(json.loads(line), Entry)
+    except (ValueError, msgspec.ValidationError):
+        return None
 
 
 def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:

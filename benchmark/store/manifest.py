@@ -1,21 +1,15 @@
 """run.json: what a run's numbers depend on, and the rules for adding to a run or merging several."""
 
-import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from analysis.results import Range
 from benchmark.datasets.dataset import Task
-from benchmark.errors import InputError
-from benchmark.presets import BLOCK
+from benchmark.presets import Sizes
+from benchmark.protocols import get_protocol
+from benchmark.store.documents import FORMAT
 
 T = TypeVar("T")
-
-FORMAT = 1
-"""Rises when the layout of the files changes."""
-PROTOCOL = 2
-"""Rises when a change moves scores."""
 
 _UNSTATED = {"tuner": "bohb", "bf16": False}  # settings that are recorded only where they differ
 
@@ -31,7 +25,9 @@ class DatasetRecord:
     checksum: str
     note: str
     classes: list[str]
-    sizes: dict[str, Any]
+    sizes: Sizes
+    splitting: str = ""
+    """Its identity, which the checksum covers too. Earlier runs of this format lack it."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +35,14 @@ class MethodRecord:
     title: str
     fingerprint: str
     infers_depth: bool
-    ranges: dict[str, dict[str, Any]]
-    """`lower`, `upper`, `log` and `integer` of each numeric setting."""
+    ranges: dict[str, Range]
+    """Of each numeric setting."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
+    format: int = FORMAT
+    protocol: int
     settings: dict[str, Any]
     """Those that every cell shares."""
     datasets: dict[str, DatasetRecord]
@@ -53,20 +51,6 @@ class Manifest:
     """The methods planned on each data set."""
     environments: list[dict[str, Any]] = field(default_factory=list)
     """Package versions, commit and hardware, for each distinct machine or version that added to the run."""
-    format: int = FORMAT
-    protocol: int = PROTOCOL
-
-    def to_json(self) -> str:
-        return json.dumps({"format": self.format, "protocol": self.protocol, **asdict(self)}, indent=1) + "\n"
-
-    @classmethod
-    def read(cls, path: Path) -> "Manifest":
-        def build(fields: dict[str, Any]) -> "Manifest":
-            fields["datasets"] = {name: DatasetRecord(**each) for name, each in fields["datasets"].items()}
-            fields["methods"] = {name: MethodRecord(**each) for name, each in fields["methods"].items()}
-            return cls(**fields)
-
-        return read_versioned(path, build)
 
     def conflicts(self, other: "Manifest") -> list[str]:
         """What keeps the cells of the two from being compared, each as 'name: ours, not theirs'."""
@@ -83,15 +67,16 @@ class Manifest:
 
     def bundle_conflicts(self, other: "Manifest") -> list[str]:
         """Splits are trained in bundles, so their number can change only by whole bundles."""
+        together = get_protocol(self.protocol).grouping.splits
         counts = {
             n: (self.datasets[n].splits, other.datasets[n].splits)
             for n in self.datasets
             if n in other.datasets
         }
         return [
-            f"{ours} splits of {name}, not {theirs} (they can grow only from a multiple of {BLOCK})"
+            f"{ours} splits of {name}, not {theirs} (they can grow only from a multiple of {together})"
             for name, (ours, theirs) in counts.items()
-            if ours != theirs and min(ours, theirs) % BLOCK
+            if ours != theirs and min(ours, theirs) % together
         ][:1]
 
     def stale_methods(self, newer: "Manifest") -> list[str]:
@@ -109,18 +94,9 @@ class Manifest:
         return replace(self, datasets=datasets, methods=methods, cells=cells, environments=environments)
 
 
+def stated(**settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if (key, value) not in _UNSTATED.items()}
+
+
 def joined(earlier: list[T], later: list[T]) -> list[T]:
     return earlier + [each for each in later if each not in earlier]
-
-
-def read_versioned(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
-    """What `build` makes of a JSON file with a format number."""
-    try:
-        fields = json.loads(path.read_text(encoding="utf-8"))
-        if fields["format"] <= FORMAT:
-            return build(fields)
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{path.parent} is not a run: it has no {path.name}.") from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error!r}); restore it, or use another folder.") from error
-    raise InputError(f"{path} has format {fields['format']}, newer than {FORMAT}; upgrade depthbench.")

@@ -1,7 +1,8 @@
 """scores.csv: a row for each finished cell."""
 
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
 from analysis.files import write_atomically
+from analysis.metrics import METRICS
 from benchmark.errors import InputError
 
 KEY = ["dataset", "split", "method"]
@@ -22,19 +24,9 @@ class Score:
     split: int
     method: str
     status: str
-    rmse: float = math.nan
-    ll: float = math.nan
-    ll_gaussian: float = math.nan
-    ll_uncalibrated: float = math.nan
-    noise_factor: float = math.nan
-    crps: float = math.nan
-    coverage95: float = math.nan
-    rce: float = math.nan
-    error: float = math.nan
-    brier: float = math.nan
-    ece: float = math.nan
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """By name. Each has a column."""
     validation_ll: float = math.nan
-    depth: float = math.nan
     active_units: float = math.nan
     parameters: int = 0
     passes: int = 0
@@ -50,28 +42,74 @@ class Score:
     reason: str = ""
 
 
-_TYPES = {column.name: column.type for column in fields(Score)}
+# Every scores.csv begins with these, in this order. Later metrics follow them, and then a user's own columns.
+_FIRST = (
+    *(
+        *KEY,
+        "status",
+        "rmse",
+        "ll",
+        "ll_gaussian",
+        "ll_uncalibrated",
+        "noise_factor",
+        "crps",
+        "coverage95",
+        "rce",
+    ),
+    *("error", "brier", "ece", "validation_ll", "depth", "active_units", "parameters", "passes", "trials"),
+    *(
+        "failed_trials",
+        "model_based",
+        "restarts",
+        "steps",
+        "final_steps",
+        "seconds",
+        "profile",
+        "config",
+        "reason",
+    ),
+)
+_FIELDS = {each.name: each for each in fields(Score) if each.name != "metrics"}
+_TYPES = {name: _FIELDS[name].type if name in _FIELDS else float for name in (*_FIRST, *_FIELDS, *METRICS)}
 _TEXT = [name for name, kind in _TYPES.items() if kind is str]
 
 
 def to_frame(scores: list[Score]) -> pd.DataFrame:
-    return pd.DataFrame([vars(score) for score in scores], columns=list(_TYPES)).astype(_TYPES)
+    return pd.DataFrame([{**vars(s), **s.metrics} for s in scores], columns=list(_TYPES)).astype(_TYPES)
+
+
+def with_rows(stored: pd.DataFrame, scores: list[Score]) -> pd.DataFrame:
+    """New rows replace the failed rows of their cells, and a failure replaces no success. Unknown columns stay."""
+    rows = pd.concat([stored[list(_TYPES)], to_frame(scores)]).sort_values("status", kind="stable")
+    unknown = stored[[*KEY, *stored.columns.difference(list(_TYPES), sort=False)]].drop_duplicates(
+        KEY, keep="last"
+    )
+    return rows.drop_duplicates(KEY, keep="last").merge(unknown, how="left", on=KEY)
 
 
 def read_scores(path: Path) -> pd.DataFrame:
+    """Columns that this version does not know come as text. Those that are newer than the file come empty."""
     if not path.exists():
         return to_frame([])
     try:
         text = pd.read_csv(path, dtype=str, keep_default_na=False)  # a data set may be called NA
-        frame = pd.DataFrame(
-            {name: [_parse(cell, kind) for cell in text[name]] for name, kind in _TYPES.items()}
-        )
-    except (ValueError, KeyError) as error:
+        newer = {
+            name: _FIELDS[name].default if name in _FIELDS else math.nan
+            for name in _TYPES
+            if name not in {*text, *_FIRST}
+        }
+        known = {
+            name: [_parse(cell, kind) for cell in text[name]]
+            for name, kind in _TYPES.items()
+            if name not in newer
+        }
+    except (ValueError, KeyError, AttributeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(
             f"{path} is damaged ({cause}); restore it, or delete it and repeat the run."
         ) from error
-    return frame.astype(_TYPES)
+    frame = pd.DataFrame(known | newer, columns=list(_TYPES)).astype(_TYPES)
+    return frame.join(text.drop(columns=list(known)))
 
 
 def _parse(cell: str, kind: Any) -> Any:

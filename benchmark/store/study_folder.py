@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ import pandas as pd
 from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
 from analysis.files import write_atomically
 from benchmark.errors import InputError
+from benchmark.store.aside import set_aside
+from benchmark.store.documents import FORMAT, read_document, write_document
 from benchmark.store.lock import locked, refuse_occupied
-from benchmark.store.manifest import FORMAT, PROTOCOL, joined, read_versioned
+from benchmark.store.manifest import joined
 from benchmark.store.search_files import SearchFiles
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StudyManifest:
     study: str
     preset: str
@@ -28,7 +30,7 @@ class StudyManifest:
     environments: list[dict[str, Any]] = field(default_factory=list)
     cells: list[str] = field(default_factory=list)
     format: int = FORMAT
-    protocol: int = PROTOCOL
+    protocol: int
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class StudyFolder:
         return (self.path / "study.json").exists()
 
     def manifest(self) -> StudyManifest:
-        return read_versioned(self.path / "study.json", lambda fields: StudyManifest(**fields))
+        return read_document(self.path / "study.json", StudyManifest)
 
     def admit(self, wanted: StudyManifest) -> StudyManifest | None:
         """The study that is here, if any. Refuses a folder that holds anything else."""
@@ -47,10 +49,11 @@ class StudyFolder:
             refuse_occupied(self.path, "study")
             return None
         stored = self.manifest()
-        for key in ("study", "protocol", "preset", "seed", "sizes"):
+        for key in ("study", "protocol", "preset", "seed"):
             if (ours := getattr(stored, key)) != (theirs := getattr(wanted, key)):
-                difference = "other sizes" if key == "sizes" else f"{key} {ours}, not {theirs}"
-                raise InputError(f"{self.path} has {difference}; give another --out.")
+                raise InputError(f"{self.path} has {key} {ours}, not {theirs}; give another --out.")
+        if any(stored.sizes.get(key, size) != size for key, size in wanted.sizes.items()):
+            raise InputError(f"{self.path} has other sizes; give another --out.")
         if dropped := [cell for cell in stored.cells if cell not in wanted.cells]:
             raise InputError(
                 f"{self.path} has {dropped[0]}, which its tables would lose; name that too, or give another --out."
@@ -63,13 +66,14 @@ class StudyFolder:
         self.admit(wanted)
         with locked(self.path):
             stored = self.admit(wanted) or replace(wanted, cells=[])
-            wanted = replace(wanted, environments=joined(stored.environments, wanted.environments))
+            environments = joined(stored.environments, wanted.environments)
+            wanted = replace(wanted, sizes=stored.sizes | wanted.sizes, environments=environments)
             self._write(replace(wanted, cells=stored.cells))
             yield
             self._write(wanted)
 
     def _write(self, manifest: StudyManifest) -> None:
-        write_atomically(self.path / "study.json", json.dumps(asdict(manifest), indent=1) + "\n")
+        write_document(self.path / "study.json", manifest)
 
     def search_files(self, piece: str, split: int) -> SearchFiles:
         return SearchFiles(
@@ -86,6 +90,7 @@ class StudyFolder:
 
     def add_piece(self, key: str, tables: Mapping[str, pd.DataFrame]) -> None:
         columns = {name: table.to_dict("list") for name, table in tables.items()}
+        set_aside(self.path / "pieces" / f"{key}.json", "cannot be read")
         write_atomically(self.path / "pieces" / f"{key}.json", json.dumps(columns))
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:

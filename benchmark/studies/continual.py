@@ -11,10 +11,9 @@ import pandas as pd
 from benchmark.cells.trials import SearchData
 from benchmark.datasets.image_sets import CLASSES
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network, Rows
+from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.runtime import one_thread, within_memory
-from benchmark.learners.setup import to_mixture
 from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
@@ -112,14 +111,22 @@ class ContinualLearning(Study):
         sizes, stream = self.sizes, Stream(name, bench.seed)
         recipe = Recipe(METHODS[method], fixed=(("stored_gradients", sizes.stored_gradients),))
         shape, rows = (self._fit.inputs[0].size,), len(self._fit.targets)
-        problem = Problem("classification", shape, CLASSES, rows, sizes.width, sizes.max_depth)
-        setup = StreamSetup(recipe, problem, self._training, bench.device, stream=stream)
+        problem = Problem(
+            "classification",
+            shape,
+            CLASSES,
+            rows,
+            sizes.width,
+            sizes.max_depth,
+            bench.conditions.protocol.design,
+        )
+        setup = StreamSetup(recipe, problem, self._training, bench.conditions, stream=stream)
         data = SearchData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
-        winner, journal = yield from bench.search(setup, bench.executor.share({0: data}, key=name))
+        winner, journal = yield from bench.search(setup, bench.share({0: data}, key=name))
 
         setup = replace(setup, problem=replace(problem, rows=len(self._train.targets)))
         seeds = tuple(derive_seed(bench.seed, "run", number) for number in range(sizes.seeds))
-        shared = bench.executor.share((self._train, self._test), key="all digits")
+        shared = bench.share((self._train, self._test), key="all digits")
         (tables,) = yield from bench.gather([RunStream(setup, winner.config, sizes.steps, seeds)], shared)
         tables["searches"] = pd.DataFrame([search_record(winner, journal)])
         return {
@@ -156,7 +163,7 @@ class RunStream:
                 learner.learn_next_task(self.steps)
                 for task, rows in enumerate(tests[:after], start=1):
                     predictions = learner.predict([rows.inputs] * len(seeds), setup.sizes.draws)
-                    for (accuracies, _), mixture in zip(runs, map(to_mixture, predictions), strict=True):
+                    for (accuracies, _), mixture in zip(runs, map(to_predictive, predictions), strict=True):
                         # A network that has diverged gets no image right.
                         right = float(np.mean(mixture.mean.argmax(1) == rows.targets)) if mixture else 0.0
                         accuracies.append((after, task, right))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from analysis.metrics import classification_metrics
+from analysis.metrics import score
 from analysis.mixtures import CategoricalMixture
 from benchmark.cells.final import FinalModel
 from benchmark.datasets.transforms import corrupt_pixels
@@ -126,9 +126,9 @@ def _predict(model: FinalModel, images: np.ndarray, **options: Any) -> Categoric
     for start in range(0, len(images), group):
         network = replace(model.network, seed=derive_seed(model.network.seed, start))
         mixture = replace(model, network=network).predict(images[start : start + group], **options)
-        if not isinstance(mixture, CategoricalMixture):
+        if mixture is None:
             raise MethodError("The network diverged.")
-        parts.append(mixture)
+        parts.append(cast(CategoricalMixture, mixture))
     return CategoricalMixture(parts[0].weights, np.concatenate([part.probs for part in parts], axis=1))
 
 
@@ -139,7 +139,7 @@ def _both_ways(model: FinalModel, images: np.ndarray) -> Iterator[tuple[str, Cat
 
 
 def _scores(mixture: CategoricalMixture, rows: Rows) -> dict[str, float]:
-    metrics = classification_metrics(mixture, rows.targets)
+    metrics = score(mixture, rows.targets)
     confidence = float(mixture.mean.max(1).mean())
     return {
         "confidence": confidence,

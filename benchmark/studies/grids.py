@@ -10,16 +10,16 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from analysis.metrics import score
+from analysis.metrics import RANKED, score
 from benchmark.cells.bundle import Bundle
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, blaming_method
 from benchmark.features.encoder import Encoder
-from benchmark.learners.learner import Network, Rows
+from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.recipes import Recipe, resolve_methods
 from benchmark.learners.runtime import clock, one_thread
-from benchmark.learners.setup import Setup, to_mixture
-from benchmark.presets import PRESETS
+from benchmark.learners.setup import Setup
+from benchmark.protocols import Protocol
 from benchmark.runs.request import load_built_in
 from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
@@ -47,13 +47,13 @@ class _GridStudy(Study):
     default_method: ClassVar[str]
     sizes: Grid
 
-    def __init__(self, preset: str, subjects: Subjects) -> None:
+    def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
         winners = Winners(subjects.run) if subjects.run else None
         self.sizes = replace(self.grids[preset], train_images=subjects.train_images)
         if winners:
-            self.sizes = replace(self.sizes, settings=f"the {winners.origin}")
+            self.sizes = replace(self.sizes, settings=f"the {winners.name}")
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
-        self._preset = replace(PRESETS[preset], test_images=self.sizes.test_images).on_images(
+        self._preset = replace(protocol.preset(preset), test_images=self.sizes.test_images).on_images(
             subjects.train_images
         )
         names = list(dict.fromkeys(subjects.datasets or (IMAGE_SETS if preset == "paper" else ["mnist"])))
@@ -63,13 +63,15 @@ class _GridStudy(Study):
         self._configs = {
             (name, r): winners.config(name, 0, r, deepest)
             if winners
-            else r.defaults("classification", deepest)
+            else r.defaults("classification", deepest, protocol)
             for name in names
             for r in self.recipes
         }
         self.cells = [f"{recipe.name} on {name}" for name, recipe in self._configs]
-        self._datasets = {name: load_built_in(name, self._preset, names) for name in names}
-        self._encoders = {name: Encoder.fit(d, d.splits[0].train) for name, d in self._datasets.items()}
+        self._datasets = {name: load_built_in(name, protocol, self._preset, names) for name in names}
+        self._encoders = {
+            name: Encoder.fit(d, d.splits[0].train, protocol.encoding) for name, d in self._datasets.items()
+        }
 
     @property
     def scale(self) -> str:
@@ -104,14 +106,14 @@ class _GridStudy(Study):
     def _point(self, name: str, recipe: Recipe, depth: int, width: int, bench: Bench) -> Making:
         dataset, config = self._datasets[name], dict(self._configs[name, recipe])
         sizes = replace(self._preset.images, width=width, max_depth=depth)
-        bundle, split = Bundle(dataset, (0,), recipe, sizes, bench.seed, bench.device), dataset.splits[0]
+        bundle, split = Bundle(dataset, (0,), recipe, sizes, bench.conditions), dataset.splits[0]
         encoder = self._encoders[name]
         train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)
         config |= {"depth": depth} if "depth" in config else {}
         work = TrainAndScore(
             bundle.setup(train, encoder), config, derive_seed(bench.seed, recipe.name), self.sizes.steps
         )
-        (row,) = yield from bench.gather([work], bench.executor.share((train, test), key=dataset.checksum))
+        (row,) = yield from bench.gather([work], bench.share((train, test), key=dataset.checksum))
         place = {"dataset": name, "method": recipe.name, "max_depth": depth, "width": width}
         return {"points": pd.DataFrame([place | row])}
 
@@ -136,12 +138,8 @@ class TrainAndScore:
             learner, began = setup.learner([Network(self.config, self.seed, train)]), clock(setup.device)
             learner.advance(self.steps)
             (structure,), seconds = learner.structures(), clock(setup.device) - began
-            mixture = to_mixture(learner.predict([test.inputs], setup.sizes.draws)[0])
-        scores = (
-            score(mixture, test.targets)
-            if mixture
-            else dict.fromkeys(("error", "ll", "brier", "ece"), np.nan)
-        )
+            mixture = to_predictive(learner.predict([test.inputs], setup.sizes.draws)[0])
+        scores = score(mixture, test.targets) if mixture else dict.fromkeys(RANKED["classification"], np.nan)
         units = setup.recipe.members * setup.problem.width * setup.problem.max_depth
         return scores | {
             "depth": structure.depth,

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from benchmark.cells.trials import SearchData
-from benchmark.datasets.image_sets import CLASSES
 from benchmark.learners.learner import Network, Rows
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Setup
@@ -16,7 +15,6 @@ from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import Ambiguous, Corrupted, Passes, TrainWithCurve
 from benchmark.studies.study import Bench, Making, Piece, Study, mnist, search_record
-from methods.problem import Problem
 
 RATE = 0.5
 """The poster's probability that a unit is dropped."""
@@ -100,17 +98,13 @@ class MCDropoutStudy(Study):
         }
         return pd.DataFrame(wide).reset_index()
 
-    def _setup(self, rate: float, rows: Rows, device: str) -> Setup:
-        sizes = self._training
-        shape = rows.inputs.shape
-        problem = Problem("classification", shape[1:], CLASSES, shape[0], sizes.width, sizes.max_depth)
-        return Setup(
-            Recipe("lenet", fixed=(("rate", rate), ("depth", sizes.max_depth))), problem, sizes, device
-        )
+    def _setup(self, rate: float, rows: Rows, bench: Bench) -> Setup:
+        recipe = Recipe("lenet", fixed=(("rate", rate), ("depth", self._training.max_depth)))
+        return bench.setup(recipe, rows, self._training)
 
     def _search(self, rate: float, bench: Bench) -> Making:
-        shared = bench.executor.share({0: self._search_data}, key="search")
-        found = yield from bench.search(self._setup(rate, self._search_data.fit, bench.device), shared)
+        shared = bench.share({0: self._search_data}, key="search")
+        found = yield from bench.search(self._setup(rate, self._search_data.fit, bench), shared)
         return {"searches": pd.DataFrame([{"rate": rate, **search_record(*found)}])}
 
     def _train_one(self, rate: float, divisor: int, bench: Bench) -> Making:
@@ -119,10 +113,10 @@ class MCDropoutStudy(Study):
             bench.finished(f"search-{rate}")["searches"].iloc[0][["learning_rate", "weight_decay"]].to_dict()
         )
         setup, network = (
-            self._setup(rate, self._train, bench.device),
+            self._setup(rate, self._train, bench),
             Network(config, derive_seed(bench.seed)),
         )
-        shared = bench.executor.share((self._train, self._test), key="all digits")
+        shared = bench.share((self._train, self._test), key="all digits")
         stops = tuple(np.linspace(0, sizes.steps, sizes.curve_points + 1)[1:].astype(int).tolist())
         images = len(self._train.targets) // divisor
         ((model, curve),) = yield from bench.gather(

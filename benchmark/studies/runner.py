@@ -11,11 +11,11 @@ import pandas as pd
 from rich.console import Console
 
 from benchmark.errors import InputError, MethodError, whole_number
-from benchmark.execution.executor import Executor
-from benchmark.execution.progress import ProgressDisplay
-from benchmark.execution.scheduler import Job, drive
+from benchmark.execution.driver import Desk, Job, drive
+from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
-from benchmark.presets import get_preset
+from benchmark.learners.setup import Conditions
+from benchmark.protocols import Protocol
 from benchmark.store.environment import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
@@ -24,7 +24,14 @@ from benchmark.terminal import plain_console, print_table
 
 
 def run_study(
-    name: str, subjects: Subjects, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool
+    name: str,
+    subjects: Subjects,
+    preset: str,
+    seed: int,
+    protocol: Protocol,
+    out: Path,
+    request: WorkerRequest,
+    dry_run: bool,
 ) -> None:
     """Make the pieces that the folder lacks, then its tables."""
     seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()
@@ -33,23 +40,41 @@ def run_study(
         raise InputError(
             f"The {name} study takes no --run, --dataset, --method or --train-images; leave them out."
         )
-    preset = get_preset(preset).name
-    study: Study = cls(preset, subjects) if cls.takes_subjects else cls(preset)
+    preset = protocol.preset(preset).name
+    study: Study = cls(preset, subjects, protocol) if cls.takes_subjects else cls(preset)
     pieces = study.pieces()
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
         sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back
         environments = [describe_environment(workers.hardware)]
         wanted = StudyManifest(
-            name, preset, seed, study.scale, sizes, [p.key for p in pieces], environments, list(study.cells)
+            study=name,
+            preset=preset,
+            seed=seed,
+            scale=study.scale,
+            sizes=sizes,
+            pieces=[p.key for p in pieces],
+            environments=environments,
+            cells=list(study.cells),
+            protocol=protocol.number,
         )
         folder.admit(wanted)
-        console.print(f"Study {name}. Preset {preset}, seed {seed}.\n  {study.scale}")
+        console.print(
+            f"Study {name}. Preset {preset}, seed {seed}. Protocol {protocol.number}.\n  {study.scale}"
+        )
         if dry_run:
             _announce(pieces, folder, workers, console)
             return
         with folder.open_for(wanted):
-            if missing := _announce(pieces, folder, workers, console):
-                _make(missing, folder, workers, seed, console)
+            conditions = Conditions(protocol, seed, workers.device)
+            jobs = [
+                Job(
+                    functools.partial(_make, piece, folder, conditions, console),
+                    piece.steps,
+                    stage=piece.stage,
+                )
+                for piece in _announce(pieces, folder, workers, console)
+            ]
+            drive(jobs, workers, console)
             tables = _joined([_finished(folder, piece.key) for piece in pieces])
             if study.recipes:
                 tables["methods"] = method_table(study.recipes)
@@ -75,36 +100,15 @@ def _announce(
 
 
 def _make(
-    pieces: Sequence[Piece], folder: StudyFolder, workers: Workers, seed: int, console: Console
-) -> None:
-    failures: list[MethodError] = []
-
-    def job(piece: Piece, executor: Executor, display: ProgressDisplay) -> Job:
-        left = piece.steps
-
-        def on_steps(steps: int, new: bool) -> None:
-            nonlocal left
-            display.advance(min(steps, left), new)
-            left -= min(steps, left)
-
-        files, finished = (
-            functools.partial(folder.search_files, piece.key),
-            functools.partial(_finished, folder),
-        )
-        try:
-            tables = yield from piece.make(Bench(executor, seed, workers.device, files, on_steps, finished))
-        except MethodError as error:
-            failures.append(MethodError(f"{piece.key} failed; the finished pieces are kept. {error}"))
-            return
-        folder.add_piece(piece.key, tables)
-        on_steps(left, True)
-        console.print(f"{piece.key}: done")
-
-    with workers.start() as executor, ProgressDisplay(console, sum(p.steps for p in pieces)) as display:
-        for stage in sorted({piece.stage for piece in pieces}):
-            drive((job(piece, executor, display) for piece in pieces if piece.stage == stage), executor)
-            if failures:
-                raise failures[0]
+    piece: Piece, folder: StudyFolder, conditions: Conditions, console: Console, desk: Desk
+) -> Work[None]:
+    files, finished = functools.partial(folder.search_files, piece.key), functools.partial(_finished, folder)
+    try:
+        tables = yield from piece.make(Bench(desk, conditions, files, finished))
+    except MethodError as error:
+        raise MethodError(f"{piece.key} failed; the finished pieces are kept. {error}") from None
+    folder.add_piece(piece.key, tables)
+    console.print(f"{piece.key}: done")
 
 
 def _finished(folder: StudyFolder, key: str) -> Tables:

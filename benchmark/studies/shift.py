@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from analysis.metrics import confidence_bins, score, top_label
-from analysis.mixtures import CategoricalMixture
+from analysis.formulas import confidence_bins, top_label
+from analysis.metrics import score
 from benchmark.cells.final import FinalModel
 from benchmark.datasets import download, image_files
 from benchmark.datasets.corruptions import CORRUPTIONS, SEVERITIES, corrupt
@@ -18,6 +18,7 @@ from benchmark.datasets.transforms import rotate
 from benchmark.errors import InputError, MethodError
 from benchmark.learners.recipes import Recipe, resolve_method, resolve_methods
 from benchmark.models.saving import load_model
+from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
 from benchmark.store.folder import RunFolder
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
@@ -52,7 +53,7 @@ class Shift(Study):
     takes_subjects = True
     sizes: Scale
 
-    def __init__(self, preset: str, subjects: Subjects) -> None:
+    def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
         if subjects.run is None or subjects.train_images is not None:
             raise InputError(
                 "The shift study trains nothing: it scores the models of a run on images, from --run DIR."
@@ -130,11 +131,8 @@ class Shift(Study):
 
     def _score(self, name: str, change: str, levels: tuple[int, ...], images: Images, bench: Bench) -> Making:
         shifted = {level: Labelled(images(level, bench.seed), self._tests[name].labels) for level in levels}
-        works = [
-            ScoreShifted(replace(model, setup=replace(model.setup, device=bench.device)))
-            for model in self._models[name].values()
-        ]
-        shared = bench.executor.share(shifted)
+        works = [ScoreShifted(model.on(bench.conditions.device)) for model in self._models[name].values()]
+        shared = bench.share(shifted)
         del shifted
         results = yield from bench.gather(works, shared)
         shift = f"{self._source(name)} corruption" if _in_colour(name) else "rotation"
@@ -193,12 +191,12 @@ class ScoreShifted:
     def __call__(self, shifted: Mapping[int, Labelled]) -> dict[str, list[dict[str, object]]]:
         method, scores, bins = self.model.setup.recipe.name, [], []
         for level, test in shifted.items():
-            mixture, place = self.model.predict(test.images), {"level": level, "method": method}
-            if not isinstance(mixture, CategoricalMixture):
+            predictive, place = self.model.predict(test.images), {"level": level, "method": method}
+            if predictive is None:
                 raise MethodError(f"{method}'s predictions on shifted images are not finite.")
-            scores.append(place | score(mixture, test.labels))
+            scores.append(place | score(predictive, test.labels))
             for count, confidence, accuracy in zip(
-                *confidence_bins(*top_label(mixture, test.labels)), strict=True
+                *confidence_bins(*top_label(predictive, test.labels)), strict=True
             ):
                 bins.append(place | {"images": count, "confidence": confidence, "accuracy": accuracy})
         return {"scores": scores, "reliability": bins}

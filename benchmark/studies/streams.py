@@ -10,7 +10,8 @@ import torch
 from benchmark.datasets.transforms import permute, rotate
 from benchmark.features.encoder import Pixels
 from benchmark.learners.batches import Feed
-from benchmark.learners.learner import Network, Prediction, Rows, State
+from benchmark.learners.learner import Learner, Network, Prediction, Rows, State
+from benchmark.learners.networks import make_model
 from benchmark.learners.optimiser import CohortSGD
 from benchmark.learners.setup import Setup
 from benchmark.learners.trainer import Trainer
@@ -63,11 +64,11 @@ def task_rate(config: Config, number: int, steps: int) -> float:
     return first * min(1.0, config["last_travel"] / (steps * first)) ** (number / (TASKS - 1))
 
 
-class StreamLearner:
+class StreamLearner(Learner):
     """Gives each task a new trainer and a new optimiser, which see that task's images alone."""
 
     def __init__(self, setup: StreamSetup, networks: Sequence[Network]) -> None:
-        model = setup.model(networks)
+        model = make_model(setup, networks)
         assert isinstance(model, Continual)
         self.model, self._setup, self._networks = model, setup, networks
         self._device = torch.device(setup.device)
@@ -108,5 +109,5 @@ class StreamLearner:
         raise TypeError("A stream is trained whole, and cannot continue from a state.")
 
     def _trainer(self, networks: Sequence[Network], rates: Sequence[float] = ()) -> Trainer:
-        setup, optimiser = self._setup, CohortSGD(rates, self._device)
-        return Trainer(self.model, optimiser, setup.problem, networks, setup.sizes.batch_size, self._device)
+        optimiser = CohortSGD(rates, self._setup.protocol.optimisation, self._device)
+        return Trainer(self.model, optimiser, self._setup, networks)

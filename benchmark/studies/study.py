@@ -1,58 +1,65 @@
 """What a study is: pieces of work, each stored when it is done, and tables made from them."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
 
-from benchmark.cells.searches import best_entry, run_searches
-from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.cells.searches import Searches, best_entry
+from benchmark.datasets.image_sets import CLASSES, IMAGE_SETS
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Executor, WorkItem
+from benchmark.execution.driver import Desk
+from benchmark.execution.scheduler import Work
 from benchmark.learners.learner import Rows
 from benchmark.learners.recipes import Recipe, palette_index
-from benchmark.learners.setup import Setup
+from benchmark.learners.setup import Conditions, Setup
+from benchmark.presets import Sizes
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
+from methods.problem import Problem
 
 Tables = dict[str, pd.DataFrame]
-Making = Generator[list[WorkItem], None, Tables]
+Making = Work[Tables]
 
 
 @dataclass(frozen=True)
 class Bench:
     """What a piece is made with."""
 
-    executor: Executor
-    seed: int
-    device: str
+    desk: Desk
+    conditions: Conditions
     files: Callable[[int], SearchFiles]
     """Of the piece's search on a split."""
-    on_steps: Callable[[int, bool], None]
     finished: Callable[[str], Tables]
     """The tables of a piece of an earlier stage."""
 
-    def gather(
-        self, works: Sequence[Callable[[Any], Any]], data: Any
-    ) -> Generator[list[WorkItem], None, list[Any]]:
-        """Each work's result on this shared data."""
-        results: dict[int, Any] = {}
-        yield [
-            WorkItem(work, data, functools.partial(results.__setitem__, i), "the study")
-            for i, work in enumerate(works)
-        ]
-        return [results[i] for i in range(len(works))]
+    @property
+    def seed(self) -> int:
+        return self.conditions.seed
 
-    def search(self, setup: Setup, data: Any) -> Generator[list[WorkItem], None, tuple[Entry, list[Entry]]]:
+    def share(self, data: Any, key: Hashable = None) -> Any:
+        return self.desk.executor.share(data, key)
+
+    def gather(self, works: Sequence[Callable[[Any], Any]], data: Any) -> Work[list[Any]]:
+        return self.desk.gather(works, data, "the study")
+
+    def setup(self, recipe: Recipe, rows: Rows, sizes: Sizes) -> Setup:
+        """For networks that learn these digits."""
+        (count, *shape), design = rows.inputs.shape, self.conditions.protocol.design
+        problem = Problem(
+            "classification", tuple(shape), CLASSES, count, sizes.width, sizes.max_depth, design
+        )
+        return Setup(recipe, problem, sizes, self.conditions)
+
+    def search(self, setup: Setup, data: Any) -> Work[tuple[Entry, list[Entry]]]:
         """The winner and the journal of one search, on shared `{0: SearchData}`.
 
         Where trials start again, a small budget is another experiment, so the winner is of the largest.
         """
-        journals = yield from run_searches({0: setup}, data, self.seed, {0: self.files(0)}, self.on_steps)
+        journals = yield from Searches({0: setup}, data, {0: self.files(0)}, self.desk).run()
         scored = [entry for entry in journals[0] if entry.validation_ll is not None]
         top = max((entry.budget for entry in scored), default=0)
         winner = best_entry([entry for entry in scored if setup.continues or entry.budget == top])
@@ -89,7 +96,7 @@ class Study(ABC):
     cells: Sequence[str] = ()
     """Then also which method meets which data set, each as 'METHOD on DATASET'."""
     takes_subjects: ClassVar[bool] = False
-    """Whether `__init__` takes `Subjects` after the preset."""
+    """Whether `__init__` takes `Subjects` and the protocol after the preset."""
 
     @abstractmethod
     def __init__(self, preset: str) -> None:

@@ -3,21 +3,22 @@
 import functools
 import json
 import math
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import torch
 
-from analysis.mixtures import GaussianMixture
+from analysis.predictive import OfNumbers
 from benchmark.cells.bundle import Bundle, Cell, tune
-from benchmark.cells.final import FinalModel
 from benchmark.cells.scoring import score_cell
 from benchmark.datasets.dataset import Dataset, Split, content_checksum
 from benchmark.datasets.schema import Schema
 from benchmark.errors import MethodError
-from benchmark.execution.executor import WorkItem
+from benchmark.execution.scheduler import Work
+from benchmark.learners.networks import make_trainer
 from benchmark.learners.recipes import Recipe
 from benchmark.presets import Bracket, Sizes
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables
@@ -68,7 +69,9 @@ def make_dataset(points: int, seeds: int, seed: int) -> Dataset:
     splits = tuple(Split(rows[:fit], rows[fit:points], rows[-TEST_POINTS:]) for rows in pools)
     schema, inputs = Schema.numeric(1), x[:, None]
     checksum = content_checksum("regression", schema, inputs, y, f"first {points}")
-    return Dataset(f"{points} points", "regression", inputs, y, (), splits, checksum, "", schema)
+    return Dataset(
+        f"{points} points", "regression", inputs, y, (), splits, f"first {points}", checksum, schema
+    )
 
 
 class Synthetic(Study):
@@ -113,13 +116,11 @@ class Synthetic(Study):
         budgets = tuple(epoch * epochs for epochs in sizes.epochs)
         return Sizes(sizes.width, sizes.truncation, budgets, (sizes.bracket,), _BATCH)
 
-    def _tune(
-        self, points: int, recipe: Recipe, bench: Bench
-    ) -> Generator[list[WorkItem], None, tuple[Bundle, list[Cell]]]:
+    def _tune(self, points: int, recipe: Recipe, bench: Bench) -> Work[tuple[Bundle, list[Cell]]]:
         dataset, splits = make_dataset(points, self.sizes.seeds, bench.seed), tuple(range(self.sizes.seeds))
-        bundle = Bundle(dataset, splits, recipe, self._training_sizes(points), bench.seed, bench.device)
+        bundle = Bundle(dataset, splits, recipe, self._training_sizes(points), bench.conditions)
         files = {split: bench.files(split) for split in splits}
-        return bundle, (yield from tune(bundle, files, bench.executor, bench.on_steps))
+        return bundle, (yield from tune(bundle, files, bench.desk))
 
     def _infer(self, points: int, bench: Bench) -> Making:
         alpha, beta = self.sizes.prior
@@ -145,17 +146,22 @@ def _runs(bundle: Bundle, cells: Sequence[Cell]) -> pd.DataFrame:
     """Uncertainties are root mean squares over the test points, so that the parts' squares sum to the total's."""
     rows = []
     for cell in cells:
-        score, mixture = score_cell(bundle, cell)
-        if not isinstance(mixture, GaussianMixture):
+        score, predictive = score_cell(bundle, cell)
+        if predictive is None:
             raise MethodError(f"Seed {cell.split}: {score.reason}")
-        parts = {"epistemic": mixture.epistemic, "aleatoric": mixture.aleatoric, "total": mixture.std}
+        predictive, row = cast(OfNumbers, predictive), vars(score) | dict(score.metrics)
+        parts = {
+            "epistemic": predictive.epistemic,
+            "aleatoric": predictive.aleatoric,
+            "total": predictive.std,
+        }
         rows.append(
             {
                 "method": score.method,
                 "seed": cell.split,
-                **{name: getattr(score, name) for name in ("depth", "active_units", "rmse", "ll")},
+                **{name: row[name] for name in ("depth", "active_units", "rmse", "ll")},
                 **{name: float(np.sqrt(np.mean(values**2))) for name, values in parts.items()},
-                **{name: getattr(score, name) for name in ("noise_factor", "validation_ll", "final_steps")},
+                **{name: row[name] for name in ("noise_factor", "validation_ll", "final_steps")},
                 **json.loads(score.config),
             }
         )
@@ -165,19 +171,18 @@ def _runs(bundle: Bundle, cells: Sequence[Cell]) -> pd.DataFrame:
 def _portrait(bundle: Bundle, cell: Cell) -> Tables:
     """One seed's structure, one draw of its gates, and its fit."""
     assert cell.retrained and cell.retrained.model and cell.encoder
-    model: FinalModel = replace(cell.retrained.model, setup=replace(cell.retrained.model.setup, device="cpu"))
+    model = cell.retrained.model.on("cpu")
     x = np.linspace(-2, 2, 400)
-    mixture = model.predict(cell.encoder.inputs(x[:, None]))
-    assert isinstance(mixture, GaussianMixture)
-    mixture = mixture.affine(cell.encoder.target_scale, cell.encoder.target_mean).scale_noise(
+    predictive = cast(OfNumbers, model.predict(cell.encoder.inputs(x[:, None])))
+    predictive = predictive.affine(cell.encoder.target_scale, cell.encoder.target_mean).scale_noise(
         model.noise_factor
     )
 
-    trainer = model.setup.trainer([model.network])
+    trainer = make_trainer(model.setup, [model.network])
     trainer.restore([model.state])
     assert isinstance(trainer.model, BetaProcessDropout)
     _, noisy = trainer.model.draw_logits(
-        trainer.model.posterior(), 1, Randomness(bundle.seed, torch.device("cpu"))
+        trainer.model.posterior(), 1, Randomness(bundle.conditions.seed, torch.device("cpu"))
     )
     gates = [" ".join(map(str, layer)) for layer in (noisy[:, 0, 0] > 0).int().tolist()]
 
@@ -186,7 +191,7 @@ def _portrait(bundle: Bundle, cell: Cell) -> Tables:
         "layers": pd.DataFrame(
             {"seed": cell.split, "layer": range(1, len(profile) + 1), "pi": profile, "gates": gates}
         ),
-        "fit": pd.DataFrame({"x": x, "truth": function(x), "mean": mixture.mean, "std": mixture.std}),
+        "fit": pd.DataFrame({"x": x, "truth": function(x), "mean": predictive.mean, "std": predictive.std}),
         "observations": pd.DataFrame(
             {"x": bundle.dataset.inputs[train, 0], "y": bundle.dataset.targets[train]}
         ),

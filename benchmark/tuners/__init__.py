@@ -1,1 +1,8 @@
-"""Tuners: things that ask for trials and are told their scores."""
+"""Tuners: things that ask for trials and are told their scores. Importing this imports none of them."""
+
+TUNERS = {
+    "bohb": "benchmark.tuners.bohb:BOHB",
+    "random": "benchmark.tuners.simple:RandomSearch",
+    "default": "benchmark.tuners.simple:Defaults",
+}
+DEFAULT_TUNER = "bohb"

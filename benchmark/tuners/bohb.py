@@ -1,85 +1,63 @@
 """hpbandster's BOHB, driven by ask and tell. The only module that imports hpbandster; it opens no socket."""
 
 import contextlib
-import copy
 import logging
 import math
 import warnings
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
-from ConfigSpace import ConfigurationSpace
 from scipy.special import ndtr, ndtri
 
-from benchmark.presets import Sizes
+from benchmark.learners.recipes import plain_values
+from benchmark.overriding import overriding
 from benchmark.seeds import derive_seed
+from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves
 
-_MIN_BANDWIDTH = 0.03  # hpbandster's 0.001 lets the density collapse on its first good point
 _LOGGER = logging.getLogger(__name__)
 _LOGGER.setLevel(logging.ERROR)
 
-TrialId = tuple[int, int, int]
-"""hpbandster's name for a configuration: its bracket, the rung at which it entered, and its number there."""
 
+class BOHB(Tuner):
+    """Successive halving, whose first wave is picked at random and whose later ones come from a density model."""
 
-@dataclass(frozen=True)
-class Proposal:
-    """A configuration to train up to `budget`. If it has been trained before, it continues."""
+    abandons = True
 
-    id: TrialId
-    config: dict[str, Any]
-    budget: int
-    model_based: bool
+    def search(self, search: Search) -> Waves:
+        space, sizes, seed = search.space, search.sizes, search.seed
+        with _borrowed_globals(seed):
+            from hpbandster.core.dispatcher import Job
+            from hpbandster.optimizers.config_generators import bohb
+            from hpbandster.optimizers.iterations import SuccessiveHalving
 
+            generator = bohb.BOHB(space, min_bandwidth=search.protocol.min_bandwidth, logger=_LOGGER)
 
-def search(
-    space: ConfigurationSpace,
-    sizes: Sizes,
-    seed: int,
-    known: Mapping[TrialId, Proposal] | None = None,
-    given: Mapping[str, Any] | None = None,
-) -> Generator[list[Proposal], Sequence[float], None]:
-    """Yields waves of proposals, and is sent each wave's losses in the same order, NaN for a failed trial.
+        def pick(budget: int) -> tuple[dict[str, Any], dict[str, bool]]:
+            trial = (halving.HPB_iter, halving.stage, halving.actual_num_configs[halving.stage])
+            if known := search.known.get(trial):
+                return known.config, {"model_based_pick": known.model_based}
+            space.seed(derive_seed(seed, "space", *trial))
+            with _borrowed_globals(derive_seed(seed, *trial)), overriding(vars(bohb), sps=_FAST_STATS):
+                config, info = generator.get_config(budget)
+            return plain_values(config), info
 
-    A pick depends only on the seed, the trial's id and the losses so far. The picks in `known`, from a journal,
-    are reused and not drawn again. The first wave is picked at random. A `given` configuration replaces every pick.
-    """
-    with _borrowed_globals(seed):
-        from hpbandster.core.dispatcher import Job
-        from hpbandster.optimizers.config_generators import bohb
-        from hpbandster.optimizers.iterations import SuccessiveHalving
-
-        space = copy.deepcopy(space)
-        generator = bohb.BOHB(space, min_bandwidth=_MIN_BANDWIDTH, logger=_LOGGER)
-
-    def pick(budget: int) -> tuple[dict[str, Any], dict[str, bool]]:
-        trial = (halving.HPB_iter, halving.stage, halving.actual_num_configs[halving.stage])
-        if known and trial in known:
-            return known[trial].config, {"model_based_pick": known[trial].model_based}
-        space.seed(derive_seed(seed, "space", *trial))
-        with _borrowed_globals(derive_seed(seed, *trial)), mock.patch.object(bohb, "sps", _FAST_STATS):
-            config, info = generator.get_config(budget)
-        return {k: v.item() if isinstance(v, np.generic) else v for k, v in (given or config).items()}, info
-
-    for number, bracket in enumerate(sizes.brackets):
-        halving = SuccessiveHalving(number, list(bracket.counts), sizes.rungs(bracket), pick, _LOGGER)
-        for count in (*bracket.waves, *bracket.promoted):
-            runs = [halving.get_next_run() for _ in range(count)]
-            wave = [
-                Proposal(trial, config, budget, halving.data[trial].config_info["model_based_pick"])
-                for trial, config, budget in runs
-            ]
-            losses = yield wave
-            with _borrowed_globals(seed):
-                for proposal, loss in zip(wave, losses, strict=True):
-                    job = Job(proposal.id, config=proposal.config, budget=proposal.budget)
-                    job.result = {"loss": loss} if math.isfinite(loss) else None
-                    halving.register_result(job)
-                    generator.new_result(job, update_model=proposal is wave[-1])
+        for number, bracket in enumerate(sizes.brackets):
+            halving = SuccessiveHalving(number, list(bracket.counts), sizes.rungs(bracket), pick, _LOGGER)
+            for count in (*bracket.waves, *bracket.promoted):
+                runs = [halving.get_next_run() for _ in range(count)]
+                wave = [
+                    Proposal(trial, config, budget, halving.data[trial].config_info["model_based_pick"])
+                    for trial, config, budget in runs
+                ]
+                scores = yield wave
+                with _borrowed_globals(seed):
+                    for proposal, score in zip(wave, scores, strict=True):
+                        job = Job(proposal.id, config=proposal.config, budget=proposal.budget)
+                        job.result = {"loss": -score} if math.isfinite(score) else None
+                        halving.register_result(job)
+                        generator.new_result(job, update_model=proposal is wave[-1])
 
 
 @contextlib.contextmanager

@@ -6,21 +6,36 @@ from pathlib import Path
 from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.learners.recipes import Recipe
+from benchmark.presets import Sizes
+from benchmark.protocols import Protocol
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
+from benchmark.tuners.simple import Settled
 from methods.problem import Config
 
 
-class Winners:
+class Winners(Settled):
     def __init__(self, path: Path) -> None:
         self._folder = RunFolder(path)
         self._manifest, scores = self._folder.manifest(), self._folder.scores()
         self._configs = scores[scores["status"] == "ok"].set_index(KEY)["config"]
+        super().__init__(
+            f"winners of {', '.join(f'{key} {value}' for key, value in self._manifest.settings.items())}"
+        )
 
-    @property
-    def origin(self) -> str:
-        """What tells these settings from those of another run."""
-        return f"winners of {', '.join(f'{key} {value}' for key, value in self._manifest.settings.items())}"
+    def settled(
+        self, dataset: Dataset, split: int, recipe: Recipe, sizes: Sizes, protocol: Protocol
+    ) -> Config:
+        """A winner must not have seen the rows that it is tested on. An official test set never changes."""
+        record, official = (
+            self._manifest.datasets.get(dataset.name),
+            dataset.built_in and dataset.schema.image_shape,
+        )
+        if record and record.checksum != dataset.checksum and not (official and record.built_in):
+            raise InputError(
+                f"{self._folder.path} has other data, target or splitting for {dataset.name}; give the same."
+            )
+        return self.config(dataset.name, split, recipe, sizes.max_depth)
 
     def config(self, dataset: str, split: int, recipe: Recipe, max_depth: int) -> Config:
         """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
@@ -37,11 +52,3 @@ class Winners:
         if isinstance(config.get("depth"), int) and config["depth"] > max_depth:
             config["depth"] = max_depth
         return config
-
-    def refuse_other_splits(self, dataset: Dataset) -> None:
-        """A winner must not have seen the rows that it is tested on. An official test set never changes."""
-        record = self._manifest.datasets.get(dataset.name)
-        if record and record.checksum != dataset.checksum and not (record.built_in and dataset.built_in):
-            raise InputError(
-                f"{self._folder.path} has other data, target or splitting for {dataset.name}; give the same."
-            )

@@ -11,7 +11,7 @@ from torch import Tensor
 from methods.backbones.base import Route
 from methods.backbones.mlp import MLP
 from methods.compiled.library import address
-from methods.likelihood import LOG_NOISE_FLOOR, LOG_NOISE_REACH, Likelihood
+from methods.likelihood import Likelihood
 
 _CHUNK_ROWS = 128  # predicted at a time
 _GATES = ("inputs", "before", "after", "carry")
@@ -155,7 +155,7 @@ class _EagerLoss(torch.autograd.Function):
             data = (call.hold(y), None, call.hold(log_noise), call.hold(mlp.likelihood.per_input))
         terms = _Loss(
             *(*data, call.hold(shares), call.hold(ridge), address(loss), *map(address, small[:3])),
-            *(call.hold_all(gradients), LOG_NOISE_REACH, LOG_NOISE_FLOOR),
+            *(call.hold_all(gradients), mlp.likelihood.reach, mlp.likelihood.log_floor),
         )
         mlp.library.train(call.reference(x.shape[1]), ctypes.byref(terms))
         ctx.gradients = [*small, *gradients]

@@ -8,7 +8,7 @@ from analysis.figures.comparison import score_panel
 from analysis.figures.dots import Dot, readable_limits
 from analysis.figures.reliability import LEVELS, reliability_of
 from analysis.figures.style import PALETTE, looks
-from analysis.measures import MEASURES
+from analysis.metrics import METRICS
 from analysis.mixtures import CategoricalMixture, GaussianMixture
 from analysis.results import Results
 from tests.analysis.synthetic import cells, dataset, method
@@ -36,7 +36,7 @@ def test_one_huge_bar_does_not_stretch_the_axis():
 
 def test_a_panel_holds_standard_deviations_over_the_shared_splits():
     results = results_of({("x", "a"): [1, 3, 50], ("x", "b"): [2, 2, None], ("x", "c"): [None]})
-    panel = score_panel(results, "x", MEASURES["ll"])
+    panel = score_panel(results, "x", METRICS["ll"])
     assert dataclasses.astuple(panel.dots["a"])[:3] == pytest.approx((2, 2 - 2**0.5, 2 + 2**0.5))
     assert (panel.title, "c" in panel.dots, panel.gaps["c"]) == ("x (2)", False, "failed")
 

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from analysis.mixtures import CategoricalMixture, GaussianMixture, fit_noise_factor, from_arrays
+from analysis.mixtures import CategoricalMixture, GaussianMixture
+from analysis.predictive import from_arrays
+
+
+def fit_noise_factor(mixture, y):
+    return mixture.fit_noise_factor(y, (1e-3, 1e3))
 
 
 def random_mixture(components=4, rows=3, seed=0):

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from analysis.measures import MEASURES
+from analysis.metrics import METRICS
 from analysis.paired import bootstrap_interval, compare, corrected_interval, holm, wilcoxon
 from tests.analysis.synthetic import cells, dataset
 
@@ -11,7 +11,7 @@ from tests.analysis.synthetic import cells, dataset
 def compared(values, column="ll"):
     datasets = [dataset(name) for name in dict.fromkeys(name for name, _ in values)]
     methods = list(dict.fromkeys(method for _, method in values))
-    found = compare(cells(values, column), datasets, methods, "ref", MEASURES[column])
+    found = compare(cells(values, column), datasets, methods, "ref", METRICS[column])
     return {one.method: one for one in found}
 
 

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from analysis.measures import MEASURES
+from analysis.metrics import METRICS
 from analysis.ranks import rank_methods
 from tests.analysis.synthetic import cells
 
 
 def ranked(values, column="ll"):
     datasets = list(dict.fromkeys(name for name, _ in values))
-    return rank_methods(cells(values, column), datasets, MEASURES[column])
+    return rank_methods(cells(values, column), datasets, METRICS[column])
 
 
 def test_mean_rank_and_its_standard_deviation_by_hand():

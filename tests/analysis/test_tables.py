@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from analysis.formatting import GAP, MINUS, decimals_for, number
-from analysis.measures import MEASURES
+from analysis.metrics import METRICS
 from analysis.results import Results
 from analysis.tables import summary
 from analysis.tables.audit import fairness_table
@@ -40,7 +40,7 @@ def test_the_summary_loads_no_plotting_library():
 def test_score_table_shows_gaps_and_bolds_only_like_with_like():
     values = {("x", "a"): [1, 2, 3], ("x", "b"): [2, 3, 4], ("x", "c"): [None] * 3}
     table = score_table(
-        results_of(cells(values | {("y", "a"): [1, 2, 3], ("y", "b"): [7, 9]})), MEASURES["ll"]
+        results_of(cells(values | {("y", "a"): [1, 2, 3], ("y", "b"): [7, 9]})), METRICS["ll"]
     )
     assert table.md().splitlines()[4:] == [
         "| a | 2.00 ± 0.58 | 2.00 ± 0.58 |",

@@ -8,8 +8,9 @@ import torch
 from scipy import integrate, special, stats
 from torch.nn.functional import leaky_relu
 
-from analysis.mixtures import from_arrays
+from analysis.predictive import from_arrays
 from benchmark.learners.learner import Network
+from benchmark.learners.networks import build_model
 from benchmark.learners.recipes import resolve_method
 from methods.bal import size_mask
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
@@ -218,7 +219,7 @@ def test_an_ensemble_is_the_equal_mixture_of_five_different_members():
 
 def test_the_examples_kl_matches_torchs():
     recipe = resolve_method(MFVI)
-    module = recipe.build(problem(), [config(recipe, prior_std=0.3)], [0]).module
+    module = build_model(recipe, problem(), [config(recipe, prior_std=0.3)], [0]).module
     posterior = torch.distributions.Normal(module.mean, module.log_std.exp())
     expected = torch.distributions.kl_divergence(posterior, torch.distributions.Normal(0, 0.3)).sum()
     torch.testing.assert_close(module.kl(), expected)

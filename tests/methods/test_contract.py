@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from benchmark.learners.contract import check_method, corners
-from benchmark.learners.learner import Network
+from benchmark.learners.learner import Network, to_predictive
+from benchmark.learners.networks import build_model
 from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import to_mixture
+from benchmark.protocols import NEWEST
 from methods.registry import BUILT_IN
 from search_spaces.common import MAX_DIMENSIONS
 from tests.support import FixedRandomness, batch, build, config, easy_rows, problem, setup
@@ -22,9 +23,9 @@ def test_it_keeps_the_contract(name):
 
 def test_every_corner_is_finite_at_the_greatest_depth(name):
     task = problem(max_depth=40, rows=16)
-    space = Recipe(name).space(task.task, task.max_depth)
+    space = Recipe(name).space(task.task, task.max_depth, NEWEST)
     configs = corners(space, 2**MAX_DIMENSIONS)
-    model = Recipe(name).build(task, configs, range(len(configs)))
+    model = build_model(Recipe(name), task, configs, range(len(configs)))
     x, y = (part.expand(len(configs), *part.shape[1:]) for part in batch(easy_rows(task)))
     loss = model.loss(x, y, FixedRandomness())
     loss.sum().backward()
@@ -54,12 +55,12 @@ def test_a_network_has_the_same_loss_and_gradients_in_a_cohort_as_alone(name):
     configs = [
         config(name, depth=depth, alpha=3.0**depth, per_input_noise=depth % 2) for depth in (2, 4, 1, 3, 1)
     ]
-    cohort = Recipe(name).build(task, configs, range(5))
+    cohort = build_model(Recipe(name), task, configs, range(5))
     x, y = batch(easy_rows())
     losses = cohort.loss(x.expand(5, -1, -1), y.expand(5, -1), PerUnit())
     losses.sum().backward()
     for i, each in enumerate(configs):
-        alone = Recipe(name).build(task, [each], [i])
+        alone = build_model(Recipe(name), task, [each], [i])
         loss = alone.loss(x, y, PerUnit())
         loss.backward()
         assert losses[i].item() == pytest.approx(loss.item(), rel=1e-5)
@@ -73,7 +74,7 @@ def test_a_tiny_cnn_learns_through_the_same_trainer(name):
     rows = easy_rows(task)
     learner = setup(name, task).learner([Network(config(name, task), 0, rows)])
     learner.advance(60)
-    mixture = to_mixture(learner.predict([rows.inputs], 10)[0])
+    mixture = to_predictive(learner.predict([rows.inputs], 10)[0])
     assert (mixture.mean.argmax(1) == rows.targets).mean() > 0.85
 
 

@@ -6,34 +6,28 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from benchmark.cells.bundle import Bundle, tune
+from benchmark.cells.bundle import Bundle
 from benchmark.cells.final import FinalData, TrainWinners, Winner
 from benchmark.cells.scoring import score_cell
 from benchmark.cells.searches import best_entry
 from benchmark.cells.trials import Check, SearchData, better, validate
 from benchmark.datasets import catalog
-from benchmark.execution.executor import InProcess
-from benchmark.execution.scheduler import drive
 from benchmark.learners.learner import Rows
 from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import Conditions
 from benchmark.learners.trainer import Trainer
+from benchmark.protocols import NEWEST
 from benchmark.store.journal import Entry
-from benchmark.store.search_files import SearchFiles
+from benchmark.store.scores import to_frame
+from tests import support
 from tests.support import SMOKE, config, easy_rows, setup
 
-DIABETES = catalog.load("diabetes")
+DIABETES = catalog.load("diabetes", NEWEST)
 
 
 def tuned(folder, dataset=DIABETES, name="bpd"):
-    bundle, cells = Bundle(dataset, (0,), Recipe(name), SMOKE, 0, "cpu"), []
-
-    def job():
-        files = {0: SearchFiles(folder / "journal", folder / "checkpoints")}
-        cells.extend((yield from tune(bundle, files, executor, lambda steps, new: None)))
-
-    executor = InProcess()
-    drive([job()], executor)
-    return bundle, cells[0]
+    bundle = Bundle(dataset, (0,), Recipe(name), SMOKE, Conditions(NEWEST))
+    return bundle, support.tuned(bundle, folder)
 
 
 def timeless(journal):
@@ -52,7 +46,8 @@ def test_changing_the_test_targets_changes_nothing_but_the_scores(clean, tmp_pat
     (before, first), (after, second) = score_cell(*clean), score_cell(*changed)
     assert timeless(changed[1].journal) == timeless(clean[1].journal)
     np.testing.assert_equal(first.arrays(), second.arrays())
-    moved = {name for name, value in vars(before).items() if str(value) != str(getattr(after, name))}
+    before, after = to_frame([before, after]).astype(str).to_dict("records")
+    moved = {name for name, value in before.items() if str(value) != str(after[name])}
     assert moved == {"rmse", "ll", "ll_gaussian", "ll_uncalibrated", "crps", "coverage95", "rce", "seconds"}
 
 
@@ -68,13 +63,11 @@ def test_the_final_model_trains_for_the_validated_epochs_and_has_the_validated_n
     (_, cell), split = clean, DIABETES.splits[0]
     model = cell.retrained.model
     assert cell.winner.validation_ll == max(entry.validation_ll for entry in cell.journal)
-    assert model.state["step"] / len(split.train) == pytest.approx(
-        cell.winner.best_step / len(split.fit), abs=2e-3
-    )
+    assert model.state["step"] == round(cell.winner.best_step * len(split.train) / len(split.fit))
     mixture = model.predict(cell.encoder.inputs(DIABETES.inputs[split.validation]))
     noise = mixture.stds * model.noise_factor * DIABETES.targets[split.train].std()
     assert stats.gmean(np.sqrt(np.mean(noise**2, axis=0))) == pytest.approx(
-        cell.winner.typical_noise * (1 + 1.5 / math.sqrt(len(split.validation))), rel=1e-5
+        cell.winner.typical_noise * (1 + 1.5 / math.sqrt(len(split.validation))), rel=1e-6
     )
 
 
@@ -94,12 +87,17 @@ def test_promoted_trials_continue_where_they_stopped(tmp_path, monkeypatch):
 def test_validation_scores_in_original_units_after_fitting_the_noise():
     y, mean = np.array([0.3, -1.0, 2.0, 0.1]), np.array([[0.0, -0.5, 1.0, 0.0]])
     split = SearchData(easy_rows(), Rows(np.zeros((4, 3)), y), target_scale=10.0)
-    check = validate({"weights": np.ones(1), "mean": mean, "std": np.full((1, 4), 0.01)}, split, 7)
+    check = validate(
+        {"weights": np.ones(1), "mean": mean, "std": np.full((1, 4), 0.01)}, split, 7, NEWEST.noise
+    )
     best = optimize.minimize_scalar(
         lambda std: -stats.norm.logpdf(10 * y, 10 * mean[0], std).mean(), bounds=(0.1, 100), method="bounded"
     )
-    assert (check.validation_ll, check.typical_noise) == pytest.approx((-best.fun, best.x), rel=1e-4)
-    assert validate({"weights": np.ones(1), "mean": mean * math.nan, "std": mean}, split, 7) is None
+    assert (check.validation_ll, check.typical_noise) == pytest.approx((-best.fun, best.x), rel=1e-6)
+    assert (
+        validate({"weights": np.ones(1), "mean": mean * math.nan, "std": mean}, split, 7, NEWEST.noise)
+        is None
+    )
 
 
 def test_nan_never_wins_across_trials_or_within_one():

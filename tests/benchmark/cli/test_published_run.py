@@ -1,19 +1,20 @@
 """`report --published`, and the scores that it ships."""
 
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from benchmark.datasets import catalog
-from benchmark.presets import PRESETS
-from benchmark.reports.reporting import PUBLISHED_RUN
+from benchmark.protocols import NEWEST
+from benchmark.reports.reporting import PUBLISHED
+from benchmark.store.documents import write_document
 from benchmark.store.folder import RunFolder
-from benchmark.store.manifest import PROTOCOL
 from benchmark.store.scores import write_scores
-from methods.registry import BUILT_IN
+from methods.registry import ALL
 from tests.support import ROOT
+
+PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST.number))
 
 
 def own_run(path, **changes):
@@ -27,7 +28,7 @@ def own_run(path, **changes):
     )
     rows = scores.query("dataset == 'yacht' and method == 'dun' and split < 2")
     write_scores(path / "scores.csv", rows.assign(method="Mine", ll=rows["ll"] + 1))
-    (path / "run.json").write_text(replace(own, **changes).to_json())
+    write_document(path / "run.json", replace(own, **changes))
     return path
 
 
@@ -37,17 +38,17 @@ def test_the_installed_scores_are_the_published_ones_and_fit_todays_quick_preset
             ROOT / "results" / "uci-quick" / name
         ).read_bytes()
     manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
-    assert manifest.protocol == PROTOCOL
-    assert manifest.cells == {name: list(BUILT_IN) for name in catalog.SUITES["uci"]}
+    assert manifest.protocol == NEWEST.number
+    assert manifest.cells == {name: list(ALL) for name in catalog.SUITES["uci"].datasets}
     assert scores["status"].tolist() == ["ok"] * 360
     for record in manifest.datasets.values():
-        assert record.sizes == json.loads(json.dumps(asdict(PRESETS["quick"].sizes((record.rows, 1), 0))))
+        assert record.sizes == NEWEST.preset("quick").sizes((record.rows, 1), 0)
 
 
 def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert cli("report", own_run(tmp_path), "--published").status == 0
     means = pd.read_csv(tmp_path / "tables" / "scores-ll.csv").set_index("method")
-    assert set(means.index) == {"Mine", *BUILT_IN}
+    assert set(means.index) == {"Mine", *ALL}
     assert set(means["dataset"]) == {"yacht"}
     assert means.loc["Mine", "mean"] == pytest.approx(means.loc["dun", "mean"] + 1)
     assert "planned cell" not in (tmp_path / "report.html").read_text()
@@ -58,6 +59,12 @@ def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
 def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
     assert "preset smoke, not quick" in refused(
         "report", own_run(tmp_path, settings={"preset": "smoke", "seed": 0}), "--published"
+    )
+
+
+def test_a_run_meets_only_the_table_of_its_own_protocol(refused, tmp_path):
+    assert "protocol 1, and scores are published only for 2" in refused(
+        "report", own_run(tmp_path, protocol=1), "--published"
     )
 
 

@@ -11,10 +11,10 @@ from filelock import FileLock
 
 import benchmark
 from analysis.metrics import score
-from analysis.mixtures import from_arrays
-from benchmark import api
+from analysis.predictive import from_arrays
 from benchmark.cells import estimate
 from benchmark.datasets import catalog
+from benchmark.protocols import NEWEST
 from benchmark.store.folder import RunFolder
 from tests.support import MFVI, ROOT
 
@@ -29,12 +29,6 @@ def demo(tmp_path_factory):
     return folder, scores
 
 
-@pytest.fixture
-def no_report(monkeypatch):
-    """Drawing the figures takes most of a small run's time."""
-    monkeypatch.setattr(api, "build_report", lambda folders, out: out)
-
-
 def timeless(folder):
     return RunFolder(folder).scores().drop(columns="seconds")
 
@@ -44,7 +38,7 @@ def test_every_method_beats_guessing_on_both_tasks(demo):
     diabetes, digits = (scores[scores["dataset"] == name] for name in ("diabetes", "digits"))
     assert len(diabetes) == len(digits) == 9
     assert (scores["status"] == "ok").all()
-    assert (diabetes["rmse"] < catalog.load("diabetes").targets.std()).all()
+    assert (diabetes["rmse"] < catalog.load("diabetes", NEWEST).targets.std()).all()
     assert (digits["error"] < 0.25).all()
     passes = diabetes.set_index("method")["passes"]
     assert passes[["bpd", "dun", "sdepth", "ensemble", "MFVI"]].tolist() == [16, 1, 1, 5, 16]
@@ -58,7 +52,7 @@ def test_the_files_of_a_run(demo):
     assert "Mean-field VI" in (folder / "report.html").read_text()
     assert not (folder / "checkpoints").exists()
     for row in scores.itertuples():
-        dataset = catalog.load(row.dataset)
+        dataset = catalog.load(row.dataset, NEWEST)
         with np.load(folder / "predictions" / row.dataset / row.method / "0.npz") as arrays:
             np.testing.assert_array_equal(arrays["index"], dataset.splits[0].test)
             assert score(from_arrays(arrays), dataset.targets[arrays["index"]])["ll"] == pytest.approx(row.ll)
@@ -152,7 +146,10 @@ def test_a_lost_checkpoint_restarts_its_bundle_with_the_same_scores(demo, cli, t
     (folder / "scores.csv").unlink()
     journal = folder / "journals/diabetes/bpd/0.jsonl"
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:7]))
-    assert cli("run", "--method", "bpd", *DIABETES, "--out", folder).status == 0
+    kept, result = journal.read_text(), cli("run", "--method", "bpd", *DIABETES, "--out", folder)
+    assert result.status == 0
+    assert "kept as 0.jsonl.aside-1" in result.err
+    assert journal.with_name("0.jsonl.aside-1").read_text() == kept
     assert timeless(folder).iloc[0].equals(timeless(demo[0]).query("method == 'bpd'").iloc[0])
 
 

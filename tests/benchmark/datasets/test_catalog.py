@@ -1,4 +1,6 @@
+import functools
 import hashlib
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +9,10 @@ import numpy as np
 import pytest
 
 from benchmark.datasets import catalog
-from benchmark.datasets.splittings import standard_splits
+from benchmark.datasets.splittings import Standard
 from benchmark.errors import InputError
-from benchmark.features.encoder import Encoder
+from benchmark.protocols import NEWEST
+from tests.reading import fit_encoder
 
 # SHA-256 of the published test indices of all splits, in order, as little-endian int64.
 PUBLISHED = {
@@ -25,10 +28,14 @@ PUBLISHED = {
 }
 
 
+def standard_splits(rows, count):
+    return list(itertools.islice(Standard().splits(np.zeros((rows, 1)), None, 15), count))
+
+
 def load_if_present(name):
     if not all(catalog.locate(name)):
         pytest.skip(f"{name} is not in BENCHMARK_DATA")
-    return catalog.load(name)
+    return catalog.load(name, NEWEST)
 
 
 def hash_of_tests(splits):
@@ -40,7 +47,7 @@ def hash_of_tests(splits):
 def test_all_165_splits_are_the_published_ones():
     splits = {
         name: standard_splits(catalog.DATASETS[name].rows, catalog.DATASETS[name].splits)
-        for name in catalog.SUITES["uci"]
+        for name in catalog.SUITES["uci"].datasets
     }
     assert sum(map(len, splits.values())) == 165
     assert {name: hash_of_tests(found) for name, found in splits.items()} == PUBLISHED
@@ -52,7 +59,7 @@ def test_the_last_training_rows_validate():
     assert np.array_equal(split.train, np.random.RandomState(1).permutation(506)[:455])
 
 
-@pytest.mark.parametrize("name", catalog.SUITES["demo"] + catalog.SUITES["uci"])
+@pytest.mark.parametrize("name", catalog.SUITES["demo"].datasets + catalog.SUITES["uci"].datasets)
 def test_a_data_set_matches_its_description(name):
     dataset, description = load_if_present(name), catalog.DATASETS[name]
     assert dataset.inputs.shape == (description.rows, description.features)
@@ -69,11 +76,13 @@ def test_a_data_set_matches_its_description(name):
 def test_naval_has_its_target_in_column_16_and_two_constant_features():
     naval = load_if_present("naval")
     assert np.array_equal(naval.targets, np.loadtxt(catalog.fetch("naval")[0], usecols=16))
-    encoded = Encoder.fit(naval, naval.splits[0].fit).inputs(naval.inputs)
+    encoded = fit_encoder(naval, naval.splits[0].fit).inputs(naval.inputs)
     assert np.flatnonzero(~encoded.any(axis=0)).tolist() == [8, 11]
 
 
-@pytest.mark.parametrize("function", [catalog.load, catalog.locate, catalog.fetch])
+@pytest.mark.parametrize(
+    "function", [functools.partial(catalog.load, protocol=NEWEST), catalog.locate, catalog.fetch]
+)
 def test_an_unknown_name_lists_the_valid_ones(function):
     with pytest.raises(InputError, match=r"'bostn'.*boston, concrete"):
         function("bostn")

@@ -4,6 +4,7 @@ import pytest
 from benchmark.datasets import catalog
 from benchmark.datasets.image_sets import IMAGE_SETS, read_cifar10_c
 from benchmark.errors import InputError
+from benchmark.protocols import NEWEST
 from tests import stand_ins
 
 
@@ -15,7 +16,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_each_format_is_read_and_the_last_training_images_validate(folder):
     for name, source in IMAGE_SETS.items():
-        dataset, expected = catalog.load(name, 400, 50), stand_ins.digits(source.shape)
+        dataset, expected = catalog.load(name, NEWEST, 400, 50), stand_ins.digits(source.shape)
         rows = np.r_[:400, 1500:1550]
         assert dataset.inputs.dtype == np.uint8
         assert np.array_equal(dataset.inputs, expected.images[rows])
@@ -26,7 +27,7 @@ def test_each_format_is_read_and_the_last_training_images_validate(folder):
 
 def test_only_the_batches_that_a_run_needs_are_read(folder, refused):
     (folder / "cifar-10-batches-bin" / "data_batch_3.bin").unlink()
-    assert len(catalog.load("cifar10", 600).splits[0].train) == 600
+    assert len(catalog.load("cifar10", NEWEST, 600).splits[0].train) == 600
     line = refused("run", "--method", "bpd", "--suite", "images", "--out", folder / "run")
     assert all(
         part in line for part in ("data_batch_3.bin", "--train-images", "--dataset mnist fashion-mnist svhn.")
@@ -44,7 +45,7 @@ def test_a_cut_off_or_damaged_file_gets_one_line(folder, name):
         with pytest.raises(
             InputError, match=r"^Cannot get .* is cut off, damaged or unreadable.* Save .*\.$"
         ):
-            catalog.load(name)
+            catalog.load(name, NEWEST)
 
 
 def test_a_severity_of_cifar10_c_is_a_fifth_of_its_file(tmp_path):

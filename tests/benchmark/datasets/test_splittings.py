@@ -1,8 +1,46 @@
+import itertools
+
 import numpy as np
 import pytest
 
-from benchmark.datasets.splittings import group_split, random_split, time_splits
+from benchmark.datasets.schema import Schema
+from benchmark.datasets.splittings import (
+    AtRandom,
+    ByGroup,
+    ByTime,
+    Splitting,
+    split_dataset,
+    validating_on_last,
+)
 from benchmark.errors import InputError
+from benchmark.protocols import NEWEST
+
+
+def first(count, splitting, rows, classes=None):
+    return list(itertools.islice(splitting.splits(np.zeros((rows, 1)), classes, 15), count))
+
+
+def random_split(rows, seed, index, test_share, classes=None):
+    return first(index + 1, AtRandom(seed, test_share), rows, classes)[index]
+
+
+def group_split(groups, seed, index, test_share, classes=None):
+    return first(index + 1, ByGroup(groups, seed, test_share), len(groups), classes)[index]
+
+
+def time_splits(times, count, test_share):
+    return first(count, ByTime(times, test_share), len(times))
+
+
+def test_a_splitting_that_tests_on_a_training_row_is_refused():
+    class Leaky(Splitting):
+        identity = "leaky"
+
+        def splits(self, inputs, classes, percent):
+            yield validating_on_last(np.arange(9), np.arange(8, 10), percent)
+
+    with pytest.raises(ValueError, match="'leaky' puts a row of t in a split twice"):
+        split_dataset("t", Schema.numeric(1), np.zeros((10, 1)), np.zeros(10), (), Leaky(), 1, NEWEST)
 
 
 def parts(split):

@@ -126,7 +126,7 @@ SCHEDULE_ON_LOGICAL_GPUS = """
 import json, os, signal, sys, time
 from pathlib import Path
 from benchmark.execution.executor import WorkItem
-from benchmark.execution.scheduler import drive
+from benchmark.execution.scheduler import schedule
 from benchmark.execution.workers import WorkerRequest, find_workers
 
 folder, results = Path.cwd(), []
@@ -155,7 +155,7 @@ def job(executor):
 
 with find_workers(WorkerRequest(address=sys.argv[1], gpus_per_worker=0.5)) as workers, workers.start() as executor:
     print(json.dumps([workers.count, workers.device]))
-    drive([job(executor)], executor)
+    schedule([job(executor)], executor)
 """
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from benchmark.errors import MethodError
 from benchmark.execution.executor import InProcess, WorkItem
-from benchmark.execution.scheduler import drive
+from benchmark.execution.scheduler import schedule
 
 
 def job(name, log, rounds=(2, 0, 1), fails=False):
@@ -24,11 +24,11 @@ def job(name, log, rounds=(2, 0, 1), fails=False):
 def test_earlier_jobs_go_first_and_later_ones_fill_spare_places(capacity, order):
     executor, log = InProcess(), []
     executor.capacity = capacity
-    drive((job(name, log) for name in "ab"), executor)
+    schedule((job(name, log) for name in "ab"), executor)
     assert log == order.split()
 
 
 def test_an_error_stops_only_its_own_job():
     log = []
-    drive([job("a", log, fails=True), job("b", log)], InProcess())
+    schedule([job("a", log, fails=True), job("b", log)], InProcess())
     assert log == ["a stopped", "b0", "b0", "b2"]

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from benchmark.datasets import dataset as dataset_module
 from benchmark.datasets.schema import UNSEEN, Schema
 from benchmark.errors import InputError
-from benchmark.features.encoder import MAX_LEVELS, Encoder
+from benchmark.features.encoder import Encoder
 from benchmark.learners.pixels import as_inputs
-from benchmark.reading.user import from_memory
+from benchmark.protocols import NEWEST
+from tests.reading import fit_encoder, from_memory
 
 
 def regression(inputs):
@@ -28,7 +30,7 @@ def mixed():
 def test_scaling_matches_scikit_learn_across_chunks(monkeypatch):
     monkeypatch.setattr(dataset_module, "CHUNK_VALUES", 16)
     data, rows = regression(np.random.default_rng(0).normal(5, 3, (50, 3))), np.arange(0, 50, 2)
-    encoder = Encoder.fit(data, rows)
+    encoder = fit_encoder(data, rows)
     encoded = encoder.inputs(data.inputs)
     assert encoded.dtype == encoder.targets(data.targets).dtype == np.float32
     np.testing.assert_allclose(encoded, StandardScaler().fit(data.inputs[rows]).transform(data.inputs), 1e-6)
@@ -41,21 +43,21 @@ def test_other_rows_have_no_influence(mixed):
     inputs, targets = mixed.inputs.copy(), mixed.targets.copy()
     inputs[3], targets[3] = (-7.0, 0.0, 123.0), 1e9
     changed = replace(mixed, inputs=inputs, targets=targets)
-    assert Encoder.fit(changed, np.arange(3)) == Encoder.fit(mixed, np.arange(3))
-    assert Encoder.fit(changed, np.arange(4)) != Encoder.fit(mixed, np.arange(4))
+    assert fit_encoder(changed, np.arange(3)) == fit_encoder(mixed, np.arange(3))
+    assert fit_encoder(changed, np.arange(4)) != fit_encoder(mixed, np.arange(4))
 
 
 def test_constants_become_zero_and_tiny_or_huge_features_are_scaled():
     signs = np.resize([-1.0, 1.0], 1000)
     inputs = np.c_[np.full(1000, 0.998), signs * 1e-9, 1 + signs * 1e-9, signs * 1e300]
     assert inputs[:, 0].std() > 0
-    encoder = Encoder.fit(regression(inputs), np.arange(1000))
+    encoder = fit_encoder(regression(inputs), np.arange(1000))
     np.testing.assert_allclose(encoder.inputs(inputs), np.c_[0 * signs, signs, signs, signs], rtol=1e-5)
     assert encoder.inputs(np.array([[5.0, 1e300, 1.0, 0.0]]))[0, :2].tolist() == [0, 1e6]
 
 
 def test_missing_values_categories_and_dates(mixed):
-    encoded = Encoder.fit(mixed, np.arange(3)).inputs(mixed.inputs)
+    encoded = fit_encoder(mixed, np.arange(3)).inputs(mixed.inputs)
     # x, x is missing, c = a, c = b, c is missing; z was not among the fitted rows
     expected = [[-1, 0, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [48, 0, 0, 0, 0]]
     assert encoded[:, :5].tolist() == expected
@@ -66,37 +68,49 @@ def test_missing_values_categories_and_dates(mixed):
 
 
 def test_rare_categories_share_a_feature():
-    labels = [f"c{code:03}" for code in [*range(MAX_LEVELS + 5), *range(5, MAX_LEVELS + 5)]]
+    labels = [
+        f"c{code:03}"
+        for code in [*range(NEWEST.encoding.max_levels + 5), *range(5, NEWEST.encoding.max_levels + 5)]
+    ]
     data = regression(pd.DataFrame({"c": labels}))
-    encoded = Encoder.fit(data, np.arange(len(labels))).inputs(np.array([[0], [5], [UNSEEN]]))
-    assert encoded.argmax(axis=1).tolist() == [MAX_LEVELS, 0, MAX_LEVELS]
+    encoded = fit_encoder(data, np.arange(len(labels))).inputs(np.array([[0], [5], [UNSEEN]]))
+    assert encoded.argmax(axis=1).tolist() == [NEWEST.encoding.max_levels, 0, NEWEST.encoding.max_levels]
 
 
 def test_images_are_scaled_by_channel():
     pixels = np.random.default_rng(0).integers(0, 256, (10, 3, 5, 6), dtype=np.uint8)
     data = from_memory(pixels, np.arange(10) % 2, task="classification")
-    encoder = Encoder.fit(data, np.arange(6))
+    encoder = fit_encoder(data, np.arange(6))
     mean, std = (moment(pixels[:6], axis=(0, 2, 3), keepdims=True) for moment in (np.mean, np.std))
     scaled = as_inputs(torch.tensor(encoder.inputs(pixels)), encoder.pixels())
     assert encoder.inputs(pixels).dtype == np.uint8
     np.testing.assert_allclose(scaled, (pixels - mean) / std, atol=1e-6)
     assert (encoder.input_shape, encoder.target_mean, encoder.target_scale) == ((3, 5, 6), 0, 1)
     assert encoder.targets(data.targets).dtype == np.int64
-    assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder
+    assert msgspec.convert(as_json(encoder), Encoder) == encoder
+
+
+def as_json(value):
+    return json.loads(json.dumps(msgspec.to_builtins(value), allow_nan=False))
 
 
 def test_json_round_trips(mixed):
-    for original in (Encoder.fit(mixed, np.arange(4)), mixed.schema):
-        assert original.from_json(json.loads(json.dumps(original.to_json(), allow_nan=False))) == original
+    encoder = fit_encoder(mixed, np.arange(4))
+    assert msgspec.convert(as_json(encoder), Encoder) == encoder
+    assert Schema.from_json(as_json(mixed.schema.to_json())) == mixed.schema
 
 
 @pytest.mark.parametrize("junk", [{"x": 1}, -1.5e400, [[]]])
-def test_every_damaged_field_is_refused(mixed, junk):
-    for kind, original in ((Encoder, Encoder.fit(mixed, np.arange(4))), (Schema, mixed.schema)):
-        saved = original.to_json()
+def test_every_damaged_or_lost_field_is_refused(mixed, junk):
+    readers = [
+        (as_json(fit_encoder(mixed, np.arange(4))), lambda saved: msgspec.convert(saved, Encoder)),
+        (as_json(mixed.schema.to_json()), Schema.from_json),
+    ]
+    for (saved, read), error in zip(readers, (msgspec.ValidationError, InputError), strict=True):
         damaged = [saved | {name: junk} for name in saved]
         first, *rest = saved["columns"]
         damaged += [saved | {"columns": [first | {name: junk}, *rest]} for name in first]
+        damaged += [saved | {"columns": [{k: v for k, v in first.items() if k != name}]} for name in first]
         for entry in (*damaged, {}, junk):
-            with pytest.raises(InputError, match="damaged"):
-                kind.from_json(entry)
+            with pytest.raises(error):
+                read(entry)

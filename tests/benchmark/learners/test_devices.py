@@ -16,11 +16,12 @@ from benchmark.errors import MethodError, NoMemoryError, blaming_method
 from benchmark.execution.executor import attempt
 from benchmark.features.encoder import Pixels
 from benchmark.learners.batches import Feed
-from benchmark.learners.learner import Network, Rows
+from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.pixels import as_inputs, augmented
 from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import to_mixture
+from benchmark.learners.setup import Conditions
 from benchmark.learners.trainer import Trainer
+from benchmark.protocols import NEWEST
 from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from methods.randomness import Randomness
@@ -173,7 +174,7 @@ def test_the_continual_learners_get_through_a_stream(name, device):
     networks = [
         Network(config(recipe, task, learning_rate=0.05, alpha=5, beta=1), seed, digits) for seed in (0, 1)
     ]
-    learner = StreamSetup(recipe, task, SMOKE, device).learner(networks)
+    learner = StreamSetup(recipe, task, SMOKE, Conditions(NEWEST, device=device)).learner(networks)
     learner.advance(20)
     for prediction in learner.predict([digits.inputs.reshape(task.rows, -1)] * 2, 8):
         assert np.mean(prediction["probs"].mean(0).argmax(1) == labels) > 0.8
@@ -229,7 +230,7 @@ def test_a_step_waits_for_the_gpu_only_to_read_bpds_live_depth(name, task, gpu):
     learner.advance(5)
     waits, programs = gpu.waits - before, 2 if task is IMAGES else 1
     assert waits == (2 * 3 * programs if name == "bpd" else 0)
-    assert all(map(to_mixture, learner.predict([rows.inputs[:4]] * 2, 2)))
+    assert all(map(to_predictive, learner.predict([rows.inputs[:4]] * 2, 2)))
 
 
 def test_rows_kept_on_the_device_give_the_same_batches():

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from benchmark.learners.networks import build_model
 from benchmark.learners.optimiser import CohortAdamW
 from benchmark.learners.recipes import Recipe
+from benchmark.protocols import NEWEST
 from methods.model import Slot
 from tests.methods.plain_bpd import PlainBPD, SharedRandomness, linear
 from tests.support import batch, config, easy_rows, problem
@@ -41,9 +43,11 @@ def test_a_cohort_trains_as_plain_networks_do_given_the_same_noise(members):
         config("bpd", alpha=6.0, beta=1.0, temperature=0.5, learning_rate=0.003, per_input_noise=1),
         config("bpd", alpha=0.5, beta=4.0, temperature=0.125, learning_rate=0.03, weight_decay=0.001),
     ][: len(members)]
-    cohort = Recipe("bpd").build(task, configs, members).double()
+    cohort = build_model(Recipe("bpd"), task, configs, members).double()
     cohort.backbone.grow(4)
-    optimiser = CohortAdamW([c["learning_rate"] for c in configs], [c["weight_decay"] for c in configs])
+    optimiser = CohortAdamW(
+        [c["learning_rate"] for c in configs], [c["weight_decay"] for c in configs], NEWEST.optimisation
+    )
     plains = [PlainBPD(cohort, i) for i in members]
     stock = [stock_optimiser(plain) for plain in plains]
     x, y = map(torch.cat, zip(*(batch(easy_rows(task, i), torch.float64) for i in members), strict=True))
@@ -77,7 +81,7 @@ def test_a_cohort_trains_as_plain_networks_do_given_the_same_noise(members):
 
 def test_the_average_weights_step_t_by_a_rising_polynomial():
     parameter = torch.nn.Parameter(torch.zeros(1, dtype=torch.float64))
-    optimiser, path = CohortAdamW([0.1], [0.0]), []
+    optimiser, path = CohortAdamW([0.1], [0.0], NEWEST.optimisation), []
     for t in range(40):
         parameter.grad = torch.tensor([np.sin(t)])
         optimiser.step([Slot("p", parameter, structural=False)])

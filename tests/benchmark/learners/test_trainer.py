@@ -6,10 +6,9 @@ import torch
 
 from benchmark.learners import trainer
 from benchmark.learners.batches import Shuffler
-from benchmark.learners.learner import Network, Rows
+from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.recipes import resolve_method
 from benchmark.learners.runtime import one_thread
-from benchmark.learners.setup import to_mixture
 from methods.registry import BUILT_IN
 from tests.support import MFVI, config, easy_rows, problem, setup
 
@@ -17,7 +16,7 @@ ROWS = easy_rows()
 
 
 def rmse(prediction, rows=ROWS):
-    return np.sqrt(np.mean((to_mixture(prediction).mean - rows.targets) ** 2))
+    return np.sqrt(np.mean((to_predictive(prediction).mean - rows.targets) ** 2))
 
 
 @pytest.mark.parametrize("name", ["bpd", "dun", MFVI])
@@ -35,7 +34,7 @@ def test_a_network_that_diverges_fails_alone(name):
         [Network(config(name), i, rows) for i, rows in enumerate((ROWS, poisoned, ROWS))]
     )
     learner.advance(10)
-    diverged = [to_mixture(prediction) is None for prediction in learner.predict([ROWS.inputs] * 3, 4)]
+    diverged = [to_predictive(prediction) is None for prediction in learner.predict([ROWS.inputs] * 3, 4)]
     assert diverged == [False, True, False]
 
 
@@ -52,7 +51,7 @@ def test_a_trial_continues_in_another_cohort():
     together.restore(states)
     together.advance(40)
     for joined, expected in zip(together.predict([ROWS.inputs] * 2, 1), unbroken, strict=True):
-        np.testing.assert_allclose(to_mixture(joined).mean, to_mixture(expected).mean, atol=1e-4)
+        np.testing.assert_allclose(to_predictive(joined).mean, to_predictive(expected).mean, atol=1e-4)
 
 
 def test_predicting_does_not_disturb_training():
@@ -125,8 +124,8 @@ def test_a_huge_mixture_of_categoricals_is_kept_as_its_mean(monkeypatch):
     task = problem(classes=2)
     learner = setup("dun", task).learner([Network(config("dun", task), 0, easy_rows(task))])
     learner.advance(30)
-    whole = to_mixture(learner.predict([ROWS.inputs], 5)[0])
+    whole = to_predictive(learner.predict([ROWS.inputs], 5)[0])
     monkeypatch.setattr(trainer, "_MAX_PROBABILITIES", 10)
-    collapsed = to_mixture(learner.predict([ROWS.inputs], 5)[0])
+    collapsed = to_predictive(learner.predict([ROWS.inputs], 5)[0])
     assert (len(whole.weights), len(collapsed.weights)) == (4, 1)
     np.testing.assert_allclose(collapsed.mean, whole.mean, atol=1e-6)

@@ -1,4 +1,7 @@
+import io
+import pickle
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmark import Classifier, Regressor, load
 from methods.registry import BUILT_IN
+from tests.support import MFVI
 
 
 @parametrize_with_checks([Regressor(preset="smoke"), Classifier(preset="smoke")])
@@ -95,3 +99,33 @@ def test_merged_and_unseen_labels_warn_and_a_home_folder_is_understood(tmp_path,
     assert (tmp_path / "model" / "model.json").exists()
     with pytest.warns(UserWarning, match="not seen in training"):
         load("~/model").predict(pd.DataFrame({"g": ["c"]}))
+
+
+@pytest.mark.parametrize("method", ["ensemble", MFVI])
+def test_a_pickle_holds_the_saved_model_and_names_no_internal_class(method):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    model = Classifier(method, preset="smoke").fit(X, np.array(list("abc"))[y])
+    modules = set()
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    loaded = Watching(io.BytesIO(pickle.dumps(model))).load()
+    assert {name for name in modules if not name.startswith("numpy")} == {"benchmark.models.estimators"}
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert (loaded.get_params(), loaded.config_, *loaded.classes_) == (
+        model.get_params(),
+        model.config_,
+        *"abc",
+    )
+
+
+def test_a_pickle_from_a_gpu_opens_without_one(monkeypatch):
+    X, y = load_diabetes(return_X_y=True)
+    model = Regressor("dun", preset="smoke", device="cpu").fit(X, y)
+    expected = model.predict(X)
+    model._model = replace(model._model, final=model._model.final.on("cuda"))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)

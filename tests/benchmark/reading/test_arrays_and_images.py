@@ -6,9 +6,8 @@ import pytest
 from PIL import Image
 
 from benchmark.errors import InputError
-from benchmark.features.encoder import Encoder
 from benchmark.reading.new_data import read_file, read_memory
-from benchmark.reading.user import from_memory, load_file
+from tests.reading import fit_encoder, from_memory, load_file
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 3, 6, 8), dtype=np.uint8)
 LABELS = np.arange(24) // 12
@@ -19,7 +18,7 @@ def test_two_rows_and_one_class_are_enough_in_memory():
     (split,) = data.splits
     assert (len(split.fit), len(split.validation), len(split.test), data.classes) == (1, 1, 0, ("a",))
     constant = from_memory([[1], [2]], [3, 3], task="regression", test_share=0)
-    assert Encoder.fit(constant, split.fit).targets(constant.targets).tolist() == [0, 0]
+    assert fit_encoder(constant, split.fit).targets(constant.targets).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("y", [["b", "B", "NA", "b"], [10, -1, 2, 10], [True, False, True, True]])

@@ -7,7 +7,7 @@ from benchmark.errors import InputError
 from benchmark.reading import delimited
 from benchmark.reading.new_data import read_file, read_memory
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.user import from_memory, load_file
+from tests.reading import from_memory, load_file
 
 SCHEMA = Schema(
     (

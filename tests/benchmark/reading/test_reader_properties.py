@@ -12,7 +12,7 @@ from benchmark.errors import InputError
 from benchmark.reading import delimited
 from benchmark.reading.new_data import read_file
 from benchmark.reading.numerals import parse_numeral, plain_numbers
-from benchmark.reading.user import load_file
+from tests.reading import load_file
 
 QUICK = settings(max_examples=80, derandomize=True, database=None, deadline=None)
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)

@@ -11,7 +11,7 @@ from benchmark.errors import InputError
 from benchmark.reading import delimited, limits
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.user import load_file
+from tests.reading import load_file
 
 ROWS = np.arange(30)
 FRAME = pd.DataFrame(

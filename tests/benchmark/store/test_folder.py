@@ -9,7 +9,7 @@ from benchmark.store.scores import Score
 def test_a_failure_replaces_no_success(tmp_path):
     folder = RunFolder(tmp_path)
     folder.add_scores(
-        [Score("NA", 0, "m", "ok", ll=0.1 + 0.2), Score("NA", 1, "m", "failed", reason="first")]
+        [Score("NA", 0, "m", "ok", {"ll": 0.1 + 0.2}), Score("NA", 1, "m", "failed", reason="first")]
     )
     folder.add_scores([Score("NA", split, "m", "failed", reason="=second") for split in (0, 1)])
     scores = folder.scores()

@@ -9,7 +9,7 @@ import pytest
 
 import benchmark
 from analysis.metrics import score
-from analysis.mixtures import from_arrays
+from analysis.predictive import from_arrays
 from benchmark.cli.main import dispatch
 from benchmark.datasets import image_files
 from benchmark.datasets.download import RemoteFile

@@ -7,6 +7,8 @@ import pytest
 from benchmark.learners.batches import Feed
 from benchmark.learners.learner import Network, Rows
 from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import Conditions
+from benchmark.protocols import NEWEST
 from benchmark.studies import synthetic
 from benchmark.studies.continual import METHODS, ContinualLearning
 from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
@@ -60,7 +62,7 @@ def test_while_a_task_is_learnt_only_its_own_images_are_read(method, monkeypatch
     generator, task = np.random.default_rng(0), problem(classes=3, shape=(16,), rows=30)
     digits = Rows(generator.integers(256, size=(30, 4, 4), dtype=np.uint8), generator.integers(3, size=30))
     recipe, stream = Recipe(method, fixed=(("depth", 2), ("stored_gradients", 5))), Stream("permuted", 0)
-    learner = StreamSetup(recipe, task, SMOKE, "cpu", stream=stream).learner(
+    learner = StreamSetup(recipe, task, SMOKE, Conditions(NEWEST), stream=stream).learner(
         [Network(config(recipe, task), 0, digits)]
     )
     seen, gather = set(), Feed.gather_on_host

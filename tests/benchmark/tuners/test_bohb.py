@@ -1,4 +1,5 @@
 import contextlib
+import json
 import math
 
 import numpy as np
@@ -6,11 +7,13 @@ import pytest
 from scipy import stats
 
 from benchmark.learners.recipes import Recipe
-from benchmark.presets import PRESETS
-from benchmark.tuners.bohb import _truncated_normal, search
+from benchmark.protocols import NEWEST
+from benchmark.tuners.bohb import _truncated_normal
+from benchmark.tuners.tuner import Search, resolve_tuner
 from methods.registry import BUILT_IN
+from tests import golden
 
-QUICK = PRESETS["quick"].small
+QUICK = NEWEST.preset("quick").small
 
 
 def loss(proposal):
@@ -19,11 +22,12 @@ def loss(proposal):
 
 
 def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None):
-    searching = search(Recipe(name).space("regression", sizes.max_depth), sizes, seed, known)
+    space = Recipe(name).space("regression", sizes.max_depth, NEWEST)
+    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, NEWEST, known or {}))
     asked = [next(searching)]
     with contextlib.suppress(StopIteration):
         while True:
-            asked.append(searching.send([objective(proposal) for proposal in asked[-1]]))
+            asked.append(searching.send([-objective(proposal) for proposal in asked[-1]]))
     return asked
 
 
@@ -33,6 +37,13 @@ def test_every_method_gets_model_based_picks_in_quick(name):
     assert not any(proposal.model_based for proposal in first)
     assert len(second) >= 8
     assert sum(proposal.model_based for proposal in second) >= 3
+
+
+@pytest.mark.parametrize("name", golden.EIGHT)
+def test_a_quick_search_ends_on_its_golden_pick(name):
+    """Searches in the golden runs are too short for a model, so they say nothing about it."""
+    expected = json.loads((golden.FOLDER / "2" / "bohb-picks.json").read_text())[name]
+    assert waves(name)[-1][0].config == pytest.approx(expected, rel=1e-9)
 
 
 def test_model_based_picks_beat_random_ones():
@@ -68,7 +79,7 @@ def test_a_search_is_repeatable_from_any_point_and_leaves_numpy_alone():
 
 
 def test_the_paper_preset_has_the_dun_papers_search():
-    sizes = PRESETS["paper"].sizes((506, 13), 386)
+    sizes = NEWEST.preset("paper").sizes((506, 13), 386)
     proposals = [proposal for wave in waves("dun", sizes) for proposal in wave]
     assert (len({proposal.id for proposal in proposals}), len(proposals), sizes.trials) == (102, 137, 137)
     assert sizes.budgets[-1] == 2000 * 4

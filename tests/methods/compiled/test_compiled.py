@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from benchmark.learners.learner import Network
+from benchmark.learners.networks import build_model
 from benchmark.learners.optimiser import CohortAdamW
 from benchmark.learners.recipes import Recipe
+from benchmark.protocols import NEWEST
 from methods.backbones.base import Route
 from methods.compiled.library import library
 from methods.model import Slot
@@ -25,7 +27,7 @@ SHAPES = [(0, 3, 100, 6), (0, 13, 128, 50), (0, 40, 7, 1), (2, 1, 64, 32), (19, 
 def twins(name, task):
     """The same cohort twice, of mixed depths and away from its start; the second is compiled."""
     configs = [config(name, task, depth=d, alpha=3.0**d, per_input_noise=d % 2) for d in (2, 4, 1, 3, 1)]
-    models = [Recipe(name).build(task, configs, range(5)) for _ in "ab"]
+    models = [build_model(Recipe(name), task, configs, range(5)) for _ in "ab"]
     for model in models:
         model.backbone.grow(4)
         generator = torch.Generator().manual_seed(0)
@@ -72,7 +74,7 @@ def test_the_noise_floor_stops_the_same_gradients(log_noise):
 def test_the_optimiser_takes_the_same_steps():
     ends = []
     for compiled in (False, True):
-        optimiser = CohortAdamW([0.1, 0.01, 0.03], [0.0, 0.5, 2.0], compiled)
+        optimiser = CohortAdamW([0.1, 0.01, 0.03], [0.0, 0.5, 2.0], NEWEST.optimisation, compiled)
         generator = torch.Generator().manual_seed(0)
         parameters = [torch.nn.Parameter(torch.ones(shape)) for shape in ((3,), (3, 5, 7))]
         for step in range(30):

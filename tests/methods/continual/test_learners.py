@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,19 +7,21 @@ from torch.distributions import Beta, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
 from benchmark.learners.learner import Network, Rows
+from benchmark.learners.networks import build_model
 from benchmark.learners.optimiser import CohortSGD
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.trainer import Trainer
+from benchmark.protocols import NEWEST
 from methods.continual.ewc import fisher
 from methods.randomness import Randomness
-from tests.support import CPU, FixedRandomness, config, problem
+from tests.support import CPU, SMOKE, FixedRandomness, config, problem, setup
 
 TASK = problem(classes=3, shape=(5,), rows=12, width=6, max_depth=3)
 
 
 def learner(name, networks=1, depth=2, **settings):
     recipe = Recipe(f"continual-{name}", fixed=(("depth", depth), ("stored_gradients", 4)))
-    return recipe.build(TASK, [config(recipe, TASK, **settings)] * networks, list(range(networks)))
+    return build_model(recipe, TASK, [config(recipe, TASK, **settings)] * networks, list(range(networks)))
 
 
 def sample(seed, networks=1):
@@ -30,12 +34,16 @@ def logits(model, x):
     return model.eval()(x.unsqueeze(2), 1, FixedRandomness()).outputs.squeeze(2)
 
 
+def in_batches(task, size):
+    return replace(setup("dropout", task), sizes=replace(SMOKE, batch_size=size))
+
+
 def train(model, seed, steps=30):
     x, y = sample(seed)
     networks = [Network({}, i, Rows(x[0].numpy(), y[0].numpy())) for i in range(model.networks)]
     rates = [each["learning_rate"] for each in model.configs]
     model.begin_task(rates)
-    Trainer(model, CohortSGD(rates, CPU), TASK, networks, 8, CPU).advance(steps)
+    Trainer(model, CohortSGD(rates, NEWEST.optimisation, CPU), in_batches(TASK, 8), networks).advance(steps)
     return x.expand(model.networks, -1, -1), y.expand(model.networks, -1)
 
 
@@ -167,9 +175,13 @@ def test_under_one_prior_a_hard_task_adds_a_layer_and_an_easy_one_in_the_same_co
         Rows(x, labels.astype(np.int64)) for labels in (x[:, 0] > 9, abs(np.hypot(*x.T) - 1.3) < 0.45)
     )
     recipe = Recipe("continual-bpd")
-    model = recipe.build(task, [config(recipe, task, alpha=1.0, beta=6.0, temperature=1.0)] * 2, [0, 0])
+    model = build_model(
+        recipe, task, [config(recipe, task, alpha=1.0, beta=6.0, temperature=1.0)] * 2, [0, 0]
+    )
     networks = [Network({}, 0, rows) for rows in (easy, hard)]
-    Trainer(model, CohortSGD([0.2, 0.2], CPU), task, networks, 64, CPU).advance(600)
+    Trainer(model, CohortSGD([0.2, 0.2], NEWEST.optimisation, CPU), in_batches(task, 64), networks).advance(
+        600
+    )
     model.end_task(*sample(0), Randomness(0, CPU))
     assert model.levels == [2, 3]
     assert [structure.profile[2] > 1e-5 for structure in model.structures()] == [False, True]
@@ -177,7 +189,7 @@ def test_under_one_prior_a_hard_task_adds_a_layer_and_an_easy_one_in_the_same_co
 
 def test_cohort_sgd_matches_torchs():
     ours, theirs = learner("sgd", networks=2), learner("sgd", networks=2)
-    optimiser, reference = CohortSGD([0.3, 0.1], CPU), None
+    optimiser, reference = CohortSGD([0.3, 0.1], NEWEST.optimisation, CPU), None
     for seed in range(4):
         for model in (ours, theirs):
             model.loss(*sample(seed, 2), FixedRandomness()).sum().backward()

@@ -1,0 +1,60 @@
+"""What turns a method's class into learners. There is a kind for each way of writing a method."""
+
+from __future__ import annotations
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ConfigSpace.hyperparameters import Hyperparameter
+
+from benchmark.learners.learner import Learner, Network
+from benchmark.protocols import Protocol
+from methods.problem import Config, Problem
+
+if TYPE_CHECKING:
+    from benchmark.learners.setup import Setup
+
+# A class is of the first kind that accepts it.
+KINDS = (
+    "benchmark.learners.networks:Cohort",
+    "benchmark.learners.networks:TorchModule",
+)
+
+
+class Kind(ABC):
+    needs: ClassVar[tuple[str, ...]]
+    """The functions that a class of this kind must have."""
+
+    def __init__(self, cls: Any) -> None:
+        self.cls = cls
+
+    @staticmethod
+    @abstractmethod
+    def accepts(cls: type) -> bool: ...
+
+    @abstractmethod
+    def learner(self, setup: Setup, networks: Sequence[Network]) -> Learner: ...
+
+    def shared_settings(self, task: str, protocol: Protocol) -> list[Hyperparameter]:
+        """What every method of this kind searches, beside its own settings."""
+        return []
+
+    def batches(self, problem: Problem) -> bool:
+        """Whether several trials are cheaper in one learner than apart."""
+        return False
+
+    def cost(self, config: Config) -> float:
+        """A guess that rises with a trial's cost, by which cohorts are ordered."""
+        return 0.0
+
+    @property
+    def prediction_options(self) -> tuple[str, ...]:
+        """The further keywords that its learners' `predict` takes."""
+        return ()
+
+
+def kind_of(cls: object) -> Kind | None:
+    kinds = map(pkgutil.resolve_name, KINDS) if isinstance(cls, type) else ()
+    return next((kind(cls) for kind in kinds if kind.accepts(cls)), None)

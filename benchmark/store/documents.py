@@ -1,0 +1,80 @@
+"""run.json, study.json and model.json: dataclasses as JSON, which keeps the keys that this version does not know."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from analysis.files import write_atomically
+from benchmark.errors import InputError
+from benchmark.protocols import PROTOCOLS, Protocol, get_protocol
+
+T = TypeVar("T")
+
+FORMAT = 1
+"""Rises when the layout of the files changes. A new key or column is no such change."""
+
+
+def parse(text: str | bytes, kind: type[T], source: Path | str) -> T:
+    try:
+        stored = json.loads(text)
+        if stored["format"] <= FORMAT:
+            return msgspec.convert(stored, kind)
+    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+        raise InputError(
+            f"{source} is damaged ({error}); restore it, or make it again in another folder."
+        ) from error
+    raise InputError(f"{source} has format {stored['format']}, newer than {FORMAT}; upgrade depthbench.")
+
+
+def dump(document: Any, earlier: str | bytes | None = None) -> str:
+    """With whatever the `earlier` text of such a document holds that its class has no field for."""
+    fields = msgspec.to_builtins(document, enc_hook=lambda scalar: scalar.item())  # NumPy's
+    if earlier is not None:
+        stored = json.loads(earlier)
+        fields = _carried(fields, stored, msgspec.to_builtins(msgspec.convert(stored, type(document))))
+    return json.dumps(fields, indent=1, allow_nan=False) + "\n"
+
+
+def read_document(path: Path, kind: type[T]) -> T:
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a {path.stem}: it has no {path.name}.")
+    return parse(path.read_bytes(), kind, path)
+
+
+def write_document(path: Path, document: Any) -> None:
+    write_atomically(path, dump(document, path.read_bytes() if path.exists() else None))
+
+
+def _carried(new: Any, stored: Any, known: Any) -> Any:
+    """`new`, and those parts of `stored` that `known` lacks."""
+    if all(isinstance(each, dict) for each in (new, stored, known)):
+        kept = {key: _carried(value, stored.get(key), known.get(key)) for key, value in new.items()}
+        return kept | {key: value for key, value in stored.items() if key not in known and key not in new}
+    if all(isinstance(each, list | tuple) for each in (new, stored, known)) and len(new) == len(stored):
+        return list(map(_carried, new, stored, known))
+    return new
+
+
+def protocol_for(folder: Path, asked: int | None) -> Protocol:
+    """The one that was asked for, or else the folder's own, or else the newest."""
+    if asked is None and (asked := stored_protocol(folder)) not in (None, *PROTOCOLS):
+        raise InputError(f"{folder} has protocol {asked}, which this depthbench lacks; upgrade it.")
+    return get_protocol(asked)
+
+
+def default_folder(name: str, asked: int | None) -> Path:
+    """A protocol that the usual folder would not get gets a folder of its own."""
+    folder = Path("results", "runs", name)
+    usual = asked in (None, stored_protocol(folder) or max(PROTOCOLS))
+    return folder if usual else folder.with_name(f"{name}-protocol{asked}")
+
+
+def stored_protocol(folder: Path) -> int | None:
+    """None also for a damaged file, which its own reader will explain."""
+    for name in ("run.json", "study.json", "model.json"):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            return int(json.loads((folder / name).read_bytes())["protocol"])
+    return None

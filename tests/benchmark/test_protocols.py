@@ -1,0 +1,186 @@
+"""A protocol's values are frozen, and each of them reaches the numbers."""
+
+import dataclasses
+import functools
+import json
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import benchmark
+from benchmark.cells.bundle import Bundle
+from benchmark.cells.scoring import score_cell
+from benchmark.learners.learner import Network
+from benchmark.learners.optimiser import CohortSGD
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.setup import Conditions
+from benchmark.presets import Bracket
+from benchmark.protocols import NEWEST, PROTOCOLS
+from benchmark.reading.user import from_memory
+from benchmark.runs.request import Request
+from benchmark.store.folder import RunFolder
+from benchmark.tuners.tuner import Search, resolve_tuner
+from methods.model import Slot
+from tests import golden
+from tests.support import CPU, SMOKE, config, easy_rows, problem, setup, tuned
+
+
+def leaves(value, path=()):
+    """Each plain value by its dotted name. A preset is known by its own name."""
+    if dataclasses.is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        parts |= {preset.name: preset for preset in parts.pop("presets", ())}
+        return {k: v for name, part in parts.items() for k, v in leaves(part, (*path, name)).items()}
+    return {".".join(path): json.loads(msgspec.json.encode(value))}
+
+
+@pytest.mark.parametrize("number", PROTOCOLS)
+def test_a_protocol_keeps_its_values(number):
+    """This covers the sizes and limits that the golden runs are too small to meet. A new field joins the file."""
+    frozen = json.loads((golden.FOLDER / str(number) / "values.json").read_text())
+    assert leaves(PROTOCOLS[number]) == frozen
+
+
+def cell(protocol, folder):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "size": generator.normal(size=120),
+            "kind": generator.choice(list("abcd"), 120),
+            "day": pd.date_range("2020-01-01", periods=120),
+        }
+    )
+    dataset = from_memory(table, table["size"] + generator.normal(size=120), protocol)
+    sizes = replace(SMOKE, budgets=(25,), brackets=(Bracket((3,)),), validation_draws=1)
+    bundle = Bundle(
+        dataset, (0,), Recipe("dropout", fixed=(("per_input_noise", 1),)), sizes, Conditions(protocol)
+    )
+    done = tuned(bundle, folder)
+    return str(replace(score_cell(bundle, done)[0], seconds=0)), [replace(e, seconds=0) for e in done.journal]
+
+
+def defaults(protocol, folder):
+    return Recipe("dun").defaults("regression", 3, protocol)
+
+
+def images(protocol, folder):
+    task = problem(2, (1, 8, 8), rows=90)
+    learner = replace(setup("dun", task), conditions=Conditions(protocol)).learner(
+        [Network(config("dun", task), 0, rows := easy_rows(task))]
+    )
+    learner.advance(1)
+    return learner.predict([rows.inputs[:2]], 1)[0]["probs"].tolist()
+
+
+def momentum(protocol, folder):
+    weight, optimiser = torch.nn.Parameter(torch.ones(1)), CohortSGD([0.1], protocol.optimisation, CPU)
+    for _ in range(2):
+        weight.grad = torch.ones(1)
+        optimiser.step([Slot("weight", weight, False)])
+    return weight.item()
+
+
+def picks(protocol, folder):
+    sizes = replace(SMOKE, brackets=(Bracket((12, 3)),))
+    waves = resolve_tuner().search(Search(Recipe("dun").space("regression", 3, protocol), sizes, 0, protocol))
+    return waves.send([proposal.config["learning_rate"] for proposal in next(waves)])
+
+
+def grouping(protocol, folder):
+    plan = Request(["dun"], datasets=["diabetes"], splits=6).plan(protocol)
+    on_gpu = replace(setup("dun"), conditions=Conditions(protocol, device="cuda"))
+    return [bundle.splits for bundle in plan.bundles()], on_gpu.cohort_trials
+
+
+CHANGES = {
+    "encoding.max_levels": (2, cell),
+    "encoding.cycles": ((3.0,), cell),
+    "design.noise_floor": (2.0, cell),
+    "design.noise_reach": (0.1, cell),
+    "optimisation.betas": ((0.9, 0.9), cell),
+    "optimisation.epsilon": (1e-2, cell),
+    "optimisation.momentum": (0.5, momentum),
+    "optimisation.structure_rate": (0.1, cell),
+    "optimisation.warm_up": (5, cell),
+    "optimisation.averaging": (2, cell),
+    "optimisation.statistics_batches": (2, images),
+    "space.learning_rate.lower": (1e-5, cell),
+    "space.learning_rate.upper": (0.02, cell),
+    "space.learning_rate.default": (0.02, defaults),
+    "space.weight_decay.lower": (1e-5, cell),
+    "space.weight_decay.upper": (0.2, cell),
+    "space.weight_decay.default": (0.2, defaults),
+    "min_bandwidth": (0.5, picks),
+    "validation.percent": (30, cell),
+    "validation.max_rows": (5, cell),
+    "validation.max_checks": (1, cell),
+    "validation.cost_share": (1e-6, cell),
+    "validation.earliest": (0.5, cell),
+    "noise.limits": ((5.0, 6.0), cell),
+    "noise.margin": (0.0, cell),
+    "restarts.most": (0, cell),
+    "restarts.shortfall": (9.0, cell),
+    "grouping.splits": (2, grouping),
+    "grouping.cpu_networks": (1, cell),
+    "grouping.cuda_networks": (7, grouping),
+}
+
+
+def changed(value, path, new):
+    name, _, rest = path.partition(".")
+    return replace(value, **{name: changed(getattr(value, name), rest, new) if rest else new})
+
+
+def test_every_value_is_tried_below():
+    assert CHANGES.keys() == leaves(replace(NEWEST, presets=())).keys() - {"number"}
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    return functools.cache(lambda probe, protocol: probe(protocol, tmp_path_factory.mktemp("cell")))
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_changed_value_changes_the_outcome(name, outcome):
+    (value, probe), restarting = CHANGES[name], changed(NEWEST, "restarts.shortfall", -9.0)
+    assert outcome(probe, changed(restarting, name, value)) != outcome(probe, restarting)
+
+
+def test_a_protocol_that_changes_nothing_changes_no_outcome(outcome):
+    assert outcome(cell, replace(NEWEST, number=0)) == outcome(cell, NEWEST)
+
+
+def test_an_older_protocol_gets_a_folder_of_its_own(cli, refused, tmp_path, monkeypatch, no_report):
+    monkeypatch.chdir(tmp_path)
+    command = ("run", "--method=dun", "--dataset=diabetes", "--preset=smoke", "--workers=1")
+    assert (cli(*command, "--protocol=1").status, cli(*command).status) == (0, 0)
+    old, new = (RunFolder(tmp_path / "results/runs" / f"diabetes-smoke{end}") for end in ("-protocol1", ""))
+    assert (old.manifest().protocol, new.manifest().protocol) == (1, NEWEST.number)
+    assert old.scores()["ll"][0] != new.scores()["ll"][0]
+    assert "no protocol 77" in refused(*command, "--protocol=77")
+    assert "protocol 1, not" in refused("report", old.path, new.path)
+
+
+def test_a_study_resumes_under_its_own_protocol(cli, refused, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmark.reports.reporting.report_study", lambda *arguments: None)
+    command = ("study", "synthetic", "--preset=smoke", "--workers=1", "--out", tmp_path)
+    assert cli(*command, "--protocol=1").status == 0
+    assert "Protocol 1." in cli(*command).out
+    assert "protocol 1, not 2" in refused(*command, "--protocol=2")
+
+
+def test_a_model_keeps_its_protocol_when_loaded_and_when_fitted_again(cli, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
+    table.to_csv(tmp_path / "table.csv", index=False)
+    old = benchmark.Regressor("dun", preset="smoke", protocol=1).fit(table[["x"]], table["y"])
+    new = benchmark.Regressor("dun", preset="smoke").fit(table[["x"]], table["y"])
+    assert old.config_ != new.config_
+    old.save(tmp_path / "model")
+    fit = ("fit", tmp_path / "table.csv", "--target=y", "--preset=smoke", "--out", tmp_path / "model")
+    for flags, expected in (((), 1), (("--protocol=2",), 2)):
+        assert cli(*fit, *flags).status == 0
+        assert benchmark.load(tmp_path / "model").protocol == expected

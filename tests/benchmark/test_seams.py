@@ -1,0 +1,170 @@
+"""A new kind behind each seam needs its class and its line in a registry, and nothing else."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from ConfigSpace import ConfigurationSpace, Float
+from scipy import stats
+
+import benchmark
+from analysis import predictive
+from analysis.predictive import OfNumbers
+from benchmark.datasets import catalog
+from benchmark.datasets.splittings import Splitting, validating_on_last
+from benchmark.errors import InputError
+from benchmark.learners import kind
+from benchmark.learners.learner import Learner
+from benchmark.learners.recipes import plain_values
+from benchmark.protocols import NEWEST
+from benchmark.store.folder import RunFolder
+from benchmark.store.journal import read_journal
+from benchmark.tuners import TUNERS
+from benchmark.tuners.tuner import Proposal, Tuner
+from methods.model import Structure
+from methods.registry import BUILT_IN
+
+SMOKE = {"preset": "smoke", "workers": 1, "verbose": False}
+
+
+class SecondThoughts(Tuner):
+    """Mixes budgets in a wave, and goes back to a trial that it had passed over."""
+
+    def search(self, search):
+        search.space.seed(search.seed)
+        low, top = search.sizes.budgets
+        a, b, c = (
+            Proposal((0, 0, i), plain_values(search.space.sample_configuration()), low) for i in range(3)
+        )
+        yield [a, b, replace(c, budget=top)]
+        yield [replace(a, budget=top)]
+        yield [replace(b, budget=top)]
+
+
+class Forgetful(SecondThoughts):
+    def search(self, search):
+        return super().search(replace(search, seed=search.seed + 1))
+
+
+def test_a_tuner_may_continue_any_trial_and_must_repeat_itself(tmp_path, monkeypatch, no_report):
+    monkeypatch.setitem(TUNERS, "mine", f"{__name__}:SecondThoughts")
+    scores = benchmark.run("dun", dataset="diabetes", tuner="mine", out=tmp_path, **SMOKE)
+    journal = read_journal(RunFolder(tmp_path).search_files("diabetes", "dun", 0).journal)
+    assert [entry.steps for entry in journal] == [30, 30, 90, 60, 60]
+    assert scores["validation_ll"][0] == max(entry.validation_ll for entry in journal)
+
+    (tmp_path / "scores.csv").unlink()
+    monkeypatch.setitem(TUNERS, "mine", f"{__name__}:Forgetful")
+    with pytest.raises(InputError, match="The tuner mine asks for another trial"):
+        benchmark.run("dun", dataset="diabetes", tuner="mine", out=tmp_path, **SMOKE)
+
+
+class LastRows(Splitting):
+    identity = "last rows"
+
+    def splits(self, inputs, classes, percent):
+        yield validating_on_last(
+            np.arange(len(inputs) - 40), np.arange(len(inputs) - 40, len(inputs)), percent
+        )
+
+
+def test_a_splitting_is_stored_and_never_mixed_with_another(tmp_path, monkeypatch, no_report):
+    monkeypatch.setitem(catalog.SUITES, "last", catalog.Suite(("diabetes",), f"{__name__}:LastRows"))
+    benchmark.run("dun", suite="last", out=tmp_path / "a", **SMOKE)
+    assert RunFolder(tmp_path / "a").manifest().datasets["diabetes"].splitting == "last rows"
+    with np.load(tmp_path / "a/predictions/diabetes/dun/0.npz") as stored:
+        assert stored["index"].tolist() == list(range(402, 442))
+    for arguments in ({"out": tmp_path / "a"}, {"out": tmp_path / "b", "settings_from": tmp_path / "a"}):
+        with pytest.raises(InputError, match="other data, target or splitting"):
+            benchmark.run("dun", dataset="diabetes", **arguments, **SMOKE)
+    assert not (tmp_path / "b").exists()
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace(OfNumbers):
+    centre: np.ndarray
+    spread: np.ndarray
+
+    keys = ("centre", "spread")
+    mean = property(lambda self: self.centre)
+    aleatoric = property(lambda self: math.sqrt(2) * self.spread)
+    epistemic = property(lambda self: 0 * self.spread)
+
+    def log_density(self, targets):
+        return stats.laplace.logpdf(targets, self.centre, self.spread)
+
+    def cdf(self, targets):
+        return stats.laplace.cdf(targets, self.centre, self.spread)
+
+    def quantile(self, level):
+        return stats.laplace.ppf(level, self.centre, self.spread)
+
+    def crps(self, targets):
+        z = abs(targets - self.centre) / self.spread
+        return self.spread * (z + np.exp(-z) - 0.75)
+
+    def affine(self, scale, shift):
+        return Laplace(scale * self.centre + shift, scale * self.spread)
+
+
+class Constant:
+    """A method without torch."""
+
+    samples = False
+
+    @staticmethod
+    def search_space(max_depth):
+        return ConfigurationSpace({"spread": Float("spread", (0.5, 2.0))})
+
+
+class Constants(Learner):
+    def __init__(self, networks):
+        self.spreads = [network.config["spread"] for network in networks]
+
+    def __len__(self):
+        return len(self.spreads)
+
+    def advance(self, budget):
+        pass
+
+    def predict(self, inputs, draws):
+        pairs = zip(inputs, self.spreads, strict=True)
+        return [{"centre": np.zeros(len(x)), "spread": np.full(len(x), spread)} for x, spread in pairs]
+
+    def structures(self):
+        return [Structure(math.nan, math.nan, 1)] * len(self)
+
+    def states(self, *, final=False):
+        return [{"nothing": np.zeros(1)}] * len(self)
+
+    def restore(self, states):
+        pass
+
+
+class OfConstants(kind.Kind):
+    needs = ("search_space",)
+
+    @staticmethod
+    def accepts(cls):
+        return cls is Constant
+
+    def learner(self, setup, networks):
+        return Constants(networks)
+
+
+def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monkeypatch):
+    monkeypatch.setattr(kind, "KINDS", (*kind.KINDS, f"{__name__}:OfConstants"))
+    monkeypatch.setattr(predictive, "FORMS", (*predictive.FORMS, f"{__name__}:Laplace"))
+    monkeypatch.setitem(BUILT_IN, "constant", f"{__name__}:Constant")
+    (row,) = benchmark.run("constant", dataset="diabetes", out=tmp_path, **SMOKE).itertuples()
+
+    diabetes = catalog.load("diabetes", NEWEST)
+    train, test = (diabetes.targets[rows] for rows in (diabetes.splits[0].train, diabetes.splits[0].test))
+    (spread,) = json.loads(row.config).values()
+    assert row.ll == pytest.approx(stats.laplace.logpdf(test, train.mean(), spread * train.std()).mean())
+    assert math.isnan(row.noise_factor)
+    assert pd.read_csv(tmp_path / "tables" / "scores-ll.csv")["mean"][0] == pytest.approx(row.ll)
+    assert (tmp_path / "figures" / "reliability.png").exists()
