@@ -1,18 +1,15 @@
-"""Keeps users' text as text in spreadsheets, LaTeX, Markdown and file names. Jinja2 does it for HTML."""
+"""Keeps users' text as text in spreadsheets, LaTeX and Markdown. Jinja2 does it for HTML."""
 
 from __future__ import annotations
 
 import re
 
+from tabulate import LATEX_ESCAPE_RULES
+
 _FORMULA = re.compile(r"['\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
+    **LATEX_ESCAPE_RULES,
     "|": r"\textbar{}",
     # At the start of a row, the previous row's \\ would take either of these as its argument.
     "[": "{[}",

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from analysis.measures import Measure, by_split
 from analysis.results import DatasetInfo
@@ -75,8 +76,9 @@ def compare(
 
     means = {name: np.array([one.mean for one in found.values()]) for name, found in within.items() if found}
     p_values = [wilcoxon(differences) for differences in means.values()]
+    adjusted = multipletests(p_values, method="holm")[1].tolist()
     comparisons = []
-    for method, p_value, p_holm in zip(means, p_values, holm(p_values), strict=True):
+    for method, p_value, p_holm in zip(means, p_values, adjusted, strict=True):
         across = bootstrap_interval(means[method])
         verdict = across.verdict(measure.direction) if p_holm < ALPHA else "cannot tell"
         comparisons.append(Comparison(method, within[method], across, p_value, p_holm, verdict))
@@ -104,8 +106,9 @@ def bootstrap_interval(differences: np.ndarray) -> Interval:
     count, mean = len(differences), float(np.mean(differences))
     if count < FEWEST_DATASETS:
         return Interval(mean, math.nan, math.nan, count)
-    means = np.random.default_rng(0).choice(differences, (10_000, count)).mean(axis=1)
-    low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
+    low, high = stats.bootstrap(
+        (differences,), np.mean, n_resamples=10_000, confidence_level=1 - ALPHA, method="percentile", rng=0
+    ).confidence_interval
     return Interval(mean, float(low), float(high), count)
 
 
@@ -113,11 +116,3 @@ def wilcoxon(differences: np.ndarray) -> float:
     """Two-sided p-value of the signed-rank test. Zero differences are dropped."""
     nonzero = differences[differences != 0]
     return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment, in the order given."""
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1).tolist()

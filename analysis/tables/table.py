@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pandas as pd
+from tabulate import tabulate
 
 from analysis.escaping import latex, markdown, spreadsheet_safe
 
@@ -14,8 +15,15 @@ Mark = Literal["", "best", "better", "worse", "gap", "failed"]
 _BOLD = ("best", "better", "worse")
 _LONG_TEXT = 50  # characters, beyond which LaTeX wraps a column
 # A note goes under its entry: beside it, notes would double a table's width.
-_UNDER = r"\begin{tabular}[t]{@{}SIDE@{}}%s\\{\scriptsize %s}\end{tabular}"
-_LATEX_NOTES = (_UNDER.replace("SIDE", "l"), _UNDER.replace("SIDE", "r"))
+_LATEX_NOTE = r"\begin{tabular}[t]{@{}%(side)s@{}}%(text)s\\{\scriptsize %(note)s}\end{tabular}"
+_LATEX_FLOAT = r"""%% Needs \usepackage{booktabs,adjustbox}
+\begin{table}
+\centering
+\caption{%s}
+\begin{adjustbox}{max width=\linewidth}
+%s\end{adjustbox}
+\end{table}
+"""
 
 
 @dataclass(frozen=True)
@@ -48,49 +56,29 @@ class Table:
 
     def tex(self) -> str:
         """A float for ``\\input``. It needs booktabs, and adjustbox to shrink a wide table to the page."""
-        alignment = "".join(
+        columns = "".join(
             r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in self.rows) else side
             for column, side in enumerate(self._aligned("l", "r"))
         )
-        lines = [
-            r"% Needs \usepackage{booktabs,adjustbox}",
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{latex(self.title)}. {latex(self.caption)}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            " & ".join(map(latex, self.header)) + r" \\",
-            r"\midrule",
-            *(
-                " & ".join(row) + r" \\"
-                for row in self._body(latex, r"{\bfseries\boldmath %s}", _LATEX_NOTES)
-            ),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        body = self._body(latex, r"{\bfseries\boldmath %s}", _LATEX_NOTE)
+        styler = pd.DataFrame(body, columns=list(map(latex, self.header))).style.hide()
+        tabular = styler.to_latex(column_format=columns, hrules=True)
+        return _LATEX_FLOAT % (latex(f"{self.title}. {self.caption}"), tabular)
 
     def md(self) -> str:
         """A pipe table under its caption."""
-        rows = [
-            list(map(markdown, self.header)),
-            self._aligned(":--", "--:"),
-            *self._body(markdown, "**%s**", ("%s %s", "%s %s")),
-        ]
-        lines = [f"| {' | '.join(row)} |" for row in rows]
-        return "\n".join([f"**{markdown(self.title)}.** {markdown(self.caption)}", "", *lines]) + "\n"
+        body, header = self._body(markdown, "**%s**", "%(text)s %(note)s"), list(map(markdown, self.header))
+        grid = tabulate(body, header, "pipe", colalign=self._aligned("left", "right"), disable_numparse=True)
+        return f"**{markdown(self.title)}.** {markdown(self.caption)}\n\n{grid}\n"
 
     def _aligned(self, left: str, right: str) -> list[str]:
         return [left if column < self.text_columns else right for column in range(len(self.header))]
 
-    def _body(self, escape: Callable[[str], str], bold: str, noted: tuple[str, str]) -> list[list[str]]:
-        """``noted`` joins a text and its note, in the left and in the right columns."""
+    def _body(self, escape: Callable[[str], str], bold: str, noted: str) -> list[list[str]]:
+        """The entries as markup. ``noted`` joins a ``text`` and its ``note`` on their column's ``side``."""
 
-        def text(entry: Entry, joined: str) -> str:
-            main = bold % escape(entry.text) if entry.mark in _BOLD else escape(entry.text)
-            return joined % (main, escape(entry.note)) if entry.note else main
+        def markup(entry: Entry, side: str) -> str:
+            text = bold % escape(entry.text) if entry.mark in _BOLD else escape(entry.text)
+            return noted % {"text": text, "note": escape(entry.note), "side": side} if entry.note else text
 
-        return [list(map(text, row, self._aligned(*noted))) for row in self.rows]
+        return [list(map(markup, row, self._aligned("l", "r"))) for row in self.rows]

@@ -20,6 +20,7 @@ def test_ordinary_text_is_left_alone(text):
 def test_latex():
     assert latex("R&D_1 100% \\x{y}\n$") == r"R\&D\_1 100\% \textbackslash{}x\{y\} \$"
     assert latex("[a] *") == "{[}a] {*}"
+    assert latex("<a|b> ~^#") == r"\ensuremath{<}a\textbar{}b\ensuremath{>} \textasciitilde{}\^{}\#"
 
 
 def test_markdown():

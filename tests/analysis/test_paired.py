@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from analysis.measures import MEASURES
-from analysis.paired import bootstrap_interval, compare, corrected_interval, holm, wilcoxon
+from analysis.paired import bootstrap_interval, compare, corrected_interval, wilcoxon
 from tests.analysis.synthetic import cells, dataset
 
 
@@ -35,9 +35,14 @@ def test_no_spread_gives_no_interval(differences):
 
 
 def test_holm_by_hand():
-    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
-    assert holm([0.6, 0.7]) == [1, 1]
-    assert holm([]) == []
+    # Losing on all of n data sets gives p = 2 / 2^n. The last method ties on all of them.
+    losses = {"a": 7, "b": 9, "c": 7, "d": 2, "e": 0}
+    values = {(f"d{i}", "ref"): [0.0] for i in range(9)}
+    values |= {(f"d{i}", m): [-1.0 - i if i < n else 0.0] for i in range(9) for m, n in losses.items()}
+    found = compared(values).values()
+    assert [one.p_value for one in found] == pytest.approx([1 / 64, 1 / 256, 1 / 64, 1 / 2, 1])
+    assert [one.p_holm for one in found] == pytest.approx([4 / 64, 5 / 256, 4 / 64, 1, 1])
+    assert compared({("x", "ref"): [1.0]}) == {}
 
 
 def test_wilcoxon_by_hand():

@@ -1,10 +1,14 @@
+import html
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 
+from analysis.escaping import latex
 from analysis.formatting import GAP, MINUS, decimals_for, number
 from analysis.measures import MEASURES
 from analysis.results import Results
@@ -17,6 +21,12 @@ from tests.analysis.synthetic import cells, dataset, method
 
 def results_of(scores):
     return Results(scores, pd.DataFrame(), tuple(map(method, "abc")), (dataset("x"), dataset("y")), {})
+
+
+def rendered(table):
+    """The cells of the Markdown form, header first, as the HTML that a reader's browser gets."""
+    page = MarkdownIt().enable("table").render(table.md())
+    return [re.findall(r"<t[hd]\b.*?>(.*)</t[hd]>", row) for row in page.split("<tr>")[1:]]
 
 
 def test_summary_by_hand():
@@ -42,10 +52,10 @@ def test_score_table_shows_gaps_and_bolds_only_like_with_like():
     table = score_table(
         results_of(cells(values | {("y", "a"): [1, 2, 3], ("y", "b"): [7, 9]})), MEASURES["ll"]
     )
-    assert table.md().splitlines()[4:] == [
-        "| a | 2.00 ± 0.58 | 2.00 ± 0.58 |",
-        "| b | **3.00 ± 0.58** | 8.00 ± 1.00 (2 of 3) |",
-        f"| c | failed | {GAP} |",
+    assert rendered(table)[1:] == [
+        ["a", "2.00 ± 0.58", "2.00 ± 0.58"],
+        ["b", "<strong>3.00 ± 0.58</strong>", "8.00 ± 1.00 (2 of 3)"],
+        ["c", "failed", GAP],
     ]
     assert "standard error" in table.caption
     assert table.data.iloc[0].tolist() == ["x", "a", 2, 1, pytest.approx(3**-0.5), 3]
@@ -75,4 +85,21 @@ def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
     table = Table("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
     assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex()
     assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex()
-    assert r"| **5%** \[1, 9\] |" in table.md()
+    assert rendered(table)[1][1] == "<strong>5%</strong> [1, 9]"
+    assert re.fullmatch(r"\|:-+\|-+:\|", table.md().splitlines()[3])
+
+
+@pytest.mark.parametrize(
+    "name", ["007", "1e3", "1.50", "nan", "True", "", "%s {0}", r"a|b \| <i>*c*", "Method"]
+)
+def test_a_name_is_not_taken_for_a_number_a_template_or_another_column(name):
+    table = Table(name, name, ["Method", name], [[Entry(name), Entry(name)]], pd.DataFrame())
+    shown = html.escape(name)
+    assert rendered(table) == [["Method", shown], [shown, shown]]
+    assert f"Method & {latex(name)} \\\\\n\\midrule\n{latex(name)} & {latex(name)} \\\\\n" in table.tex()
+
+
+def test_a_table_without_rows_keeps_its_header():
+    table = Table("Title", "Caption", ["a", "b"], [], pd.DataFrame())
+    assert rendered(table) == [["a", "b"]]
+    assert "a & b \\\\\n\\midrule\n\\bottomrule" in table.tex()
