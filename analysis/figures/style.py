@@ -21,15 +21,18 @@ from matplotlib.lines import Line2D
 from analysis.escaping import one_line
 from analysis.results import Results
 
-PALETTE = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933")
-"""Six of Okabe and Ito's colours and two of Paul Tol's, both sets made for colour-blind readers."""
+PALETTE = (
+    *("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933"),
+    *("#785EF0", "#EE8866", "#EECC66", "#222255", "#225522", "#648FFF"),
+)
+"""Built-in methods' colours, from the sets that Okabe and Ito, Paul Tol and IBM made for colour-blind readers."""
 MARKERS = ("o", "s", "D", "^", "v", "P", "X", "p")
 GREY = "#666666"
 PAGE_WIDTH = 7.2
 DPI = 200
 
-_FURTHER_COLOURS = ("#000000", "#882255", "#888888", "#44AA99", "#8C510A", "#AA4499")
-_FURTHER_MARKERS = ("*", "h", "d", "H", "8")
+_USERS_PALETTE = ("#000000", "#882255", "#888888", "#44AA99", "#8C510A", "#AA4499")
+_USERS_MARKERS = ("*", "h", "d", "H", "8")
 _SETTINGS: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
     "font.size": 7,
@@ -91,15 +94,24 @@ def looks(results: Results) -> dict[str, Look]:
 
 
 def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
-    """From names, titles and palette indices. Methods with no index take further colours in their order."""
-    beyond = sns.husl_palette(len(methods), l=0.45).as_hex()
-    further = zip([*_FURTHER_COLOURS, *beyond], itertools.cycle(_FURTHER_MARKERS))
+    """From names, titles and palette indices. A built-in method's look follows from its index alone.
+
+    Users' methods have no index. They take, in their order, colours and markers that no built-in method has.
+    """
+    users = itertools.count()
     return {
-        name: Look(
-            shortened(title, 34), *(next(further) if index is None else (PALETTE[index], MARKERS[index]))
-        )
+        name: _look(title, next(users), _USERS_PALETTE, _USERS_MARKERS, lightness=0.45)
+        if index is None
+        else _look(title, index, PALETTE, MARKERS, lightness=0.65)
         for name, title, index in methods
     }
+
+
+def _look(title: str, place: int, palette: Sequence[str], markers: Sequence[str], lightness: float) -> Look:
+    """Beyond the palette, the hue turns by the golden angle, which keeps any number of hues apart."""
+    beyond = sns.husl_palette(1, h=0.382 * place, l=lightness).as_hex()[0]
+    colour = palette[place] if place < len(palette) else beyond
+    return Look(shortened(title, 34), colour, markers[place % len(markers)])
 
 
 def shortened(text: str, length: int = 18) -> str:

@@ -3,15 +3,17 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 
-from analysis.figures.comparison import score_panel
+from analysis.figures.comparison import comparison_plot, score_panel
 from analysis.figures.dots import Dot, readable_limits
 from analysis.figures.reliability import LEVELS, reliability_of
-from analysis.figures.style import PALETTE, looks
+from analysis.figures.style import looks, render, styled
 from analysis.measures import MEASURES
 from analysis.mixtures import CategoricalMixture, GaussianMixture
 from analysis.results import Results
-from tests.analysis.synthetic import cells, dataset, method
+from analysis.standings import standings_of
+from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 
 def results_of(values):
@@ -41,11 +43,47 @@ def test_a_panel_holds_standard_deviations_over_the_shared_splits():
     assert (panel.title, "c" in panel.dots, panel.gaps["c"]) == ("x (2)", False, "failed")
 
 
-def test_a_method_keeps_its_colour_and_users_methods_get_their_own():
-    methods = (*(method(f"user{i}") for i in range(9)), method("built-in", colour=3))
-    style = looks(Results(pd.DataFrame(), pd.DataFrame(), methods, (), {}))
-    assert style.pop("built-in").colour == PALETTE[3]
-    assert len({look.colour for look in style.values()} - set(PALETTE)) == 9
+def looks_among(*methods):
+    found = looks(Results(pd.DataFrame(), pd.DataFrame(), methods, (), {}))
+    return {name: (look.colour.upper(), look.marker) for name, look in found.items()}
+
+
+def built_in(count):
+    return [method(f"built-in {index}", colour=index) for index in range(count)]
+
+
+def users(count):
+    return [method(f"user {index}") for index in range(count)]
+
+
+def test_the_released_looks_stay():
+    colours, markers = zip(*looks_among(*built_in(8), *users(2)).values(), strict=True)
+    assert (
+        " ".join(colours) == "#D55E00 #0072B2 #56B4E9 #009E73 #E69F00 #CC79A7 #332288 #999933 #000000 #882255"
+    )
+    assert "".join(markers) == "osD^vPXp*h"
+
+
+def test_a_built_in_method_keeps_its_look_whatever_else_is_in_the_run():
+    together = looks_among(*users(9), *reversed(built_in(40)))
+    assert all(looks_among(one) == {one.name: together[one.name]} for one in built_in(40))
+
+
+def test_no_two_methods_share_a_colour_and_users_have_their_own_markers():
+    colours, markers = zip(*looks_among(*built_in(40), *users(40)).values(), strict=True)
+    assert len(set(colours)) == 80
+    assert not set(markers[:40]) & set(markers[40:])
+
+
+def test_a_figure_of_fourteen_methods_draws_each_in_its_look():
+    methods = [*built_in(12), *users(2)]
+    results = made_up_results(methods, [dataset("x", splits=2)])
+    with styled():
+        figure = comparison_plot(results, standings_of(results, "regression", None)).figure
+        assert render(figure)["png"].startswith(b"\x89PNG")
+    marked = [line for line in figure.axes[0].lines if line.get_marker() != "None"]
+    drawn = [(to_hex(line.get_color()).upper(), line.get_marker()) for line in marked]
+    assert drawn == list(looks_among(*methods).values())
 
 
 def test_regression_reliability_by_hand():
