@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: setup demo test lint check-install
+.PHONY: setup demo test lint tables check-install
 
 setup: $(READY)
 
@@ -22,6 +22,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+tables: $(READY)
+	$(BIN)/python docs/tables.py
 
 check-install: $(READY)
 	PYTHON=$(PYTHON) tests/install.sh

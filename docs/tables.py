@@ -1,0 +1,270 @@
+"""Writes the result tables of the README and the docs from results/. Run it with `make tables`.
+
+A line ``<!-- make tables: NAME -->`` marks the table under it as the output of the function NAME. Each of
+those gives a frame of Markdown, whose index is the first column.
+"""
+
+import json
+import math
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+DOCS = Path(__file__).parent
+RESULTS = DOCS.parent / "results"
+PAGES = (DOCS.parent / "README.md", DOCS / "results.md", DOCS / "studies.md")
+QUOTED = tomllib.loads((DOCS / "quoted.toml").read_text(encoding="utf-8"))
+MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
+TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
+
+IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
+IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
+"""Heading, factor and decimals."""
+
+
+def table(function: Callable[[], pd.DataFrame]) -> Callable[[], pd.DataFrame]:
+    TABLES[function.__name__] = function
+    return function
+
+
+def read(folder: str, name: str = "scores") -> pd.DataFrame:
+    return pd.read_csv(RESULTS / folder / f"{name}.csv")
+
+
+def means(folder: str, metric: str) -> pd.DataFrame:
+    """Data sets x methods."""
+    return read(folder).pivot_table(metric, "dataset", "method")
+
+
+def published(label: str, metric: str) -> pd.Series:
+    """By data set, as the report gives it."""
+    rows = read("uci-standard", f"tables/published-{metric}")
+    return rows[rows["label"] == label].set_index("dataset")["mean"]
+
+
+def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Series:
+    """With the sign that makes higher better."""
+    return values if metric.startswith("ll") else -values
+
+
+def mean_ranks(folder: str, metric: str) -> pd.Series:
+    """By method, best first. Ties share the lowest rank, as in the report."""
+    ranks = merit(means(folder, metric), metric).rank(axis=1, method="min", ascending=False)
+    return ranks.mean().sort_values(kind="stable")
+
+
+def text(values: pd.Series, spec: str, bold: pd.Series | None = None) -> pd.Series:
+    texts = values.map(lambda value: format(value, spec))
+    return texts if bold is None else texts.mask(bold, "**" + texts + "**")
+
+
+def best_bold(values: pd.Series, spec: str, metric: str) -> pd.Series:
+    return text(values, spec, merit(values, metric) == merit(values, metric).max())
+
+
+def places(value: float, least: int) -> str:
+    """A format with ``least`` decimals, or with that many significant digits for a small value."""
+    return f".{max(least, least - 1 - math.floor(math.log10(abs(value))))}f"
+
+
+def by_method(columns: dict[str, pd.Series], order: pd.Index | pd.Series) -> pd.DataFrame:
+    return pd.DataFrame(columns).loc[order].rename("`{}`".format).rename_axis("Method")
+
+
+@table
+def runs() -> pd.DataFrame:
+    rows = {}
+    for folder in sorted(path.parent.name for path in RESULTS.glob("*/run.json")):
+        cells = read(folder)
+        rows[f"[results/{folder}](../results/{folder})"] = {
+            "Data sets": cells["dataset"].nunique(),
+            "Methods": cells["method"].nunique(),
+            "Cells": len(cells),
+            "Failed": (cells["status"] != "ok").sum(),
+            "Processor minutes": round(cells["seconds"].sum() / 60),
+            "Of those, `bpd`'s": round(cells.loc[cells["method"] == "bpd", "seconds"].sum() / 60),
+        }
+    return pd.DataFrame(rows).T.rename_axis("Folder")
+
+
+def rank_table(spec: str) -> pd.DataFrame:
+    headings = {
+        "ll": "Log-likelihood",
+        "ll_uncalibrated": "The same, without the noise factor",
+        "rmse": "RMSE",
+    }
+    columns = {name: best_bold(mean_ranks("uci-quick", key), spec, "rank") for key, name in headings.items()}
+    return by_method(columns, mean_ranks("uci-quick", "ll").index)
+
+
+@table
+def headline() -> pd.DataFrame:
+    return rank_table(".1f").T.rename_axis("")
+
+
+@table
+def uci_ranks() -> pd.DataFrame:
+    seconds = text(means("uci-quick", "seconds").mean(), ".0f").rename("`{}`".format)
+    return rank_table(".2f").assign(Seconds=seconds)
+
+
+@table
+def literature() -> pd.DataFrame:
+    gal, dun = "MC dropout, Gal, all splits", "DUN, DUN paper"
+    pairs = [
+        ("ll", "LL", gal, "Gal's"),
+        ("rmse", "RMSE", gal, "Gal's"),
+        ("ll_gaussian", "Gaussian LL", dun, "DUN's"),
+    ]
+    parts = []
+    for metric, heading, label, whose in pairs:
+        theirs, rows, leads = published(label, metric), {}, 0
+        for dataset, ours in read("uci-standard").groupby("dataset")[metric]:
+            spec, pair = places(ours.mean(), 3), pd.Series([ours.mean(), theirs[dataset]])
+            first, second = best_bold(pair, spec, metric)
+            rows[dataset] = [f"{first} ± {ours.sem():{spec}}", second]
+            leads += merit(pair, metric).idxmax() == 0
+        parts.append(pd.DataFrame(rows | {"`bpd` is ahead on": [str(leads), ""]}, [heading, whose]).T)
+    return pd.concat(parts, axis=1).rename_axis("Data set")
+
+
+@table
+def lead_over_gal() -> pd.DataFrame:
+    gal, columns = published("MC dropout, Gal, first 5 splits", "ll"), {}
+    for method in ("bpd", "dropout"):
+        for metric, remark in (("ll", ""), ("ll_uncalibrated", " without the noise factor")):
+            lead = means("uci-quick", metric)[method] - gal
+            totals = pd.Series({"Mean": f"{lead.mean():+.2f}", "Ahead on": str((lead > 0).sum())})
+            columns[f"`{method}`{remark}"] = pd.concat([text(lead, "+.2f"), totals])
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def best_against_best() -> pd.DataFrame:
+    columns = {}
+    for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
+        values = means("uci-quick", metric)
+        columns[f"Our {heading}"] = {
+            dataset: f"{values.at[dataset, method]:{places(values.at[dataset, method], 2)}} `{method}`"
+            for dataset, method in merit(values, metric).idxmax(axis=1).items()
+        }
+        columns[f"Published {heading}"] = QUOTED["best"][f"Published {heading}"]
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def tuners() -> pd.DataFrame:
+    parts = []
+    for method in ("bpd", "dropout"):
+        folders = {f"`{method}`: BOHB": "uci-quick", "Random": "uci-random", "Default": "uci-default"}
+        values = pd.DataFrame({name: means(folder, "ll")[method] for name, folder in folders.items()})
+        parts.append(values.dropna().apply(best_bold, axis=1, args=(".3f", "ll")))
+    return pd.concat(parts, axis=1).rename_axis("Data set")
+
+
+@table
+def images() -> pd.DataFrame:
+    columns = {
+        f"{name}: {heading}": best_bold(
+            factor * means("images-quick", metric).loc[key], f".{decimals}f", metric
+        )
+        for metric, (heading, factor, decimals) in IMAGE_METRICS.items()
+        for key, name in IMAGES.items()
+    }
+    return by_method(columns, mean_ranks("images-quick", "ll").index)
+
+
+@table
+def longer_images() -> pd.DataFrame:
+    cells = read("images-standard").set_index("dataset")
+    plan = pd.DataFrame(json.loads((RESULTS / "images-standard/run.json").read_bytes())["datasets"]).T
+    columns = {"Training images": text(plan["rows"] * (1 - plan["test_share"]), ",.0f")}
+    for metric, (heading, factor, decimals) in IMAGE_METRICS.items():
+        columns[heading] = text(factor * cells[metric], f".{decimals}f")
+    columns["Processor minutes"] = text(cells["seconds"] / 60, ".0f")
+    return pd.DataFrame(columns).loc[list(IMAGES)].rename(IMAGES).rename_axis("Data set")
+
+
+@table
+def synthetic() -> pd.DataFrame:
+    rows = read("synthetic", "summary").set_index("points").rename("{:,}".format)
+    columns = {"Depth": text(rows["depth"], ".1f"), "Active units": text(rows["active_units"], ".1f")}
+    for name, heading in {
+        "rmse": "Test RMSE",
+        "epistemic": "Epistemic sd",
+        "aleatoric": "Aleatoric sd",
+    }.items():
+        columns[heading] = text(rows[name], ".3f")
+    return pd.DataFrame(columns).rename_axis("Points")
+
+
+@table
+def continual() -> pd.DataFrame:
+    summary = read("continual", "summary").set_index("method")
+    columns: dict[str, pd.Series] = {}
+    for stream, rows in summary.groupby("stream"):
+        mean, sd, lost = (text(100 * rows[name], ".1f") for name in ("accuracy", "accuracy_sd", "forgetting"))
+        columns |= {f"{stream.title()}: accuracy": mean + " ± " + sd, f"{stream.title()}: forgetting": lost}
+    return by_method(columns, summary.index.unique())
+
+
+@table
+def mc_dropout() -> pd.DataFrame:
+    rows, columns = read("mc-dropout", "summary").set_index("corrupted").rename(str), {}
+    for heading, posters in QUOTED["poster"].items():
+        ours = text(100 * rows[heading.lower().replace(", ", "_")], ".1f")
+        columns[heading] = ours + " (" + pd.Series(posters) + ")"
+    return pd.DataFrame(columns).rename_axis("Corrupted pixels")
+
+
+@table
+def shift() -> pd.DataFrame:
+    summary = read("shift", "summary").set_index(["dataset", "method"])
+    columns = {
+        f"{name}: {metric.upper()}": best_bold(summary.loc[key, f"shifted_{metric}"], spec, metric)
+        for key, name in IMAGES.items()
+        for metric, spec in (("ll", ".2f"), ("ece", ".3f"))
+    }
+    return by_method(columns, read("shift", "methods")["method"])
+
+
+@table
+def truncation() -> pd.DataFrame:
+    columns = {
+        f"Depth {depth}": text(100 * rows["error"], ".2f") + " (" + text(rows["seconds"], ".0f") + ")"
+        for depth, rows in read("truncation", "points").set_index("method").groupby("max_depth")
+    }
+    return by_method(columns, read("truncation", "methods")["method"])
+
+
+@table
+def width() -> pd.DataFrame:
+    rows = read("width", "summary").set_index("width")
+    columns = {
+        "Inferred depth": text(rows["depth"], ".0f"),
+        "Active units, %": text(100 * rows["active_share"], ".1f"),
+        "Test error, %": text(100 * rows["error"], ".2f"),
+    }
+    return pd.DataFrame(columns).rename_axis("Channels")
+
+
+def filled(page: str) -> str:
+    """The page with each marked table written afresh."""
+
+    def fresh(marked: re.Match[str]) -> str:
+        marker, name = marked.groups()
+        if name not in TABLES:
+            raise ValueError(f"There is no table {name!r}; choose from {', '.join(TABLES)}.")
+        frame = TABLES[name]()
+        sides = ["left", *["right"] * frame.shape[1]]
+        return f"{marker}\n{frame.to_markdown(colalign=sides, disable_numparse=True)}"
+
+    return MARKED.sub(fresh, page)
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,53 @@
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+from docs import tables
+
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in tables.PAGES}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_tables_are_those_of_the_results(name):
+    assert PAGES[name] == tables.filled(PAGES[name]), (
+        "Run `make tables`, and check the sentences around them."
+    )
+
+
+def test_each_table_stands_once_and_has_no_gap():
+    found = list(tables.MARKED.finditer("".join(PAGES.values())))
+    assert sorted(marked[2] for marked in found) == sorted(tables.TABLES)
+    assert [marked[2] for marked in found if re.search(r"\bnan\b", marked[0])] == []
+
+
+def test_a_changed_score_changes_its_table(tmp_path, monkeypatch):
+    shutil.copytree(tables.RESULTS / "uci-quick", tmp_path / "uci-quick")
+    scores = tables.read("uci-quick")
+    scores.loc[scores["method"] == "sdepth", "ll"] += 10
+    scores.to_csv(tmp_path / "uci-quick" / "scores.csv", index=False)
+    monkeypatch.setattr(tables, "RESULTS", tmp_path)
+    assert tables.filled(PAGES["README.md"]) != PAGES["README.md"]
+    assert tables.headline().iloc[0].head(2).to_dict() == {"`sdepth`": "**1.0**", "`ensemble`": "2.3"}
+
+
+def test_ranks_by_hand(monkeypatch):
+    scores = pd.DataFrame({"dataset": list("xxxyyy"), "method": list("abcabc"), "ll": [1, 1, 0, 1, 2, 3]})
+    monkeypatch.setattr(tables, "read", lambda _: scores.assign(rmse=scores["ll"]))
+    assert tables.mean_ranks("run", "ll").to_dict() == {"a": 2, "b": 1.5, "c": 2}
+    assert tables.mean_ranks("run", "rmse").to_dict() == {"a": 1.5, "b": 2, "c": 2}
+
+
+@pytest.mark.parametrize("stale", ["", "\n| stale |\n|--|", "\n\n| stale |\n|--|"])
+def test_only_the_marked_table_is_rewritten(stale):
+    before, after = "| mine |\n\n<!-- make tables: width -->", "\n\nText.\n\n| mine too |\n"
+    page = tables.filled(before + stale + after)
+    assert page.startswith(before + "\n| Channels ")
+    assert page.endswith("|" + after)
+    assert "stale" not in page
+
+
+def test_an_unknown_table_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"no table 'rank'; choose from .*uci_ranks"):
+        tables.filled("<!-- make tables: rank -->\n")
