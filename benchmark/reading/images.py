@@ -13,6 +13,7 @@ import numpy as np
 
 from analysis.formatting import counted
 from benchmark.datasets.dataset import row_chunks
+from benchmark.datasets.schema import White
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import listing, quote, tidy
@@ -60,7 +61,7 @@ def from_array(
     return pixels, remarks
 
 
-def white_of(images: np.ndarray) -> int | None:
+def white_of(images: np.ndarray) -> White | None:
     """The scale on which a model of these images reads new arrays. None leaves it to each: 0-255, or floats to 1."""
     is_fraction = images.dtype.kind in "bf"
     if images.max() <= 1:

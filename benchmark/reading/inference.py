@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
-from benchmark.datasets.schema import Column, Kind
+from benchmark.datasets.schema import Column, DecimalMark, Kind
 from benchmark.errors import InputError
 from benchmark.reading.numerals import CURRENCIES
 from benchmark.reading.options import ReadOptions
@@ -68,7 +69,7 @@ class Spelling:
         decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
         if decimal is None and (".?" in examples or ",?" in examples):
             decimal = self._decimal(position, column)
-        return replace(column, decimal=decimal, unit=unit)
+        return replace(column, decimal=cast(DecimalMark | None, decimal), unit=unit)
 
     def _error(self, position: int, example: Example, cause: str, remedy: str) -> InputError:
         return InputError(
