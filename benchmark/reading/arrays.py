@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -74,30 +73,17 @@ def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[str]]:
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     """All arrays of the file. Pickles are refused, never run."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            if sum(member.file_size for member in members) > limits.MAX_ARRAY_BYTES:
-                raise InputError(f"{path.name} holds over {limits.MAX_ARRAY_BYTES:,} bytes; use a sample.")
-            arrays = {}
-            for member in members:
-                with archive.open(member) as stream:
-                    arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(stream)
-            return arrays
-    except InputError:
-        raise
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+        # Not numpy.load, which calls any file that is no archive a pickle.
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+            members = cast(ZipFile, archive.zip).infolist()
+            if sum(member.file_size for member in members) <= limits.MAX_ARRAY_BYTES:
+                return {name: array for name, array in archive.items() if isinstance(array, np.ndarray)}
+    except Exception as error:  # numpy passes on whatever its ZIP and header parsers raise
         cause = "it holds pickled objects" if "allow_pickle" in str(error) else tidy(str(error))
         raise InputError(
             f"Cannot read {path.name} ({cause}); save arrays of numbers or strings with numpy.savez."
         ) from error
+    raise InputError(f"{path.name} holds over {limits.MAX_ARRAY_BYTES:,} bytes; use a sample.")
 
 
 def array_name(path: Path, names: Collection[str], wanted: tuple[str, ...], purpose: str) -> str:

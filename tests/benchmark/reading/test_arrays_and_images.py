@@ -7,6 +7,7 @@ from PIL import Image
 
 from benchmark.errors import InputError
 from benchmark.features.encoder import Encoder
+from benchmark.reading import arrays, limits
 from benchmark.reading.new_data import read_file, read_memory
 from benchmark.reading.user import from_memory, load_file
 
@@ -98,6 +99,14 @@ def test_pickles_and_damaged_archives_are_refused(tmp_path):
     (tmp_path / "a.npz").write_bytes(b"PK")
     with pytest.raises(InputError, match=r"Cannot read a\.npz"):
         load_file(tmp_path / "a.npz", target=None)
+
+
+def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "a.npz", X=np.zeros((100, 100)))
+    assert arrays.read_npz(tmp_path / "a.npz")["X"].shape == (100, 100)
+    monkeypatch.setattr(limits, "MAX_ARRAY_BYTES", 50_000)
+    with pytest.raises(InputError, match=r"^a\.npz holds over 50,000 bytes"):
+        arrays.read_npz(tmp_path / "a.npz")
 
 
 @pytest.fixture
