@@ -11,9 +11,8 @@ import tarfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO
-from urllib.parse import urlsplit
 
 from benchmark.errors import InputError
 
@@ -117,13 +116,17 @@ def _obtain(file: RemoteFile, source: RemoteFile, archive: Path | None) -> list[
     """Put the file in the cache, under a lock. Returns why any attempts failed."""
     import filelock
 
+    from benchmark.datasets.transfer import download
+
     destination = cache_folder() / source.path
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{destination}.lock", timeout=LOCK_SECONDS):
             if _intact(cache_folder() / file.path, file):  # another process has just got it
                 return []
-            if archive is None and (failures := _download(source, destination)):
+            if not archive and (
+                failures := download(source.urls, destination, partial(_intact, file=source))
+            ):
                 return failures
             if file.archive:
                 _unpack(file.archive, archive or destination)
@@ -136,37 +139,13 @@ def _obtain(file: RemoteFile, source: RemoteFile, archive: Path | None) -> list[
     return [f"{source.path} does not hold it"] if file.archive else []
 
 
-def _download(file: RemoteFile, destination: Path) -> list[str]:
-    """Why each address failed, or nothing on success. Bytes from a broken transfer are kept for the next try."""
-    from benchmark.datasets.transfer import TransferError, transfer
-
-    partial, failures = destination.with_name(f"{destination.name}.part"), []
-    for url in file.urls:
-        try:
-            while True:
-                resumed = transfer(url, partial)
-                if _intact(partial, file):
-                    partial.replace(destination)
-                    return []
-                partial.unlink()
-                if not resumed:  # otherwise the kept bytes may be to blame
-                    raise TransferError("wrong checksum")
-        except TransferError as error:
-            failures.append(f"{urlsplit(url).netloc}: {error}")
-    return failures
-
-
 def _unpack(archive: Archive, path: Path) -> None:
-    """Only plain files with the expected names are read, so the archive decides no path."""
+    """Only plain files with the expected names, each put in place whole. `pooch.Untar` does neither."""
     with tarfile.open(path, "r|*") as members:
         for member in members:
             if member.name in archive.members and member.isfile() and (stream := members.extractfile(member)):
-                _store(stream, cache_folder() / member.name)
-
-
-def _store(stream: IO[bytes], destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(f"{destination.name}.part")
-    with partial.open("wb") as out:
-        shutil.copyfileobj(stream, out)
-    partial.replace(destination)
+                unfinished = cache_folder() / f"{member.name}.part"
+                unfinished.parent.mkdir(parents=True, exist_ok=True)
+                with unfinished.open("wb") as out:
+                    shutil.copyfileobj(stream, out)
+                unfinished.replace(cache_folder() / member.name)

@@ -1,56 +1,69 @@
-"""One HTTP transfer, which continues a partial file and shows its progress."""
+"""Download a file with pooch, from the first of its addresses that gives an intact copy.
 
-import time
+`pooch.retrieve` cannot continue a broken transfer or check a gzipped file's content, so its downloader is used alone.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import pooch
 import requests
-from rich import progress
-
-from benchmark.terminal import plain_console
+from tqdm import tqdm
+from tqdm.utils import CallbackIOWrapper
 
 TIMEOUT_SECONDS = 30.0
 """How long a server may stay silent."""
 
 _CHUNK_BYTES = 1 << 16
-_LINE_SECONDS = 10.0  # between lines of progress, where there is no terminal for a bar
+_LOG_SECONDS = 10.0  # between reports of progress, where there is no terminal
 
 
-class TransferError(Exception):
-    """The cause, in a few words."""
+def download(urls: Sequence[str], destination: Path, is_intact: Callable[[Path], bool]) -> list[str]:
+    """Why each address failed, or nothing on success. Bytes from a broken transfer are kept for the next try."""
+    partial, failures = destination.with_name(f"{destination.name}.part"), []
+    for url in urls:
+        try:
+            for _ in range(2 if partial.exists() else 1):  # kept bytes may be to blame for a wrong checksum
+                _complete(url, partial)
+                if is_intact(partial):
+                    partial.replace(destination)
+                    return []
+                partial.unlink()
+            cause = "wrong checksum"
+        except (requests.RequestException, ValueError) as error:  # the latter for a malformed header
+            cause = "timed out" if "timed out" in str(error) else "the connection failed"
+            if status := _status(error):
+                cause = f"status {status}"
+            if partial.stat().st_size == 0:
+                partial.unlink()
+        failures.append(f"{urlsplit(url).netloc}: {cause}")
+    return failures
 
 
-def transfer(url: str, partial: Path) -> bool:
-    """Complete the file. Returns whether it has bytes from an earlier transfer."""
-    kept = partial.stat().st_size if partial.exists() else 0
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={kept}-"} if kept else {})
-    try:
-        with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
-            if kept and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                return True
-            if not response.ok:
-                raise TransferError(f"status {response.status_code}")
-            kept = kept if response.status_code == HTTPStatus.PARTIAL_CONTENT else 0
-            _receive(response, partial, kept)
-    except requests.RequestException as error:
-        raise TransferError("timed out" if "timed out" in str(error) else "the connection failed") from error
-    return kept > 0
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
-def _receive(response: requests.Response, partial: Path, done: int) -> None:
-    length, console = response.headers.get("Content-Length", ""), plain_console(stderr=True)
-    total, said = done + int(length) if length.isdecimal() else None, time.monotonic()
-    columns = (progress.TextColumn(partial.stem), progress.BarColumn(), progress.DownloadColumn())
-    with (
-        progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
-        partial.open("ab" if done else "wb") as out,
-    ):
-        task = bar.add_task("", total=total, completed=done)
-        for chunk in response.iter_content(_CHUNK_BYTES):
-            done += out.write(chunk)
-            bar.update(task, completed=done)
-            if not console.is_terminal and time.monotonic() - said >= _LINE_SECONDS:
-                said = time.monotonic()
-                console.print(
-                    f"{partial.stem}: {done / 1e6:.0f}{f' of {total / 1e6:.0f}' if total else ''} MB"
-                )
+def _complete(url: str, partial: Path) -> None:
+    """Append what the file lacks."""
+
+    def begin(response: requests.Response, **_: object) -> None:
+        bar.total = int(response.headers.get("Content-Length", 0))
+        if response.status_code == HTTPStatus.OK:  # it sends the whole file
+            out.truncate(0)
+
+    pause = 0.1 if sys.stderr.isatty() else _LOG_SECONDS
+    bar = tqdm(desc=partial.stem, unit="B", unit_scale=True, delay=pause, mininterval=pause)
+    with bar, partial.open("ab") as out:
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={out.tell()}-"} if out.tell() else {})
+        get = pooch.HTTPDownloader(
+            chunk_size=_CHUNK_BYTES, headers=headers, hooks={"response": begin}, timeout=TIMEOUT_SECONDS
+        )
+        try:
+            get(url, CallbackIOWrapper(bar.update, out, "write"), None)
+        except requests.HTTPError as error:
+            if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it lacks nothing
+                raise

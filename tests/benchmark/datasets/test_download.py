@@ -1,10 +1,13 @@
+import gzip
 import hashlib
 import io
 import os
+import re
 import tarfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -47,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         body = {
             "tar": archive(),
+            "gzip": gzip.compress(CONTENT),
             "page": b"<html>Sign in</html>",
             "half": CONTENT[:1500],
             "cut": CONTENT[:1500],
@@ -85,11 +89,12 @@ def place(folder, content):
     return folder / PATH
 
 
-def test_a_file_is_downloaded_once(server, tmp_path):
+def test_a_file_is_downloaded_once(server, tmp_path, capsys):
     file = remote(server, "good", "mirror")
     assert download.locate(file) is None
     assert download.fetch(file) == download.fetch(file) == download.locate(file) == tmp_path / "cache" / PATH
     assert server.requests == ["good"]
+    assert capsys.readouterr().err == ""  # a quick download leaves nothing in a log
 
 
 @pytest.mark.parametrize("failure", ["forbidden", "page", "half", "cut"])
@@ -105,7 +110,7 @@ def test_a_silent_server_times_out(server, monkeypatch):
 
 
 def test_total_failure_says_what_to_put_where_and_leaves_nothing(server, tmp_path):
-    file = remote(server, "forbidden", "cut", "page")
+    file = remote(server, "forbidden", "cut", "page", "forbidden")
     with pytest.raises(InputError, match=r"status 403.*wrong checksum") as caught:
         download.fetch(file)
     assert f"Save {file.urls[0]} as {tmp_path / 'cache' / PATH}" in str(caught.value)
@@ -150,18 +155,30 @@ def test_an_unusable_cache_is_a_plain_error(server, tmp_path):
 
 def test_a_broken_transfer_resumes_and_shows_progress(server, monkeypatch, capsys):
     monkeypatch.setattr(transfer, "_CHUNK_BYTES", 500)
-    monkeypatch.setattr(transfer, "_LINE_SECONDS", 0)
+    monkeypatch.setattr(transfer, "_LOG_SECONDS", 0)
     with pytest.raises(InputError, match="connection failed"):
         download.fetch(remote(server, "cut"))
     assert download.fetch(remote(server, "ranges")).read_bytes() == CONTENT
     assert server.requests == ["cut", "ranges", 1500]
-    assert "data.txt: 0 of 0 MB" in capsys.readouterr().err
+    assert re.search(r"data\.txt: +50%.*1\.50k/3\.00k", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("kept", [b"wrong", CONTENT, CONTENT + b"more"])
 def test_whatever_bytes_were_kept_the_file_ends_intact(server, tmp_path, kept):
     place(tmp_path / "cache", kept).rename(tmp_path / "cache" / f"{PATH}.part")
     assert download.fetch(remote(server, "ranges")).read_bytes() == CONTENT
+
+
+def test_a_server_that_cannot_resume_sends_the_file_once(server, tmp_path):
+    place(tmp_path / "cache", CONTENT[:1500]).rename(tmp_path / "cache" / f"{PATH}.part")
+    assert download.fetch(remote(server, "good")).read_bytes() == CONTENT
+    assert server.requests == ["good"]
+
+
+def test_a_gzipped_file_is_checked_by_its_content(server):
+    assert (
+        gzip.decompress(download.fetch(replace(remote(server, "gzip"), gzipped=True)).read_bytes()) == CONTENT
+    )
 
 
 @pytest.mark.parametrize("supplied", [False, True])
