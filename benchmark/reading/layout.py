@@ -35,7 +35,7 @@ class Layout:
 
 
 def is_empty(cells: Sequence[str]) -> bool:
-    return not any(cell.strip() for cell in cells)
+    return not any(map(str.strip, cells))
 
 
 def find_layout(source: str, sample: list[Record], expected: Sequence[str], header: int | None) -> Layout:
