@@ -118,7 +118,7 @@ def test_categorical_by_hand():
         (lambda: random_mixture()[0].log_density(np.ones((3, 1))), "a target per row"),
         (lambda: random_mixture()[0].quantile(1.0), "between 0 and 1"),
         (lambda: CategoricalMixture([1.0], [[[0.5, 0.5]]]).log_density([-1]), "from 0 to 1; got -1"),
-        (lambda: from_arrays({"weights": np.ones(1)}), "either mean and std, or probs"),
+        (lambda: from_arrays({"weights": np.ones(1)}), "weights, probs; or weights, mean, std"),
     ],
 )
 def test_bad_input_names_the_cause(build, message):

@@ -72,9 +72,9 @@ def test_loss_and_gradients_agree_with_the_cpus(name, task):
 def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
     rows, plain = easy_rows(IMAGES), setup(name, IMAGES)
     networks = [Network(config(name, IMAGES, depth=2, learning_rate=0.03), 0, rows)]
-    learner = replace(plain, device=device, bf16=bf16, sizes=replace(plain.sizes, batch_size=16)).learner(
-        networks
-    )
+    learner = replace(
+        plain, conditions=Conditions(NEWEST, 0, device, bf16), sizes=replace(plain.sizes, batch_size=16)
+    ).learner(networks)
     learner.advance(40)
     reopened = plain.learner(networks)
     reopened.restore(learner.states(final=True))
@@ -87,7 +87,7 @@ def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
     np.testing.assert_allclose(first["probs"].sum(2), 1, atol=1e-5)
     states = []
     for mixed in (False, bf16):
-        learner = replace(plain, device=device, bf16=mixed).learner(networks)
+        learner = replace(plain, conditions=Conditions(NEWEST, 0, device, mixed)).learner(networks)
         learner.advance(1)
         states += learner.states()
     assert any(not np.array_equal(value, states[1][key]) for key, value in states[0].items()) == bf16
@@ -121,7 +121,7 @@ def test_the_public_module_trains_on_a_gpu(device):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_cohort_learns_through_a_saved_state(name, device):
-    rows, chosen = easy_rows(), replace(setup(name), device=device)
+    rows, chosen = easy_rows(), setup(name).on(device)
     networks = [Network(config(name, depth=depth, learning_rate=0.03), depth, rows) for depth in (3, 1)]
     first, second = chosen.learner(networks), chosen.learner(networks)
     first.advance(20)
@@ -139,7 +139,7 @@ def test_a_cohort_learns_through_a_saved_state(name, device):
 def test_training_on_a_gpu_repeats_bit_for_bit(name, task):
     def trained():
         networks = [Network(config(name, task, depth=depth), depth, easy_rows(task)) for depth in (3, 2)]
-        learner = replace(setup(name, task), device="cuda").learner(networks)
+        learner = setup(name, task).on("cuda").learner(networks)
         learner.advance(10)
         return learner.states(final=True)
 
@@ -149,7 +149,7 @@ def test_training_on_a_gpu_repeats_bit_for_bit(name, task):
 @pytest.mark.cuda
 def test_a_cohort_that_a_real_gpu_cannot_hold_is_split():
     wide = problem(width=1024)
-    chosen, rows = replace(setup("dropout", wide), device="cuda"), easy_rows(wide)
+    chosen, rows = setup("dropout", wide).on("cuda"), easy_rows(wide)
     trials = tuple(Trial(0, config("dropout", wide, depth=3), seed) for seed in range(16))
     torch.cuda.empty_cache()
     failures = torch.cuda.memory_stats().get("num_ooms", 0)
@@ -210,7 +210,7 @@ def test_a_later_task_on_the_same_rows_does_not_upload_them(gpu):
     rows, uploads = easy_rows(problem(rows=5000)), []
     data = {0: SearchData(rows, rows[:10])}
     for seed in (0, 1):
-        TrainTrials(replace(setup("dun"), device="cuda"), (Trial(0, config("dun"), seed),), 0, 2)(data)
+        TrainTrials(setup("dun").on("cuda"), (Trial(0, config("dun"), seed),), 0, 2)(data)
         uploads.append(gpu.uploaded)
     assert uploads[0] > rows.inputs.size > 10 * (uploads[1] - uploads[0])
 
@@ -223,7 +223,7 @@ def test_a_step_waits_for_the_gpu_only_to_read_bpds_live_depth(name, task, gpu):
     if task is IMAGES:
         rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
         pixels = Pixels(augmentation=Augmentation(shift=1, flip=True))
-    chosen = replace(setup(name, task), device="cuda", pixels=pixels, bf16=True)
+    chosen = replace(setup(name, task), conditions=Conditions(NEWEST, 0, "cuda", True), pixels=pixels)
     learner = chosen.learner([Network(config(name, task, depth=d, alpha=50), d, rows) for d in (3, 2)])
     learner.advance(2)  # the rows and the layers go there first
     before = gpu.waits
