@@ -125,14 +125,14 @@ def shell(*arguments, cwd=None, **extra):
 def outcome(folder):
     journals = {
         path.relative_to(folder): [{**vars(entry), "seconds": 0} for entry in read_journal(path)]
-        for path in folder.glob("journals/*/*/*")
+        for path in folder.glob("journals/*/*/*.jsonl")
     }
     return RunFolder(folder).scores().drop(columns="seconds"), journals
 
 
 def finished_lines(folder):
     """Each journal without any line that was cut off."""
-    return {path: path.read_bytes().rpartition(b"\n")[0] for path in folder.glob("journals/*/*/*")}
+    return {path: path.read_bytes().rpartition(b"\n")[0] for path in folder.glob("journals/*/*/*.jsonl")}
 
 
 def assert_same(folder, expected):

@@ -37,7 +37,7 @@ def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
     monkeypatch.setattr(whole_run, "_ROWS", (5000,))
     monkeypatch.setattr(whole_run, "_PRESET", "smoke")
     lines = cli("speed", "--run", "diabetes").out.splitlines()
-    (shares,) = (line.split()[-2:] for line in lines if line.startswith("share in steps"))
+    (shares,) = (line.split()[-2:] for line in lines if line.startswith("share in cohorts"))
     assert 0 < int(shares[0].rstrip("%")) < 100
     assert any(line.split()[:2] == ["5,000", "0.4"] for line in lines)
 
