@@ -11,6 +11,7 @@ from benchmark.learners.learner import Network, Prediction, Rows, State, to_pred
 from benchmark.learners.runtime import clock, one_thread, within_memory
 from benchmark.learners.setup import Setup
 from benchmark.protocols import NoiseFitting
+from methods.plain import ContractError
 from methods.problem import Config
 
 
@@ -112,6 +113,8 @@ def validate(prediction: Prediction, split: SearchData, step: int, fitting: Nois
     predictive, targets = to_predictive(prediction), split.validation.targets
     if predictive is None:
         return None
+    if predictive.task != (task := "regression" if targets.dtype.kind == "f" else "classification"):
+        raise ContractError(f"predict() gave {', '.join(predictive.keys)}, which is no prediction for {task}")
     with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
         predictive = predictive.scale_noise(predictive.fit_noise_factor(targets, fitting.limits))
         ll = float(predictive.log_density(targets).mean()) - math.log(split.target_scale)

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmark.cli.options import AddCommand
 from benchmark.presets import Sizes
 from benchmark.protocols import NEWEST
-from methods.registry import BUILT_IN, built_in
+from methods.registry import BUILT_IN
 
 
 def register(add: AddCommand) -> None:
@@ -23,12 +23,13 @@ def register(add: AddCommand) -> None:
 
 def list_all(options: argparse.Namespace) -> int:
     from benchmark.datasets.catalog import DATASETS, SUITES
+    from benchmark.learners.recipes import Recipe
     from benchmark.terminal import print_table
 
-    methods = {name: built_in(name) for name in BUILT_IN}
+    methods = {name: Recipe(name) for name in BUILT_IN}
     print_table(
         ("method", "title", "own settings"),
-        ((n, m.title, ", ".join(m.search_space(8))) for n, m in methods.items()),
+        ((n, m.title, ", ".join(m.cls.search_space(8))) for n, m in methods.items()),
     )
     print()
     suite_of = {

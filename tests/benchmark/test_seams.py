@@ -155,7 +155,7 @@ class OfConstants(kind.Kind):
         return Constants(networks)
 
 
-def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monkeypatch):
+def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monkeypatch, cli):
     monkeypatch.setattr(kind, "KINDS", (*kind.KINDS, f"{__name__}:OfConstants"))
     monkeypatch.setattr(predictive, "FORMS", (*predictive.FORMS, f"{__name__}:Laplace"))
     monkeypatch.setitem(BUILT_IN, "constant", f"{__name__}:Constant")
@@ -168,3 +168,8 @@ def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monk
     assert math.isnan(row.noise_factor)
     assert pd.read_csv(tmp_path / "tables" / "scores-ll.csv")["mean"][0] == pytest.approx(row.ll)
     assert (tmp_path / "figures" / "reliability.png").exists()
+    assert "constant" in cli("list").out
+
+    (row,) = benchmark.run("constant", dataset="digits", out=tmp_path / "digits", **SMOKE).itertuples()
+    assert row.status == "failed"
+    assert row.reason == "constant: predict() gave centre, spread, which is no prediction for classification."
