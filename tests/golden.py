@@ -5,6 +5,7 @@ a new protocol, or in a commit of its own that says why the numbers moved.
 """
 
 import json
+import pkgutil
 import tempfile
 from pathlib import Path
 
@@ -51,6 +52,18 @@ CASES = {
 }
 
 
+def in_double_precision(patch):
+    """In single precision, two processors' convolutions end some percent apart within 30 steps of Adam."""
+    for name in (
+        "benchmark.learners.networks.build_model",
+        "benchmark.learners.batches.as_inputs",
+        "benchmark.learners.trainer.as_inputs",
+        "methods.randomness._inside_unit_interval",
+    ):
+        single = pkgutil.resolve_name(name)
+        patch.setattr(name, lambda *arguments, single=single, **more: single(*arguments, **more).double())
+
+
 def scores(case, folder):
     """Each cell's row, less its time and what does not apply to it."""
     with pytest.MonkeyPatch.context() as patch:
@@ -58,6 +71,7 @@ def scores(case, folder):
         patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         if case == "images":
             stand_ins.install(folder / "data", patch)
+            in_double_precision(patch)
         arguments = {"dataset": own_table(folder), "preset": "smoke", "device": "cpu"} | CASES[case]
         frame = benchmark.run(**arguments, workers=1, out=folder / "run", verbose=False)
     return {
