@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: setup demo test lint tables check-install
+.PHONY: setup demo test test-fast lint tables check-install
 
 setup: $(READY)
 
@@ -15,7 +16,10 @@ demo: $(READY)
 	BENCHMARK_OFFLINE=1 $(BIN)/python -m benchmark run --method bpd --suite demo --splits 1
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(PYTEST)
+
+test-fast: $(READY)
+	$(PYTEST) -m 'not slow and not long'
 
 lint: $(READY)
 	$(BIN)/ruff check .

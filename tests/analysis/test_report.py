@@ -58,6 +58,7 @@ def mixed(tmp_path_factory):
     return results, write_report(results, tmp_path_factory.mktemp("report"), reference="dropout").parent
 
 
+@pytest.mark.slow
 def test_the_page_is_self_contained_and_links_to_every_file(mixed):
     _, out = mixed
     links = {link for link in Page(out / "report.html").addresses if not link.startswith(("data:", "#"))}

@@ -165,6 +165,7 @@ def test_an_older_protocol_gets_a_folder_of_its_own(cli, refused, tmp_path, monk
     assert "protocol 1, not" in refused("report", old.path, new.path)
 
 
+@pytest.mark.slow
 def test_a_study_resumes_under_its_own_protocol(cli, refused, tmp_path, monkeypatch):
     monkeypatch.setattr("benchmark.reports.reporting.report_study", lambda *arguments: None)
     command = ("study", "synthetic", "--preset=smoke", "--workers=1", "--out", tmp_path)

@@ -8,6 +8,8 @@ import pytest
 
 from benchmark.store.folder import RunFolder
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 STEPS, _ = (DOCS / "tutorial.md").read_text(encoding="utf-8").split("## 6.")
 

@@ -81,6 +81,7 @@ def test_a_prior_temperature_adds_the_kl_over_gates():
     ).penalty.item() == pytest.approx(0, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_long_runs_at_the_corners_stay_finite():
     corners = itertools.product([0.5, 50.0], [0.2, 10.0], [0.05, 1.0])
     extreme = {"learning_rate": 0.1, "weight_decay": 1e-3, "per_input_noise": 1}

@@ -7,6 +7,7 @@ from benchmark import BPD
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 def test_the_documented_loop_learns_the_curve():
     path = ROOT / "docs" / "examples" / "own_loop.py"
     with torch.random.fork_rng():

@@ -175,6 +175,7 @@ def test_a_model_of_a_users_method_needs_its_code_named(fitted, cli, refused, pr
 
 
 @pytest.mark.parametrize("divider", ["--group", "--time"])
+@pytest.mark.slow
 def test_run_takes_splits_of_unequal_size_and_keeps_the_files_name_as_text(cli, tmp_path, divider):
     file = tmp_path / "=[b]<i>$x_1$ 50%.csv"
     sales().assign(day=np.random.default_rng(0).integers(0, 40, 300)).to_csv(file, index=False)

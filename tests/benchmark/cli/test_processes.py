@@ -168,6 +168,8 @@ make_parser().format_help()
 assert not {"torch", "pandas", "numpy", "ray", "hpbandster"} & set(sys.modules)
 sys.modules["ray"] = sys.modules["hpbandster"] = None
 from benchmark.cli.main import dispatch
+
+pytestmark = pytest.mark.slow
 sys.exit(dispatch(["check", "dun"]))
 """
     assert (

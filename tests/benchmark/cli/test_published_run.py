@@ -45,6 +45,7 @@ def test_the_installed_scores_are_the_published_ones_and_fit_todays_quick_preset
         assert record.sizes == NEWEST.preset("quick").sizes((record.rows, 1), 0)
 
 
+@pytest.mark.slow
 def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert cli("report", own_run(tmp_path), "--published").status == 0
     means = pd.read_csv(tmp_path / "tables" / "scores-ll.csv").set_index("method")

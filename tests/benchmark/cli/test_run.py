@@ -33,6 +33,7 @@ def timeless(folder):
     return RunFolder(folder).scores().drop(columns="seconds")
 
 
+@pytest.mark.slow
 def test_every_method_beats_guessing_on_both_tasks(demo):
     _, scores = demo
     diabetes, digits = (scores[scores["dataset"] == name] for name in ("diabetes", "digits"))
@@ -153,6 +154,7 @@ def test_a_lost_checkpoint_restarts_its_bundle_with_the_same_scores(demo, cli, t
     assert timeless(folder).iloc[0].equals(timeless(demo[0]).query("method == 'bpd'").iloc[0])
 
 
+@pytest.mark.slow
 def test_runs_merge_only_if_their_settings_agree(cli, refused, tmp_path, no_report):
     for name, method, seed in (("a", "dun", 0), ("b", "sdepth", 0), ("c", "sdepth", 1)):
         cli("run", "--method", method, *DIABETES, "--seed", seed, "--out", tmp_path / name)
@@ -216,6 +218,7 @@ def test_list_and_data(cli, refused):
 
 
 @pytest.mark.skipif(not all(catalog.locate("yacht")), reason="BENCHMARK_DATA does not hold the UCI files")
+@pytest.mark.slow
 def test_real_data_gets_published_figures_beside_its_scores(cli, tmp_path):
     assert cli("run", "--method", "dropout", "--dataset", "yacht", *SMOKE, "--out", tmp_path).status == 0
     assert RunFolder(tmp_path).scores()["rmse"][0] < 5  # the target's standard deviation is 15
@@ -275,6 +278,7 @@ class TestUsersMethods:
         assert "lacks predict" in refused("check", self.write(tmp_path, "def predict", "def guess"))
         assert "Two methods are called" in refused("run", "--method", MFVI, self.write(tmp_path), *DIABETES)
 
+    @pytest.mark.slow
     def test_a_code_error_stops_that_method_with_the_users_traceback(self, cli, tmp_path):
         method = self.write(tmp_path, self.LOSS, "        len(3)\n" + self.LOSS)
         result = cli("run", "--method", method, "dun", "--suite", "demo", *SMOKE, "--out", tmp_path / "run")

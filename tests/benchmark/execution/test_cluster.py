@@ -129,6 +129,8 @@ from benchmark.execution.executor import WorkItem
 from benchmark.execution.scheduler import schedule
 from benchmark.execution.workers import WorkerRequest, find_workers
 
+pytestmark = pytest.mark.slow
+
 folder, results = Path.cwd(), []
 
 def work(data):

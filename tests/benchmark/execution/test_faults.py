@@ -52,6 +52,8 @@ def test_a_hang_beyond_pythons_reach_ends_the_process():
     code = """
 import signal, time
 from benchmark.execution import watchdog
+
+pytestmark = pytest.mark.slow
 watchdog.GRACE_SECONDS = 0.1
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
 with watchdog.time_limit(0.1):

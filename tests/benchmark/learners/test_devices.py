@@ -105,6 +105,7 @@ def test_images_are_augmented_and_scaled_as_on_the_cpu():
 
 
 @pytest.mark.parametrize("device", DEVICES[1:])
+@pytest.mark.slow
 def test_the_public_module_trains_on_a_gpu(device):
     x, y = (part[0].to(device) for part in batch(easy_rows()))
     with torch.random.fork_rng():

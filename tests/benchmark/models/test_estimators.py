@@ -18,6 +18,7 @@ from tests.support import MFVI
 
 
 @parametrize_with_checks([Regressor(preset="smoke"), Classifier(preset="smoke")])
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -64,6 +65,7 @@ def test_the_seed_decides_the_model():
     assert not np.allclose(first, other)
 
 
+@pytest.mark.slow
 def test_ray_starts_when_asked_each_time_and_changes_nothing():
     X, y = load_diabetes(return_X_y=True)
     one, *two = (Regressor("ensemble", preset="smoke", workers=n).fit(X, y).predict(X) for n in (1, 2, 2))

@@ -16,6 +16,7 @@ from tests.support import ROOT, environment
 FIXTURES = ROOT / "tests" / "fixtures" / "format1"
 
 
+@pytest.mark.slow
 def test_a_finished_run_opens_whole(cli, tmp_path):
     folder = RunFolder(FIXTURES / "finished")
     assert "Cells: 2 ok, 0 failed, 0 to do." in cli("status", folder.path).out
@@ -85,6 +86,7 @@ def test_a_cnn_predicts_as_it_did():
     )
 
 
+@pytest.mark.slow
 def test_pickled_estimators_predict_as_they_did():
     """In a new process, which has imported nothing of ours."""
     script = f"""

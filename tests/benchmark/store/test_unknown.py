@@ -64,6 +64,7 @@ def test_only_an_unfinished_last_line_goes_without_a_word(copy_of, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_unknown_keys_sizes_and_columns_outlive_a_further_method(copy_of, cli):
     folder = copy_of("finished")
     places = [

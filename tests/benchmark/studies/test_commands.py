@@ -11,6 +11,8 @@ from benchmark.cli.main import dispatch
 from benchmark.studies.continual import METHODS
 from tests import stand_ins
 
+pytestmark = pytest.mark.slow
+
 STUDIES = ("synthetic", "continual", "mc-dropout")
 
 

@@ -19,6 +19,8 @@ from benchmark.store.scores import write_scores
 from tests import stand_ins
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 OWN = f"{ROOT / 'docs' / 'examples' / 'cnn.py'}:PlainCNN"
 SMALL = ["--preset", "smoke", "--workers", "1"]
 
