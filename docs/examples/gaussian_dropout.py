@@ -21,6 +21,8 @@ class GaussianDropout(nn.Module):
         self.depth, self.spread, width = config["depth"], config["spread"], problem.width
         self.first = nn.Linear(problem.input_shape[0], width)
         self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(self.depth - 1))
+        for number, block in enumerate(self.blocks, start=1):
+            block.weight.data /= number**0.5  # later blocks start smaller, as the baselines' do
         self.last = nn.Linear(width, problem.outputs)
         self.likelihood = Likelihood(problem, config)
 
