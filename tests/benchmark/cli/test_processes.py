@@ -28,6 +28,8 @@ from tests.support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 RUN = (
     "run",
     "--method",
@@ -168,8 +170,6 @@ make_parser().format_help()
 assert not {"torch", "pandas", "numpy", "ray", "hpbandster"} & set(sys.modules)
 sys.modules["ray"] = sys.modules["hpbandster"] = None
 from benchmark.cli.main import dispatch
-
-pytestmark = pytest.mark.slow
 sys.exit(dispatch(["check", "dun"]))
 """
     assert (

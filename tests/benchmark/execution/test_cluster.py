@@ -12,6 +12,8 @@ import pytest
 from tests.cluster import running_cluster
 from tests.support import assert_same, command_line, environment, shell, wait_until
 
+pytestmark = pytest.mark.slow
+
 DEMO = ("run", "--method", "dun", "--dataset", "diabetes", "--preset", "smoke")
 
 
@@ -128,8 +130,6 @@ from pathlib import Path
 from benchmark.execution.executor import WorkItem
 from benchmark.execution.scheduler import schedule
 from benchmark.execution.workers import WorkerRequest, find_workers
-
-pytestmark = pytest.mark.slow
 
 folder, results = Path.cwd(), []
 

@@ -14,6 +14,8 @@ from benchmark.store.folder import RunFolder
 from benchmark.store.lock import locked
 from tests.support import assert_same, command_line, end_session, environment, finished_lines, outcome, shell
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
@@ -52,8 +54,6 @@ def test_a_hang_beyond_pythons_reach_ends_the_process():
     code = """
 import signal, time
 from benchmark.execution import watchdog
-
-pytestmark = pytest.mark.slow
 watchdog.GRACE_SECONDS = 0.1
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
 with watchdog.time_limit(0.1):
