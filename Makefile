@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: setup demo test test-fast lint tables check-install
+.PHONY: setup demo test test-fast sanitize lint tables check-install
 
 setup: $(READY)
 
@@ -20,6 +20,12 @@ test: $(READY)
 
 test-fast: $(READY)
 	$(PYTEST) -m 'not slow and not long'
+
+# Python itself is not built with the sanitizers, so GCC's runtime is loaded first, and Python's leaks are not counted.
+sanitize: $(READY)
+	CC='gcc -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all' ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	$(BIN)/python -m pytest --capture=sys tests/methods/compiled
 
 lint: $(READY)
 	$(BIN)/ruff check .

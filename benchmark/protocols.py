@@ -70,17 +70,6 @@ class Restarts:
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """Which networks train together. They share a random stream, so this moves scores as a seed does."""
-
-    splits: int
-    """In a bundle."""
-    cpu_networks: int
-    cuda_networks: int
-    """The most in a cohort."""
-
-
-@dataclass(frozen=True)
 class Protocol:
     number: int
     encoding: Encoding
@@ -92,7 +81,6 @@ class Protocol:
     validation: Validation
     noise: NoiseFitting
     restarts: Restarts
-    grouping: Grouping
     presets: tuple[Preset, ...]
 
     def preset(self, name: str) -> Preset:
@@ -165,7 +153,6 @@ _SECOND = Protocol(
     validation=Validation(percent=15, max_rows=10_000, max_checks=5, cost_share=0.1, earliest=1 / 16),
     noise=NoiseFitting(limits=(1e-3, 1e3), margin=1.5),
     restarts=Restarts(most=2, shortfall=0.25),
-    grouping=Grouping(splits=5, cpu_networks=80, cuda_networks=240),
     presets=(_SMOKE, _QUICK, _STANDARD, _PAPER),
 )
 

@@ -8,6 +8,7 @@ from torch.nn.functional import pad, softplus
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.distributions import binary_concrete_kl, concrete_log_density
 from methods.model import Structure
 from methods.problem import Config, Problem
@@ -29,6 +30,7 @@ class ArchitectureLearning(Method):
 
     title = "Architecture learning"
     search_space = staticmethod(space)
+    twin = Twin("bal.c", ("depth", "prior_size", "prior_skip", "temperature"))
     infers_depth = True
     training_draws = 8
 

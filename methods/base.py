@@ -5,7 +5,7 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -17,14 +17,21 @@ from methods.backbones.base import HEAD, Backbone, Route, blocks_within
 from methods.backbones.cnn import CNN
 from methods.backbones.mlp import MLP
 from methods.compiled.library import library
-from methods.compiled.mlp import CompiledMLP
+from methods.compiled.mlp import SLOTS, CompiledMLP, Twin
+from methods.devices import send
 from methods.likelihood import Likelihood
 from methods.model import Model, Slot, Structure
 from methods.problem import Config, Problem
 from methods.randomness import Randomness
 from search_spaces.ranges import LogRange
 
-_MAX_COMPILED_FEATURES = 256  # beyond this the stem is a large product, at which BLAS is faster
+# A subclass that changes no more than these trains as its base does.
+_BESIDE_TRAINING = {
+    *("title", "search_space", "uses_weight_decay", "learning_rates", "infers_depth", "members", "cost"),
+    *("training_draws", "prior_temperature", "image_backbone", "structures", "__annotations__"),
+    *vars(type("Empty", (Model,), {})),
+    *("__firstlineno__", "__static_attributes__"),  # from Python 3.13
+}
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,12 @@ class Method(Model):
     training_draws: ClassVar[int | None] = 1
     """Structure draws per batch; None for one per row."""
     image_backbone: ClassVar[type[Backbone]] = CNN
+    twin: ClassVar[Twin | None] = None
+    """Its training in C, which tests hold to the results of `draw`."""
+
+    compiled: CompiledMLP | None = None
+    fixed_shapes = False
+    """Whether every training step is the same operations, whatever is drawn, so that a GPU can replay it."""
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
         super().__init__()
@@ -80,7 +93,6 @@ class Method(Model):
         self.networks = len(configs)
         self.backbone = (MLP if self.batches(problem) else self.image_backbone)(problem, seeds)
         self.likelihood = Likelihood(problem, *configs)
-        self._compiled: CompiledMLP | None = None
         self._listed: dict[int, list[tuple[str, nn.Parameter, int | None]]] = {}
 
     @staticmethod
@@ -93,22 +105,45 @@ class Method(Model):
         """A guess that rises with the depth that will be evaluated, by which cohorts are ordered."""
         return config["depth"]
 
+    @classmethod
+    def valid_twin(cls) -> Twin | None:
+        """None for a subclass whose training the twin of its base may not describe."""
+        owner = next(each for each in cls.__mro__ if "twin" in vars(each))
+        same = all(
+            _BESIDE_TRAINING.issuperset(vars(each)) for each in cls.__mro__ if each not in owner.__mro__
+        )
+        return cls.twin if same and cls.training_draws and not SLOTS % cls.training_draws else None
+
+    def twin_settings(self) -> list[float]:
+        assert self.twin
+        return [self.configs[0][name] for name in self.twin.settings]
+
     @abstractmethod
     def draw(self, draws: int, random: Randomness) -> Draw: ...
 
     def forward(self, x: Tensor, draws: int, random: Randomness) -> Pass:
         draw = self.draw(draws, random)
-        outputs, penalty = self.backbone(x, draw.route), draw.penalty
+        route, penalty = draw.route, draw.penalty
+        if self.fixed_shapes and self.training and route.live is None:
+            route = replace(route, live=self._used_on_device)
+        outputs = self.backbone(x, route)
         if draw.ridge is not None:
-            norms = [self.backbone.squared_norm(layer) for layer in (*range(len(draw.route.used) + 1), HEAD)]
+            norms = [self.backbone.squared_norm(layer) for layer in (*range(len(route.used) + 1), HEAD)]
             penalty = (draw.ridge * torch.stack(norms, dim=1)).sum(1) + (0 if penalty is None else penalty)
         return Pass(outputs, penalty, draw.weights)
 
+    def route_through(self, live: Tensor, bound: np.ndarray, after: Tensor | None = None) -> Route:
+        """For blocks that are drawn. `live`, and `bound` on all that can be drawn, are `(blocks, networks)`."""
+        if self.fixed_shapes and self.training:
+            return Route(bound, after, live=live)
+        used = live.cpu().numpy()
+        return Route(used[: np.flatnonzero(used.any(1)).max(initial=-1) + 1], after)
+
     def use_compiled_code(self) -> bool:
-        narrow = self.problem.input_shape[0] <= _MAX_COMPILED_FEATURES
-        if narrow and isinstance(self.backbone, MLP) and (loaded := library()):
-            self._compiled = CompiledMLP(loaded, self.backbone, self.likelihood)
-        return self._compiled is not None
+        self.backbone.use_compiled_code()
+        if self.networks == 1 and isinstance(self.backbone, MLP) and (engine := library()):
+            self.compiled = CompiledMLP(engine, self.backbone, self.likelihood)
+        return self.compiled is not None
 
     def add_setting(self, name: str) -> Tensor:
         """Keep each network's value of a setting as a buffer of that name, `(networks, 1, 1)` like a gate."""
@@ -126,29 +161,31 @@ class Method(Model):
         """The `(blocks, networks)` within the searched depths."""
         return blocks_within(self.depths)
 
+    @functools.cached_property
+    def _used_on_device(self) -> Tensor:
+        return send(self.used, next(self.parameters()).device)
+
     def add_layer_mask(self) -> None:
         """Keep `has_layer`, `(networks, max_depth)`: 1 for the layers within a network's searched depth."""
         mask = np.arange(self.problem.max_depth) < self.depths[:, None]
         self.register_buffer("has_layer", torch.tensor(mask, dtype=torch.float32), persistent=False)
 
     def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
-        rows = x.shape[1]
-        draws = rows if self.training_draws is None else math.gcd(rows, self.training_draws)
-        if self._compiled:
-            draw = self.draw(draws, random)
-            ridge = None if draw.ridge is None else draw.ridge / self.problem.rows
-            loss, penalty = self._compiled.loss(x, y, draw.route, draws, draw.weights, ridge), draw.penalty
-        else:
-            result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, random)
-            nll, penalty = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws))), result.penalty
-            loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
-        return loss if penalty is None else loss.add(penalty, alpha=1 / self.problem.rows)
+        draws = self.draws_for(x.shape[1])
+        result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, random)
+        nll = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws)))
+        loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
+        return loss if result.penalty is None else loss.add(result.penalty, alpha=1 / self.problem.rows)
+
+    def draws_for(self, rows: int) -> int:
+        """Among how many draws a training batch is dealt out."""
+        return rows if self.training_draws is None else math.gcd(rows, self.training_draws)
 
     def predict(self, x: Tensor, draws: int, random: Randomness) -> dict[str, Tensor]:
         draws = draws if self.samples else 1
-        if self._compiled:
+        if self.compiled:
             draw = self.draw(draws, random)
-            result = Pass(self._compiled.outputs(x, draw.route, draws), weights=draw.weights)
+            result = Pass(self.compiled.outputs(x, draw.route, draws), weights=draw.weights)
         else:
             result = self(self.backbone.arrange(x.unsqueeze(2)), draws, random)
         outputs = result.outputs.transpose(1, 2)

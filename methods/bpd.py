@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from methods.backbones.base import Route, blocks_within
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.distributions import binary_concrete_log_density, log_odds
 from methods.model import Structure
 from methods.problem import Config, Problem
@@ -31,6 +31,7 @@ class BetaProcessDropout(Method):
 
     title = "Beta-process dropout"
     search_space = staticmethod(space)
+    twin = Twin("bpd.c", ("alpha", "beta", "temperature"))
     infers_depth = True
     training_draws = 8
     prior_temperature: ClassVar[float | None] = None
@@ -52,6 +53,9 @@ class BetaProcessDropout(Method):
     def cost(config: Config) -> float:
         return config["alpha"] / (config["alpha"] + config["beta"])
 
+    def twin_settings(self) -> list[float]:
+        return [*super().twin_settings(), self.prior_temperature or 0]
+
     def posterior(self) -> Tensor:
         return self.log_posterior.clamp(*LOG_BOUNDS).exp()
 
@@ -64,10 +68,10 @@ class BetaProcessDropout(Method):
 
     def draw(self, draws: int, random: Randomness) -> Draw:
         posterior = self.posterior()
-        layers = self.problem.max_depth
-        if self.prior_temperature is None:
-            layers = max(1, int((expected_pi(posterior.detach()) > _NEGLIGIBLE).sum(1).max()))
-
+        layers, least = self.problem.max_depth, _NEGLIGIBLE if self.prior_temperature is None else -1
+        possible = least < expected_pi(posterior.detach()).T
+        if not (self.fixed_shapes and self.training):
+            layers = max(1, int(possible.sum(0).max()))
         logit, noisy = self.draw_logits(posterior[..., :layers], draws, random)
 
         penalty = None
@@ -77,14 +81,16 @@ class BetaProcessDropout(Method):
             penalty = beta_kl(posterior, self.prior).sum(1) + self._gate_kl(y, logit)  # (10)
         else:
             gates, live = (noisy > 0).to(noisy.dtype), noisy.amax((2, 3)) > 0  # (12)
-        depths = (live.cpu().numpy() * np.arange(1, layers + 1)[:, None]).max(0)
-        return Draw(Route(blocks_within(depths), after=gates), penalty)  # (1)
+        needed = (live & possible[:layers]).flip(0).cumsum(0).flip(0)[1:] > 0  # down to the last live layer
+        return Draw(self.route_through(needed, np.ones(needed.shape, bool), after=gates), penalty)  # (1)
 
     def _gate_kl(self, y: Tensor, logit: Tensor) -> Tensor | float:
         if self.prior_temperature is None:
             return 0.0
         log_q = binary_concrete_log_density(y, logit, self.temperature)
-        log_p = binary_concrete_log_density(y, logit, y.new_tensor(self.prior_temperature))
+        log_p = binary_concrete_log_density(
+            y, logit, torch.full_like(self.temperature, self.prior_temperature)
+        )
         return (log_q - log_p).sum((0, 3)).mean(1)
 
     def structures(self) -> list[Structure]:

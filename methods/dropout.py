@@ -8,6 +8,7 @@ from torch import Tensor
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.problem import Config, Problem
 from methods.randomness import Randomness
 from search_spaces.dropout import space
@@ -22,6 +23,7 @@ class MCDropout(Method):
 
     title = "MC dropout"
     search_space = staticmethod(space)
+    twin = Twin("dropout.c", ("depth", "rate"))
     training_draws: ClassVar[int | None] = 16
     prediction_options = ("mean_weights", "dropout_rate")
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from methods.backbones.base import Route, blocks_within
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.model import Structure
 from methods.problem import Config, Problem
 from methods.randomness import Randomness
@@ -22,6 +23,7 @@ class DepthUncertainty(Method):
 
     title = "DUN"
     search_space = staticmethod(space)
+    twin = Twin("dun.c", ("depth",))
     infers_depth = True
     samples = False
 

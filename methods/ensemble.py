@@ -2,6 +2,7 @@
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.randomness import Randomness
 from search_spaces.ensemble import space
 
@@ -15,6 +16,7 @@ class DeepEnsemble(Method):
 
     title = "Deep ensemble"
     search_space = staticmethod(space)
+    twin = Twin("ensemble.c", ("depth",))
     members = 5
     samples = False
 

@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.distributions import log_odds
 from methods.model import Structure
 from methods.problem import Config, Problem
@@ -28,6 +29,7 @@ class IndianBuffetDropout(Method):
 
     title = "IBP dropout"
     search_space = staticmethod(space)
+    twin = Twin("ibp.c", ("depth", "concentration"))
     training_draws = 16
 
     concentration: Tensor
@@ -49,7 +51,7 @@ class IndianBuffetDropout(Method):
     def draw(self, draws: int, random: Randomness) -> Draw:
         (a, b), width = self.posterior(), self.problem.width
         layers = a.shape[1]
-        uniform = random.uniform(self.networks, layers, 1 if self.training else draws, width)
+        uniform = random.uniform(layers, self.networks, 1 if self.training else draws, width).transpose(0, 1)
         log_pi = (-(uniform.log() / b.unsqueeze(2)).expm1()).log() / a.unsqueeze(2)
         logits = (log_odds(log_pi) / _TEMPERATURE).transpose(0, 1).contiguous()
         y = logits.add(random.logistic(layers, self.networks, draws, width), alpha=1 / _TEMPERATURE)

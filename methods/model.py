@@ -19,7 +19,7 @@ class Slot:
     parameter: nn.Parameter
     structural: bool
     """Parameters of structure and noise get their own, larger, learning rate and no weight decay."""
-    used: np.ndarray | None = None
+    used: np.ndarray | Tensor | None = None
     """Which networks used it in the last pass; None for all."""
 
 
@@ -62,7 +62,7 @@ class Model(nn.Module, ABC):
     def structures(self) -> list[Structure]: ...
 
     def use_compiled_code(self) -> bool:
-        """Train and predict through `methods.compiled` from now on, if that can be. It needs float32 on a CPU."""
+        """Predict through `methods.compiled` from now on, if that can be. It needs one network, in float32 on a CPU."""
         return False
 
     def constrain_gradients(self) -> None:

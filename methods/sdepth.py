@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from methods.backbones.base import Route
 from methods.base import Draw, Method
+from methods.compiled.mlp import Twin
 from methods.problem import Config, Problem
 from methods.randomness import Randomness
 from search_spaces.sdepth import space
@@ -23,6 +24,7 @@ class StochasticDepth(Method):
 
     title = "Stochastic depth"
     search_space = staticmethod(space)
+    twin = Twin("sdepth.c", ("depth", "survival"))
     samples = False
 
     survives: Tensor
@@ -33,10 +35,10 @@ class StochasticDepth(Method):
         position = np.arange(1, len(self.used) + 1)[:, None] / np.maximum(self.depths - 1, 1)
         survives = torch.tensor((1 - position * (1 - last)) * self.used, dtype=torch.float32)
         self.register_buffer("survives", survives, persistent=False)  # (blocks, networks)
-        self.survives_on_host = survives
 
     def draw(self, draws: int, random: Randomness) -> Draw:
         if self.training:
-            return Draw(Route(random.coins(self.survives_on_host)))
+            coins = random.uniform(*self.survives.shape, 1, 1)[..., 0, 0]
+            return Draw(self.route_through(coins < self.survives, self.used))
         scales = pad(self.survives, (0, 0, 1, 0), value=1.0)  # 1 for the stem
         return Draw(Route(self.used, after=scales[..., None, None]))

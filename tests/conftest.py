@@ -60,3 +60,11 @@ def refused(cli):
 def no_report(monkeypatch):
     """Drawing the figures takes most of a small run's time."""
     monkeypatch.setattr("benchmark.api.build_report", lambda folders, out: out)
+
+
+@pytest.fixture
+def in_pytorch(monkeypatch):
+    """As without a compiler: networks on tables train in cohorts."""
+    from tests.support import without_compiler
+
+    without_compiler(monkeypatch)

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 import benchmark
-from methods.base import Method
 from methods.registry import BUILT_IN
 from tests import stand_ins
+from tests.support import without_compiler
 
 FOLDER = Path(__file__).parent / "fixtures" / "golden"
 EIGHT = list(BUILT_IN)[:8]
@@ -67,7 +67,7 @@ def in_double_precision(patch):
 def scores(case, folder):
     """Each cell's row, less its time and what does not apply to it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Method, "use_compiled_code", lambda self: False)
+        without_compiler(patch)
         patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         if case == "images":
             stand_ins.install(folder / "data", patch)

@@ -1,7 +1,7 @@
 """A stand-in for a GPU: the CPU computes, while tensors claim to be on CUDA and obey its rules on mixing devices.
 
-It finds a tensor or a generator on the wrong device, and counts what makes the host wait. It says nothing of
-CUDA's kernels, memory or speed.
+It finds a tensor or a generator on the wrong device, and counts what makes the host wait. Its graphs repeat
+the recorded operations on the same memory, as CUDA's do. It says nothing of CUDA's kernels, memory or speed.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 CUDA = torch.device("cuda", 0)
@@ -113,6 +114,48 @@ class SimulatedGpu(TorchFunctionMode):
         self.waits += 1
 
 
+class Graph(TorchDispatchMode):
+    """Recording has to run the operations, so it keeps what they overwrite and puts that back."""
+
+    replays = 0
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.overwritten = [], []
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        for value, argument in zip(arguments, function._schema.arguments, strict=False):
+            if argument.alias_info and argument.alias_info.is_write:
+                self.overwritten.append((value.detach(), value.clone()))
+        result = function(*arguments, **keywords or {})
+        if not function.is_view:
+            self.operations.append((function, arguments, keywords or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        Graph.replays += 1
+        with torch._C.DisableTorchFunction():
+            for function, arguments, keywords, result in self.operations:
+                for old, new in zip(
+                    tree_leaves(result), tree_leaves(function(*arguments, **keywords)), strict=True
+                ):
+                    if old is not None and old.data_ptr() != new.data_ptr():
+                        old.copy_(new)
+
+
+@contextlib.contextmanager
+def capturing(gpu, graph):
+    before = gpu.waits, gpu.uploaded
+    with graph:
+        yield
+    if (gpu.waits, gpu.uploaded) != before:
+        raise RuntimeError("operation not permitted when stream is capturing")
+    with torch._C.DisableTorchFunction():
+        for tensor, value in reversed(graph.overwritten):
+            tensor.copy_(value)
+
+
 @contextlib.contextmanager
 def simulated_gpu():
     answers = {"is_available": True, "device_count": 1, "get_device_name": "simulated GPU"}
@@ -122,5 +165,9 @@ def simulated_gpu():
         mock.patch.multiple(torch, Generator=Generator, **{name: as_on_cpu(name) for name in AUTOCAST}),
         SimulatedGpu() as gpu,
         mock.patch("torch.cuda.synchronize", gpu.synchronize),
+        mock.patch.multiple(
+            torch.cuda, Stream=mock.Mock(), current_stream=mock.Mock(), stream=mock.MagicMock()
+        ),
+        mock.patch.multiple(torch.cuda, CUDAGraph=Graph, graph=lambda graph, stream: capturing(gpu, graph)),
     ):
         yield gpu

@@ -90,6 +90,11 @@ class FixedRandomness(Randomness):
         return concentration.log()
 
 
+def without_compiler(patch):
+    for module in ("methods.base", "methods.compiled.mlp", "methods.backbones.cnn"):
+        patch.setattr(f"{module}.library", lambda *source: None)
+
+
 def tuned(bundle, folder):
     """The one cell of a bundle, made in this process."""
     cells, executor = [], InProcess()

@@ -18,7 +18,7 @@ from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
 from benchmark.store.journal import Entry
-from benchmark.store.search_files import SearchFiles
+from benchmark.store.search_files import SearchStore
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 from methods.problem import Config, Problem
 
@@ -37,7 +37,7 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """Cells whose networks share cohorts. What a cohort holds follows from these fields alone."""
+    """Cells that are searched side by side, so that their networks can share cohorts."""
 
     dataset: Dataset
     splits: tuple[int, ...]
@@ -90,7 +90,7 @@ class Bundle:
         return Rows(encoder.inputs(self.dataset.inputs[rows]), encoder.targets(self.dataset.targets[rows]))
 
 
-def tune(bundle: Bundle, files: Mapping[int, SearchFiles], desk: Desk) -> Work[list[Cell]]:
+def tune(bundle: Bundle, files: Mapping[int, SearchStore], desk: Desk) -> Work[list[Cell]]:
     """The whole protocol, but for the scoring."""
     setups, data = {}, {}
     for split in bundle.splits:

@@ -26,6 +26,7 @@ class _StepCost:
     fixed: float
     each: float
     cohort_trials: int = 1
+    compiled: bool = False
 
     def cohorts(self, trials: int) -> int:
         return math.ceil(trials / self.cohort_trials)
@@ -40,9 +41,11 @@ class Estimate:
     """On one worker."""
     least: float
     """On any number of workers: waves follow each other, and a cohort is not divided."""
+    compiled: bool = False
+    """Whether it trains in the compiled code, so that these seconds can be relied on."""
 
     def __mul__(self, share: float) -> "Estimate":
-        return Estimate(share * self.seconds, share * self.least)
+        return Estimate(share * self.seconds, share * self.least, self.compiled)
 
 
 def wall_seconds(estimates: Collection[Estimate], workers: int) -> float:
@@ -51,16 +54,14 @@ def wall_seconds(estimates: Collection[Estimate], workers: int) -> float:
 
 def estimate_bundles(bundles: Sequence[Bundle], timeout: float | None = None) -> dict[Bundle, Estimate]:
     costs: dict[tuple[str, int, int, int], _StepCost] = {}
-    estimates = {}
+    estimates, ends = {}, {}
     for bundle in bundles:
-        sizes = bundle.sizes
-        # Up to a layer's width, the number of features hardly matters.
-        key = (
-            bundle.recipe.name,
-            sizes.width,
-            sizes.batch_size,
-            bundle.dataset.inputs[0].size // sizes.width,
-        )
+        sizes, dataset = bundle.sizes, bundle.dataset
+        if dataset not in ends:
+            features = bundle.encoder(dataset.splits[0].fit[:_PROBE_ROWS]).input_shape
+            ends[dataset] = math.prod(features) + len(dataset.classes)
+        # Up to a layer's width, the number of features and classes hardly matters.
+        key = (bundle.recipe.name, sizes.width, sizes.batch_size, ends[dataset] // sizes.width)
         if key not in costs:
             cost = attempt(_step_cost, bundle, timeout)
             broken = isinstance(cost, MethodError)  # it will stop at once, and say why
@@ -68,8 +69,9 @@ def estimate_bundles(bundles: Sequence[Bundle], timeout: float | None = None) ->
         waves = [
             (costs[key].of(trials) * steps, costs[key].cohorts(trials)) for trials, steps in bundle.waves()
         ]
+        least = sum(seconds / cohorts for seconds, cohorts in waves)
         estimates[bundle] = (
-            Estimate(sum(s for s, _ in waves), sum(s / cohorts for s, cohorts in waves)) * _OVERHEAD
+            Estimate(sum(seconds for seconds, _ in waves), least, costs[key].compiled) * _OVERHEAD
         )
     torch.cuda.empty_cache()  # the workers need the GPU's memory, and the driver does not
     return estimates
@@ -84,7 +86,8 @@ def _step_cost(bundle: Bundle) -> _StepCost:
     """From a cohort of random configurations, and from its middle one alone."""
     setup, data = bundle.search(0, limit=_PROBE_ROWS)
     setup, rows = setup.on(probe_device(setup.device)), data.fit
-    warm_up, timed = (1, 2) if bundle.dataset.schema.image_shape else (3, 12)  # steps
+    compiled = bundle.recipe.kind.compiled(setup) and setup.device == bundle.conditions.device
+    warm_up, timed = (1, 2) if bundle.dataset.schema.image_shape else (3, 150 if compiled else 12)  # steps
     space = copy.deepcopy(setup.space())
     space.seed(0)
     configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
@@ -100,7 +103,7 @@ def _step_cost(bundle: Bundle) -> _StepCost:
 
     if setup.cohort_trials == 1:
         few = [settled] if (settled := bundle.settled(bundle.splits[0])) else configs[2::6]
-        return _StepCost(0, seconds(few) / len(few))
+        return _StepCost(0, seconds(few) / len(few), compiled=compiled)
     alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(configs)
     each = max(together - alone, 0) / (_PROBE_TRIALS - 1)
     return _StepCost(max(alone - each, 0), each, setup.cohort_trials)

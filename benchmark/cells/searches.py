@@ -17,9 +17,8 @@ from benchmark.execution.executor import WorkItem
 from benchmark.execution.scheduler import Work
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
-from benchmark.store.aside import set_aside
-from benchmark.store.journal import Entry, append_entry, repaired_journal
-from benchmark.store.search_files import LostCheckpointError, SearchFiles
+from benchmark.store.journal import Entry
+from benchmark.store.search_files import LostCheckpointError, SearchStore
 from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves, resolve_tuner
 from methods.problem import Config
 
@@ -51,7 +50,7 @@ class Searches:
     """By split. They differ at most in their numbers of rows and features."""
     data: Any
     """Each split's `SearchData`, from `Executor.share`."""
-    files: Mapping[int, SearchFiles]
+    files: Mapping[int, SearchStore]
     desk: Desk
     tuner: Tuner = field(default_factory=resolve_tuner)
     settled: Mapping[int, Config | None] = field(default_factory=dict)
@@ -65,17 +64,17 @@ class Searches:
         try:
             journals = yield from self._run()
         except LostCheckpointError as error:
-            # Cohort mates share their draws, so only starting the bundle afresh gives the scores of an unbroken run.
-            for each in self.files.values():
-                set_aside(each.journal, f"cannot go on without the checkpoint {error}")
-                each.journal.unlink(missing_ok=True)
+            for (
+                each
+            ) in self.files.values():  # all of them, so that their cohorts are those of an unbroken run
+                each.start_again(f"cannot go on without the checkpoint {error}")
             journals = yield from self._run()
         for each in self.files.values():
             each.drop_checkpoints()
         return journals
 
     def _run(self) -> Work[dict[int, list[Entry]]]:
-        self.entries = {s: {e.order: e for e in repaired_journal(self.files[s].journal)} for s in self.setups}
+        self.entries = {s: {e.order: e for e in self.files[s].entries()} for s in self.setups}
         searches = {split: self._search(split) for split in self.setups}
         waves = {split: next(searches[split]) for split in self.setups}
         told: dict[int, list[Entry]] = {split: [] for split in self.setups}
@@ -105,7 +104,7 @@ class Searches:
         )
 
     def _work(self, asked: Sequence[_Asked]) -> list[WorkItem]:
-        """An item for each cohort with a trial left to do. It runs whole, since its trials share their draws."""
+        """An item for each cohort with a trial left to do. It runs whole, since its size can affect rounding."""
 
         def depth(each: _Asked) -> tuple[float, float]:
             config = each.proposal.config
@@ -137,7 +136,7 @@ class Searches:
         ):
             raise InputError(
                 f"The tuner {self.tuner.name} asks for another trial {asked.order} than the one in "
-                f"{self.files[asked.split].journal}; move that file away to start its search again."
+                f"{self.files[asked.split]}; move that file away to start its search again."
             )
         return entry
 
@@ -176,7 +175,7 @@ class Searches:
                 seconds=outcome.seconds,
                 accuracy=best.accuracy if best else None,
             )
-            append_entry(files.journal, entry)
+            files.append(entry)
             self.entries[asked.split][asked.order] = entry
             self.desk.on_steps(entry.steps, True)
 

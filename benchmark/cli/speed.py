@@ -8,7 +8,9 @@ from benchmark.errors import InputError
 
 
 def register(add: AddCommand) -> None:
-    parser = add("speed", "Measure training against plain PyTorch loops, on one core.")
+    parser = add(
+        "speed", "Measure training on one core, against the core's peak and against JAX if it is installed."
+    )
     parser.add_argument("--seconds", type=float, default=3.0, help="time for each measurement (default: 3)")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument(
@@ -22,9 +24,7 @@ def register(add: AddCommand) -> None:
 
 def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.driver import measure_driver
-    from benchmark.speed.gpu import measure_gpu
-    from benchmark.speed.images import measure_images
-    from benchmark.speed.steps import measure_steps
+    from benchmark.speed.steps import measure_gpu, measure_images, measure_steps
     from benchmark.speed.whole_run import measure_run
     from benchmark.terminal import print_table
 

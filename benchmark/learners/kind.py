@@ -11,7 +11,7 @@ from ConfigSpace.hyperparameters import Hyperparameter
 
 from benchmark.learners.learner import Learner, Network
 from benchmark.protocols import Protocol
-from methods.problem import Config, Problem
+from methods.problem import Config
 
 if TYPE_CHECKING:
     from benchmark.learners.setup import Setup
@@ -41,8 +41,12 @@ class Kind(ABC):
         """What every method of this kind searches, beside its own settings."""
         return []
 
-    def batches(self, problem: Problem) -> bool:
-        """Whether several trials are cheaper in one learner than apart."""
+    def cohort_networks(self, setup: Setup) -> int:
+        """How many networks to put in one learner: more than one only if they are cheaper together."""
+        return 1
+
+    def compiled(self, setup: Setup) -> bool:
+        """Whether it trains in our own compiled code, whose cost can be foreseen."""
         return False
 
     def cost(self, config: Config) -> float:

@@ -9,19 +9,25 @@ import torch
 from ConfigSpace.hyperparameters import Hyperparameter
 from torch import nn
 
+from benchmark.learners.compiled import CompiledTrainer
 from benchmark.learners.kind import Kind
 from benchmark.learners.learner import Learner, Network, SideBySide
 from benchmark.learners.optimiser import CohortAdamW
 from benchmark.learners.recipes import Recipe
+from benchmark.learners.replayed import ReplayedTrainer
 from benchmark.learners.runtime import seeded
 from benchmark.learners.setup import Setup
 from benchmark.learners.trainer import Trainer
 from benchmark.protocols import Protocol
 from methods.base import Method
+from methods.compiled.mlp import Twin
 from methods.model import Model
 from methods.plain import PlainModule
 from methods.problem import Config, Problem
 from search_spaces.common import common
+
+# On a GPU this is more than any wave has. A cohort that its memory does not hold is halved until it does.
+_COHORT_NETWORKS = {"cpu": 80, "cuda": 4096}
 
 
 class _Networks(Kind):
@@ -30,8 +36,11 @@ class _Networks(Kind):
     @abstractmethod
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model: ...
 
+    def trainer(self, model: Model, setup: Setup, networks: Sequence[Network]) -> Trainer:
+        return Trainer(model, _adamw(setup, networks), setup, networks)
+
     def learner(self, setup: Setup, networks: Sequence[Network]) -> Learner:
-        if len(networks) > 1 and not self.batches(setup.problem):
+        if len(networks) > 1 and self.cohort_networks(setup) == 1:
             return SideBySide([make_trainer(setup, [network]) for network in networks])
         return make_trainer(setup, networks)
 
@@ -41,7 +50,7 @@ class _Networks(Kind):
 
 
 class Cohort(_Networks):
-    """A route through the shared backbone. On tables, many of its networks are one program."""
+    """A route through the shared backbone. On tables it is compiled, or else many networks are one program."""
 
     @staticmethod
     def accepts(cls: type) -> bool:
@@ -54,8 +63,26 @@ class Cohort(_Networks):
         space = replace(protocol.space, learning_rate=self.cls.learning_rates or protocol.space.learning_rate)
         return super().shared_settings(task, replace(protocol, space=space))
 
-    def batches(self, problem: Problem) -> bool:
-        return self.cls.batches(problem)
+    def cohort_networks(self, setup: Setup) -> int:
+        together = self.cls.batches(setup.problem) and not self.compiled(setup)
+        return _COHORT_NETWORKS[setup.device] if together else 1
+
+    def compiled(self, setup: Setup) -> bool:
+        twin = self._twin(setup)
+        return bool(twin and setup.device == "cpu" and twin.library())
+
+    def trainer(self, model: Model, setup: Setup, networks: Sequence[Network]) -> Trainer:
+        assert isinstance(model, Method)
+        if setup.device == "cuda" and self._twin(
+            setup
+        ):  # the steps of other methods may not have fixed shapes
+            model.fixed_shapes = True
+            return ReplayedTrainer(model, _adamw(setup, networks, torch.device("cuda")), setup, networks)
+        compiled = setup.device == "cpu" and model.use_compiled_code() and self.compiled(setup)
+        return (CompiledTrainer if compiled else Trainer)(model, _adamw(setup, networks), setup, networks)
+
+    def _twin(self, setup: Setup) -> Twin | None:
+        return self.cls.valid_twin() if self.cls.batches(setup.problem) else None
 
     def cost(self, config: Config) -> float:
         return self.cls.cost(config)
@@ -91,11 +118,10 @@ def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
 
 def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:
     """One program for these networks."""
-    model = make_model(setup, networks)
-    optimiser = CohortAdamW(
-        [network.config["learning_rate"] for network in networks],
-        [network.config.get("weight_decay", 0) for network in networks],
-        setup.protocol.optimisation,
-        compiled=setup.device == "cpu" and model.use_compiled_code(),
-    )
-    return Trainer(model, optimiser, setup, networks)
+    return cast(_Networks, setup.recipe.kind).trainer(make_model(setup, networks), setup, networks)
+
+
+def _adamw(setup: Setup, networks: Sequence[Network], replayed_on: torch.device | None = None) -> CohortAdamW:
+    rates = [network.config["learning_rate"] for network in networks]
+    decays = [network.config.get("weight_decay", 0) for network in networks]
+    return CohortAdamW(rates, decays, setup.protocol.optimisation, replayed_on)

@@ -1,25 +1,25 @@
 """Optimisers with a rate for each network of a cohort."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from benchmark.protocols import Optimisation
-from methods.compiled.adamw import adamw
 from methods.devices import send
 from methods.model import Slot
 
 
 @dataclass
 class Moments:
-    """What the optimiser keeps for one parameter. `steps` counts each network's updates."""
+    """What the optimiser keeps for one parameter. `steps`, an array or a tensor, counts each network's updates."""
 
-    steps: np.ndarray
+    steps: Any
     first: Tensor
     second: Tensor
     average: Tensor
@@ -43,22 +43,27 @@ class CohortAdamW(Optimiser):
     Stock AdamW has one rate for a whole tensor, and a cohort's tensors hold many networks.
     A network that did not use a parameter in a pass keeps its value, moments and count, as it would if it trained
     alone and that parameter had no gradient.
+
+    Counts and coefficients are worked out in NumPy, or with `replayed_on` in torch on that device.
     """
 
     def __init__(
-        self, rates: Sequence[float], decays: Sequence[float], constants: Optimisation, compiled: bool = False
+        self,
+        rates: Sequence[float],
+        decays: Sequence[float],
+        constants: Optimisation,
+        replayed_on: torch.device | None = None,
     ) -> None:
-        self._constants = constants
-        self._compiled = compiled
-        self._rates = np.array(rates)
-        self._decays = np.array(decays)
-        self._everyone = np.ones(len(rates), dtype=bool)
+        self._constants, self._replayed = constants, replayed_on is not None
+        self._arrays: Any = torch if replayed_on else np
+        self._array: Any = functools.partial(send, device=replayed_on) if replayed_on else np.asarray
+        self._rates, self._decays = (self._array(np.array(each, float)) for each in (rates, decays))
+        self._nobody, self._everyone = (self._array(np.full(len(rates), each)) for each in (False, True))
         self.moments: dict[str, Moments] = {}
 
     def moments_of(self, slot: Slot) -> Moments:
         if slot.name not in self.moments:
-            value = slot.parameter.detach()
-            steps = np.zeros(len(self._rates), dtype=np.int64)
+            value, steps = slot.parameter.detach(), self._array(np.zeros(len(self._rates), np.int64))
             self.moments[slot.name] = Moments(
                 steps, torch.zeros_like(value), torch.zeros_like(value), value.clone()
             )
@@ -69,46 +74,40 @@ class CohortAdamW(Optimiser):
         slots = [slot for slot in slots if slot.parameter.grad is not None]
         if not slots:
             return
-        states = [self.moments_of(slot) for slot in slots]
-        used = np.array([self._everyone if slot.used is None else slot.used for slot in slots])
+        states, stack = [self.moments_of(slot) for slot in slots], self._arrays.stack
+        used = stack([self._everyone if slot.used is None else slot.used for slot in slots])
+        structural = stack([self._everyone if slot.structural else self._nobody for slot in slots])
         for state, users in zip(states, used, strict=True):
             state.steps += users
-        table = self._coefficients(slots, np.array([state.steps for state in states]), used)
-        if self._compiled:
-            adamw(
-                [(s.parameter, m.first, m.second, m.average) for s, m in zip(slots, states, strict=True)],
-                table,
-            )
-            return
+        table = stack(self._coefficients(stack([state.steps for state in states]), used, structural), 1)
 
         networks, like = len(self._rates), states[0].first
         tensors = [
             (s.parameter, cast(Tensor, s.parameter.grad), m.first, m.second, m.average)
             for s, m in zip(slots, states, strict=True)
         ]
-        if networks == 1:
+        if self._replayed:
+            for each, row in zip(tensors, table.to(like.dtype), strict=True):
+                _update_cohort(each, row)
+        elif networks == 1:
             _update_network(tensors, table[..., 0].T.tolist())
         else:
             counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
             for each, row, count in zip(tensors, send(table, like.device, like.dtype), counts, strict=True):
-                if count < networks:
-                    _update_cohort([tensor[:count] for tensor in each], row[:, :count])
-                else:
-                    _update_cohort(each, row)
+                _update_cohort(
+                    [tensor[:count] for tensor in each] if count < networks else each, row[:, :count]
+                )
         for slot in slots:
             slot.parameter.grad = None
 
-    def _coefficients(self, slots: Sequence[Slot], steps: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """The coefficients of an update, `(slots, 6, networks)`."""
-        t, constants = np.maximum(steps, 1), self._constants
-        structural = np.array([[slot.structural] for slot in slots])
-        rate = (
-            np.where(structural, constants.structure_rate, self._rates)
-            * np.minimum(t / constants.warm_up, 1)
-            * used
-        )
-        root = np.sqrt(1 - constants.betas[1] ** t)
-        columns = (
+    def _coefficients(self, steps: Any, used: Any, structural: Any) -> tuple[Any, ...]:
+        """The six coefficients of an update. These and the arguments are `(slots, networks)`."""
+        constants, one = self._constants, self._arrays.ones_like(self._rates)  # in double precision
+        t, used = steps.clip(min=1) * one, used * one
+        rate = self._arrays.where(structural, constants.structure_rate, self._rates)
+        rate = rate * (t / constants.warm_up).clip(max=1) * used
+        root = (1 - constants.betas[1] ** t) ** 0.5
+        return (
             (1 - constants.betas[0]) * used,
             (1 - constants.betas[1]) * used,
             constants.epsilon * root,
@@ -116,7 +115,6 @@ class CohortAdamW(Optimiser):
             rate * root / (1 - constants.betas[0] ** t),
             constants.averaging / (t + constants.averaging - 1) * used,
         )
-        return np.stack(columns, axis=1)
 
 
 class CohortSGD(Optimiser):

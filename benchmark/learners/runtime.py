@@ -1,6 +1,9 @@
 """The device that training runs on, and torch's process-wide settings, borrowed for a while and given back."""
 
 import contextlib
+import ctypes
+import functools
+import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -76,3 +79,12 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             yield
         finally:
             torch.backends.cudnn.deterministic = was_deterministic
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """glibc otherwise hands a CNN's activations back at each step, and pays a page fault for each page at the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)

@@ -54,11 +54,7 @@ class Setup:
     @property
     def cohort_trials(self) -> int:
         """How many trials to train at once."""
-        if not self.recipe.kind.batches(self.problem):
-            return 1
-        grouping = self.protocol.grouping
-        networks = grouping.cpu_networks if self.device == "cpu" else grouping.cuda_networks
-        return max(1, networks // self.recipe.members)
+        return max(1, self.recipe.kind.cohort_networks(self) // self.recipe.members)
 
     def learner(self, trials: Sequence[Network]) -> Learner:
         kind, members = self.recipe.kind, self.recipe.members

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop in PyTorch, which is the reference for the faster ones."""
 
 import contextlib
 import math
@@ -14,12 +14,12 @@ from benchmark.learners.batches import Feed, stack
 from benchmark.learners.learner import Learner, Network, Prediction, State, section
 from benchmark.learners.optimiser import Optimiser
 from benchmark.learners.pixels import as_inputs
-from benchmark.learners.runtime import seeded
+from benchmark.learners.runtime import keep_freed_memory, seeded
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from methods.model import Model, Structure
 from methods.plain import ContractError
-from methods.randomness import Randomness
+from methods.randomness import Randomness, Streams
 
 # Values in an activation: on a CPU, few enough to stay near the cache.
 _PREDICTION_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
@@ -30,8 +30,8 @@ _MAX_PROBABILITIES = 1 << 25
 class Trainer(Learner):
     """A learner for any model with a loss. It predicts with the optimiser's averaged weights.
 
-    Batches and draws are seeded by the networks' seeds and the step at which a call begins. So a trial restored
-    from its state continues exactly as it would have, given the same cohort and the same stops.
+    A network's batches and draws follow from its seed and the step, whatever its cohort. torch's own generator, from
+    which plain modules draw, is seeded by the step at which a call begins.
     """
 
     def __init__(self, model: Model, optimiser: Optimiser, setup: Setup, networks: Sequence[Network]) -> None:
@@ -40,39 +40,45 @@ class Trainer(Learner):
         self.model = model.to(self._device)
         self.optimiser = optimiser
         self.step = 0
-        self._feed = Feed(
-            [each.rows for each in networks if each.rows is not None], self._device, self._pixels
-        )
+        if len(self._problem.input_shape) > 1:
+            keep_freed_memory()
+        self._feed = Feed(networks, self._device, self._pixels)
 
     def __len__(self) -> int:
         return len(self._networks)
 
     def advance(self, budget: int) -> None:
         self.model.train()
-        with self._randomness("train", self.step) as random, self._excusing_divergence(), torch.enable_grad():
-            for x, y in self._batches(budget - self.step):
-                with self._precision():
-                    loss = self.model.loss(x, y, random)
-                loss.sum().backward()  # networks share nothing, so nor do their gradients
-                self.model.constrain_gradients()
-                self.optimiser.step(self.model.slots())
+        self._train(range(self.step, budget))
         self.step = budget
+
+    def _train(self, steps: range) -> None:
+        with (
+            self._randomness("train", steps.start) as random,
+            self._excusing_divergence(),
+            torch.enable_grad(),
+        ):
+            for x, y in self._feed.batches(steps, self._setup.sizes.batch_size):
+                self._take_step(x, y, random)
+
+    def _take_step(self, x: Tensor, y: Tensor, random: Streams) -> None:
+        with self._precision():
+            loss = self.model.loss(x, y, random)
+        loss.sum().backward()  # networks share nothing, so nor do their gradients
+        self.model.constrain_gradients()
+        self.optimiser.step(self.model.slots())
+        random.next_step()
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         problem, longest = self._problem, max(map(len, inputs))
-        per_row = max(
-            problem.width * math.prod(problem.input_shape[1:]),
-            math.prod(problem.input_shape) // 8,  # few methods repeat the inputs for each draw
-            problem.outputs,
-        )
         collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES
         passes = draws if self.model.samples else 1
-        chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * passes * per_row))
+        chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * passes * self._values_per_row()))
         with self._excusing_divergence(), self._averaged():
             for start in range(0, longest, chunk):
                 rows = np.arange(start, min(start + chunk, longest))
                 x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
-                with self._randomness("predict") as random:  # every chunk meets the same draws
+                with self._prediction_randomness() as random:  # every chunk meets the same draws
                     part = self.model.predict(as_inputs(x, self._pixels), draws, random, **options)
                 part = _mean_probabilities(part) if collapse else part
                 if start == 0:
@@ -125,19 +131,34 @@ class Trainer(Learner):
     def _share(self, tensor: Tensor, network: int) -> Tensor:
         return tensor if len(self) == 1 else tensor[network : network + 1]
 
-    def _batches(self, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
-        seeds = [(network.seed, self.step) for network in self._networks]
-        return self._feed.batches(seeds, steps, self._setup.sizes.batch_size)
+    def _values_per_row(self) -> int:
+        """The most that a prediction holds at once for one row under one draw."""
+        problem = self._problem
+        return max(
+            problem.width * math.prod(problem.input_shape[1:]),
+            math.prod(problem.input_shape) // 8,  # few methods repeat the inputs for each draw
+            problem.outputs,
+        )
 
     def _precision(self) -> contextlib.AbstractContextManager[Any]:
         bf16 = self._setup.conditions.bf16 and len(self._problem.input_shape) > 1
         return torch.autocast(self._device.type, torch.bfloat16) if bf16 else contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def _randomness(self, *purpose: int | str) -> Iterator[Randomness]:
-        seed = derive_seed(*purpose, *(network.seed for network in self._networks))
-        with seeded(seed, self._device):
-            yield Randomness(seed, self._device)
+    def _randomness(self, purpose: str, step: int = 0) -> Iterator[Streams]:
+        seeds = [derive_seed(purpose, network.seed) for network in self._networks]
+        with seeded(derive_seed(seeds[0], step), self._device):
+            yield Streams(seeds, self._device, step)
+
+    @contextlib.contextmanager
+    def _prediction_randomness(self) -> Iterator[Randomness]:
+        """A finished model, which has no rows, is alone. What it draws is part of the format of saved models."""
+        if self._networks[0].rows is not None:
+            with self._randomness("predict") as streams:
+                yield streams
+        else:
+            with seeded(seed := derive_seed("predict", self._networks[0].seed), self._device):
+                yield Randomness(seed, self._device)
 
     @contextlib.contextmanager
     def _averaged(self, statistics: bool = True) -> Iterator[None]:
@@ -171,8 +192,10 @@ class Trainer(Learner):
                 norm.num_batches_tracked.zero_()
         self.model.train()
         with self._randomness("statistics") as random, self._excusing_divergence():
-            for x, y in self._batches(self._setup.protocol.optimisation.statistics_batches):
+            steps = range(self.step, self.step + self._setup.protocol.optimisation.statistics_batches)
+            for x, y in self._feed.batches(steps, self._setup.sizes.batch_size):
                 self.model.loss(x, y, random)
+                random.next_step()
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum
 

@@ -2,8 +2,6 @@
 
 import math
 import re
-import tempfile
-from pathlib import Path
 
 from rich.console import Console
 
@@ -16,7 +14,7 @@ from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.store.scores import Score
-from benchmark.store.search_files import SearchFiles
+from benchmark.store.search_files import SearchMemory
 from benchmark.terminal import duration
 
 _SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
@@ -31,11 +29,9 @@ def fit_model(bundle: Bundle, preset: str, workers: Workers, console: Console) -
         )
 
     def work(desk: Desk) -> Work[None]:
-        files = SearchFiles(Path(scratch, "journal.jsonl"), Path(scratch, "checkpoints"))
-        cells.extend((yield from tune(bundle, {0: files}, desk)))
+        cells.extend((yield from tune(bundle, {0: SearchMemory()}, desk)))
 
-    with tempfile.TemporaryDirectory(prefix="depthbench-") as scratch:
-        drive([Job(work, bundle.steps)], workers, console)
+    drive([Job(work, bundle.steps)], workers, console)
     (cell,) = cells
     return pipeline_of(bundle, cell, score_cell(bundle, cell)[0], preset)
 

@@ -16,6 +16,9 @@ from benchmark.store.environment import describe_environment
 from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, stated
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 
+BUNDLE_SPLITS = {"cpu": 5, "cuda": 20}
+"""How many splits are searched side by side. A GPU needs large cohorts."""
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -38,7 +41,7 @@ class Plan:
 
     def bundles(self) -> Iterator[Bundle]:
         """Each bundle of splits goes to all methods before the next, so an unfinished run is balanced."""
-        together = self.conditions.protocol.grouping.splits
+        together = BUNDLE_SPLITS[self.conditions.device]
         for first in range(0, max(map(self.split_count, self.datasets)), together):
             for dataset in self.datasets:
                 splits = tuple(range(first, min(first + together, self.split_count(dataset))))

@@ -3,25 +3,22 @@
 import functools
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import pandas as pd
 from rich.console import Console
 
-from benchmark.cells.bundle import Bundle, tune
-from benchmark.cells.estimate import estimate_bundles, probe_device, wall_seconds
-from benchmark.cells.scoring import score_cell
-from benchmark.errors import InputError, MethodError
-from benchmark.execution.driver import Desk, Job, drive
-from benchmark.execution.scheduler import Work
+from benchmark.cells.bundle import Bundle
+from benchmark.cells.estimate import Estimate, estimate_bundles, probe_device, wall_seconds
+from benchmark.errors import InputError
+from benchmark.execution.driver import Job, drive
 from benchmark.execution.workers import Workers
-from benchmark.models.fitting import pipeline_of
-from benchmark.models.saving import save_model
+from benchmark.runs.making import Maker
 from benchmark.runs.plan import Plan
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
-from benchmark.store.scores import KEY, Score
-from benchmark.terminal import duration, plain_console
+from benchmark.store.scores import KEY
+from benchmark.terminal import duration
 
 
 def execute(
@@ -42,48 +39,16 @@ def execute(
         return _scores_of(bundles, folder)
 
     with folder.open_for(wanted):
-        maker = _Maker(folder, console, plan.preset.name)
-        seconds = _announce(bundles, folder, [], workers, console)
-        jobs = [Job(functools.partial(maker.make, b), b.steps, seconds[b] / b.steps) for b in seconds]
-        drive(jobs, workers, console)
-        return _scores_of(bundles, folder)
-
-
-@dataclass(frozen=True)
-class _Maker:
-    folder: RunFolder
-    console: Console
-    preset: str
-    broken: dict[str, MethodError] = field(default_factory=dict)
-    """The methods that have been stopped."""
-
-    def make(self, bundle: Bundle, desk: Desk) -> Work[None]:
-        dataset, method = bundle.dataset, bundle.recipe.name
-        files = {split: self.folder.search_files(dataset.name, method, split) for split in bundle.splits}
-        scores = []
+        estimates = _announce(bundles, folder, [], workers, console)
+        maker = Maker(folder, console, plan.preset.name, estimates, workers)
+        jobs = [
+            Job(functools.partial(maker.make, b), b.steps, e.seconds / b.steps) for b, e in estimates.items()
+        ]
         try:
-            if method in self.broken:
-                raise self.broken[method]
-            for cell in (yield from tune(bundle, files, desk)):
-                score, predictive = score_cell(bundle, cell)
-                if predictive is not None:
-                    index = dataset.splits[cell.split].test
-                    self.folder.add_prediction(score, predictive, index, dataset.targets[index])
-                    if dataset.schema.image_shape:
-                        model = pipeline_of(bundle, cell, score, self.preset)
-                        save_model(model, self.folder.model(dataset.name, method, cell.split))
-                scores.append(score)
-        except MethodError as error:
-            if method not in self.broken:
-                self.broken[method] = error
-                plain_console(stderr=True).print(f"{error}\n{method} is stopped; any other methods go on.")
-            reason = str(error).splitlines()[0]
-            scores = [Score(dataset.name, split, method, "failed", reason=reason) for split in bundle.splits]
-        self.folder.add_scores(scores)
-        ok = sum(score.status == "ok" for score in scores)
-        first, last = bundle.splits[0], bundle.splits[-1]
-        splits = f"split {first}" if first == last else f"splits {first}-{last}"
-        self.console.print(f"{dataset.name}, {splits}, {method}: {ok} of {len(scores)} ok")
+            drive(jobs, workers, console)
+        finally:
+            maker.write_scores()
+        return _scores_of(bundles, folder)
 
 
 def _refuse_other_given_settings(bundles: Sequence[Bundle], stale: Sequence[str], folder: RunFolder) -> None:
@@ -126,18 +91,16 @@ def _print_plan(plan: Plan, bundles: Sequence[Bundle], console: Console) -> None
 
 def _announce(
     bundles: Sequence[Bundle], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
-) -> dict[Bundle, float]:
-    """Print what is left to do, and return those bundles with their expected seconds. Failed cells are retried."""
+) -> dict[Bundle, Estimate]:
+    """Print what is left to do, and return those bundles with their estimates. Failed cells are retried."""
     scores = folder.scores()
     finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
     done = set(finished[KEY].itertuples(index=False, name=None))
-    estimates = estimate_bundles(
-        [bundle for bundle in bundles if not done.issuperset(_cells(bundle))], workers.timeout
-    )
-    seconds = {bundle: estimate.seconds for bundle, estimate in estimates.items()}
-    if not seconds:
+    lacking = {b: tuple(cell[1] for cell in _cells(b) if cell not in done) for b in bundles}
+    estimates = estimate_bundles([replace(b, splits=s) for b, s in lacking.items() if s], workers.timeout)
+    if not estimates:
         console.print(f"All cells are already in {folder.path}.")
-        return seconds
+        return estimates
     left = []
     for bundle, estimate in estimates.items():
         cells = [] if bundle.recipe.name in stale else _cells(bundle)
@@ -147,10 +110,10 @@ def _announce(
         )
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
-        f"Cells to make in {folder.path}: {sum(len(bundle.splits) for bundle in seconds):,}. Estimated time: "
+        f"Cells to make in {folder.path}: {sum(len(bundle.splits) for bundle in estimates):,}. Estimated time: "
         f"{duration(wall_seconds(left, workers.count))} ({workers}){basis}."
     )
-    return seconds
+    return estimates
 
 
 def _cells(bundle: Bundle) -> list[tuple[str, int, str]]:

@@ -1,160 +1,105 @@
-"""What a training step on a table costs, and what it achieves."""
+"""What a training step costs, beside the processor's limit and the fastest peer."""
 
-import math
-import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.util import find_spec
 
-import numpy as np
 import torch
 
+from benchmark.errors import InputError
 from benchmark.execution.hardware import describe_hardware
-from benchmark.learners.runtime import one_thread, seeded
-from benchmark.learners.trainer import Trainer
-from benchmark.speed.plain_baselines import PLAIN_BASELINES
-from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop, PlainNetwork
-from benchmark.speed.timing import (
-    ALL_LIVE,
-    COLUMNS,
-    PROBLEM,
-    SIZES,
-    Contender,
-    Section,
-    cohort,
-    cohort_size,
-    contender,
-    default_config,
-    race,
-    smooth_rows,
-)
+from benchmark.learners.runtime import one_thread
+from benchmark.presets import Sizes
+from benchmark.speed.peer import race_with_jax
+from benchmark.speed.timing import Section, Work, in_fresh_process, peak, race, training
 from methods.compiled.library import library
-from methods.registry import BUILT_IN
+from methods.problem import Problem
+from methods.registry import ALL
 
-_CHECK_EVERY = 25  # steps
-_PLAIN_CHECKS_A_SECOND = 10
-_SEEDS = 3
+TABLE = Problem("regression", (8,), 0, rows=1024, width=50, max_depth=6)
+_SIZES = Sizes(TABLE.width, TABLE.max_depth, (), (), batch_size=128)
+_SHAPE = f"width {TABLE.width}, depth {TABLE.max_depth} and batch {_SIZES.batch_size}"
+_STEPS = 200  # to a turn
+_COHORTS = {"cpu": (15,), "cuda": (15, 400)}
+_IMAGES = Problem("classification", (1, 28, 28), 10, rows=1024, width=16, max_depth=6)
+_BATCH_IMAGES = 64
+_CHANNELS = {"cpu": (16, 32, 64), "cuda": (16, 64, 256)}
+
+
+def operations(problem: Problem, batch_size: int) -> int:
+    """Of the products in one step: two for the stem, which passes no gradient on, and three for each other layer."""
+    width, (inputs, *sides) = problem.width, problem.input_shape
+    pixels, (stem, block) = sides[0] * sides[1] if sides else 1, (25, 9 / 4) if sides else (1, 1)
+    hidden = 2 * stem * inputs * width + 3 * block * (problem.max_depth - 1) * width**2
+    return round(2 * batch_size * (pixels * hidden + 3 * width * problem.outputs))
 
 
 def measure_steps(seconds: float) -> Iterator[Section]:
-    with one_thread(), seeded(0, torch.device("cpu")):
-        for section in (_against_the_plain_loop, _time_to_target, _every_method, _truncation, _more_rows):
-            yield section(seconds)
-
-
-def _plain_loop(name: str) -> PlainLoop:
-    config = default_config(name, ALL_LIVE)
-    network: PlainNetwork = PLAIN_BASELINES.get(name, PlainBetaProcess)(PROBLEM, config)
-    return PlainLoop(network, config["learning_rate"], smooth_rows(), SIZES.batch_size)
-
-
-def _plain(name: str) -> Contender:
-    loop = _plain_loop(name)
-    return Contender(1, loop.train, lambda: loop.network.live_depth)
-
-
-def _against_the_plain_loop(seconds: float) -> Section:
-    counts = (1, 15, cohort_size())
-    timings = race([_plain("bpd"), *(contender(cohort("bpd", n, ALL_LIVE)) for n in counts)], seconds)
-    names = ("plain loop", "one network", *(f"cohort of {n}" for n in counts[1:]))
+    (cohort,), work, rows = _COHORTS["cpu"], operations(TABLE, _SIZES.batch_size), []
+    with one_thread():
+        for name in ALL:
+            limit, one, many = race([peak(), _table(name), _table(name, cohort)], seconds / 3)
+            rows.append((name, _micro(one), _micro(many), f"{limit / 1e9:.0f}", f"{many * work / limit:.0%}"))
     code = "compiled code" if library() else "PyTorch alone"
-    return Section(
-        f"bpd at width {SIZES.width}, batch {SIZES.batch_size}, with {code}, on one core of {describe_hardware('cpu')}",
-        ("training", *COLUMNS, "times the plain loop"),
-        [t.row(name, f"{t.rate / timings[0].rate:.1f}") for name, t in zip(names, timings, strict=True)],
-    )
-
-
-def _time_to_target(seconds: float) -> Section:
-    """Cheaper steps could be worse steps. Times leave out validation, and ours are for the cohort's median network."""
-    held_out, checks = smooth_rows(500, seed=1), max(1, round(_PLAIN_CHECKS_A_SECOND * seconds))
-
-    def rmse(mean: np.ndarray) -> float:
-        return math.sqrt(np.mean((mean - held_out.targets) ** 2))
-
-    def curve(train: Callable[[int], None], score: Callable[[], float]) -> Iterator[tuple[float, int, float]]:
-        spent = 0.0
-        for check in range(1, checks + 1):
-            began = time.perf_counter()
-            train(_CHECK_EVERY)
-            spent += time.perf_counter() - began
-            yield score(), check * _CHECK_EVERY, spent
-
-    def plain_best(seed: int) -> tuple[float, int, float]:
-        with seeded(seed, torch.device("cpu")):
-            loop = _plain_loop("bpd")
-            return min(curve(loop.train, lambda: rmse(loop.predict(held_out.inputs, SIZES.validation_draws))))
-
-    def ours(name: str, count: int) -> tuple[str, ...]:
-        trainer = cohort("bpd", count, ALL_LIVE)
-
-        def score() -> float:
-            each = trainer.predict([held_out.inputs] * count, SIZES.validation_draws)
-            return statistics.median(rmse(p["weights"] @ p["mean"]) for p in each)
-
-        for error, steps, spent in curve(contender(trainer).train, score):
-            if error <= target:
-                ratio = plain_seconds * count / spent
-                return name, f"{error:.3f}", str(steps), f"{spent / count:.3f}", f"{ratio:.1f}"
-        return name, f"{error:.3f}", str(steps), "", "not reached"
-
-    target, plain_steps, plain_seconds = sorted(map(plain_best, range(_SEEDS)))[_SEEDS // 2]
-    rows = [
-        ("plain loop", f"{target:.3f}", str(plain_steps), f"{plain_seconds:.3f}", "1.0"),
-        ours("one network", 1),
-        ours(f"cohort of {cohort_size()}", cohort_size()),
-    ]
-    return Section(
-        f"Reaching the plain loop's best validation RMSE in {checks * _CHECK_EVERY} steps (median of {_SEEDS} seeds)",
-        ("training", "RMSE", "steps", "seconds a network", "times the plain loop"),
+    yield Section(
+        f"Microseconds a step a network at {_SHAPE}, with {code}, on one core of {describe_hardware('cpu')}",
+        ("method", "alone", f"among {cohort}", "the core's peak, GFLOP/s", "share of it"),
         rows,
     )
+    if find_spec("jax"):
+        timed = in_fresh_process(race_with_jax, TABLE, _SIZES, _STEPS, (1, cohort), seconds)
+        yield Section(
+            "The same for dropout, beside JAX with jit, vmap and scan",
+            ("networks", "ours", "JAX", "times as fast"),
+            [(str(count), _micro(ours), _micro(peer), f"{ours / peer:.1f}") for count, ours, peer in timed],
+        )
 
 
-def _every_method(seconds: float) -> Section:
+def measure_images(seconds: float) -> Iterator[Section]:
     rows = []
-    for name in BUILT_IN:
-        ours, plain, products = race(
-            [contender(cohort(name, cohort_size(), ALL_LIVE)), _plain(name), _block_products()], seconds / 2
-        )
-        share = (ours.live_depth - 1) * ours.rate / products.rate
-        rows.append(
-            ours.row(name, f"{1000 / plain.rate:.2f}", f"{ours.rate / plain.rate:.1f}", f"{share:.0%}")
-        )
-    return Section(
-        f"Every method in a cohort of {cohort_size()} networks",
-        ("method", *COLUMNS, "its plain loop's ms", "times that loop", "share of torch.mm's rate"),
+    with one_thread():
+        for width in _CHANNELS["cpu"]:
+            limit, rate = race([peak(), _cnn(width)], seconds)
+            share = rate * operations(replace(_IMAGES, width=width), _BATCH_IMAGES) / limit
+            rows.append((str(width), f"{rate * _BATCH_IMAGES:,.0f}", f"{share:.0%}"))
+    yield Section(
+        f"The bpd CNN at depth {_IMAGES.max_depth} on 28x28 images, on one core of {describe_hardware('cpu')}",
+        ("channels", "images a second", "share of the core's peak"),
         rows,
     )
 
 
-def _block_products() -> Contender:
-    """The three products of one block's step. Leaving out the stem's and the head's understates our share."""
-    h, delta = torch.randn(2, SIZES.batch_size, SIZES.width)
-    weight = torch.randn(SIZES.width, SIZES.width)
-    pairs = [(a, b, a @ b) for a, b in ((h, weight), (delta, weight.T), (h.T, delta))]
-
-    def multiply(steps: int) -> None:
-        for _ in range(steps * cohort_size()):
-            for a, b, out in pairs:
-                torch.mm(a, b, out=out)
-
-    return Contender(cohort_size(), multiply, lambda: 1)
-
-
-def _truncation(seconds: float) -> Section:
-    trainers = {level: cohort("bpd", cohort_size(), {}, max_depth=level) for level in (10, 100)}
-    return _costs("bpd in a cohort, with its default prior", "truncation level", trainers, seconds, 20)
-
-
-def _more_rows(seconds: float) -> Section:
-    trainers = {rows: cohort("dropout", 15, {}, rows=rows) for rows in (10_000, 100_000)}
-    epoch = max(trainers) // SIZES.batch_size  # a turn begins with a shuffle of all rows
-    return _costs("dropout in a cohort of 15", "rows", trainers, seconds, epoch)
+def measure_gpu(seconds: float) -> Iterator[Section]:
+    if not torch.cuda.is_available():
+        raise InputError("torch finds no CUDA device here; leave out --gpu.")
+    with one_thread():
+        tables = {
+            n: race([_table(n), *(_table(n, size, "cuda") for size in _COHORTS["cuda"])], seconds / 6)
+            for n in ALL
+        }
+        cnns = {
+            w: race([_cnn(w), _cnn(w, "cuda"), _cnn(w, "cuda", True)], seconds / 2) for w in _CHANNELS["cuda"]
+        }
+    yield Section(
+        f"Microseconds a step a network at {_SHAPE}, on {describe_hardware('cuda')}",
+        ("method", "one core", *(f"GPU, among {size}" for size in _COHORTS["cuda"])),
+        [(name, *map(_micro, rates)) for name, rates in tables.items()],
+    )
+    yield Section(
+        f"The bpd CNN at depth {_IMAGES.max_depth}: 28x28 images a second",
+        ("channels", "one core", "GPU", "GPU, bf16"),
+        [(str(width), *(f"{rate * _BATCH_IMAGES:,.0f}" for rate in rates)) for width, rates in cnns.items()],
+    )
 
 
-def _costs(title: str, label: str, trainers: dict[int, Trainer], seconds: float, steps: int) -> Section:
-    timings = race(list(map(contender, trainers.values())), seconds, steps)
-    rows = [
-        t.row(f"{v:,}", f"{timings[0].rate / t.rate:.2f}") for v, t in zip(trainers, timings, strict=True)
-    ]
-    return Section(title, (label, *COLUMNS, "cost"), rows)
+def _table(name: str, networks: int = 1, device: str = "cpu") -> Work:
+    return training(name, TABLE, _SIZES, _STEPS, networks, device)
+
+
+def _cnn(width: int, device: str = "cpu", bf16: bool = False) -> Work:
+    sizes = replace(_SIZES, width=width, batch_size=_BATCH_IMAGES)
+    return training("bpd", replace(_IMAGES, width=width), sizes, 4, 1, device, bf16)
+
+
+def _micro(rate: float) -> str:
+    return f"{1e6 / rate:.1f}"

@@ -1,21 +1,21 @@
 """Where the time and memory of a whole run go. Each run has a fresh process, so that its peak memory is its own."""
 
-import multiprocessing
+import contextlib
 import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 
 from benchmark.cells.estimate import estimate_bundles, wall_seconds
 from benchmark.datasets.schema import Schema
 from benchmark.datasets.splittings import Standard, split_dataset
+from benchmark.execution.executor import Executor, WorkItem
+from benchmark.execution.scheduler import Work, schedule
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions
@@ -23,11 +23,10 @@ from benchmark.protocols import NEWEST
 from benchmark.runs.plan import Plan
 from benchmark.runs.request import Request
 from benchmark.runs.runner import execute
-from benchmark.speed.timing import Section, smooth_rows
+from benchmark.speed.steps import TABLE
+from benchmark.speed.timing import Section, in_fresh_process, random_rows
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
-
-T = TypeVar("T")
 
 _PRESET = "quick"
 _ROWS = (10_000, 100_000, 1_000_000)
@@ -36,8 +35,8 @@ _ROWS = (10_000, 100_000, 1_000_000)
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    in_cohorts: float
-    """Those that its cohorts took to train and validate."""
+    training: float
+    """Those that its networks took to train and validate."""
     estimate: float
     peak_bytes: int
 
@@ -46,16 +45,16 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
     plan = Request(["bpd"], datasets=datasets, preset=_PRESET).plan(NEWEST)
     one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
     yield Section(
-        f"A {_PRESET} run of bpd on {', '.join(datasets)}, with its start-up and without its report",
+        f"A {_PRESET} run of bpd on {', '.join(datasets)}, without its start-up and its report",
         ("measure", "one worker", "two workers"),
         [
             ("seconds", f"{one.seconds:.0f}", f"{two.seconds:.0f}"),
             ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
             ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
             (
-                "share in cohorts, as timed on one worker",
-                f"{one.in_cohorts / one.seconds:.0%}",
-                f"{one.in_cohorts / (2 * two.seconds):.0%}",
+                "share of it in training",
+                f"{one.training / one.seconds:.0%}",
+                f"{two.training / (2 * two.seconds):.0%}",
             ),
             ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
         ],
@@ -81,21 +80,27 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def measure_plan(plan: Plan, workers: int) -> Measured:
     estimate = wall_seconds(estimate_bundles(list(plan.bundles())).values(), workers)
     with tempfile.TemporaryDirectory() as scratch:
-        began, found = time.perf_counter(), local_workers(WorkerRequest(workers, "cpu"))
-        scores = execute(plan, RunFolder(Path(scratch)), found, plain_console(quiet=True))
-        return Measured(time.perf_counter() - began, scores["seconds"].sum(), estimate, peak_bytes())
+        found = local_workers(WorkerRequest(workers, "cpu"))
+        with found.start() as executor:  # each worker loads its libraries, and compiles
+            schedule([_warm_up(plan, executor, 2 * workers)], executor)
+            began, started = (
+                time.perf_counter(),
+                replace(found, start=lambda: contextlib.nullcontext(executor)),
+            )
+            scores = execute(plan, RunFolder(Path(scratch)), started, plain_console(quiet=True))
+            return Measured(time.perf_counter() - began, scores["seconds"].sum(), estimate, peak_bytes())
+
+
+def _warm_up(plan: Plan, executor: Executor, items: int) -> Work[None]:
+    bundles = executor.share([next(plan.bundles())])
+    yield [WorkItem(estimate_bundles, bundles, lambda _: None) for _ in range(items)]
 
 
 def _peak_with_rows(count: int) -> int:
-    rows, preset = smooth_rows(count), NEWEST.preset(_PRESET)
+    rows, preset = random_rows(replace(TABLE, rows=count)), NEWEST.preset(_PRESET)
     inputs, targets = rows.inputs.astype(np.float64), rows.targets.astype(np.float64)
     del rows
     table = split_dataset("table", Schema.numeric(8), inputs, targets, (), Standard(), 1, NEWEST)

@@ -60,7 +60,7 @@ class RunFolder:
             refuse_occupied(self.path, "run")
             return None
         stored = self.manifest()
-        if conflicts := stored.conflicts(wanted) or stored.bundle_conflicts(wanted):
+        if conflicts := stored.conflicts(wanted):
             raise InputError(f"The run in {self.path} has {'; '.join(conflicts)}; give another --out.")
         return stored
 
@@ -76,10 +76,10 @@ class RunFolder:
             yield
 
     def add_prediction(
-        self, score: Score, predictive: Predictive, index: np.ndarray, target: np.ndarray
+        self, score: Score, prediction: dict[str, np.ndarray], index: np.ndarray, target: np.ndarray
     ) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, index=index, target=target, **predictive.arrays())
+        np.savez(buffer, allow_pickle=False, index=index, target=target, **prediction)
         folder = self._cells("predictions", score.dataset, score.method)
         write_atomically(folder / f"{score.split}.npz", buffer.getvalue())
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +54,10 @@ def repaired_journal(path: Path) -> list[Entry]:
     return read_journal(path)
 
 
-def append_entry(path: Path, entry: Entry) -> None:
+def append_entry(path: Path, *entries: Entry) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as stream:
-        stream.write(json.dumps(asdict(entry), allow_nan=False).encode() + b"\n")
+        stream.write("".join(json.dumps(vars(entry), allow_nan=False) + "\n" for entry in entries).encode())
 
 
 def _whole_lines(path: Path) -> list[bytes]:

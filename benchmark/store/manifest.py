@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from analysis.results import Range
 from benchmark.datasets.dataset import Task
 from benchmark.presets import Sizes
-from benchmark.protocols import get_protocol
 from benchmark.store.documents import FORMAT
 
 T = TypeVar("T")
@@ -64,20 +63,6 @@ class Manifest:
             elif not found and self.datasets[name].sizes != other.datasets[name].sizes:
                 found.append(f"other sizes for {name}")
         return found
-
-    def bundle_conflicts(self, other: "Manifest") -> list[str]:
-        """Splits are trained in bundles, so their number can change only by whole bundles."""
-        together = get_protocol(self.protocol).grouping.splits
-        counts = {
-            n: (self.datasets[n].splits, other.datasets[n].splits)
-            for n in self.datasets
-            if n in other.datasets
-        }
-        return [
-            f"{ours} splits of {name}, not {theirs} (they can grow only from a multiple of {together})"
-            for name, (ours, theirs) in counts.items()
-            if ours != theirs and min(ours, theirs) % together
-        ][:1]
 
     def stale_methods(self, newer: "Manifest") -> list[str]:
         """The methods whose source differs in the other."""

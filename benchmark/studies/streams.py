@@ -19,7 +19,7 @@ from benchmark.seeds import derive_seed
 from methods.continual.base import Continual
 from methods.model import Structure
 from methods.problem import Config
-from methods.randomness import Randomness
+from methods.randomness import Streams
 
 TASKS = 5
 STREAMS = ("permuted", "rotated")
@@ -89,11 +89,9 @@ class StreamLearner(Learner):
         rates = [task_rate(each.config, number, steps) for each in networks]
         self.model.begin_task(rates)
         self._trainer(networks, rates).advance(steps)
-        seeds = [(each.seed, steps) for each in networks]
-        ((x, y),) = Feed([rows] * len(self), self._device, Pixels()).batches(
-            seeds, 1, min(_SAMPLE_ROWS, len(rows.targets))
-        )
-        self.model.end_task(x, y, Randomness([each.seed for each in networks], self._device))
+        sample = min(_SAMPLE_ROWS, len(rows.targets))
+        ((x, y),) = Feed(networks, self._device, Pixels()).batches(range(1), sample)
+        self.model.end_task(x, y, Streams([each.seed for each in networks], self._device))
         self.tasks_done += 1
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:

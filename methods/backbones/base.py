@@ -37,6 +37,8 @@ class Route:
     linear_stem: bool = False
     every_depth: bool = False
     """Whether the head reads the stem and each block, giving components in place of draws."""
+    live: Tensor | None = None
+    """In a step of fixed shapes, `used` is only a bound, and this says on the device which blocks are used."""
 
 
 class Backbone(nn.Module, ABC):
@@ -56,7 +58,7 @@ class Backbone(nn.Module, ABC):
         self.problem = problem
         self.seeds = tuple(seeds)
         self.blocks = nn.ModuleList()
-        self.used = np.zeros((0, len(seeds)), dtype=bool)
+        self.used: np.ndarray | Tensor = np.zeros((0, len(seeds)), dtype=bool)
         """The `(blocks, networks)` that the last pass used."""
 
     @abstractmethod
@@ -85,6 +87,14 @@ class Backbone(nn.Module, ABC):
         """F(h) of block `layer`, counted from 1, for the first `len(h)` networks."""
         return self.blocks[layer - 1](h)
 
+    def joined(self, layer: int, h: Tensor, inputs: Tensor, gate: Tensor | None) -> Tensor:
+        """h + gate F(inputs), for block `layer`."""
+        branch = self.block(layer, inputs)
+        return h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate))
+
+    def use_compiled_code(self) -> None:
+        """Use C for any parts of a pass that gain by it. That needs a CPU."""
+
     def gate(self, h: Tensor, gate: Tensor) -> Tensor:
         """`gate` is `(networks, draws, units)`."""
         return h * self._spread(gate)
@@ -99,14 +109,14 @@ class Backbone(nn.Module, ABC):
             block = self._new_block(len(self.blocks) + 1)
             self.blocks.append(block.to(next(self.parameters())).train(self.training))
 
-    def take(self, used: np.ndarray) -> None:
-        """Begin a pass through these `(blocks, networks)`."""
-        self.used = used
-        self.grow(len(used))
+    def take(self, route: Route) -> None:
+        """Begin a pass."""
+        self.used = route.used if route.live is None else route.live
+        self.grow(len(route.used))
 
     def forward(self, x: Tensor, route: Route) -> Tensor:
         """Outputs `(networks, rows, components, outputs)`, from inputs that have been arranged."""
-        self.take(route.used)
+        self.take(route)
         inputs, before, after = map(_by_layer, (route.inputs, route.before, route.after))
         h = self._through(after, 0, self.stem(self._through(inputs, 0, x), not route.linear_stem))
         finished, outputs = [], [self.head(h)] if route.every_depth else []
@@ -115,16 +125,16 @@ class Backbone(nn.Module, ABC):
             if count < len(h):
                 h, rest = h.split_with_sizes([count, len(h) - count])
                 finished.append(rest)
-            branch = self.block(layer, self._through(before, layer - 1, h))
             gate, kept = (gates[layer][:count] if gates else None for gates in (after, carry))
-            if users < count:
-                mask = send(route.used[layer - 1, :count, None, None], h.device, h.dtype)
+            if users < count or route.live is not None:
+                mask = send(self.used[layer - 1, :count, None, None], h.device, h.dtype)
                 gate, kept = (
                     mask if gate is None else gate * mask,
                     kept if kept is None else kept * mask + 1 - mask,
                 )
-            h = h if kept is None else self.gate(h, kept)
-            h = h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate))
+            h = self.joined(
+                layer, h if kept is None else self.gate(h, kept), self._through(before, layer - 1, h), gate
+            )
             if route.every_depth:
                 outputs.append(pad(self.head(h), (0, 0, 0, 0, 0, 0, 0, networks - count)))
         if route.every_depth:

@@ -1,8 +1,6 @@
 """The backbone for tables: a cohort of residual MLPs as one batched program."""
 
-import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -52,11 +50,6 @@ class MLP(Backbone):
 
     def head(self, h: Tensor) -> Tensor:
         return self.last(h, activate=False)
-
-    def weights(self, blocks: int) -> list[Tensor]:
-        """Of the stem, the first so many blocks, and the head."""
-        layers: list[Any] = [self.first, *itertools.islice(self.blocks, blocks), self.last]
-        return [layer.weight for layer in layers]
 
     def count_parameters(self, depth: int) -> int:
         width = self.problem.width

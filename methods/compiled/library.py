@@ -1,4 +1,4 @@
-"""Compiles the C files for this processor, once in each process."""
+"""Compiles a C file for this processor, once in each process."""
 
 import ctypes
 import functools
@@ -11,10 +11,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-_SOURCES = [str(Path(__file__).with_name(name)) for name in ("mlp.c", "adamw.c")]
 # None of these assumes that values are finite, or reorders a sum that the code does not mark for it.
 _FLAGS = shlex.split("-O3 -shared -fPIC -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math")
-_PROCESSOR_FLAGS: tuple[list[str], ...] = (["-march=native"], [])
+_PROCESSOR_FLAGS = ("-march=native -mprefer-vector-width=512", "-mcpu=native", "")  # x86, Arm, any other
 
 
 def compiler() -> list[str]:
@@ -22,19 +21,24 @@ def compiler() -> list[str]:
 
 
 @functools.cache
-def library() -> ctypes.CDLL | None:
+def library(source: str = "mlp.c") -> ctypes.CDLL | None:
     """None if the compiler cannot build it. No file is kept, so none can be stale or for another processor."""
+    name, *own = compiler()
     for processor in _PROCESSOR_FLAGS:
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                built = str(Path(folder, "kernels.so"))
-                command = [*compiler(), *_FLAGS, *processor, *_SOURCES, "-lm", "-o", built]
-                subprocess.run(command, check=True, capture_output=True)
-                loaded = ctypes.CDLL(built)
-            loaded.scratch_size.restype = ctypes.c_int64
-        except (OSError, AttributeError, subprocess.CalledProcessError):
+                files = [
+                    str(Path(__file__).parent / source),
+                    "-lm",
+                    "-o",
+                    built := str(Path(folder, "built.so")),
+                ]
+                subprocess.run(
+                    [name, *_FLAGS, *processor.split(), *own, *files], check=True, capture_output=True
+                )
+                return ctypes.CDLL(built)
+        except (OSError, subprocess.CalledProcessError):
             continue
-        return loaded
     return None
 
 

@@ -1,7 +1,9 @@
-"""Hands a route through a cohort of MLPs to mlp.c."""
+"""Hands one MLP to mlp.c. Every shape is checked here."""
 
 import ctypes
-from ctypes import c_float, c_int64, c_void_p
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import byref, c_double, c_float, c_int64, c_void_p
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,161 +12,177 @@ from torch import Tensor
 
 from methods.backbones.base import Route
 from methods.backbones.mlp import MLP
-from methods.compiled.library import address
+from methods.compiled.library import address, library
 from methods.likelihood import Likelihood
 
-_CHUNK_ROWS = 128  # predicted at a time
-_GATES = ("inputs", "before", "after", "carry")
+SLOTS = 16
+"""The compiled code trains with any number of draws that divides this."""
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A method's `draw` and its gradient in C."""
+
+    file: str
+    """In gates/."""
+    settings: tuple[str, ...]
+    """In the order in which that file reads them."""
+
+    def library(self) -> ctypes.CDLL | None:
+        return library() and library(f"gates/{self.file}")
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
-class _Gate(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "value gradient") + _fields(c_int64, "draws units")
+class _Parameter(ctypes.Structure):
+    _fields_ = _fields(c_int64, "size") + _fields(c_void_p, "value gradient first second average steps")
 
 
-class _Route(ctypes.Structure):
+class _Network(ctypes.Structure):
     _fields_ = (
-        _fields(c_int64, "networks rows draws features width outputs blocks repeats linear_stem every_depth")
-        + _fields(c_void_p, "x used weights")
-        + _fields(_Gate, " ".join(_GATES))
-        + _fields(c_void_p, "scratch")
+        _fields(c_int64, "features width outputs regression max_depth blocks rows")
+        + _fields(c_float, "per_input reach log_floor")
+        + _fields(ctypes.POINTER(c_double), "settings")
+        + _fields(ctypes.POINTER(_Parameter), "parameters")
     )
 
 
-class _Loss(ctypes.Structure):
+class AdamW(ctypes.Structure):
+    _fields_ = _fields(c_double, "beta1 beta2 epsilon structure_rate warm_up averaging rate decay")
+
+
+class _Training(ctypes.Structure):
     _fields_ = (
-        _fields(c_void_p, "targets labels log_noise per_input shares ridge")
-        + _fields(c_void_p, "loss log_noise_gradient shares_gradient ridge_gradient gradients")
-        + _fields(c_float, "reach floor")
+        _fields(c_int64, "first_step steps batch draws seed")
+        + _fields(c_void_p, "picks x y draw draw_back")
+        + _fields(AdamW, "optimiser")
     )
+
+
+class _Drawn(ctypes.Structure):
+    _fields_ = _fields(c_int64, "blocks draws linear_stem every_depth") + _fields(
+        c_void_p, "used inputs before after carry"
+    )
+
+
+@dataclass(frozen=True)
+class Training:
+    """What stays the same from one step of a network to the next."""
+
+    twin: Twin
+    settings: Sequence[float]
+    structure: Tensor | None
+    """The method's one parameter of its own."""
+    draws: int
+    seed: int
+    x: np.ndarray
+    y: np.ndarray
+    optimiser: AdamW
+    moments: Callable[[], Mapping[Tensor, tuple[Tensor, Tensor, Tensor, np.ndarray]]]
+    """Each parameter's first and second moments, its average and its count of steps."""
 
 
 class CompiledMLP:
-    """Gives the results of `backbone(x, route)`, and of the likelihood's mean over them."""
+    """One network. It gives the results of `backbone(x, route)`, and of the steps that PyTorch would take."""
 
-    def __init__(self, library: ctypes.CDLL, backbone: MLP, likelihood: Likelihood) -> None:
-        self.library, self.backbone, self.likelihood = library, backbone, likelihood
-        self._scratch = torch.zeros(0)
+    def __init__(self, engine: ctypes.CDLL, backbone: MLP, likelihood: Likelihood) -> None:
+        self._engine, self._backbone, self._likelihood = engine, backbone, likelihood
+        engine.train.restype = engine.predict.restype = c_int64
 
     def outputs(self, x: Tensor, route: Route, draws: int) -> Tensor:
-        """Every row of `x`, `(networks, rows, features)`, under every draw. There is no gradient."""
-        call = _Call(self, x, route, draws, repeats=draws, weights=self._weights(route))
-        components = len(route.used) + 1 if route.every_depth else draws
-        out = x.new_zeros(*x.shape[:2], components, self.backbone.problem.outputs)
-        chunk = draws * max(1, _CHUNK_ROWS // draws)
-        self.library.predict(call.reference(chunk), c_int64(chunk), c_void_p(address(out)))
-        return out
-
-    def loss(
-        self, x: Tensor, y: Tensor, route: Route, draws: int, shares: Tensor | None, ridge: Tensor | None
-    ) -> Tensor:
-        """Rows are dealt out among the draws. `shares` weigh the depths, and `ridge` the layers' squared norms."""
-        log_noise = self.likelihood.log_noise if self.likelihood.regression else None
-        gates = [getattr(route, name) for name in _GATES]
-        return _EagerLoss.apply(
-            self, x, y, route, draws, log_noise, shares, ridge, *gates, *self._weights(route)
-        )
-
-    def scratch(self, size: int) -> Tensor:
-        if size > len(self._scratch):
-            self._scratch = torch.zeros(size)
-        return self._scratch
-
-    def _weights(self, route: Route) -> list[Tensor]:
-        self.backbone.take(route.used)
-        return self.backbone.weights(len(route.used))
-
-
-class _Call:
-    """The C structure of a route. It checks every shape, and holds whatever it points to."""
-
-    def __init__(
-        self, mlp: CompiledMLP, x: Tensor, route: Route, draws: int, repeats: int, weights: list[Tensor]
-    ) -> None:
-        problem, blocks, networks = mlp.backbone.problem, len(route.used), len(weights[0])
-        (features,), rows = problem.input_shape, x.shape[1] * repeats
-        if x.shape[::2] != (networks, features) or rows % draws or route.used.shape[1] != networks:
-            raise ValueError(f"Inputs of shape {tuple(x.shape)} do not fit these networks and draws.")
+        """Every row of `x`, `(1, rows, features)`, under every draw. There is no gradient."""
+        problem, blocks, x = self._backbone.problem, len(route.used), x.contiguous()
+        if (len(x), *x.shape[2:]) != (1, *problem.input_shape):
+            raise ValueError(f"Inputs of shape {tuple(x.shape)} do not fit this network.")
         if route.every_depth and (draws > 1 or route.before is not None):
             raise ValueError(
                 "A route that is read at every depth has one draw, and no gates before its layers."
             )
-        self._mlp, self._held = mlp, list[Any]()
-        used = torch.from_numpy(np.ascontiguousarray(route.used))
-        self.route = _Route(
-            *(networks, rows, draws, features, problem.width, problem.outputs, blocks, repeats),
-            *(route.linear_stem, route.every_depth),
-            *(self.hold(x), self.hold(used, torch.bool), self.hold_all(weights)),
+        self._backbone.take(route)
+        gates = [_in_full(route.inputs, "inputs", 1, draws, problem.input_shape[0])]
+        gates += [
+            _in_full(getattr(route, n), n, blocks + 1, draws, problem.width)
+            for n in ("before", "after", "carry")
+        ]
+        used = np.ascontiguousarray(route.used, bool)
+        drawn = _Drawn(
+            blocks, draws, route.linear_stem, route.every_depth, used.ctypes.data, *map(address, gates)
         )
-        for name in _GATES:
-            if (gate := getattr(route, name)) is not None:
-                layers, units = (1, features) if name == "inputs" else (blocks + 1, problem.width)
-                fits = gate.shape[2] in (1, draws) and gate.shape[3] in (1, units)
-                if not (fits and len(gate) >= layers and gate.shape[1] == networks):
-                    raise ValueError(f"The gates `{name}` have the wrong shape, {tuple(gate.shape)}.")
-                setattr(self.route, name, _Gate(self.hold(gate), None, *gate.shape[2:]))
+        weights = [_Parameter(each.numel(), address(each)) for each in self._weights()]
+        network = self._network([_Parameter(), _Parameter(), *weights])
+        out = x.new_empty(1, problem.outputs, blocks + 1 if route.every_depth else draws, x.shape[1])
+        arguments = (c_void_p(address(x)), c_int64(x.shape[1]), c_void_p(address(out)))
+        _unless_short_of_memory(self._engine.predict(byref(network), byref(drawn), *arguments))
+        return out.permute(0, 3, 2, 1)
 
-    def hold(self, tensor: Tensor | None, dtype: torch.dtype = torch.float32) -> int | None:
-        self._held.append(None if tensor is None else tensor.contiguous())
-        return address(self._held[-1], dtype)
-
-    def hold_all(self, tensors: list[Tensor]) -> int:
-        self._held.append((c_void_p * len(tensors))(*map(address, tensors)))
-        return ctypes.addressof(self._held[-1])
-
-    def reference(self, rows: int) -> Any:
-        """With scratch memory for this many rows at a time."""
-        reference = ctypes.byref(self.route)
-        size = self._mlp.library.scratch_size(reference, c_int64(rows))
-        self.route.scratch = self._mlp.scratch(size).data_ptr()
-        return reference
-
-
-class _EagerLoss(torch.autograd.Function):
-    """Computes the gradients with the loss, while the activations are in the cache. `backward` hands them on."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, mlp: CompiledMLP, x: Tensor, y: Tensor, route: Route, draws: int, *rest: Any
-    ) -> Tensor:
-        (log_noise, shares, ridge, *gates), weights = rest[:7], list(rest[7:])
-        call, networks, blocks = _Call(mlp, x, route, draws, 1, weights), len(x), len(route.used)
-        for tensor, columns in ((y, x.shape[1]), (shares, blocks + 1), (ridge, blocks + 2)):
-            if tensor is not None and tensor.shape != (networks, columns):
-                raise ValueError(f"Expected the shape {(networks, columns)}, not {tuple(tensor.shape)}.")
-        if route.every_depth != (shares is not None):
-            raise ValueError("Depths have shares exactly when a route is read at every depth.")
-        if log_noise is None and not 0 <= y.min() <= y.max() < mlp.backbone.problem.classes:
-            raise ValueError("A label is not the number of a class.")
-
-        def zeros(tensor: Tensor | None, wanted: bool) -> Tensor | None:
-            return x.new_zeros(tensor.shape) if wanted and tensor is not None else None
-
-        wanted = (True, *ctx.needs_input_grad[6:12])
-        small = [zeros(*pair) for pair in zip((log_noise, shares, ridge, *gates), wanted, strict=True)]
-        for name, gradient in zip(_GATES, small[3:], strict=True):
-            getattr(call.route, name).gradient = address(gradient)
-        loss, gradients = x.new_zeros(networks), [torch.empty_like(weight) for weight in weights]
-        data: tuple[int | None, ...]
-        if log_noise is None:
-            data = (None, call.hold(y, torch.int64), None, None)
-        else:
-            data = (call.hold(y), None, call.hold(log_noise), call.hold(mlp.likelihood.per_input))
-        terms = _Loss(
-            *(*data, call.hold(shares), call.hold(ridge), address(loss), *map(address, small[:3])),
-            *(call.hold_all(gradients), mlp.likelihood.reach, mlp.likelihood.log_floor),
+    def train(self, training: Training, first_step: int, picks: np.ndarray) -> None:
+        """A step for each line of `picks`, which numbers the rows of its batch."""
+        backbone, gates, picks = (
+            self._backbone,
+            training.twin.library(),
+            np.ascontiguousarray(picks, np.int64),
         )
-        mlp.library.train(call.reference(x.shape[1]), ctypes.byref(terms))
-        ctx.gradients = [*small, *gradients]
-        return loss
+        x, y = (np.ascontiguousarray(each, np.float32) for each in (training.x, training.y))
+        fits = x.shape == (len(y), *backbone.problem.input_shape) and not SLOTS % training.draws
+        if not (fits and picks.min() >= 0 and picks.max() < len(y)):
+            raise ValueError(f"Inputs of shape {x.shape} do not fit this network and these batches.")
+        functions = [ctypes.cast(getattr(gates, name, 0), c_void_p) for name in ("draw", "draw_back")]
+        noise, blocks = self._likelihood.log_noise if self._likelihood.regression else None, c_int64()
+        while len(picks):
+            moments, trained = training.moments(), (noise, training.structure, *self._weights())
+            gradients = {each: torch.zeros_like(each) for each in moments}
+            parameters = [
+                _Parameter() if p is None else _trained(p, gradients[p], *moments[p]) for p in trained
+            ]
+            network = self._network(parameters, training.settings)
+            job = _Training(
+                *(first_step, *picks.shape, training.draws, training.seed),
+                *(picks.ctypes.data, x.ctypes.data, y.ctypes.data, *functions, training.optimiser),
+            )
+            taken = _unless_short_of_memory(self._engine.train(byref(network), byref(job), byref(blocks)))
+            backbone.take(
+                Route(np.ones((blocks.value, 1), bool))
+            )  # which makes the block that it stopped for
+            first_step, picks = first_step + taken, picks[taken:]
 
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = ctx.gradients
-        del ctx.gradients  # with no other owner, they become `.grad` without a copy
-        if upstream.tolist() != [1] * len(upstream):
-            raise NotImplementedError("The compiled loss gives the gradient of its sum alone.")
-        return (None,) * 5 + tuple(gradients)
+    def _weights(self) -> list[Tensor]:
+        layers: list[Any] = [self._backbone.last, self._backbone.first, *self._backbone.blocks]
+        return [layer.weight for layer in layers]
+
+    def _network(self, parameters: list[_Parameter], settings: Sequence[float] = ()) -> _Network:
+        problem, likelihood = self._backbone.problem, self._likelihood
+        return _Network(
+            *(*problem.input_shape, problem.width, problem.outputs, likelihood.regression, problem.max_depth),
+            *(len(self._backbone.blocks), problem.rows),
+            *(
+                likelihood.per_input.item() if likelihood.regression else 0,
+                likelihood.reach,
+                likelihood.log_floor,
+            ),
+            (c_double * len(settings))(*settings),
+            (_Parameter * len(parameters))(*parameters),
+        )
+
+
+def _trained(
+    value: Tensor, gradient: Tensor, first: Tensor, second: Tensor, average: Tensor, steps: np.ndarray
+) -> _Parameter:
+    return _Parameter(
+        value.numel(), *map(address, (value, gradient, first, second, average)), steps.ctypes.data
+    )
+
+
+def _in_full(gates: Tensor | None, name: str, layers: int, draws: int, units: int) -> Tensor | None:
+    if gates is None:
+        return None
+    if len(gates) < layers or gates.shape[2] not in (1, draws) or gates.shape[3] not in (1, units):
+        raise ValueError(f"The gates `{name}` have the wrong shape, {tuple(gates.shape)}.")
+    return gates[:layers].expand(layers, 1, draws, units).contiguous()
+
+
+def _unless_short_of_memory(result: int) -> int:
+    if result < 0:
+        raise MemoryError
+    return result

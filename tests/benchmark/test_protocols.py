@@ -14,6 +14,7 @@ import torch
 import benchmark
 from benchmark.cells.bundle import Bundle
 from benchmark.cells.scoring import score_cell
+from benchmark.cells.trials import TrainTrials
 from benchmark.learners.learner import Network
 from benchmark.learners.optimiser import CohortSGD
 from benchmark.learners.recipes import Recipe
@@ -21,7 +22,6 @@ from benchmark.learners.setup import Conditions
 from benchmark.presets import Bracket
 from benchmark.protocols import NEWEST, PROTOCOLS
 from benchmark.reading.user import from_memory
-from benchmark.runs.request import Request
 from benchmark.store.folder import RunFolder
 from benchmark.tuners.tuner import Search, resolve_tuner
 from methods.model import Slot
@@ -63,6 +63,11 @@ def cell(protocol, folder):
     return str(replace(score_cell(bundle, done)[0], seconds=0)), [replace(e, seconds=0) for e in done.journal]
 
 
+def checks(protocol, folder):
+    chosen = replace(setup("dun"), conditions=Conditions(protocol))
+    return TrainTrials(chosen, (), 0, 90)._stops(validation_rows=10)
+
+
 def defaults(protocol, folder):
     return Recipe("dun").defaults("regression", 3, protocol)
 
@@ -90,12 +95,6 @@ def picks(protocol, folder):
     return waves.send([proposal.config["learning_rate"] for proposal in next(waves)])
 
 
-def grouping(protocol, folder):
-    plan = Request(["dun"], datasets=["diabetes"], splits=6).plan(protocol)
-    on_gpu = replace(setup("dun"), conditions=Conditions(protocol, device="cuda"))
-    return [bundle.splits for bundle in plan.bundles()], on_gpu.cohort_trials
-
-
 CHANGES = {
     "encoding.max_levels": (2, cell),
     "encoding.cycles": ((3.0,), cell),
@@ -117,16 +116,13 @@ CHANGES = {
     "min_bandwidth": (0.5, picks),
     "validation.percent": (30, cell),
     "validation.max_rows": (5, cell),
-    "validation.max_checks": (1, cell),
-    "validation.cost_share": (1e-6, cell),
-    "validation.earliest": (0.5, cell),
+    "validation.max_checks": (1, checks),
+    "validation.cost_share": (1e-6, checks),
+    "validation.earliest": (0.5, checks),
     "noise.limits": ((5.0, 6.0), cell),
     "noise.margin": (0.0, cell),
     "restarts.most": (0, cell),
     "restarts.shortfall": (9.0, cell),
-    "grouping.splits": (2, grouping),
-    "grouping.cpu_networks": (1, cell),
-    "grouping.cuda_networks": (7, grouping),
 }
 
 

@@ -9,9 +9,10 @@ from benchmark.learners.learner import Network, to_predictive
 from benchmark.learners.networks import build_model
 from benchmark.learners.recipes import Recipe
 from benchmark.protocols import NEWEST
+from methods.randomness import Streams
 from methods.registry import BUILT_IN
 from search_spaces.common import MAX_DIMENSIONS
-from tests.support import FixedRandomness, batch, build, config, easy_rows, problem, setup
+from tests.support import CPU, FixedRandomness, batch, build, config, easy_rows, problem, setup
 
 pytestmark = pytest.mark.parametrize("name", BUILT_IN)
 
@@ -47,21 +48,17 @@ def test_batch_losses_average_to_the_full_objective(name, size):
 
 
 def test_a_network_has_the_same_loss_and_gradients_in_a_cohort_as_alone(name):
-    class PerUnit(FixedRandomness):
-        def coins(self, probability):  # stochastic depth's last axis is the networks'
-            return (probability > 0.8).numpy()
-
     task = problem()
     configs = [
         config(name, depth=depth, alpha=3.0**depth, per_input_noise=depth % 2) for depth in (2, 4, 1, 3, 1)
     ]
     cohort = build_model(Recipe(name), task, configs, range(5))
     x, y = batch(easy_rows())
-    losses = cohort.loss(x.expand(5, -1, -1), y.expand(5, -1), PerUnit())
+    losses = cohort.loss(x.expand(5, -1, -1), y.expand(5, -1), Streams(range(5), CPU, step=3))
     losses.sum().backward()
     for i, each in enumerate(configs):
         alone = build_model(Recipe(name), task, [each], [i])
-        loss = alone.loss(x, y, PerUnit())
+        loss = alone.loss(x, y, Streams([i], CPU, step=3))
         loss.backward()
         assert losses[i].item() == pytest.approx(loss.item(), rel=1e-5)
         for key, parameter in alone.named_parameters():

@@ -56,10 +56,10 @@ def unbroken(tmp_path_factory):
     return scores, journals
 
 
-def stop_in_second_rung(folder, workers, signal_number):
+def stop_in_second_rung(folder, workers, signal_number, *options):
     """Signal a run once the first of the ensemble's promoted trials is in its journal."""
     process = subprocess.Popen(
-        command_line(*RUN, "--workers", workers, "--out", folder),
+        command_line(*RUN, "--workers", workers, "--out", folder, *options),
         env=environment(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -83,9 +83,11 @@ def stop_in_second_rung(folder, workers, signal_number):
         end_session(process.pid)
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_path, workers):
-    assert stop_in_second_rung(tmp_path, workers, signal.SIGKILL) == -signal.SIGKILL
+@pytest.mark.parametrize(
+    ("workers", "options"), [(1, ()), (2, ("--trial-timeout", 600))], ids=["whole", "by trial"]
+)
+def test_a_killed_run_resumes_to_the_scores_of_an_unbroken_one(unbroken, tmp_path, workers, options):
+    assert stop_in_second_rung(tmp_path, workers, signal.SIGKILL, *options) == -signal.SIGKILL
     assert len(RunFolder(tmp_path).scores()) < 15
     kept = finished_lines(tmp_path)
     with (tmp_path / "journals/diabetes/ensemble/0.jsonl").open("a") as journal:

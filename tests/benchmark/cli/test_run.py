@@ -16,7 +16,7 @@ from benchmark.cells import estimate
 from benchmark.datasets import catalog
 from benchmark.protocols import NEWEST
 from benchmark.store.folder import RunFolder
-from tests.support import MFVI, ROOT
+from tests.support import MFVI, ROOT, assert_same, outcome
 
 SMOKE = ("--preset", "smoke", "--workers", 1)
 DIABETES = ("--dataset", "diabetes", *SMOKE)
@@ -72,12 +72,18 @@ def test_a_cell_does_not_depend_on_what_else_runs_and_new_cells_are_added(demo, 
     assert "All cells are already in" in cli("run", "--method", "bpd", *DIABETES, "--out", tmp_path).out
 
 
-def test_splits_grow_by_whole_bundles_and_each_bundle_goes_to_all_methods(cli, refused, tmp_path, no_report):
-    command = ("run", "--method", "sdepth", "dun", *DIABETES, "--out", tmp_path, "--splits")
-    lines = [line.split(":")[0] for line in cli(*command, 6).out.splitlines() if line.endswith(" ok")]
-    assert lines == [f"diabetes, {s}, {m}" for s in ("splits 0-4", "split 5") for m in ("sdepth", "dun")]
-    assert "All cells are already in" in cli(*command, 5).out
-    assert "6 splits of diabetes, not 7" in refused(*command, 7)
+def test_a_pilot_of_one_split_grows_into_the_run_that_was_whole_from_the_start(cli, tmp_path, no_report):
+    command = ("run", "--method", "bpd", "ensemble", *DIABETES, "--splits")
+    lines = [
+        line.split(":")[0]
+        for line in cli(*command, 6, "--out", tmp_path / "whole").out.splitlines()
+        if line.endswith(" ok")
+    ]
+    assert lines == [f"diabetes, {s}, {m}" for s in ("splits 0-4", "split 5") for m in ("bpd", "ensemble")]
+    cli(*command, 1, "--out", tmp_path / "grown")
+    assert "splits 1-4, bpd: 4 of 4 ok" in cli(*command, 6, "--out", tmp_path / "grown").out
+    assert_same(tmp_path / "grown", outcome(tmp_path / "whole"))
+    assert "All cells are already in" in cli(*command, 3, "--out", tmp_path / "grown").out
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, tmp_path):

@@ -2,33 +2,44 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from benchmark.speed import driver, gpu, images, whole_run
-from benchmark.speed.plain_baselines import PLAIN_BASELINES
-from benchmark.speed.plain_loop import PlainBetaProcess, PlainLoop
-from methods.registry import BUILT_IN
-from tests.support import DEVICES, batch, config, easy_rows, problem
-
-
-def test_the_command_compares_at_equal_live_depth(cli):
-    result = cli("speed", "--seconds", 0)
-    assert result.status == 0
-    assert [line.split()[-3] for line in result.out.split("\n\n")[0].splitlines()[-4:]] == ["6.0"] * 4
-    assert all(f"\n{name} " in result.out for name in BUILT_IN)
+from benchmark.speed import driver, steps, whole_run
+from benchmark.speed.peer import JaxCohort
+from methods.randomness import Randomness
+from methods.registry import ALL
+from tests.support import CPU, DEVICES, batch, build, easy_rows, problem
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_every_plain_loop_really_trains(name):
-    rows, settings = easy_rows(), config(name, alpha=9.0)
-    x, y = (part[0] for part in batch(rows))
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        network = PLAIN_BASELINES.get(name, PlainBetaProcess)(problem(), settings)
-        before = network.loss(x, y).item()
-        PlainLoop(network, 0.03, rows, 50).train(60)
-        assert network.loss(x, y).item() < before - 0.4
+def rows_of(section):
+    return [line.replace(",", "").rstrip("%").split() for line in section.strip().splitlines()[2:]]
 
 
+def test_every_method_is_set_beside_the_peak(cli, monkeypatch):
+    monkeypatch.setattr(steps, "find_spec", lambda name: None)
+    monkeypatch.setattr(steps, "_STEPS", 5)
+    rows = rows_of(cli("speed", "--seconds", 0).out)[-len(ALL) :]
+    assert [row[0] for row in rows] == list(ALL)
+    assert all(float(row[1]) > 0 and float(row[3]) > 0 for row in rows)
+
+
+@pytest.mark.parametrize("task", [problem(rows=16), problem(3, (2, 8, 8), rows=16)], ids=["table", "images"])
+def test_operations_are_counted_as_torch_counts_them(task):
+    model = build("ensemble", task, depth=task.max_depth)
+    with FlopCounterMode(display=False) as counter:
+        model.loss(*batch(easy_rows(task)), Randomness(0, CPU)).backward()
+    assert steps.operations(task, 16) == counter.get_total_flops()
+
+
+@pytest.mark.slow
+def test_the_peer_really_trains():
+    pytest.importorskip("jax")
+    peer = JaxCohort(steps.TABLE, 64, 300, 2)
+    assert peer() == 600
+    assert (peer.losses[:, -20:].mean(1) < peer.losses[:, :5].mean(1) - 0.5).all()
+
+
+@pytest.mark.slow
 def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
     def with_one_worker(function, *arguments):
         return function(*arguments[:-1], 1) if len(arguments) == 2 else function(*arguments)
@@ -37,28 +48,26 @@ def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
     monkeypatch.setattr(whole_run, "_ROWS", (5000,))
     monkeypatch.setattr(whole_run, "_PRESET", "smoke")
     lines = cli("speed", "--run", "diabetes").out.splitlines()
-    (shares,) = (line.split()[-2:] for line in lines if line.startswith("share in cohorts"))
+    (shares,) = (line.split()[-2:] for line in lines if line.startswith("share of it"))
     assert 0 < int(shares[0].rstrip("%")) < 100
     assert any(line.split()[:2] == ["5,000", "0.4"] for line in lines)
 
 
-def test_the_cnn_is_compared_at_equal_live_depth(monkeypatch, cli):
-    few = replace(images.IMAGE_SETS["cifar10"], train_images=100, test_images=20)
-    monkeypatch.setitem(images.IMAGE_SETS, "cifar10", few)
-    monkeypatch.setattr(images, "in_fresh_process", lambda function: function())
-    monkeypatch.setattr(images, "_PRESET", "smoke")
-    monkeypatch.setattr(images, "_WIDTHS", (4,))
-    rates, memory = cli("speed", "--images", "--seconds", 0).out.strip().split("\n\n")
-    assert rates.splitlines()[-1].split()[:3] == ["4", "6.0", "6.0"]
-    assert float(memory.split()[-1]) > 0
+def test_the_cnn_is_timed(monkeypatch, cli):
+    monkeypatch.setitem(steps._CHANNELS, "cpu", (4,))
+    channels, rate, _ = rows_of(cli("speed", "--images", "--seconds", 0).out)[-1]
+    assert channels == "4" and float(rate) > 0
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_device_is_set_beside_one_core(monkeypatch, device):
-    monkeypatch.setattr(gpu, "_WIDTHS", (4,))
-    tables, cnns = gpu._tables(0, device), gpu._images(0, device)
-    assert [row[0] for row in (*tables.rows, *cnns.rows)] == [*BUILT_IN, "4"]
-    assert all(float(cell.replace(",", "")) > 0 for row in (*tables.rows, *cnns.rows) for cell in row[1:4])
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_gpu_is_set_beside_one_core(monkeypatch, device):
+    monkeypatch.setitem(steps._CHANNELS, "cuda", (4,))
+    monkeypatch.setitem(steps._COHORTS, "cuda", (2,))
+    monkeypatch.setattr(steps, "_STEPS", 3)
+    monkeypatch.setattr(steps, "_IMAGES", replace(steps._IMAGES, input_shape=(1, 4, 4)))
+    tables, cnns = steps.measure_gpu(0)
+    assert [row[0] for row in (*tables.rows, *cnns.rows)] == [*ALL, "4"]
+    assert all(float(cell.replace(",", "")) > 0 for row in (*tables.rows, *cnns.rows) for cell in row[1:])
 
 
 def test_measuring_a_gpu_needs_one(monkeypatch, refused):
@@ -66,10 +75,12 @@ def test_measuring_a_gpu_needs_one(monkeypatch, refused):
     assert "no CUDA device" in refused("speed", "--gpu")
 
 
+@pytest.mark.slow
 def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):
     monkeypatch.setattr(driver, "_DATASETS", 1)
-    monkeypatch.setattr(driver, "_IN_FLIGHT", 1)
     monkeypatch.setattr(driver, "_SPLITS", 1)
-    cells, seconds = driver._last_bundles_of_a_large_plan()
-    assert cells == 8
-    assert seconds > 0
+    one = driver.local_workers(driver.WorkerRequest(1, "cpu"))
+    monkeypatch.setattr(driver, "local_workers", lambda request: one)
+    (section,) = driver.measure_driver(0.1)
+    assert "8 quick cells" in section.title
+    assert float(section.rows[0][1]) > 0

@@ -26,26 +26,10 @@ from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from methods.randomness import Randomness
 from methods.registry import BUILT_IN
+from tests.simulated_gpu import Graph
 from tests.support import CPU, DEVICES, SMOKE, batch, build, config, easy_rows, problem, setup
 
 TABLE, IMAGES = problem(), problem(classes=2, shape=(1, 6, 6), rows=64)
-
-
-class MovedRandomness(Randomness):
-    """The CPU's draws, on any device."""
-
-    def __init__(self, device):
-        super().__init__(0, CPU)
-        self.target = device
-
-    def uniform(self, *shape):
-        return super().uniform(*shape).to(self.target)
-
-    def coins(self, probability):
-        return (super().uniform(*probability.shape) < probability).numpy()
-
-    def log_gamma(self, concentration):
-        return Randomness(1, CPU).log_gamma(concentration.cpu()).to(self.target)
 
 
 @pytest.mark.cuda
@@ -55,7 +39,7 @@ def test_loss_and_gradients_agree_with_the_cpus(name, task):
     def loss_and_gradients(device):
         model = build(name, task).double().to(device)
         x, y = (part.to(device) for part in batch(easy_rows(task), torch.float64))
-        loss = model.loss(x, y, MovedRandomness(device))
+        loss = model.loss(x, y, Randomness(0, torch.device(device)))
         loss.sum().backward()
         return loss.detach().cpu(), {
             n: p.grad.cpu() for n, p in model.named_parameters() if p.grad is not None
@@ -217,34 +201,66 @@ def test_a_later_task_on_the_same_rows_does_not_upload_them(gpu):
 
 
 @pytest.mark.simulated_gpu
-@pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_a_step_waits_for_the_gpu_only_to_read_bpds_live_depth(name, task, gpu):
-    rows, pixels = easy_rows(task), Pixels()
-    if task is IMAGES:
-        rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
-        pixels = Pixels(augmentation=Augmentation(shift=1, flip=True))
-    chosen = replace(setup(name, task), conditions=Conditions(NEWEST, 0, "cuda", True), pixels=pixels)
-    learner = chosen.learner([Network(config(name, task, depth=d, alpha=50), d, rows) for d in (3, 2)])
+def test_a_step_on_images_waits_for_the_gpu_only_to_read_which_blocks_were_drawn(name, gpu):
+    rows, pixels = easy_rows(IMAGES), Pixels(augmentation=Augmentation(shift=1, flip=True))
+    rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
+    chosen = replace(setup(name, IMAGES), conditions=Conditions(NEWEST, 0, "cuda", True), pixels=pixels)
+    learner = chosen.learner([Network(config(name, IMAGES, depth=3, alpha=50, survival=1), 0, rows)])
     learner.advance(2)  # the rows and the layers go there first
     before = gpu.waits
     learner.advance(5)
-    waits, programs = gpu.waits - before, 2 if task is IMAGES else 1
-    assert waits == (2 * 3 * programs if name == "bpd" else 0)
-    assert all(map(to_predictive, learner.predict([rows.inputs[:4]] * 2, 2)))
+    assert gpu.waits - before == 3 * {"bpd": 2, "sdepth": 1}.get(name, 0)
+    assert all(map(to_predictive, learner.predict([rows.inputs[:4]], 2)))
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_replayed_cohort_takes_the_steps_of_each_network_alone_on_a_cpu(name, device, gpu):
+    settings = [
+        {"depth": d, "alpha": 0.5 * d * d, "survival": 0.6, "learning_rate": 0.002 * d} for d in (4, 1, 3)
+    ]
+    networks = [Network(config(name, **each), i, easy_rows(seed=i % 2)) for i, each in enumerate(settings)]
+    cohort, alone, replays = (
+        setup(name).on(device).learner(networks),
+        setup(name).learner(networks),
+        Graph.replays,
+    )
+    for budget in (1, 7, 12):
+        cohort.advance(budget)
+        alone.advance(budget)
+    assert not gpu or Graph.replays - replays == 7  # all but the first two steps of a call
+    for found, expected in zip(cohort.states(), alone.states(), strict=True):
+        for key in expected.keys() & found.keys() - {"model/log_posterior", "average/log_posterior"}:
+            np.testing.assert_allclose(found[key], expected[key], rtol=2e-3, atol=2e-4, err_msg=key)
+
+
+@pytest.mark.simulated_gpu
+def test_a_simulated_graph_refuses_a_wait_and_runs_only_when_replayed():
+    there, graph = torch.zeros(1).to("cuda"), torch.cuda.CUDAGraph()
+    with (
+        pytest.raises(RuntimeError, match="capturing"),
+        torch.cuda.graph(torch.cuda.CUDAGraph(), stream=None),
+    ):
+        there.cpu()
+    with torch.cuda.graph(graph, stream=None):
+        there += 2 * there + 1
+    graph.replay()
+    graph.replay()
+    assert there.item() == 4
 
 
 def test_rows_kept_on_the_device_give_the_same_batches():
     first, second = easy_rows(), easy_rows(seed=5)
     feed, picks = (
-        Feed([first, second, first], CPU, Pixels()),
+        Feed([Network({}, 0, rows) for rows in (first, second, first)], CPU, Pixels()),
         np.random.default_rng(0).integers(100, size=(3, 4, 7)),
     )
     torch.testing.assert_close(feed.gather_on_device(picks), feed.gather_on_host(picks), rtol=0, atol=0)
 
 
 @pytest.fixture
-def room(monkeypatch):
+def room(monkeypatch, in_pytorch):
     """Memory that holds `room[0]` networks. It then lists the sizes of the cohorts that were trained."""
     sizes, advance = [2], Trainer.advance
 
@@ -292,3 +308,13 @@ def test_a_kept_error_does_not_keep_the_tensors_of_its_pass():
     gc.collect()
     assert "out of memory" in str(error)
     assert seen[0]() is None
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_finished_model_predicts_the_same_on_a_gpu(name, device):
+    task, predictions = problem(max_depth=12), []
+    for place in ("cpu", device):
+        learner = setup(name, task).on(place).learner([Network(config(name, task, alpha=2.0, beta=9.0), 0)])
+        predictions += learner.predict([easy_rows().inputs], 9)
+    torch.testing.assert_close(*predictions, rtol=1e-4, atol=1e-5)

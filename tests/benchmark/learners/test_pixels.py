@@ -4,7 +4,7 @@ import torch
 from benchmark.datasets.dataset import Augmentation
 from benchmark.features.encoder import Pixels
 from benchmark.learners.batches import Feed
-from benchmark.learners.learner import Rows
+from benchmark.learners.learner import Network, Rows
 from benchmark.learners.pixels import as_inputs, augmented
 from tests.support import CPU
 
@@ -26,8 +26,10 @@ def test_a_constant_channel_becomes_zero():
 
 def test_training_batches_are_augmented_repeatably():
     def batches(augmentation):
-        feed = Feed([Rows(IMAGE[None], np.zeros(1, int))], CPU, Pixels(augmentation=augmentation))
-        return torch.stack([x for x, _ in feed.batches([(0, 0)], 2, 8)])
+        feed = Feed(
+            [Network({}, 0, Rows(IMAGE[None], np.zeros(1, int)))], CPU, Pixels(augmentation=augmentation)
+        )
+        return torch.stack([x for x, _ in feed.batches(range(2), 8)])
 
     moved = batches(Augmentation(1))
     assert torch.equal(moved, batches(Augmentation(1)))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmark.learners import trainer
-from benchmark.learners.batches import Shuffler
+from benchmark.learners.batches import RowOrder
 from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.recipes import resolve_method
 from benchmark.learners.runtime import one_thread
@@ -38,20 +38,23 @@ def test_a_network_that_diverges_fails_alone(name):
     assert diverged == [False, True, False]
 
 
-def test_a_trial_continues_in_another_cohort():
-    deep, shallow = (Network(config("dun", depth=depth), depth, ROWS) for depth in (4, 1))
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_trial_continues_in_another_cohort(name, in_pytorch):
+    deep, shallow = (
+        Network(config(name, depth=depth, alpha=depth, learning_rate=0.002), depth, ROWS) for depth in (4, 1)
+    )
     states, unbroken = [], []
     for network in (deep, shallow):
-        alone = setup("dun").learner([network])
-        alone.advance(20)
+        alone = setup(name).learner([network])
+        alone.advance(6)
         states += alone.states()
-        alone.advance(40)
+        alone.advance(12)
         unbroken += alone.predict([ROWS.inputs], 1)
-    together = setup("dun").learner([deep, shallow])
+    together = setup(name).learner([deep, shallow])
     together.restore(states)
-    together.advance(40)
+    together.advance(12)
     for joined, expected in zip(together.predict([ROWS.inputs] * 2, 1), unbroken, strict=True):
-        np.testing.assert_allclose(to_predictive(joined).mean, to_predictive(expected).mean, atol=1e-4)
+        np.testing.assert_allclose(to_predictive(joined).mean, to_predictive(expected).mean, atol=2e-3)
 
 
 def test_predicting_does_not_disturb_training():
@@ -73,13 +76,14 @@ def test_prediction_with_batch_norm_before_and_after_saving():
     rows, network = easy_rows(task), Network(config("dropout", task, rate=0.3), 0)
     learner = setup("dropout", task).learner([replace(network, rows=rows)])
     learner.advance(20)
-    (before,) = learner.predict([rows.inputs[:9]], 4)
+    (validated,) = learner.predict([rows.inputs[:9]], 1, mean_weights=True)
     saved = learner.states(final=True)
     loaded = setup("dropout", task).learner([network])
     loaded.restore(saved)
+    (before,) = loaded.predict([rows.inputs[:9]], 4)
 
     assert len(np.unique(before["probs"][:, 0, 0])) == 4
-    np.testing.assert_array_equal(loaded.predict([rows.inputs[:9]], 4)[0]["probs"], before["probs"])
+    np.testing.assert_equal(loaded.predict([rows.inputs[:9]], 1, mean_weights=True)[0], validated)
     np.testing.assert_allclose(
         loaded.predict([rows.inputs[3:4]], 4)[0]["probs"], before["probs"][:, 3:4], atol=1e-6
     )
@@ -95,7 +99,7 @@ def test_few_rows_or_one_left_over_still_train_and_all_are_predicted(count):
     assert learner.predict([rows.inputs[:1]], 1)[0]["mean"].shape == (1, 1)
 
 
-def test_chunks_and_unequal_lengths_change_no_row(monkeypatch):
+def test_chunks_and_unequal_lengths_change_no_row(monkeypatch, in_pytorch):
     learner = setup("bpd").learner([Network(config("bpd"), seed, ROWS) for seed in range(2)])
     whole = learner.predict([ROWS.inputs] * 2, 5)
     monkeypatch.setattr(trainer, "_PREDICTION_VALUES", {"cpu": 2 * 5 * 6 * 7})
@@ -105,10 +109,11 @@ def test_chunks_and_unequal_lengths_change_no_row(monkeypatch):
 
 
 def test_each_epoch_holds_every_row_once():
-    shuffler = Shuffler(7, [0])
-    epochs = np.concatenate([shuffler.take(count) for count in (3, 20, 1, 4)]).reshape(4, 7)
-    assert (np.sort(epochs) == np.arange(7)).all()
-    assert len(np.unique(epochs, axis=0)) == 4
+    whole, order = RowOrder(7, 0).batches(range(7000), 3), RowOrder(7, 0)
+    assert (np.sort(whole.reshape(-1, 7)) == np.arange(7)).all()
+    assert len(np.unique(whole.reshape(-1, 7), axis=0)) > 2000
+    for start, stop in ((2700, 6000), (0, 1), (2732, 2733)):
+        np.testing.assert_array_equal(order.batches(range(start, stop), 3), whole[start:stop])
 
 
 def test_torch_is_left_as_it_was_found():

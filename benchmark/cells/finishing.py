@@ -1,0 +1,49 @@
+"""What a worker does of a cell beside its training, so that the driver has only to write."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from benchmark.cells.bundle import Bundle, Cell, tune
+from benchmark.cells.scoring import score_cell
+from benchmark.datasets.dataset import Dataset
+from benchmark.execution.driver import Desk
+from benchmark.execution.executor import InProcess
+from benchmark.execution.scheduler import Work, schedule
+from benchmark.store.journal import Entry
+from benchmark.store.scores import Score
+from benchmark.store.search_files import SearchMemory
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    score: Score
+    prediction: dict[str, np.ndarray] | None
+    """On the test rows, as it is stored."""
+    journal: list[Entry]
+
+
+class Finish:
+    """Scores a cell, on the data set that the executor shares. Given only a split, it first makes the whole cell."""
+
+    def __init__(self, bundle: Bundle, split: int, cell: Cell | None = None) -> None:
+        shared: Any = None
+        self._bundle, self._cell = replace(bundle, dataset=shared, splits=(split,)), cell
+
+    def __call__(self, dataset: Dataset) -> Finished:
+        bundle = replace(self._bundle, dataset=dataset)
+        cell = self._cell or _made_here(bundle)
+        score, predictive = score_cell(bundle, cell)
+        return Finished(score, predictive.arrays() if predictive else None, cell.journal)
+
+
+def _made_here(bundle: Bundle) -> Cell:
+    cells, executor = list[Cell](), InProcess()
+
+    def job() -> Work[None]:
+        stores = {split: SearchMemory() for split in bundle.splits}
+        cells.extend((yield from tune(bundle, stores, Desk(executor, lambda steps, new: None))))
+
+    schedule([job()], executor)
+    return cells[0]

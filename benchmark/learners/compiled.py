@@ -1,0 +1,63 @@
+"""Trains one network on a table in the compiled code, many steps to a call."""
+
+import functools
+
+import numpy as np
+from torch import Tensor
+
+from benchmark.learners.batches import pieces
+from benchmark.learners.trainer import Trainer
+from benchmark.seeds import derive_seed
+from methods.base import Method
+from methods.compiled.mlp import AdamW, Training
+
+_PRODUCTS_A_CALL = 2 * 10**9  # a tenth of a second or so, after which Python can hear Ctrl-C
+_MOST_STEPS_A_CALL = 2000
+
+
+class CompiledTrainer(Trainer):
+    model: Method
+
+    def _train(self, steps: range) -> None:
+        assert self.model.compiled
+        problem, size = self._problem, self._setup.sizes.batch_size
+        products = size * problem.width * (problem.input_shape[0] + problem.max_depth * problem.width)
+        for some in pieces(steps, min(_PRODUCTS_A_CALL // products, _MOST_STEPS_A_CALL)):
+            self.model.compiled.train(self._training, some.start, self._feed.picks(some, size)[0])
+
+    def _values_per_row(self) -> int:
+        return max(self._problem.outputs, self._problem.input_shape[0] // 8)
+
+    @functools.cached_property
+    def _training(self) -> Training:
+        (network,), (config,), model = self._networks, self.model.configs, self.model
+        twin, constants = model.valid_twin(), self._setup.protocol.optimisation
+        assert twin and network.rows
+        if not 1 <= config.get("depth", 1) <= self._problem.max_depth:
+            raise ValueError(f"A depth of {config['depth']} is not from 1 to {self._problem.max_depth}.")
+        optimiser = self.optimiser
+
+        def moments() -> dict[Tensor, tuple[Tensor, Tensor, Tensor, np.ndarray]]:
+            kept = {slot.parameter: optimiser.moments_of(slot) for slot in model.slots()}
+            return {parameter: (m.first, m.second, m.average, m.steps) for parameter, m in kept.items()}
+
+        return Training(
+            twin,
+            model.twin_settings(),
+            next(model.parameters(recurse=False), None),
+            model.draws_for(self._setup.sizes.batch_size),
+            derive_seed("train", network.seed),
+            network.rows.inputs,
+            network.rows.targets,
+            AdamW(
+                *(
+                    *constants.betas,
+                    constants.epsilon,
+                    constants.structure_rate,
+                    constants.warm_up,
+                    constants.averaging,
+                ),
+                *(network.config["learning_rate"], network.config.get("weight_decay", 0)),
+            ),
+            moments,
+        )

@@ -1,0 +1,7 @@
+/* The twin of methods/ensemble.py. */
+
+#include "../network.h"
+
+enum { DEPTH };
+
+void draw(const Network *n, Route *r) { r->blocks = (count)n->settings[DEPTH] - 1; }
