@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +32,7 @@ class GaussianMixture(OfNumbers):
     means: np.ndarray
     stds: np.ndarray
 
-    keys = ("weights", "mean", "std")
+    keys: ClassVar[tuple[str, ...]] = ("weights", "mean", "std")
 
     def __post_init__(self) -> None:
         weights = _checked_weights(self.weights)
@@ -70,37 +71,24 @@ class GaussianMixture(OfNumbers):
 
     def log_density(self, y: ArrayLike) -> np.ndarray:
         """Log of the mixture's density at each row's target, (n,)."""
-        weights, means, stds = self._live()
+        weights, means, stds = self._gaussians
         with np.errstate(all="ignore"):
-            terms = np.log(weights[:, None] / stds) - 0.5 * ((self._targets(y) - means) / stds) ** 2
+            terms = np.log(weights / stds) - 0.5 * ((self._targets(y) - means) / stds) ** 2
             return _log_sum_exp(terms) - _HALF_LOG_TWO_PI
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         """Probability of a value at most each row's target, (n,)."""
-        weights, means, stds = self._live()
-        return np.minimum(weights @ ndtr((self._targets(y) - means) / stds), 1.0)
+        weights, means, stds = self._gaussians
+        return np.minimum((weights * ndtr((self._targets(y) - means) / stds)).sum(axis=0), 1.0)
 
     def quantile(self, level: float) -> np.ndarray:
-        """The value under which each row has probability ``level``, (n,).
-
-        Found by bisection between the components' own quantiles, so gaps between modes do no harm.
-        """
+        """The value under which each row has probability ``level``, (n,)."""
         if not 0 < level < 1:
             raise ValueError(f"a quantile's level must lie strictly between 0 and 1; got {level}")
-        weights, means, stds = self._live()
-        result = np.empty(means.shape[1])
-        for rows in _chunks(*means.shape):
-            centre, spread = means[:, rows], stds[:, rows]
-            own = centre + spread * ndtri(level)
-            low, high = own.min(axis=0), own.max(axis=0)
-            tolerance = 1e-10 * spread.min(axis=0)
-            for _ in range(100):
-                middle = 0.5 * (low + high)
-                if not np.any((high - low > tolerance) & (low < middle) & (middle < high)):
-                    break
-                below = weights @ ndtr((middle - centre) / spread) < level
-                low, high = np.where(below, middle, low), np.where(below, high, middle)
-            result[rows] = 0.5 * (low + high)
+        weights, means, stds = self._gaussians
+        guess, result = self.mean + self.std * ndtri(level), np.empty(means.shape[1])
+        for rows in chunks(*means.shape):
+            result[rows] = _quantile(weights[:, rows], means[:, rows], stds[:, rows], level, guess[rows])
         return result
 
     def crps(self, y: ArrayLike) -> np.ndarray:
@@ -108,13 +96,13 @@ class GaussianMixture(OfNumbers):
         weights, means, stds = self._live()
         targets = self._targets(y)
         result = np.empty(len(targets))
-        for rows in _chunks(*means.shape):
+        for rows in chunks(*means.shape):
             centre, spread = means[:, rows], stds[:, rows]
             variance = spread**2
-            total = weights @ _mean_absolute(targets[rows] - centre, spread)
+            total = weights @ mean_absolute(targets[rows] - centre, spread)
             total -= weights**2 @ spread / math.sqrt(math.pi)
             for t in range(1, len(weights)):
-                pairs = _mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
+                pairs = mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
                 total -= weights[t] * (weights[:t] @ pairs)
             result[rows] = total
         return result
@@ -122,6 +110,9 @@ class GaussianMixture(OfNumbers):
     def scale_noise(self, factor: float) -> GaussianMixture:
         """The same means, with every component's standard deviation multiplied by ``factor``."""
         return GaussianMixture(self.weights, self.means, self.stds * factor)
+
+    def floor_noise(self, least: float) -> GaussianMixture:
+        return GaussianMixture(self.weights, self.means, np.maximum(self.stds, least))
 
     def affine(self, scale: float, shift: float) -> GaussianMixture:
         """The distribution of ``scale * y + shift``: from standardised to original units."""
@@ -135,10 +126,11 @@ class GaussianMixture(OfNumbers):
         rows' mean smallest and mean largest ``z**2``. There may be several: a coarse scan of that bracket on a
         few rows picks the hill, and Newton steps in the log of the factor climb it, bisecting if one overshoots.
         """
-        weights, means, stds = self._live()
+        rows = slice(None, None, self._stride)
+        weights, means, stds = (each[:, rows] for each in self._gaussians)
         with np.errstate(all="ignore"):
-            squares = ((self._targets(y) - means) / stds) ** 2
-            heights = np.log(weights[:, None] / stds)
+            squares = ((self._targets(y)[rows] - means) / stds) ** 2
+            heights = np.log(weights / stds)
             ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
         if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
             return math.nan
@@ -159,6 +151,17 @@ class GaussianMixture(OfNumbers):
             if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
                 break
         return float(np.clip(math.exp(log_factor), smallest, largest))
+
+    @property
+    def _stride(self) -> int:
+        """The noise factor is fitted on one row in so many."""
+        return 1
+
+    @property
+    def _gaussians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights, means and stds of all its Gaussians, each (Gaussians, n)."""
+        weights, means, stds = self._live()
+        return np.broadcast_to(weights[:, None], means.shape), means, stds
 
     def _live(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         live = self.weights != 0
@@ -207,6 +210,31 @@ class CategoricalMixture(OfClasses):
         return np.log(np.maximum(self.mean[np.arange(rows), given.astype(np.intp)], PROBABILITY_FLOOR))
 
 
+def _quantile(
+    weights: np.ndarray, means: np.ndarray, stds: np.ndarray, level: float, guess: np.ndarray
+) -> np.ndarray:
+    """Newton's steps within the components' own quantiles, bisecting where a gap between modes misleads them."""
+    own = means + stds * ndtri(level)
+    low, high, tolerance = own.min(axis=0), own.max(axis=0), 1e-6 * stds.min(axis=0)
+    result, moved, rows = np.clip(guess, low, high), high - low, np.arange(len(guess))
+    for _ in range(200):
+        at, z = result[rows], (result[rows] - means[:, rows]) / stds[:, rows]
+        excess = (weights[:, rows] * ndtr(z)).sum(axis=0) - level
+        density = (weights[:, rows] / stds[:, rows] * np.exp(-0.5 * z * z - _HALF_LOG_TWO_PI)).sum(axis=0)
+        low[rows], high[rows] = np.where(excess < 0, at, low[rows]), np.where(excess < 0, high[rows], at)
+        with np.errstate(all="ignore"):
+            proposal = at - excess / density
+        newton = (low[rows] <= proposal) & (proposal <= high[rows]) & (2 * abs(proposal - at) <= moved[rows])
+        result[rows] = np.where(newton, proposal, 0.5 * (low[rows] + high[rows]))
+        moved[rows] = abs(result[rows] - at)
+        rows = rows[
+            moved[rows] > tolerance[rows] * np.where(newton, 1, 1e-4)
+        ]  # Newton's error is its step squared
+        if not len(rows):
+            break
+    return result
+
+
 def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> float:
     """The best log factor on a coarse grid, judged on at most 64 evenly spaced rows."""
     stride = -(-squares.shape[1] // 64)
@@ -248,12 +276,12 @@ def _log_sum_exp(terms: np.ndarray) -> np.ndarray:
     return peak + np.log(np.exp(terms - peak).sum(axis=0))
 
 
-def _mean_absolute(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+def mean_absolute(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
     """``E|X|`` for a Gaussian X."""
     z = mean / std
     return std * math.sqrt(2 / math.pi) * np.exp(-0.5 * z * z) + mean * erf(z / math.sqrt(2))
 
 
-def _chunks(components: int, rows: int) -> list[slice]:
+def chunks(components: int, rows: int) -> list[slice]:
     size = max(1, _CHUNK_ELEMENTS // components)
     return [slice(start, start + size) for start in range(0, rows, size)]

@@ -16,6 +16,7 @@ Task = Literal["regression", "classification"]
 # Arrays are of the first form that finds all its keys among them.
 FORMS = (
     "analysis.mixtures:CategoricalMixture",
+    "analysis.nested:NestedMixture",
     "analysis.mixtures:GaussianMixture",
 )
 
@@ -53,6 +54,10 @@ class Predictive(ABC):
         return 1.0
 
     def scale_noise(self, factor: float) -> Self:
+        return self
+
+    def floor_noise(self, least: float) -> Self:
+        """With a density nowhere higher than that of a Gaussian whose standard deviation is ``least``."""
         return self
 
 
