@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from analysis.formatting import counted
-from analysis.metrics import MAIN, METRICS
-from analysis.paired import Verdict
+import itertools
+import math
+
+from analysis.formatting import counted, probability
+from analysis.metrics import METRICS, TESTED
+from analysis.paired import ALPHA, Verdict, least_p_holm
+from analysis.ranks import Ranking, critical_difference
 from analysis.results import Results
 from analysis.searches import Edge
 from analysis.standings import Standings
 
+OFTEN_CAPPED = 0.05
+"""The share of a method's cells at the truncation level that is worth a caution."""
+
 
 def findings(results: Results, standings: Standings) -> list[str]:
-    """Per main metric: who ranks first, and which differences from the reference the data support."""
+    """Per tested metric: who ranks first, and which differences from the reference the data support."""
     if not standings.rankings:
         return [f"{standings.task.capitalize()}: only one method has scores, so there is nothing to rank."]
     sentences = []
-    for name in MAIN[standings.task]:
+    for name in TESTED[standings.task]:
         if name not in standings.rankings:
             continue
         ranking = standings.rankings[name]
@@ -26,13 +33,36 @@ def findings(results: Results, standings: Standings) -> list[str]:
             means, count = ranking.mean, len(ranking.complete)
             best = " and ".join(results.titles[m] for m in standings.methods if means.get(m) == means.min())
             sentence = f"{opening}: the best mean rank is {means.min():.2f} over {counted(count, 'data set')}"
-            sentence += f", by {best}."
+            sentence += f", by {best}"
+            if len(means) < len(standings.methods):
+                sentence += f", among the {len(means)} methods that have this score"
+            sentence += f".{_friedman(ranking)}"
         sentences.append(f"{sentence} {_verdicts(results, standings, name)}")
     return sentences
 
 
+def limits(standings: Standings) -> list[str]:
+    """What so few data sets cannot show, whatever the scores. The counts are those of the first metric."""
+    name = TESTED[standings.task][0]
+    sentences = []
+    comparisons = standings.comparisons.get(name, [])
+    if (datasets := max((one.across.count for one in comparisons), default=0)) > 1:
+        sentences.append(_wilcoxon_limit(datasets, len(comparisons)))
+    if name in standings.rankings and len(ranks := standings.rankings[name].complete) > 1:
+        count, methods = ranks.shape
+        gap = critical_difference(count, methods)
+        sentences.append(
+            f"Among {methods} methods on {count} data sets, two mean ranks must be {gap:.2f} apart for Nemenyi's "
+            f"test to separate them{', which is more than they can be' if gap > methods - 1 else ''}."
+        )
+    if not sentences:
+        return []
+    opening = f"{standings.task.capitalize()}, what these data sets cannot show."
+    return [" ".join([opening, *sentences, "Where the data cannot tell, two methods may still differ."])]
+
+
 def cautions(results: Results, edges: list[Edge]) -> list[str]:
-    """Gaps, failures, searches that were only random, and ranges that may be too narrow."""
+    """Gaps, failures, capped depths, searches that were only random, and ranges that may be too narrow."""
     sentences = []
     planned = sum(info.planned(method.name) for info in results.datasets for method in results.methods)
     if len(results.scores) < planned:
@@ -42,6 +72,7 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         )
     if failed := len(results.scores) - len(results.ok):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
+    sentences += _capped(results)
     picks = results.ok.groupby("method")["model_based"].max()
     random = [title for name, title in results.titles.items() if picks.get(name) == 0]
     if results.ok["trials"].max() == 1:
@@ -57,9 +88,50 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
     return sentences
 
 
+def _friedman(ranking: Ranking) -> str:
+    if math.isnan(p := ranking.friedman):
+        return ""
+    verdict = "finds that the methods differ" if p < ALPHA else "cannot tell the methods apart"
+    return f" Friedman's test {verdict} (p {'' if p < 0.001 else '= '}{probability(p)})."
+
+
+def _wilcoxon_limit(datasets: int, comparisons: int) -> str:
+    least = least_p_holm(datasets, comparisons)
+    sentence = (
+        f"With {counted(comparisons, 'comparison')} on {datasets} data sets, the least possible adjusted p is "
+        f"{probability(least)}"
+    )
+    if least >= ALPHA:
+        enough = next(n for n in itertools.count(datasets) if least_p_holm(n, comparisons) < ALPHA)
+        return f"{sentence}, so no verdict across data sets is possible: that takes {enough} of them."
+    if 2 * least >= ALPHA:  # the next p-value that the test can give
+        return f"{sentence}, so there is no verdict unless some method wins, or loses, on every one."
+    return f"{sentence}."
+
+
+def _capped(results: Results) -> list[str]:
+    """Methods that are often at the truncation level, or mostly on some data set."""
+    found = []
+    for name, title in results.titles.items():
+        cells = results.ok[results.ok["method"] == name].dropna(subset="capped")
+        shares = cells.groupby("dataset", sort=False)["capped"].mean()
+        mostly = ", ".join(shares.index[shares > 0.5])
+        if mostly or cells["capped"].mean() >= OFTEN_CAPPED:
+            count = f"{cells['capped'].sum():.0f} of {counted(len(cells), 'cell')}"
+            found.append(f"{title} in {count}" + (f" (most of those of {mostly})" if mostly else ""))
+    if not found:
+        return []
+    return [
+        f"The depth reached the truncation level for {'; '.join(found)}. Such a depth is set by that limit, "
+        "and not inferred from the data. See Depth."
+    ]
+
+
 def _verdicts(results: Results, standings: Standings, name: str) -> str:
     reference = results.titles[standings.reference]
     if name not in standings.comparisons:
+        if standings.reference not in standings.rankings[name].ranks:
+            return f"{reference} lacks this score, so there are no paired tests."
         return f"No other method shares a split with {reference}."
     alone = standings.datasets[0].name if len(standings.datasets) == 1 else None
     groups: dict[Verdict, list[str]] = {"better": [], "worse": [], "cannot tell": []}

@@ -47,3 +47,8 @@ def amount(value: float) -> str:
 def counted(count: int, noun: str) -> str:
     """The count with its noun, in the plural where needed."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def probability(value: float) -> str:
+    """A p-value. NaN is a dash."""
+    return "< 0.001" if value < 0.001 else number(value, 3)

@@ -37,6 +37,21 @@ def coverage95(predictive: OfNumbers, targets: np.ndarray) -> float:
     return math.nan if np.isnan(levels).any() else float(np.mean(levels <= 0.95))
 
 
+def coverage_error(predictive: OfNumbers, targets: np.ndarray) -> float:
+    """``integral |share of targets in the central interval of level p - p| dp``, from 0 to 1/2, exactly.
+
+    It is the area between the reliability curve and the diagonal, summed here in a horizontal strip per row.
+    """
+    levels = np.sort(interval_levels(predictive, targets))
+    shares = np.linspace(0, 1, len(levels) + 1)
+    bottom, top = shares[:-1] - levels, shares[1:] - levels
+    return float(np.sum(top * np.abs(top) - bottom * np.abs(bottom)) / 2)
+
+
+def width95(predictive: OfNumbers, targets: np.ndarray) -> float:
+    return np.mean(predictive.quantile(0.975) - predictive.quantile(0.025))
+
+
 def rce(predictive: OfNumbers, targets: np.ndarray) -> float:
     """The DUN paper's ``sum_b s_b |s_b - 1/10|``.
 

@@ -24,8 +24,8 @@ class Metric:
     tasks: tuple[Task, ...]
     formula: str | None
     """``module:function`` of a predictive and the targets. None for a fact about the model, which a run fills in."""
-    role: Literal["main", "ranked", "listed"] = "ranked"
-    """All get a table of scores. Ranked ones also get ranks, and main ones figures and paired tests as well."""
+    role: Literal["main", "tested", "ranked", "listed"] = "ranked"
+    """Each gets more than the next: figures by data set; paired tests and a finding; ranks; a table of scores."""
     ratio: bool = False
     """Whether it is positive and in the target's units, so that paired differences are log ratios."""
     before_noise_factor: bool = False
@@ -51,35 +51,57 @@ METRICS = {metric.name: metric for metric in (
            -1, CLASSES, _OURS + "error", "main"),
     Metric("ece", "ECE", "Expected calibration error of the top label, in 10 equal bins",
            -1, CLASSES, _OURS + "ece", "main"),
+    Metric("crps", "CRPS", "Continuous ranked probability score, in the target's units",
+           -1, NUMBERS, _OURS + "crps", "tested", ratio=True),
+    Metric("coverage_error", "Coverage error", "Mean gap between a central interval's claimed and observed coverage",
+           -1, NUMBERS, _OURS + "coverage_error", "tested"),
     Metric("brier", "Brier", "Brier score, summed over the classes",
            -1, CLASSES, _OURS + "brier"),
     Metric("ll_uncalibrated", "Uncalibrated LL", "Test log-likelihood without the noise factor",
            1, NUMBERS, _OURS + "ll", before_noise_factor=True),
     Metric("ll_gaussian", "Gaussian LL", "Test log-likelihood of the moment-matched Gaussian",
            1, NUMBERS, _OURS + "ll_gaussian"),
-    Metric("crps", "CRPS", "Continuous ranked probability score, in the target's units",
-           -1, NUMBERS, _OURS + "crps", ratio=True),
     Metric("rce", "RCE", "Regression calibration error, as in the DUN paper",
            -1, NUMBERS, _OURS + "rce", "listed"),
     Metric("coverage95", "95% coverage", "Share of test targets in the central 95% interval",
            0, NUMBERS, _OURS + "coverage95", "listed"),
+    Metric("width95", "95% width", "Mean width of the central 95% interval, in the target's units",
+           0, NUMBERS, _OURS + "width95", "listed"),
     Metric("noise_factor", "Noise factor", "Factor on the noise scale, fitted on validation rows",
            0, NUMBERS, None, "listed"),
     Metric("depth", "Depth", "Depth of the final model, inferred or chosen by the search",
            0, BOTH, None, "listed"),
+    Metric("prior_depth", "Prior depth", "Depth of the winning prior, before training",
+           0, BOTH, None, "listed"),
+    Metric("pi_sum", "Full layers", "Expected units that are on, in whole layers: the sum of the layers' probabilities",
+           0, BOTH, None, "listed"),
+    Metric("capped", "Capped", "Share of final models whose depth is the truncation level",
+           0, BOTH, None, "listed"),
 )}
 # fmt: on
 
-MAIN = {task: tuple(n for n, m in METRICS.items() if task in m.tasks and m.role == "main") for task in BOTH}
-RANKED = {
-    task: tuple(n for n, m in METRICS.items() if task in m.tasks and m.role != "listed") for task in BOTH
-}
+
+def _in_role(*roles: str) -> dict[Task, tuple[str, ...]]:
+    return {
+        task: tuple(n for n, m in METRICS.items() if task in m.tasks and m.role in roles) for task in BOTH
+    }
 
 
-def score(predictive: Predictive, targets: ArrayLike, noise_factor: float = 1.0) -> dict[str, float]:
+MAIN = _in_role("main")
+TESTED = _in_role("main", "tested")
+RANKED = _in_role("main", "tested", "ranked")
+
+
+def score(
+    predictive: Predictive, targets: ArrayLike, noise_factor: float = 1.0, noise_floor: float = 0.0
+) -> dict[str, float]:
     """Every metric of its task that has a formula. A network that has diverged gets NaN for all."""
     predictive.log_density(targets)  # it refuses targets that do not fit
-    widened, finite = predictive.scale_noise(noise_factor), np.isfinite(predictive.mean).all()
+    widened, finite = (
+        predictive.scale_noise(noise_factor).floor_noise(noise_floor),
+        np.isfinite(predictive.mean).all(),
+    )
+    predictive = predictive.floor_noise(noise_floor)
     return {
         name: float(
             pkgutil.resolve_name(metric.formula)(

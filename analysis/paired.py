@@ -116,3 +116,8 @@ def wilcoxon(differences: np.ndarray) -> float:
     """Two-sided p-value of the signed-rank test. Zero differences are dropped."""
     nonzero = differences[differences != 0]
     return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0
+
+
+def least_p_holm(datasets: int, comparisons: int) -> float:
+    """The adjusted p-value of a method that is ahead on every data set, if no other does as well."""
+    return min(1.0, comparisons * 2 * 0.5**datasets)

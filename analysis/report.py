@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from analysis.figures.comparison import comparison_plot, difference_plot
+from analysis.figures.comparison import comparison_plot, difference_plot, rank_plot
+from analysis.figures.compute import compute_plot
 from analysis.figures.depth import depth_plot
+from analysis.figures.prior import prior_plot
 from analysis.figures.reliability import reliability_of, reliability_plot
 from analysis.figures.search import search_plot
 from analysis.figures.style import styled
-from analysis.findings import cautions, findings
+from analysis.findings import cautions, findings, limits
 from analysis.formatting import counted
-from analysis.metrics import MAIN, METRICS, RANKED
+from analysis.metrics import METRICS, RANKED, TESTED
 from analysis.page import Page, Section, write_page
 from analysis.results import Results, StudyResults, Task
 from analysis.searches import Edge, crowded_edges
@@ -37,9 +39,9 @@ def write_report(
         raise ValueError(
             f"the reference {reference!r} has no scores; choose among the methods that do: {choices}"
         )
-    standings = {task: standings_of(results, task, reference) for task in MAIN}
+    standings = {task: standings_of(results, task, reference) for task in TESTED}
     edges = crowded_edges(results)
-    found = [line for one in standings.values() if one for line in findings(results, one)]
+    found = [line for one in standings.values() if one for line in findings(results, one) + limits(one)]
     facts = (
         counted(len(results.methods), "method"),
         counted(len(results.datasets), "data set"),
@@ -62,7 +64,7 @@ def write_report(
 def _sections(
     results: Results, standings: Mapping[Task, Standings | None], edges: list[Edge]
 ) -> list[Section]:
-    main = {name for names in MAIN.values() for name in names}
+    tested = {name for names in TESTED.values() for name in names}
     scores = {name: score_table(results, metric) for name, metric in METRICS.items()}
     reference = regression.reference if (regression := standings["regression"]) else None
     published = {
@@ -73,11 +75,12 @@ def _sections(
         Section(
             "Scores",
             plots={f"scores-{task}": comparison_plot(results, one) if one else None for task, one in tasks},
-            tables={f"scores-{name}": table for name, table in scores.items() if name in main},
-            folded={f"scores-{name}": table for name, table in scores.items() if name not in main},
+            tables={f"scores-{name}": table for name, table in scores.items() if name in tested},
+            folded={f"scores-{name}": table for name, table in scores.items() if name not in tested},
         ),
         Section(
             "Ranks",
+            plots={f"ranks-{task}": rank_plot(results, one) if one else None for task, one in tasks},
             tables={f"ranks-{task}": mean_rank_table(results, one) if one else None for task, one in tasks},
             folded={
                 f"ranks-{task}-{name}": rank_table(results, one, METRICS[name]) if one else None
@@ -96,14 +99,17 @@ def _sections(
             folded={
                 f"differences-{task}-{name}": within_table(results, one, METRICS[name]) if one else None
                 for task, one in tasks
-                for name in MAIN[task]
+                for name in TESTED[task]
             },
         ),
         _calibration(results),
-        Section("Depth", plots={"depth": depth_plot(results)}),
+        Section("Depth", plots={"depth": depth_plot(results), "depth-prior": prior_plot(results)}),
         Section(
             "Fairness",
-            plots={"search": search_plot(results)},
+            plots={
+                **{f"compute-{task}": compute_plot(results, one) if one else None for task, one in tasks},
+                "search": search_plot(results),
+            },
             tables={"fairness": fairness_table(results), "edges": edge_table(results, edges)},
         ),
         Section("Published figures", tables={**published, "published-sources": source_table(results)}),

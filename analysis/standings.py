@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from analysis.metrics import MAIN, METRICS, RANKED
+from analysis.metrics import METRICS, RANKED, TESTED
 from analysis.paired import Comparison, compare
 from analysis.ranks import Ranking, rank_methods
 from analysis.results import DatasetInfo, Results, Task
@@ -39,7 +39,7 @@ def standings_of(results: Results, task: Task, reference: str | None) -> Standin
     if len(scored) == 1:
         return Standings(task, datasets, methods, reference, {}, {})
     rankings = {name: rank_methods(cells, names, METRICS[name]) for name in RANKED[task]}
-    comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in MAIN[task]}
+    comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in TESTED[task]}
     return Standings(
         task,
         datasets,

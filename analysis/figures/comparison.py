@@ -1,12 +1,14 @@
-"""The main comparison, laid out as the paper's figure 3, and the paired differences from the reference."""
+"""The scores, laid out as the paper's figure 3, the mean ranks, and the paired differences from the reference."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import pandas as pd
 
 from analysis.figures.dots import Dot, Panel, dot_figure
 from analysis.figures.style import Plot, looks, shortened, stamp
-from analysis.metrics import MAIN, METRICS, Metric, by_split
+from analysis.metrics import MAIN, METRICS, TESTED, Metric, by_split
 from analysis.paired import Interval, Verdict
 from analysis.ranks import Ranking
 from analysis.results import Results
@@ -32,12 +34,34 @@ def comparison_plot(results: Results, standings: Standings) -> Plot:
     return Plot(figure, f"Test scores, {standings.task}", f"{caption} {_OUTLIERS}")
 
 
+def rank_plot(results: Results, standings: Standings) -> Plot | None:
+    """A panel of mean ranks per tested metric, given several data sets."""
+    panels = []
+    for name, ranking in standings.rankings.items():
+        if name in TESTED[standings.task] and len(ranking.complete) > 1:
+            dots = {method: Dot(one.mean, one.low, one.high) for method, one in ranking.intervals.items()}
+            title = f"{METRICS[name].short} ({len(ranking.complete)})"
+            panel = _rank_panel(ranking, METRICS[name])
+            panels.append(replace(panel, title=title, label="mean rank ↓", dots=dots, overall=False))
+    if not panels:
+        return None
+    style = looks(results)
+    figure = dot_figure([panels], {method: style[method] for method in standings.methods})
+    stamp(figure, results, "95% intervals; data sets in brackets.")
+    caption = (
+        "The mean rank over data sets, counted in brackets, with its 95% t interval. A rank that never varies "
+        "has none. Each interval is about one method, so their overlap is no test of a pair."
+    )
+    return Plot(figure, f"Mean ranks, {standings.task}", caption)
+
+
 def difference_plot(results: Results, standings: Standings) -> Plot | None:
     """Per main metric: a panel for each data set, then one across them if there are several."""
-    if not standings.comparisons:
+    main = {name: found for name, found in standings.comparisons.items() if name in MAIN[standings.task]}
+    if not main:
         return None
     blocks = []
-    for name, comparisons in standings.comparisons.items():
+    for name, comparisons in main.items():
         metric = METRICS[name]
         label = f"log ratio, {metric.label}" if metric.ratio else f"Δ {metric.label}"
         block = []

@@ -17,16 +17,21 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
 
 from analysis.escaping import one_line
 from analysis.results import Results
 
 PALETTE = (
     *("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933"),
-    *("#785EF0", "#EE8866", "#EECC66", "#222255", "#225522", "#648FFF"),
+    *("#785EF0", "#225522", "#EECC66", "#222255", "#EE8866", "#648FFF"),
 )
 """Built-in methods' colours, from the sets that Okabe and Ito, Paul Tol and IBM made for colour-blind readers."""
-MARKERS = ("o", "s", "D", "^", "v", "P", "X", "p")
+Marker = str | Path
+_HOURGLASS = Path([(-1, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)], closed=True)
+_BOW_TIE = Path([(-1, -1), (-1, 1), (1, -1), (1, 1), (-1, -1)], closed=True)
+MARKERS: tuple[Marker, ...] = ("o", "s", "D", "^", "v", "P", "X", "p", _HOURGLASS, _BOW_TIE)
+"""None points sideways, because such an arrowhead stands for a value beyond the axis."""
 GREY = "#666666"
 PAGE_WIDTH = 7.2
 DPI = 200
@@ -66,7 +71,7 @@ class Look:
 
     label: str
     colour: str
-    marker: str
+    marker: Marker
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +112,9 @@ def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
     }
 
 
-def _look(title: str, place: int, palette: Sequence[str], markers: Sequence[str], lightness: float) -> Look:
+def _look(
+    title: str, place: int, palette: Sequence[str], markers: Sequence[Marker], lightness: float
+) -> Look:
     """Beyond the palette, the hue turns by the golden angle, which keeps any number of hues apart."""
     beyond = sns.husl_palette(1, h=0.382 * place, l=lightness).as_hex()[0]
     colour = palette[place] if place < len(palette) else beyond

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
-from analysis.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Plot
+from analysis.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Marker, Plot
 
 _OURS, _CLOSED = PALETTE[0], "#e3e3e3"
 _TRUE_NOISE = 0.1
@@ -127,7 +127,7 @@ def _scores(runs: pd.DataFrame) -> Plot:
 
 
 def _draw_spread(
-    axes: Axes, runs: pd.DataFrame, column: str, label: str, colour: str, marker: str, shift: float
+    axes: Axes, runs: pd.DataFrame, column: str, label: str, colour: str, marker: Marker, shift: float
 ) -> None:
     spread = runs.groupby("points")[column].agg(["mean", "min", "max"])
     axes.vlines(spread.index * shift, spread["min"], spread["max"], color=colour, linewidth=0.8)

@@ -6,7 +6,7 @@ import math
 
 import pandas as pd
 
-from analysis.formatting import GAP, counted, decimals_for, number, plus_minus
+from analysis.formatting import GAP, counted, decimals_for, number, plus_minus, probability
 from analysis.metrics import METRICS, Metric
 from analysis.paired import FEWEST_DATASETS, Interval, Verdict
 from analysis.ranks import Ranking
@@ -25,18 +25,16 @@ def mean_rank_table(results: Results, standings: Standings) -> Table | None:
         [Entry(results.titles[name]), *(column[name] for column in columns)] for name in standings.methods
     ]
     rows.append([Entry("Data sets"), *(Entry(str(len(one.complete))) for one in rankings.values())])
-    data = pd.DataFrame(
-        [
-            (name, method, ranking.mean[method], ranking.std[method], len(ranking.complete))
-            for name, ranking in rankings.items()
-            for method in ranking.ranks.columns
-        ],
-        columns=["metric", "method", "mean_rank", "standard_deviation", "datasets"],
-    )
+    data = pd.concat(_rank_columns(name, ranking) for name, ranking in rankings.items())
     caption = (
         "Mean ± standard deviation of the rank over data sets; 1 is best. Each data set ranks the methods "
         "by their mean over the splits that they share, and ties share the lowest rank."
     )
+    if data["low"].notna().any():
+        caption += " In brackets: the 95% t interval of the mean, unless the method's rank never varies."
+    if data["friedman_p"].notna().any():
+        rows.append([Entry("Friedman's p"), *(Entry(probability(one.friedman)) for one in rankings.values())])
+        caption += " A small p in Friedman's test says that some methods differ, and not which."
     if left_out := list(dict.fromkeys(name for one in rankings.values() for name in one.left_out)):
         caption += f" Left out, as not every method has a rank there: {', '.join(left_out)}."
     header = ["Method", *(METRICS[name].short for name in rankings)]
@@ -76,8 +74,8 @@ def across_table(results: Results, standings: Standings) -> Table | None:
                     Entry(number(across.mean, decimals, signed=True)),
                     Entry(_ends(across, decimals) or GAP),
                     Entry(f"{wins} / {across.count - wins - losses} / {losses}"),
-                    Entry(f"{one.p_value:.3f}" if one.p_value >= 0.001 else "< 0.001"),
-                    Entry(f"{one.p_holm:.3f}" if one.p_holm >= 0.001 else "< 0.001"),
+                    Entry(probability(one.p_value)),
+                    Entry(probability(one.p_holm)),
                     _judged(one.verdict, one.verdict),
                 ]
             )
@@ -149,10 +147,27 @@ def within_table(results: Results, standings: Standings, metric: Metric) -> Tabl
 def _mean_ranks(ranking: Ranking, methods: list[str]) -> dict[str, Entry]:
     if ranking.complete.empty:
         return dict.fromkeys(methods, Entry("cannot tell", "gap"))
-    entries, means, stds = dict.fromkeys(methods, Entry(GAP, "gap")), ranking.mean, ranking.std
-    for method, mean in zip(means.index, means, strict=True):
-        entries[method] = Entry(plus_minus(mean, stds[method], 2), "best" if mean == means.min() else "")
+    entries, least, stds = dict.fromkeys(methods, Entry(GAP, "gap")), ranking.mean.min(), ranking.std
+    for method, one in ranking.intervals.items():
+        text = plus_minus(one.mean, stds[method], 2)
+        entries[method] = Entry(text, "best" if one.mean == least else "", _ends(one, 1))
     return entries
+
+
+def _rank_columns(metric: str, ranking: Ranking) -> pd.DataFrame:
+    intervals = ranking.intervals
+    return pd.DataFrame(
+        {
+            "metric": metric,
+            "method": ranking.ranks.columns.to_series(),
+            "mean_rank": ranking.mean,
+            "standard_deviation": ranking.std,
+            "datasets": len(ranking.complete),
+            "low": pd.Series({name: one.low for name, one in intervals.items()}, dtype=float),
+            "high": pd.Series({name: one.high for name, one in intervals.items()}, dtype=float),
+            "friedman_p": ranking.friedman,
+        }
+    )
 
 
 def _rank(rank: float) -> Entry:

@@ -37,13 +37,17 @@ def summary(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def score_table(results: Results, metric: Metric) -> Table | None:
-    """Methods x data sets for one metric, over the data sets that have it."""
+    """Methods x the data sets that have the metric. A fact about the model lists only methods that give it."""
     values = {info: by_split(results.scores, info.name, metric.name) for info in results.started()}
     values = {info: frame for info, frame in values.items() if not frame.empty}
     if not values:
         return None
     columns = [_column(results, info, frame, metric) for info, frame in values.items()]
-    rows = [[Entry(title), *(column[name] for column in columns)] for name, title in results.titles.items()]
+    rows = [
+        [Entry(title), *(column[name] for column in columns)]
+        for name, title in results.titles.items()
+        if metric.formula or any(name in frame for frame in values.values())
+    ]
     data = pd.DataFrame(
         [
             (info.name, method, own.mean(), own.std(), own.sem(), own.count())

@@ -13,6 +13,7 @@ from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.datasets.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.learners.recipes import palette_index
+from benchmark.presets import Sizes
 from benchmark.reports.literature import published_figures
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import Entry, read_journal
@@ -104,6 +105,13 @@ def _method_info(name: str, manifest: Manifest) -> MethodInfo:
     return MethodInfo(name, record.title, palette_index(name), record.infers_depth, record.ranges)
 
 
+def _depths(sizes: Sizes) -> str:
+    text = f"depth up to {sizes.max_depth}"
+    if sizes.truncation in (None, sizes.max_depth):
+        return text
+    return f"{text} (or {sizes.truncation}, the truncation level of a beta process)"
+
+
 def _image_scale(manifest: Manifest) -> str:
     """Images are often run far below the published sizes, so every table and figure says what was used."""
     by_scale: dict[str, list[str]] = {}
@@ -111,8 +119,8 @@ def _image_scale(manifest: Manifest) -> str:
         if record.built_in and name in IMAGE_SETS:
             test, sizes = round(record.rows * record.test_share), record.sizes
             text = (
-                f"{record.rows - test:,} training and {test:,} test images, {sizes.width} channels, depth up to "
-                f"{sizes.max_depth}, trials of up to {sizes.budgets[-1]:,} steps, "
+                f"{record.rows - test:,} training and {test:,} test images, {sizes.width} channels, "
+                f"{_depths(sizes)}, trials of up to {sizes.budgets[-1]:,} steps, "
                 f"{sizes.draws} draws."
             )
             by_scale.setdefault(text, []).append(name)
@@ -128,7 +136,7 @@ def _settings(manifest: Manifest) -> dict[str, str]:
         sizes = record.sizes
         configurations = sum(sum(bracket.waves) for bracket in sizes.brackets)
         text = (
-            f"width {sizes.width}, depth up to {sizes.max_depth}, {configurations} configurations, budgets of "
+            f"width {sizes.width}, {_depths(sizes)}, {configurations} configurations, budgets of "
             f"{', '.join(map(str, sizes.budgets))} steps, batches of {sizes.batch_size}, {sizes.draws} draws"
         )
         by_sizes.setdefault(text, []).append(name)

@@ -74,6 +74,7 @@ def made_up_results(methods, datasets, scales=None):
                     key
                     | metrics
                     | {"status": "ok", "reason": "", "depth": depth, "validation_ll": validation.max()}
+                    | (_prior(depth, generator("prior", *key.values())) if one.infers_depth else {})
                     | {"active_units": rng.uniform(0.1, 0.5) if one.infers_depth else np.nan}
                     | {"trials": 26, "failed_trials": 0, "model_based": 10, "steps": budgets.sum()}
                     | {
@@ -90,6 +91,10 @@ def made_up_results(methods, datasets, scales=None):
     )
 
 
+def _prior(depth, rng):
+    return {"prior_depth": int(rng.integers(1, 5)), "pi_sum": 0.6 * depth, "capped": float(depth == 7)}
+
+
 def _metrics(task, scale, loss, rng):
     if task == "classification":
         size = np.exp(2 * loss)
@@ -101,4 +106,6 @@ def _metrics(task, scale, loss, rng):
         "noise_factor": rng.uniform(1, 3),
         "coverage95": rng.uniform(0.9, 0.99),
         "rce": rng.uniform(0.01, 0.05),
+        "coverage_error": rng.uniform(0.02, 0.08),
+        "width95": 3.9 * rmse,
     }

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 
-from analysis.figures.comparison import comparison_plot, score_panel
+from analysis.figures.comparison import comparison_plot, rank_plot, score_panel
+from analysis.figures.compute import compute_plot
 from analysis.figures.dots import Dot, readable_limits
+from analysis.figures.prior import prior_plot
 from analysis.figures.reliability import LEVELS, reliability_of
 from analysis.figures.style import looks, render, styled
 from analysis.metrics import METRICS
@@ -17,7 +19,7 @@ from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 
 def results_of(values):
-    return Results(cells(values), pd.DataFrame(), tuple(map(method, "abc")), (dataset("x"),), {})
+    return Results(cells(values), pd.DataFrame(), tuple(map(method, "abc")), (dataset("x"), dataset("y")), {})
 
 
 def dots(*values):
@@ -72,6 +74,7 @@ def test_a_built_in_method_keeps_its_look_whatever_else_is_in_the_run():
 def test_no_two_methods_share_a_colour_and_users_have_their_own_markers():
     colours, markers = zip(*looks_among(*built_in(40), *users(40)).values(), strict=True)
     assert len(set(colours)) == 80
+    assert len(set(markers[:10])) == 10
     assert not set(markers[:40]) & set(markers[40:])
 
 
@@ -103,3 +106,37 @@ def test_classification_reliability_pools_splits_and_drops_thin_bins():
     results = dataclasses.replace(results_of({("x", "a"): [1, 1]}), predictions=lambda *_: stored)
     confidence, accuracy = reliability_of(results, "x").curves["a"]
     assert (confidence, accuracy) == (pytest.approx([0.85]), pytest.approx([0.75]))
+
+
+def test_compute_weighs_data_sets_alike_and_uses_shared_splits():
+    results = results_of({("x", "a"): [1, 3, 50], ("x", "b"): [2, 6, None], ("y", "a"): [4], ("y", "b"): [8]})
+    steps = [10, 30, 999, 100, 100, 999, 40, 200]
+    results = dataclasses.replace(results, scores=results.scores.assign(steps=steps))
+    with styled():
+        (axes,) = compute_plot(results, standings_of(results, "regression", None)).figure.axes
+    assert [line.get_xydata().tolist() for line in axes.lines] == [[[30, 3]], [[150, 6]]]
+
+
+def test_the_rank_figure_draws_intervals_for_every_tested_metric():
+    results = made_up_results(built_in(4), [dataset(name, splits=1) for name in "uvwxyz"])
+    standings = standings_of(results, "regression", None)
+    with styled():
+        panels = rank_plot(results, standings).figure.axes
+    assert [axes.get_title() for axes in panels] == ["LL (6)", "RMSE (6)", "CRPS (6)", "Coverage error (6)"]
+    first = standings.rankings["coverage_error"].intervals["built-in 0"]
+    assert list(panels[3].lines[0].get_xdata()) == [first.low, first.high]
+
+
+def test_prior_against_posterior_counts_cells_and_hollows_the_capped():
+    results = results_of({("x", "a"): [1, 1, 1, 1, None], ("x", "b"): [1]})
+    assert prior_plot(results) is None
+    scores = results.scores.assign(
+        prior_depth=[2, 2, 3, 4, 9, np.nan], depth=[2, 2, 8, 1, 9, 5], capped=[0, 0, 1, 0, 1, np.nan]
+    )
+    with styled():
+        (axes,) = prior_plot(dataclasses.replace(results, scores=scores)).figure.axes
+    (marks,) = axes.collections
+    assert axes.get_title() == "a\n4 cells: 2 at the prior's depth, 1 capped"
+    assert marks.get_offsets().tolist() == [[2, 2], [3, 8], [4, 1]]
+    assert (marks.get_sizes() / marks.get_sizes().min()).tolist() == [2, 1, 1]
+    assert marks.get_facecolors()[:, 3].tolist() == [1, 0, 1]

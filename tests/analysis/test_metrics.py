@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 from sklearn.metrics import log_loss
 
+from analysis.formulas import coverage_error
 from analysis.metrics import score
 from analysis.mixtures import CategoricalMixture, GaussianMixture
 
@@ -35,6 +36,55 @@ def test_rce_by_hand():
     assert score(standard_normal(10), one_in_each_bin)["rce"] == pytest.approx(0)
     assert score(standard_normal(3), [2.0, -3.0, 100.0])["rce"] == pytest.approx(0.9)
     assert score(standard_normal(4), [0.0, 3.0, 3.0, 3.0])["rce"] == pytest.approx(0.25 * 0.15 + 0.75 * 0.65)
+
+
+def test_width_is_that_of_the_mixture_after_the_noise_factor():
+    means, stds = np.array([[-3.0, 0.0], [3.0, 1.0]]), np.array([[1.0, 0.1], [0.5, 4.0]])
+
+    def quantile(row, level):
+        def excess(y):
+            return stats.norm.cdf(y, means[:, row], 2 * stds[:, row]) @ [0.3, 0.7] - level
+
+        return optimize.brentq(excess, -99, 99)
+
+    widths = [quantile(row, 0.975) - quantile(row, 0.025) for row in range(2)]
+    found = score(GaussianMixture([0.3, 0.7], means, stds), [0.0, 0.0], noise_factor=2)
+    assert found["width95"] == pytest.approx(np.mean(widths))
+
+
+def test_scoring_finds_two_quantiles(monkeypatch):
+    levels, quantile = [], GaussianMixture.quantile
+    monkeypatch.setattr(GaussianMixture, "quantile", lambda self, p: levels.append(p) or quantile(self, p))
+    score(standard_normal(3), [0.0, 1.0, 2.0])
+    assert sorted(levels) == [0.025, 0.975]
+
+
+@pytest.mark.parametrize("spread", [0.3, 1, 4])
+def test_coverage_error_against_counting_the_targets_in_many_intervals(spread):
+    y, claimed = np.random.default_rng(0).normal(0.2, spread, 31), (np.arange(20_000) + 0.5) / 20_000
+    low, high = stats.norm.interval(claimed[:, None])
+    observed = ((low <= y) & (y <= high)).mean(axis=1)
+    found = score(standard_normal(31), y)["coverage_error"]
+    assert found == pytest.approx(np.abs(observed - claimed).mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize("target", [0.0, 99.0])
+def test_coverage_error_is_a_half_at_worst(target):
+    assert score(standard_normal(4), [target] * 4)["coverage_error"] == pytest.approx(0.5)
+
+
+def test_coverage_error_accepts_two_true_modes_that_rce_blames():
+    rng, rows = np.random.default_rng(0), 4000
+    mixture = GaussianMixture([0.5, 0.5], [[-3.0] * rows, [3.0] * rows], np.full((2, rows), 0.3))
+    metrics = score(mixture, rng.normal(rng.choice([-3, 3], rows), 0.3))
+    assert metrics["coverage_error"] < 0.015
+    assert metrics["rce"] > 0.3
+
+
+def test_chance_alone_gives_the_coverage_error_that_the_docs_state():
+    draws = np.random.default_rng(0).normal(size=(1000, 100))
+    errors = [coverage_error(standard_normal(100), y) for y in draws]
+    assert np.mean(errors) == pytest.approx(0.31 / np.sqrt(100), rel=0.05)
 
 
 def test_uniform_predictions_over_ten_classes():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from analysis.metrics import METRICS
-from analysis.paired import bootstrap_interval, compare, corrected_interval, wilcoxon
+from analysis.paired import bootstrap_interval, compare, corrected_interval, least_p_holm, wilcoxon
 from tests.analysis.synthetic import cells, dataset
 
 
@@ -73,6 +73,11 @@ def test_one_method_against_seven_on_nine_data_sets_can_reject():
     found = compared(sweep(9))
     assert [one.p_holm for one in found.values()] == pytest.approx([7 * 2 / 512] * 7)
     assert {one.verdict for one in found.values()} == {"worse"}
+
+
+@pytest.mark.parametrize("datasets", [2, 8, 9])
+def test_the_least_adjusted_p_is_what_a_sweep_attains(datasets):
+    assert least_p_holm(datasets, 7) == pytest.approx(compared(sweep(datasets))["m0"].p_holm)
 
 
 def test_on_eight_data_sets_the_same_sweep_cannot_tell():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from analysis.metrics import METRICS
-from analysis.ranks import rank_methods
+from analysis.ranks import critical_difference, rank_methods
 from tests.analysis.synthetic import cells
 
 
@@ -69,3 +69,43 @@ def test_too_little_data_gives_no_rank(values):
     ranking = ranked(values)
     assert ranking.complete.empty
     assert "x" in ranking.left_out
+
+
+def with_ranks(*rows):
+    return ranked({(f"d{i}", "abcd"[m]): [-rank] for i, row in enumerate(rows) for m, rank in enumerate(row)})
+
+
+def test_intervals_by_hand():
+    intervals = with_ranks(*[(1, 2, 3, 4), (1, 3, 2, 4)] * 2, (1, 2, 4, 3)).intervals
+    # b has the ranks 2, 3, 2, 3, 2: a variance of 0.3. The t quantile on 4 degrees of freedom is 2.7764.
+    half = 2.7764 * (0.3 / 5) ** 0.5
+    b = intervals["b"]
+    assert (b.low, b.mean, b.high, b.count) == pytest.approx((2.4 - half, 2.4, 2.4 + half, 5), abs=1e-4)
+    assert intervals["d"].high == 4
+    assert np.isnan([intervals["a"].low, intervals["a"].high]).all()
+    assert with_ranks((1, 2), (2, 1)).intervals["a"].low == 1
+
+
+def test_friedman_by_hand():
+    # The statistic is 12 / (n k (k + 1)) times the squared deviations of the rank sums, here 5, 8 and 11.
+    # On two degrees of freedom its p-value is exp(-statistic / 2).
+    rows = (1, 2, 3), (1, 2, 3), (2, 1, 3), (1, 3, 2)
+    assert with_ranks(*rows).friedman == pytest.approx(np.exp(-18 / 4 / 2))
+    assert with_ranks(*rows, (2, 1)).friedman == with_ranks(*rows).friedman
+
+
+def test_friedman_gives_ties_their_middle_rank():
+    # Rank sums of 4.5, 4.5 and 9 give 13.5 / 3, which the correction for ties divides by 3/4.
+    assert with_ranks(*[(1, 1, 3)] * 3).friedman == pytest.approx(np.exp(-6 / 2))
+    assert with_ranks(*[(1, 1, 1)] * 3).friedman == 1
+
+
+@pytest.mark.parametrize("rows", [[(1, 2)] * 9, [(1, 2, 3)] * 2])
+def test_friedman_needs_three_methods_and_three_data_sets(rows):
+    assert np.isnan(with_ranks(*rows).friedman)
+
+
+def test_random_ranks_pass_the_critical_difference_once_in_twenty():
+    means = np.random.default_rng(0).random((10_000, 30, 10)).argsort(axis=2).mean(axis=1)
+    assert np.mean(np.ptp(means, axis=1) > critical_difference(30, 10)) == pytest.approx(0.05, abs=0.01)
+    assert critical_difference(9, 2) == pytest.approx(1.96 / 3, abs=1e-4)

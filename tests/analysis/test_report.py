@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from analysis.findings import cautions, findings
+from analysis.metrics import METRICS
 from analysis.report import write_report
 from analysis.results import Results, no_predictions
 from analysis.standings import standings_of
@@ -64,6 +65,7 @@ def test_the_page_is_self_contained_and_links_to_every_file(mixed):
     links = {link for link in Page(out / "report.html").addresses if not link.startswith(("data:", "#"))}
     assert links == {path.relative_to(out).as_posix() for path in out.glob("*/*")}
     figures = {"scores-regression", "scores-classification", "reliability", "depth", "search"}
+    figures |= {"ranks-regression", "compute-regression", "compute-classification", "depth-prior"}
     for name in figures | {"differences-regression", "differences-classification"}:
         assert (out / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (out / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
@@ -108,6 +110,26 @@ def test_differences_are_from_the_chosen_reference(mixed):
     )
     assert float(row["mean"]) == pytest.approx(ll["bpd"] - ll["dropout"])
     assert "ll_uncalibrated" in {row["metric"] for row in read_table(out, "ranks-regression")}
+
+
+@pytest.mark.parametrize("metric", ["crps", "coverage_error"])
+def test_crps_and_calibration_are_ranked_and_tested(mixed, metric):
+    _, out = mixed
+    for table in ("ranks-regression", "differences-regression"):
+        assert metric in {row["metric"] for row in read_table(out, table)}
+    scales = {row["scale"] for row in read_table(out, f"differences-regression-{metric}")}
+    assert scales == {"log ratio" if metric == "crps" else "difference"}
+
+
+def test_scores_from_before_the_newer_metrics_leave_no_trace_of_them(tmp_path):
+    newer = ["coverage_error", "width95", "prior_depth", "pi_sum", "capped"]
+    results = made_up_results([method("a", 0, infers_depth=True), method("b", 1)], [dataset("x", splits=2)])
+    page = Page(
+        write_report(dataclasses.replace(results, scores=results.scores.drop(columns=newer)), tmp_path)
+    )
+    assert "CRPS" in page.text
+    assert [name for name in newer if METRICS[name].short in page.text] == []
+    assert [path for name in [*newer, "prior"] for path in tmp_path.glob(f"*/*{name}*")] == []
 
 
 def test_published_figures_stand_beside_ours_for_the_data_sets_of_the_run(mixed):

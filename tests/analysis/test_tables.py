@@ -12,8 +12,10 @@ from analysis.escaping import latex
 from analysis.formatting import GAP, MINUS, decimals_for, number
 from analysis.metrics import METRICS
 from analysis.results import Results
+from analysis.standings import standings_of
 from analysis.tables import summary
 from analysis.tables.audit import fairness_table
+from analysis.tables.comparisons import mean_rank_table
 from analysis.tables.scores import score_table
 from analysis.tables.table import Entry, Table
 from tests.analysis.synthetic import cells, dataset, method
@@ -59,6 +61,28 @@ def test_score_table_shows_gaps_and_bolds_only_like_with_like():
     ]
     assert "standard error" in table.caption
     assert table.data.iloc[0].tolist() == ["x", "a", 2, 1, pytest.approx(3**-0.5), 3]
+
+
+def test_a_fact_about_the_model_lists_only_the_methods_that_give_it():
+    table = score_table(results_of(cells({("x", "b"): [0, 1, 1]}, "capped")), METRICS["capped"])
+    assert rendered(table)[1:] == [["b", "0.67 ± 0.33"]]
+
+
+def test_the_table_of_mean_ranks_by_hand():
+    ranks = {"w": (1, 2, 3), "x": (1, 2, 3), "y": (2, 1, 3), "z": (1, 2, 3)}
+    scores = cells({(name, m): [-row[i]] for name, row in ranks.items() for i, m in enumerate("abc")})
+    results = Results(scores, pd.DataFrame(), tuple(map(method, "cab")), tuple(map(dataset, ranks)), {})
+    table = mean_rank_table(results, standings_of(results, "regression", None))
+    # Half an interval is 3.182 * 0.5 / 2. The rank sums 5, 7 and 12 give Friedman's 6.5, and p = exp(-3.25).
+    assert rendered(table)[1:] == [
+        ["c", "3.00 ± 0.00"],
+        ["a", "<strong>1.25 ± 0.50</strong> [1.0, 2.0]"],
+        ["b", "1.75 ± 0.50 [1.0, 2.5]"],
+        ["Data sets", "4"],
+        ["Friedman's p", "0.039"],
+    ]
+    row = table.data.set_index("method").loc["b", ["mean_rank", "low", "high", "friedman_p"]]
+    assert row.tolist() == pytest.approx([1.75, 1, 2.5456, 0.0388], abs=1e-4)
 
 
 def test_fairness_counts_what_failed_cells_spent():
