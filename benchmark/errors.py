@@ -44,7 +44,7 @@ def blaming_method(name: str) -> Iterator[None]:
         import torch
 
         import methods
-        from methods.plain import ContractError
+        from methods.modules import ContractError
 
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or _CUDA_MEMORY.search(str(error)):
             raise NoMemoryError(

@@ -34,6 +34,8 @@ class Sizes:
     batch_size: int = 128
     validation_draws: int = 20
     draws: int = 100
+    truncation: int | None = None
+    """The most layers that `bpd` may grow to, if that is not `max_depth`."""
 
     def rungs(self, bracket: Bracket) -> tuple[int, ...]:
         return self.budgets[-len(bracket.counts) :]
@@ -72,6 +74,9 @@ class Preset:
     """The first this many of a built-in set's images; None for all."""
     large_rows: int = 5000
     """Tables with this many rows get the `large` sizes."""
+    huge: Sizes | None = None
+    huge_rows: int = 25_000
+    """Tables with this many rows get the `huge` sizes, if there are any."""
 
     def on_images(self, count: int | None) -> "Preset":
         """With this many training images, or with None its own number."""
@@ -81,7 +86,8 @@ class Preset:
 
     def sizes(self, shape: tuple[int, ...], fit_rows: int) -> Sizes:
         """The sizes for a data set whose inputs have this shape, rows first. An epoch covers `fit_rows`."""
-        sizes = self.images if len(shape) > 2 else self.large if shape[0] >= self.large_rows else self.small
+        large = self.huge if self.huge and shape[0] >= self.huge_rows else self.large
+        sizes = self.images if len(shape) > 2 else large if shape[0] >= self.large_rows else self.small
         if not self.in_epochs:
             return sizes
         epoch = math.ceil(fit_rows / sizes.batch_size)

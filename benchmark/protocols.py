@@ -21,6 +21,12 @@ class Encoding:
     """The commonest categories of a column get a feature each, up to this many; the rest share one."""
     cycles: tuple[float, ...]
     """The periods, in days, whose phases a date may add."""
+    clip: float | None = None
+    """With this, numbers are scaled by their quartiles and clipped smoothly. Without, they are standardised."""
+    floors_noise: bool = False
+    """Whether no noise may be narrower than the step between the targets' values allows."""
+    wild_spans: float | None = None
+    """A training target this far beyond the central 98%, in spans of those, counts as the most extreme other one."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,8 @@ class NoiseFitting:
     """Of the factor on the noise scale that each validation fits."""
     margin: float
     """Over the root of the number of validation rows, this is the share by which the final noise is widened."""
+    doubt: float = 0.0
+    """With n validation rows, the fitted factor is taken to the power n / (n + doubt)."""
 
 
 @dataclass(frozen=True)
@@ -180,7 +188,57 @@ _FIRST = replace(
     ),
 )
 
-PROTOCOLS = {protocol.number: protocol for protocol in (_FIRST, _SECOND)}
+
+def _table(
+    width: int, batch_size: int, budgets: tuple[int, ...], waves: tuple[int, ...], promoted: tuple[int, ...]
+) -> Sizes:
+    brackets = (Bracket(waves, promoted),)
+    return Sizes(width, 12, budgets, brackets, batch_size, validation_draws=10, draws=50, truncation=32)
+
+
+_THIRD = replace(
+    _SECOND,
+    number=3,
+    encoding=replace(_SECOND.encoding, clip=3.0, floors_noise=True, wild_spans=20.0),
+    design=replace(
+        _SECOND.design,
+        components=5,
+        mean_share=0.35,
+        frequencies=(0.125, 0.25, 0.5, 1.0),
+        amplitude=0.15,
+        noise_reach=5.0,
+        most_waves=256,
+        skips_blend=False,
+    ),
+    space=replace(
+        _SECOND.space,
+        embedding=LogRange(0.05, 10.0, 0.5),
+        per_input_noise=1,
+        revised=(("search_spaces.bpd:space", "search_spaces.bpd:by_depth"),),
+    ),
+    optimisation=replace(_SECOND.optimisation, betas=(0.9, 0.95)),
+    noise=replace(_SECOND.noise, margin=0.75, doubt=5.0),
+    presets=(
+        replace(_SMOKE, small=replace(_TINY, truncation=32), large=replace(_TINY, truncation=32)),
+        replace(
+            _QUICK,
+            small=_table(32, 64, (600, 1800, 5400), (18, 9), (9, 3)),
+            large=_table(64, 64, (800, 3200, 12800), (18, 9), (6, 2)),
+            huge=_table(96, 128, (700, 2800, 12800), (18, 6), (5, 2)),
+            images=replace(_QUICK.images, truncation=16),
+        ),
+        replace(
+            _STANDARD,
+            small=_table(32, 64, (900, 2700, 8100), (18, 12), (9, 3)),
+            large=_table(64, 128, (800, 3200, 19200), (18, 9), (5, 2)),
+            huge=_table(128, 128, (1000, 5000, 40000), (18, 6), (4, 1)),
+            images=replace(_STANDARD.images, truncation=16),
+        ),
+        _PAPER,
+    ),
+)
+
+PROTOCOLS = {protocol.number: protocol for protocol in (_FIRST, _SECOND, _THIRD)}
 NEWEST = PROTOCOLS[max(PROTOCOLS)]
 
 

@@ -20,7 +20,9 @@ _LOG_FLOOR = -18.42  # log(1e-8), the least probability of any size
 
 
 class ArchitectureLearning(Method):
-    """h <- gamma h + (1 - gamma) m F(h), for a relaxed skip gamma and a mask m that keeps a layer's first units.
+    """h <- h + (1 - gamma) m F(h), for a relaxed skip gamma and a mask m that keeps a layer's first units.
+
+    Its authors keep only gamma h, which protocols 1 and 2 follow. In a deep network little of the input then arrives.
 
     A layer's size is concrete, with logits from a normal density over 1..M. The stem has a size and no skip.
     Prediction averages the same relaxed draws. Sizes are learnt as shares of M, so that they can cross the range
@@ -48,6 +50,9 @@ class ArchitectureLearning(Method):
         start = torch.cat([size, torch.full_like(size, _PRIOR_SPREAD).expm1().log(), skip.logit()], dim=1)
         self.posterior = nn.Parameter(start.repeat(1, 1, problem.max_depth))
 
+    def twin_settings(self) -> list[float]:
+        return [*super().twin_settings(), self.problem.design.skips_blend]
+
     def size_logits(self, location: Tensor, spread: Tensor | float) -> Tensor:
         """Log-probabilities of the sizes 1..M, on a last axis that the arguments hold at size 1."""
         width = self.problem.width
@@ -67,7 +72,11 @@ class ArchitectureLearning(Method):
         log_size = ((size_logits + random.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
         skips = ((skip_logits + random.logistic(*shape, 1)) / t).sigmoid()
         skips = pad(skips[1:], (0, 0, 0, 0, 0, 0, 1, 0))  # 0 for the stem
-        route = Route(self.used, after=(1 - skips) * size_mask(log_size.exp()), carry=skips)
+        route = Route(
+            self.used,
+            after=(1 - skips) * size_mask(log_size.exp()),
+            carry=skips if self.problem.design.skips_blend else None,
+        )
 
         prior_logits = self.size_logits(self.prior_size, _PRIOR_SPREAD)
         size_kl = concrete_log_density(log_size, size_logits, t) - concrete_log_density(

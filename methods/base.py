@@ -28,7 +28,7 @@ from search_spaces.ranges import LogRange
 # A subclass that changes no more than these trains as its base does.
 _BESIDE_TRAINING = {
     *("title", "search_space", "uses_weight_decay", "learning_rates", "infers_depth", "members", "cost"),
-    *("training_draws", "prior_temperature", "image_backbone", "structures", "__annotations__"),
+    *("training_draws", "prior_temperature", "start", "image_backbone", "structures", "__annotations__"),
     *vars(type("Empty", (Model,), {})),
     *("__firstlineno__", "__static_attributes__"),  # from Python 3.13
 }

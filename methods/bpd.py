@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -26,7 +27,7 @@ class BetaProcessDropout(Method):
     """nu_k ~ Beta(a_k, b_k), pi_k = nu_1 ... nu_k, z_mk ~ Bernoulli(pi_k) and h_k = F_k(h_k-1) z_k + h_k-1.
 
     A network is evaluated down to its last layer with a live gate, so cost follows the inferred depth and not the
-    truncation level, `problem.max_depth`. Weights and structure are updated together, not in turns.
+    truncation level, which becomes its `problem.max_depth`. Weights and structure are updated together, not in turns.
     """
 
     title = "Beta-process dropout"
@@ -42,16 +43,21 @@ class BetaProcessDropout(Method):
     prior: Tensor
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
-        super().__init__(problem, configs, seeds)
+        configs = [{**config, "alpha": _alpha(config, problem.width)} for config in configs]
+        super().__init__(replace(problem, max_depth=problem.truncation or problem.max_depth), configs, seeds)
         self.add_setting("temperature")
         prior = torch.tensor([[[float(c["alpha"])], [float(c["beta"])]] for c in configs])
         self.register_buffer("prior", prior, persistent=False)
         # (networks, 2, layers): log a and log b, which start at the prior.
-        self.log_posterior = nn.Parameter(prior.log().repeat(1, 1, problem.max_depth))
+        self.log_posterior = nn.Parameter(prior.log().repeat(1, 1, self.problem.max_depth))
 
     @staticmethod
     def cost(config: Config) -> float:
-        return config["alpha"] / (config["alpha"] + config["beta"])
+        return (
+            config["alpha"] / (config["alpha"] + config["beta"])
+            if "alpha" in config
+            else config["prior_depth"]
+        )
 
     def twin_settings(self) -> list[float]:
         return [*super().twin_settings(), self.prior_temperature or 0]
@@ -95,9 +101,30 @@ class BetaProcessDropout(Method):
 
     def structures(self) -> list[Structure]:
         """Depth counts the layers that expect at least one active unit."""
-        units = self.problem.width * expected_pi(self.posterior())
-        depth = (units >= 1).sum(1)
-        return self.describe(depth, units.sum(1), depth.clamp(min=1), units / self.problem.width)
+        width, posterior = self.problem.width, self.posterior()
+        units, prior_units = (
+            width * expected_pi(each) for each in (posterior, self.prior.expand_as(posterior))
+        )
+        depth, prior_depths = (units >= 1).sum(1), (prior_units >= 1).sum(1).tolist()
+        structures = self.describe(depth, units.sum(1), depth.clamp(min=1), units / width)
+        return [
+            replace(
+                each,
+                facts={
+                    "prior_depth": prior,
+                    "pi_sum": each.active_units / width,
+                    "capped": each.depth == self.problem.max_depth,
+                },
+            )
+            for each, prior in zip(structures, prior_depths, strict=True)
+        ]
+
+
+def _alpha(config: Config, width: int) -> float:
+    """Given `prior_depth`, the alpha at which the prior expects one unit half a layer beyond it."""
+    if "alpha" in config:
+        return config["alpha"]
+    return config["beta"] / (max(width, 2) ** (1 / (config["prior_depth"] + 0.5)) - 1)
 
 
 def expected_pi(posterior: Tensor) -> Tensor:

@@ -1,13 +1,9 @@
 """Deep ensembles. Lakshminarayanan, Pritzel and Blundell, NeurIPS 2017."""
 
-from methods.backbones.base import Route
-from methods.base import Draw, Method
-from methods.compiled.mlp import Twin
-from methods.randomness import Randomness
-from search_spaces.ensemble import space
+from methods.plain import PlainNetwork
 
 
-class DeepEnsemble(Method):
+class DeepEnsemble(PlainNetwork):
     """Five plain networks of one configuration, each with its own initial weights and order of rows.
 
     The members train side by side in a cohort, on all the rows and without the optional adversarial step. A trial
@@ -15,10 +11,4 @@ class DeepEnsemble(Method):
     """
 
     title = "Deep ensemble"
-    search_space = staticmethod(space)
-    twin = Twin("ensemble.c", ("depth",))
     members = 5
-    samples = False
-
-    def draw(self, draws: int, random: Randomness) -> Draw:
-        return Draw(Route(self.used))

@@ -1,8 +1,8 @@
 """What the trainer needs from anything that it trains."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -32,6 +32,8 @@ class Structure:
     parameters: int
     profile: tuple[float, ...] = ()
     """How much each layer is used, such as E[pi_k], where the method infers that."""
+    facts: Mapping[str, float] = field(default_factory=dict)
+    """Whatever else it reports, by the names of `analysis.metrics`."""
 
 
 class Model(nn.Module, ABC):

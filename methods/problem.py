@@ -16,6 +16,17 @@ class Design:
     """The least noise scale, in standardised units."""
     noise_reach: float = 3.0
     """How far an input may move the logarithm of the noise scale, either way."""
+    components: int = 1
+    """The Gaussians in a row's mixture, where the noise depends on the input."""
+    mean_share: float = 0.0
+    """A mixture's loss gives this share to one Gaussian at its mean, or it would neglect the mean of noisy rows."""
+    frequencies: tuple[float, ...] = ()
+    """Of the embedding's waves, as shares of the searched frequency. Each gives a sine and a cosine."""
+    amplitude: float = 1.0
+    most_waves: int = 0
+    """Over all columns. A wide table gets only the lowest frequencies, or none."""
+    skips_blend: bool = True
+    """Whether `bal` blends a block with its input, as its authors do, or adds to that input, as all others do."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +41,17 @@ class Problem:
     width: int
     """Units, or channels, in a hidden layer."""
     max_depth: int
-    """The most hidden layers that a network may have, and `bpd`'s truncation level."""
+    """The most hidden layers that a network may have, or start with if it can grow."""
     design: Design = Design()
+    truncation: int | None = None
+    """The most layers that `bpd` may grow to, if that is not `max_depth`."""
+    numbers: tuple[int, ...] = ()
+    """The features that are still to be embedded."""
 
     @property
     def outputs(self) -> int:
-        """What a network emits per row: a mean and a raw noise scale, or one logit per class."""
-        return 2 if self.task == "regression" else self.classes
+        """What a network emits per row: a logit for each class; a mean and a raw noise scale; or those two and a
+        logit for each component of a mixture."""
+        if self.task == "classification":
+            return self.classes
+        return 2 if self.design.components == 1 else 3 * self.design.components

@@ -16,6 +16,8 @@ BUILT_IN = {
     "sdepth": "methods.sdepth:StochasticDepth",
     "dun": "methods.dun:DepthUncertainty",
     "ensemble": "methods.ensemble:DeepEnsemble",
+    "bpd-bic": "methods.bpd_bic:PenalisedBetaProcess",
+    "plain": "methods.plain:PlainNetwork",
 }
 
 ALL = tuple(BUILT_IN)[:8]

@@ -5,24 +5,30 @@ from ConfigSpace.hyperparameters import Hyperparameter
 
 from search_spaces.ranges import CommonSpace
 
-COMMON_SETTINGS = ("learning_rate", "weight_decay", "per_input_noise")
+EMBEDDING = "embedding_frequency"
+COMMON_SETTINGS = ("learning_rate", "weight_decay", "per_input_noise", EMBEDDING)
 
-# BOHB needs 2d + 2 results to model d settings, and the first wave of a search on a table has 16.
-MAX_DIMENSIONS = 7
+# BOHB needs 2d + 2 results to model d settings, and the first wave of a search on a table has 18.
+MAX_DIMENSIONS = 8
 
 
-def common(ranges: CommonSpace, *, regression: bool, weight_decay: bool) -> list[Hyperparameter]:
-    """AdamW's rate and decay, and for regression the choice of a shared (0) or per-input (1) noise scale."""
-    searched = {"learning_rate": ranges.learning_rate} | (
-        {"weight_decay": ranges.weight_decay} if weight_decay else {}
-    )
+def common(
+    ranges: CommonSpace, *, regression: bool, weight_decay: bool, embeds: bool
+) -> list[Hyperparameter]:
+    """AdamW's rate and decay, the embedding's frequency, and the choice of shared (0) or per-input (1) noise."""
+    searched = {
+        "learning_rate": ranges.learning_rate,
+        "weight_decay": ranges.weight_decay if weight_decay else None,
+        EMBEDDING: ranges.embedding if embeds else None,
+    }
     settings: list[Hyperparameter] = [
         Float(name, (each.lower, each.upper), default=each.default, log=True)
         for name, each in searched.items()
+        if each
     ]
     if regression:
         # An integer, because BOHB's density over a categorical is NaN once its good points all agree.
-        settings.append(Integer("per_input_noise", (0, 1), default=0))
+        settings.append(Integer("per_input_noise", (0, 1), default=ranges.per_input_noise))
     return settings
 
 
@@ -32,8 +38,8 @@ def space_of(*settings: Hyperparameter) -> ConfigurationSpace:
     return space
 
 
-def depth(max_depth: int) -> Hyperparameter:
+def depth(max_depth: int, name: str = "depth") -> Hyperparameter:
     """The number of hidden layers, for the methods that do not infer it."""
     if max_depth == 1:
-        return Constant("depth", 1)
-    return Integer("depth", (1, max_depth), default=min(3, max_depth), log=True)
+        return Constant(name, 1)
+    return Integer(name, (1, max_depth), default=min(3, max_depth), log=True)

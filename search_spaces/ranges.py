@@ -12,7 +12,13 @@ class LogRange:
 
 @dataclass(frozen=True)
 class CommonSpace:
-    """The ranges of AdamW's settings, which every method searches."""
+    """The ranges of the settings that every method searches."""
 
     learning_rate: LogRange
     weight_decay: LogRange
+    embedding: LogRange | None = None
+    """The highest frequency of a number's waves, in turns over the range between its quartiles."""
+    per_input_noise: int = 0
+    """Its default."""
+    revised: tuple[tuple[str, str], ...] = ()
+    """Methods' own spaces and what replaces each, as `module:function`."""

@@ -67,8 +67,12 @@ class Bundle:
     def setup(self, rows: Rows, encoder: Encoder) -> Setup:
         dataset, sizes, (count, *shape) = self.dataset, self.sizes, rows.inputs.shape
         design = self.conditions.protocol.design
+        if (floor := encoder.noise_floor / encoder.target_scale) > design.noise_floor:
+            # Rounded down, so that splits can share a cohort. The scoring applies the exact floor.
+            design = replace(design, noise_floor=2 ** (math.floor(4 * math.log2(floor)) / 4))
         problem = Problem(
-            dataset.task, tuple(shape), len(dataset.classes), count, sizes.width, sizes.max_depth, design
+            *(dataset.task, tuple(shape), len(dataset.classes), count, sizes.width, sizes.max_depth),
+            *(design, sizes.truncation, encoder.numbers),
         )
         return Setup(self.recipe, problem, sizes, self.conditions, encoder.pixels(dataset.augmentation))
 
@@ -77,7 +81,9 @@ class Bundle:
         rows = self.dataset.splits[split].fit[:limit]
         encoder = self.encoder(rows)
         fit, validation = self.encode(encoder, rows), self.encode(encoder, self.validation_rows(split))
-        return self.setup(fit, encoder), SearchData(fit, validation, encoder.target_scale)
+        return self.setup(fit, encoder), SearchData(
+            fit, validation, encoder.target_scale, noise_floor=encoder.noise_floor
+        )
 
     def validation_rows(self, split: int) -> np.ndarray:
         rows = self.dataset.splits[split].validation
@@ -87,7 +93,9 @@ class Bundle:
         return Encoder.fit(self.dataset, rows, self.conditions.protocol.encoding)
 
     def encode(self, encoder: Encoder, rows: np.ndarray) -> Rows:
-        return Rows(encoder.inputs(self.dataset.inputs[rows]), encoder.targets(self.dataset.targets[rows]))
+        return Rows(
+            encoder.kept_inputs(self.dataset.inputs[rows]), encoder.targets(self.dataset.targets[rows])
+        )
 
 
 def tune(bundle: Bundle, files: Mapping[int, SearchStore], desk: Desk) -> Work[list[Cell]]:
@@ -118,7 +126,8 @@ def _retrain(bundle: Bundle, journals: Mapping[int, list[Entry]], desk: Desk) ->
             train=bundle.encode(encoder, rows.train),
             validation=bundle.encode(encoder, bundle.validation_rows(split)),
             target_scale=encoder.target_scale,
-            test_inputs=encoder.inputs(dataset.inputs[rows.test]),
+            test_inputs=encoder.kept_inputs(dataset.inputs[rows.test]),
+            noise_floor=encoder.noise_floor,
         )
         setups[split] = bundle.setup(data[split].train, encoder)
         seed = trial_seed(setups[split], split, *entry.id)

@@ -25,6 +25,7 @@ class FinalData:
     validation: Rows
     target_scale: float
     test_inputs: np.ndarray
+    noise_floor: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -142,5 +143,6 @@ class TrainWinners:
             factor = winner.typical_noise / (noise * data.target_scale)
             margin = 1 + self.setup.protocol.noise.margin / math.sqrt(len(data.validation.targets))
             model, predictive = replace(model, noise_factor=factor * margin), predictive.scale_noise(factor)
+        predictive = predictive.floor_noise(data.noise_floor / data.target_scale)
         ll = float(predictive.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
         return _Attempt(model, structure, ll)

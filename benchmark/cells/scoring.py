@@ -43,15 +43,21 @@ def score_cell(bundle: Bundle, cell: Cell) -> tuple[Score, Predictive | None]:
 
     learnt = retrained.test.affine(cell.encoder.target_scale, cell.encoder.target_mean)
     factor, structure = retrained.model.noise_factor, retrained.structure
-    metrics = score(learnt, bundle.dataset.targets[bundle.dataset.splits[cell.split].test], factor)
+    metrics = score(
+        learnt,
+        bundle.dataset.targets[bundle.dataset.splits[cell.split].test],
+        factor,
+        floor := cell.encoder.noise_floor,
+    )
     row = replace(
         row,
         status="ok",
         metrics=metrics
+        | {name: float(value) for name, value in structure.facts.items()}
         | {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan},
         active_units=structure.active_units,
         parameters=structure.parameters,
         passes=bundle.recipe.members * (bundle.sizes.draws if bundle.recipe.samples else 1),
         profile=" ".join(f"{share:.3g}" for share in structure.profile),
     )
-    return row, learnt.scale_noise(factor)
+    return row, learnt.scale_noise(factor).floor_noise(floor)

@@ -11,7 +11,7 @@ from benchmark.learners.learner import Network, Prediction, Rows, State, to_pred
 from benchmark.learners.runtime import clock, one_thread, within_memory
 from benchmark.learners.setup import Setup
 from benchmark.protocols import NoiseFitting
-from methods.plain import ContractError
+from methods.modules import ContractError
 from methods.problem import Config
 
 
@@ -24,6 +24,8 @@ class SearchData:
     target_scale: float = 1.0
     by_accuracy: bool = False
     """Whether trials are compared by their accuracy, and not their log-likelihood."""
+    noise_floor: float = 0.0
+    """In the target's own units."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class TrainTrials:
         ]
 
     def _stops(self, validation_rows: int) -> list[int]:
-        """The steps at which to validate, spaced evenly in log time, and the same for every method."""
+        """The steps at which to validate, spaced evenly in log time. A method may only forgo the early ones."""
         if not self.setup.continues:
             return [self.budget]
         sizes, validation = self.setup.sizes, self.setup.protocol.validation
@@ -105,7 +107,8 @@ class TrainTrials:
         affordable = int(validation.cost_share * training / (validation_rows * sizes.validation_draws))
         checks = min(max(affordable, 1), validation.max_checks)
         stops = np.geomspace(self.start or self.budget * validation.earliest, self.budget, checks + 1)[1:]
-        return sorted({max(self.start + 1, round(stop)) for stop in stops.tolist()})
+        first = min(max(self.start + 1, self.setup.recipe.settling_steps), self.budget)
+        return sorted({max(first, round(stop)) for stop in stops.tolist()})
 
 
 def validate(prediction: Prediction, split: SearchData, step: int, fitting: NoiseFitting) -> Check | None:
@@ -116,7 +119,11 @@ def validate(prediction: Prediction, split: SearchData, step: int, fitting: Nois
     if predictive.task != (task := "regression" if targets.dtype.kind == "f" else "classification"):
         raise ContractError(f"predict() gave {', '.join(predictive.keys)}, which is no prediction for {task}")
     with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
-        predictive = predictive.scale_noise(predictive.fit_noise_factor(targets, fitting.limits))
+        trust, floor = len(targets) / (len(targets) + fitting.doubt), split.noise_floor / split.target_scale
+        factor = predictive.fit_noise_factor(targets, fitting.limits) ** trust
+        if floor:  # spikes on tied targets would pull the factor to 0
+            factor = max(factor, min(1, floor / (predictive.typical_noise or floor)))
+        predictive = predictive.scale_noise(factor).floor_noise(floor)
         ll = float(predictive.log_density(targets).mean()) - math.log(split.target_scale)
         noise = predictive.typical_noise
     accuracy = float(np.mean(predictive.mean.argmax(1) == targets)) if split.by_accuracy else None

@@ -29,7 +29,7 @@ def list_all(options: argparse.Namespace) -> int:
     methods = {name: Recipe(name) for name in BUILT_IN}
     print_table(
         ("method", "title", "own settings"),
-        ((n, m.title, ", ".join(m.cls.search_space(8))) for n, m in methods.items()),
+        ((n, m.title, ", ".join(m.own_space(8, NEWEST))) for n, m in methods.items()),
     )
     print()
     suite_of = {
@@ -45,9 +45,22 @@ def list_all(options: argparse.Namespace) -> int:
         return f"width {sizes.width}, {sizes.trials} trials, {sizes.budgets[-1]} {'epochs' if in_epochs else 'steps'}"
 
     print_table(
-        ("preset", "use", "splits", f"under {NEWEST.presets[0].large_rows} rows", "larger", "images"),
         (
-            (p.name, p.summary, p.splits, *(shown(s, p.in_epochs) for s in (p.small, p.large, p.images)))
+            "preset",
+            "use",
+            "splits",
+            f"under {NEWEST.presets[0].large_rows} rows",
+            "larger",
+            f"from {NEWEST.presets[0].huge_rows}",
+            "images",
+        ),
+        (
+            (
+                p.name,
+                p.summary,
+                p.splits,
+                *(shown(s, p.in_epochs) for s in (p.small, p.large, p.huge or p.large, p.images)),
+            )
             for p in NEWEST.presets
         ),
     )

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from benchmark.datasets.dataset import NO_AUGMENTATION, Augmentation, Dataset, Task, row_chunks
 from benchmark.datasets.schema import Kind
 from benchmark.errors import InputError
+from benchmark.features.sparse import SparseRows
 from benchmark.protocols import Encoding
 
 CLIP = 1e6
 """Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
+_SPARSE_FEATURES = 8  # for each column, from which sparse rows save most of the memory
+_FEWEST_TO_TAME = 20  # with fewer targets, nothing says which are wild
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class ColumnEncoding:
         values = len(self.levels) + self.other if self.kind == "category" else 1 + 2 * len(self.cycles)
         return values + self.flags_missing
 
-    def write(self, raw: np.ndarray, out: np.ndarray) -> None:
+    def write(self, raw: np.ndarray, out: np.ndarray, clip: float | None = None) -> None:
         """Fill `out` (rows x width) from one column of raw values."""
         missing = np.isnan(raw)
         if self.kind == "category":
@@ -53,7 +58,8 @@ class ColumnEncoding:
             if self.other:
                 out[:, len(self.levels)] = ~(hits.any(axis=1) | missing)
         else:
-            out[:, 0] = np.where(missing, 0.0, self.standardise(raw))
+            z = self.standardise(raw)
+            out[:, 0] = np.where(missing, 0.0, z / np.hypot(1, z / clip) if clip else z)
             for position, period in enumerate(self.cycles):
                 angle = 2 * np.pi * (raw % period) / period
                 out[:, 1 + 2 * position] = np.where(missing, 0.0, np.sin(angle))
@@ -87,6 +93,14 @@ class Encoder:
     image_shape: tuple[int, ...] | None
     target_mean: float
     target_scale: float
+    clip: float | None = None
+    """Scaled numbers approach this smoothly."""
+    numbers: tuple[int, ...] = ()
+    """The features that are worth embedding: scaled numbers with more than two values."""
+    noise_floor: float = 0.0
+    """In the target's units. At this noise a Gaussian's density is 1 / the step between the targets' values."""
+    tame_targets: tuple[float, float, float, float] | None = None
+    """A network is shown the first for a target under the third, and the second for one over the fourth."""
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: np.ndarray, encoding: Encoding) -> Encoder:
@@ -102,8 +116,31 @@ class Encoder:
                 _fit_column(column.kind, dataset.inputs[rows, position], encoding)
                 for position, column in enumerate(schema.columns)
             )
-        mean, scale = _moments(dataset.targets[rows]) if dataset.task == "regression" else (0.0, 1.0)
-        return cls(dataset.task, columns, schema.image_shape, mean, scale or 1.0)
+        encoder = cls(dataset.task, columns, schema.image_shape, 0.0, 1.0)
+        if encoding.clip and not schema.image_shape:
+            starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
+            raws = (dataset.inputs[rows, position] for position in range(len(columns)))
+            numbers = [
+                start
+                for start, column, raw in zip(starts, columns, raws, strict=False)
+                if column.scale and len(np.unique(raw[~np.isnan(raw)])) > 2
+            ]
+            encoder = replace(encoder, clip=encoding.clip, numbers=tuple(numbers))
+        return (
+            encoder._with_targets(dataset.targets[rows], encoding)
+            if dataset.task == "regression"
+            else encoder
+        )
+
+    def _with_targets(self, targets: np.ndarray, encoding: Encoding) -> Encoder:
+        tame = _tame_range(targets, encoding.wild_spans) if encoding.wild_spans else None
+        targets = _tamed(targets, tame)
+        (mean, scale), gaps = _moments(targets), np.diff(np.unique(targets))
+        step = float(np.median(gaps)) if encoding.floors_noise and scale else 0.0
+        floor = step / math.sqrt(2 * math.pi)
+        return replace(
+            self, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
+        )
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -121,9 +158,16 @@ class Encoder:
         for rows in row_chunks(len(raw), math.prod(self.input_shape)):
             chunk, out, start = np.asarray(raw[rows], dtype=np.float64), encoded[rows], 0
             for position, column in enumerate(self.columns):
-                column.write(chunk[:, position], out[:, start : start + column.width])
+                column.write(chunk[:, position], out[:, start : start + column.width], self.clip)
                 start += column.width
         return encoded
+
+    def kept_inputs(self, raw: np.ndarray) -> np.ndarray:
+        """`inputs`, in memory that follows the raw rows' even where columns have many categories."""
+        features = math.prod(self.input_shape)
+        if self.image_shape or features < _SPARSE_FEATURES * len(self.columns) or not len(raw):
+            return self.inputs(raw)
+        return cast(np.ndarray, SparseRows(self.inputs(raw[rows]) for rows in row_chunks(len(raw), features)))
 
     def pixels(self, augmentation: Augmentation = NO_AUGMENTATION) -> Pixels:
         if not self.image_shape:
@@ -134,7 +178,10 @@ class Encoder:
         """float32 standardised values, or int64 class codes."""
         if self.task == "classification":
             return np.array(raw, dtype=np.int64)
-        return ((np.asarray(raw, dtype=np.float64) - self.target_mean) / self.target_scale).astype(np.float32)
+        return (
+            (_tamed(np.asarray(raw, dtype=np.float64), self.tame_targets) - self.target_mean)
+            / self.target_scale
+        ).astype(np.float32)
 
     def __post_init__(self) -> None:
         if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
@@ -157,6 +204,32 @@ def _moments(values: np.ndarray) -> tuple[float, float]:
     return float(scaled.mean()) * unit, float(scaled.std()) * unit
 
 
+def _quartiles(values: np.ndarray) -> tuple[float, float]:
+    """The median, and the range between the quartiles. Where they meet, the median distance of the other values."""
+    mean, scale = _moments(values)
+    if not scale:
+        return mean, scale
+    halves = values / 2  # so that differences cannot overflow
+    low, middle, high = np.quantile(halves, (0.25, 0.5, 0.75))
+    distances, rounding = np.abs(halves - middle), 2 * math.ulp(middle)
+    spread = high - low if high - low > rounding else np.median(distances[distances > rounding])
+    return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
+
+
+def _tame_range(targets: np.ndarray, spans: float) -> tuple[float, float, float, float] | None:
+    """A wild target is so many spans beyond the central 98%, which always leave out the least and the greatest."""
+    ordered, ends = np.sort(targets), math.ceil(len(targets) / 100)
+    if len(targets) < _FEWEST_TO_TAME or not (span := float(ordered[-1 - ends]) - float(ordered[ends])):
+        return None
+    lowest, highest = float(ordered[ends]) - spans * span, float(ordered[-1 - ends]) + spans * span
+    tame = ordered[(lowest <= ordered) & (ordered <= highest)]
+    return (float(tame[0]), float(tame[-1]), lowest, highest) if math.isfinite(highest - lowest) else None
+
+
+def _tamed(targets: np.ndarray, tame: tuple[float, float, float, float] | None) -> np.ndarray:
+    return np.select([targets < tame[2], targets > tame[3]], tame[:2], targets) if tame else targets
+
+
 def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncoding:
     present = raw[~np.isnan(raw)]
     flags_missing = len(present) < len(raw)
@@ -171,7 +244,7 @@ def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncodi
         cycles = tuple(
             period for period in encoding.cycles if span >= period and np.ptp(present % period) > 1e-6
         )
-    mean, scale = _moments(present)
+    mean, scale = (_quartiles if encoding.clip else _moments)(present)
     return ColumnEncoding(kind, mean, scale, (), False, cycles, flags_missing)
 
 

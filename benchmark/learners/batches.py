@@ -81,7 +81,7 @@ class Feed:
         """The rows numbered `(networks, steps, size)`, with steps as their first axis."""
         pairs = list(zip(self._data, picks, strict=True))
         return (
-            stack([rows.inputs.take(pick, axis=0) for rows, pick in pairs], axis=1),
+            stack([rows.inputs[pick] for rows, pick in pairs], axis=1),
             stack([rows.targets.take(pick) for rows, pick in pairs], axis=1),
         )
 
@@ -95,7 +95,9 @@ class Feed:
         """All the networks' inputs and targets, end to end, and where each network's begin."""
         distinct = list(dict.fromkeys(self._data))
         for rows in (rows for rows in distinct if rows not in _RESIDENT):
-            inputs, targets = (stack([part])[0].to(self._device) for part in (rows.inputs, rows.targets))
+            inputs, targets = (
+                stack([np.asarray(part)])[0].to(self._device) for part in (rows.inputs, rows.targets)
+            )
             _RESIDENT[rows] = inputs, targets
         parts = zip(*(_RESIDENT[rows] for rows in distinct), strict=True)
         inputs, targets = (torch.cat(each) if len(each) > 1 else each[0] for each in parts)

@@ -12,7 +12,7 @@ from methods.base import Method
 from methods.compiled.mlp import AdamW, Training
 
 _PRODUCTS_A_CALL = 2 * 10**9  # a tenth of a second or so, after which Python can hear Ctrl-C
-_MOST_STEPS_A_CALL = 2000
+_INPUTS_A_CALL = 1 << 22
 
 
 class CompiledTrainer(Trainer):
@@ -20,19 +20,22 @@ class CompiledTrainer(Trainer):
 
     def _train(self, steps: range) -> None:
         assert self.model.compiled
-        problem, size = self._problem, self._setup.sizes.batch_size
+        problem, size = self.model.problem, self._setup.sizes.batch_size
         products = size * problem.width * (problem.input_shape[0] + problem.max_depth * problem.width)
-        for some in pieces(steps, min(_PRODUCTS_A_CALL // products, _MOST_STEPS_A_CALL)):
-            self.model.compiled.train(self._training, some.start, self._feed.picks(some, size)[0])
+        (rows,) = (network.rows for network in self._networks if network.rows)
+        most = min(_PRODUCTS_A_CALL // products, _INPUTS_A_CALL // (size * rows.inputs.shape[1]))
+        for some in pieces(steps, most):
+            (picks,) = self._feed.picks(some, size)
+            self.model.compiled.train(self._training, some.start, rows.inputs, rows.targets, picks)
 
     def _values_per_row(self) -> int:
-        return max(self._problem.outputs, self._problem.input_shape[0] // 8)
+        return max(self._problem.outputs, self.model.problem.input_shape[0] // 8)
 
     @functools.cached_property
     def _training(self) -> Training:
         (network,), (config,), model = self._networks, self.model.configs, self.model
         twin, constants = model.valid_twin(), self._setup.protocol.optimisation
-        assert twin and network.rows
+        assert twin
         if not 1 <= config.get("depth", 1) <= self._problem.max_depth:
             raise ValueError(f"A depth of {config['depth']} is not from 1 to {self._problem.max_depth}.")
         optimiser = self.optimiser
@@ -47,8 +50,7 @@ class CompiledTrainer(Trainer):
             next(model.parameters(recurse=False), None),
             model.draws_for(self._setup.sizes.batch_size),
             derive_seed("train", network.seed),
-            network.rows.inputs,
-            network.rows.targets,
+            self._embedding,
             AdamW(
                 *(
                     *constants.betas,

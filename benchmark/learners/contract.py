@@ -13,11 +13,11 @@ from ConfigSpace.util import deactivate_inactive_hyperparameters
 from benchmark.datasets.dataset import Task
 from benchmark.errors import MethodError, blaming_method
 from benchmark.learners.learner import Learner, Network, Prediction, Rows, to_predictive
-from benchmark.learners.recipes import Recipe
+from benchmark.learners.recipes import Recipe, plain_values
 from benchmark.learners.runtime import one_thread
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.protocols import NEWEST
-from methods.plain import ContractError
+from methods.modules import ContractError
 from methods.problem import Config, Problem
 from search_spaces.common import MAX_DIMENSIONS
 
@@ -56,6 +56,7 @@ class _Trial:
             sizes.width,
             sizes.max_depth,
             NEWEST.design,
+            numbers=() if images else tuple(range(_FEATURES)),
         )
         self.setup = Setup(recipe, problem, sizes, Conditions(NEWEST))
         self.space = self.setup.space()
@@ -68,7 +69,7 @@ class _Trial:
 
     @property
     def default(self) -> Config:
-        return self.setup.recipe.defaults(self.setup.problem.task, self.setup.problem.max_depth, NEWEST)
+        return plain_values(self.space.get_default_configuration())
 
     def predict(self, learner: Learner, inputs: np.ndarray | None = None) -> Prediction:
         return learner.predict([self.rows.inputs[:11] if inputs is None else inputs], _DRAWS)[0]

@@ -37,7 +37,7 @@ class Kind(ABC):
     @abstractmethod
     def learner(self, setup: Setup, networks: Sequence[Network]) -> Learner: ...
 
-    def shared_settings(self, task: str, protocol: Protocol) -> list[Hyperparameter]:
+    def shared_settings(self, task: str, protocol: Protocol, embeds: bool) -> list[Hyperparameter]:
         """What every method of this kind searches, beside its own settings."""
         return []
 

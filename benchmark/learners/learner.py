@@ -20,7 +20,10 @@ Prediction = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Encoded inputs and targets. Inputs of type uint8 are pixels, which the trainer scales."""
+    """Encoded inputs and targets. Inputs of type uint8 are pixels, which the trainer scales.
+
+    The inputs of a table with many categories may be `SparseRows`, which `np.asarray` makes into an array.
+    """
 
     inputs: np.ndarray
     targets: np.ndarray

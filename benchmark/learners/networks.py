@@ -21,10 +21,12 @@ from benchmark.learners.trainer import Trainer
 from benchmark.protocols import Protocol
 from methods.base import Method
 from methods.compiled.mlp import Twin
+from methods.embedding import embedded
+from methods.likelihood import Likelihood
 from methods.model import Model
-from methods.plain import PlainModule
+from methods.modules import PlainModule
 from methods.problem import Config, Problem
-from search_spaces.common import common
+from search_spaces.common import EMBEDDING, common
 
 # On a GPU this is more than any wave has. A cohort that its memory does not hold is halved until it does.
 _COHORT_NETWORKS = {"cpu": 80, "cuda": 4096}
@@ -44,9 +46,9 @@ class _Networks(Kind):
             return SideBySide([make_trainer(setup, [network]) for network in networks])
         return make_trainer(setup, networks)
 
-    def shared_settings(self, task: str, protocol: Protocol) -> list[Hyperparameter]:
+    def shared_settings(self, task: str, protocol: Protocol, embeds: bool) -> list[Hyperparameter]:
         decays = getattr(self.cls, "uses_weight_decay", True)
-        return common(protocol.space, regression=task == "regression", weight_decay=decays)
+        return common(protocol.space, regression=task == "regression", weight_decay=decays, embeds=embeds)
 
 
 class Cohort(_Networks):
@@ -59,9 +61,9 @@ class Cohort(_Networks):
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
         return self.cls(problem, configs, seeds)
 
-    def shared_settings(self, task: str, protocol: Protocol) -> list[Hyperparameter]:
+    def shared_settings(self, task: str, protocol: Protocol, embeds: bool) -> list[Hyperparameter]:
         space = replace(protocol.space, learning_rate=self.cls.learning_rates or protocol.space.learning_rate)
-        return super().shared_settings(task, replace(protocol, space=space))
+        return super().shared_settings(task, replace(protocol, space=space), embeds)
 
     def cohort_networks(self, setup: Setup) -> int:
         together = self.cls.batches(setup.problem) and not self.compiled(setup)
@@ -101,7 +103,15 @@ class TorchModule(_Networks):
 
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
         (config,) = configs
-        return PlainModule(self.cls(problem, dict(config)), problem)
+        config = {name: value for name, value in config.items() if name != EMBEDDING}
+        # Only `Likelihood` knows what a mixture's outputs mean, so a module without one gets the usual two.
+        single = replace(problem, design=replace(problem.design, components=1))
+        module = self.cls(single, dict(config))
+        if problem.outputs != single.outputs and any(
+            isinstance(part, Likelihood) for part in module.modules()
+        ):
+            module = self.cls(problem, dict(config))
+        return PlainModule(module, problem)
 
 
 def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
@@ -112,7 +122,7 @@ def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], see
 def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
     with seeded(networks[0].seed, torch.device(setup.device)):
         return build_model(
-            setup.recipe, setup.problem, [n.config for n in networks], [n.seed for n in networks]
+            setup.recipe, embedded(setup.problem), [n.config for n in networks], [n.seed for n in networks]
         )
 
 

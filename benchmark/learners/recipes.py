@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import linecache
+import pkgutil
 import sys
 import tokenize
 import types
@@ -17,7 +18,7 @@ from ConfigSpace import ConfigurationSpace, OrdinalHyperparameter
 from benchmark.errors import InputError, blaming_method
 from benchmark.learners.kind import Kind, kind_of
 from benchmark.protocols import Protocol
-from methods.plain import ContractError
+from methods.modules import ContractError
 from methods.problem import Config
 from methods.registry import ALL, BUILT_IN, built_in
 from search_spaces.common import COMMON_SETTINGS
@@ -61,6 +62,11 @@ class Recipe:
         return bool(getattr(self.cls, "samples", True))
 
     @property
+    def settling_steps(self) -> int:
+        """A trial is not validated before these, except at the end of a rung."""
+        return int(getattr(self.cls, "settling_steps", 0))
+
+    @property
     def kind(self) -> Kind:
         kind = kind_of(self.cls)
         assert kind, "resolve_method has refused a class of no kind"
@@ -87,10 +93,12 @@ class Recipe:
     def cost(self, config: Config) -> float:
         return self.kind.cost(self.completed(config))
 
-    def space(self, task: str, max_depth: int, protocol: Protocol) -> ConfigurationSpace:
-        """The method's own settings and the common ones."""
+    def own_space(self, max_depth: int, protocol: Protocol) -> ConfigurationSpace:
+        revised = {
+            pkgutil.resolve_name(old): pkgutil.resolve_name(new) for old, new in protocol.space.revised
+        }
         with blaming_method(self.name):
-            own = self.cls.search_space(max_depth)
+            own = revised.get(self.cls.search_space, self.cls.search_space)(max_depth)
             if not isinstance(own, ConfigurationSpace):
                 raise ContractError(
                     f"search_space() must return a ConfigurationSpace, not {type(own).__name__}"
@@ -106,8 +114,14 @@ class Recipe:
                         )
                 if isinstance(setting, OrdinalHyperparameter):
                     raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
-        space = ConfigurationSpace()
-        settings = [*self.kind.shared_settings(task, protocol), *own.values()]
+        return own
+
+    def space(
+        self, task: str, max_depth: int, protocol: Protocol, embeds: bool = False
+    ) -> ConfigurationSpace:
+        """The method's own settings and the common ones. `embeds` says whether the data has numbers to embed."""
+        own, space = self.own_space(max_depth, protocol), ConfigurationSpace()
+        settings = [*self.kind.shared_settings(task, protocol, embeds), *own.values()]
         space.add([setting for setting in settings if setting.name not in dict(self.fixed)])
         space.add(*own.conditions, *own.forbidden_clauses)
         return space
@@ -147,7 +161,7 @@ def resolve_method(name: str) -> Recipe:
         raise InputError(
             f"Unknown method {name!r}; choose from {', '.join(BUILT_IN)}, or give FILE.py:Class."
         )
-    if class_name.casefold() in BUILT_IN:
+    if class_name.casefold() in ALL:  # later built-in methods cannot take a name from users
         raise InputError(f"{class_name} is the name of a built-in method; rename the class.")
     path = Path(file).expanduser().resolve()
     try:

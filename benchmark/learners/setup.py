@@ -12,6 +12,7 @@ from benchmark.learners.recipes import Recipe
 from benchmark.presets import Sizes
 from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
+from methods.embedding import frequencies
 from methods.problem import Problem
 
 
@@ -49,7 +50,8 @@ class Setup:
         return replace(self, conditions=replace(self.conditions, device=device))
 
     def space(self) -> ConfigurationSpace:
-        return self.recipe.space(self.problem.task, self.problem.max_depth, self.protocol)
+        problem = self.problem
+        return self.recipe.space(problem.task, problem.max_depth, self.protocol, bool(frequencies(problem)))
 
     @property
     def cohort_trials(self) -> int:

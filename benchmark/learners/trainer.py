@@ -17,8 +17,9 @@ from benchmark.learners.pixels import as_inputs
 from benchmark.learners.runtime import keep_freed_memory, seeded
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
+from methods.embedding import Embedding
 from methods.model import Model, Structure
-from methods.plain import ContractError
+from methods.modules import ContractError
 from methods.randomness import Randomness, Streams
 
 # Values in an activation: on a CPU, few enough to stay near the cache.
@@ -42,6 +43,11 @@ class Trainer(Learner):
         self.step = 0
         if len(self._problem.input_shape) > 1:
             keep_freed_memory()
+        searched, configs = (
+            setup.protocol.space.embedding,
+            [setup.recipe.completed(n.config) for n in networks],
+        )
+        self._embedding = Embedding(self._problem, configs, searched.default if searched else 0, self._device)
         self._feed = Feed(networks, self._device, self._pixels)
 
     def __len__(self) -> int:
@@ -63,7 +69,7 @@ class Trainer(Learner):
 
     def _take_step(self, x: Tensor, y: Tensor, random: Streams) -> None:
         with self._precision():
-            loss = self.model.loss(x, y, random)
+            loss = self.model.loss(self._embedding(x), y, random)
         loss.sum().backward()  # networks share nothing, so nor do their gradients
         self.model.constrain_gradients()
         self.optimiser.step(self.model.slots())
@@ -79,7 +85,9 @@ class Trainer(Learner):
                 rows = np.arange(start, min(start + chunk, longest))
                 x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
                 with self._prediction_randomness() as random:  # every chunk meets the same draws
-                    part = self.model.predict(as_inputs(x, self._pixels), draws, random, **options)
+                    part = self.model.predict(
+                        self._embedding(as_inputs(x, self._pixels)), draws, random, **options
+                    )
                 part = _mean_probabilities(part) if collapse else part
                 if start == 0:
                     # Filled in place: small parts kept between large temporaries would fragment the heap.
@@ -194,7 +202,7 @@ class Trainer(Learner):
         with self._randomness("statistics") as random, self._excusing_divergence():
             steps = range(self.step, self.step + self._setup.protocol.optimisation.statistics_batches)
             for x, y in self._feed.batches(steps, self._setup.sizes.batch_size):
-                self.model.loss(x, y, random)
+                self.model.loss(self._embedding(x), y, random)
                 random.next_step()
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum

@@ -48,7 +48,7 @@ class Pipeline:
                         "Some predictions are not finite; look for inputs far beyond the training range."
                     )
                 learnt = predictive.affine(self.encoder.target_scale, self.encoder.target_mean)
-                yield learnt.scale_noise(self.final.noise_factor)
+                yield learnt.scale_noise(self.final.noise_factor).floor_noise(self.encoder.noise_floor)
 
 
 def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float | None) -> dict[str, Any]:

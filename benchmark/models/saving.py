@@ -102,7 +102,7 @@ def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> 
     weights = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(weights).hexdigest() != index.weights_sha256:
         raise InputError(f"{path} is missing or damaged; restore it or fit the model again.")
-    model = unpack(text.decode(), weights, _recipe(index.method, method), resolve_device(device))
+    model = unpack(text.decode(), weights, _recipe(index, method), resolve_device(device))
     try:
         model.final.predict(np.zeros((1, *model.encoder.input_shape), dtype=np.float32))
     except MethodError as error:
@@ -157,8 +157,11 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     )
 
 
-def _recipe(saved: str, given: str | None) -> Recipe:
-    if given is None and saved not in BUILT_IN:
+def _recipe(index: Index, given: str | None) -> Recipe:
+    saved = index.method  # a user's method may have the name of a later built-in one
+    if given is None and (
+        saved not in BUILT_IN or index.fingerprint not in (None, Recipe(saved).fingerprint)
+    ):
         raise InputError(
             f"The model was fitted with the method {saved!r}, whose code it does not hold; "
             "name that with --method FILE.py:Class (`method=` in Python)."

@@ -78,7 +78,7 @@ class Plan:
 
     def _method_record(self, recipe: Recipe) -> MethodRecord:
         space = recipe.space(
-            "classification", self.sizes(self.datasets[0]).max_depth, self.conditions.protocol
+            "classification", self.sizes(self.datasets[0]).max_depth, self.conditions.protocol, embeds=True
         )
         return MethodRecord(recipe.title, recipe.fingerprint, recipe.infers_depth, _ranges(space))
 

@@ -24,7 +24,12 @@ T = TypeVar("T")
 Work = Callable[[], float]
 """Does a short piece of work, and says how much that was."""
 
-_ALL_LIVE = {"alpha": 50.0, "beta": 0.5, "survival": 1.0}  # so that every method uses every layer
+_ALL_LIVE = {
+    "alpha": 50.0,
+    "beta": 0.5,
+    "penalty": 0.0,
+    "survival": 1.0,
+}  # so that every method uses every layer
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,10 @@
 enum { NO_MEMORY = -1 };
 
 /* The rows that a turn lacks repeat its first. */
-static void load_inputs(const Turn *t, const float *x, const count *picks, count rows) {
-    count features = t->network->features;
+static void load_inputs(const Turn *t, const float *x, count columns, const count *picks, count rows) {
     for (count i = 0; i < ROWS; i++) {
-        const float *row = x + picks[i < rows ? i : 0] * features;
-        for (count u = 0; u < features; u++) t->x[u][i] = row[u];
+        const float *row = x + picks[i < rows ? i : 0] * columns;
+        for (count u = 0; u < columns; u++) t->x[u][i] = row[u];
     }
 }
 
@@ -25,12 +24,23 @@ static void load_inputs(const Turn *t, const float *x, const count *picks, count
 
 /* mlp.py declares the same structure. */
 typedef struct {
-    count first_step, steps, batch, draws, seed;
+    count first_step, steps, batch, draws, seed, waves;
     const count *picks; /* (steps, batch) */
     const float *x, *y; /* labels too are floats */
+    const count *sources;
+    const float *table; /* `Embedding.waves` */
     Draw *draw, *draw_back;
     AdamW optimiser;
 } Training;
+
+/* `Embedding`. */
+static void embed(const Turn *t, const Training *job) {
+    for (count w = 0; w < job->waves; w++) {
+        float frequency = job->table[w], phase = job->table[job->waves + w], amplitude = job->table[2 * job->waves + w];
+        float *x = t->x[job->sources[w]], *out = t->x[t->network->features - job->waves + w];
+        EACH_ROW out[i] = amplitude * sine_of_turns(frequency * x[i] + phase);
+    }
+}
 
 /* The head and the likelihood on the state at one depth, and their gradients. */
 static void read_out(const Turn *t, count layer, const Rows targets, count rows, count batch) {
@@ -40,7 +50,7 @@ static void read_out(const Turn *t, count layer, const Rows targets, count rows,
     Rows *h = state_at(t, layer), weights, nll;
     EACH_ROW weights[i] = i < (int)rows ? weight : 0;
     dense(t, HEAD, h, t->outputs);
-    (n->regression ? gaussian : categorical)(n, t->outputs, targets, weights, nll);
+    (!n->regression ? categorical : n->outputs == 2 ? gaussian : mixture)(n, t->outputs, targets, weights, nll);
     dense_back(t, HEAD, h, t->outputs);
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -52,7 +62,8 @@ static void read_out(const Turn *t, count layer, const Rows targets, count rows,
 static void take_turn(const Turn *t, const Training *job, const count *picks, count rows) {
     Rows targets;
     for (count i = 0; i < ROWS; i++) targets[i] = job->y[picks[i < rows ? i : 0]];
-    load_inputs(t, job->x, picks, rows);
+    load_inputs(t, job->x, t->network->features - job->waves, picks, rows);
+    embed(t, job);
     dense(t, 0, t->x, t->sums[0]);
     forward(t);
     memset(t->gradient, 0, t->network->width * sizeof(Rows));
@@ -144,7 +155,7 @@ count predict(const Network *n, const Drawn *drawn, const float *x, count rows, 
     for (count first = 0; first < result; first += ROWS) {
         count some = rows - first < ROWS ? rows - first : ROWS;
         for (count i = 0; i < ROWS; i++) picks[i] = first + i;
-        load_inputs(&t, x, picks, some);
+        load_inputs(&t, x, n->features, picks, some);
         for (count draw = 0; draw < drawn->draws; draw++) {
             follow(&t, drawn, draw);
             if (!draw || drawn->inputs) dense(&t, 0, t.x, t.sums[0]);

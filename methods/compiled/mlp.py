@@ -13,6 +13,7 @@ from torch import Tensor
 from methods.backbones.base import Route
 from methods.backbones.mlp import MLP
 from methods.compiled.library import address, library
+from methods.embedding import Embedding
 from methods.likelihood import Likelihood
 
 SLOTS = 16
@@ -43,7 +44,7 @@ class _Parameter(ctypes.Structure):
 class _Network(ctypes.Structure):
     _fields_ = (
         _fields(c_int64, "features width outputs regression max_depth blocks rows")
-        + _fields(c_float, "per_input reach log_floor")
+        + _fields(c_float, "per_input reach log_floor mean_share")
         + _fields(ctypes.POINTER(c_double), "settings")
         + _fields(ctypes.POINTER(_Parameter), "parameters")
     )
@@ -55,8 +56,8 @@ class AdamW(ctypes.Structure):
 
 class _Training(ctypes.Structure):
     _fields_ = (
-        _fields(c_int64, "first_step steps batch draws seed")
-        + _fields(c_void_p, "picks x y draw draw_back")
+        _fields(c_int64, "first_step steps batch draws seed waves")
+        + _fields(c_void_p, "picks x y sources table draw draw_back")
         + _fields(AdamW, "optimiser")
     )
 
@@ -77,8 +78,7 @@ class Training:
     """The method's one parameter of its own."""
     draws: int
     seed: int
-    x: np.ndarray
-    y: np.ndarray
+    embedding: Embedding
     optimiser: AdamW
     moments: Callable[[], Mapping[Tensor, tuple[Tensor, Tensor, Tensor, np.ndarray]]]
     """Each parameter's first and second moments, its average and its count of steps."""
@@ -117,15 +117,25 @@ class CompiledMLP:
         _unless_short_of_memory(self._engine.predict(byref(network), byref(drawn), *arguments))
         return out.permute(0, 3, 2, 1)
 
-    def train(self, training: Training, first_step: int, picks: np.ndarray) -> None:
+    def train(
+        self, training: Training, first_step: int, x: np.ndarray, y: np.ndarray, picks: np.ndarray
+    ) -> None:
         """A step for each line of `picks`, which numbers the rows of its batch."""
+        if not isinstance(x, np.ndarray):  # it only gives arrays, so take no more rows than these steps need
+            x, y, picks = x[picks.ravel()], y[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
         backbone, gates, picks = (
             self._backbone,
             training.twin.library(),
             np.ascontiguousarray(picks, np.int64),
         )
-        x, y = (np.ascontiguousarray(each, np.float32) for each in (training.x, training.y))
-        fits = x.shape == (len(y), *backbone.problem.input_shape) and not SLOTS % training.draws
+        x, y = (np.ascontiguousarray(each, np.float32) for each in (x, y))
+        embedding = training.embedding
+        columns = backbone.problem.input_shape[0] - len(embedding.sources)
+        fits = (
+            x.shape == (len(y), columns)
+            and all(embedding.sources.numpy() < columns)
+            and not SLOTS % training.draws
+        )
         if not (fits and picks.min() >= 0 and picks.max() < len(y)):
             raise ValueError(f"Inputs of shape {x.shape} do not fit this network and these batches.")
         functions = [ctypes.cast(getattr(gates, name, 0), c_void_p) for name in ("draw", "draw_back")]
@@ -138,8 +148,16 @@ class CompiledMLP:
             ]
             network = self._network(parameters, training.settings)
             job = _Training(
-                *(first_step, *picks.shape, training.draws, training.seed),
-                *(picks.ctypes.data, x.ctypes.data, y.ctypes.data, *functions, training.optimiser),
+                *(first_step, *picks.shape, training.draws, training.seed, len(embedding.sources)),
+                *(
+                    picks.ctypes.data,
+                    x.ctypes.data,
+                    y.ctypes.data,
+                    address(embedding.sources, torch.int64),
+                    address(embedding.waves),
+                    *functions,
+                    training.optimiser,
+                ),
             )
             taken = _unless_short_of_memory(self._engine.train(byref(network), byref(job), byref(blocks)))
             backbone.take(
@@ -160,6 +178,7 @@ class CompiledMLP:
                 likelihood.per_input.item() if likelihood.regression else 0,
                 likelihood.reach,
                 likelihood.log_floor,
+                likelihood.mean_share,
             ),
             (c_double * len(settings))(*settings),
             (_Parameter * len(parameters))(*parameters),

@@ -24,7 +24,7 @@ typedef struct {
     count features, width, outputs, regression, max_depth;
     count blocks; /* that have weights so far */
     count rows;   /* the N that divides a penalty */
-    float per_input, reach, log_floor;
+    float per_input, reach, log_floor, mean_share;
     const double *settings;
     Parameter *parameters; /* the noise, the structure, the head, the stem and the blocks */
 } Network;

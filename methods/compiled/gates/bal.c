@@ -2,7 +2,7 @@
 
 #include "../network.h"
 
-enum { DEPTH, PRIOR_SIZE, PRIOR_SKIP, TEMPERATURE };
+enum { DEPTH, PRIOR_SIZE, PRIOR_SKIP, TEMPERATURE, BLENDS };
 enum { LOCATION, RAW_SPREAD, SKIP_LOGIT }; /* the rows of the structure */
 
 #define PRIOR_SPREAD 0.25f
@@ -33,27 +33,28 @@ static void size_logits(Bell bell, int width, float *out) {
     SIMD for (int u = 0; u < width; u++) out[u] -= log_sum;
 }
 
-/* By unit: the relaxed size, exp(-Gumbel noise), and the size's log-probability and its gradient. */
+/* By unit: the relaxed size, exp(-Gumbel noise), and the size's log-probability and its gradient. `skip` is by slot. */
 typedef struct {
     Slots *size, *waits;
-    float *logits, *of_logits;
+    float *skip, *logits, *of_logits;
 } Notes;
 
 static Notes notes_of(const Network *n, const Route *r, count layer) {
     Slots *at = r->layers[layer].notes;
     float *rest = at[2 * n->width];
-    return (Notes){at, at + n->width, rest, rest + n->width};
+    return (Notes){at, at + n->width, rest, rest + SLOTS, rest + SLOTS + n->width};
 }
 
 void draw(const Network *n, Route *r) {
     int width = n->width;
     Stream for_sizes = stream(r, 1, r->draws, width), for_skips = stream(r, 2, r->draws, 1);
     float cooling = 1 / (float)n->settings[TEMPERATURE];
-    r->blocks = (count)n->settings[DEPTH] - 1, r->has_carry = r->learns_after = 1;
+    r->blocks = (count)n->settings[DEPTH] - 1, r->has_carry = n->settings[BLENDS] != 0, r->learns_after = 1;
     for (count layer = 0; layer <= r->blocks; layer++) {
         Notes notes = notes_of(n, r, layer);
         Slots *after = r->layers[layer].after.value, *carry = r->layers[layer].carry.value;
-        Slots peak, sum = {0}, skip = {0}, mask = {0};
+        Slots peak, sum = {0}, mask = {0};
+        float *skip = notes.skip; /* the stem's stays 0 */
         size_logits(bell_of(n, layer), width, notes.logits);
         EACH_SLOT peak[s] = -INFINITY;
         for (int u = 0; u < width; u++) EACH_SLOT notes.waits[u][s] = -logarithm(uniform(for_sizes, layer, u, s));
@@ -70,8 +71,9 @@ void draw(const Network *n, Route *r) {
         for (int u = width - 1; u >= 0; u--)
             EACH_SLOT {
                 mask[s] += notes.size[u][s] *= sum[s];
-                after[u][s] = (1 - skip[s]) * mask[s], carry[u][s] = skip[s];
+                after[u][s] = (1 - skip[s]) * mask[s];
             }
+        for (int u = 0; u < width && r->has_carry; u++) EACH_SLOT carry[u][s] = skip[s];
     }
 }
 
@@ -89,7 +91,7 @@ void draw_back(const Network *n, Route *r) {
     for (count layer = 0; layer <= r->blocks; layer++) {
         Notes notes = notes_of(n, r, layer);
         Gate after = r->layers[layer].after, carry = r->layers[layer].carry;
-        const float *skip = carry.value[0], *at = structure_of(n)->value + layer;
+        const float *skip = notes.skip, *at = structure_of(n)->value + layer;
         Slots of_scale = {0}, of_carry = {0}, weights = {0}, of_size = {0}, each;
         SIMD for (int u = 0; u < width; u++)
             ratios[u] = exponential(at_least(prior[u], LOG_FLOOR) - at_least(notes.logits[u], LOG_FLOOR));

@@ -14,6 +14,7 @@ from benchmark.learners.learner import Network, Rows
 from benchmark.learners.networks import make_model, make_trainer
 from benchmark.learners.optimiser import CohortAdamW
 from benchmark.learners.trainer import Trainer
+from benchmark.protocols import NEWEST
 from methods.backbones.base import Route
 from methods.base import Method
 from methods.bpd import BetaProcessDropout
@@ -88,6 +89,21 @@ def test_gradients_and_predictions_match(name, classes, features, size, width):
 def test_gradients_match_where_the_structure_meets_its_bounds(name, jolt):
     task = problem(width=20, max_depth=6)
     assert_same_gradients(twins(name, task, jolt=jolt, depth=6, alpha=20.0), tolerance=5e-3)
+
+
+@pytest.mark.parametrize("per_input_noise", [0, 1])
+@pytest.mark.parametrize("floor", [1e-4, 0.9, 1.5])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_mixture_and_the_embedding_match(name, floor, per_input_noise):
+    task = replace(
+        problem(shape=(4,)), design=replace(NEWEST.design, noise_floor=floor), numbers=(0, 3), truncation=7
+    )
+    pair = twins(name, task, 70, per_input_noise=per_input_noise, embedding_frequency=3.0, prior_depth=4)
+    expected, found = (trainer.predict([rows_of(task).inputs], 7)[0] for trainer in pair)
+    assert ("shares" in found) == per_input_noise
+    for key in expected:
+        assert_near(found[key], expected[key], 1e-4, key)
+    assert_same_gradients(pair)
 
 
 @pytest.mark.parametrize("log_noise", [-9.0, -12.0])

@@ -1,4 +1,4 @@
-/* The twin of methods/ensemble.py. */
+/* The twin of methods/plain.py. */
 
 #include "../network.h"
 

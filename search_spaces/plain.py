@@ -1,4 +1,4 @@
-"""The depth of the members."""
+"""The depth of a plain network, or of an ensemble's members."""
 
 from ConfigSpace import ConfigurationSpace
 

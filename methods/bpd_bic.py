@@ -1,0 +1,55 @@
+"""`bpd` with the penalty that its Theorem 1 promises. This method is ours, and not the paper's."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from methods.base import Draw
+from methods.bpd import BetaProcessDropout, expected_pi
+from methods.compiled.mlp import Twin
+from methods.problem import Config, Problem
+from methods.randomness import Randomness
+from search_spaces.bpd_bic import space
+
+
+class PenalisedBetaProcess(BetaProcessDropout):
+    """Adds penalty (1/2) log(N / 2 pi) for each unit that is expected to be on, as BIC does.
+
+    The theorem has the KL tend to that, but the KL grows with the layers and not with their units, and stays some
+    hundred times smaller. A layer that is shut gets no gradient to open it, so as many layers as a baseline may have
+    start open. The prior is the paper's default, under which the layers beyond the useful ones fade fast.
+    """
+
+    title = "Beta-process dropout with BIC"
+    search_space = staticmethod(space)
+    twin = Twin("bpd_bic.c", ("alpha", "beta", "temperature"))
+    start: ClassVar[tuple[float, float]] = (10.0, 0.5)
+    """The a and b of the layers that start open."""
+    settling_steps = 500
+    """Gates take this long to shut, so a network that stopped earlier would have the start's depth."""
+
+    penalty: Tensor
+
+    def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
+        super().__init__(problem, [{"alpha": 1.1, "beta": 2.0, **config} for config in configs], seeds)
+        self.log_posterior.data[..., : problem.max_depth] = torch.tensor(self.start).log().unsqueeze(1)
+        self.add_setting("penalty")
+        self.layer_cost = problem.width * max(math.log(problem.rows / (2 * math.pi)), 0) / 2
+
+    @staticmethod
+    def cost(config: Config) -> float:
+        return -config["penalty"]
+
+    def twin_settings(self) -> list[float]:
+        return [*super().twin_settings(), self.configs[0]["penalty"] * self.layer_cost]
+
+    def draw(self, draws: int, random: Randomness) -> Draw:
+        draw = super().draw(draws, random)
+        if draw.penalty is None:
+            return draw
+        layers = expected_pi(self.posterior()).sum(1)
+        return replace(draw, penalty=draw.penalty + self.penalty.flatten() * self.layer_cost * layers)
