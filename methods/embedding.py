@@ -43,12 +43,9 @@ class Embedding:
         sources, shares, phases = np.array(waves).reshape(-1, 3).T
         searched = np.array([[config.get(EMBEDDING, default)] for config in configs])
         self.sources = send(sources, device, torch.int64)
-        self.waves = send(self._table(problem, shares, phases, searched), device, torch.float32)
+        table = np.stack(np.broadcast_arrays(searched * shares, phases, problem.design.amplitude))
+        self.waves = send(table, device, torch.float32)
         """The frequencies, phases and amplitudes, each `(networks, waves)`."""
-
-    @staticmethod
-    def _table(problem: Problem, shares: np.ndarray, phases: np.ndarray, searched: np.ndarray) -> np.ndarray:
-        return np.stack(np.broadcast_arrays(searched * shares, phases, problem.design.amplitude))
 
     def __call__(self, x: Tensor) -> Tensor:
         """For `(networks, rows, features)`."""

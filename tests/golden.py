@@ -1,4 +1,4 @@
-"""Small runs whose scores pin a protocol. `python -m tests.golden` writes them to fixtures/golden.
+"""Small runs whose scores pin a protocol. `python -m tests.golden N` writes protocol N's to fixtures/golden.
 
 They train in PyTorch, which is the reference that the compiled code is tested against. Write them again only for
 a new protocol, or in a commit of its own that says why the numbers moved.
@@ -6,6 +6,7 @@ a new protocol, or in a commit of its own that says why the numbers moved.
 
 import json
 import pkgutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,12 +15,12 @@ import pandas as pd
 import pytest
 
 import benchmark
-from methods.registry import BUILT_IN
 from tests import stand_ins
 from tests.support import without_compiler
 
 FOLDER = Path(__file__).parent / "fixtures" / "golden"
-EIGHT = list(BUILT_IN)[:8]
+PINNED = (2, 3)
+TEN = ["all", "bpd-bic", "plain"]
 
 
 def own_table(folder):
@@ -41,8 +42,8 @@ def own_table(folder):
 
 
 CASES = {
-    "regression": {"method": EIGHT, "dataset": "diabetes", "splits": 2},
-    "classification": {"method": EIGHT, "dataset": "digits"},
+    "regression": {"method": TEN, "dataset": "diabetes", "splits": 2},
+    "classification": {"method": TEN, "dataset": "digits"},
     "images": {"method": ["bpd", "dropout"], "dataset": "cifar10"},
     "random-tuner": {"method": ["bpd", "dun"], "dataset": "diabetes", "tuner": "random", "seed": 3},
     "default-tuner": {"method": ["bpd", "dun"], "dataset": "diabetes", "tuner": "default"},
@@ -64,7 +65,7 @@ def in_double_precision(patch):
         patch.setattr(name, lambda *arguments, single=single, **more: single(*arguments, **more).double())
 
 
-def scores(case, folder):
+def scores(case, protocol, folder):
     """Each cell's row, less its time and what does not apply to it."""
     with pytest.MonkeyPatch.context() as patch:
         without_compiler(patch)
@@ -73,7 +74,7 @@ def scores(case, folder):
             stand_ins.install(folder / "data", patch)
             in_double_precision(patch)
         arguments = {"dataset": own_table(folder), "preset": "smoke", "device": "cpu"} | CASES[case]
-        frame = benchmark.run(**arguments, workers=1, out=folder / "run", verbose=False)
+        frame = benchmark.run(**arguments, protocol=protocol, workers=1, out=folder / "run", verbose=False)
     return {
         f"{row['method']} {row['split']}": {
             **row.drop(["dataset", "method", "split", "seconds", "profile", "config"]).dropna().to_dict(),
@@ -84,9 +85,10 @@ def scores(case, folder):
 
 
 if __name__ == "__main__":
+    home = FOLDER / sys.argv[1]
+    home.mkdir(exist_ok=True)
     for name in CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            cells = scores(name, Path(scratch))
+            cells = scores(name, int(home.name), Path(scratch))
         lines = ",\n".join(f"{json.dumps(cell)}: {json.dumps(row)}" for cell, row in cells.items())
-        (FOLDER / "2").mkdir(parents=True, exist_ok=True)
-        (FOLDER / "2" / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
+        (home / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")

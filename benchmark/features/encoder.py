@@ -186,6 +186,8 @@ class Encoder:
     def __post_init__(self) -> None:
         if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
             raise ValueError("the preprocessing needs columns, and a finite and positive target scale")
+        if not (0 <= self.noise_floor < math.inf and (self.clip is None or 0 < self.clip < math.inf)):
+            raise ValueError("the preprocessing needs a finite noise floor and a finite and positive clip")
         shape = self.image_shape
         if shape is not None and not (len(shape) == 3 and min(shape) > 0 and shape[0] == len(self.columns)):
             raise ValueError(f"the image shape is {shape!r}")

@@ -13,7 +13,7 @@ from benchmark.store.names import folder_name
 from benchmark.store.study_folder import StudyFolder
 
 PUBLISHED = Path(__file__).parent / "published"
-"""For each protocol that has one, the scores of its results/uci-quick, which are installed with the package."""
+"""Our own scores on the `uci` suite, by protocol and then by preset. They are installed with the package."""
 
 
 def build_report(
@@ -55,14 +55,11 @@ def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
 
 
 def _beside_published(folders: Sequence[RunFolder]) -> Results:
-    """The runs merged with the published one of their protocol, on their own data sets and splits."""
+    """The runs merged with the published one of their protocol and preset, on their own data sets and splits."""
     own = merged_manifest(folders)
-    shipped = RunFolder(PUBLISHED / str(own.protocol))
-    if not shipped.path.exists():
-        protocols = ", ".join(sorted(path.name for path in PUBLISHED.iterdir()))
-        raise InputError(
-            f"The run has protocol {own.protocol}, and scores are published only for {protocols}."
-        )
+    shipped = RunFolder(
+        _published(_published(PUBLISHED, "protocol", own.protocol), "preset", own.settings["preset"])
+    )
     published = shipped.manifest()
     conflicts = own.conflicts(published)
     if not own.datasets.keys() & published.datasets.keys():
@@ -70,7 +67,7 @@ def _beside_published(folders: Sequence[RunFolder]) -> Results:
     if conflicts:
         raise InputError(
             f"The run cannot be ranked against the published scores: it has {'; '.join(conflicts)}. "
-            "Make it with `--suite uci` and the default preset, tuner and seed."
+            "Make it with `--suite uci` and the default tuner and seed."
         )
     results = read_results([*folders, shipped])
     planned = {name: record.splits for name, record in own.datasets.items()}
@@ -79,3 +76,12 @@ def _beside_published(folders: Sequence[RunFolder]) -> Results:
         scores=results.scores[results.scores["split"] < results.scores["dataset"].map(planned)],
         datasets=tuple(replace(d, splits=planned[d.name]) for d in results.datasets if d.name in planned),
     )
+
+
+def _published(folder: Path, what: str, choice: object) -> Path:
+    choices = sorted(path.name for path in folder.iterdir() if path.is_dir())
+    if str(choice) not in choices:
+        raise InputError(
+            f"The run has {what} {choice}, and scores are published only for {', '.join(choices)}."
+        )
+    return folder / str(choice)

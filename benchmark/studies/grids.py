@@ -105,7 +105,7 @@ class _GridStudy(Study):
 
     def _point(self, name: str, recipe: Recipe, depth: int, width: int, bench: Bench) -> Making:
         dataset, config = self._datasets[name], dict(self._configs[name, recipe])
-        sizes = replace(self._preset.images, width=width, max_depth=depth)
+        sizes = replace(self._preset.images, width=width, max_depth=depth, truncation=None)
         bundle, split = Bundle(dataset, (0,), recipe, sizes, bench.conditions), dataset.splits[0]
         encoder = self._encoders[name]
         train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)

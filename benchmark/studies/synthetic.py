@@ -124,7 +124,8 @@ class Synthetic(Study):
 
     def _infer(self, points: int, bench: Bench) -> Making:
         alpha, beta = self.sizes.prior
-        recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), ("prior_depth", 1), _SHARED_NOISE))
+        unsearched = ("prior_depth", 1)  # a given alpha overrides it
+        recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), unsearched, _SHARED_NOISE))
         bundle, cells = yield from self._tune(points, recipe, bench)
         runs = _runs(bundle, cells).assign(rate=math.nan)
         median = runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]

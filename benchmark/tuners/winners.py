@@ -49,6 +49,5 @@ class Winners(Settled):
                 f"{recipe.name} has been edited since {self._folder.path} was made; repeat that run."
             )
         config = json.loads(self._configs[dataset, split, recipe.name])
-        if isinstance(config.get("depth"), int) and config["depth"] > max_depth:
-            config["depth"] = max_depth
-        return config
+        depths = [name for name in ("depth", "prior_depth") if isinstance(config.get(name), int)]
+        return config | {name: min(config[name], max_depth) for name in depths}

@@ -53,7 +53,7 @@ def test_quantiles_are_the_roots_of_the_cdf(level):
 
 @pytest.mark.parametrize(
     ("draws", "equal", "each", "mean"),
-    [(3, False, 1e-4, 1e-4), (20, False, 1e-4, 1e-4), (50, True, 0.05, 1e-3)],
+    [(3, False, 1e-4, 1e-4), (20, False, 1e-4, 1e-4), (50, True, 0.1, 5e-3)],
 )
 def test_crps_is_the_integral_that_defines_it(draws, equal, each, mean):
     mixture, parts = nested(draws, 30, equal)

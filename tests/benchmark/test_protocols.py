@@ -15,6 +15,7 @@ import benchmark
 from benchmark.cells.bundle import Bundle
 from benchmark.cells.scoring import score_cell
 from benchmark.cells.trials import TrainTrials
+from benchmark.features.encoder import Encoder
 from benchmark.learners.learner import Network
 from benchmark.learners.optimiser import CohortSGD
 from benchmark.learners.recipes import Recipe
@@ -69,16 +70,34 @@ def checks(protocol, folder):
 
 
 def defaults(protocol, folder):
-    return Recipe("dun").defaults("regression", 3, protocol)
+    return Recipe("bpd").defaults("regression", 3, protocol)
+
+
+def after_one_step(name, task, protocol):
+    task, rows = replace(task, design=protocol.design), easy_rows(task)
+    learner = replace(setup(name, task), conditions=Conditions(protocol)).learner(
+        [Network(config(name, task), 0, rows)]
+    )
+    learner.advance(1)
+    return {key: value.tolist() for key, value in learner.predict([rows.inputs[:2]], 1)[0].items()}
 
 
 def images(protocol, folder):
-    task = problem(2, (1, 8, 8), rows=90)
-    learner = replace(setup("dun", task), conditions=Conditions(protocol)).learner(
-        [Network(config("dun", task), 0, rows := easy_rows(task))]
+    return after_one_step("dun", problem(2, (1, 8, 8), rows=90), protocol)
+
+
+def skips(protocol, folder):
+    return after_one_step("bal", problem(), protocol)
+
+
+def unsearched(protocol, folder):
+    return after_one_step("dun", replace(problem(), numbers=(0,)), protocol)
+
+
+def floor(protocol, folder):
+    return Encoder.fit(
+        from_memory(np.eye(9), np.arange(9.0), protocol, task="regression"), np.arange(9), protocol.encoding
     )
-    learner.advance(1)
-    return learner.predict([rows.inputs[:2]], 1)[0]["probs"].tolist()
 
 
 def momentum(protocol, folder):
@@ -98,6 +117,15 @@ def picks(protocol, folder):
 CHANGES = {
     "encoding.max_levels": (2, cell),
     "encoding.cycles": ((3.0,), cell),
+    "encoding.clip": (1.0, cell),
+    "encoding.floors_noise": (False, floor),
+    "encoding.wild_spans": (1e-3, cell),
+    "design.components": (2, cell),
+    "design.mean_share": (0.9, cell),
+    "design.frequencies": ((1.0,), cell),
+    "design.amplitude": (1.0, cell),
+    "design.most_waves": (4, cell),
+    "design.skips_blend": (True, skips),
     "design.noise_floor": (2.0, cell),
     "design.noise_reach": (0.1, cell),
     "optimisation.betas": ((0.9, 0.9), cell),
@@ -113,6 +141,11 @@ CHANGES = {
     "space.weight_decay.lower": (1e-5, cell),
     "space.weight_decay.upper": (0.2, cell),
     "space.weight_decay.default": (0.2, defaults),
+    "space.embedding.lower": (0.4, cell),
+    "space.embedding.upper": (1.0, cell),
+    "space.embedding.default": (2.0, unsearched),
+    "space.per_input_noise": (0, defaults),
+    "space.revised": ((), defaults),
     "min_bandwidth": (0.5, picks),
     "validation.percent": (30, cell),
     "validation.max_rows": (5, cell),
@@ -121,6 +154,7 @@ CHANGES = {
     "validation.earliest": (0.5, checks),
     "noise.limits": ((5.0, 6.0), cell),
     "noise.margin": (0.0, cell),
+    "noise.doubt": (50.0, cell),
     "restarts.most": (0, cell),
     "restarts.shortfall": (9.0, cell),
 }

@@ -192,7 +192,7 @@ class TestDepthUncertainty:
         assert model.structures()[0].depth == pytest.approx(2)
 
     def test_the_elbo_is_a_bound_that_the_exact_posterior_attains(self):
-        model = build("dun", problem(rows=10), depth=3)
+        model = build("dun", problem(rows=10), depth=3, per_input_noise=0)
         model.backbone.grow(3)
         x, y = batch(easy_rows(problem(rows=10)))
         net = model.backbone

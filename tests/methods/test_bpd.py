@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,6 +64,17 @@ def test_depth_and_active_units_follow_the_expected_pi():
     assert structure.active_units == pytest.approx(10 * (1 - 0.5**6))
     assert structure.profile == pytest.approx([0.5**k for k in range(1, 7)])
     assert structure.parameters == 4 * 10 + 2 * 11 * 10 + 11 * 2
+
+
+@pytest.mark.parametrize(("wanted", "beta", "width"), [(1, 0.2, 32), (5, 2.0, 64), (12, 10.0, 128)])
+def test_a_prior_has_the_searched_depth_and_may_grow_to_the_truncation_level(wanted, beta, width):
+    task = replace(problem(width=width, max_depth=12), truncation=32)
+    model = build("bpd", task, prior_depth=wanted, beta=beta)
+    assert model.structures()[0].depth == wanted
+    model.log_posterior.data[:, 0] = 9
+    model.log_posterior.data[:, 1] = 0
+    (structure,) = model.structures()
+    assert structure.facts == {"prior_depth": wanted, "pi_sum": pytest.approx(32, abs=0.1), "capped": True}
 
 
 def test_a_prior_temperature_adds_the_kl_over_gates():

@@ -26,7 +26,7 @@ DIABETES = catalog.load("diabetes", NEWEST)
 
 
 def tuned(folder, dataset=DIABETES, name="bpd"):
-    bundle = Bundle(dataset, (0,), Recipe(name), SMOKE, Conditions(NEWEST))
+    bundle = Bundle(dataset, (0,), Recipe(name, fixed=(("per_input_noise", 1),)), SMOKE, Conditions(NEWEST))
     return bundle, support.tuned(bundle, folder)
 
 
@@ -48,7 +48,8 @@ def test_changing_the_test_targets_changes_nothing_but_the_scores(clean, tmp_pat
     np.testing.assert_equal(first.arrays(), second.arrays())
     before, after = to_frame([before, after]).astype(str).to_dict("records")
     moved = {name for name, value in before.items() if str(value) != str(after[name])}
-    assert moved == {"rmse", "ll", "ll_gaussian", "ll_uncalibrated", "crps", "coverage95", "rce", "seconds"}
+    scores = {"rmse", "ll", "ll_gaussian", "ll_uncalibrated", "crps", "coverage95", "coverage_error", "rce"}
+    assert moved == {*scores, "seconds"}
 
 
 def test_changing_the_test_inputs_changes_no_weight(clean, tmp_path):
@@ -65,9 +66,10 @@ def test_the_final_model_trains_for_the_validated_epochs_and_has_the_validated_n
     assert cell.winner.validation_ll == max(entry.validation_ll for entry in cell.journal)
     assert model.state["step"] == round(cell.winner.best_step * len(split.train) / len(split.fit))
     mixture = model.predict(cell.encoder.inputs(DIABETES.inputs[split.validation]))
-    noise = mixture.stds * model.noise_factor * DIABETES.targets[split.train].std()
+    stds = stats.gmean(mixture.stds[..., None] * mixture.spreads, axis=2, weights=mixture.shares)
+    noise = stds * model.noise_factor * DIABETES.targets[split.train].std()
     assert stats.gmean(np.sqrt(np.mean(noise**2, axis=0))) == pytest.approx(
-        cell.winner.typical_noise * (1 + 1.5 / math.sqrt(len(split.validation))), rel=1e-6
+        cell.winner.typical_noise * (1 + 0.75 / math.sqrt(len(split.validation))), rel=1e-6
     )
 
 
@@ -88,7 +90,10 @@ def test_validation_scores_in_original_units_after_fitting_the_noise():
     y, mean = np.array([0.3, -1.0, 2.0, 0.1]), np.array([[0.0, -0.5, 1.0, 0.0]])
     split = SearchData(easy_rows(), Rows(np.zeros((4, 3)), y), target_scale=10.0)
     check = validate(
-        {"weights": np.ones(1), "mean": mean, "std": np.full((1, 4), 0.01)}, split, 7, NEWEST.noise
+        {"weights": np.ones(1), "mean": mean, "std": np.full((1, 4), 0.01)},
+        split,
+        7,
+        replace(NEWEST.noise, doubt=0),
     )
     best = optimize.minimize_scalar(
         lambda std: -stats.norm.logpdf(10 * y, 10 * mean[0], std).mean(), bounds=(0.1, 100), method="bounded"

@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 
 from benchmark.datasets import catalog
-from benchmark.protocols import NEWEST
+from benchmark.protocols import NEWEST, PROTOCOLS
 from benchmark.reports.reporting import PUBLISHED
 from benchmark.store.documents import write_document
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
-from methods.registry import ALL
+from methods.registry import BUILT_IN
 from tests.support import ROOT
 
-PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST.number))
+PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST.number) / "quick")
 
 
 def own_run(path, **changes):
@@ -32,24 +32,30 @@ def own_run(path, **changes):
     return path
 
 
-def test_the_installed_scores_are_the_published_ones_and_fit_todays_quick_preset():
-    for name in ("run.json", "scores.csv"):
-        assert (PUBLISHED_RUN.path / name).read_bytes() == (
-            ROOT / "results" / "uci-quick" / name
-        ).read_bytes()
-    manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
-    assert manifest.protocol == NEWEST.number
-    assert manifest.cells == {name: list(ALL) for name in catalog.SUITES["uci"].datasets}
-    assert scores["status"].tolist() == ["ok"] * 360
+@pytest.mark.parametrize(
+    "path", sorted(PUBLISHED.glob("*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
+def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
+    manifest, scores = RunFolder(path).manifest(), RunFolder(path).scores()
+    preset = PROTOCOLS[int(path.parent.name)].preset(path.name)
+    assert (manifest.protocol, manifest.settings) == (int(path.parent.name), {"preset": path.name, "seed": 0})
+    assert manifest.datasets.keys() == set(catalog.SUITES["uci"].datasets)
+    assert (
+        scores["status"].tolist()
+        == ["ok"] * len(manifest.methods) * {"quick": 45, "standard": 165}[path.name]
+    )
     for record in manifest.datasets.values():
-        assert record.sizes == NEWEST.preset("quick").sizes((record.rows, 1), 0)
+        assert record.sizes == preset.sizes((record.rows, 1), 0)
+    if manifest.protocol == NEWEST.number:
+        for name in ("run.json", "scores.csv"):
+            assert (path / name).read_bytes() == (ROOT / "results" / f"uci-{path.name}" / name).read_bytes()
 
 
 @pytest.mark.slow
 def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert cli("report", own_run(tmp_path), "--published").status == 0
     means = pd.read_csv(tmp_path / "tables" / "scores-ll.csv").set_index("method")
-    assert set(means.index) == {"Mine", *ALL}
+    assert set(means.index) == {"Mine", *BUILT_IN}
     assert set(means["dataset"]) == {"yacht"}
     assert means.loc["Mine", "mean"] == pytest.approx(means.loc["dun", "mean"] + 1)
     assert "planned cell" not in (tmp_path / "report.html").read_text()
@@ -58,13 +64,15 @@ def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
 
 
 def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
-    assert "preset smoke, not quick" in refused(
-        "report", own_run(tmp_path, settings={"preset": "smoke", "seed": 0}), "--published"
-    )
+    for settings, words in (
+        ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick"),
+        ({"preset": "quick", "seed": 1}, "seed 1, not 0"),
+    ):
+        assert words in refused("report", own_run(tmp_path, settings=settings), "--published")
 
 
 def test_a_run_meets_only_the_table_of_its_own_protocol(refused, tmp_path):
-    assert "protocol 1, and scores are published only for 2" in refused(
+    assert "protocol 1, and scores are published only for 2, 3" in refused(
         "report", own_run(tmp_path, protocol=1), "--published"
     )
 

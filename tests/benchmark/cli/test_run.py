@@ -193,7 +193,7 @@ def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, 
         tuner: (row.trials, row.steps - row.final_steps * (1 + row.restarts)) for tuner, row in rows.items()
     }
     assert searched == {"bohb": (8, 300), "random": (3, 270), "default": (1, 90)}
-    defaults = {"depth": 3, "rate": 0.05, "learning_rate": 0.01, "weight_decay": 0.1, "per_input_noise": 0}
+    defaults = {"depth": 3, "rate": 0.05, "learning_rate": 0.01, "weight_decay": 0.1, "per_input_noise": 1}
     assert json.loads(rows["default"].config) == pytest.approx(defaults)
     assert "tuner random, not bohb" in refused(
         "run", "--method", "dun", *DIABETES, "--out", tmp_path / "random"
@@ -201,7 +201,7 @@ def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, 
 
 
 def test_the_estimate_knows_that_one_bundle_cannot_use_many_workers(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "_step_cost", lambda bundle: estimate._StepCost(0.0, 0.01, 80))
+    monkeypatch.setattr(estimate, "_step_cost", lambda bundle: estimate._StepCost(0.0, 0.01, 100))
 
     def printed(workers, *methods):
         options = ["--dataset", "diabetes", "--workers", workers, "--dry-run", "--out", tmp_path]
@@ -333,4 +333,5 @@ class TestUsersMethods:
             == 0
         )
         (row,) = RunFolder(tmp_path / "run").scores().itertuples()
-        assert (row.method, row.depth) == ("FullKL", 3)  # that KL keeps every layer alive
+        assert row.method == "FullKL"
+        assert row.depth > row.prior_depth + 3  # that KL brings layers to life

@@ -1,4 +1,5 @@
 import json
+import pickle
 from dataclasses import replace
 
 import msgspec
@@ -6,15 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.preprocessing import StandardScaler
+from scipy import stats
+from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from benchmark.datasets import dataset as dataset_module
 from benchmark.datasets.schema import UNSEEN, Schema
 from benchmark.errors import InputError
 from benchmark.features.encoder import Encoder
 from benchmark.learners.pixels import as_inputs
-from benchmark.protocols import NEWEST
+from benchmark.protocols import NEWEST, PROTOCOLS
 from tests.reading import fit_encoder, from_memory
+
+UNCLIPPED = PROTOCOLS[2].encoding
 
 
 def regression(inputs):
@@ -30,7 +34,9 @@ def mixed():
 def test_scaling_matches_scikit_learn_across_chunks(monkeypatch):
     monkeypatch.setattr(dataset_module, "CHUNK_VALUES", 16)
     data, rows = regression(np.random.default_rng(0).normal(5, 3, (50, 3))), np.arange(0, 50, 2)
-    encoder = fit_encoder(data, rows)
+    z = RobustScaler().fit(data.inputs[rows]).transform(data.inputs)
+    np.testing.assert_allclose(fit_encoder(data, rows).inputs(data.inputs), z / np.sqrt(1 + z**2 / 9), 1e-6)
+    encoder = fit_encoder(data, rows, encoding=UNCLIPPED)
     encoded = encoder.inputs(data.inputs)
     assert encoded.dtype == encoder.targets(data.targets).dtype == np.float32
     np.testing.assert_allclose(encoded, StandardScaler().fit(data.inputs[rows]).transform(data.inputs), 1e-6)
@@ -47,17 +53,20 @@ def test_other_rows_have_no_influence(mixed):
     assert fit_encoder(changed, np.arange(4)) != fit_encoder(mixed, np.arange(4))
 
 
-def test_constants_become_zero_and_tiny_or_huge_features_are_scaled():
+@pytest.mark.parametrize(
+    ("encoding", "size", "limit"), [(UNCLIPPED, 1, 1e6), (NEWEST.encoding, 0.5 / np.hypot(1, 0.5 / 3), 3)]
+)
+def test_constants_become_zero_and_tiny_or_huge_features_are_scaled(encoding, size, limit):
     signs = np.resize([-1.0, 1.0], 1000)
     inputs = np.c_[np.full(1000, 0.998), signs * 1e-9, 1 + signs * 1e-9, signs * 1e300]
     assert inputs[:, 0].std() > 0
-    encoder = fit_encoder(regression(inputs), np.arange(1000))
-    np.testing.assert_allclose(encoder.inputs(inputs), np.c_[0 * signs, signs, signs, signs], rtol=1e-5)
-    assert encoder.inputs(np.array([[5.0, 1e300, 1.0, 0.0]]))[0, :2].tolist() == [0, 1e6]
+    encoder = fit_encoder(regression(inputs), np.arange(1000), encoding=encoding)
+    np.testing.assert_allclose(encoder.inputs(inputs), np.outer(signs, [0, size, size, size]), rtol=1e-5)
+    assert encoder.inputs(np.array([[5.0, 1e300, 1.0, 0.0]]))[0, :2].tolist() == [0, limit]
 
 
 def test_missing_values_categories_and_dates(mixed):
-    encoded = fit_encoder(mixed, np.arange(3)).inputs(mixed.inputs)
+    encoded = fit_encoder(mixed, np.arange(3), encoding=UNCLIPPED).inputs(mixed.inputs)
     # x, x is missing, c = a, c = b, c is missing; z was not among the fitted rows
     expected = [[-1, 0, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [48, 0, 0, 0, 0]]
     assert encoded[:, :5].tolist() == expected
@@ -75,6 +84,37 @@ def test_rare_categories_share_a_feature():
     data = regression(pd.DataFrame({"c": labels}))
     encoded = fit_encoder(data, np.arange(len(labels))).inputs(np.array([[0], [5], [UNSEEN]]))
     assert encoded.argmax(axis=1).tolist() == [NEWEST.encoding.max_levels, 0, NEWEST.encoding.max_levels]
+
+
+def test_a_column_that_is_mostly_zero_is_scaled_by_its_other_values_and_a_flag_is_not_embedded():
+    inputs = np.zeros((40, 2))
+    inputs[:3] = [[10, 1], [20, 1], [999_999, 1]]
+    encoder = fit_encoder(regression(inputs), np.arange(40))
+    assert [(column.mean, column.scale) for column in encoder.columns] == [(0, 20), (0, 1)]
+    assert encoder.numbers == (0,)
+
+
+def test_a_wild_target_counts_as_the_most_extreme_other_one_but_a_long_tail_stays():
+    generator = np.random.default_rng(0)
+    inputs, targets = generator.normal(size=(300, 1)), generator.lognormal(0, 1.5, 300)
+    clean, wild = (np.r_[first, targets[1:]] for first in (targets[1:].max(), 999_999))
+    shown = [fit_encoder(from_memory(inputs, each), np.arange(300)).targets(each) for each in (clean, wild)]
+    np.testing.assert_allclose(shown, [(clean - clean.mean()) / clean.std()] * 2, atol=1e-5)
+
+
+def test_the_noise_floor_caps_a_density_at_one_over_the_targets_step():
+    data = from_memory(np.arange(5.0)[:, None], np.array([1, 1.5, 1.5, 2, 9]), task="regression")
+    assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(5)).noise_floor) == pytest.approx(1 / 0.5)
+
+
+def test_many_categories_cost_memory_in_proportion_to_the_cells():
+    codes = np.random.default_rng(0).integers(100, size=(20_000, 5))
+    data = regression(pd.DataFrame(codes, columns=list("abcde")).map("c{}".format))
+    encoder = fit_encoder(data, np.arange(len(codes)))
+    kept, batch = encoder.kept_inputs(data.inputs), np.array([[7, 19_999], [0, 7]])
+    assert len(pickle.dumps(kept)) < 2 * data.inputs.nbytes
+    np.testing.assert_array_equal(kept[batch], encoder.inputs(data.inputs)[batch])
+    np.testing.assert_array_equal(kept[5:9], encoder.inputs(data.inputs[5:9]))
 
 
 def test_images_are_scaled_by_channel():

@@ -210,7 +210,7 @@ def test_a_step_on_images_waits_for_the_gpu_only_to_read_which_blocks_were_drawn
     learner.advance(2)  # the rows and the layers go there first
     before = gpu.waits
     learner.advance(5)
-    assert gpu.waits - before == 3 * {"bpd": 2, "sdepth": 1}.get(name, 0)
+    assert gpu.waits - before == 3 * {"bpd": 2, "bpd-bic": 2, "sdepth": 1}.get(name, 0)
     assert all(map(to_predictive, learner.predict([rows.inputs[:4]], 2)))
 
 

@@ -24,7 +24,7 @@ def stock_optimiser(plain):
         }
         for name, parameter in plain.named_parameters()
     ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99))
+    return torch.optim.AdamW(groups, betas=(0.9, 0.95))
 
 
 def stock_step(optimiser):

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST
+from benchmark.protocols import NEWEST, PROTOCOLS
 from benchmark.tuners.bohb import _truncated_normal
 from benchmark.tuners.tuner import Search, resolve_tuner
 from methods.registry import BUILT_IN
@@ -21,9 +21,9 @@ def loss(proposal):
     return abs(math.log(proposal.config["learning_rate"] / 0.02)) - 10 * proposal.config["per_input_noise"]
 
 
-def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None):
-    space = Recipe(name).space("regression", sizes.max_depth, NEWEST)
-    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, NEWEST, known or {}))
+def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None, protocol=NEWEST):
+    space = Recipe(name).space("regression", sizes.max_depth, protocol, embeds=True)
+    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, protocol, known or {}))
     asked = [next(searching)]
     with contextlib.suppress(StopIteration):
         while True:
@@ -39,11 +39,13 @@ def test_every_method_gets_model_based_picks_in_quick(name):
     assert sum(proposal.model_based for proposal in second) >= 3
 
 
-@pytest.mark.parametrize("name", golden.EIGHT)
-def test_a_quick_search_ends_on_its_golden_pick(name):
+@pytest.mark.parametrize("number", golden.PINNED)
+def test_a_quick_search_ends_on_its_golden_pick(number):
     """Searches in the golden runs are too short for a model, so they say nothing about it."""
-    expected = json.loads((golden.FOLDER / "2" / "bohb-picks.json").read_text())[name]
-    assert waves(name)[-1][0].config == pytest.approx(expected, rel=1e-9)
+    protocol = PROTOCOLS[number]
+    for name, expected in json.loads((golden.FOLDER / str(number) / "bohb-picks.json").read_text()).items():
+        found = waves(name, protocol.preset("quick").small, protocol=protocol)[-1][0].config
+        assert found == pytest.approx(expected, rel=1e-9), name
 
 
 def test_model_based_picks_beat_random_ones():
@@ -55,8 +57,8 @@ def test_model_based_picks_beat_random_ones():
 def test_the_best_third_is_promoted():
     first, second, middle, top = waves()
     assert [(len(wave), wave[0].budget) for wave in (first, second, middle, top)] == [
-        (16, 600),
-        (11, 600),
+        (18, 600),
+        (9, 600),
         (9, 1800),
         (3, 5400),
     ]
