@@ -95,6 +95,8 @@ def rank_table(spec: str) -> pd.DataFrame:
         "ll": "Log-likelihood",
         "ll_uncalibrated": "The same, without the noise factor",
         "rmse": "RMSE",
+        "crps": "CRPS",
+        "coverage_error": "Calibration",
     }
     columns = {name: best_bold(mean_ranks("uci-quick", key), spec, "rank") for key, name in headings.items()}
     return by_method(columns, mean_ranks("uci-quick", "ll").index)
@@ -151,7 +153,21 @@ def best_against_best() -> pd.DataFrame:
             dataset: f"{values.at[dataset, method]:{places(values.at[dataset, method], 2)}} `{method}`"
             for dataset, method in merit(values, metric).idxmax(axis=1).items()
         }
-        columns[f"Published {heading}"] = QUOTED["best"][f"Published {heading}"]
+        columns |= {name: values for name, values in QUOTED["best"].items() if name.endswith(heading)}
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def depths() -> pd.DataFrame:
+    headings = {
+        ("bpd", "prior_depth"): "`bpd`: prior's depth",
+        ("bpd", "depth"): "Depth",
+        ("bpd", "pi_sum"): "Σπ",
+        ("bpd-bic", "depth"): "`bpd-bic`: depth",
+        ("bpd-bic", "pi_sum"): "Its Σπ",
+        ("plain", "depth"): "`plain`: searched depth",
+    }
+    columns = {name: text(means("uci-quick", key)[method], ".1f") for (method, key), name in headings.items()}
     return pd.DataFrame(columns).rename_axis("Data set")
 
 

@@ -16,7 +16,7 @@ def register(add: AddCommand) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the first run")
     parser.add_argument("--reference", metavar="METHOD", help="the method that the others are tested against")
     parser.add_argument(
-        "--published", action="store_true", help="rank against our quick UCI scores of all eight methods"
+        "--published", action="store_true", help="rank against our own UCI scores of the built-in methods"
     )
     parser.add_argument(
         "--hpbandster", action="store_true", help="also export the searches in hpbandster's format"

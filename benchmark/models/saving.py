@@ -59,6 +59,8 @@ class Index:
     def __post_init__(self) -> None:
         if (self.problem.input_shape, self.problem.classes) != (self.encoder.input_shape, len(self.labels)):
             raise ValueError("its network, preprocessing and labels do not agree")
+        if not set(self.problem.numbers) <= set(range(self.problem.input_shape[0])):
+            raise ValueError("it embeds features that it does not have")
         if not self.noise_factor > 0:
             raise ValueError("its noise factor is not positive")
         if not re.fullmatch("[0-9a-f]{64}", self.weights_sha256):

@@ -6,6 +6,7 @@ import torch
 from torch import distributions
 
 from analysis.predictive import from_arrays
+from benchmark.learners.networks import TorchModule
 from benchmark.protocols import NEWEST
 from methods.embedding import Embedding, embedded
 from methods.likelihood import Likelihood
@@ -52,3 +53,15 @@ def test_a_wide_table_gets_fewer_waves_or_none(numbers, waves):
     assert embedded(
         replace(problem(shape=(30,)), design=design, numbers=tuple(range(numbers)))
     ).input_shape == (30 + waves,)
+
+
+@pytest.mark.parametrize(("with_likelihood", "outputs"), [(False, 2), (True, 15)])
+def test_only_a_module_that_has_a_likelihood_is_asked_for_a_mixtures_outputs(with_likelihood, outputs):
+    class Mine(torch.nn.Module):
+        def __init__(self, problem, config):
+            super().__init__()
+            self.told = problem.outputs, config
+            self.likelihood = Likelihood(problem, config) if with_likelihood else None
+
+    model = TorchModule(Mine).build(TASK, [{"per_input_noise": 1, "embedding_frequency": 2.0}], [0])
+    assert model.module.told == (outputs, {"per_input_noise": 1})

@@ -322,6 +322,16 @@ class TestUsersMethods:
         assert after.loc["MFVI", "ll"] != before.loc["MFVI", "ll"] == aside.scores()["ll"][0]
         assert aside.prediction("diabetes", "MFVI", 0) is not None
 
+    def test_a_class_may_have_a_newer_built_in_methods_name_and_gains_the_mixture(
+        self, cli, tmp_path, no_report
+    ):
+        (tmp_path / "mine.py").write_text(self.SOURCE.replace("class MFVI", "class Plain"))
+        options = ("--tuner", "default", "--out", tmp_path / "run")
+        assert cli("run", "--method", f"{tmp_path / 'mine.py'}:Plain", *DIABETES, *options).status == 0
+        with np.load(tmp_path / "run/predictions/diabetes/Plain/0.npz") as stored:
+            shapes = {key: stored[key].shape for key in ("weights", "mean", "std", "shares")}
+        assert shapes == {"weights": (16,), "mean": (16, 44), "std": (16, 44), "shares": (16, 44, 5)}
+
     def test_the_documented_variant_of_bpd_runs_in_cohorts(self, cli, tmp_path, no_report):
         (tmp_path / "full.py").write_text(
             (ROOT / "docs" / "methods.md").read_text().split("```")[1].removeprefix("python")
