@@ -23,10 +23,12 @@ class Encoding:
     """The periods, in days, whose phases a date may add."""
     clip: float | None = None
     """With this, numbers are scaled by their quartiles and clipped smoothly. Without, they are standardised."""
+    bend: float | None = None
+    """Beyond this a scaled number grows as its logarithm, so that a long tail is not lost in the clip."""
     floors_noise: bool = False
     """Whether no noise may be narrower than the step between the targets' values allows."""
     wild_spans: float | None = None
-    """A training target this far beyond the central 98%, in spans of those, counts as the most extreme other one."""
+    """A few targets this far beyond the rest, in spans of the rest, count as the most extreme other one."""
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,7 @@ def _table(
 _THIRD = replace(
     _SECOND,
     number=3,
-    encoding=replace(_SECOND.encoding, clip=3.0, floors_noise=True, wild_spans=20.0),
+    encoding=replace(_SECOND.encoding, clip=8.0, bend=2.0, floors_noise=True, wild_spans=20.0),
     design=replace(
         _SECOND.design,
         components=5,

@@ -43,7 +43,7 @@ class BetaProcessDropout(Method):
     prior: Tensor
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
-        configs = [{**config, "alpha": _alpha(config, problem.width)} for config in configs]
+        configs = [{**config, "alpha": prior_alpha(config, problem.width)} for config in configs]
         super().__init__(replace(problem, max_depth=problem.truncation or problem.max_depth), configs, seeds)
         self.add_setting("temperature")
         prior = torch.tensor([[[float(c["alpha"])], [float(c["beta"])]] for c in configs])
@@ -120,7 +120,7 @@ class BetaProcessDropout(Method):
         ]
 
 
-def _alpha(config: Config, width: int) -> float:
+def prior_alpha(config: Config, width: int) -> float:
     """Given `prior_depth`, the alpha at which the prior expects one unit half a layer beyond it."""
     if "alpha" in config:
         return config["alpha"]

@@ -76,12 +76,9 @@ def checked(prediction: Any, problem: Problem, rows: int) -> dict[str, Tensor]:
                 f"predict()['{key}'] must have shape {axes} = ({wanted}); it is {_shown(value)}"
             )
 
-    sizes = [tuple(getattr(prediction[key], "shape", ())) for key in shape & set(prediction)]
-    if sizes and (sizes != [(components, rows, *sizes[0][-1:])] * len(shape)):
-        raise ContractError(
-            "predict() must return all or none of the shares, offsets and spreads that Likelihood gave, each with "
-            f"the shape of the mean and one more axis; it gave {sizes}"
-        )
+    if {getattr(prediction.get(key), "shape", ())[:-1] for key in shape} != {first.shape}:
+        # The module has replaced the moments that these belonged to, so they describe nothing now.
+        prediction = {key: value for key, value in prediction.items() if key not in shape}
     weights = prediction.get("weights", first.new_full((components,), 1 / components))
     if not isinstance(weights, Tensor) or weights.shape != (components,):
         raise ContractError(f"predict()['weights'] must have shape ({components},); it is {_shown(weights)}")

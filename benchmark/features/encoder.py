@@ -49,7 +49,7 @@ class ColumnEncoding:
         values = len(self.levels) + self.other if self.kind == "category" else 1 + 2 * len(self.cycles)
         return values + self.flags_missing
 
-    def write(self, raw: np.ndarray, out: np.ndarray, clip: float | None = None) -> None:
+    def write(self, raw: np.ndarray, out: np.ndarray, clip: float | None, bend: float | None) -> None:
         """Fill `out` (rows x width) from one column of raw values."""
         missing = np.isnan(raw)
         if self.kind == "category":
@@ -59,6 +59,7 @@ class ColumnEncoding:
                 out[:, len(self.levels)] = ~(hits.any(axis=1) | missing)
         else:
             z = self.standardise(raw)
+            z = bend * np.arcsinh(z / bend) if bend else z
             out[:, 0] = np.where(missing, 0.0, z / np.hypot(1, z / clip) if clip else z)
             for position, period in enumerate(self.cycles):
                 angle = 2 * np.pi * (raw % period) / period
@@ -95,6 +96,8 @@ class Encoder:
     target_scale: float
     clip: float | None = None
     """Scaled numbers approach this smoothly."""
+    bend: float | None = None
+    """Before that, they grow as their logarithm from about here."""
     numbers: tuple[int, ...] = ()
     """The features that are worth embedding: scaled numbers with more than two values."""
     noise_floor: float = 0.0
@@ -125,7 +128,7 @@ class Encoder:
                 for start, column, raw in zip(starts, columns, raws, strict=False)
                 if column.scale and len(np.unique(raw[~np.isnan(raw)])) > 2
             ]
-            encoder = replace(encoder, clip=encoding.clip, numbers=tuple(numbers))
+            encoder = replace(encoder, clip=encoding.clip, bend=encoding.bend, numbers=tuple(numbers))
         return (
             encoder._with_targets(dataset.targets[rows], encoding)
             if dataset.task == "regression"
@@ -133,10 +136,10 @@ class Encoder:
         )
 
     def _with_targets(self, targets: np.ndarray, encoding: Encoding) -> Encoder:
-        tame = _tame_range(targets, encoding.wild_spans) if encoding.wild_spans else None
+        tame = _tame_range(targets, encoding.wild_spans)
         targets = _tamed(targets, tame)
         (mean, scale), gaps = _moments(targets), np.diff(np.unique(targets))
-        step = float(np.median(gaps)) if encoding.floors_noise and scale else 0.0
+        step = float(np.quantile(gaps, 0.25, method="lower")) if encoding.floors_noise and scale else 0.0
         floor = step / math.sqrt(2 * math.pi)
         return replace(
             self, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
@@ -158,7 +161,7 @@ class Encoder:
         for rows in row_chunks(len(raw), math.prod(self.input_shape)):
             chunk, out, start = np.asarray(raw[rows], dtype=np.float64), encoded[rows], 0
             for position, column in enumerate(self.columns):
-                column.write(chunk[:, position], out[:, start : start + column.width], self.clip)
+                column.write(chunk[:, position], out[:, start : start + column.width], self.clip, self.bend)
                 start += column.width
         return encoded
 
@@ -186,8 +189,10 @@ class Encoder:
     def __post_init__(self) -> None:
         if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
             raise ValueError("the preprocessing needs columns, and a finite and positive target scale")
-        if not (0 <= self.noise_floor < math.inf and (self.clip is None or 0 < self.clip < math.inf)):
-            raise ValueError("the preprocessing needs a finite noise floor and a finite and positive clip")
+        if not all(0 <= (each or 0) < math.inf for each in (self.noise_floor, self.clip, self.bend)):
+            raise ValueError(
+                "the preprocessing has a noise floor, clip or bend that is negative or not finite"
+            )
         shape = self.image_shape
         if shape is not None and not (len(shape) == 3 and min(shape) > 0 and shape[0] == len(self.columns)):
             raise ValueError(f"the image shape is {shape!r}")
@@ -218,10 +223,19 @@ def _quartiles(values: np.ndarray) -> tuple[float, float]:
     return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
 
 
-def _tame_range(targets: np.ndarray, spans: float) -> tuple[float, float, float, float] | None:
-    """A wild target is so many spans beyond the central 98%, which always leave out the least and the greatest."""
-    ordered, ends = np.sort(targets), math.ceil(len(targets) / 100)
-    if len(targets) < _FEWEST_TO_TAME or not (span := float(ordered[-1 - ends]) - float(ordered[ends])):
+def wild_targets(targets: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """Those that a network would not be shown as they are, if it trained on all of these."""
+    return targets[_tamed(targets, _tame_range(targets, encoding.wild_spans)) != targets]
+
+
+def _tame_range(targets: np.ndarray, spans: float | None) -> tuple[float, float, float, float] | None:
+    """Only the two outermost targets on each side, and one more in a thousand, can be wild. More are a pattern."""
+    ordered, ends = np.sort(targets), 2 + len(targets) // 1000
+    if (
+        not spans
+        or len(targets) < _FEWEST_TO_TAME
+        or not (span := float(ordered[-1 - ends]) - float(ordered[ends]))
+    ):
         return None
     lowest, highest = float(ordered[ends]) - spans * span, float(ordered[-1 - ends]) + spans * span
     tame = ordered[(lowest <= ordered) & (ordered <= highest)]

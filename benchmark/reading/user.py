@@ -15,6 +15,7 @@ from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.schema import Schema
 from benchmark.datasets.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
 from benchmark.errors import InputError
+from benchmark.features.encoder import wild_targets
 from benchmark.protocols import Protocol
 from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.options import ReadOptions
@@ -233,6 +234,12 @@ def _dataset(name: str, rows: _Rows, splitting: Splitting, count: int, protocol:
         remarks.insert(1, f"Classes: {listing(target.classes)}.")
     if names := [column.name for column in schema.columns if len(column.categories) > levels]:
         remarks.append(f"Only the {levels} commonest categories are told apart in {listing(names)}.")
+    if target.task == "regression" and len(wild := wild_targets(target.values, protocol.encoding)):
+        remarks.append(
+            f"Targets far beyond all others are trained on as if they were the nearest of those: "
+            f"{', '.join(f'{value:g}' for value in np.unique(wild)[:5])}. Correct any mistake; if they are real, "
+            "predict the target's logarithm."
+        )
     dataset = split_dataset(
         name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol
     )

@@ -25,6 +25,7 @@ from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
 from benchmark.tuners.winners import Winners
+from methods.bpd import BetaProcessDropout, prior_alpha
 from methods.problem import Config
 
 
@@ -110,6 +111,8 @@ class _GridStudy(Study):
         encoder = self._encoders[name]
         train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)
         config |= {"depth": depth} if "depth" in config else {}
+        if issubclass(recipe.cls, BetaProcessDropout) and "prior_depth" in config:  # one prior for all widths
+            config["alpha"] = prior_alpha(config, self._preset.images.width)
         work = TrainAndScore(
             bundle.setup(train, encoder), config, derive_seed(bench.seed, recipe.name), self.sizes.steps
         )
