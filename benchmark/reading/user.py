@@ -22,7 +22,7 @@ from benchmark.reading.options import ReadOptions
 from benchmark.reading.sources import existing, open_table
 from benchmark.reading.tabular import Roles, read_table
 from benchmark.reading.targets import Target
-from benchmark.reading.text import key, label_order, listing, quote, tidy
+from benchmark.reading.text import Caution, key, label_order, listing, quote, tidy
 
 
 @dataclass(frozen=True)
@@ -235,10 +235,12 @@ def _dataset(name: str, rows: _Rows, splitting: Splitting, count: int, protocol:
     if names := [column.name for column in schema.columns if len(column.categories) > levels]:
         remarks.append(f"Only the {levels} commonest categories are told apart in {listing(names)}.")
     if target.task == "regression" and len(wild := wild_targets(target.values, protocol.encoding)):
+        shown = ", ".join(f"{value:g}" for value in np.unique(wild)[:5])
         remarks.append(
-            f"Targets far beyond all others are trained on as if they were the nearest of those: "
-            f"{', '.join(f'{value:g}' for value in np.unique(wild)[:5])}. Correct any mistake; if they are real, "
-            "predict the target's logarithm."
+            Caution(
+                f"Targets far beyond all others are trained on as if they were the nearest of those: {shown}. "
+                "Correct any mistake; if they are real, predict the target's logarithm."
+            )
         )
     dataset = split_dataset(
         name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol

@@ -118,6 +118,7 @@ CHANGES = {
     "encoding.max_levels": (2, cell),
     "encoding.cycles": ((3.0,), cell),
     "encoding.clip": (1.0, cell),
+    "encoding.bend": (0.5, cell),
     "encoding.floors_noise": (False, floor),
     "encoding.wild_spans": (1e-3, cell),
     "design.components": (2, cell),

@@ -10,6 +10,7 @@ from benchmark.learners.networks import TorchModule
 from benchmark.protocols import NEWEST
 from methods.embedding import Embedding, embedded
 from methods.likelihood import Likelihood
+from methods.modules import checked
 from tests.support import CPU, problem
 
 TASK = replace(problem(), design=replace(NEWEST.design, noise_floor=0.3))
@@ -65,3 +66,10 @@ def test_only_a_module_that_has_a_likelihood_is_asked_for_a_mixtures_outputs(wit
 
     model = TorchModule(Mine).build(TASK, [{"per_input_noise": 1, "embedding_frequency": 2.0}], [0])
     assert model.module.told == (outputs, {"per_input_noise": 1})
+
+
+def test_a_module_that_pools_its_draws_moments_is_scored_by_those():
+    prediction = Likelihood(TASK, {"per_input_noise": 1}).predictive(torch.zeros(4, 9, TASK.outputs))
+    assert checked(prediction, TASK, 9).keys() == {"weights", "mean", "std", "shares", "offsets", "spreads"}
+    pooled = {key: prediction[key].mean(0, keepdim=True) for key in ("mean", "std")}
+    assert checked(prediction | pooled, TASK, 9).keys() == {"weights", "mean", "std"}

@@ -25,6 +25,11 @@ def regression(inputs):
     return from_memory(inputs, np.arange(len(inputs)) * 2.5, task="regression")
 
 
+def clipped(z):
+    bent = 2 * np.log(z / 2 + np.sqrt(z**2 / 4 + 1))
+    return bent / np.sqrt(1 + bent**2 / 64)
+
+
 @pytest.fixture
 def mixed():
     days = pd.to_datetime(["2024-01-01", "2024-01-08", "2024-01-03", None])
@@ -35,7 +40,7 @@ def test_scaling_matches_scikit_learn_across_chunks(monkeypatch):
     monkeypatch.setattr(dataset_module, "CHUNK_VALUES", 16)
     data, rows = regression(np.random.default_rng(0).normal(5, 3, (50, 3))), np.arange(0, 50, 2)
     z = RobustScaler().fit(data.inputs[rows]).transform(data.inputs)
-    np.testing.assert_allclose(fit_encoder(data, rows).inputs(data.inputs), z / np.sqrt(1 + z**2 / 9), 1e-6)
+    np.testing.assert_allclose(fit_encoder(data, rows).inputs(data.inputs), clipped(z), 1e-6)
     encoder = fit_encoder(data, rows, encoding=UNCLIPPED)
     encoded = encoder.inputs(data.inputs)
     assert encoded.dtype == encoder.targets(data.targets).dtype == np.float32
@@ -54,7 +59,8 @@ def test_other_rows_have_no_influence(mixed):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "size", "limit"), [(UNCLIPPED, 1, 1e6), (NEWEST.encoding, 0.5 / np.hypot(1, 0.5 / 3), 3)]
+    ("encoding", "size", "limit"),
+    [(UNCLIPPED, 1, 1e6), (NEWEST.encoding, clipped(0.5), np.float32(clipped(1e6)))],
 )
 def test_constants_become_zero_and_tiny_or_huge_features_are_scaled(encoding, size, limit):
     signs = np.resize([-1.0, 1.0], 1000)
@@ -100,11 +106,28 @@ def test_a_wild_target_counts_as_the_most_extreme_other_one_but_a_long_tail_stay
     clean, wild = (np.r_[first, targets[1:]] for first in (targets[1:].max(), 999_999))
     shown = [fit_encoder(from_memory(inputs, each), np.arange(300)).targets(each) for each in (clean, wild)]
     np.testing.assert_allclose(shown, [(clean - clean.mean()) / clean.std()] * 2, atol=1e-5)
+    assert [": 999999. " in from_memory(inputs, each).remarks[-1] for each in (clean, wild)] == [False, True]
 
 
-def test_the_noise_floor_caps_a_density_at_one_over_the_targets_step():
-    data = from_memory(np.arange(5.0)[:, None], np.array([1, 1.5, 1.5, 2, 9]), task="regression")
-    assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(5)).noise_floor) == pytest.approx(1 / 0.5)
+def test_a_cluster_of_rare_targets_is_not_wild():
+    targets = np.random.default_rng(0).normal(size=3000) + 500 * (np.arange(3000) < 9)
+    data = from_memory(np.arange(3000.0)[:, None], targets)
+    shown = fit_encoder(data, np.arange(3000)).targets(targets)
+    np.testing.assert_allclose(shown, (targets - targets.mean()) / targets.std(), atol=1e-5)
+    assert len(data.remarks) == 1
+
+
+def test_the_values_of_a_long_tail_stay_apart():
+    data = regression(np.r_[np.linspace(0, 1, 80), np.linspace(100, 1000, 20)][:, None])
+    assert (
+        np.diff(fit_encoder(data, np.arange(100)).inputs(np.array([[150], [500], [950]]))[:, 0]).min() > 0.1
+    )
+
+
+@pytest.mark.parametrize(("targets", "step"), [([1, 1.5, 1.5, 2, 9], 0.5), ([9, 19, 19, 499, 1999], 10)])
+def test_the_noise_floor_caps_a_density_at_one_over_the_targets_step(targets, step):
+    data = from_memory(np.arange(5.0)[:, None], np.array(targets), task="regression")
+    assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(5)).noise_floor) == pytest.approx(1 / step)
 
 
 def test_many_categories_cost_memory_in_proportion_to_the_cells():

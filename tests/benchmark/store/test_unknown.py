@@ -87,7 +87,7 @@ def test_unknown_keys_sizes_and_columns_outlive_a_further_method(copy_of, cli):
         "dropout": "",
         "dun": "007",
     }
-    assert list(after) == [*table, "note"]
+    assert [name for name in after if name in {*table, "note"}] == [*table, "note"]
 
 
 def test_a_users_note_on_a_failed_cell_stays_when_the_cell_succeeds(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,14 @@ from benchmark.cli.main import dispatch
 from benchmark.datasets import image_files
 from benchmark.datasets.download import RemoteFile
 from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.learners.learner import Network
+from benchmark.learners.networks import make_model
+from benchmark.learners.setup import Conditions
+from benchmark.protocols import NEWEST
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
+from benchmark.studies.grids import Truncation, Width
+from benchmark.studies.study import Subjects
 from tests import stand_ins
 from tests.support import ROOT
 
@@ -87,6 +94,16 @@ def test_the_grids_set_depth_and_width(done):
     widths = pd.read_csv(done / "width" / "summary.csv")
     assert widths["width"].tolist() == [4, 8]
     assert widths["active_share"].between(0, 1, inclusive="neither").all()
+
+
+@pytest.mark.parametrize(("study", "depths"), [(Truncation, {5, 10, 25, 50}), (Width, {50})])
+def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, study, depths):
+    bench = Mock(conditions=Conditions(NEWEST), seed=0, gather=lambda works, data: iter(works))
+    pieces = study("quick", Subjects(methods=("bpd",), train_images=20), NEWEST).pieces()
+    works = [next(piece.make(bench)) for piece in pieces]
+    models = [make_model(work.setup, [Network(work.config, 0)]) for work in works]
+    assert {model.problem.max_depth for model in models} == depths
+    assert len({tuple(model.prior.flatten().tolist()) for model in models}) == 1
 
 
 def test_the_report_gains_the_studies_and_every_table_states_its_scale(done, cli, tmp_path):
