@@ -24,6 +24,8 @@ def rmse(predictive: OfNumbers, targets: np.ndarray) -> float:
 
 def ll_gaussian(predictive: OfNumbers, targets: np.ndarray) -> float:
     """Of the single Gaussian with the same mean and variance, which is the DUN paper's convention."""
+    if not predictive.has_density:
+        return math.nan
     z = (targets - predictive.mean) / predictive.std
     return np.mean(-0.5 * z**2 - np.log(predictive.std)) - 0.5 * math.log(2 * math.pi)
 
@@ -58,7 +60,8 @@ def rce(predictive: OfNumbers, targets: np.ndarray) -> float:
     ``s_b`` is the share of rows whose ``2 Phi(|z|) - 1`` lies in the b-th tenth of [0, 1], for standardised
     residuals z.
     """
-    z = (targets - predictive.mean) / predictive.std
+    with np.errstate(all="ignore"):  # samples may all be equal
+        z = (targets - predictive.mean) / predictive.std
     if np.isnan(z).any():
         return math.nan
     shares = np.bincount(_bin_of(erf(np.abs(z) / math.sqrt(2))), minlength=BINS) / len(z)

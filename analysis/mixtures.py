@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf, ndtr, ndtri
 
-from analysis.predictive import OfClasses, OfNumbers
+from analysis.predictive import OfClasses, OfNumbers, check_level
 
 PROBABILITY_FLOOR = 1e-40
 """Floor under a class probability before its logarithm is taken, as in the DUN paper."""
@@ -83,8 +83,7 @@ class GaussianMixture(OfNumbers):
 
     def quantile(self, level: float) -> np.ndarray:
         """The value under which each row has probability ``level``, (n,)."""
-        if not 0 < level < 1:
-            raise ValueError(f"a quantile's level must lie strictly between 0 and 1; got {level}")
+        check_level(level)
         weights, means, stds = self._gaussians
         guess, result = self.mean + self.std * ndtri(level), np.empty(means.shape[1])
         for rows in chunks(*means.shape):
@@ -168,12 +167,6 @@ class GaussianMixture(OfNumbers):
         if live.all():
             return self.weights, self.means, self.stds
         return self.weights[live], self.means[live], self.stds[live]
-
-    def _targets(self, y: ArrayLike) -> np.ndarray:
-        targets, rows = np.asarray(y, np.float64), self.means.shape[1]
-        if targets.shape not in ((), (rows,)):
-            raise ValueError(f"expected a target per row, shape ({rows},); got {targets.shape}")
-        return np.broadcast_to(targets, (rows,))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,9 +38,6 @@ class NestedMixture(GaussianMixture):
                 raise ValueError(
                     f"{name} must have the means' shape and an axis of components; got {values.shape}"
                 )
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {key: getattr(self, each.name) for key, each in zip(self.keys, fields(self), strict=True)}
 
     @property
     def typical_noise(self) -> float:

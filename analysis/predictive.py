@@ -9,12 +9,18 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
 from scipy.special import entr
 
 Task = Literal["regression", "classification"]
 
 # Arrays are of the first form that finds all its keys among them.
 FORMS = (
+    "analysis.families:StudentMixture",
+    "analysis.families:LaplaceMixture",
+    "analysis.families:GumbelMixture",
+    "analysis.points:Samples",
+    "analysis.points:Quantiles",
     "analysis.mixtures:CategoricalMixture",
     "analysis.nested:NestedMixture",
     "analysis.mixtures:GaussianMixture",
@@ -27,6 +33,8 @@ class Predictive(ABC):
     task: ClassVar[Task]
     keys: ClassVar[tuple[str, ...]]
     """What its fields are called in a prediction and in a predictions file, in their order."""
+    has_density: ClassVar[bool] = True
+    """If not, `log_density` is NaN."""
 
     @property
     @abstractmethod
@@ -38,7 +46,11 @@ class Predictive(ABC):
         """At each row's target, (rows,)."""
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return dict(zip(self.keys, vars(self).values(), strict=True))
+        return dict(zip(self.keys, vars(self).values(), strict=False))
+
+    def merit(self, targets: ArrayLike) -> float:
+        """What a search maximises."""
+        return float(self.log_density(targets).mean())
 
     def affine(self, scale: float, shift: float) -> Self:
         """The distribution of ``scale * y + shift``: from standardised to original units."""
@@ -78,6 +90,36 @@ class OfNumbers(Predictive):
     def std(self) -> np.ndarray:
         return np.hypot(self.aleatoric, self.epistemic)
 
+    def merit(self, targets: ArrayLike) -> float:
+        """Without a density it is minus the logarithm of the CRPS, which moves with the units as the LL does."""
+        return (
+            super().merit(targets) if self.has_density else -float(np.log(self.crps(targets).mean() + 1e-300))
+        )
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every form has the moments that a reader of Gaussian mixtures looks for."""
+        own = super().arrays()
+        return (
+            own
+            if "std" in own
+            else {"weights": np.ones(1), "mean": self.mean[None], "std": self.std[None], **own}
+        )
+
+    def _targets(self, y: ArrayLike) -> np.ndarray:
+        targets, rows = np.asarray(y, np.float64), next(v for v in vars(self).values() if v.ndim > 1).shape[1]
+        if targets.shape not in ((), (rows,)):
+            raise ValueError(f"expected a target per row, shape ({rows},); got {targets.shape}")
+        return np.broadcast_to(targets, (rows,))
+
+    def _best_factor(self, targets: ArrayLike, limits: tuple[float, float]) -> float:
+        """`fit_noise_factor` by a search, for a form that has no better way."""
+        best = minimize_scalar(
+            lambda log: -self.scale_noise(np.exp(log)).merit(targets),
+            bounds=np.log(limits),
+            options={"xatol": 1e-3},
+        )
+        return float(np.exp(best.x))
+
     @abstractmethod
     def cdf(self, targets: ArrayLike) -> np.ndarray: ...
 
@@ -98,6 +140,11 @@ class OfClasses(Predictive):
     def entropy(self) -> np.ndarray:
         """Of the probabilities, in nats, (rows,)."""
         return entr(self.mean).sum(axis=1)
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"a quantile's level must lie strictly between 0 and 1; got {level}")
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> Predictive:

@@ -2,6 +2,7 @@
 
 import contextlib
 import numbers
+import os
 import re
 import traceback
 from collections.abc import Iterator
@@ -35,16 +36,20 @@ def whole_number(what: str, value: object, least: int) -> int:
 
 @contextlib.contextmanager
 def blaming_method(name: str) -> Iterator[None]:
-    """Turn what a method's code raises into a `MethodError`, whose text survives the trip from a worker."""
+    """Turn what a method's code raises into a `MethodError`, whose text survives the trip from a worker.
+
+    The working directory and torch's default type are put back, so that a method cannot change them for others.
+    """
+    import torch
+
+    folder, dtype = Path.cwd(), torch.get_default_dtype()
     try:
         yield
     except MethodError:
         raise
-    except Exception as error:
-        import torch
-
+    except (Exception, SystemExit) as error:
         import methods
-        from methods.modules import ContractError
+        from methods.forms import ContractError
 
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or _CUDA_MEMORY.search(str(error)):
             raise NoMemoryError(
@@ -58,3 +63,6 @@ def blaming_method(name: str) -> Iterator[None]:
         outside = [i for i, frame in enumerate(report.stack) if not frame.filename.startswith(ours)]
         del report.stack[: min(outside, default=0)]  # start where the user's code does
         raise MethodError(f"{headline}\n{''.join(report.format())}".rstrip()) from error
+    finally:
+        torch.set_default_dtype(dtype)
+        os.chdir(folder)

@@ -1,4 +1,4 @@
-"""The base of the built-in methods: a random route through a shared backbone."""
+"""The base of the built-in networks, and of a user's: a random route through a shared backbone."""
 
 import functools
 import math
@@ -29,6 +29,7 @@ from search_spaces.ranges import LogRange
 _BESIDE_TRAINING = {
     *("title", "search_space", "uses_weight_decay", "learning_rates", "infers_depth", "members", "cost"),
     *("training_draws", "prior_temperature", "start", "image_backbone", "structures", "__annotations__"),
+    *("search_ranges", "supported_tasks", "averages_weights", "after_training", "predict", "samples"),
     *vars(type("Empty", (Model,), {})),
     *("__firstlineno__", "__static_attributes__"),  # from Python 3.13
 }
@@ -192,6 +193,13 @@ class Method(Model):
         equal = outputs.new_full(outputs.shape[:2], 1 / outputs.shape[1])
         weights = equal if result.weights is None else result.weights
         return {"weights": weights, **self.likelihood.predictive(outputs)}
+
+    def last_layer(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Of one network with every gate open: its head's inputs `(rows, width)` and outputs `(rows, outputs)`."""
+        seen: list[Tensor] = []
+        with self.backbone.last.register_forward_pre_hook(lambda head, inputs: seen.append(inputs[0])):
+            outputs = self.backbone(self.backbone.arrange(x[None, :, None]), Route(self.used))
+        return seen[0][0, :, 0], outputs[0, :, 0]
 
     def slots(self) -> list[Slot]:
         used, blocks = self.backbone.used, len(self.backbone.blocks)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -44,6 +44,11 @@ class Model(nn.Module, ABC):
     """Whether prediction is random. If not, one pass serves."""
     prediction_options: ClassVar[tuple[str, ...]] = ()
     """The further keywords that its `predict` takes."""
+
+    @property
+    def owner(self) -> Any:
+        """The module whose class may define hooks."""
+        return self
 
     @abstractmethod
     def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:

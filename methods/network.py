@@ -1,10 +1,15 @@
-"""The `bpd` network as an ordinary torch module, for a user's own training loop."""
+"""Our networks as ordinary torch modules, for users' own methods and training loops."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from methods.backbones.base import Route
+from methods.backbones.cnn import CNN
+from methods.backbones.mlp import MLP
 from methods.bpd import BetaProcessDropout
 from methods.problem import Problem
 from methods.randomness import Randomness
@@ -89,3 +94,21 @@ class BPD(nn.Module):
 
 def _seed() -> int:
     return int(torch.randint(2**62, ()))
+
+
+class Backbone(nn.Module):
+    """The built-in methods' residual MLP, or CNN on images, for a torch method of your own.
+
+    `depth` counts the hidden layers. The head has `outputs` units, by default those that `Likelihood` needs.
+    """
+
+    def __init__(self, problem: Problem, depth: int, outputs: int | None = None) -> None:
+        super().__init__()
+        sized = replace(problem, task="classification", classes=outputs or problem.outputs)
+        self.layers = (MLP if len(problem.input_shape) == 1 else CNN)(sized, [_seed()])
+        self.layers.grow(depth - 1)
+        self._route = Route(np.ones((depth - 1, 1), bool))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(rows, outputs)`."""
+        return self.layers(self.layers.arrange(x[None, :, None]), self._route)[0, :, 0]

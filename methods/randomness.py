@@ -34,6 +34,9 @@ class Randomness:
         levels = self._sources[0].random_raw((count + 3) // 4).view(np.int16)[:count].reshape(shape)
         return _inside_unit_interval(send(levels, self.device), lowest=-_LEVELS // 2)
 
+    def normal(self, *shape: int) -> Tensor:
+        return self.uniform(*shape).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
+
     def logistic(self, *shape: int) -> Tensor:
         return self.uniform(*shape).logit_()
 

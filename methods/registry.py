@@ -1,10 +1,7 @@
 """The built-in methods, by name. Importing this does not import torch."""
 
 import pkgutil
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from methods.base import Method
+from typing import Any
 
 # The order is that of tables, and fixes each method's colour.
 BUILT_IN = {
@@ -18,6 +15,10 @@ BUILT_IN = {
     "ensemble": "methods.ensemble:DeepEnsemble",
     "bpd-bic": "methods.bpd_bic:PenalisedBetaProcess",
     "plain": "methods.plain:PlainNetwork",
+    "catboost": "methods.rivals.catboost:CatBoost",
+    "ngboost": "methods.rivals.ngboost:NGBoost",
+    "gp": "methods.rivals.gp:GaussianProcess",
+    "laplace": "methods.rivals.laplace:LastLayerLaplace",
 }
 
 ALL = tuple(BUILT_IN)[:8]
@@ -33,5 +34,14 @@ FOR_STUDIES = {
 }
 
 
-def built_in(name: str) -> "type[Method]":
-    return pkgutil.resolve_name((BUILT_IN | FOR_STUDIES)[name])
+def built_in(name: str) -> Any:
+    """The class of a built-in method, to subclass."""
+    if name not in (homes := BUILT_IN | FOR_STUDIES):
+        raise ValueError(f"Unknown method {name!r}; choose from {', '.join(BUILT_IN)}.")
+    return pkgutil.resolve_name(homes[name])
+
+
+def name_of(cls: type) -> str | None:
+    """None unless it is a built-in method's own class."""
+    home = f"{cls.__module__}:{cls.__qualname__}"
+    return next((name for name, each in BUILT_IN.items() if each == home), None)

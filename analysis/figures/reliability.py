@@ -36,7 +36,7 @@ class Reliability:
 
 def reliability_of(results: Results, dataset: str) -> Reliability:
     """Reads each prediction once, and keeps only a number or two per row."""
-    cells = by_split(results.scores, dataset, "ll").dropna(axis="index")
+    cells = by_split(results.scores.assign(scored=1.0), dataset, "scored").dropna(axis="index")
     scored = [method for method in results.titles if method in cells]
     stored: dict[str, dict[int, np.ndarray]] = {}
     for method in scored:

@@ -10,6 +10,7 @@ from benchmark.cells.final import FinalData, Retraining, TrainWinners, Winner
 from benchmark.cells.searches import Searches, best_entry, cohorts, trial_seed
 from benchmark.cells.trials import SearchData
 from benchmark.datasets.dataset import Dataset
+from benchmark.errors import MethodError
 from benchmark.execution.driver import Desk
 from benchmark.execution.scheduler import Work
 from benchmark.features.encoder import Encoder
@@ -115,8 +116,12 @@ def _retrain(bundle: Bundle, journals: Mapping[int, list[Entry]], desk: Desk) ->
     dataset = bundle.dataset
     cells, winners, data, setups = {}, [], {}, {}
     for split, journal in journals.items():
+        if any(e.validation_crps for e in journal) and any(e.validation_ll is not None for e in journal):
+            raise MethodError(
+                f"{bundle.recipe.name} has a density in some trials only, so they cannot be compared."
+            )
         entry, rows = best_entry(journal), dataset.splits[split]
-        if entry is None or entry.best_step is None or entry.validation_ll is None:
+        if entry is None or entry.best_step is None or entry.merit is None:
             cells[split] = Cell(split, journal)
             continue
         encoder = bundle.encoder(rows.train)
@@ -131,7 +136,9 @@ def _retrain(bundle: Bundle, journals: Mapping[int, list[Entry]], desk: Desk) ->
         )
         setups[split] = bundle.setup(data[split].train, encoder)
         seed = trial_seed(setups[split], split, *entry.id)
-        winners.append(Winner(split, entry.config, seed, steps, entry.validation_ll, entry.typical_noise))
+        winners.append(
+            Winner(split, entry.config, seed, steps, entry.merit, entry.typical_noise, entry.noise_factor)
+        )
 
     shared = desk.executor.share(data, key=("final", dataset.checksum, tuple(data)))
     winners.sort(key=lambda winner: bundle.recipe.cost(winner.config), reverse=True)

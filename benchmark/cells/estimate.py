@@ -11,6 +11,7 @@ from benchmark.cells.bundle import Bundle
 from benchmark.errors import MethodError, blaming_method
 from benchmark.execution.executor import attempt
 from benchmark.learners.learner import Network
+from benchmark.learners.recipes import plain_values
 from benchmark.learners.runtime import clock, one_thread
 from methods.problem import Config
 
@@ -101,6 +102,15 @@ def _step_cost(bundle: Bundle) -> _StepCost:
             learner.advance(warm_up + timed)
             return (clock(setup.device) - began) / timed
 
+    if not setup.continues:  # each trial is a whole fit, whose time may grow in any way: this is a guess
+        effort, rows_share = bundle.sizes.budgets[0], len(rows.targets) / len(bundle.dataset.splits[0].fit)
+        with one_thread(), blaming_method(bundle.recipe.name):
+            for _ in range(2):  # the first may import a library
+                began = clock(setup.device)
+                setup.learner([Network(plain_values(space.get_default_configuration()), 0, rows)]).advance(
+                    effort
+                )
+        return _StepCost(0, (clock(setup.device) - began + 1e-6) / effort / rows_share**0.5)
     if setup.cohort_trials == 1:
         few = [settled] if (settled := bundle.settled(bundle.splits[0])) else configs[2::6]
         return _StepCost(0, seconds(few) / len(few), compiled=compiled)

@@ -34,8 +34,9 @@ class Winner:
     config: Config
     seed: int
     steps: int
-    validation_ll: float
+    merit: float
     typical_noise: float | None
+    noise_factor: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class Retraining:
 class _Attempt:
     model: FinalModel | None
     structure: Structure
-    ll: float
+    merit: float
     """On the validation rows, which are now among its training rows."""
 
 
@@ -100,7 +101,7 @@ class TrainWinners:
         for _ in range(restarts.most + 1):
             for winner, state, structure in within_memory(lambda some: self._train(some, data), pending):
                 attempts[winner.split].append(self._attempt(winner, state, structure, data[winner.split]))
-            astray = [w for w in pending if attempts[w.split][-1].ll < w.validation_ll - restarts.shortfall]
+            astray = [w for w in pending if attempts[w.split][-1].merit < w.merit - restarts.shortfall]
             pending = [replace(winner, seed=derive_seed(winner.seed)) for winner in astray]
 
         per_step = (clock(self.setup.device) - began) / sum(
@@ -109,7 +110,7 @@ class TrainWinners:
         results = []
         for winner in self.winners:
             tried, inputs = attempts[winner.split], data[winner.split].test_inputs
-            best = max(tried, key=lambda attempt: attempt.ll)
+            best = max(tried, key=lambda attempt: attempt.merit)
             test = best.model.predict(inputs) if best.model and len(inputs) else None
             seconds = per_step * winner.steps * len(tried)
             results.append(Retraining(best.model, best.structure, test, len(tried) - 1, seconds))
@@ -139,10 +140,14 @@ class TrainWinners:
         predictive = model.predict(data.validation.inputs)
         if predictive is None:
             return _Attempt(None, structure, -math.inf)
-        if (noise := predictive.typical_noise) and winner.typical_noise is not None:
-            factor = winner.typical_noise / (noise * data.target_scale)
+        if winner.typical_noise:
+            noise = predictive.typical_noise
+            factor = winner.typical_noise / (noise * data.target_scale) if noise else 1.0
+            if self.setup.recipe.kind.keeps_noise_factor:
+                factor = winner.noise_factor or 1.0
             margin = 1 + self.setup.protocol.noise.margin / math.sqrt(len(data.validation.targets))
             model, predictive = replace(model, noise_factor=factor * margin), predictive.scale_noise(factor)
         predictive = predictive.floor_noise(data.noise_floor / data.target_scale)
-        ll = float(predictive.log_density(data.validation.targets).mean()) - math.log(data.target_scale)
-        return _Attempt(model, structure, ll)
+        return _Attempt(
+            model, structure, predictive.merit(data.validation.targets) - math.log(data.target_scale)
+        )

@@ -19,7 +19,7 @@ def score_cell(bundle: Bundle, cell: Cell) -> tuple[Score, Predictive | None]:
         bundle.recipe.name,
         "failed",
         trials=len(journal),
-        failed_trials=sum(entry.validation_ll is None for entry in journal),
+        failed_trials=sum(entry.merit is None for entry in journal),
         model_based=len({entry.id for entry in journal if entry.model_based}),
         steps=sum(entry.steps for entry in journal),
         seconds=sum(entry.seconds for entry in journal),

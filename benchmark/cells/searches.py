@@ -5,7 +5,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import LostCheckpointError, SearchStore
+from benchmark.tuners.simple import Defaults
 from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves, resolve_tuner
 from methods.problem import Config
 
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 def trial_seed(setup: Setup, split: int, *trial: int) -> int:
     """The data set's name is left out, so that a file's scores do not depend on what it is called."""
-    return derive_seed(setup.conditions.seed, setup.recipe.name, split, *trial)
+    return derive_seed(setup.conditions.seed, setup.recipe.family, split, *trial)
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,10 @@ class Searches:
         setup, entries = self.setups[split], self.entries[split].values()
         known = {e.id: Proposal(e.id, e.config, e.budget, e.model_based) for e in entries}
         space, seed = copy.deepcopy(setup.space()), trial_seed(setup, split)
-        return self.tuner.search(
-            Search(space, setup.sizes, seed, setup.protocol, known, self.settled.get(split))
-        )
+        search = Search(space, setup.sizes, seed, setup.protocol, known, self.settled.get(split))
+        if not space:  # there is nothing to search
+            return Defaults("default").search(replace(search, settled={}))
+        return self.tuner.search(search)
 
     def _work(self, asked: Sequence[_Asked]) -> list[WorkItem]:
         """An item for each cohort with a trial left to do. It runs whole, since its size can affect rounding."""
@@ -167,7 +169,9 @@ class Searches:
                 budget=proposal.budget,
                 config=proposal.config,
                 model_based=proposal.model_based,
-                validation_ll=best.validation_ll if best else None,
+                validation_ll=best.merit if best and best.has_density else None,
+                validation_crps=math.exp(-best.merit) if best and not best.has_density else None,
+                noise_factor=best.noise_factor if best else None,
                 best_step=best.step if best else None,
                 typical_noise=best.typical_noise if best else None,
                 depth=outcome.depth if math.isfinite(outcome.depth) else None,
@@ -182,7 +186,7 @@ class Searches:
 
 def best_entry(journal: Sequence[Entry]) -> Entry | None:
     """The trial with the best validation score at any budget."""
-    return max((entry for entry in journal if entry.validation_ll is not None), key=_score, default=None)
+    return max((entry for entry in journal if entry.merit is not None), key=_score, default=None)
 
 
 def cohorts(items: Sequence[T], setup_of: Callable[[T], Setup]) -> Iterator[tuple[Setup, list[T]]]:
@@ -201,6 +205,13 @@ def _score(entry: Entry) -> float:
 
 
 def _check(entry: Entry | None) -> Check | None:
-    if entry is None or entry.best_step is None or entry.validation_ll is None:
+    if entry is None or entry.best_step is None or entry.merit is None:
         return None
-    return Check(entry.best_step, entry.validation_ll, entry.typical_noise, entry.accuracy)
+    return Check(
+        entry.best_step,
+        entry.merit,
+        entry.typical_noise,
+        entry.accuracy,
+        not entry.validation_crps,
+        entry.noise_factor,
+    )

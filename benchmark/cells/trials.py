@@ -11,7 +11,7 @@ from benchmark.learners.learner import Network, Prediction, Rows, State, to_pred
 from benchmark.learners.runtime import clock, one_thread, within_memory
 from benchmark.learners.setup import Setup
 from benchmark.protocols import NoiseFitting
-from methods.modules import ContractError
+from methods.forms import ContractError
 from methods.problem import Config
 
 
@@ -33,15 +33,18 @@ class Check:
     """A trial's validation score after some steps, in the target's original units."""
 
     step: int
-    validation_ll: float
+    merit: float
+    """The log-likelihood, or without a density minus the logarithm of the CRPS."""
     typical_noise: float | None = None
     """The geometric mean of the fitted noise on the validation inputs; None for classification."""
     accuracy: float | None = None
     """Only where trials are compared by it."""
+    has_density: bool = True
+    noise_factor: float | None = None
 
     @property
     def score(self) -> float:
-        return self.validation_ll if self.accuracy is None else self.accuracy
+        return self.merit if self.accuracy is None else self.accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,13 +124,15 @@ def validate(prediction: Prediction, split: SearchData, step: int, fitting: Nois
     with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
         trust, floor = len(targets) / (len(targets) + fitting.doubt), split.noise_floor / split.target_scale
         factor = predictive.fit_noise_factor(targets, fitting.limits) ** trust
-        if floor:  # spikes on tied targets would pull the factor to 0
+        if floor and predictive.has_density:  # spikes on tied targets would pull the factor to 0
             factor = max(factor, min(1, floor / (predictive.typical_noise or floor)))
         predictive = predictive.scale_noise(factor).floor_noise(floor)
-        ll = float(predictive.log_density(targets).mean()) - math.log(split.target_scale)
+        merit = predictive.merit(targets) - math.log(split.target_scale)
         noise = predictive.typical_noise
     accuracy = float(np.mean(predictive.mean.argmax(1) == targets)) if split.by_accuracy else None
-    return Check(step, ll, noise and noise * split.target_scale, accuracy) if math.isfinite(ll) else None
+    if not math.isfinite(merit):
+        return None
+    return Check(step, merit, noise and noise * split.target_scale, accuracy, predictive.has_density, factor)
 
 
 def better(earlier: Check | None, later: Check | None) -> Check | None:

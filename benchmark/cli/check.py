@@ -14,7 +14,7 @@ def register(add: AddCommand) -> None:
 
 def check(options: argparse.Namespace) -> int:
     from benchmark.learners.contract import check_method
-    from benchmark.learners.recipes import resolve_method
+    from benchmark.learners.resolving import resolve_method
 
     recipe, passed = resolve_method(options.method), True
     for finding in check_method(recipe, options.images):

@@ -8,11 +8,13 @@ from torch import Tensor
 from benchmark.learners.batches import pieces
 from benchmark.learners.trainer import Trainer
 from benchmark.seeds import derive_seed
+from methods.ahead import draw_ahead
 from methods.base import Method
 from methods.compiled.mlp import AdamW, Training
 
 _PRODUCTS_A_CALL = 2 * 10**9  # a tenth of a second or so, after which Python can hear Ctrl-C
 _INPUTS_A_CALL = 1 << 22
+_STEPS_AHEAD = 48  # whose gates stay in the cache
 
 
 class CompiledTrainer(Trainer):
@@ -24,9 +26,11 @@ class CompiledTrainer(Trainer):
         products = size * problem.width * (problem.input_shape[0] + problem.max_depth * problem.width)
         (rows,) = (network.rows for network in self._networks if network.rows)
         most = min(_PRODUCTS_A_CALL // products, _INPUTS_A_CALL // (size * rows.inputs.shape[1]))
-        for some in pieces(steps, most):
+        training = self._training
+        for some in pieces(steps, most if training.twin else min(most, _STEPS_AHEAD)):
             (picks,) = self._feed.picks(some, size)
-            self.model.compiled.train(self._training, some.start, rows.inputs, rows.targets, picks)
+            route = None if training.twin else draw_ahead(self.model, training.draws, training.seed, some)
+            self.model.compiled.train(training, some.start, rows.inputs, rows.targets, picks, route)
 
     def _values_per_row(self) -> int:
         return max(self._problem.outputs, self.model.problem.input_shape[0] // 8)
@@ -35,7 +39,6 @@ class CompiledTrainer(Trainer):
     def _training(self) -> Training:
         (network,), (config,), model = self._networks, self.model.configs, self.model
         twin, constants = model.valid_twin(), self._setup.protocol.optimisation
-        assert twin
         if not 1 <= config.get("depth", 1) <= self._problem.max_depth:
             raise ValueError(f"A depth of {config['depth']} is not from 1 to {self._problem.max_depth}.")
         optimiser = self.optimiser
@@ -46,7 +49,7 @@ class CompiledTrainer(Trainer):
 
         return Training(
             twin,
-            model.twin_settings(),
+            model.twin_settings() if twin else (),
             next(model.parameters(recurse=False), None),
             model.draws_for(self._setup.sizes.batch_size),
             derive_seed("train", network.seed),

@@ -17,7 +17,7 @@ from benchmark.learners.recipes import Recipe, plain_values
 from benchmark.learners.runtime import one_thread
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.protocols import NEWEST
-from methods.modules import ContractError
+from methods.forms import ContractError
 from methods.problem import Config, Problem
 from search_spaces.common import MAX_DIMENSIONS
 

@@ -20,12 +20,23 @@ if TYPE_CHECKING:
 KINDS = (
     "benchmark.learners.networks:Cohort",
     "benchmark.learners.networks:TorchModule",
+    "benchmark.learners.fitting:SelfFitting",
 )
 
 
 class Kind(ABC):
     needs: ClassVar[tuple[str, ...]]
     """The functions that a class of this kind must have."""
+    hooks: ClassVar[tuple[str, ...]] = ("search_ranges", "supported_tasks")
+    """What else it may define."""
+    reserved_settings: ClassVar[tuple[str, ...]] = ()
+    """The names that `shared_settings` may give."""
+    samples: ClassVar[bool] = True
+    """Whether prediction is random, unless the class says."""
+    continues: ClassVar[bool] = True
+    """Whether a learner can go on from one budget to the next. If not, a promoted trial starts again."""
+    keeps_noise_factor: ClassVar[bool] = False
+    """Whether a final model gets its trial's noise factor as it is, and not one that gives the same typical noise."""
 
     def __init__(self, cls: Any) -> None:
         self.cls = cls
@@ -39,6 +50,10 @@ class Kind(ABC):
 
     def shared_settings(self, task: str, protocol: Protocol, embeds: bool) -> list[Hyperparameter]:
         """What every method of this kind searches, beside its own settings."""
+        return []
+
+    def departures(self) -> list[str]:
+        """How the class is not trained as the built-in networks are, for the report."""
         return []
 
     def cohort_networks(self, setup: Setup) -> int:

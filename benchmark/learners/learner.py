@@ -15,7 +15,9 @@ State = dict[str, np.ndarray]
 """All that one trial needs to continue, whatever cohort it then joins."""
 
 Prediction = dict[str, np.ndarray]
-"""`weights` (T), and `mean` and `std` (T, rows) or `probs` (T, rows, classes). NaN marks divergence."""
+"""The arrays of one of `analysis.predictive.FORMS`, each `(T,)` or `(T, rows, ...)`. NaN marks divergence."""
+
+DIVERGED: Prediction = {"weights": np.full(1, np.nan)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +114,13 @@ class Pooled(Learner):
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         each = self._learner.predict([x for x in inputs for _ in range(self._members)], draws, **options)
-        pooled = [
-            {key: np.concatenate([p[key] for p in each[trial]]) for key in each[0]} for trial in self._trials
+        shares = {"weights": self._members}
+        return [
+            {key: np.concatenate([p[key] for p in members]) / shares.get(key, 1) for key in members[0]}
+            if all(p.keys() == members[0].keys() for p in members)
+            else DIVERGED
+            for members in (each[trial] for trial in self._trials)
         ]
-        return [{**prediction, "weights": prediction["weights"] / self._members} for prediction in pooled]
 
     def structures(self) -> list[Structure]:
         each = self._learner.structures()
@@ -153,4 +158,7 @@ def section(state: State, prefix: str) -> State:
 def to_predictive(prediction: Prediction) -> Predictive | None:
     """None for a network that has diverged."""
     finite = all(np.isfinite(values).all() for values in prediction.values())
-    return from_arrays(prediction) if finite and np.all(prediction.get("std", 1) > 0) else None
+    positive = all(
+        np.all(values > 0) for key, values in prediction.items() if key.endswith(("std", "scale", "df"))
+    )
+    return from_arrays(prediction) if finite and positive else None

@@ -1,5 +1,6 @@
 """The kinds of method that our optimiser trains: cohorts on the shared backbone, and ordinary torch modules."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +10,20 @@ import torch
 from ConfigSpace.hyperparameters import Hyperparameter
 from torch import nn
 
+from benchmark.errors import blaming_method
 from benchmark.learners.compiled import CompiledTrainer
+from benchmark.learners.hooks import OwnOptimiser
 from benchmark.learners.kind import Kind
 from benchmark.learners.learner import Learner, Network, SideBySide
 from benchmark.learners.optimiser import CohortAdamW
-from benchmark.learners.recipes import Recipe
+from benchmark.learners.recipes import Recipe, plain_values
 from benchmark.learners.replayed import ReplayedTrainer
 from benchmark.learners.runtime import seeded
 from benchmark.learners.setup import Setup
 from benchmark.learners.trainer import Trainer
 from benchmark.protocols import Protocol
+from methods import base
+from methods.ahead import can_draw_ahead
 from methods.base import Method
 from methods.compiled.mlp import Twin
 from methods.embedding import embedded
@@ -26,7 +31,7 @@ from methods.likelihood import Likelihood
 from methods.model import Model
 from methods.modules import PlainModule
 from methods.problem import Config, Problem
-from search_spaces.common import EMBEDDING, common
+from search_spaces.common import COMMON_SETTINGS, EMBEDDING, common
 
 # On a GPU this is more than any wave has. A cohort that its memory does not hold is halved until it does.
 _COHORT_NETWORKS = {"cpu": 80, "cuda": 4096}
@@ -34,12 +39,25 @@ _COHORT_NETWORKS = {"cpu": 80, "cuda": 4096}
 
 class _Networks(Kind):
     needs = ("search_space", "loss", "predict")
+    hooks = (*Kind.hooks, "make_optimizer", "after_training", "averages_weights")
+    reserved_settings = COMMON_SETTINGS
 
     @abstractmethod
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model: ...
 
     def trainer(self, model: Model, setup: Setup, networks: Sequence[Network]) -> Trainer:
-        return Trainer(model, _adamw(setup, networks), setup, networks)
+        if not hasattr(self.cls, "make_optimizer"):
+            return Trainer(model, _adamw(setup, networks), setup, networks)
+        optimizer = model.to(setup.device).owner.make_optimizer(dict(networks[0].config))
+        return Trainer(model, OwnOptimiser(optimizer, setup.protocol.optimisation), setup, networks)
+
+    def departures(self) -> list[str]:
+        found = {
+            "its own optimiser": hasattr(self.cls, "make_optimizer"),
+            "no weight averaging": not getattr(self.cls, "averages_weights", True),
+            "a step after training": hasattr(self.cls, "after_training"),
+        }
+        return [text for text, holds in found.items() if holds]
 
     def learner(self, setup: Setup, networks: Sequence[Network]) -> Learner:
         if len(networks) > 1 and self.cohort_networks(setup) == 1:
@@ -66,21 +84,26 @@ class Cohort(_Networks):
         return super().shared_settings(task, replace(protocol, space=space), embeds)
 
     def cohort_networks(self, setup: Setup) -> int:
-        together = self.cls.batches(setup.problem) and not self.compiled(setup)
+        alone = hasattr(self.cls, "make_optimizer") or hasattr(self.cls, "after_training")
+        together = self.cls.batches(setup.problem) and not alone and not self.compiled(setup)
         return _COHORT_NETWORKS[setup.device] if together else 1
 
     def compiled(self, setup: Setup) -> bool:
-        twin = self._twin(setup)
-        return bool(twin and setup.device == "cpu" and twin.library())
+        if setup.device != "cpu":
+            return False
+        return bool(twin.library()) if (twin := self._twin(setup)) else _drawn_ahead(setup)
 
     def trainer(self, model: Model, setup: Setup, networks: Sequence[Network]) -> Trainer:
         assert isinstance(model, Method)
-        if setup.device == "cuda" and self._twin(
-            setup
-        ):  # the steps of other methods may not have fixed shapes
+        if hasattr(self.cls, "make_optimizer"):
+            model.backbone.grow(model.problem.max_depth - 1)  # it must be given all the weights at once
+            return super().trainer(model, setup, networks)
+        twin = self._twin(setup)
+        if setup.device == "cuda" and twin:  # the steps of other methods may not have fixed shapes
             model.fixed_shapes = True
             return ReplayedTrainer(model, _adamw(setup, networks, torch.device("cuda")), setup, networks)
-        compiled = setup.device == "cpu" and model.use_compiled_code() and self.compiled(setup)
+        compiled = self.compiled(setup) and (twin or can_draw_ahead(model))
+        compiled = setup.device == "cpu" and model.use_compiled_code() and compiled
         return (CompiledTrainer if compiled else Trainer)(model, _adamw(setup, networks), setup, networks)
 
     def _twin(self, setup: Setup) -> Twin | None:
@@ -99,7 +122,7 @@ class TorchModule(_Networks):
 
     @staticmethod
     def accepts(cls: type) -> bool:
-        return issubclass(cls, nn.Module)
+        return issubclass(cls, nn.Module) and (hasattr(cls, "loss") or not hasattr(cls, "fit"))
 
     def build(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
         (config,) = configs
@@ -124,6 +147,19 @@ def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
         return build_model(
             setup.recipe, embedded(setup.problem), [n.config for n in networks], [n.seed for n in networks]
         )
+
+
+@functools.lru_cache(64)
+def _drawn_ahead(setup: Setup) -> bool:
+    """Whether a user's route without a twin can train in the compiled code, as judged at its default settings."""
+    recipe = setup.recipe
+    if not (recipe.code and recipe.cls.batches(setup.problem) and base.library()) or hasattr(
+        recipe.cls, "make_optimizer"
+    ):
+        return False
+    with blaming_method(recipe.name):
+        network = Network(plain_values(setup.space().get_default_configuration()), 0)
+        return can_draw_ahead(cast(Method, make_model(setup, [network])))
 
 
 def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:

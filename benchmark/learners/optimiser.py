@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from benchmark.protocols import Optimisation
 from methods.devices import send
-from methods.model import Slot
+from methods.model import Model, Slot
 
 
 @dataclass
@@ -35,6 +35,18 @@ class Optimiser(ABC):
     @abstractmethod
     def step(self, slots: Sequence[Slot]) -> None:
         """Update the parameters that have a gradient, and clear it."""
+
+    def descend(self, model: Model, backward: Callable[[], Tensor]) -> None:
+        """One whole step. `backward` computes the loss and its gradients."""
+        backward()
+        self.step(model.slots())
+
+    def own_state(self) -> dict[str, np.ndarray]:
+        """What a trial needs, beside the moments, to continue."""
+        return {}
+
+    def restore_own(self, state: dict[str, np.ndarray]) -> None:  # noqa: B027
+        pass
 
 
 class CohortAdamW(Optimiser):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Self
 
 from ConfigSpace import ConfigurationSpace
 
@@ -35,8 +35,9 @@ class Setup:
     conditions: Conditions
     pixels: Pixels = field(default_factory=Pixels)
 
-    continues: ClassVar[bool] = True
-    """Whether a learner can go on from one budget to the next. If not, a promoted trial starts again."""
+    @property
+    def continues(self) -> bool:
+        return self.recipe.kind.continues
 
     @property
     def protocol(self) -> Protocol:
@@ -60,6 +61,7 @@ class Setup:
 
     def learner(self, trials: Sequence[Network]) -> Learner:
         kind, members = self.recipe.kind, self.recipe.members
+        trials = [replace(trial, config=self.recipe.completed(trial.config)) for trial in trials]
         if members == 1:
             return kind.learner(self, trials)
         networks = [replace(t, seed=derive_seed(t.seed, member)) for t in trials for member in range(members)]

@@ -11,15 +11,16 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from benchmark.learners.batches import Feed, stack
-from benchmark.learners.learner import Learner, Network, Prediction, State, section
+from benchmark.learners.hooks import finished, set_attributes
+from benchmark.learners.learner import DIVERGED, Learner, Network, Prediction, State, section
 from benchmark.learners.optimiser import Optimiser
 from benchmark.learners.pixels import as_inputs
 from benchmark.learners.runtime import keep_freed_memory, seeded
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from methods.embedding import Embedding
+from methods.forms import ContractError
 from methods.model import Model, Structure
-from methods.modules import ContractError
 from methods.randomness import Randomness, Streams
 
 # Values in an activation: on a CPU, few enough to stay near the cache.
@@ -68,11 +69,14 @@ class Trainer(Learner):
                 self._take_step(x, y, random)
 
     def _take_step(self, x: Tensor, y: Tensor, random: Streams) -> None:
-        with self._precision():
-            loss = self.model.loss(self._embedding(x), y, random)
-        loss.sum().backward()  # networks share nothing, so nor do their gradients
-        self.model.constrain_gradients()
-        self.optimiser.step(self.model.slots())
+        def backward() -> Tensor:
+            with self._precision():
+                loss = self.model.loss(self._embedding(x), y, random).sum()  # networks share no gradient
+            loss.backward()
+            self.model.constrain_gradients()
+            return loss
+
+        self.optimiser.descend(self.model, backward)
         random.next_step()
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
@@ -91,25 +95,33 @@ class Trainer(Learner):
                 part = _mean_probabilities(part) if collapse else part
                 if start == 0:
                     # Filled in place: small parts kept between large temporaries would fragment the heap.
-                    weights = part.pop("weights").cpu().numpy().copy()
-                    whole = {k: v.new_empty(*v.shape[:2], longest, *v.shape[3:]) for k, v in part.items()}
+                    shared = {k: v.cpu().numpy().copy() for k, v in part.items() if v.ndim == 2}
+                    whole = {
+                        k: v.new_empty(*v.shape[:2], longest, *v.shape[3:])
+                        for k, v in part.items()
+                        if v.ndim > 2
+                    }
                 for key, value in whole.items():
                     value[:, :, start : start + chunk] = part[key]
             rest = {key: value.cpu().numpy() for key, value in whole.items()}
             return [
-                {"weights": weights[i], **{key: value[i, :, : len(x)] for key, value in rest.items()}}
+                {k: v[i] for k, v in shared.items()} | {k: v[i, :, : len(x)] for k, v in rest.items()}
                 for i, x in enumerate(inputs)
             ]
-        return [self._no_prediction(len(x)) for x in inputs]
+        return [DIVERGED] * len(inputs)
 
     def structures(self) -> list[Structure]:
         with self._averaged(statistics=False):
             return self.model.structures()
 
     def states(self, *, final: bool = False) -> list[State]:
-        with self._averaged() if final else contextlib.nullcontext():
+        with self._averaged() if final else contextlib.nullcontext({}) as attributes:
             tensors = {f"model/{name}": value.clone() for name, value in self.model.state_dict().items()}
+        tensors |= {f"attributes/{name}": value for name, value in attributes.items()}
         if not final:
+            tensors |= {
+                f"own/{name}": torch.tensor(value) for name, value in self.optimiser.own_state().items()
+            }
             for name, moments in self.optimiser.moments.items():
                 tensors |= {f"{part}/{name}": torch.as_tensor(value) for part, value in vars(moments).items()}
         return [
@@ -132,7 +144,12 @@ class Trainer(Learner):
                 parts = vars(self.optimiser.moments_of(slot))
                 targets |= {f"{part}/{slot.name}": torch.as_tensor(value) for part, value in parts.items()}
         for i, state in enumerate(states):
-            for key in state.keys() - {"step"}:
+            self.optimiser.restore_own(section(state, "own/"))
+            attributes = section(state, "attributes/")
+            set_attributes(
+                self.model.owner, {k: torch.tensor(v, device=self._device) for k, v in attributes.items()}
+            )
+            for key in (key for key in state if key.partition("/")[0] not in ("step", "own", "attributes")):
                 share = self._share(targets[key], i)
                 share.copy_(torch.tensor(state[key]).view(share.shape))
 
@@ -169,9 +186,12 @@ class Trainer(Learner):
                 yield Randomness(seed, self._device)
 
     @contextlib.contextmanager
-    def _averaged(self, statistics: bool = True) -> Iterator[None]:
-        """Evaluation mode with the averaged weights, and batch-norm statistics measured for them."""
-        moments = self.optimiser.moments
+    def _averaged(self, statistics: bool = True) -> Iterator[dict[str, Tensor]]:
+        """Evaluation mode with the averaged weights. With `statistics`, all that is measured for them is ready too.
+
+        That is batch norm's statistics, and what the method's `after_training` sets, which is given.
+        """
+        moments = self.optimiser.moments if getattr(self.model.owner, "averages_weights", True) else {}
         swaps = [
             (s.parameter, s.parameter.data, moments[s.name]) for s in self.model.slots() if s.name in moments
         ]
@@ -180,11 +200,19 @@ class Trainer(Learner):
         try:
             for parameter, _, moment in swaps:
                 parameter.data = moment.average
-            with torch.no_grad():
+            with torch.no_grad(), contextlib.ExitStack() as undoing:
                 if norms and swaps and statistics:
                     self._measure_statistics(norms)
                 self.model.eval()
-                yield
+                attributes, rows = {}, self._networks[0].rows
+                if statistics and rows and hasattr(self.model.owner, "after_training"):
+                    x, y = (
+                        stack([np.asarray(each)]).to(self._device) for each in (rows.inputs, rows.targets)
+                    )
+                    with self._randomness("finish"), self._excusing_divergence():
+                        x = self._embedding(as_inputs(x, self._pixels))
+                        attributes = undoing.enter_context(finished(self.model.owner, x[0], y[0]))
+                yield attributes
         finally:
             for parameter, value, _ in swaps:
                 parameter.data = value
@@ -215,15 +243,6 @@ class Trainer(Learner):
         except (ValueError, RuntimeError):
             if len(self) > 1 or all(parameter.isfinite().all() for parameter in self.model.parameters()):
                 raise
-
-    def _no_prediction(self, rows: int) -> Prediction:
-        if self._problem.task == "regression":
-            return {
-                "weights": np.ones(1),
-                "mean": np.full((1, rows), np.nan),
-                "std": np.full((1, rows), np.nan),
-            }
-        return {"weights": np.ones(1), "probs": np.full((1, rows, self._problem.classes), np.nan)}
 
 
 def _mean_probabilities(prediction: dict[str, Tensor]) -> dict[str, Tensor]:

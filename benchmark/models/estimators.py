@@ -18,7 +18,7 @@ from benchmark.cells.bundle import Bundle
 from benchmark.datasets.dataset import Task
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.learners.recipes import resolve_method
+from benchmark.learners.resolving import Given, idle_hooks, refuse_task, resolve_method
 from benchmark.learners.setup import Conditions
 from benchmark.models.fitting import fit_model
 from benchmark.models.pickles import from_plain, to_plain
@@ -36,7 +36,7 @@ class _Estimator(BaseEstimator):
 
     def __init__(
         self,
-        method: str = "bpd",
+        method: Given = "bpd",
         *,
         preset: str = "quick",
         protocol: int | None = None,
@@ -74,6 +74,8 @@ class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Search on 85% of the rows, validating on the rest, then train the winner on all of them."""
         recipe, protocol = resolve_method(self.method), get_protocol(self.protocol)
+        refuse_task(recipe, self._task)
+        _warn(map(Caution, idle_hooks(recipe)))
         preset = protocol.preset(self.preset)
         workers, seed = local_workers(WorkerRequest(self.workers, self.device)), self._seed()
         if y is None:
@@ -190,11 +192,11 @@ class Classifier(ClassifierMixin, _Estimator):
 
 
 def load(
-    path: str | os.PathLike[str], *, method: str | None = None, device: str = "cpu"
+    path: str | os.PathLike[str], *, method: Given | None = None, device: str = "cpu"
 ) -> Regressor | Classifier:
     """Open a saved model, on the CPU unless told otherwise. No code is run from its files.
 
-    A model fitted with your own method needs that code again, as `method="FILE.py:Class"`.
+    A model fitted with your own method needs that code again, as `method="FILE.py:Class"` or as the class.
     """
     model = load_model(Path(path).expanduser(), method, device)
     kind = Regressor if model.encoder.task == "regression" else Classifier

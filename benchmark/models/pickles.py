@@ -4,11 +4,14 @@ import hashlib
 import json
 import sys
 import types
+from dataclasses import astuple
 from typing import Any
 
 import torch
 from safetensors.numpy import save
 
+from benchmark.learners.classes import MethodClass
+from benchmark.learners.files import Helper, MethodFile
 from benchmark.learners.recipes import Recipe
 from benchmark.models.pipeline import Pipeline
 from benchmark.models.saving import pack, unpack
@@ -17,14 +20,28 @@ from benchmark.models.saving import pack, unpack
 def to_plain(model: Pipeline) -> dict[str, Any]:
     """The two files of a saved model, and any code of the user's."""
     (index, weights), setup = pack(model), model.final.setup
-    code = (setup.recipe.name, setup.recipe.path, setup.recipe.source)
-    return {"index": index, "weights": weights, "code": code, "device": setup.device}
+    plain, code = {"index": index, "weights": weights, "device": setup.device}, setup.recipe.code
+    if isinstance(code, MethodFile):
+        return plain | {
+            "code": (code.name, code.path, code.source),
+            "helpers": list(map(astuple, code.helpers)),
+        }
+    return plain | {"code": (setup.recipe.name, None, None), "class": code and code.cls}
 
 
 def from_plain(plain: Any) -> Pipeline:
     plain = _from_relic(plain) if isinstance(plain, _Relic) else plain
     device = plain["device"] if torch.cuda.is_available() else "cpu"
-    return unpack(plain["index"], plain["weights"], Recipe(*plain["code"]), device)
+    return unpack(plain["index"], plain["weights"], _recipe(plain), device)
+
+
+def _recipe(plain: dict[str, Any]) -> Recipe:
+    name, path, source = plain["code"]
+    if path:
+        return Recipe(
+            name, MethodFile(name, path, source, tuple(Helper(*each) for each in plain.get("helpers", ())))
+        )
+    return Recipe(name, MethodClass.of(plain["class"]) if plain.get("class") else None)
 
 
 # Version 0.1.0 pickled its internal objects. Their classes now all stand for one that only holds their fields.
@@ -55,7 +72,7 @@ def _from_relic(model: Any) -> dict[str, Any]:
         "protocol": 2,
         "method": setup.recipe.name,
         "config": final.network.config,
-        "fingerprint": Recipe(*code).fingerprint,
+        "fingerprint": _recipe({"code": code}).fingerprint,
         "network_seed": final.network.seed,
         "noise_factor": final.noise_factor,
         "problem": setup.problem,

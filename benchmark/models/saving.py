@@ -18,7 +18,8 @@ from benchmark.datasets.schema import Schema
 from benchmark.errors import InputError, MethodError
 from benchmark.features.encoder import Encoder
 from benchmark.learners.learner import Network
-from benchmark.learners.recipes import Recipe, resolve_method
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.resolving import Given, resolve_method
 from benchmark.learners.runtime import resolve_device
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.models.pipeline import Label, Pipeline
@@ -41,6 +42,7 @@ class Index:
     """Some models of format 1 do not state it."""
     method: str
     fingerprint: str | None = None
+    imports: str = ""
     preset: str
     seed: int
     depth: float | None
@@ -94,7 +96,7 @@ def save_model(model: Pipeline, folder: Path) -> None:
         path.unlink()
 
 
-def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> Pipeline:
+def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -> Pipeline:
     """`method` names the code of a model that was fitted with a user's own method."""
     if not (folder / _INDEX).is_file():
         raise InputError(f"{folder} is not a saved model: it has no {_INDEX}.")
@@ -112,9 +114,10 @@ def load_model(folder: Path, method: str | None = None, device: str = "cpu") -> 
         raise InputError(
             f"The weights in {folder} do not fit their method ({cause}); fit it again."
         ) from error
-    if model.final.setup.recipe.fingerprint != index.fingerprint:
+    recipe = model.final.setup.recipe
+    if recipe.fingerprint != index.fingerprint or index.imports not in ("", recipe.imports):
         warnings.warn(
-            f"{method} has been edited since {folder} was fitted; predictions may differ.", stacklevel=3
+            f"{recipe.name} has been edited since {folder} was fitted; predictions may differ.", stacklevel=3
         )
     return model
 
@@ -128,6 +131,7 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
         protocol=setup.protocol.number,
         method=setup.recipe.name,
         fingerprint=setup.recipe.fingerprint,
+        imports=setup.recipe.imports,
         preset=model.preset,
         seed=model.seed,
         depth=model.depth,
@@ -159,7 +163,7 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     )
 
 
-def _recipe(index: Index, given: str | None) -> Recipe:
+def _recipe(index: Index, given: Given | None) -> Recipe:
     saved = index.method  # a user's method may have the name of a later built-in one
     if given is None and (
         saved not in BUILT_IN or index.fingerprint not in (None, Recipe(saved).fingerprint)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from analysis.formatting import counted
 from benchmark.datasets.dataset import Dataset, Task
@@ -19,7 +20,8 @@ from benchmark.features.encoder import wild_targets
 from benchmark.protocols import Protocol
 from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.sources import existing, open_table
+from benchmark.reading.sources import existing, frame_table, open_table
+from benchmark.reading.table import Table
 from benchmark.reading.tabular import Roles, read_table
 from benchmark.reading.targets import Target
 from benchmark.reading.text import Caution, key, label_order, listing, quote, tidy
@@ -37,7 +39,7 @@ class _Rows:
 
 
 def load_file(
-    path: str | Path,
+    path: str | Path | pd.DataFrame,
     protocol: Protocol,
     *,
     target: str | None,
@@ -49,7 +51,7 @@ def load_file(
     test_share: float = TEST_SHARE,
     options: ReadOptions | None = None,
 ) -> Dataset:
-    """Read a table, an .npz file or a folder with a sub-folder of images per class.
+    """Read a data frame, a table, an .npz file or a folder with a sub-folder of images per class.
 
     `target`, `group` and `time` name columns, or arrays of an .npz file; a table without a header has the
     columns "1", "2" and so on. A split does not depend on how many are asked for. Splits by group or time
@@ -60,20 +62,11 @@ def load_file(
         raise InputError(
             "Rows cannot be kept both in their groups and in order of time; give --group or --time."
         )
-    path, options = existing(path), options or ReadOptions()
-    if path.is_dir() or path.suffix.lower() == ".npz":
-        options.refuse_for(path)
-    if path.is_dir():
-        if (target, group, time) != (None, None, None) or task == "regression":
-            raise InputError(
-                f"{quote(str(path))} is a folder, whose sub-folders of images are the classes; "
-                "leave out --target, --task, --group and --time, or name a file."
-            )
-        rows = _from_folder(path)
-    elif path.suffix.lower() == ".npz":
-        rows = _from_npz(path, target, task, group, time)
+    options = options or ReadOptions()
+    if isinstance(path, pd.DataFrame):
+        rows = _from_table(frame_table(path, "the data frame"), target, task, group, time, options)
     else:
-        rows = _from_table(path, target, task, group, time, options)
+        rows = _from_path(path := existing(path), target, task, group, time, options)
     splitting: Splitting = AtRandom(seed, test_share)
     if rows.keys is not None:
         codes = np.unique(rows.keys, return_inverse=True)[1].astype(np.int64)
@@ -81,7 +74,31 @@ def load_file(
     return _dataset(dataset_name(path), rows, splitting, splits, protocol)
 
 
-def dataset_name(path: Path) -> str:
+def _from_path(
+    path: Path,
+    target: str | None,
+    task: Task | None,
+    group: str | None,
+    time: str | None,
+    options: ReadOptions,
+) -> _Rows:
+    if not path.is_dir() and path.suffix.lower() != ".npz":
+        expected = [name for name in (target, group, time, *options.types) if name is not None]
+        return _from_table(open_table(path, expected, options), target, task, group, time, options)
+    options.refuse_for(path)
+    if not path.is_dir():
+        return _from_npz(path, target, task, group, time)
+    if (target, group, time) != (None, None, None) or task == "regression":
+        raise InputError(
+            f"{quote(str(path))} is a folder, whose sub-folders of images are the classes; "
+            "leave out --target, --task, --group and --time, or name a file."
+        )
+    return _from_folder(path)
+
+
+def dataset_name(path: Path | pd.DataFrame) -> str:
+    if isinstance(path, pd.DataFrame):
+        return str(path.attrs.get("name") or "data")
     stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     name = path.resolve().name if path.is_dir() else stem
     return os.fsencode(name).decode(errors="replace")  # a file's name need not be text
@@ -121,18 +138,16 @@ def _check_settings(task: Task | None, seed: int, splits: int, test_share: float
 
 
 def _from_table(
-    path: Path,
+    table: Table,
     target: str | None,
     task: Task | None,
     group: str | None,
     time: str | None,
     options: ReadOptions,
 ) -> _Rows:
-    expected = [name for name in (target, group, time, *options.types) if name is not None]
-    table = open_table(path, expected, options)
     if target is None:
         raise InputError(
-            f"Which column of {path.name} is to be predicted? Give --target, one of {listing(table.names)}."
+            f"Which column of {table.source} is to be predicted? Give --target, one of {listing(table.names)}."
         )
     position = table.find(target, "for --target")
     roles = Roles(
@@ -150,7 +165,7 @@ def _from_table(
     else:
         found = targets.from_numbers(values, task)
     targets.check_learnable(
-        found, path.name, table.names[position], lambda row: table.at(content.lines[row], position)
+        found, table.source, table.names[position], lambda row: table.at(content.lines[row], position)
     )
     rows = _Rows(content.schema, content.inputs, found, list(content.remarks))
     if divider is None:

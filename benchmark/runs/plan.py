@@ -39,13 +39,16 @@ class Plan:
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))
 
+    def recipes_for(self, dataset: Dataset) -> list[Recipe]:
+        return [recipe for recipe in self.recipes if dataset.task in recipe.tasks]
+
     def bundles(self) -> Iterator[Bundle]:
         """Each bundle of splits goes to all methods before the next, so an unfinished run is balanced."""
         together = BUNDLE_SPLITS[self.conditions.device]
         for first in range(0, max(map(self.split_count, self.datasets)), together):
             for dataset in self.datasets:
                 splits = tuple(range(first, min(first + together, self.split_count(dataset))))
-                for recipe in self.recipes if splits else ():
+                for recipe in self.recipes_for(dataset) if splits else ():
                     yield Bundle(dataset, splits, recipe, self.sizes(dataset), self.conditions, self.tuner)
 
     def manifest(self, hardware: str) -> Manifest:
@@ -57,7 +60,10 @@ class Plan:
             ),
             datasets={dataset.name: self._dataset_record(dataset) for dataset in self.datasets},
             methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
-            cells={dataset.name: [recipe.name for recipe in self.recipes] for dataset in self.datasets},
+            cells={
+                dataset.name: [recipe.name for recipe in self.recipes_for(dataset)]
+                for dataset in self.datasets
+            },
             environments=[describe_environment(hardware)],
         )
 
@@ -80,7 +86,14 @@ class Plan:
         space = recipe.space(
             "classification", self.sizes(self.datasets[0]).max_depth, self.conditions.protocol, embeds=True
         )
-        return MethodRecord(recipe.title, recipe.fingerprint, recipe.infers_depth, _ranges(space))
+        return MethodRecord(
+            recipe.title,
+            recipe.fingerprint,
+            recipe.infers_depth,
+            _ranges(space),
+            recipe.imports,
+            recipe.departures,
+        )
 
 
 def _ranges(space: ConfigurationSpace) -> dict[str, Range]:

@@ -7,21 +7,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from benchmark.datasets import catalog
 from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, whole_number
-from benchmark.learners.recipes import resolve_methods
+from benchmark.learners.resolving import Given, refuse_task
 from benchmark.learners.setup import Conditions
 from benchmark.presets import Preset
 from benchmark.protocols import Protocol
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.plan import Plan
+from benchmark.runs.vetting import vetted
 from benchmark.store.names import folder_name
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.tuner import resolve_tuner
 from benchmark.tuners.winners import Winners
+
+Source = str | os.PathLike[str] | pd.DataFrame
+"""A built-in data set's name, a path, or a data frame."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,9 @@ class FileRequest:
 class Request:
     """The options of `run` that decide which cells are made, and how."""
 
-    methods: Sequence[str]
+    methods: Sequence[Given]
     suite: str | None = None
-    datasets: Sequence[str | os.PathLike[str]] = ()
+    datasets: Sequence[Source] = ()
     files: FileRequest = field(default_factory=FileRequest)
     preset: str = "quick"
     splits: int | None = None
@@ -50,6 +56,7 @@ class Request:
     settings_from: Path | None = None
     train_images: int | None = None
     bf16: bool = False
+    timeout: float | None = None
 
     @property
     def name(self) -> str:
@@ -71,43 +78,56 @@ class Request:
             if self.tuner != DEFAULT_TUNER:
                 raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
             tuner = Winners(self.settings_from)
-        seed = whole_number("The seed", self.seed, least=0)
         count = (
             preset.splits
             if self.splits is None
             else whole_number("The number of splits", self.splits, least=1)
         )
-        sources, recipes = self._sources(), resolve_methods(self.methods)
-        if self.train_images is not None and not IMAGE_SETS.keys() & sources:
-            raise InputError("--train-images applies to the built-in image sets only; leave it out.")
-
-        splitting = catalog.SUITES[self.suite].splitting if self.suite else None
-        loaded = tuple(
-            load_built_in(source, protocol, preset, sources, splitting)
-            if isinstance(source, str)
-            else load_file(source, protocol, **vars(self.files), seed=seed, splits=count)
-            for source in sources
+        seed, _ = whole_number("The seed", self.seed, least=0), self._sources()
+        recipes, loaded = (
+            vetted(self.methods, protocol, preset, self.timeout),
+            self.load(protocol, preset, count),
         )
-        names = [dataset.name.casefold() for dataset in loaded]
-        for dataset in loaded:
-            if names.count(dataset.name.casefold()) > 1:
-                raise InputError(f"Two data sets are called {dataset.name!r}; rename one of the files.")
+        for recipe in recipes:
+            if not any(dataset.task in recipe.tasks for dataset in loaded):
+                refuse_task(recipe, loaded[0].task)
         if self.splits is not None and count > (most := max(len(dataset.splits) for dataset in loaded)):
             raise InputError(f"{count} splits were asked for, but there are only {most}; give fewer.")
         if self.bf16 and not any(dataset.schema.image_shape for dataset in loaded):
             raise InputError("--bf16 applies to images only; leave it out.")
         return Plan(recipes, loaded, preset, count, Conditions(protocol, seed, bf16=bool(self.bf16)), tuner)
 
-    def _sources(self) -> list[str | Path]:
-        """The names of built-in data sets, and the paths of the others."""
+    def load(self, protocol: Protocol, preset: Preset, splits: int) -> tuple[Dataset, ...]:
+        sources = self._sources()
+        names = [source for source in sources if not isinstance(source, pd.DataFrame)]
+        if self.train_images is not None and not IMAGE_SETS.keys() & names:
+            raise InputError("--train-images applies to the built-in image sets only; leave it out.")
+        splitting = catalog.SUITES[self.suite].splitting if self.suite else None
+        loaded = tuple(
+            load_built_in(source, protocol, preset, names, splitting)
+            if isinstance(source, str)
+            else load_file(source, protocol, **vars(self.files), seed=self.seed, splits=splits)
+            for source in sources
+        )
+        folded = [dataset.name.casefold() for dataset in loaded]
+        for dataset in loaded:
+            if folded.count(dataset.name.casefold()) > 1:
+                raise InputError(
+                    f"Two data sets are called {dataset.name!r}; rename a file, or set a frame's attrs['name']."
+                )
+        return loaded
+
+    def _sources(self) -> list[str | Path | pd.DataFrame]:
+        """The names of built-in data sets, and the paths or frames of the others."""
         suite, datasets, files = self.suite, self.datasets, self.files
         if (suite is None) == (not datasets):
             raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
         if suite is not None and suite not in catalog.SUITES:
             raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
-        sources: list[str | Path] = []
-        for given in dict.fromkeys(catalog.SUITES[suite].datasets if suite else datasets):
-            if isinstance(given, str) and given in catalog.DATASETS:
+        sources: list[str | Path | pd.DataFrame] = []
+        asked = catalog.SUITES[suite].datasets if suite else datasets
+        for given in {id(each) if isinstance(each, pd.DataFrame) else each: each for each in asked}.values():
+            if isinstance(given, pd.DataFrame) or (isinstance(given, str) and given in catalog.DATASETS):
                 sources.append(given)
             elif Path(given).expanduser().exists():
                 sources.append(Path(given).expanduser())

@@ -13,12 +13,13 @@ from benchmark.cells.estimate import Estimate, estimate_bundles, probe_device, w
 from benchmark.errors import InputError
 from benchmark.execution.driver import Job, drive
 from benchmark.execution.workers import Workers
+from benchmark.learners.resolving import idle_hooks
 from benchmark.runs.making import Maker
 from benchmark.runs.plan import Plan
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
 from benchmark.store.scores import KEY
-from benchmark.terminal import duration
+from benchmark.terminal import duration, plain_console
 
 
 def execute(
@@ -30,6 +31,8 @@ def execute(
     stale = stored.stale_methods(wanted) if stored else []
     _refuse_other_given_settings(bundles, stale, folder)
     _print_plan(plan, bundles, console)
+    for warning in (each for recipe in plan.recipes for each in idle_hooks(recipe)):
+        plain_console(stderr=True).print(f"warning: {warning}")
     for method in stale:
         console.print(
             f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
@@ -83,6 +86,8 @@ def _print_plan(plan: Plan, bundles: Sequence[Bundle], console: Console) -> None
         )
         for remark in dataset.remarks:
             console.print(f"    {remark}")
+        for recipe in (each for each in plan.recipes if dataset.task not in each.tasks):
+            console.print(f"    {recipe.name} does not support {dataset.task}, and is left out.")
     cells = sum(len(bundle.splits) for bundle in bundles)
     trials = sum(len(bundle.splits) * bundle.sizes.trials for bundle in bundles)
     steps = sum(bundle.search_steps for bundle in bundles)

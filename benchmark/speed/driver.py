@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmark.datasets import catalog
 from benchmark.execution.executor import Executor
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.learners.recipes import resolve_methods
+from benchmark.learners.resolving import resolve_methods
 from benchmark.learners.setup import Conditions
 from benchmark.protocols import NEWEST
 from benchmark.runs.plan import Plan

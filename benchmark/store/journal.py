@@ -1,6 +1,7 @@
 """The append-only record of one search."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ class Entry:
     config: dict[str, Any]
     model_based: bool
     validation_ll: float | None
-    """None if it failed."""
+    """None if it failed, or if its prediction has no density."""
     best_step: int | None
     typical_noise: float | None
     depth: float | None
@@ -33,6 +34,14 @@ class Entry:
     seconds: float
     accuracy: float | None = None
     """On the validation rows, where the search is for that and not for the log-likelihood."""
+    validation_crps: float | None = None
+    """In place of the log-likelihood, for a prediction without a density."""
+    noise_factor: float | None = None
+
+    @property
+    def merit(self) -> float | None:
+        """`Predictive.merit` in the target's units. None if it failed."""
+        return -math.log(self.validation_crps) if self.validation_crps else self.validation_ll
 
 
 def read_journal(path: Path) -> list[Entry]:
@@ -85,7 +94,7 @@ def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:
     for entry in entries:
         times = {"submitted": clock, "started": clock, "finished": clock + entry.seconds}
         clock += entry.seconds
-        ll = entry.validation_ll
+        ll = entry.merit
         result = (
             None
             if ll is None

@@ -36,6 +36,15 @@ class MethodRecord:
     infers_depth: bool
     ranges: dict[str, Range]
     """Of each numeric setting."""
+    imports: str = ""
+    """A hash of the user's modules that its file imports. Earlier runs of this format lack it."""
+    departures: list[str] = field(default_factory=list)
+    """How it is not searched and trained as the built-in networks are."""
+    tuned: bool = True
+    """False for predictions that were made elsewhere."""
+
+    def differs(self, fingerprint: str, imports: str) -> bool:
+        return self.fingerprint != fingerprint or bool(self.imports and imports and self.imports != imports)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +75,11 @@ class Manifest:
 
     def stale_methods(self, newer: "Manifest") -> list[str]:
         """The methods whose source differs in the other."""
-        shared = [name for name in self.methods if name in newer.methods]
-        return [name for name in shared if self.methods[name].fingerprint != newer.methods[name].fingerprint]
+        return [
+            name
+            for name, record in newer.methods.items()
+            if name in self.methods and self.methods[name].differs(record.fingerprint, record.imports)
+        ]
 
     def union(self, newer: "Manifest") -> "Manifest":
         datasets = self.datasets | newer.datasets

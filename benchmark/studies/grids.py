@@ -16,7 +16,8 @@ from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, blaming_method
 from benchmark.features.encoder import Encoder
 from benchmark.learners.learner import Network, Rows, to_predictive
-from benchmark.learners.recipes import Recipe, resolve_methods
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.resolving import resolve_methods
 from benchmark.learners.runtime import clock, one_thread
 from benchmark.learners.setup import Setup
 from benchmark.protocols import Protocol

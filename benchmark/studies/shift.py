@@ -16,7 +16,8 @@ from benchmark.datasets.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from benchmark.datasets.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
 from benchmark.datasets.transforms import rotate
 from benchmark.errors import InputError, MethodError
-from benchmark.learners.recipes import Recipe, resolve_method, resolve_methods
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.resolving import resolve_method, resolve_methods
 from benchmark.models.saving import load_model
 from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
@@ -65,8 +66,8 @@ class Shift(Study):
         self._models: dict[str, dict[str, FinalModel]] = {name: {} for name, _ in cells}
         self._digests = {name: hashlib.sha256() for name in self._models}
         for name, recipe in cells:
-            place, code = folder.model(name, recipe.name, 0), recipe.path and f"{recipe.path}:{recipe.name}"
-            self._models[name][recipe.name] = load_model(place, code).final
+            place, file = folder.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
+            self._models[name][recipe.name] = load_model(place, file and f"{file}:{recipe.name}").final
             self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
 
         files = {name: image_files.CIFAR10_C[name] for name in sizes.corruptions}

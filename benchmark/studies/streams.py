@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +52,9 @@ class StreamSetup(Setup):
 
     stream: Stream = Stream()
 
-    continues: ClassVar[bool] = False
+    @property
+    def continues(self) -> bool:
+        return False
 
     def learner(self, trials: Sequence[Network]) -> "StreamLearner":
         return StreamLearner(self, trials)

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError
-from benchmark.learners.recipes import Recipe
+from benchmark.learners.recipes import Recipe, plain_values
+from benchmark.learners.spaces import nearest
 from benchmark.presets import Sizes
 from benchmark.protocols import Protocol
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
 from benchmark.tuners.simple import Settled
 from methods.problem import Config
+from search_spaces.common import EMBEDDING
 
 
 class Winners(Settled):
@@ -26,7 +28,10 @@ class Winners(Settled):
     def settled(
         self, dataset: Dataset, split: int, recipe: Recipe, sizes: Sizes, protocol: Protocol
     ) -> Config:
-        """A winner must not have seen the rows that it is tested on. An official test set never changes."""
+        """A winner must not have seen the rows that it is tested on. An official test set never changes.
+
+        A variant that the run lacks takes its parent's winner, as far as its own space allows.
+        """
         record, official = (
             self._manifest.datasets.get(dataset.name),
             dataset.built_in and dataset.schema.image_shape,
@@ -35,7 +40,13 @@ class Winners(Settled):
             raise InputError(
                 f"{self._folder.path} has other data, target or splitting for {dataset.name}; give the same."
             )
-        return self.config(dataset.name, split, recipe, sizes.max_depth)
+        if recipe.name in self._manifest.methods or recipe.family == recipe.name:
+            return self.config(dataset.name, split, recipe, sizes.max_depth)
+        parents = self.config(dataset.name, split, Recipe(recipe.family), sizes.max_depth)
+        space = recipe.space(dataset.task, sizes.max_depth, protocol, embeds=EMBEDDING in parents)
+        return plain_values(
+            {name: nearest(each, parents.get(name, each.default_value)) for name, each in space.items()}
+        )
 
     def config(self, dataset: str, split: int, recipe: Recipe, max_depth: int) -> Config:
         """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
@@ -44,7 +55,7 @@ class Winners(Settled):
                 f"{self._folder.path} has no score of {recipe.name} on split {split} of {dataset}; "
                 "add it to that run, or leave it out here."
             )
-        if self._manifest.methods[recipe.name].fingerprint != recipe.fingerprint:
+        if self._manifest.methods[recipe.name].differs(recipe.fingerprint, recipe.imports):
             raise InputError(
                 f"{recipe.name} has been edited since {self._folder.path} was made; repeat that run."
             )

@@ -20,6 +20,45 @@ static void load_inputs(const Turn *t, const float *x, count columns, const coun
     }
 }
 
+/* ---- Routes that PyTorch drew ---- */
+
+/* Gates are (layers, draws, units), or null. mlp.py declares the same structure. */
+typedef struct {
+    count blocks, draws, linear_stem, every_depth;
+    const uint8_t *used;
+    const float *inputs, *before, *after, *carry;
+} Drawn;
+
+/* Deals the draws from `first` on out among the slots. Returns whether any unit is open. */
+static int spread(const float *gates, count layer, const Drawn *drawn, count first, count draws, count units, Gate to) {
+    if (!gates) return 1;
+    const float *values = gates + (layer * drawn->draws + first) * units;
+    int open = draws > 1;
+    for (count u = 0; u < units; u++) {
+        float value = values[u];
+        if (draws == 1) EACH_SLOT to.value[u][s] = value;
+        else EACH_SLOT to.value[u][s] = values[(s & (draws - 1)) * units + u];
+        open |= value != 0;
+    }
+    return open;
+}
+
+static void follow(Turn *t, const Drawn *drawn, count first, count draws) {
+    const Network *n = t->network;
+    Route *r = &t->route;
+    Layer *layers = r->layers;
+    r->blocks = drawn->blocks, r->linear_stem = drawn->linear_stem, r->has_before = drawn->inputs || drawn->before;
+    spread(drawn->inputs, 0, drawn, first, draws, n->features, layers[0].before);
+    spread(drawn->after, 0, drawn, first, draws, n->width, layers[0].after);
+    spread(drawn->before, drawn->blocks, drawn, first, draws, n->width, layers[HEAD].before);
+    for (count layer = 1; layer <= drawn->blocks; layer++) {
+        spread(drawn->before, layer - 1, drawn, first, draws, n->width, layers[layer].before);
+        spread(drawn->carry, layer, drawn, first, draws, n->width, layers[layer].carry);
+        int open = spread(drawn->after, layer, drawn, first, draws, n->width, layers[layer].after);
+        layers[layer].used = drawn->used[layer - 1] && (open || drawn->carry);
+    }
+}
+
 /* ---- Training ---- */
 
 /* mlp.py declares the same structure. */
@@ -30,6 +69,7 @@ typedef struct {
     const count *sources;
     const float *table; /* `Embedding.waves` */
     Draw *draw, *draw_back;
+    const Drawn *drawn; /* in their place, the gates of all the steps */
     AdamW optimiser;
 } Training;
 
@@ -92,7 +132,13 @@ count train(const Network *n, const Training *job, count *blocks) {
     for (; step != NO_MEMORY && step < job->steps; step++) {
         r->key = mixed((uint32_t)job->seed ^ mixed((uint32_t)(job->first_step + step)));
         r->draws = (uint32_t)job->draws;
-        job->draw(n, r);
+        if (job->drawn) {
+            follow(&t, job->drawn, step * job->draws, job->draws);
+            r->has_carry = job->drawn->carry != 0;
+            for (count layer = 1; layer <= r->blocks; layer++) r->layers[layer].used = job->drawn->used[layer - 1];
+        } else {
+            job->draw(n, r);
+        }
         if ((*blocks = r->blocks) > n->blocks) break;
 
         clear_gradients(n, r);
@@ -111,53 +157,18 @@ count train(const Network *n, const Training *job, count *blocks) {
 
 /* ---- Prediction ---- */
 
-/* A route that PyTorch drew. Gates are (layers, draws, units), or null. mlp.py declares the same structure. */
-typedef struct {
-    count blocks, draws, linear_stem, every_depth;
-    const uint8_t *used;
-    const float *inputs, *before, *after, *carry;
-} Drawn;
-
-/* Puts one draw in every slot. Returns whether any unit is open. */
-static int spread(const float *gates, count layer, const Drawn *drawn, count draw, count units, Gate to) {
-    if (!gates) return 1;
-    const float *values = gates + (layer * drawn->draws + draw) * units;
-    int open = 0;
-    for (count u = 0; u < units; u++) {
-        float value = values[u];
-        EACH_SLOT to.value[u][s] = value;
-        open |= value != 0;
-    }
-    return open;
-}
-
-static void follow(const Turn *t, const Drawn *drawn, count draw) {
-    const Network *n = t->network;
-    Layer *layers = t->route.layers;
-    spread(drawn->inputs, 0, drawn, draw, n->features, layers[0].before);
-    spread(drawn->after, 0, drawn, draw, n->width, layers[0].after);
-    spread(drawn->before, drawn->blocks, drawn, draw, n->width, layers[HEAD].before);
-    for (count layer = 1; layer <= drawn->blocks; layer++) {
-        spread(drawn->before, layer - 1, drawn, draw, n->width, layers[layer].before);
-        spread(drawn->carry, layer, drawn, draw, n->width, layers[layer].carry);
-        int open = spread(drawn->after, layer, drawn, draw, n->width, layers[layer].after);
-        layers[layer].used = drawn->used[layer - 1] && (open || drawn->carry);
-    }
-}
-
 /* Writes (outputs, components, rows), where a component is a draw or a depth. Returns the rows. */
 count predict(const Network *n, const Drawn *drawn, const float *x, count rows, float *out) {
     Turn t;
     Route *r = &t.route;
     count result = prepare(&t, n, drawn->blocks) ? rows : NO_MEMORY, picks[ROWS];
     count depths = drawn->every_depth ? drawn->blocks + 1 : 1, components = drawn->draws * depths;
-    r->blocks = drawn->blocks, r->linear_stem = drawn->linear_stem, r->has_before = drawn->inputs || drawn->before;
     for (count first = 0; first < result; first += ROWS) {
         count some = rows - first < ROWS ? rows - first : ROWS;
         for (count i = 0; i < ROWS; i++) picks[i] = first + i;
         load_inputs(&t, x, n->features, picks, some);
         for (count draw = 0; draw < drawn->draws; draw++) {
-            follow(&t, drawn, draw);
+            follow(&t, drawn, draw, 1);
             if (!draw || drawn->inputs) dense(&t, 0, t.x, t.sums[0]);
             forward(&t);
             for (count depth = 0; depth < depths; depth++) {

@@ -57,7 +57,7 @@ class AdamW(ctypes.Structure):
 class _Training(ctypes.Structure):
     _fields_ = (
         _fields(c_int64, "first_step steps batch draws seed waves")
-        + _fields(c_void_p, "picks x y sources table draw draw_back")
+        + _fields(c_void_p, "picks x y sources table draw draw_back drawn")
         + _fields(AdamW, "optimiser")
     )
 
@@ -72,7 +72,8 @@ class _Drawn(ctypes.Structure):
 class Training:
     """What stays the same from one step of a network to the next."""
 
-    twin: Twin
+    twin: Twin | None
+    """None for a route that is drawn ahead."""
     settings: Sequence[float]
     structure: Tensor | None
     """The method's one parameter of its own."""
@@ -100,16 +101,7 @@ class CompiledMLP:
             raise ValueError(
                 "A route that is read at every depth has one draw, and no gates before its layers."
             )
-        self._backbone.take(route)
-        gates = [_in_full(route.inputs, "inputs", 1, draws, problem.input_shape[0])]
-        gates += [
-            _in_full(getattr(route, n), n, blocks + 1, draws, problem.width)
-            for n in ("before", "after", "carry")
-        ]
-        used = np.ascontiguousarray(route.used, bool)
-        drawn = _Drawn(
-            blocks, draws, route.linear_stem, route.every_depth, used.ctypes.data, *map(address, gates)
-        )
+        drawn = self._drawn(route, draws)
         weights = [_Parameter(each.numel(), address(each)) for each in self._weights()]
         network = self._network([_Parameter(), _Parameter(), *weights])
         out = x.new_empty(1, problem.outputs, blocks + 1 if route.every_depth else draws, x.shape[1])
@@ -118,14 +110,20 @@ class CompiledMLP:
         return out.permute(0, 3, 2, 1)
 
     def train(
-        self, training: Training, first_step: int, x: np.ndarray, y: np.ndarray, picks: np.ndarray
+        self,
+        training: Training,
+        first_step: int,
+        x: np.ndarray,
+        y: np.ndarray,
+        picks: np.ndarray,
+        route: Route | None = None,
     ) -> None:
-        """A step for each line of `picks`, which numbers the rows of its batch."""
+        """A step for each line of `picks`, which numbers the rows of its batch. A `route` has all their draws."""
         if not isinstance(x, np.ndarray):  # it only gives arrays, so take no more rows than these steps need
             x, y, picks = x[picks.ravel()], y[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
         backbone, gates, picks = (
             self._backbone,
-            training.twin.library(),
+            training.twin and training.twin.library(),
             np.ascontiguousarray(picks, np.int64),
         )
         x, y = (np.ascontiguousarray(each, np.float32) for each in (x, y))
@@ -140,6 +138,7 @@ class CompiledMLP:
             raise ValueError(f"Inputs of shape {x.shape} do not fit this network and these batches.")
         functions = [ctypes.cast(getattr(gates, name, 0), c_void_p) for name in ("draw", "draw_back")]
         noise, blocks = self._likelihood.log_noise if self._likelihood.regression else None, c_int64()
+        drawn = route and self._drawn(route, training.draws * len(picks))
         while len(picks):
             moments, trained = training.moments(), (noise, training.structure, *self._weights())
             gradients = {each: torch.zeros_like(each) for each in moments}
@@ -156,6 +155,7 @@ class CompiledMLP:
                     address(embedding.sources, torch.int64),
                     address(embedding.waves),
                     *functions,
+                    drawn and ctypes.addressof(drawn),
                     training.optimiser,
                 ),
             )
@@ -164,6 +164,21 @@ class CompiledMLP:
                 Route(np.ones((blocks.value, 1), bool))
             )  # which makes the block that it stopped for
             first_step, picks = first_step + taken, picks[taken:]
+
+    def _drawn(self, route: Route, draws: int) -> _Drawn:
+        problem, blocks = self._backbone.problem, len(route.used)
+        self._backbone.take(route)
+        gates = [_in_full(route.inputs, "inputs", 1, draws, problem.input_shape[0])]
+        gates += [
+            _in_full(getattr(route, n), n, blocks + 1, draws, problem.width)
+            for n in ("before", "after", "carry")
+        ]
+        used = np.ascontiguousarray(route.used, bool)
+        drawn = _Drawn(
+            blocks, draws, route.linear_stem, route.every_depth, used.ctypes.data, *map(address, gates)
+        )
+        drawn.kept = (gates, used)  # type: ignore[attr-defined]
+        return drawn
 
     def _weights(self) -> list[Tensor]:
         layers: list[Any] = [self._backbone.last, self._backbone.first, *self._backbone.blocks]

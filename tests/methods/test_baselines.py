@@ -11,7 +11,7 @@ from torch.nn.functional import leaky_relu
 from analysis.predictive import from_arrays
 from benchmark.learners.learner import Network
 from benchmark.learners.networks import build_model
-from benchmark.learners.recipes import resolve_method
+from benchmark.learners.resolving import resolve_method
 from methods.bal import size_mask
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
 from methods.randomness import Randomness

@@ -7,7 +7,7 @@ import torch
 from benchmark.learners import trainer
 from benchmark.learners.batches import RowOrder
 from benchmark.learners.learner import Network, Rows, to_predictive
-from benchmark.learners.recipes import resolve_method
+from benchmark.learners.resolving import resolve_method
 from benchmark.learners.runtime import one_thread
 from methods.registry import BUILT_IN
 from tests.support import MFVI, config, easy_rows, problem, setup

@@ -1,0 +1,46 @@
+"""Keeps a method that breaks before it trains from stopping the others."""
+
+from collections.abc import Sequence
+
+from benchmark.errors import MethodError
+from benchmark.execution.watchdog import OverdueError, can_limit_time, time_limit
+from benchmark.learners.recipes import Recipe
+from benchmark.learners.resolving import Given, resolve_method, resolve_methods, stand_in, unopened
+from benchmark.presets import Preset
+from benchmark.protocols import Protocol
+
+SPACE_SECONDS = 30.0
+
+
+def vetted(
+    given: Sequence[Given], protocol: Protocol, preset: Preset, timeout: float | None
+) -> tuple[Recipe, ...]:
+    """A broken method gets a stand-in whose cells fail. If all are broken, the first error is raised."""
+    errors = []
+
+    def resolve(each: Given) -> Recipe:
+        try:
+            recipe = resolve_method(each)
+            if recipe.code:
+                try_space(recipe, protocol, preset.small.max_depth, timeout)
+        except MethodError as error:
+            errors.append(error)
+            return stand_in(unopened(each), error)
+        return recipe
+
+    recipes = resolve_methods(given, resolve)
+    if len(errors) >= len(recipes):
+        raise errors[0]
+    return recipes
+
+
+def try_space(recipe: Recipe, protocol: Protocol, max_depth: int, timeout: float | None = None) -> None:
+    seconds = min(timeout or SPACE_SECONDS, SPACE_SECONDS)
+    try:
+        with time_limit(seconds if can_limit_time() else None):
+            for task in recipe.tasks:
+                recipe.space(task, max_depth, protocol, embeds=True)
+    except OverdueError as error:
+        raise MethodError(
+            f"{recipe.name}: search_space() took over {seconds:g} s, and was at {error.place}."
+        ) from None

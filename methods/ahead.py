@@ -1,0 +1,70 @@
+"""Routes that learn nothing can be drawn for many steps at once, and then trained in the compiled code."""
+
+import copy
+
+import numpy as np
+import torch
+
+from methods.backbones.base import Route
+from methods.backbones.mlp import MLP
+from methods.base import Method
+from methods.compiled.mlp import SLOTS
+from methods.likelihood import Likelihood
+from methods.randomness import Streams
+
+_CPU = torch.device("cpu")
+_GATES = ("inputs", "before", "after", "carry")
+_OF_TRAINING = ("loss", "forward", "draws_for", "slots", "constrain_gradients")
+_TRIED_STEPS = range(5, 9)
+
+
+class _StepsAtOnce(Streams):
+    """One network's stream, with the draws of one step after those of another."""
+
+    def __init__(self, seed: int, steps: range) -> None:
+        super().__init__([seed] * len(steps), _CPU)
+        self._step = torch.arange(steps.start, steps.stop, dtype=torch.int32)
+
+    def uniform(self, *shape: int) -> torch.Tensor:
+        layers, _, draws, units = shape
+        return super().uniform(layers, len(self._step), draws // len(self._step), units).view(shape)
+
+
+@torch.no_grad()
+def draw_ahead(model: Method, draws: int, seed: int, steps: range) -> Route:
+    return model.draw(draws * len(steps), _StepsAtOnce(seed, steps)).route
+
+
+def can_draw_ahead(model: Method) -> bool:
+    """Whether that gives the gates of single steps. It is tried on a copy that has no weights to look at."""
+    kind, draws = type(model), model.training_draws
+    ordinary = (
+        all(getattr(kind, name) is getattr(Method, name) for name in _OF_TRAINING)
+        and [type(each) for each in model.children()] == [MLP, Likelihood]
+        and next(model.parameters(recurse=False), None) is None
+        and all(parameter.requires_grad for parameter in model.parameters())
+    )
+    if not (ordinary and model.networks == 1 and draws and not SLOTS % draws):
+        return False
+    try:
+        blind = copy.deepcopy(model).train()
+        del blind.backbone, blind.likelihood
+        with torch.random.fork_rng(devices=[]):
+            ahead, before = draw_ahead(blind, draws, 1, _TRIED_STEPS), _facts(blind)
+            singles = [blind.draw(draws, Streams([1], _CPU, step)) for step in _TRIED_STEPS]
+        if ahead.used is not blind.used or ahead.every_depth or before != _facts(blind):
+            return False
+        for name in (name for name in _GATES if getattr(ahead, name) is not None):
+            gates = [getattr(single.route, name) for single in singles]
+            joined = torch.cat([each.expand(-1, 1, draws, -1) for each in gates], dim=2)
+            if not torch.allclose(getattr(ahead, name), joined, atol=1e-6):
+                return False
+    except Exception:  # PyTorch trains it then, and will report any true error
+        return False
+    return all(each.penalty is None and each.ridge is None and each.weights is None for each in singles)
+
+
+def _facts(model: Method) -> str:
+    """All that a route could count its steps in."""
+    values = {**vars(model), **dict(model.named_buffers())}
+    return repr({k: v.tolist() if isinstance(v, torch.Tensor | np.ndarray) else v for k, v in values.items()})
