@@ -1,0 +1,1 @@
+"""Other families of methods, written on the public interfaces as a user would write them."""
