@@ -72,8 +72,8 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         )
     if failed := len(results.scores) - len(results.ok):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
-    sentences += _capped(results)
-    picks = results.ok.groupby("method")["model_based"].max()
+    sentences += _capped(results) + _unlike(results)
+    picks = results.ok[results.ok["trials"] > 1].groupby("method")["model_based"].max()
     random = [title for name, title in results.titles.items() if picks.get(name) == 0]
     if results.ok["trials"].max() == 1:
         return [
@@ -86,6 +86,22 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         titles = ", ".join(dict.fromkeys(results.titles[edge.method] for edge in edges))
         sentences.append(f"Winning settings sit at the edge of a searched range for: {titles}. See Fairness.")
     return sentences
+
+
+def _unlike(results: Results) -> list[str]:
+    """Methods that lack a score, or a step of the protocol."""
+    has_ll = results.ok.groupby("method")["ll"].count()
+    groups = {
+        "These give no density, so they have no LL; a search tunes them by CRPS, and they are ranked by it": [
+            name for name in results.titles if has_ll.get(name) == 0
+        ],
+        "These were scored from a file, and nothing shows how they were tuned or which rows they saw": [
+            method.name for method in results.methods if not method.tuned
+        ],
+    }
+    return [
+        f"{text}: {', '.join(results.titles[n] for n in names)}." for text, names in groups.items() if names
+    ]
 
 
 def _friedman(ranking: Ranking) -> str:

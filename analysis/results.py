@@ -43,6 +43,10 @@ class MethodInfo:
     colour: int | None = None
     infers_depth: bool = False
     ranges: Mapping[str, Range] = field(default_factory=dict)
+    departures: tuple[str, ...] = ()
+    """How it is not searched and trained as the built-in networks are."""
+    tuned: bool = True
+    """False for predictions that were made elsewhere."""
 
 
 @dataclass(frozen=True)

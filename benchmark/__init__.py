@@ -9,28 +9,50 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmark.api import run
+    from benchmark.api import check, report, run, splits
     from benchmark.models.estimators import Classifier, Regressor, load
     from benchmark.reading.options import ReadOptions
+    from benchmark.reports.loading import load_run
+    from methods.backbones.base import Route
+    from methods.base import Draw, Method
     from methods.bpd import BetaProcessDropout
     from methods.likelihood import Likelihood
-    from methods.network import BPD
+    from methods.network import BPD, Backbone
     from methods.problem import Problem
+    from methods.registry import built_in
 
 __all__ = [
     "BPD",
+    "Backbone",
     "BetaProcessDropout",
     "Classifier",
+    "Draw",
     "Likelihood",
+    "Method",
     "Problem",
     "ReadOptions",
     "Regressor",
+    "Route",
+    "built_in",
+    "check",
     "load",
+    "load_run",
+    "report",
     "run",
+    "splits",
 ]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
+    "Backbone": "methods.network",
+    "Draw": "methods.base",
+    "Method": "methods.base",
+    "Route": "methods.backbones.base",
+    "built_in": "methods.registry",
+    "check": "benchmark.api",
+    "load_run": "benchmark.reports.loading",
+    "report": "benchmark.api",
+    "splits": "benchmark.api",
     "BPD": "methods.network",
     "BetaProcessDropout": "methods.bpd",
     "Classifier": "benchmark.models.estimators",

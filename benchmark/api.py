@@ -1,18 +1,24 @@
-"""`benchmark.run`, which the `run` command also calls."""
+"""The functions of the Python interface, which the commands of the same names also call."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from rich.console import Console
 
 from analysis.tables import summary
-from benchmark.datasets.dataset import Task
+from benchmark.datasets.dataset import Split, Task
 from benchmark.execution.workers import WorkerRequest, find_workers
+from benchmark.learners.contract import check_method, doubts
+from benchmark.learners.resolving import Given, resolve_method
+from benchmark.protocols import get_protocol
 from benchmark.reading.options import ReadOptions
-from benchmark.reports.reporting import build_report
+from benchmark.reports.reporting import build_report, report_on
 from benchmark.runs.request import FileRequest, Request
+from benchmark.runs.request import Source as Data
 from benchmark.runs.runner import execute
 from benchmark.store.documents import default_folder, protocol_for
 from benchmark.store.folder import RunFolder
@@ -22,10 +28,10 @@ Source = str | os.PathLike[str]
 
 
 def run(
-    method: str | Sequence[str],
+    method: Given | Sequence[Given],
     *,
     suite: str | None = None,
-    dataset: Source | Sequence[Source] = (),
+    dataset: Data | Sequence[Data] = (),
     target: str | None = None,
     task: Task | None = None,
     group: str | None = None,
@@ -55,9 +61,9 @@ def run(
     """
     worker_request = WorkerRequest(workers, device, address, gpus_per_worker, trial_timeout)
     request = Request(
-        [method] if isinstance(method, str) else method,
+        [method] if isinstance(method, str | type) or not isinstance(method, Iterable) else method,
         suite,
-        [dataset] if isinstance(dataset, str | os.PathLike) else dataset,
+        [dataset] if isinstance(dataset, str | os.PathLike | pd.DataFrame) else dataset,
         FileRequest(target, task, group, time, read_options or ReadOptions()),
         preset=preset,
         splits=splits,
@@ -66,6 +72,7 @@ def run(
         settings_from=None if settings_from is None else Path(settings_from).expanduser(),
         train_images=train_images,
         bf16=bf16,
+        timeout=trial_timeout,
     )
     folder = RunFolder(default_folder(request.name, protocol) if out is None else Path(out).expanduser())
     plan, console = request.plan(protocol_for(folder.path, protocol)), plain_console(quiet=not verbose)
@@ -74,14 +81,76 @@ def run(
     ) as found:
         scores = execute(plan.on(found.device), folder, found, console, dry_run=dry_run)
     if not dry_run:
-        _print_scores(scores, console)
-        console.print(f"Report: {build_report([folder], folder.path)}")
+        conclude(scores, folder, console)
     return scores
 
 
-def _print_scores(scores: pd.DataFrame, console: Console) -> None:
+def check(method: Given, *, images: bool = False, verbose: bool = True) -> bool:
+    """Test a method against the contract on a small problem, print what was found, and say whether it passed."""
+    recipe, passed, console = resolve_method(method), True, plain_console(quiet=not verbose)
+    for warning in doubts(recipe):
+        console.print(f"warning {warning}")
+    for finding in check_method(recipe, images):
+        passed &= finding.breach is None
+        console.print(
+            f"FAILED  {finding.clause}\n{finding.breach}" if finding.breach else f"ok      {finding.clause}"
+        )
+    console.print(f"{recipe.name} {'keeps' if passed else 'breaks'} the contract.")
+    return passed
+
+
+def report(
+    runs: Source | Sequence[Source],
+    *,
+    out: Source | None = None,
+    reference: str | None = None,
+    published: bool = False,
+) -> Path:
+    """Write the report of a study, or of runs merged with any studies, and return the path of its page."""
+    paths = [Path(each).expanduser() for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    return report_on(paths, None if out is None else Path(out).expanduser(), reference, published)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SplitRows(Split):
+    """`fit`, `validation`, `train` (those two) and `test` are positions in `x` and `y`, the whole data set."""
+
+    dataset: str
+    split: int
+    x: np.ndarray
+    y: np.ndarray
+
+
+def splits(
+    dataset: Data,
+    *,
+    target: str | None = None,
+    task: Task | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    read_options: ReadOptions | None = None,
+    preset: str = "quick",
+    protocol: int | None = None,
+    splits: int | None = None,
+    seed: int = 0,
+) -> list[SplitRows]:
+    """The splits that `run` uses with the same arguments, for a method that is trained elsewhere."""
+    files = FileRequest(target, task, group, time, read_options or ReadOptions())
+    request = Request(None, None, [dataset], files, preset=preset, splits=splits, seed=seed)
+    plan = request.plan(get_protocol(protocol))
+    (data,) = plan.datasets
+    y = np.array(data.classes)[data.targets] if data.classes else data.targets.copy()
+    return [
+        SplitRows(**vars(split), dataset=data.name, split=number, x=data.inputs, y=y)
+        for number, split in enumerate(data.splits[: plan.splits])
+    ]
+
+
+def conclude(scores: pd.DataFrame, folder: RunFolder, console: Console) -> None:
+    """Print new scores, and write the folder's report."""
     table = summary(scores)
     console.print("\nTest scores, as the mean and its standard error over splits:")
     print_table(list(table.columns), table.itertuples(index=False), console)
     for (method, reason), cells in scores[scores["status"] != "ok"].groupby(["method", "reason"]):
         console.print(f"{method} failed on {len(cells)} of its cells: {reason}")
+    console.print(f"Report: {build_report([folder], folder.path)}")

@@ -28,7 +28,8 @@ def compute_plot(results: Results, standings: Standings) -> Plot | None:
     """A panel per kind of cost and a mark per method, over the data sets that enter the mean rank."""
     if "ll" not in standings.rankings or not (datasets := list(standings.rankings["ll"].complete.index)):
         return None
-    means = score_and_costs(results, datasets)
+    tuned = [method.name for method in results.methods if method.tuned]
+    means = score_and_costs(results, datasets).filter(tuned, axis=0).dropna(subset="ll")
     costs = [name for name in _COSTS if (means[name] > 0).any()]
     if not costs:
         return None
@@ -47,7 +48,8 @@ def compute_plot(results: Results, standings: Standings) -> Plot | None:
     caption = (
         "Test log-likelihood against the cost of a cell, both averaged over the shared splits and then over "
         "data sets. The cost includes the search and the final training, summed over all networks, so each "
-        "member of an ensemble counts. Seconds compare only within one machine. For whether a gap in the "
+        "member of an ensemble counts. Steps compare only among networks, and seconds only within one machine. "
+        "For whether a gap in the "
         "score is real, see the paired differences."
     )
     return Plot(figure, f"Score against compute, {standings.task}", caption)

@@ -30,7 +30,9 @@ PALETTE = (
 Marker = str | Path
 _HOURGLASS = Path([(-1, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)], closed=True)
 _BOW_TIE = Path([(-1, -1), (-1, 1), (1, -1), (1, 1), (-1, -1)], closed=True)
-MARKERS: tuple[Marker, ...] = ("o", "s", "D", "^", "v", "P", "X", "p", _HOURGLASS, _BOW_TIE)
+_STARS = tuple(Path.unit_regular_star(points, 0.3) for points in (3, 4, 6))
+_DOME = Path([(-1, -0.7), (-0.5, 0.7), (0.5, 0.7), (1, -0.7), (-1, -0.7)], closed=True)
+MARKERS: tuple[Marker, ...] = ("o", "s", "D", "^", "v", "P", "X", "p", _HOURGLASS, _BOW_TIE, *_STARS, _DOME)
 """None points sideways, because such an arrowhead stands for a value beyond the axis."""
 GREY = "#666666"
 PAGE_WIDTH = 7.2

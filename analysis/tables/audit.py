@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import pandas as pd
 
 from analysis.formatting import amount, counted
@@ -31,8 +33,14 @@ def fairness_table(results: Results) -> Table | None:
     cells = results.scores.assign(failed=results.scores["status"] != "ok").groupby("method")
     totals = cells.agg(**{name: (column, how) for name, _, column, how in _FAIRNESS})
     totals = totals.loc[[name for name in results.titles if name in totals.index]]
+    totals.loc[totals.index.isin([m.name for m in results.methods if not m.tuned]), totals.columns[2:]] = (
+        math.nan
+    )
+    departures = {m.name: "; ".join(m.departures) for m in results.methods}
+    words = {"departures": totals.index.map(departures)} if any(departures.values()) else {}
     rows = [
-        [Entry(results.titles[str(method)]), *(Entry(amount(float(value))) for value in row)]
+        [Entry(results.titles[str(method)]), *(Entry(departures[str(method)]) for _ in words)]
+        + [Entry(amount(float(value))) for value in row]
         for method, row in totals.iterrows()
     ]
     caption = (
@@ -40,8 +48,14 @@ def fairness_table(results: Results) -> Table | None:
         "all of a cell's networks, search included) and training seconds are means per cell. Parameters "
         "and forward passes per prediction are medians over the final models."
     )
-    header = ["Method", *(heading for _, heading, _, _ in _FAIRNESS)]
-    return Table("What each method spent", caption, header, rows, totals.reset_index())
+    if words:
+        caption += (
+            " Departures are from the way that the built-in networks are searched and trained. The steps of a "
+            "method that fits itself are only its share of the budget."
+        )
+    header = ["Method", *map(str.capitalize, words), *(heading for _, heading, _, _ in _FAIRNESS)]
+    data = totals.assign(**words).reset_index()
+    return Table("What each method spent", caption, header, rows, data, text_columns=1 + len(words))
 
 
 def edge_table(results: Results, edges: list[Edge]) -> Table | None:

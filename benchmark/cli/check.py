@@ -13,16 +13,6 @@ def register(add: AddCommand) -> None:
 
 
 def check(options: argparse.Namespace) -> int:
-    from benchmark.learners.contract import check_method
-    from benchmark.learners.resolving import resolve_method
+    from benchmark import api
 
-    recipe, passed = resolve_method(options.method), True
-    for finding in check_method(recipe, options.images):
-        passed &= finding.breach is None
-        print(
-            f"ok      {finding.clause}"
-            if finding.breach is None
-            else f"FAILED  {finding.clause}\n{finding.breach}"
-        )
-    print(f"{recipe.name} {'keeps' if passed else 'breaks'} the contract.")
-    return 0 if passed else 1
+    return 0 if api.check(options.method, images=options.images) else 1

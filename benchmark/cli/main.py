@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchmark.cli import check, inspect, model, report, run, speed, study
+from benchmark.cli import check, inspect, model, report, run, score, speed, study
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    for module in (run, study, report, model, inspect, check, speed):
+    for module in (run, score, study, report, model, inspect, check, speed):
         module.register(add)
     return parser
 

@@ -12,7 +12,7 @@ AddCommand = Callable[[str, str], argparse.ArgumentParser]
 """Makes a command's parser from its name and summary."""
 
 
-def add_training_options(parser: argparse.ArgumentParser, default_workers: int | None) -> None:
+def add_protocol_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--preset",
         default="quick",
@@ -24,6 +24,10 @@ def add_training_options(parser: argparse.ArgumentParser, default_workers: int |
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="seeds all that is random (default: 0)"
     )
+
+
+def add_training_options(parser: argparse.ArgumentParser, default_workers: int | None) -> None:
+    add_protocol_options(parser)
     default = default_workers or "one for each core or GPU"
     workers = f"1 runs in this process, more start a local Ray (default: {default})"
     parser.add_argument("--workers", type=int, default=default_workers, metavar="N", help=workers)

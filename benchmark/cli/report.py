@@ -25,27 +25,15 @@ def register(add: AddCommand) -> None:
 
 
 def report(options: argparse.Namespace) -> int:
-    from benchmark.reports.reporting import build_report, export_searches, report_study
-    from benchmark.store.folder import RunFolder
-    from benchmark.store.lock import refuse_occupied
-    from benchmark.store.study_folder import StudyFolder
+    from benchmark.reports.reporting import export_searches, report_on, sort_folders
 
-    studies = [folder for folder in map(StudyFolder, options.runs) if folder.exists()]
-    folders = [RunFolder(path) for path in options.runs if StudyFolder(path) not in studies]
-    out = options.out or (folders[0] if folders else studies[0]).path
-    if options.out and not any((out / name).exists() for name in ("run.json", "study.json", "report.html")):
-        refuse_occupied(out, "report")  # its figures and tables could have the names of ours
-    if not folders:
-        if len(studies) > 1 or options.reference or options.hpbandster or options.published:
-            raise InputError(
-                f"{studies[0].path} is a study; report on it alone, with no option but --out, or beside a run."
-            )
-        print(f"Report: {report_study(studies[0], out)}")
-        return 0
-    if len({folder.manifest().study for folder in studies}) < len(studies):
-        raise InputError("Two of the folders hold the same study; give one of them.")
-    page = build_report(folders, out, options.reference, published=options.published, studies=studies)
+    runs, studies = sort_folders(options.runs)
+    if options.hpbandster and not runs:
+        raise InputError(
+            f"{studies[0].path} is a study; report on it alone, with no option but --out, or beside a run."
+        )
+    page = report_on(options.runs, options.out, options.reference, options.published)
     print(f"Report: {page}")
     if options.hpbandster:
-        print(f"Searches: {export_searches(folders, out)}")
+        print(f"Searches: {export_searches(runs, page.parent)}")
     return 0

@@ -1,9 +1,12 @@
 """What every method must do. `check` runs this on users' methods, and the tests run it on the built-in ones."""
 
+import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from ConfigSpace import ConfigurationSpace
@@ -14,6 +17,7 @@ from benchmark.datasets.dataset import Task
 from benchmark.errors import MethodError, blaming_method
 from benchmark.learners.learner import Learner, Network, Prediction, Rows, to_predictive
 from benchmark.learners.recipes import Recipe, plain_values
+from benchmark.learners.resolving import idle_hooks
 from benchmark.learners.runtime import one_thread
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.protocols import NEWEST
@@ -24,6 +28,7 @@ from search_spaces.common import MAX_DIMENSIONS
 _ROWS, _FEATURES, _CLASSES, _DRAWS = 200, 5, 3, 7
 _IMAGE = (_ROWS, _CLASSES, 8, 8)
 _MAX_CORNERS = 16
+_CENTRES = ("probs", "mean", "loc", "samples", "quantiles")
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,12 @@ class _Trial:
 
 def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     """A finding for each clause and task. A task's clauses stop at its first breach, which the rest would repeat."""
-    for task in ("regression", "classification"):
-        for clause, test in _CLAUSES.items():
+    clauses = dict(_CLAUSES)
+    if not recipe.kind.continues:
+        clauses |= _FITTING_CLAUSES
+        del clauses["continues"]
+    for task in recipe.tasks:
+        for clause, test in clauses.values():
             try:
                 with one_thread(), blaming_method(recipe.name):
                     test(_Trial(recipe, task, images))
@@ -88,12 +97,19 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
             yield Finding(f"{task}: {clause}", None)
 
 
-def _space_is_small(trial: _Trial) -> None:
-    if len(trial.space) > MAX_DIMENSIONS:
-        raise ContractError(
-            f"the space has {len(trial.space)} settings with the common ones, and with more than {MAX_DIMENSIONS} "
-            "BOHB cannot model it after its first wave; fix some of them"
-        )
+def doubts(recipe: Recipe) -> Iterator[str]:
+    """What is allowed, but probably not meant."""
+    yield from idle_hooks(recipe)
+    with contextlib.suppress(MethodError):  # a clause will say what is wrong
+        if (count := len(_Trial(recipe, recipe.tasks[0], images=False).space)) > MAX_DIMENSIONS:
+            yield (
+                f"{recipe.name} has {count} settings with the common ones. BOHB can model {MAX_DIMENSIONS} after "
+                "its first wave, so more of this search will be random; search_ranges can fix some of them."
+            )
+
+
+def _space_is_sound(trial: _Trial) -> None:
+    copy.deepcopy(trial.space).sample_configuration()
 
 
 def _predicts(trial: _Trial) -> None:
@@ -111,7 +127,7 @@ def _rows_are_independent(trial: _Trial) -> None:
             "two predictions from one seed differ; draw only from torch's generator, and change no state in predict()"
         )
     others = np.concatenate([inputs[:1], 3 * trial.rows.inputs[11:21] + 1])
-    if not _close(first, trial.predict(learner, others), rows=slice(0, 1)):
+    if not _close(first, trial.predict(learner, others), rows=slice(0, 1), sampled="samples" in first):
         raise ContractError(
             "a row's prediction changed with the other rows of its batch; "
             "is batch norm left in training mode, or a statistic taken over the batch?"
@@ -120,7 +136,7 @@ def _rows_are_independent(trial: _Trial) -> None:
 
 def _draws_differ(trial: _Trial) -> None:
     recipe, prediction = trial.setup.recipe, trial.predict(trial.learner(2))
-    components = prediction["probs" if "probs" in prediction else "mean"]
+    components = prediction[next(key for key in _CENTRES if key in prediction)]
     components = components[: len(components) // recipe.members]
     if recipe.samples and np.allclose(components, components[0], rtol=0, atol=1e-7):
         raise ContractError(
@@ -133,11 +149,35 @@ def _learns(trial: _Trial) -> None:
     scores = []
     for steps in (1, 150):
         predictive = to_predictive(trial.predict(trial.learner(steps), trial.rows.inputs))
-        scores.append(float(predictive.log_density(trial.rows.targets).mean()) if predictive else -np.inf)
+        scores.append(predictive.merit(trial.rows.targets) if predictive else -np.inf)
     if not scores[1] > scores[0] + 0.05:
         raise ContractError(
-            f"150 steps took the log-likelihood of an easy problem from {scores[0]:.3g} to {scores[1]:.3g}; "
+            f"150 steps took the score of an easy problem from {scores[0]:.3g} to {scores[1]:.3g}; "
             "loss() should be the mean negative log-likelihood, plus any KL divided by problem.rows"
+        )
+
+
+def _fits(trial: _Trial) -> None:
+    """Judged on new rows, against a prediction that knows only how the targets are spread."""
+    network, new = Network(trial.default, 1, trial.rows[: _ROWS // 2]), trial.rows[_ROWS // 2 :]
+    learner = trial.setup.learner([network])
+    learner.advance(trial.setup.sizes.budgets[-1])
+    predictive = to_predictive(trial.predict(learner, new.inputs))
+    known = np.eye(_CLASSES)[new.targets] if trial.setup.problem.classes else new.targets
+    if predictive is None or not ((predictive.mean - known) ** 2).mean() < 0.9 * known.var(0).mean():
+        raise ContractError(
+            "with an effort of 1, it predicts an easy problem no better than the targets' mean does"
+        )
+
+
+def _reloads(trial: _Trial) -> None:
+    trained, loaded = trial.learner(5), trial.setup.learner([Network(trial.default, 1)])
+    with warnings.catch_warnings(action="ignore"):
+        loaded.restore([{key: value.copy() for key, value in trained.states(final=True)[0].items()}])
+    if not _close(trial.predict(trained), trial.predict(loaded)):
+        raise ContractError(
+            "a saved model predicted differently. Keep what it learns in parameters, buffers or the attributes that "
+            "after_training() sets; and in fit(), draw only from the global generators of NumPy, torch or Python"
         )
 
 
@@ -174,7 +214,7 @@ def corners(space: ConfigurationSpace, most: int) -> list[Config]:
         for name, setting in space.items()
     }
     configs = []
-    for values in itertools.product(*ends.values()):
+    for values in _ends(list(ends.values())):
         try:
             configs.append(
                 dict(deactivate_inactive_hyperparameters(dict(zip(ends, values, strict=True)), space))
@@ -187,19 +227,40 @@ def corners(space: ConfigurationSpace, most: int) -> list[Config]:
     return [configs[i] for i in (0, *picks, -1)]
 
 
-def _close(first: Prediction, second: Prediction, rows: slice = slice(None)) -> bool:
-    parts = [
-        (first[k], second[k]) if k == "weights" else (first[k][:, rows], second[k][:, rows]) for k in first
-    ]
+def _ends(choices: list[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
+    """Every combination, unless there are too many to list."""
+    if len(choices) <= MAX_DIMENSIONS:
+        return itertools.product(*choices)
+    picks = [0, *np.random.default_rng(0).integers(2, size=(2**MAX_DIMENSIONS, len(choices))), 1]
+    return (
+        tuple(each[-side] for each, side in zip(choices, np.broadcast_to(pick, len(choices)), strict=True))
+        for pick in picks
+    )
+
+
+def _close(first: Prediction, second: Prediction, rows: slice = slice(None), sampled: bool = False) -> bool:
+    """Samples may use up random numbers row by row, so with `sampled` only their means must agree, within chance."""
+    parts = [[each[k] if each[k].ndim == 1 else each[k][:, rows] for each in (first, second)] for k in first]
+    if sampled:
+        return all(
+            abs(a.mean() - b.mean()) <= 6 * np.sqrt((a.var() + b.var()) / len(a)) + 1e-5 for a, b in parts
+        )
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-5) for a, b in parts)
 
 
-_CLAUSES: dict[str, Callable[[_Trial], None]] = {
-    "the search space suits BOHB": _space_is_small,
-    "loss and prediction have the right form": _predicts,
-    "a row's prediction is repeatable and independent of its batch mates": _rows_are_independent,
-    "draws differ, if the method samples": _draws_differ,
-    "training raises the log-likelihood": _learns,
-    "a saved trial continues as an unbroken one": _continues,
-    "the corners of the search space are finite": _corners_are_finite,
+_Clauses = dict[str, tuple[str, Callable[[_Trial], None]]]
+_CLAUSES: _Clauses = {
+    "space": ("the search space suits BOHB", _space_is_sound),
+    "form": ("loss and prediction have the right form", _predicts),
+    "rows": ("a row's prediction is repeatable and independent of its batch mates", _rows_are_independent),
+    "draws": ("draws differ, if the method samples", _draws_differ),
+    "learns": ("training raises the log-likelihood", _learns),
+    "continues": ("a saved trial continues as an unbroken one", _continues),
+    "reloads": ("a saved model predicts as it did", _reloads),
+    "corners": ("the corners of the search space are finite", _corners_are_finite),
 }
+_FITTING_CLAUSES: _Clauses = {
+    "form": ("the prediction has the right form", _predicts),
+    "learns": ("fitting learns an easy problem", _fits),
+}
+"""What differs for a method that fits itself."""

@@ -46,7 +46,7 @@ class SelfFitting(Kind):
 
 
 class Fitter(Learner):
-    """One trial. An arbitrary object cannot be stored without a pickle, so its state is what it takes to fit it again."""
+    """One trial. Storing an arbitrary object takes a pickle, so its state is what is needed to fit it again."""
 
     def __init__(self, setup: Setup, network: Network) -> None:
         self._setup, self._network, self._rows = setup, network, network.rows

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,6 @@ def read_results(folders: Sequence[RunFolder]) -> Results:
     """Merge runs whose settings agree."""
     manifest = merged_manifest(folders)
     scores, sources = merged_scores(folders)
-    trials = [
-        {**dict(zip(KEY, cell, strict=True)), **vars(entry)}
-        for cell, folder in sources.items()
-        for entry in journal_of(folder, cell)
-    ]
 
     def predictions(dataset: str, method: str, split: int) -> tuple[Predictive, np.ndarray] | None:
         return sources[dataset, split, method].prediction(dataset, method, split)
@@ -47,7 +43,7 @@ def read_results(folders: Sequence[RunFolder]) -> Results:
     ]
     return Results(
         scores=scores,
-        trials=pd.DataFrame(trials),
+        trials=trials_of(sources),
         methods=tuple(_method_info(name, manifest) for name in order),
         datasets=tuple(
             DatasetInfo(
@@ -95,6 +91,15 @@ def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Cell
     return scores, {(dataset, split, method): folders[i] for dataset, split, method, i in rows}
 
 
+def trials_of(sources: dict[CellKey, RunFolder]) -> pd.DataFrame:
+    rows = [
+        (*cell, *vars(entry).values())
+        for cell, folder in sources.items()
+        for entry in journal_of(folder, cell)
+    ]
+    return pd.DataFrame(rows, columns=[*KEY, *(each.name for each in fields(Entry))])
+
+
 def journal_of(folder: RunFolder, cell: CellKey) -> list[Entry]:
     dataset, split, method = cell
     return read_journal(folder.search_files(dataset, method, split).journal)
@@ -102,7 +107,16 @@ def journal_of(folder: RunFolder, cell: CellKey) -> list[Entry]:
 
 def _method_info(name: str, manifest: Manifest) -> MethodInfo:
     record = manifest.methods[name]
-    return MethodInfo(name, record.title, palette_index(name), record.infers_depth, record.ranges)
+    title = record.title if record.tuned else f"{record.title} (not tuned here)"
+    return MethodInfo(
+        name,
+        title,
+        palette_index(name),
+        record.infers_depth,
+        record.ranges,
+        tuple(record.departures),
+        record.tuned,
+    )
 
 
 def _depths(sizes: Sizes) -> str:

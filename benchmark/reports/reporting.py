@@ -9,11 +9,35 @@ from benchmark.errors import InputError
 from benchmark.reports.merging import journal_of, merged_manifest, merged_scores, read_results, read_study
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import export_hpbandster
+from benchmark.store.lock import refuse_occupied
 from benchmark.store.names import folder_name
 from benchmark.store.study_folder import StudyFolder
 
 PUBLISHED = Path(__file__).parent / "published"
 """Our own scores on the `uci` suite, by protocol and then by preset. They are installed with the package."""
+
+
+def sort_folders(paths: Sequence[Path]) -> tuple[list[RunFolder], list[StudyFolder]]:
+    studies = [folder for folder in map(StudyFolder, paths) if folder.exists()]
+    return [RunFolder(path) for path in paths if StudyFolder(path) not in studies], studies
+
+
+def report_on(paths: Sequence[Path], out: Path | None, reference: str | None, published: bool) -> Path:
+    """Without `out`, the report goes into the first run."""
+    if not paths:
+        raise InputError("Name at least one folder to report on.")
+    runs, studies = sort_folders(paths)
+    if out and not any((out / name).exists() for name in ("run.json", "study.json", "report.html")):
+        refuse_occupied(out, "report")  # its figures and tables could have the names of ours
+    if not runs:
+        if len(studies) > 1 or reference or published:
+            raise InputError(
+                f"{studies[0].path} is a study; report on it alone, with no option but --out, or beside a run."
+            )
+        return report_study(studies[0], out or studies[0].path)
+    if len({folder.manifest().study for folder in studies}) < len(studies):
+        raise InputError("Two of the folders hold the same study; give one of them.")
+    return build_report(runs, out or runs[0].path, reference, published=published, studies=studies)
 
 
 def build_report(

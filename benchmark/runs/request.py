@@ -45,7 +45,8 @@ class FileRequest:
 class Request:
     """The options of `run` that decide which cells are made, and how."""
 
-    methods: Sequence[Given]
+    methods: Sequence[Given] | None
+    """None where only the data is wanted."""
     suite: str | None = None
     datasets: Sequence[Source] = ()
     files: FileRequest = field(default_factory=FileRequest)
@@ -84,10 +85,8 @@ class Request:
             else whole_number("The number of splits", self.splits, least=1)
         )
         seed, _ = whole_number("The seed", self.seed, least=0), self._sources()
-        recipes, loaded = (
-            vetted(self.methods, protocol, preset, self.timeout),
-            self.load(protocol, preset, count),
-        )
+        recipes = () if self.methods is None else vetted(self.methods, protocol, preset, self.timeout)
+        loaded = self.load(protocol, preset, count)
         for recipe in recipes:
             if not any(dataset.task in recipe.tasks for dataset in loaded):
                 refuse_task(recipe, loaded[0].task)

@@ -45,12 +45,19 @@ class RunFolder:
 
     def prediction(self, dataset: str, method: str, split: int) -> tuple[Predictive, np.ndarray] | None:
         """A cell's prediction on its test rows and their targets, if they are stored."""
+        stored = self.indexed_prediction(dataset, method, split)
+        return stored[:2] if stored else None
+
+    def indexed_prediction(
+        self, dataset: str, method: str, split: int
+    ) -> tuple[Predictive, np.ndarray, np.ndarray] | None:
+        """With the rows' places in the data set."""
         path = self._cells("predictions", dataset, method) / f"{split}.npz"
         if not path.exists():
             return None
         try:
             with np.load(path, allow_pickle=False) as arrays:
-                return from_arrays(dict(arrays)), arrays["target"]
+                return from_arrays(dict(arrays)), arrays["target"], arrays["index"]
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged ({error}); restore or delete it.") from error
 
@@ -71,7 +78,7 @@ class RunFolder:
         with locked(self.path):
             stored = self.admit(wanted)
             for method in stored.stale_methods(wanted) if stored else ():
-                self._set_aside(method)
+                self.set_aside(method)
             write_document(self.path / "run.json", stored.union(wanted) if stored else wanted)
             yield
 
@@ -87,7 +94,7 @@ class RunFolder:
         """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""
         write_scores(self.path / "scores.csv", with_rows(self.scores(), scores))
 
-    def _set_aside(self, method: str) -> None:
+    def set_aside(self, method: str) -> None:
         """Move a method's cells to a new folder under stale/, which is itself a run."""
         names = (self.path / "stale" / f"{folder_name(method)}-{n}" for n in itertools.count(1))
         aside = RunFolder(next(name for name in names if not name.exists()))

@@ -1,7 +1,6 @@
 """Boosted trees that predict a mean and a variance (Malinin, Prokhorenkova and Ustimenko, 2021)."""
 
 import numpy as np
-from ConfigSpace import ConfigurationSpace
 
 from methods.problem import Config, Problem
 from search_spaces.rivals import boosting, catboost

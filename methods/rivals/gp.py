@@ -48,7 +48,9 @@ class GaussianProcess:
         for some in torch.from_numpy(x).flatten(1).split(_CHUNK):
             features, variance = self._features(some)
             means.append(self.weights @ features)
-            variances.append(variance + solve_triangular(self.posterior, features, upper=False).square().sum(0))
+            variances.append(
+                variance + solve_triangular(self.posterior, features, upper=False).square().sum(0)
+            )
         return {"mean": torch.cat(means), "std": torch.cat(variances).sqrt()}
 
     def _fit_kernel(self, x: Tensor, y: Tensor) -> None:
@@ -88,4 +90,6 @@ class GaussianProcess:
         if smoothness == 3:
             return (self.logs[0] - distance.square() / 2).exp()
         r = math.sqrt(2 * smoothness + 1) * distance
-        return (self.logs[0] - r).exp() * (1 if smoothness == 0 else 1 + r if smoothness == 1 else 1 + r + r * r / 3)
+        return (self.logs[0] - r).exp() * (
+            1 if smoothness == 0 else 1 + r if smoothness == 1 else 1 + r + r * r / 3
+        )

@@ -21,11 +21,19 @@ class LastLayerLaplace(PlainNetwork):
 
     @torch.no_grad()
     def after_training(self, x: Tensor, y: Tensor) -> None:
-        precision = self.configs[0]["prior_precision"] * torch.eye(self.last_layer(x[:1])[0].shape[1] + 1).to(x).double()
+        precision = (
+            self.configs[0]["prior_precision"]
+            * torch.eye(self.last_layer(x[:1])[0].shape[1] + 1).to(x).double()
+        )
         for some in x.split(_CHUNK):
             features, outputs = self.last_layer(some)
-            features, given = pad(features, (0, 1), value=1).double(), self.likelihood.predictive(outputs[None])
-            curvature = given["probs"][0].T * (1 - given["probs"][0].T) if "probs" in given else given["std"] ** -2
+            features, given = (
+                pad(features, (0, 1), value=1).double(),
+                self.likelihood.predictive(outputs[None]),
+            )
+            curvature = (
+                given["probs"][0].T * (1 - given["probs"][0].T) if "probs" in given else given["std"] ** -2
+            )
             precision = precision + (features.T * curvature[:, None]) @ features
         self.covariance = torch.linalg.inv_ex(precision).inverse
 

@@ -1,0 +1,47 @@
+"""A stored run as data frames."""
+
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis import tidy
+from benchmark.errors import InputError
+from benchmark.reports.merging import merged_scores, trials_of
+from benchmark.store.folder import RunFolder
+
+
+def load_run(path: str | os.PathLike[str]) -> "Run":
+    """Open the run in a folder. Nothing is written, and no method's code is run."""
+    return Run(RunFolder(Path(path).expanduser()))
+
+
+class Run:
+    """`scores` has a row for each cell, with the columns of scores.csv."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self._manifest = folder, folder.manifest()
+        self.scores = folder.scores()
+
+    @functools.cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial of each finished cell, with the keys of its journal."""
+        return trials_of(merged_scores([self._folder])[1])
+
+    def predictions(self, dataset: str, method: str, split: int, *, whole: bool = False) -> pd.DataFrame:
+        """A cell's test rows with `target`, and `mean` and `std` or `p_LABEL`.
+
+        With `whole`, a row has a line for each part of its distribution, as the `score` command reads them.
+        """
+        if not (stored := self._folder.indexed_prediction(dataset, method, split)):
+            raise InputError(
+                f"{self._folder.path} has no predictions of {method!r} on split {split} of {dataset!r}."
+            )
+        (predictive, targets, index), classes = stored, self._manifest.datasets[dataset].classes
+        lines = (tidy.to_lines if whole else tidy.summary)(predictive, index, classes)
+        known = pd.DataFrame({"dataset": dataset, "split": split, "index": index})
+        return known.assign(target=np.array(classes)[targets] if classes else targets).merge(
+            lines, on="index"
+        )
