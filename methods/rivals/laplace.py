@@ -21,10 +21,8 @@ class LastLayerLaplace(PlainNetwork):
 
     @torch.no_grad()
     def after_training(self, x: Tensor, y: Tensor) -> None:
-        precision = (
-            self.configs[0]["prior_precision"]
-            * torch.eye(self.last_layer(x[:1])[0].shape[1] + 1).to(x).double()
-        )
+        units = self.last_layer(x[:1])[0].shape[1] + 1
+        precision = self.configs[0]["prior_precision"] * torch.eye(units, device=x.device).double()
         for some in x.split(_CHUNK):
             features, outputs = self.last_layer(some)
             features, given = (

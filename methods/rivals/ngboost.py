@@ -1,5 +1,7 @@
 """Boosting along the natural gradient of a Gaussian's likelihood (Duan et al., 2020)."""
 
+import re
+
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
@@ -34,10 +36,15 @@ class NGBoost:
             n_estimators=trees,
             learning_rate=rate,
             minibatch_frac=min(self.config["row_share"], MOST_ROWS / len(x)),
-            tol=0,
             verbose=False,
         )
-        self.model.fit(x.reshape(len(x), -1), y)
+        try:
+            with np.errstate(all="ignore"):
+                self.model.fit(x.reshape(len(x), -1), y)
+        except ValueError as error:
+            if not re.search("diverged|NaN|infinity", str(error)):
+                raise
+            self.model.init_params = self.model.init_params * np.nan  # which fails this trial alone
 
     def predict(self, x: np.ndarray, draws: int) -> dict[str, np.ndarray]:
         given = self.model.pred_dist(x.reshape(len(x), -1))
