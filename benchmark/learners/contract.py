@@ -171,10 +171,17 @@ def _fits(trial: _Trial) -> None:
 
 
 def _reloads(trial: _Trial) -> None:
-    trained, loaded = trial.learner(5), trial.setup.learner([Network(trial.default, 1)])
+    """Without its rows a model draws other numbers, so it can only be asked for a finite prediction."""
+    trained, loaded, bare = (
+        trial.learner(5),
+        trial.learner(0),
+        trial.setup.learner([Network(trial.default, 1)]),
+    )
+    state = {key: value.copy() for key, value in trained.states(final=True)[0].items()}
     with warnings.catch_warnings(action="ignore"):
-        loaded.restore([{key: value.copy() for key, value in trained.states(final=True)[0].items()}])
-    if not _close(trial.predict(trained), trial.predict(loaded)):
+        loaded.restore([state])
+        bare.restore([state])
+    if not (_close(trial.predict(trained), trial.predict(loaded)) and to_predictive(trial.predict(bare))):
         raise ContractError(
             "a saved model predicted differently. Keep what it learns in parameters, buffers or the attributes that "
             "after_training() sets; and in fit(), draw only from the global generators of NumPy, torch or Python"

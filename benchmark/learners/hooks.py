@@ -1,6 +1,7 @@
 """What a torch method may do for itself: take its steps with its own optimiser, and finish its trained weights."""
 
 import contextlib
+import functools
 import json
 import numbers
 from collections.abc import Callable, Iterator, Sequence
@@ -86,7 +87,10 @@ def finished(owner: Any, x: Tensor, y: Tensor) -> Iterator[dict[str, Tensor]]:
     """Call `after_training`, and give the attributes that it set. All that it did is undone afterwards."""
     modules = dict(owner.named_modules())
     before = {name: dict(vars(module)) for name, module in modules.items()}
-    weights = {name: value.clone() for name, value in owner.state_dict().items()}
+    weights = owner.state_dict()
+    originals = [(each, each.data) for each in (*owner.parameters(), *owner.buffers())]
+    for each, data in originals:
+        each.data = data.clone()
     with torch.enable_grad():
         owner.after_training(x, y)
     owner.zero_grad()
@@ -99,13 +103,14 @@ def finished(owner: Any, x: Tensor, y: Tensor) -> Iterator[dict[str, Tensor]]:
         (name, key): value
         for name, module in modules.items()
         for key, value in vars(module).items()
-        if key not in before[name] or before[name][key] is not value
+        if (key not in before[name] or before[name][key] is not value)
+        and not isinstance(getattr(type(module), key, None), functools.cached_property)
     }
     kept = {}
     for (name, key), value in changed.items():
         if isinstance(value, Tensor | numbers.Real):
             kept[f"{name}/{key}"] = torch.as_tensor(value).detach().clone()
-        elif key != "used":  # which a backbone notes in every pass
+        elif key not in ("used", "_listed"):  # which our own classes note as they go
             raise ContractError(
                 f"after_training() set {key} to {shown(value)}, but only tensors and numbers are saved"
             )
@@ -116,7 +121,9 @@ def finished(owner: Any, x: Tensor, y: Tensor) -> Iterator[dict[str, Tensor]]:
         for name, key in changed:
             del vars(modules[name])[key]
             vars(modules[name]).update({key: before[name][key]} if key in before[name] else {})
-        owner.load_state_dict(weights)
+        for each, data in originals:
+            each.data = data
+        owner.load_state_dict(weights)  # a buffer may have been replaced
 
 
 def set_attributes(owner: nn.Module, kept: dict[str, Tensor]) -> None:
