@@ -12,6 +12,12 @@ import benchmark
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
 INTERNAL = {"refuse_for"}
+PARTLY_PUBLIC = {
+    "BetaProcessDropout": {"prior_temperature"},
+    "Method": {"draw", "training_draws", "used", "add_setting", "last_layer", "predict"},
+    "Draw": {"route", "penalty"},
+    "Route": {"used", "after", "carry", "before"},
+}
 
 
 def arguments(function):
@@ -31,8 +37,8 @@ def members(cls):
 
 
 def missing(name, section):
-    if name == "BetaProcessDropout":  # the rest of it is internal
-        return {"prior_temperature"} - set(re.findall(r"\w+", section))
+    if name in PARTLY_PUBLIC:
+        return PARTLY_PUBLIC[name] - set(re.findall(r"\w+", section))
     public, spans = getattr(benchmark, name), re.findall(r"`([^`]+)`", section)
     own = " ".join(span for span in spans if "(" not in span or span.startswith(f"{name}("))
     absent = arguments(public) - set(re.findall(r"\w+", own))

@@ -25,16 +25,15 @@ from benchmark.protocols import NEWEST
 from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from methods.randomness import Randomness
-from methods.registry import BUILT_IN
 from tests.simulated_gpu import Graph
-from tests.support import CPU, DEVICES, SMOKE, batch, build, config, easy_rows, problem, setup
+from tests.support import CPU, DEVICES, NETWORKS, SMOKE, batch, build, config, easy_rows, problem, setup
 
 TABLE, IMAGES = problem(), problem(classes=2, shape=(1, 6, 6), rows=64)
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_loss_and_gradients_agree_with_the_cpus(name, task):
     def loss_and_gradients(device):
         model = build(name, task).double().to(device)
@@ -52,7 +51,7 @@ def test_loss_and_gradients_agree_with_the_cpus(name, task):
     ("device", "bf16"),
     [("cpu", True), *(pytest.param("cuda", b, marks=pytest.mark.cuda) for b in (False, True))],
 )
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
     rows, plain = easy_rows(IMAGES), setup(name, IMAGES)
     networks = [Network(config(name, IMAGES, depth=2, learning_rate=0.03), 0, rows)]
@@ -104,7 +103,7 @@ def test_the_public_module_trains_on_a_gpu(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_cohort_learns_through_a_saved_state(name, device):
     rows, chosen = easy_rows(), setup(name).on(device)
     networks = [Network(config(name, depth=depth, learning_rate=0.03), depth, rows) for depth in (3, 1)]
@@ -120,7 +119,7 @@ def test_a_cohort_learns_through_a_saved_state(name, device):
 @pytest.mark.parametrize(
     "task", [TABLE, problem(classes=2, shape=(3, 32, 32), width=32)], ids=["table", "images"]
 )
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_training_on_a_gpu_repeats_bit_for_bit(name, task):
     def trained():
         networks = [Network(config(name, task, depth=depth), depth, easy_rows(task)) for depth in (3, 2)]
@@ -201,7 +200,7 @@ def test_a_later_task_on_the_same_rows_does_not_upload_them(gpu):
 
 
 @pytest.mark.simulated_gpu
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_step_on_images_waits_for_the_gpu_only_to_read_which_blocks_were_drawn(name, gpu):
     rows, pixels = easy_rows(IMAGES), Pixels(augmentation=Augmentation(shift=1, flip=True))
     rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
@@ -215,7 +214,7 @@ def test_a_step_on_images_waits_for_the_gpu_only_to_read_which_blocks_were_drawn
 
 
 @pytest.mark.parametrize("device", DEVICES[1:])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_replayed_cohort_takes_the_steps_of_each_network_alone_on_a_cpu(name, device, gpu):
     settings = [
         {"depth": d, "alpha": 0.5 * d * d, "survival": 0.6, "learning_rate": 0.002 * d} for d in (4, 1, 3)
@@ -311,7 +310,7 @@ def test_a_kept_error_does_not_keep_the_tensors_of_its_pass():
 
 
 @pytest.mark.parametrize("device", DEVICES[1:])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_finished_model_predicts_the_same_on_a_gpu(name, device):
     task, predictions = problem(max_depth=12), []
     for place in ("cpu", device):

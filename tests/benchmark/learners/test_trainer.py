@@ -9,8 +9,7 @@ from benchmark.learners.batches import RowOrder
 from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.resolving import resolve_method
 from benchmark.learners.runtime import one_thread
-from methods.registry import BUILT_IN
-from tests.support import MFVI, config, easy_rows, problem, setup
+from tests.support import MFVI, NETWORKS, config, easy_rows, problem, setup
 
 ROWS = easy_rows()
 
@@ -27,7 +26,7 @@ def test_cohort_methods_and_a_plain_module_learn_through_one_trainer(name):
     assert all(rmse(prediction) < 0.45 for prediction in learner.predict([ROWS.inputs] * 2, 20))
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_that_diverges_fails_alone(name):
     poisoned = Rows(ROWS.inputs, np.full_like(ROWS.targets, np.nan))
     learner = setup(name).learner(
@@ -38,7 +37,7 @@ def test_a_network_that_diverges_fails_alone(name):
     assert diverged == [False, True, False]
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_trial_continues_in_another_cohort(name, in_pytorch):
     deep, shallow = (
         Network(config(name, depth=depth, alpha=depth, learning_rate=0.002), depth, ROWS) for depth in (4, 1)

@@ -7,14 +7,13 @@ import torch
 
 from methods.compiled.library import compiler
 from methods.randomness import Streams
-from methods.registry import BUILT_IN
-from tests.support import CPU, batch, build, easy_rows, problem
+from tests.support import CPU, NETWORKS, batch, build, easy_rows, problem
 
 pytestmark = pytest.mark.skipif(not shutil.which(compiler()[0]), reason="needs a C compiler")
 
 
 @pytest.mark.parametrize(("shape", "width", "momentum"), [((1, 6, 4), 19, 0.1), ((3, 5, 7), 3, None)])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_gradients_statistics_and_predictions_match(name, shape, width, momentum):
     task, results = problem(classes=2, shape=shape, rows=32, width=width), []
     x, y = batch(easy_rows(task))

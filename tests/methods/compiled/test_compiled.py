@@ -19,8 +19,7 @@ from methods.backbones.base import Route
 from methods.base import Method
 from methods.bpd import BetaProcessDropout
 from methods.compiled.library import compiler, library
-from methods.registry import BUILT_IN
-from tests.support import batch, build, config, easy_rows, problem, setup
+from tests.support import NETWORKS, batch, build, config, easy_rows, problem, setup
 
 pytestmark = pytest.mark.skipif(not shutil.which(compiler()[0]), reason="needs a C compiler")
 
@@ -73,7 +72,7 @@ def assert_same_gradients(pair, tolerance=3e-4):
 
 
 @pytest.mark.parametrize(("classes", "features", "size", "width"), SHAPES)
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_gradients_and_predictions_match(name, classes, features, size, width):
     task = problem(classes, (features,), 150, width)
     for depth in (1, 3, 4):
@@ -93,7 +92,7 @@ def test_gradients_match_where_the_structure_meets_its_bounds(name, jolt):
 
 @pytest.mark.parametrize("per_input_noise", [0, 1])
 @pytest.mark.parametrize("floor", [1e-4, 0.9, 1.5])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_the_mixture_and_the_embedding_match(name, floor, per_input_noise):
     task = replace(
         problem(shape=(4,)), design=replace(NEWEST.design, noise_floor=floor), numbers=(0, 3), truncation=7
@@ -114,7 +113,7 @@ def test_the_noise_floor_stops_the_same_gradients(log_noise):
     assert_same_gradients(pair)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_many_steps_end_at_the_same_weights_moments_and_averages(name):
     """From the start, so that blocks are made as they are reached, and over the end of the warm-up."""
     pair = twins(name, problem(width=18), 80, jolt=0, depth=4, alpha=3.0, survival=0.5, learning_rate=0.003)
@@ -130,7 +129,7 @@ def test_many_steps_end_at_the_same_weights_moments_and_averages(name):
             assert_near(found[key], expected[key], 5e-3, key)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_where_training_stops_changes_nothing(name):
     whole, broken = (twins(name, problem(), jolt=0, depth=3, alpha=3.0)[1] for _ in "ab")
     whole.advance(300)
@@ -141,7 +140,7 @@ def test_where_training_stops_changes_nothing(name):
     np.testing.assert_equal(again.states(), whole.states())
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_that_has_diverged_predicts_nan(name):
     trainer = twins(name, problem(), depth=3)[1]
     trainer.model.backbone.first.weight.data[0, 0] = np.nan
