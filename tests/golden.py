@@ -54,7 +54,7 @@ CASES = {
 
 
 def in_double_precision(patch):
-    """In single precision, two processors' convolutions end some percent apart within 30 steps of Adam."""
+    """In single precision, Adam magnifies two processors' rounding to a thousandth on tables, and more on images."""
     for name in (
         "benchmark.learners.networks.build_model",
         "benchmark.learners.batches.as_inputs",
@@ -72,6 +72,7 @@ def scores(case, protocol, folder):
         patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         if case == "images":
             stand_ins.install(folder / "data", patch)
+        if case == "images" or protocol > 2:  # protocol 2's tables are pinned as they were released
             in_double_precision(patch)
         arguments = {"dataset": own_table(folder), "preset": "smoke", "device": "cpu"} | CASES[case]
         frame = benchmark.run(**arguments, protocol=protocol, workers=1, out=folder / "run", verbose=False)
