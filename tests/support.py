@@ -27,6 +27,7 @@ from benchmark.store.journal import read_journal
 from benchmark.store.search_files import SearchFiles
 from methods.problem import Problem
 from methods.randomness import Randomness
+from methods.registry import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
 MFVI = f"{ROOT / 'docs' / 'examples' / 'mfvi.py'}:MFVI"
@@ -36,6 +37,7 @@ DEVICES = [
     pytest.param("cuda", marks=pytest.mark.cuda),
     pytest.param("cuda", marks=pytest.mark.simulated_gpu, id="simulated"),
 ]
+NETWORKS = [name for name, home in BUILT_IN.items() if ".rivals." not in home]
 SMOKE = NEWEST.preset("smoke").small
 
 

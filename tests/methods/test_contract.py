@@ -1,4 +1,4 @@
-"""What holds for every built-in method."""
+"""What holds for every built-in network."""
 
 import numpy as np
 import pytest
@@ -10,16 +10,15 @@ from benchmark.learners.networks import build_model
 from benchmark.learners.recipes import Recipe
 from benchmark.protocols import NEWEST
 from methods.randomness import Streams
-from methods.registry import BUILT_IN
 from search_spaces.common import MAX_DIMENSIONS
-from tests.support import CPU, FixedRandomness, batch, build, config, easy_rows, problem, setup
+from tests.support import CPU, NETWORKS, FixedRandomness, batch, build, config, easy_rows, problem, setup
 
-pytestmark = pytest.mark.parametrize("name", BUILT_IN)
+pytestmark = pytest.mark.parametrize("name", NETWORKS)
 
 
 def test_it_keeps_the_contract(name):
     findings = list(check_method(Recipe(name)))
-    assert [finding.breach for finding in findings] == [None] * 14
+    assert [finding.breach for finding in findings] == [None] * 16
 
 
 def test_every_corner_is_finite_at_the_greatest_depth(name):

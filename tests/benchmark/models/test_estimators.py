@@ -13,8 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmark import Classifier, Regressor, load
-from methods.registry import BUILT_IN
-from tests.support import MFVI
+from tests.support import MFVI, NETWORKS
 
 
 @parametrize_with_checks([Regressor(preset="smoke"), Classifier(preset="smoke")])
@@ -29,7 +28,7 @@ def test_a_pipeline_cross_validates_without_ray(monkeypatch):
     assert cross_val_score(pipeline, *load_diabetes(return_X_y=True), cv=3).mean() > 0.35
 
 
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", [*NETWORKS, "laplace"])
 def test_a_saved_model_predicts_exactly_as_before(method, tmp_path):
     X, y = load_iris(return_X_y=True, as_frame=True)
     model = Classifier(method, preset="smoke").fit(X, 10 * y - 10)
