@@ -73,7 +73,7 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
     if failed := len(results.scores) - len(results.ok):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     sentences += _capped(results) + _unlike(results)
-    picks = results.ok[results.ok["trials"] > 1].groupby("method")["model_based"].max()
+    picks = results.ok[~(results.ok["trials"] <= 1)].groupby("method")["model_based"].max()
     random = [title for name, title in results.titles.items() if picks.get(name) == 0]
     if results.ok["trials"].max() == 1:
         return [

@@ -71,7 +71,8 @@ class Recipe:
     @property
     def tasks(self) -> tuple[Task, ...]:
         given: Any = getattr(self.cls, "supported_tasks", get_args(Task))
-        return tuple([given] if isinstance(given, str) else given)
+        given = [given] if isinstance(given, str) else given
+        return tuple(given)
 
     @property
     def ranges(self) -> dict[str, Any]:

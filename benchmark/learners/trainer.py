@@ -115,7 +115,8 @@ class Trainer(Learner):
             return self.model.structures()
 
     def states(self, *, final: bool = False) -> list[State]:
-        with self._averaged() if final else contextlib.nullcontext({}) as attributes:
+        with contextlib.ExitStack() as undoing:
+            attributes = undoing.enter_context(self._averaged()) if final else {}
             tensors = {f"model/{name}": value.clone() for name, value in self.model.state_dict().items()}
         tensors |= {f"attributes/{name}": value for name, value in attributes.items()}
         if not final:

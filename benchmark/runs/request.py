@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -26,7 +27,7 @@ from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.tuner import resolve_tuner
 from benchmark.tuners.winners import Winners
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 """A built-in data set's name, a path, or a data frame."""
 
 

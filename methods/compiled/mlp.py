@@ -177,7 +177,7 @@ class CompiledMLP:
         drawn = _Drawn(
             blocks, draws, route.linear_stem, route.every_depth, used.ctypes.data, *map(address, gates)
         )
-        drawn.kept = (gates, used)  # type: ignore[attr-defined]
+        drawn.kept = (gates, used)
         return drawn
 
     def _weights(self) -> list[Tensor]:

@@ -98,7 +98,7 @@ def test_validation_scores_in_original_units_after_fitting_the_noise():
     best = optimize.minimize_scalar(
         lambda std: -stats.norm.logpdf(10 * y, 10 * mean[0], std).mean(), bounds=(0.1, 100), method="bounded"
     )
-    assert (check.validation_ll, check.typical_noise) == pytest.approx((-best.fun, best.x), rel=1e-6)
+    assert (check.merit, check.typical_noise) == pytest.approx((-best.fun, best.x), rel=1e-6)
     assert (
         validate({"weights": np.ones(1), "mean": mean * math.nan, "std": mean}, split, 7, NEWEST.noise)
         is None

@@ -52,4 +52,4 @@ def test_the_noise_factor_is_trusted_by_the_number_of_validation_rows(rows):
     unit = {"weights": np.ones(1), "mean": np.zeros((1, rows)), "std": np.ones((1, rows))}
     check, factor = validate(unit, split, 7, NEWEST.noise), math.pow(0.05, rows / (rows + 5))
     assert check.typical_noise == pytest.approx(factor, rel=1e-4)
-    assert check.validation_ll == pytest.approx(stats.norm.logpdf(0.05, scale=factor), rel=1e-4)
+    assert check.merit == pytest.approx(stats.norm.logpdf(0.05, scale=factor), rel=1e-4)

@@ -18,7 +18,8 @@ QUICK = NEWEST.preset("quick").small
 
 def loss(proposal):
     """Best at a rate of 0.02, and always better with per-input noise, so that good points agree on it."""
-    return abs(math.log(proposal.config["learning_rate"] / 0.02)) - 10 * proposal.config["per_input_noise"]
+    rate = next(proposal.config[k] for k in ("learning_rate", "shrinkage", "pooling") if k in proposal.config)
+    return abs(math.log(rate / 0.02)) - 10 * proposal.config.get("per_input_noise", 0)
 
 
 def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None, protocol=NEWEST):
