@@ -100,14 +100,13 @@ def _gaussians(weights: np.ndarray, means: np.ndarray, stds: np.ndarray, draws: 
         totals = shares.sum(2)
         if np.ptp(totals, axis=1).max() < 1e-5:
             break
+    overall = totals.mean(1) if np.ptp(totals) > 1e-6 else np.full(count, 1 / count)
     if shares.shape[2] == 1:
-        return GaussianMixture(totals.mean(1), means, stds)
+        return GaussianMixture(overall, means, stds)
     shares = (shares + 1e-300) / (shares + 1e-300).sum(2, keepdims=True)
     mean = (shares * centres).sum(2, keepdims=True)
     std = np.sqrt((shares * ((centres - mean) ** 2 + scales**2)).sum(2, keepdims=True))
-    return NestedMixture(
-        totals.mean(1), mean[..., 0], std[..., 0], shares, (centres - mean) / std, scales / std
-    )
+    return NestedMixture(overall, mean[..., 0], std[..., 0], shares, (centres - mean) / std, scales / std)
 
 
 def _check_rows(lines: pd.DataFrame, index: np.ndarray, parts: list[str]) -> None:

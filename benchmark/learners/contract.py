@@ -181,7 +181,11 @@ def _reloads(trial: _Trial) -> None:
     with warnings.catch_warnings(action="ignore"):
         loaded.restore([state])
         bare.restore([state])
-    if not (_close(trial.predict(trained), trial.predict(loaded)) and to_predictive(trial.predict(bare))):
+    redone = hasattr(
+        trial.setup.recipe.cls, "after_training"
+    )  # with its rows, on weights that it has changed
+    same = redone or _close(trial.predict(trained), trial.predict(loaded))
+    if not (same and to_predictive(trial.predict(bare))):
         raise ContractError(
             "a saved model predicted differently. Keep what it learns in parameters, buffers or the attributes that "
             "after_training() sets; and in fit(), draw only from the global generators of NumPy, torch or Python"

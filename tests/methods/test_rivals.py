@@ -40,7 +40,7 @@ def fitted_gp(smoothness):
     return method
 
 
-@pytest.mark.parametrize(("smoothness", "nu"), enumerate([0.5, 1.5, 2.5, np.inf]))
+@pytest.mark.parametrize(("smoothness", "nu"), [(0, 0.5), (1, 1.5), (2, 2.5), (3, np.inf)])
 def test_the_gaussian_process_is_scikit_learns_at_a_peak_of_the_likelihood(smoothness, nu):
     method = fitted_gp(smoothness)
     signal, noise, *scales = method.logs.exp().tolist()
@@ -83,7 +83,8 @@ def test_laplace_blurs_the_plain_density_by_the_variance_of_a_bayesian_linear_mo
     features = np.c_[plain.last_layer(x)[0].numpy(), np.ones(150)]
     scaled = features[:8] / before.std[:8, None]
     variance = (features @ np.linalg.inv(scaled.T @ scaled + 0.5 * np.eye(7)) * features).sum(1)
-    nodes, weights = np.polynomial.hermite_e.hermegauss(80)
+    nodes = np.linspace(-6, 6, 601)
+    weights = np.exp(-(nodes**2) / 2)
     blurred = sum(
         w * np.exp(before.log_density(Y - z * variance**0.5)) for z, w in zip(nodes, weights, strict=True)
     )
