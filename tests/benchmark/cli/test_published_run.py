@@ -11,7 +11,6 @@ from benchmark.reports.reporting import PUBLISHED
 from benchmark.store.documents import write_document
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
-from methods.registry import BUILT_IN
 from tests.support import ROOT
 
 PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST.number) / "quick")
@@ -55,7 +54,7 @@ def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
 def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert cli("report", own_run(tmp_path), "--published").status == 0
     means = pd.read_csv(tmp_path / "tables" / "scores-ll.csv").set_index("method")
-    assert set(means.index) == {"Mine", *BUILT_IN}
+    assert set(means.index) == {"Mine", *PUBLISHED_RUN.manifest().methods}
     assert set(means["dataset"]) == {"yacht"}
     assert means.loc["Mine", "mean"] == pytest.approx(means.loc["dun", "mean"] + 1)
     assert "planned cell" not in (tmp_path / "report.html").read_text()
