@@ -1,6 +1,7 @@
 """Reads and merges folders into what `analysis` takes."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -92,12 +93,10 @@ def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Cell
 
 
 def trials_of(sources: dict[CellKey, RunFolder]) -> pd.DataFrame:
-    rows = [
-        (*cell, *vars(entry).values())
-        for cell, folder in sources.items()
-        for entry in journal_of(folder, cell)
-    ]
-    return pd.DataFrame(rows, columns=[*KEY, *(each.name for each in fields(Entry))])
+    names = [each.name for each in fields(Entry)]
+    values = operator.attrgetter(*names)
+    rows = [(*cell, *values(entry)) for cell, folder in sources.items() for entry in journal_of(folder, cell)]
+    return pd.DataFrame(rows, columns=[*KEY, *names])
 
 
 def journal_of(folder: RunFolder, cell: CellKey) -> list[Entry]:

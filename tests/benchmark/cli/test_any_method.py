@@ -28,7 +28,7 @@ EXAMPLES = {
         "sklearn_gp": "SklearnGP",
         "quantile_forest": "QuantileForest",
         "ablation": "SharedNoise",
-        "gaussian_dropout": "GaussianDropout",
+        "route": "NoisyUnits",
     }.items()
 }
 SMALL = {"dataset": "diabetes", "preset": "smoke", "splits": 1, "workers": 1, "verbose": False}
@@ -111,7 +111,7 @@ def test_the_examples_survive_a_kill_on_two_workers_and_are_ranked(tmp_path, cli
 
 
 def test_a_users_route_trains_in_the_compiled_code_as_it_does_in_pytorch(monkeypatch):
-    recipe = resolve_method(EXAMPLES["GaussianDropout"])
+    recipe = resolve_method(EXAMPLES["NoisyUnits"])
     rows, means = easy_rows(), []
     for compiled in (True, False):
         if not compiled:
