@@ -81,7 +81,8 @@ def test_a_node_joins_and_another_is_lost_and_the_scores_stay(cluster, faulty, t
         process.kill()
     assert_same(tmp_path / "run", faulty.undisturbed)
     sources = [line for path in faulty.faults.glob("node-*") for line in path.read_text().splitlines()]
-    assert ["runtime_resources" in source for source in sources] == [True] * 6, sources
+    # Our packages are uploaded. The user's helper travels as text, and keeps the path that it has here.
+    assert ["runtime_resources" in source for source in sources] == [True, True, False] * 2, sources
 
 
 def test_a_study_gives_the_numbers_that_it_gives_in_one_process(cluster, cli, tmp_path):
