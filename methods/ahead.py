@@ -1,6 +1,8 @@
 """Routes that learn nothing can be drawn for many steps at once, and then trained in the compiled code."""
 
 import copy
+import functools
+from ctypes import c_int64, c_void_p
 
 import numpy as np
 import torch
@@ -8,9 +10,10 @@ import torch
 from methods.backbones.base import Route
 from methods.backbones.mlp import MLP
 from methods.base import Method
+from methods.compiled.library import address, library
 from methods.compiled.mlp import SLOTS
 from methods.likelihood import Likelihood
-from methods.randomness import Streams
+from methods.randomness import EveryLevel, Randomness, Streams
 
 _CPU = torch.device("cpu")
 _GATES = ("inputs", "before", "after", "carry")
@@ -18,16 +21,37 @@ _OF_TRAINING = ("loss", "forward", "draws_for", "slots", "constrain_gradients")
 _TRIED_STEPS = range(5, 9)
 
 
-class _StepsAtOnce(Streams):
-    """One network's stream, with the draws of one step after those of another."""
+class _StepsAtOnce(Randomness):
+    """One network's `Streams`, with the draws of one step after those of another."""
 
     def __init__(self, seed: int, steps: range) -> None:
-        super().__init__([seed] * len(steps), _CPU)
-        self._step = torch.arange(steps.start, steps.stop, dtype=torch.int32)
+        super().__init__(seed, _CPU)
+        self._key, self._steps, self._calls = seed, steps, 0
 
     def uniform(self, *shape: int) -> torch.Tensor:
-        layers, _, draws, units = shape
-        return super().uniform(layers, len(self._step), draws // len(self._step), units).view(shape)
+        return self._drawn("uniform", shape)
+
+    def normal(self, *shape: int) -> torch.Tensor:
+        return self._drawn("normal", shape)
+
+    def logistic(self, *shape: int) -> torch.Tensor:
+        return self._drawn("logistic", shape)
+
+    def _drawn(self, distribution: str, shape: tuple[int, ...]) -> torch.Tensor:
+        (layers, _, draws, units), engine, steps = shape, library(), len(self._steps)
+        assert engine
+        out = torch.empty(layers, steps, draws // steps, units, dtype=torch.float32)
+        self._calls += 1
+        numbers = map(c_int64, (self._key, self._steps.start, self._calls))
+        table = c_void_p(address(_values(distribution)))
+        engine.draw_steps(table, *numbers, (c_int64 * 4)(*out.shape), c_void_p(address(out)))
+        return out.view(shape)
+
+
+@functools.cache
+def _values(distribution: str) -> torch.Tensor:
+    """A draw has 16 bits, so looking its value up is exact, and much quicker than working it out."""
+    return getattr(EveryLevel(0, _CPU), distribution)()
 
 
 @torch.no_grad()

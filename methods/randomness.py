@@ -56,6 +56,13 @@ class Randomness:
         return boosted.log() + self.uniform(*concentration.shape).log_() / concentration
 
 
+class EveryLevel(Randomness):
+    """Gives each value that a draw can take, once and in order."""
+
+    def uniform(self, *shape: int) -> Tensor:
+        return _inside_unit_interval(torch.arange(_LEVELS), lowest=0)
+
+
 class Streams(Randomness):
     """A stream for each network of a cohort, from which it trains and is validated.
 

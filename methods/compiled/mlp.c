@@ -29,6 +29,18 @@ typedef struct {
     const float *inputs, *before, *after, *carry;
 } Drawn;
 
+/* One call of `Streams.uniform` in each of several steps, as (layers, steps, draws, units). Each 16-bit draw is looked
+   up in `table`. */
+void draw_steps(const float *table, count seed, count first_step, count call, const count *shape, float *out) {
+    count layers = shape[0], steps = shape[1], draws = shape[2], units = shape[3];
+    for (count layer = 0; layer < layers; layer++)
+        for (count step = 0; step < steps; step++) {
+            Stream from = stream(&(Route){.key = step_key(seed, first_step + step)}, (uint32_t)call, draws, units);
+            for (count draw = 0; draw < draws; draw++, out += units)
+                SIMD for (int u = 0; u < (int)units; u++) out[u] = table[level(from, (uint32_t)layer, u, (uint32_t)draw)];
+        }
+}
+
 /* Deals the draws from `first` on out among the slots. Returns whether any unit is open. */
 static int spread(const float *gates, count layer, const Drawn *drawn, count first, count draws, count units, Gate to) {
     if (!gates) return 1;
@@ -130,7 +142,7 @@ count train(const Network *n, const Training *job, count *blocks) {
     Route *r = &t.route;
     count step = prepare(&t, n, n->max_depth) ? 0 : NO_MEMORY;
     for (; step != NO_MEMORY && step < job->steps; step++) {
-        r->key = mixed((uint32_t)job->seed ^ mixed((uint32_t)(job->first_step + step)));
+        r->key = step_key(job->seed, job->first_step + step);
         r->draws = (uint32_t)job->draws;
         if (job->drawn) {
             follow(&t, job->drawn, step * job->draws, job->draws);

@@ -77,6 +77,8 @@ INLINE uint32_t mixed(uint32_t x) {
     return x ^ x >> 16;
 }
 
+INLINE uint32_t step_key(count seed, count step) { return mixed((uint32_t)seed ^ mixed((uint32_t)step)); }
+
 /* The numbers that one call of `uniform` gives in PyTorch. */
 typedef struct {
     uint32_t key, draws, units;
@@ -87,9 +89,13 @@ INLINE Stream stream(const Route *r, uint32_t call, count draws, count units) {
     return (Stream){mixed(r->key + call * GOLDEN), (uint32_t)draws, (uint32_t)units};
 }
 
+INLINE int32_t level(Stream from, uint32_t layer, uint32_t unit, uint32_t draw) {
+    uint32_t place = (layer * from.units + unit) * from.draws + draw;
+    return (int32_t)(mixed(from.key ^ place * GOLDEN) >> 16);
+}
+
 INLINE float uniform(Stream from, uint32_t layer, uint32_t unit, uint32_t slot) {
-    uint32_t place = (layer * from.units + unit) * from.draws + (slot & (from.draws - 1));
-    return ((float)(int32_t)(mixed(from.key ^ place * GOLDEN) >> 16) + 0.5f) * 0x1p-16f;
+    return ((float)level(from, layer, unit, slot & (from.draws - 1)) + 0.5f) * 0x1p-16f;
 }
 
 INLINE float logistic(float uniform) { return logarithm(uniform / (1 - uniform)); }
