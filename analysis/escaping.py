@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from tabulate import LATEX_ESCAPE_RULES
 
@@ -21,6 +22,12 @@ _LATEX = {
     "↓": r"$\downarrow$",
     "†": r"\dag{}",
 }
+_IN_THE_FONTS = frozenset("ßæÆœŒøØłŁ°µ€£§©¹²³½×\N{EM DASH}\N{RIGHT SINGLE QUOTATION MARK}“”…")  # noqa: RUF001
+_ACCENTS = frozenset("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327")
+_GREEK = (  # the first eleven have capitals of their own
+    *("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "upsilon", "phi", "psi", "omega"),
+    *("alpha", "beta", "epsilon", "zeta", "eta", "iota", "kappa", "mu", "nu", "rho", "tau", "chi"),
+)
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -43,7 +50,23 @@ def one_line(text: str) -> str:
 
 def latex(text: str) -> str:
     """LaTeX source that prints ``text`` in a table cell or a caption."""
-    return "".join(_LATEX.get(character, character) for character in one_line(text))
+    return "".join(
+        _LATEX.get(each) or _printable(each) for each in unicodedata.normalize("NFC", one_line(text))
+    )
+
+
+def _printable(character: str) -> str:
+    """pdflatex stops at a character that its default fonts lack, so such a one is shown by its code."""
+    base, *marks = list(unicodedata.normalize("NFD", character))
+    if character in _IN_THE_FONTS or (base.isascii() and set(marks) <= _ACCENTS and len(marks) <= 1):
+        return character if character.isascii() or character <= "\u017e" else _LATEX.get(base, base)
+    if base.isascii() and base.isalpha():
+        return base
+    if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, "")):
+        name = greek[2].lower().replace("lamda", "lambda")
+        if name in (_GREEK if greek[1] == "SMALL" else _GREEK[:11]):
+            return f"$\\{name if greek[1] == 'SMALL' else name.title()}$"
+    return f"{{[}}U+{ord(character):04X}]"
 
 
 def markdown(text: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 
 from analysis.formatting import counted, probability
 from analysis.metrics import METRICS, TESTED
@@ -11,18 +12,33 @@ from analysis.paired import ALPHA, Verdict, least_p_holm
 from analysis.ranks import Ranking, critical_difference
 from analysis.results import Results
 from analysis.searches import Edge
+from analysis.seeds import unpaired
 from analysis.standings import Standings
 
 OFTEN_CAPPED = 0.05
 """The share of a method's cells at the truncation level that is worth a caution."""
 
 
-def findings(results: Results, standings: Standings) -> list[str]:
+def verdict(results: Results, standings: Standings) -> str:
+    """The finding on the metric that leads, and for regression how the intervals hold."""
+    sentence = findings(results, standings, [standings.lead])
+    cells = results.ok[results.ok["dataset"].isin([info.name for info in standings.datasets])]
+    covered = cells.pivot_table("coverage95", "dataset", "method").mean()
+    if len(covered):
+        ends = (
+            f"{covered[name]:.1%} ({results.titles[str(name)]})"
+            for name in dict.fromkeys([covered.idxmin(), covered.idxmax()])
+        )
+        sentence.append(f"The 95% intervals hold {' to '.join(ends)} of the test targets.")
+    return " ".join(sentence)
+
+
+def findings(results: Results, standings: Standings, metrics: Sequence[str] | None = None) -> list[str]:
     """Per tested metric: who ranks first, and which differences from the reference the data support."""
     if not standings.rankings:
         return [f"{standings.task.capitalize()}: only one method has scores, so there is nothing to rank."]
     sentences = []
-    for name in TESTED[standings.task]:
+    for name in metrics or TESTED[standings.task]:
         if name not in standings.rankings:
             continue
         ranking = standings.rankings[name]
@@ -70,7 +86,14 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
             f"{len(results.scores)} of {counted(planned, 'planned cell')} finished. Methods are compared "
             "only on the splits that they share."
         )
-    if failed := len(results.scores) - len(results.ok):
+    if lone := unpaired(results.cells, [info.name for info in results.datasets if info.seeded]).sum():
+        sentences.append(
+            f"{counted(lone, 'cell')} had to be left out. On your own data each seed has other test rows, so a seed "
+            "counts only where all methods have it."
+        )
+    if ";" in results.settings.get("hardware", ""):
+        sentences.append("The cells were made on several machines, so their times may not compare.")
+    if failed := len(results.cells) - len(results.ok_cells):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     sentences += _capped(results) + _unlike(results)
     picks = results.ok[~(results.ok["trials"] <= 1)].groupby("method")["model_based"].max()
@@ -84,7 +107,7 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
     if edges:
         titles = ", ".join(dict.fromkeys(results.titles[edge.method] for edge in edges))
-        sentences.append(f"Winning settings sit at the edge of a searched range for: {titles}. See Fairness.")
+        sentences.append(f"Winning settings sit at the edge of a searched range for: {titles}. See Search.")
     return sentences
 
 
@@ -129,7 +152,7 @@ def _capped(results: Results) -> list[str]:
     """Methods that are often at the truncation level, or mostly on some data set."""
     found = []
     for name, title in results.titles.items():
-        cells = results.ok[results.ok["method"] == name].dropna(subset="capped")
+        cells = results.ok_cells[results.ok_cells["method"] == name].dropna(subset="capped")
         shares = cells.groupby("dataset", sort=False)["capped"].mean()
         mostly = ", ".join(shares.index[shares > 0.5])
         if mostly or cells["capped"].mean() >= OFTEN_CAPPED:

@@ -106,3 +106,17 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.nda
 def _bin_of(probability: np.ndarray) -> np.ndarray:
     """Bins are closed on the left, and 1 belongs to the last."""
     return np.minimum((probability * BINS).astype(np.intp), BINS - 1)
+
+
+REJECTED = np.arange(0, 100, 5) / 100
+
+
+def errors_after_rejecting(doubt: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """The error among the rows that are left when each ``REJECTED`` share, of those most in doubt, is taken away.
+
+    Rows of equal doubt go in no particular order, so each counts with their mean error.
+    """
+    _, tied, counts = np.unique(doubt, return_inverse=True, return_counts=True)
+    errors = np.repeat(np.bincount(tied, 1.0 - correct) / counts, counts).cumsum()
+    kept = len(doubt) - np.floor(REJECTED * len(doubt) + 1e-9).astype(int)
+    return errors[kept - 1] / kept

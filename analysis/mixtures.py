@@ -13,7 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import erf, ndtr, ndtri
+from scipy.special import entr, erf, ndtr, ndtri
 
 from analysis.predictive import OfClasses, OfNumbers, check_level
 
@@ -190,6 +190,12 @@ class CategoricalMixture(OfClasses):
         """The predictive class probabilities, (n, classes)."""
         live = self.weights != 0
         return np.tensordot(self.weights[live], self.probs if live.all() else self.probs[live], axes=1)
+
+    @property
+    def mutual_information(self) -> np.ndarray:
+        """The part of the entropy that comes from the draws' disagreeing, in nats, (n,)."""
+        live = self.weights != 0
+        return np.maximum(self.entropy - self.weights[live] @ entr(self.probs[live]).sum(axis=2), 0)
 
     def log_density(self, labels: ArrayLike) -> np.ndarray:
         """Log-probability of each row's class, floored at ``PROBABILITY_FLOOR``, (n,)."""

@@ -16,6 +16,8 @@ from analysis.tables.table import Table
 
 FIGURE_SUFFIXES = ("png", "pdf")
 TABLE_SUFFIXES = ("csv", "tex", "md")
+LEAD = ""
+"""The heading of the section whose figures stand beside the verdict."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Page:
     settings: Mapping[str, str]
     findings: Sequence[str] = ()
     cautions: Sequence[str] = ()
+    verdicts: Sequence[str] = ()
+    """With these, the page opens on them, and its findings follow the picture."""
 
 
 def write_page(page: Page, out: Path) -> Path:
@@ -80,7 +84,8 @@ def write_page(page: Page, out: Path) -> Path:
     )
     text = templates.get_template("report.html.j2").render(
         page=page,
-        sections=[section for section in page.sections if section.shown],
+        lead=[section for section in page.sections if section.heading == LEAD],
+        sections=[section for section in page.sections if section.shown and section.heading != LEAD],
         images={name: base64.b64encode(formats["png"]).decode() for name, formats in images.items()},
     )
     for name, content in {**_files(page.sections, images), "report.html": _encoded(text)}.items():
@@ -98,7 +103,7 @@ def _files(sections: Sequence[Section], images: Mapping[str, Mapping[str, bytes]
         for name in section.plots:
             files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in FIGURE_SUFFIXES}
         for name, table in {**section.tables, **section.folded}.items():
-            texts = (table.csv(), table.tex(), table.md()) if table else (None, None, None)
+            texts = (table.csv(), table.tex(name), table.md()) if table else (None, None, None)
             for end, text in zip(TABLE_SUFFIXES, texts, strict=True):
                 files[f"tables/{name}.{end}"] = None if text is None else _encoded(text)
     return files

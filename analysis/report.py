@@ -5,25 +5,34 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from analysis.figures.comparison import comparison_plot, difference_plot, rank_plot
+from analysis.figures.comparison import comparison_plot, coverage_plot, difference_plot, lead_plot, rank_plot
 from analysis.figures.compute import compute_plot
 from analysis.figures.depth import depth_plot
 from analysis.figures.prior import prior_plot
+from analysis.figures.rejection import rejection_plot, rejection_table
 from analysis.figures.reliability import reliability_of, reliability_plot
 from analysis.figures.search import search_plot
 from analysis.figures.style import styled
-from analysis.findings import cautions, findings, limits
+from analysis.findings import cautions, findings, limits, verdict
 from analysis.formatting import counted
-from analysis.metrics import METRICS, RANKED, TESTED
-from analysis.page import Page, Section, write_page
+from analysis.metrics import MAIN, METRICS, RANKED, TESTED
+from analysis.page import LEAD, Page, Section, write_page
 from analysis.results import Results, StudyResults, Task
 from analysis.searches import Edge, crowded_edges
 from analysis.standings import Standings, standings_of
 from analysis.studies.report import study_section
-from analysis.tables.audit import dataset_table, edge_table, failure_table, fairness_table, progress_table
+from analysis.tables.audit import (
+    dataset_table,
+    edge_table,
+    failure_table,
+    fairness_table,
+    prediction_time_table,
+    progress_table,
+)
 from analysis.tables.comparisons import across_table, mean_rank_table, rank_table, within_table
-from analysis.tables.published import PUBLISHED_METRICS, published_table, source_table
-from analysis.tables.scores import score_table
+from analysis.tables.published import published_table, source_table
+from analysis.tables.scores import median_table, score_table, seed_table
+from analysis.tables.settings import range_table, winner_table
 
 
 def write_report(
@@ -45,18 +54,19 @@ def write_report(
     facts = (
         counted(len(results.methods), "method"),
         counted(len(results.datasets), "data set"),
-        counted(len(results.ok), "scored cell"),
+        counted(len(results.ok_cells), "scored cell"),
         f"preset {results.settings.get('preset', 'not recorded')}",
     )
     with styled():
         page = Page(
             "depthbench report",
             facts,
-            [section.stating(results.scale) for section in _sections(results, standings, edges)]
+            [section.stating(results.statement) for section in _sections(results, standings, edges)]
             + [study_section(study).prefixed(f"{study.name}-") for study in studies],
             results.settings,
-            found or ["No cell has a score yet."],
+            found,
             cautions(results, edges),
+            [verdict(results, one) for one in standings.values() if one] or ["No cell has a score yet."],
         )
         return write_page(page, out)
 
@@ -64,19 +74,22 @@ def write_report(
 def _sections(
     results: Results, standings: Mapping[Task, Standings | None], edges: list[Edge]
 ) -> list[Section]:
-    tested = {name for names in TESTED.values() for name in names}
-    scores = {name: score_table(results, metric) for name, metric in METRICS.items()}
-    reference = regression.reference if (regression := standings["regression"]) else None
-    published = {
-        f"published-{name}": published_table(results, METRICS[name], reference) for name in PUBLISHED_METRICS
-    }
+    scores = {f"scores-{name}": score_table(results, metric) for name, metric in METRICS.items()}
+    scores |= {f"medians-{name}": median_table(results, METRICS[name]) for name in ("ll", "rmse")}
+    scores |= {f"seeds-{name}": seed_table(results, m) for name, m in METRICS.items() if m.role == "main"}
+    first = {f"{kind}-{name}" for kind in ("scores", "seeds") for names in MAIN.values() for name in names}
+    if any(info.splitting == "gap" for info in results.datasets):
+        first |= {"medians-ll", "scores-coverage95"}
+    reference = next((one.reference for one in standings.values() if one), None)
+    published = {f"published-{name}": published_table(results, m, reference) for name, m in METRICS.items()}
     tasks = standings.items()
     return [
+        Section(LEAD, plots={"verdict": lead_plot(results, [one for _, one in tasks if one])}),
         Section(
             "Scores",
             plots={f"scores-{task}": comparison_plot(results, one) if one else None for task, one in tasks},
-            tables={f"scores-{name}": table for name, table in scores.items() if name in tested},
-            folded={f"scores-{name}": table for name, table in scores.items() if name not in tested},
+            tables={name: table for name, table in scores.items() if name in first},
+            folded={name: table for name, table in scores.items() if name not in first},
         ),
         Section(
             "Ranks",
@@ -102,15 +115,18 @@ def _sections(
                 for name in TESTED[task]
             },
         ),
-        _calibration(results),
+        _calibration(results, standings["regression"]),
         Section("Depth", plots={"depth": depth_plot(results), "depth-prior": prior_plot(results)}),
         Section(
             "Fairness",
-            plots={
-                **{f"compute-{task}": compute_plot(results, one) if one else None for task, one in tasks},
-                "search": search_plot(results),
-            },
-            tables={"fairness": fairness_table(results), "edges": edge_table(results, edges)},
+            plots={f"compute-{task}": compute_plot(results, one) if one else None for task, one in tasks},
+            tables={"fairness": fairness_table(results), "prediction-time": prediction_time_table(results)},
+        ),
+        Section(
+            "Search",
+            plots={"search": search_plot(results)},
+            tables={"ranges": range_table(results), "edges": edge_table(results, edges)},
+            folded={"winners": winner_table(results)},
         ),
         Section("Published figures", tables={**published, "published-sources": source_table(results)}),
         Section(
@@ -120,7 +136,7 @@ def _sections(
     ]
 
 
-def _calibration(results: Results) -> Section:
+def _calibration(results: Results, regression: Standings | None) -> Section:
     found = {info.name: reliability_of(results, info.name) for info in results.started()}
     missing = [
         f"{dataset} ({', '.join(results.titles[method] for method in one.missing)})"
@@ -130,5 +146,14 @@ def _calibration(results: Results) -> Section:
         if one.missing
     ]
     remark = f"No reliability diagram for {', '.join(missing)}: no predictions are stored for a shared split."
-    plots = {"reliability": reliability_plot(results, found)}
-    return Section("Calibration", plots=plots, remarks=(remark,) if missing else ())
+    plots = {
+        "coverage": coverage_plot(results, regression) if regression else None,
+        "reliability": reliability_plot(results, found),
+        "rejection": rejection_plot(results, found),
+    }
+    return Section(
+        "Calibration",
+        plots,
+        {"rejection": rejection_table(results, found)},
+        remarks=(remark,) if missing else (),
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,17 +11,23 @@ import pandas as pd
 
 from analysis.metrics import METRICS
 from analysis.predictive import Predictive, Task
+from analysis.seeds import over_seeds
 
-Predictions = Callable[[str, str, int], tuple[Predictive, np.ndarray] | None]
-"""(data set, method, split) to the test predictions and targets, or None where they are not stored."""
+Predictions = Callable[[str, str, int], Sequence[tuple[Predictive, np.ndarray]]]
+"""(data set, method, split) to the test predictions and targets of each seed whose predictions are stored."""
 
 SCORE_TEXT = ("dataset", "method", "status", "reason", "config")
 SCORE_NUMBERS = (
     *("split", *METRICS, "validation_ll", "active_units", "trials", "failed_trials", "model_based"),
-    *("steps", "seconds", "parameters", "passes", "restarts"),
+    *("steps", "seconds", "parameters", "passes", "restarts", "seed", "shipped", "predict_seconds"),
 )
-TRIAL_TEXT = ("dataset", "method")
-TRIAL_NUMBERS = ("split", "order", "budget", "steps", "seconds", "validation_ll", "model_based")
+TRIAL_TEXT = ("dataset", "method", "id", "config")
+TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "seconds", "validation_ll", "model_based")
+FIGURE_COLUMNS = [
+    *("dataset", "label", "metric", "mean", "spread", "spread_kind", "splits", "method"),
+    *("source", "protocol", "caution"),
+]
+"""Of published figures."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class MethodInfo:
     """How it is not searched and trained as the built-in networks are."""
     tuned: bool = True
     """False for predictions that were made elsewhere."""
+    tuner: str = ""
+    family: str = ""
+    """Where a report has several tuners, each pair of a method and a tuner is shown as a method. These name the two."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +71,16 @@ class DatasetInfo:
     methods: tuple[str, ...] | None = None
     """Those planned on it; None for all."""
     splitting: str = ""
+    seeded: bool = False
+    """Whether each seed has splits of its own."""
 
     def planned(self, method: str) -> int:
         return self.splits if self.methods is None or method in self.methods else 0
 
 
-def no_predictions(dataset: str, method: str, split: int) -> None:
+def no_predictions(dataset: str, method: str, split: int) -> tuple[()]:
     """``Results.predictions`` for results that hold scores only."""
+    return ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +89,7 @@ class Results:
 
     ``scores`` has a row per finished cell and ``trials`` a row per trial; their columns are named at the top
     of this module, and absent ones count as empty. ``methods`` and ``datasets`` are the plan, in display
-    order. ``published`` has the columns of ``benchmark.reports.literature.published_figures``.
+    order. The scores are kept as ``cells``, and ``scores`` becomes their means over seeds.
     """
 
     scores: pd.DataFrame
@@ -89,6 +101,7 @@ class Results:
     published: pd.DataFrame = field(default_factory=pd.DataFrame)
     scale: str = ""
     """Sizes that every table and figure should state."""
+    cells: pd.DataFrame = field(init=False)
 
     def __post_init__(self) -> None:
         scores = complete(self.scores, SCORE_TEXT, SCORE_NUMBERS)
@@ -96,19 +109,24 @@ class Results:
             planned = [item.name for item in plan]
             if unknown := sorted(set(scores[column]) - set(planned)):
                 raise ValueError(f"scores name the {column} {unknown[0]!r}, which is not among {planned}")
-        repeated = scores[scores.duplicated(["dataset", "split", "method"])]
+        repeated = scores[scores.duplicated(["dataset", "split", "method", "seed"])]
         if len(repeated):
             cell = repeated.iloc[0]
             raise ValueError(
                 f"scores hold {cell['method']!r} on split {cell['split']} of {cell['dataset']!r} twice"
             )
-        object.__setattr__(self, "scores", scores)
+        object.__setattr__(self, "cells", scores)
+        object.__setattr__(self, "scores", over_seeds(scores, [d.name for d in self.datasets if d.seeded]))
         object.__setattr__(self, "trials", complete(self.trials, TRIAL_TEXT, TRIAL_NUMBERS))
 
     @cached_property
     def ok(self) -> pd.DataFrame:
         """The rows of ``scores`` that did not fail: the only ones whose metrics are ever read."""
         return self.scores[self.scores["status"] == "ok"]
+
+    @cached_property
+    def ok_cells(self) -> pd.DataFrame:
+        return self.cells[self.cells["status"] == "ok"]
 
     @cached_property
     def titles(self) -> dict[str, str]:
@@ -120,6 +138,20 @@ class Results:
             else f"{method.title} ({method.name})"
             for method in self.methods
         }
+
+    @cached_property
+    def statement(self) -> str:
+        """What every table and figure must say: the ``scale``, and which scores came with the package."""
+        origins = self.cells.fillna({"shipped": 0}).groupby("method")["shipped"].agg(["min", "max"])
+        if not origins["max"].any():
+            return self.scale
+        own = [
+            self.titles[str(m)] + " in part" * bool(some)
+            for m, (every, some) in origins.iterrows()
+            if not every
+        ]
+        but = f", but for {', '.join(own)}" if own else ""
+        return f"{self.scale} Scores are those shipped with depthbench{but}.".strip()
 
     @cached_property
     def scored_methods(self) -> list[str]:
@@ -147,4 +179,4 @@ def complete(frame: pd.DataFrame, text: tuple[str, ...], numbers: tuple[str, ...
     frame = frame.reindex(columns=[*text, *numbers]).reset_index(drop=True)
     words = {name: frame[name].astype(object).where(frame[name].notna(), "").astype(str) for name in text}
     floats = {name: pd.to_numeric(frame[name]).astype(float) for name in numbers}
-    return pd.DataFrame({**words, **floats}).astype({"split": int})
+    return pd.DataFrame({**words, **floats}).fillna({"seed": 0}).astype({"split": int, "seed": int})

@@ -6,6 +6,7 @@ import json
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,11 +56,13 @@ def crowded_edges(results: Results) -> list[Edge]:
     """
     edges = []
     for method in results.methods:
-        cells = results.ok[results.ok["method"] == method.name]
-        winners = list(zip(cells["dataset"], map(_settings, cells["config"]), strict=True))
+        cells = results.ok_cells[results.ok_cells["method"] == method.name]
+        winners = list(zip(cells["dataset"], map(settings_of, cells["config"]), strict=True))
         for setting, limits in method.ranges.items():
             sides = [
-                (name, edge_of(config[setting], limits)) for name, config in winners if setting in config
+                (name, edge_of(config[setting], limits))
+                for name, config in winners
+                if type(config.get(setting)) in (int, float)
             ]
             totals = Counter(name for name, _ in sides)
             for side, bound in (("lower", limits.lower), ("upper", limits.upper)):
@@ -78,7 +81,7 @@ def best_so_far(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     The curve starts once every split has a score. A failed trial costs its steps and scores nothing.
     """
     curves = []
-    for _, search in trials.sort_values("order").groupby("split"):
+    for _, search in trials.sort_values("order").groupby(["split", "seed"]):
         scores = search["validation_ll"].to_numpy()
         best = np.fmax.accumulate(np.where(np.isfinite(scores), scores, np.nan))
         curves.append((search["steps"].fillna(0).cumsum().to_numpy(), np.append(np.nan, best)))
@@ -89,11 +92,10 @@ def best_so_far(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return steps[np.isfinite(mean)], mean[np.isfinite(mean)]
 
 
-def _settings(config: str) -> dict[str, float]:
-    """The numeric settings of a winner. A cell whose configuration cannot be read has none."""
+def settings_of(config: str) -> dict[str, Any]:
+    """A configuration that cannot be read has none."""
     try:
         parsed = json.loads(config)
     except json.JSONDecodeError:
         return {}
-    items = parsed.items() if isinstance(parsed, dict) else ()
-    return {name: value for name, value in items if type(value) in (int, float)}
+    return parsed if isinstance(parsed, dict) else {}

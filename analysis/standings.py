@@ -23,6 +23,8 @@ class Standings:
     reference: str
     rankings: dict[str, Ranking]
     comparisons: dict[str, list[Comparison]]
+    lead: str = "ll"
+    """The metric of the verdict: the CRPS if some method has no density."""
 
 
 def standings_of(results: Results, task: Task, reference: str | None) -> Standings | None:
@@ -36,8 +38,10 @@ def standings_of(results: Results, task: Task, reference: str | None) -> Standin
     methods = [name for name in results.titles if name in finished]
     if reference is None:
         reference = next(name for name in methods if name in scored)
+    having = cells[cells["status"] == "ok"].groupby("method")[["ll", "crps"]].count().gt(0).sum()
+    lead = "crps" if having["crps"] > having["ll"] else "ll"
     if len(scored) == 1:
-        return Standings(task, datasets, methods, reference, {}, {})
+        return Standings(task, datasets, methods, reference, {}, {}, lead)
     rankings = {name: rank_methods(cells, names, METRICS[name]) for name in RANKED[task]}
     comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in TESTED[task]}
     return Standings(
@@ -47,4 +51,5 @@ def standings_of(results: Results, task: Task, reference: str | None) -> Standin
         reference,
         {name: ranking for name, ranking in rankings.items() if ranking.ranks.shape[1] > 1},
         {name: found for name, found in comparisons.items() if found},
+        lead,
     )

@@ -1,9 +1,10 @@
 """The functions of the Python interface, which the commands of the same names also call."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ from rich.console import Console
 
 from analysis.tables import summary
 from benchmark.datasets.dataset import Split, Task
+from benchmark.datasets.gaps import Gap
+from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, find_workers
 from benchmark.learners.contract import check_method, doubts
 from benchmark.learners.resolving import Given, resolve_method
 from benchmark.protocols import get_protocol
 from benchmark.reading.options import ReadOptions
 from benchmark.reports.reporting import build_report, report_on
-from benchmark.runs.request import FileRequest, Request
+from benchmark.reports.view import View
+from benchmark.runs.request import FileRequest, Request, several
 from benchmark.runs.request import Source as Data
 from benchmark.runs.runner import execute
 from benchmark.store.documents import default_folder, protocol_for
@@ -25,6 +29,8 @@ from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
 
 Source = str | os.PathLike[str]
+Splits = int | Iterable[Any] | None
+"""How many splits, or the positions of each one's training rows and test rows."""
 
 
 def run(
@@ -36,14 +42,16 @@ def run(
     task: Task | None = None,
     group: str | None = None,
     time: str | None = None,
+    folds: str | None = None,
+    test: Data | None = None,
     read_options: ReadOptions | None = None,
-    preset: str = "quick",
+    preset: Source = "quick",
     protocol: int | None = None,
-    tuner: str = "bohb",
+    tuner: str | Sequence[str] = "bohb",
     settings_from: Source | None = None,
     train_images: int | None = None,
-    splits: int | None = None,
-    seed: int = 0,
+    splits: Splits = None,
+    seed: int | Sequence[int] = 0,
     out: Source | None = None,
     workers: int | None = None,
     device: str = "auto",
@@ -64,22 +72,26 @@ def run(
         [method] if isinstance(method, str | type) or not isinstance(method, Iterable) else method,
         suite,
         [dataset] if isinstance(dataset, str | os.PathLike | pd.DataFrame) else dataset,
-        FileRequest(target, task, group, time, read_options or ReadOptions()),
+        FileRequest(target, task, group, time, read_options or ReadOptions(), folds, _test_rows(test)),
         preset=preset,
-        splits=splits,
-        seed=seed,
-        tuner=tuner,
+        **_splits(splits),
         settings_from=None if settings_from is None else Path(settings_from).expanduser(),
         train_images=train_images,
         bf16=bf16,
         timeout=trial_timeout,
     )
-    folder = RunFolder(default_folder(request.name, protocol) if out is None else Path(out).expanduser())
-    plan, console = request.plan(protocol_for(folder.path, protocol)), plain_console(quiet=not verbose)
-    with find_workers(
-        worker_request, [path for recipe in plan.recipes for path in recipe.helpers()]
-    ) as found:
-        scores = execute(plan.on(found.device), folder, found, console, dry_run=dry_run)
+    seeds = [whole_number("The seed", each, least=0) for each in several(seed, "seed")]
+    tuners = several(tuner, "tuner")
+    folder = RunFolder(
+        default_folder(request.name(seeds, tuners), protocol) if out is None else Path(out).expanduser()
+    )
+    plans = request.plans(protocol_for(folder.path, protocol), seeds, tuners)
+    console, helpers = (
+        plain_console(quiet=not verbose),
+        [p for recipe in plans[0].recipes for p in recipe.helpers()],
+    )
+    with find_workers(worker_request, helpers) as found:
+        scores = execute([plan.on(found.device) for plan in plans], folder, found, console, dry_run=dry_run)
     if not dry_run:
         conclude(scores, folder, console)
     return scores
@@ -105,10 +117,17 @@ def report(
     out: Source | None = None,
     reference: str | None = None,
     published: bool = False,
+    methods: Sequence[str] = (),
+    datasets: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    literature: Source | None = None,
 ) -> Path:
     """Write the report of a study, or of runs merged with any studies, and return the path of its page."""
     paths = [Path(each).expanduser() for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    return report_on(paths, None if out is None else Path(out).expanduser(), reference, published)
+    chosen = ((each,) if isinstance(each, str) else tuple(each) for each in (methods, datasets))
+    figures = None if literature is None else Path(literature).expanduser()
+    view = View(reference, published, next(chosen), next(chosen), dict(rename or {}), figures)
+    return report_on(paths, None if out is None else Path(out).expanduser(), view)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -128,28 +147,48 @@ def splits(
     task: Task | None = None,
     group: str | None = None,
     time: str | None = None,
+    folds: str | None = None,
+    test: Data | None = None,
     read_options: ReadOptions | None = None,
-    preset: str = "quick",
+    preset: Source = "quick",
     protocol: int | None = None,
-    splits: int | None = None,
+    splits: Splits = None,
     seed: int = 0,
 ) -> list[SplitRows]:
     """The splits that `run` uses with the same arguments, for a method that is trained elsewhere."""
-    files = FileRequest(target, task, group, time, read_options or ReadOptions())
-    request = Request(None, None, [dataset], files, preset=preset, splits=splits, seed=seed)
+    files = FileRequest(target, task, group, time, read_options or ReadOptions(), folds, _test_rows(test))
+    request = Request(None, None, [dataset], files, preset=preset, seed=seed, **_splits(splits))
     plan = request.plan(get_protocol(protocol))
     (data,) = plan.datasets
+    name = dataset if isinstance(dataset, str) and data.built_in else data.name
     y = np.array(data.classes)[data.targets] if data.classes else data.targets.copy()
     return [
-        SplitRows(**vars(split), dataset=data.name, split=number, x=data.inputs, y=y)
+        SplitRows(**vars(split), dataset=name, split=number, x=data.inputs, y=y)
         for number, split in enumerate(data.splits[: plan.splits])
     ]
 
 
+def _splits(given: Splits) -> dict[str, Any]:
+    return (
+        {"pairs": list(given)}
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else {"splits": given}
+    )
+
+
+def _test_rows(given: Data | None) -> Path | pd.DataFrame | None:
+    return given if given is None or isinstance(given, pd.DataFrame) else Path(given).expanduser()
+
+
 def conclude(scores: pd.DataFrame, folder: RunFolder, console: Console) -> None:
     """Print new scores, and write the folder's report."""
-    table = summary(scores)
-    console.print("\nTest scores, as the mean and its standard error over splits:")
+    if scores["tuner"].nunique() > 1:
+        scores = scores.assign(method=scores["method"] + " (" + scores["tuner"] + ")")
+    table = summary(
+        scores, median=any(r.splitting == Gap.identity for r in folder.manifest().datasets.values())
+    )
+    seeds = ", each averaged over its seeds" if scores["seed"].nunique() > 1 else ""
+    console.print(f"\nTest scores, as the mean and its standard error over splits{seeds}:")
     print_table(list(table.columns), table.itertuples(index=False), console)
     for (method, reason), cells in scores[scores["status"] != "ok"].groupby(["method", "reason"]):
         console.print(f"{method} failed on {len(cells)} of its cells: {reason}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -32,6 +34,56 @@ def comparison_plot(results: Results, standings: Standings) -> Plot:
     if blocks[0][-1].overall:
         caption += " Shaded panels: the mean rank and its standard deviation over that many data sets."
     return Plot(figure, f"Test scores, {standings.task}", f"{caption} {_OUTLIERS}")
+
+
+def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
+    """The one picture: each task's first metric, with the best method on top. It is narrow, to suit one column."""
+    panels = []
+    for one in standings:
+        ranking, metric = one.rankings.get(one.lead), METRICS[one.lead]
+        if ranking and len(ranking.complete) > 1:
+            dots = {method: Dot(each.mean, each.low, each.high) for method, each in ranking.intervals.items()}
+            title = f"{one.task}, {len(ranking.complete)} data sets"
+            panels.append(
+                replace(
+                    _rank_panel(ranking, metric),
+                    title=title,
+                    label=f"mean rank by {metric.short} ↓",
+                    dots=dots,
+                    overall=False,
+                )
+            )
+        else:
+            panels.append(score_panel(results, one.datasets[0].name, metric))
+    if not panels:
+        return None
+    first, style = panels[0], looks(results)
+    shown = [method for method in style if any(method in one.methods for one in standings)]
+    shown.sort(key=lambda m: -first.direction * first.dots[m].value if m in first.dots else math.inf)
+    figure = dot_figure([panels], {method: style[method] for method in shown})
+    figure.set_figwidth(2.1 + 1.7 * len(panels))
+    stamp(figure, results, "Best on top.")
+    caption = (
+        "A mean rank comes with its 95% interval over data sets, and one data set's score with its standard "
+        "deviation over the splits counted in brackets. Overlapping bars are no test."
+    )
+    return Plot(figure, "The methods in order", caption)
+
+
+def coverage_plot(results: Results, standings: Standings) -> Plot | None:
+    """How often the 95% intervals hold, with the range over splits."""
+    panels = []
+    for info in standings.datasets:
+        values = 100 * by_split(results.scores, info.name, "coverage95")
+        dots = {str(method): Dot(own.mean(), own.min(), own.max()) for method, own in values.items()}
+        panels += [Panel(shortened(info.name), "% covered", dots, 0, target=95)] if dots else []
+    if not panels:
+        return None
+    style = looks(results)
+    figure = dot_figure([panels], {method: style[method] for method in standings.methods})
+    stamp(figure, results, "Mean and range over splits.")
+    caption = "The share of test targets inside the central 95% interval. Left of the line, a method is overconfident."
+    return Plot(figure, "Coverage", caption)
 
 
 def rank_plot(results: Results, standings: Standings) -> Plot | None:

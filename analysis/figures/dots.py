@@ -30,7 +30,7 @@ class Panel:
     """``dots`` and ``gaps`` (a word in place of a dot) are by method. ``direction`` is 1 if right is better.
 
     ``overall`` shades a panel that sums up the others, and ``zero`` draws a line at 0 and keeps it in view.
-    ``places``, if given, makes the axis one of ranks from 1 to that number.
+    ``places``, if given, makes the axis one of ranks from 1 to that number. ``target`` is a percentage to mark.
     """
 
     title: str
@@ -41,6 +41,7 @@ class Panel:
     overall: bool = False
     zero: bool = False
     places: int = 0
+    target: float | None = None
 
 
 def dot_figure(blocks: Sequence[Sequence[Panel]], lines: Mapping[str, Look]) -> Figure:
@@ -90,6 +91,10 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
         low, high = readable_limits(list(panel.dots.values()), panel.direction, panel.zero)
         if panel.places:
             low, high = 0.5, panel.places + 0.5
+        if panel.target:
+            low = min(panel.target, *(dot.low for dot in panel.dots.values()))
+            low, high = low - 0.08 * (100 - low), 100 + 0.05 * (100 - low)
+            axes.axvline(panel.target, color=GREY, linewidth=0.6, zorder=1)
         narrow = high - low < 0.02 or max(abs(low), abs(high)) > 1e3  # such tick labels are long
         axes.xaxis.set_major_locator(MaxNLocator(3 if narrow else 4, steps=[1, 2, 4, 5, 10]))
         if panel.places:

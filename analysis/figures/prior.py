@@ -11,7 +11,7 @@ from analysis.results import Results
 
 def prior_plot(results: Results) -> Plot | None:
     """A panel per method, and a mark for each pair of depths that any of its cells has."""
-    cells = results.ok.dropna(subset=["prior_depth", "depth"])
+    cells = results.ok_cells.dropna(subset=["prior_depth", "depth"])
     style = {method: look for method, look in looks(results).items() if method in set(cells["method"])}
     if not style:
         return None

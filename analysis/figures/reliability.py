@@ -10,9 +10,9 @@ import numpy as np
 
 from analysis.figures.style import GREY, Plot, add_legend, looks, panel_grid, shortened, stamp
 from analysis.formatting import counted
-from analysis.formulas import confidence_bins, interval_levels, top_label
+from analysis.formulas import confidence_bins, errors_after_rejecting, interval_levels, top_label
 from analysis.metrics import by_split
-from analysis.predictive import OfNumbers
+from analysis.predictive import OfClasses, OfNumbers, Predictive
 from analysis.results import Results
 
 LEVELS = np.linspace(0, 1, 21)
@@ -32,6 +32,8 @@ class Reliability:
     curves: dict[str, Curve]
     splits: int
     missing: list[str]
+    errors: dict[str, np.ndarray]
+    """For classes, at each of the ``REJECTED`` shares."""
 
 
 def reliability_of(results: Results, dataset: str) -> Reliability:
@@ -41,21 +43,26 @@ def reliability_of(results: Results, dataset: str) -> Reliability:
     stored: dict[str, dict[int, np.ndarray]] = {}
     for method in scored:
         for split in cells.index:
-            if (prediction := results.predictions(dataset, method, int(split))) is None:
-                continue
-            predictive, targets = prediction
-            if predictive.task == "regression":
-                rows = interval_levels(cast(OfNumbers, predictive), targets)[None]
-            else:
-                rows = np.stack(top_label(predictive, targets))
-            stored.setdefault(method, {})[split] = rows
+            if rows := [_per_row(*each) for each in results.predictions(dataset, method, int(split))]:
+                stored.setdefault(method, {})[split] = np.hstack(rows)
     shared = [split for split in cells.index if all(split in found for found in stored.values())]
-    curves = {
-        method: _curve(np.hstack([found[split] for split in shared]))
-        for method, found in stored.items()
-        if shared
-    }
-    return Reliability(curves, len(shared), [method for method in scored if method not in curves])
+    pooled = {method: np.hstack([found[s] for s in shared]) for method, found in stored.items() if shared}
+    return Reliability(
+        {method: _curve(rows) for method, rows in pooled.items()},
+        len(shared),
+        [method for method in scored if method not in pooled],
+        {
+            method: errors_after_rejecting(rows[2], rows[1])
+            for method, rows in pooled.items()
+            if len(rows) > 1
+        },
+    )
+
+
+def _per_row(predictive: Predictive, targets: np.ndarray) -> np.ndarray:
+    if predictive.task == "regression":
+        return interval_levels(cast(OfNumbers, predictive), targets)[None]
+    return np.stack([*top_label(predictive, targets), cast(OfClasses, predictive).entropy])
 
 
 def reliability_plot(results: Results, found: dict[str, Reliability]) -> Plot | None:
@@ -84,10 +91,10 @@ def reliability_plot(results: Results, found: dict[str, Reliability]) -> Plot | 
 
 
 def _curve(rows: np.ndarray) -> Curve:
-    """From interval levels (1, n), or from confidences and correctness (2, n)."""
+    """From interval levels (1, n), or from confidences, correctness and entropies (3, n)."""
     if len(rows) == 1:
         return LEVELS, (rows[0] <= LEVELS[:, None]).mean(axis=1)
-    counts, confidence, accuracy = confidence_bins(*rows)
+    counts, confidence, accuracy = confidence_bins(*rows[:2])
     return confidence[counts >= FEWEST_ROWS], accuracy[counts >= FEWEST_ROWS]
 
 

@@ -159,7 +159,7 @@ def stamp(figure: Figure, results: Results, remark: str) -> None:
     """A footer that keeps a figure honest when it is pasted without its caption."""
     preset = shortened(results.settings.get("preset", "not recorded"), 40)
     separator = " " if figure.get_figwidth() > 6 else "\n"
-    scale = f"\n{wrapped(figure, results.scale)}" if results.scale else ""
+    scale = f"\n{wrapped(figure, results.statement)}" if results.statement else ""
     footer(figure, f"{remark}{separator}Preset: {preset}.{scale}")
 
 

@@ -11,7 +11,7 @@ from analysis.figures.style import Plot, footer, styled, wrapped
 from analysis.formatting import GAP
 from analysis.page import Page, Section, write_page
 from analysis.results import StudyResults
-from analysis.studies import continual, grids, mc_dropout, shift, synthetic
+from analysis.studies import continual, grids, mc_dropout, ood, shift, synthetic
 from analysis.tables.table import Entry, Table
 
 Read = Callable[[str], pd.DataFrame]
@@ -20,6 +20,7 @@ _PLOTS: dict[str, tuple[str, Callable[[Read], dict[str, Plot]]]] = {
     "synthetic": ("Depth that grows with data", synthetic.plots),
     "truncation": ("Truncation level and depth", grids.truncation_plots),
     "shift": ("Rotation and corruption", shift.plots),
+    "ood": ("Out-of-distribution detection", ood.plots),
     "width": ("Width", grids.width_plots),
     "continual": ("Continual learning", continual.plots),
     "mc-dropout": ("MC dropout against standard dropout", mc_dropout.plots),

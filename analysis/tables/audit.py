@@ -30,7 +30,7 @@ def fairness_table(results: Results) -> Table | None:
     """A row per method, failed cells included: their compute was spent too."""
     if results.scores.empty:
         return None
-    cells = results.scores.assign(failed=results.scores["status"] != "ok").groupby("method")
+    cells = results.cells.assign(failed=results.cells["status"] != "ok").groupby("method")
     totals = cells.agg(**{name: (column, how) for name, _, column, how in _FAIRNESS})
     totals = totals.loc[[name for name in results.titles if name in totals.index]]
     totals.loc[totals.index.isin([m.name for m in results.methods if not m.tuned]), totals.columns[2:]] = (
@@ -56,6 +56,22 @@ def fairness_table(results: Results) -> Table | None:
     header = ["Method", *map(str.capitalize, words), *(heading for _, heading, _, _ in _FAIRNESS)]
     data = totals.assign(**words).reset_index()
     return Table("What each method spent", caption, header, rows, data, text_columns=1 + len(words))
+
+
+def prediction_time_table(results: Results) -> Table | None:
+    """Methods x data sets."""
+    seconds = results.ok_cells.pivot_table("predict_seconds", "method", "dataset", "median")
+    if seconds.empty:
+        return None
+    methods = [name for name in results.titles if name in seconds.index]
+    shown = 1000 * seconds.loc[methods, [info.name for info in results.datasets if info.name in seconds]]
+    rows = [[Entry(results.titles[name]), *(Entry(amount(ms)) for ms in shown.loc[name])] for name in methods]
+    caption = (
+        "Milliseconds of one core, or of a GPU, for each thousand test rows, with all of a prediction's passes: the "
+        "median over cells. Setting up the model is included, which weighs heavily on a small test set."
+    )
+    data = shown.reset_index().melt("method", value_name="milliseconds").dropna()
+    return Table("Prediction time", caption, ["Method", *shown.columns], rows, data)
 
 
 def edge_table(results: Results, edges: list[Edge]) -> Table | None:
@@ -84,14 +100,16 @@ def edge_table(results: Results, edges: list[Edge]) -> Table | None:
 
 def failure_table(results: Results) -> Table | None:
     """A row per data set, method and reason."""
-    failed = results.scores.loc[results.scores["status"] != "ok", ["dataset", "method", "split", "reason"]]
+    failed = results.cells.loc[
+        results.cells["status"] != "ok", ["dataset", "method", "split", "seed", "reason"]
+    ]
     if failed.empty:
         return None
     rows = [
         [
             Entry(str(dataset)),
             Entry(results.titles[str(method)]),
-            Entry(", ".join(map(str, sorted(cells["split"])))),
+            Entry(", ".join(map(str, sorted(set(cells["split"]))))),
             Entry(str(reason) or "no reason was recorded"),
         ]
         for (dataset, method, reason), cells in failed.groupby(["dataset", "method", "reason"], sort=False)

@@ -10,10 +10,9 @@ from analysis.metrics import Metric, by_split
 from analysis.results import Results
 from analysis.tables.table import Entry, Table
 
-PUBLISHED_METRICS = ("ll", "ll_gaussian", "rmse")
 _COLUMNS = ["dataset", "label", "method", "mean", "spread", "spread_kind", "splits", "caution", "source"]
-_SPREADS = {"std": "standard deviation", "std_error": "standard error"}
-_OURS = "this run"
+_SPREADS = {"std": "standard deviation", "std_error": "standard error", "unclear": "as in the source"}
+_OURS = {(0,): "this run", (1,): "shipped", (0, 1): "this run and shipped"}
 
 
 def published_table(results: Results, metric: Metric, reference: str | None) -> Table | None:
@@ -24,24 +23,25 @@ def published_table(results: Results, metric: Metric, reference: str | None) -> 
         return None
     datasets = [info.name for info in results.datasets if info.name in set(published["dataset"])]
     methods = list(dict.fromkeys([*([reference] if reference else []), *published["method"]]))
+    origins = results.ok_cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
     records = []
     values = {dataset: by_split(results.scores, dataset, metric.name) for dataset in datasets}
     for method in methods:
         for dataset in datasets:
             if (own := values[dataset].get(method)) is not None:
                 figures = (own.mean(), own.sem(), "std_error", own.count())
-                records.append((dataset, f"{results.titles[method]}, {_OURS}", method, *figures, "", _OURS))
+                origin = _OURS[tuple(sorted(origins[method]))]
+                records.append((dataset, f"{results.titles[method]}, {origin}", method, *figures, "", origin))
         records += published.loc[published["method"] == method, _COLUMNS].itertuples(index=False, name=None)
-    data = pd.DataFrame(records, columns=_COLUMNS)
+    data = pd.DataFrame(records, columns=_COLUMNS).astype({"spread": float})
 
     decimals = {name: decimals_for(group["mean"], group["spread"]) for name, group in data.groupby("dataset")}
     rows = []
     for _, group in data.groupby(["label", "spread_kind"], sort=False):
         label, kind = group[["label", "spread_kind"]].iloc[0]
         entries = {row["dataset"]: _entry(row, decimals[row["dataset"]]) for _, row in group.iterrows()}
-        first = Entry(
-            label, "best" if group["source"].iloc[0] == _OURS else "", f"(± {_SPREADS.get(kind, kind)})"
-        )
+        spread = f"(± {_SPREADS.get(kind, kind)})" if group["spread"].notna().any() else ""
+        first = Entry(label, "best" if group["source"].iloc[0] in _OURS.values() else "", spread)
         rows.append([first, *(entries.get(dataset, Entry(GAP, "gap")) for dataset in datasets)])
     caption = (
         f"{metric.description}: the mean over n splits. Each row names its spread; a standard deviation is "
@@ -68,15 +68,15 @@ def source_table(results: Results) -> Table | None:
 
 
 def _relevant(results: Results) -> pd.DataFrame:
-    """The published rows of the regression data sets that this run has begun."""
+    """The published rows of the data sets that this run has begun."""
     published = results.published.reindex(columns=[*_COLUMNS, "metric", "protocol"])
     published["caution"] = published["caution"].astype(object).where(published["caution"].notna(), "")
-    return published[published["dataset"].isin([info.name for info in results.started("regression")])]
+    return published[published["dataset"].isin([info.name for info in results.started()])]
 
 
 def _entry(row: pd.Series, decimals: int) -> Entry:
-    if row["source"] != _OURS:  # never pad a figure beyond the digits that its source gave
+    if row["source"] not in _OURS.values():  # never pad a figure beyond the digits that its source gave
         given = (np.format_float_positional(row[name]).partition(".")[2] for name in ("mean", "spread"))
         decimals = min(decimals, max(map(len, given)))
-    note = f"(n = {row['splits']:.0f})" + (" †" if row["caution"] else "")
-    return Entry(plus_minus(row["mean"], row["spread"], decimals), note=note)
+    note = ("" if pd.isna(row["splits"]) else f"(n = {row['splits']:.0f})") + (" †" if row["caution"] else "")
+    return Entry(plus_minus(row["mean"], row["spread"], decimals), note=note.strip())

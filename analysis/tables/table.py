@@ -17,10 +17,11 @@ _LONG_TEXT = 50  # characters, beyond which LaTeX wraps a column
 # A note goes under its entry: beside it, notes would double a table's width.
 _LATEX_NOTE = r"\begin{tabular}[t]{@{}%(side)s@{}}%(text)s\\{\scriptsize %(note)s}\end{tabular}"
 _LATEX_FLOAT = r"""%% Needs \usepackage{booktabs,adjustbox}
-\begin{table}
+\begin{table}[htbp]
 \centering
 \caption{%s}
-\begin{adjustbox}{max width=\linewidth}
+\label{tab:%s}
+\begin{adjustbox}{max width=\linewidth, max totalheight=0.8\textheight}
 %s\end{adjustbox}
 \end{table}
 """
@@ -54,7 +55,7 @@ class Table:
         safe = self.data.astype(object).map(lambda x: spreadsheet_safe(x) if isinstance(x, str) else x)
         return safe.to_csv(index=False, lineterminator="\r\n")
 
-    def tex(self) -> str:
+    def tex(self, label: str) -> str:
         """A float for ``\\input``. It needs booktabs, and adjustbox to shrink a wide table to the page."""
         columns = "".join(
             r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in self.rows) else side
@@ -63,7 +64,7 @@ class Table:
         body = self._body(latex, r"{\bfseries\boldmath %s}", _LATEX_NOTE)
         styler = pd.DataFrame(body, columns=list(map(latex, self.header))).style.hide()
         tabular = styler.to_latex(column_format=columns, hrules=True)
-        return _LATEX_FLOAT % (latex(f"{self.title}. {self.caption}"), tabular)
+        return _LATEX_FLOAT % (latex(f"{self.title}. {self.caption}"), label, tabular)
 
     def md(self) -> str:
         """A pipe table under its caption."""

@@ -19,6 +19,7 @@ from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
 from benchmark.store.journal import Entry
+from benchmark.store.scores import Repeat, Score
 from benchmark.store.search_files import SearchStore
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 from methods.problem import Config, Problem
@@ -46,6 +47,16 @@ class Bundle:
     sizes: Sizes
     conditions: Conditions
     tuner: Tuner = field(default_factory=resolve_tuner)
+
+    @property
+    def repeat(self) -> Repeat:
+        return Repeat(self.conditions.seed, self.tuner.name)
+
+    def failed(self, split: int, reason: str = "") -> Score:
+        """A cell's row, as it stands until it has scores."""
+        return Score(
+            self.dataset.name, split, self.recipe.name, "failed", reason=reason, **self.repeat._asdict()
+        )
 
     @property
     def search_steps(self) -> int:

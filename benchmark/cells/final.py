@@ -68,6 +68,8 @@ class Retraining:
     test: Predictive | None
     restarts: int
     seconds: float
+    predict_seconds: float = math.nan
+    """For all the test rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +113,10 @@ class TrainWinners:
         for winner in self.winners:
             tried, inputs = attempts[winner.split], data[winner.split].test_inputs
             best = max(tried, key=lambda attempt: attempt.merit)
+            began = clock(self.setup.device)
             test = best.model.predict(inputs) if best.model and len(inputs) else None
-            seconds = per_step * winner.steps * len(tried)
-            results.append(Retraining(best.model, best.structure, test, len(tried) - 1, seconds))
+            seconds = per_step * winner.steps * len(tried), clock(self.setup.device) - began
+            results.append(Retraining(best.model, best.structure, test, len(tried) - 1, *seconds))
         return results
 
     def _train(

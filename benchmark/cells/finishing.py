@@ -1,5 +1,6 @@
 """What a worker does of a cell beside its training, so that the driver has only to write."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,7 @@ class Finished:
     prediction: dict[str, np.ndarray] | None
     """On the test rows, as it is stored."""
     journal: list[Entry]
+    predict_seconds: float
 
 
 class Finish:
@@ -35,7 +37,8 @@ class Finish:
         bundle = replace(self._bundle, dataset=dataset)
         cell = self._cell or _made_here(bundle)
         score, predictive = score_cell(bundle, cell)
-        return Finished(score, predictive.arrays() if predictive else None, cell.journal)
+        seconds = cell.retrained.predict_seconds if cell.retrained else math.nan
+        return Finished(score, predictive.arrays() if predictive else None, cell.journal, seconds)
 
 
 def _made_here(bundle: Bundle) -> Cell:

@@ -13,11 +13,8 @@ from benchmark.store.scores import Score
 def score_cell(bundle: Bundle, cell: Cell) -> tuple[Score, Predictive | None]:
     """A cell's row, and its prediction on the test rows in original units unless it failed."""
     journal, retrained = cell.journal, cell.retrained
-    row = Score(
-        bundle.dataset.name,
-        cell.split,
-        bundle.recipe.name,
-        "failed",
+    row = replace(
+        bundle.failed(cell.split),
         trials=len(journal),
         failed_trials=sum(entry.merit is None for entry in journal),
         model_based=len({entry.id for entry in journal if entry.model_based}),

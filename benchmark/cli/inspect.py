@@ -71,7 +71,7 @@ def status(options: argparse.Namespace) -> int:
     import numpy as np
 
     from benchmark.store.folder import RunFolder
-    from benchmark.store.journal import read_journal
+    from benchmark.store.scores import Key
     from benchmark.store.study_folder import StudyFolder
     from benchmark.terminal import print_table
 
@@ -83,21 +83,16 @@ def status(options: argparse.Namespace) -> int:
         return 0
     folder = RunFolder(options.run)
     manifest, scores = folder.manifest(), folder.scores()
-    rows = []
+    rows, journal = [], folder.journals()
     for dataset, methods in manifest.cells.items():
         splits = manifest.datasets[dataset].splits
         for method in methods:
             cells = scores.loc[(scores["dataset"] == dataset) & (scores["method"] == method), "status"]
-            trials = sum(
-                len(read_journal(folder.search_files(dataset, method, s).journal)) for s in range(splits)
-            )
+            planned = [Key(dataset, s, method, *each) for s in range(splits) for each in manifest.repeats]
+            trials = sum(len(journal(cell)) for cell in planned)
             ok = int((cells == "ok").sum())
-            rows.append((dataset, method, ok, len(cells) - ok, splits - len(cells), trials))
-    print(
-        ", ".join(
-            f"{key} {value}" for key, value in (manifest.settings | {"protocol": manifest.protocol}).items()
-        )
-    )
+            rows.append((dataset, method, ok, len(cells) - ok, len(planned) - len(cells), trials))
+    print(", ".join(f"{key} {value}" for key, value in manifest.described().items()))
     print_table(("data set", "method", "ok", "failed", "to do", "trials in journals"), rows)
     ok, failed, to_do = np.sum([row[2:5] for row in rows], axis=0)
     print(f"Cells: {ok} ok, {failed} failed, {to_do} to do.")
@@ -105,7 +100,7 @@ def status(options: argparse.Namespace) -> int:
 
 
 def data(options: argparse.Namespace) -> int:
-    from benchmark.datasets.catalog import DATASETS, FILES, SUITES, fetch, locate
+    from benchmark.datasets.catalog import DATASETS, FILES, SUITES, fetch, locate, members
     from benchmark.terminal import print_table
 
     def place(name: str) -> str:
@@ -116,6 +111,6 @@ def data(options: argparse.Namespace) -> int:
         state = f"{len(found)} of {len(files)} files in {found[0].parent}" if found else "missing"
         return f"{state}: `data {name}` downloads it"
 
-    names = [each for name in options.names for each in (SUITES[name].datasets if name in SUITES else [name])]
+    names = [each for name in options.names for each in (members(name) if name in SUITES else [name])]
     print_table(("data set", "place"), [(name, place(name)) for name in names or DATASETS | FILES])
     return 0

@@ -12,32 +12,33 @@ AddCommand = Callable[[str, str], argparse.ArgumentParser]
 """Makes a command's parser from its name and summary."""
 
 
-def add_protocol_options(parser: argparse.ArgumentParser) -> None:
+def add_protocol_options(parser: argparse.ArgumentParser, *, seeds: bool = False) -> None:
     parser.add_argument(
         "--preset",
         default="quick",
         metavar="NAME",
-        help=f"{', '.join(p.name for p in NEWEST.presets)} (default: quick)",
+        help=f"{', '.join(p.name for p in NEWEST.presets)}, or FILE.toml (default: quick)",
     )
     protocol = f"default: that of what is already in --out, or else the newest, {NEWEST.number}"
     parser.add_argument("--protocol", type=int, metavar="N", help=protocol)
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="seeds all that is random (default: 0)"
-    )
+    seed = f"seeds all that is random{'; several repeat the run' if seeds else ''} (default: 0)"
+    parser.add_argument("--seed", type=int, default=0, nargs="+" if seeds else None, metavar="N", help=seed)
 
 
-def add_training_options(parser: argparse.ArgumentParser, default_workers: int | None) -> None:
-    add_protocol_options(parser)
+def add_training_options(
+    parser: argparse.ArgumentParser, default_workers: int | None, *, seeds: bool = False
+) -> None:
+    add_protocol_options(parser, seeds=seeds)
     default = default_workers or "one for each core or GPU"
     workers = f"1 runs in this process, more start a local Ray (default: {default})"
     parser.add_argument("--workers", type=int, default=default_workers, metavar="N", help=workers)
     add_device_option(parser, "auto")
 
 
-def add_run_options(parser: argparse.ArgumentParser, default_out: str) -> None:
+def add_run_options(parser: argparse.ArgumentParser, default_out: str, *, seeds: bool = False) -> None:
     """What `run` and `study` share."""
     parser.add_argument("--out", type=Path, metavar="DIR", help=f"default: {default_out}")
-    add_training_options(parser, default_workers=None)
+    add_training_options(parser, default_workers=None, seeds=seeds)
     parser.add_argument("--address", metavar="HOST:PORT", help="work on this running Ray cluster, or auto")
     parser.add_argument(
         "--gpus-per-worker", type=float, metavar="SHARE", help="such as 0.25, for four workers on each GPU"
@@ -82,6 +83,14 @@ def add_file_options(parser: argparse.ArgumentParser, *, training: bool) -> None
     group.add_argument("--date-order", choices=("dmy", "mdy"), help="for dates that end with the year")
     group.add_argument("--encoding", metavar="NAME", help="of a text file")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+
+
+def add_split_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("your own splits")
+    group.add_argument("--folds", metavar="COLUMN", help="test on the rows of each of its values in turn")
+    group.add_argument(
+        "--test", type=Path, metavar="FILE", help="test on this file, and train on all of --dataset"
+    )
 
 
 def read_options(options: argparse.Namespace) -> ReadOptions:

@@ -3,7 +3,13 @@
 import argparse
 from pathlib import Path
 
-from benchmark.cli.options import AddCommand, add_file_options, add_protocol_options, read_options
+from benchmark.cli.options import (
+    AddCommand,
+    add_file_options,
+    add_protocol_options,
+    add_split_options,
+    read_options,
+)
 
 
 def register(add: AddCommand) -> None:
@@ -16,6 +22,7 @@ def register(add: AddCommand) -> None:
     parser.add_argument("--dataset", nargs="+", action="extend", default=[], metavar="PATH", help=own)
     add_protocol_options(parser)
     add_file_options(parser, training=True)
+    add_split_options(parser)
     parser.set_defaults(command=score)
 
 
@@ -27,7 +34,15 @@ def score(options: argparse.Namespace) -> int:
     from benchmark.store.folder import RunFolder
     from benchmark.terminal import plain_console
 
-    files = FileRequest(options.target, options.task, options.group, options.time, read_options(options))
+    files = FileRequest(
+        options.target,
+        options.task,
+        options.group,
+        options.time,
+        read_options(options),
+        options.folds,
+        options.test,
+    )
     request = Request(None, None, options.dataset, files, preset=options.preset, seed=options.seed)
     folder, console = RunFolder(options.out.expanduser()), plain_console()
     protocol = protocol_for(folder.path, options.protocol)

@@ -11,14 +11,14 @@ def register(add: AddCommand) -> None:
     parser = add("study", "Run one of the paper's further experiments. Repeating the command resumes it.")
     parser.add_argument("name", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES))
     add_run_options(parser, "results/runs/NAME-PRESET")
-    group = parser.add_argument_group("shift, truncation and width")
-    runs = "a run on images: shift scores its models, and the others use its winners in place of default settings"
+    group = parser.add_argument_group("shift, ood, truncation and width")
+    runs = "a run on images: shift and ood score its models, and the others use its winners in place of the defaults"
     group.add_argument("--run", type=Path, metavar="DIR", help=runs)
     for name in ("dataset", "method"):
         group.add_argument(
             f"--{name}", nargs="+", action="extend", default=[], metavar="NAME", help="as for `run`"
         )
-    group.add_argument("--train-images", type=int, metavar="N", help="as for `run`; not for shift")
+    group.add_argument("--train-images", type=int, metavar="N", help="as for `run`; not for shift or ood")
     parser.set_defaults(command=study)
 
 

@@ -65,6 +65,8 @@ class Dataset:
     remarks: tuple[str, ...] = ()
     built_in: bool = False
     augmentation: Augmentation = NO_AUGMENTATION
+    unseeded: str = ""
+    """Where the seed decides the splits, a checksum that is the same for every seed."""
 
 
 def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:

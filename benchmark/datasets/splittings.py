@@ -6,7 +6,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,11 @@ MIN_WINDOW = 10
 
 
 class Splitting(ABC):
+    @classmethod
+    def of(cls, name: str) -> Splitting:
+        """For that built-in table."""
+        return cls()
+
     @property
     @abstractmethod
     def identity(self) -> str:
@@ -38,6 +43,19 @@ class Splitting(ABC):
     def keys(self) -> tuple[np.ndarray, ...]:
         """Any values beside the inputs and targets that decide the splits."""
         return ()
+
+    @property
+    def unseeded(self) -> str | None:
+        """Its identity without the run's seed, if it depends on that."""
+        return None
+
+    def among(self, rows: np.ndarray) -> Splitting:
+        """The same way of splitting, for a table of only these rows."""
+        return self
+
+    def caveat(self, found: int) -> str:
+        """What a report should say of this many splits."""
+        return ""
 
     def remarks(self, found: int, wanted: int) -> list[str]:
         """What to tell the user, given how many splits there were."""
@@ -89,7 +107,11 @@ class AtRandom(Splitting):
 
     @property
     def identity(self) -> str:
-        return f"random {float(self.test_share)} {self.seed}"
+        return f"{self.unseeded} {self.seed}"
+
+    @property
+    def unseeded(self) -> str:
+        return f"random {float(self.test_share)}"
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         for generator in _generators(self.seed):
@@ -112,7 +134,14 @@ class ByGroup(Splitting):
 
     @property
     def identity(self) -> str:
-        return f"group {float(self.test_share)} {self.seed}"
+        return f"{self.unseeded} {self.seed}"
+
+    @property
+    def unseeded(self) -> str:
+        return f"group {float(self.test_share)}"
+
+    def among(self, rows: np.ndarray) -> Splitting:
+        return replace(self, groups=np.unique(self.groups[rows], return_inverse=True)[1])
 
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
@@ -152,6 +181,9 @@ class ByTime(Splitting):
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
         return (self.times,)
+
+    def among(self, rows: np.ndarray) -> Splitting:
+        return replace(self, times=self.times[rows])
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         order = np.argsort(self.times, kind="stable")
@@ -235,7 +267,10 @@ def split_dataset(
     for split in splits:
         if np.bincount(np.concatenate([split.fit, split.validation, split.test])).max() > 1:
             raise ValueError(f"The splitting {splitting.identity!r} puts a row of {name} in a split twice.")
-    checksum = content_checksum(task, schema, inputs, targets, splitting.identity, *splitting.keys)
+    checksum, unseeded = (
+        content_checksum(task, schema, inputs, targets, identity, *splitting.keys) if identity else ""
+        for identity in (splitting.identity, splitting.unseeded)
+    )
     remarks = tuple(splitting.remarks(len(splits), count))
     return Dataset(
         name,
@@ -247,5 +282,7 @@ def split_dataset(
         splitting.identity.strip(),
         checksum,
         schema,
+        note=splitting.caveat(len(splits)),
         remarks=remarks,
+        unseeded=unseeded,
     )

@@ -26,6 +26,7 @@ from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import load_model, save_model
 from benchmark.protocols import get_protocol
 from benchmark.reading.new_data import read_memory
+from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
 from benchmark.terminal import plain_console
@@ -76,7 +77,7 @@ class _Estimator(BaseEstimator):
         recipe, protocol = resolve_method(self.method), get_protocol(self.protocol)
         refuse_task(recipe, self._task)
         _warn(map(Caution, idle_hooks(recipe)))
-        preset = protocol.preset(self.preset)
+        preset = resolve_preset(self.preset, protocol)
         workers, seed = local_workers(WorkerRequest(self.workers, self.device)), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")

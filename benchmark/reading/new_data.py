@@ -79,6 +79,13 @@ def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
     return table
 
 
+def read_frame(schema: Schema, frame: Any, source: str) -> NewData:
+    new = _from_table(schema, frame_table(frame, source), ReadOptions())
+    if new.rows == 0:
+        raise InputError(f"There are no rows in {source}.")
+    return new
+
+
 def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
     """The raw inputs of an array or a data frame, and remarks."""
     new = _from_memory(schema, X, "X")

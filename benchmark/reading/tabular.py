@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -23,6 +23,9 @@ from benchmark.reading.text import Caution, listing, quote
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
+_FOLD_NAME = re.compile(
+    r"(cv|k)?[\W_]?(folds?|split|partition)[\W_]?(id|no|nr|index)?|is[\W_]?(train|test)", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,29 @@ class Roles:
     target: int | None = None
     group: int | None = None
     time: int | None = None
+    folds: int | None = None
 
 
 @dataclass(frozen=True)
 class Content:
-    """The rows that have a target. `keys` holds the values of the columns with a role, by position."""
+    """The rows that have a target. By position, `keys` holds the values of the `special` columns, which have a role."""
 
     schema: Schema
     inputs: np.ndarray
     keys: dict[int, np.ndarray]
-    labels: tuple[str, ...]
+    special: dict[int, Column]
     lines: np.ndarray
+    whole: bool
+    """Whether no row was passed over before the last one, so that rows have their places in the source."""
     remarks: tuple[str, ...]
 
 
 def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptions) -> Content:
-    """`labels` of the result are those of the target, if it was read as categories."""
     table = without_totals(table)
     limits.check_size(table.source, table.rows_hint, len(table.names))
     for name in table.header:
         table.find(name, "in its header")  # refuses a name that two columns share
-    special = [position for position in (roles.target, roles.group, roles.time) if position is not None]
+    special = [position for position in astuple(roles) if position is not None]
     types = {table.find(name, "for --type"): kind for name, kind in options.types.items()}
     ignored = {position for position, kind in types.items() if kind == "ignore"}
     declared = dict.fromkeys(table.categorical, "exact") | {
@@ -62,8 +67,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     declared |= dict.fromkeys(exact, "category")
     if roles.target is not None and task is not None:
         declared[roles.target] = "category" if task == "classification" else "number"
-    if roles.group is not None:
-        declared[roles.group] = "category"
+    declared |= {position: "category" for position in (roles.group, roles.folds) if position is not None}
     positions = [p for p in range(len(table.names)) if p not in ignored or p in special]
     evidence, lines = survey(table, positions)
     if len(lines) == 0:
@@ -82,7 +86,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
             columns[position] = spelling.settle(position, Column(header[position], kind))
     _check_roles(table, roles, columns, evidence)
 
-    chosen = [p for p in columns if p not in (roles.target, roles.group) and p not in ignored]
+    chosen = [p for p in columns if p not in (roles.target, roles.group, roles.folds) and p not in ignored]
     inputs = np.empty((len(lines), len(chosen)))
     outputs = {position: np.empty(len(lines)) for position in special}
     outputs |= {position: inputs[:, place] for place, position in enumerate(chosen)}
@@ -113,8 +117,9 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
         target=None if roles.target is None else header[roles.target],
         header=header,
     )
-    labels = () if roles.target is None else columns[roles.target].categories
-    return Content(schema, inputs, keys, labels, lines[rows], (*remarks, *_column_remarks(schema, inputs)))
+    whole = bool(rows.all() and (np.diff(lines) == 1).all())
+    remarks += _column_remarks(schema, inputs)
+    return Content(schema, inputs, keys, {p: columns[p] for p in special}, lines[rows], whole, tuple(remarks))
 
 
 def _unusable(table: Table, evidence: Evidence, kind: Kind) -> str | None:
@@ -229,6 +234,14 @@ def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
     for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
         if names := [column.name for column in schema.columns if column.kind == kind]:
             remarks.append(f"{title}: {listing(names, 20 if kind == 'number' else 100)}.")
+    remarks += [
+        Caution(
+            f"{quote(column.name)} is an input. If it marks your own splits, give it to `run` as --folds, "
+            "or leave it out with --type COLUMN=ignore."
+        )
+        for column in schema.columns
+        if _FOLD_NAME.fullmatch(column.name)
+    ]
     return remarks + missing_remarks(schema, count_missing(inputs))
 
 

@@ -11,6 +11,7 @@ from analysis import tidy
 from benchmark.errors import InputError
 from benchmark.reports.merging import merged_scores, trials_of
 from benchmark.store.folder import RunFolder
+from benchmark.store.scores import Repeat
 
 
 def load_run(path: str | os.PathLike[str]) -> "Run":
@@ -30,12 +31,26 @@ class Run:
         """A row for each trial of each finished cell, with the keys of its journal."""
         return trials_of(merged_scores([self._folder])[1])
 
-    def predictions(self, dataset: str, method: str, split: int, *, whole: bool = False) -> pd.DataFrame:
+    def predictions(
+        self,
+        dataset: str,
+        method: str,
+        split: int,
+        *,
+        whole: bool = False,
+        seed: int | None = None,
+        tuner: str | None = None,
+    ) -> pd.DataFrame:
         """A cell's test rows with `target`, and `mean` and `std` or `p_LABEL`.
 
         With `whole`, a row has a line for each part of its distribution, as the `score` command reads them.
+        The `seed` and the `tuner` are by default the run's first.
         """
-        if not (stored := self._folder.indexed_prediction(dataset, method, split)):
+        first = self._manifest.repeats[0]
+        folder = self._folder.repeats().get(
+            Repeat(first.seed if seed is None else seed, tuner or first.tuner)
+        )
+        if not (stored := folder and folder.indexed_prediction(dataset, method, split)):
             raise InputError(
                 f"{self._folder.path} has no predictions of {method!r} on split {split} of {dataset!r}."
             )

@@ -1,62 +1,118 @@
 """Reads and merges folders into what `analysis` takes."""
 
+import collections
 import functools
+import json
 import operator
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.predictive import Predictive
-from analysis.results import DatasetInfo, MethodInfo, Results, StudyResults
+from analysis.results import FIGURE_COLUMNS, DatasetInfo, MethodInfo, Results, StudyResults
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.datasets.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.learners.recipes import palette_index
 from benchmark.presets import Sizes
+from benchmark.reading.figures import read_figures
+from benchmark.reading.text import key, listing
 from benchmark.reports.literature import published_figures
+from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
-from benchmark.store.journal import Entry, read_journal
+from benchmark.store.journal import Entry
 from benchmark.store.manifest import Manifest
-from benchmark.store.scores import KEY
+from benchmark.store.scores import KEY, Key
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies import STUDIES
 from methods.registry import BUILT_IN
 
-CellKey = tuple[str, int, str]
 
+def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | None = None) -> Results:
+    """Merge runs whose settings agree. Of a `shipped` run, only their data sets and splits are taken."""
+    own, everything = merged_manifest(folders), [*folders, *([shipped] if shipped else [])]
+    manifest, (scores, sources) = merged_manifest(everything), merged_scores(everything)
+    scores = scores[scores["split"] < scores["dataset"].map({n: r.splits for n, r in own.datasets.items()})]
+    scores = scores.assign(shipped=scores["folder"] == len(folders))
 
-def read_results(folders: Sequence[RunFolder]) -> Results:
-    """Merge runs whose settings agree."""
-    manifest = merged_manifest(folders)
-    scores, sources = merged_scores(folders)
-
-    def predictions(dataset: str, method: str, split: int) -> tuple[Predictive, np.ndarray] | None:
-        return sources[dataset, split, method].prediction(dataset, method, split)
-
+    datasets = view.datasets_of(list(own.datasets))
     order = [name for name in BUILT_IN if name in manifest.methods]
-    order += [name for name in manifest.methods if name not in BUILT_IN]
-    published = published_figures()
-    standard = [
-        n for n, r in manifest.datasets.items() if r.built_in and r.splitting in ("", Standard.identity)
-    ]
+    methods = view.methods_of(order + [name for name in manifest.methods if name not in BUILT_IN])
+    view.check_names([*manifest.methods, *own.datasets])
+    entrants = _entrants(manifest, methods, set(zip(scores["method"], scores["tuner"], strict=True)), view)
+
+    def shown(rows: pd.DataFrame) -> pd.DataFrame:
+        pairs = zip(rows["method"], rows["tuner"], strict=True)
+        names = [entrants[pair].name if pair in entrants else None for pair in pairs]
+        return rows.assign(method=names, dataset=rows["dataset"].map(datasets)).dropna(subset=KEY)
+
+    stored = collections.defaultdict(list)
+    for cell, folder in sources.items():
+        if cell.dataset in datasets and (entrant := entrants.get((cell.method, cell.tuner))):
+            stored[datasets[cell.dataset], entrant.name, cell.split].append((folder, cell))
+
+    def predictions(*place: Any) -> list[tuple[Predictive, np.ndarray]]:
+        return list(filter(None, (f.prediction(c.dataset, c.method, c.split) for f, c in stored[place])))
+
+    trials = shown(trials_of(sources))
     return Results(
-        scores=scores,
-        trials=trials_of(sources),
-        methods=tuple(_method_info(name, manifest) for name in order),
+        scores=shown(scores),
+        trials=trials.assign(config=trials["config"].map(json.dumps)),
+        methods=tuple(entrants.values()),
         datasets=tuple(
             DatasetInfo(
-                name, r.task, r.rows, r.splits, r.test_share, r.note, tuple(manifest.cells[name]), r.splitting
+                *(title, r.task, r.rows, r.splits, r.test_share, r.note),
+                tuple(info.name for (method, _), info in entrants.items() if method in manifest.cells[name]),
+                r.splitting,
+                bool(r.unseeded),
             )
-            for name, r in manifest.datasets.items()
+            for name, title in datasets.items()
+            for r in [own.datasets[name]]
         ),
-        settings=_settings(manifest),
+        settings=_settings(replace(manifest, datasets={name: own.datasets[name] for name in datasets})),
         predictions=predictions,
         scale=_image_scale(manifest),
-        published=published[published["dataset"].isin(standard)],
+        published=_published(own, view, datasets),
     )
+
+
+def _entrants(
+    manifest: Manifest, methods: Sequence[str], scored: set[tuple[str, str]], view: View
+) -> dict[tuple[str, str], MethodInfo]:
+    """By method and tuner. With several tuners, each method is shown once for each tuner that has tuned it."""
+    first, *others = manifest.every("tuner")
+    entrants = {}
+    for method in methods:
+        info = _method_info(method, manifest, view.names.get(method))
+        tuners = [tuner for tuner in (first, *others) if (method, tuner) in scored] or [first]
+        for tuner in tuners:
+            colour = info.colour if tuner == tuners[0] else None
+            name, title = f"{method} ({tuner})", f"{info.title} ({tuner})"
+            tuned = replace(info, name=name, title=title, colour=colour, tuner=tuner, family=info.title)
+            entrants[method, tuner] = tuned if others else info
+    return entrants
+
+
+def _published(own: Manifest, view: View, datasets: Mapping[str, str]) -> pd.DataFrame:
+    """The figures for each built-in data set's own splitting, and the user's."""
+    parts = [
+        published_figures(record.splitting or Standard.identity).query("dataset == @name")
+        for name, record in own.datasets.items()
+        if record.built_in
+    ]
+    if view.figures:
+        parts.append(figures := read_figures(view.figures))
+        spelled = {key(name): name for name in own.datasets}
+        figures["dataset"] = figures["dataset"].map(lambda name: spelled.get(key(name)))
+        if figures["dataset"].isna().all():
+            raise InputError(
+                f"{view.figures.name} names none of the data sets here: {listing(list(own.datasets))}."
+            )
+    figures = pd.concat([part for part in parts if len(part)] or [pd.DataFrame(columns=FIGURE_COLUMNS)])
+    return figures.assign(dataset=figures["dataset"].map(datasets)).dropna(subset="dataset")
 
 
 def read_study(folder: StudyFolder) -> StudyResults:
@@ -64,7 +120,7 @@ def read_study(folder: StudyFolder) -> StudyResults:
     manifest = folder.manifest()
     if manifest.study not in STUDIES:
         raise InputError(f"{folder.path} holds the unknown study {manifest.study!r}; upgrade depthbench.")
-    settings = {key: str(getattr(manifest, key)) for key in ("preset", "seed", "protocol")}
+    settings = {name: str(getattr(manifest, name)) for name in ("preset", "seed", "protocol")}
     return StudyResults(
         manifest.study, folder.table, manifest.scale, settings | _origins(manifest.environments)
     )
@@ -83,33 +139,29 @@ def merged_manifest(folders: Sequence[RunFolder]) -> Manifest:
     return functools.reduce(Manifest.union, manifests)
 
 
-def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[CellKey, RunFolder]]:
+def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Key, RunFolder]]:
     """All scores, and the folder of each. Of a cell in several runs, the first that did not fail counts."""
-    frames = [folder.scores().assign(folder=i) for i, folder in enumerate(folders)]
+    frames = [f.scores().merge(f.timings(), "left", on=KEY).assign(folder=i) for i, f in enumerate(folders)]
     scores = pd.concat(frames).sort_values(["status", "folder"], ascending=[False, True]).drop_duplicates(KEY)
-    scores = scores.sort_values(KEY, ignore_index=True)
-    rows = scores[[*KEY, "folder"]].itertuples(index=False, name=None)
-    return scores, {(dataset, split, method): folders[i] for dataset, split, method, i in rows}
+    scores, repeats = scores.sort_values(KEY, ignore_index=True), [folder.repeats() for folder in folders]
+    cells = zip(map(Key._make, scores[KEY].itertuples(index=False)), scores["folder"], strict=True)
+    return scores, {
+        cell: repeats[i].get(cell.repeat, RunFolder(folders[i].path, cell.repeat)) for cell, i in cells
+    }
 
 
-def trials_of(sources: dict[CellKey, RunFolder]) -> pd.DataFrame:
+def trials_of(sources: dict[Key, RunFolder]) -> pd.DataFrame:
     names = [each.name for each in fields(Entry)]
     values = operator.attrgetter(*names)
-    rows = [(*cell, *values(entry)) for cell, folder in sources.items() for entry in journal_of(folder, cell)]
+    rows = [(*cell, *values(entry)) for cell, folder in sources.items() for entry in folder.journal(cell)]
     return pd.DataFrame(rows, columns=[*KEY, *names])
 
 
-def journal_of(folder: RunFolder, cell: CellKey) -> list[Entry]:
-    dataset, split, method = cell
-    return read_journal(folder.search_files(dataset, method, split).journal)
-
-
-def _method_info(name: str, manifest: Manifest) -> MethodInfo:
+def _method_info(name: str, manifest: Manifest, title: str | None) -> MethodInfo:
     record = manifest.methods[name]
-    title = record.title if record.tuned else f"{record.title} (not tuned here)"
     return MethodInfo(
         name,
-        title,
+        (title or record.title) + ("" if record.tuned else " (not tuned here)"),
         palette_index(name),
         record.infers_depth,
         record.ranges,
@@ -141,9 +193,7 @@ def _image_scale(manifest: Manifest) -> str:
 
 
 def _settings(manifest: Manifest) -> dict[str, str]:
-    shown = {key: str(value) for key, value in manifest.settings.items()} | {
-        "protocol": str(manifest.protocol)
-    }
+    shown = manifest.described()
     by_sizes: dict[str, list[str]] = {}
     for name, record in manifest.datasets.items():
         sizes = record.sizes
@@ -159,9 +209,9 @@ def _settings(manifest: Manifest) -> dict[str, str]:
 
 def _origins(environments: Sequence[dict[str, Any]]) -> dict[str, str]:
     shown = {}
-    for key in ("hardware", "commit", "versions"):
-        values = [environment[key] for environment in environments if environment.get(key)]
+    for name in ("hardware", "commit", "versions"):
+        values = [environment[name] for environment in environments if environment.get(name)]
         texts = [v if isinstance(v, str) else ", ".join(map(" ".join, v.items())) for v in values]
         if texts:
-            shown[key] = "; ".join(dict.fromkeys(texts))
+            shown[name] = "; ".join(dict.fromkeys(texts))
     return shown

@@ -1,12 +1,12 @@
 """Writes the report of one or more runs, and exports their searches."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from analysis.results import Results
+from benchmark.datasets.gaps import Gap
 from benchmark.errors import InputError
-from benchmark.reports.merging import journal_of, merged_manifest, merged_scores, read_results, read_study
+from benchmark.reports.merging import merged_manifest, merged_scores, read_results, read_study
+from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import export_hpbandster
 from benchmark.store.lock import refuse_occupied
@@ -14,7 +14,7 @@ from benchmark.store.names import folder_name
 from benchmark.store.study_folder import StudyFolder
 
 PUBLISHED = Path(__file__).parent / "published"
-"""Our own scores on the `uci` suite, by protocol and then by preset. They are installed with the package."""
+"""Our own scores on the UCI tables, by protocol and then by preset. They are installed with the package."""
 
 
 def sort_folders(paths: Sequence[Path]) -> tuple[list[RunFolder], list[StudyFolder]]:
@@ -22,7 +22,7 @@ def sort_folders(paths: Sequence[Path]) -> tuple[list[RunFolder], list[StudyFold
     return [RunFolder(path) for path in paths if StudyFolder(path) not in studies], studies
 
 
-def report_on(paths: Sequence[Path], out: Path | None, reference: str | None, published: bool) -> Path:
+def report_on(paths: Sequence[Path], out: Path | None, view: View) -> Path:
     """Without `out`, the report goes into the first run."""
     if not paths:
         raise InputError("Name at least one folder to report on.")
@@ -30,29 +30,26 @@ def report_on(paths: Sequence[Path], out: Path | None, reference: str | None, pu
     if out and not any((out / name).exists() for name in ("run.json", "study.json", "report.html")):
         refuse_occupied(out, "report")  # its figures and tables could have the names of ours
     if not runs:
-        if len(studies) > 1 or reference or published:
+        if len(studies) > 1 or view != View():
             raise InputError(
                 f"{studies[0].path} is a study; report on it alone, with no option but --out, or beside a run."
             )
         return report_study(studies[0], out or studies[0].path)
     if len({folder.manifest().study for folder in studies}) < len(studies):
         raise InputError("Two of the folders hold the same study; give one of them.")
-    return build_report(runs, out or runs[0].path, reference, published=published, studies=studies)
+    return build_report(runs, out or runs[0].path, view, studies)
 
 
 def build_report(
-    folders: Sequence[RunFolder],
-    out: Path,
-    reference: str | None = None,
-    *,
-    published: bool = False,
-    studies: Sequence[StudyFolder] = (),
+    folders: Sequence[RunFolder], out: Path, view: View | None = None, studies: Sequence[StudyFolder] = ()
 ) -> Path:
     from analysis.report import write_report
 
-    results = _beside_published(folders) if published else read_results(folders)
-    if published and reference is None:
-        own = set(merged_scores(folders)[0].query("status == 'ok'")["method"])
+    view = view or View()
+    results = read_results(folders, view, _shipped_for(folders) if view.published else None)
+    reference = view.reference
+    if view.published and reference is None:
+        own = set(results.ok_cells.query("shipped == 0")["method"])
         reference = next((name for name in results.scored_methods if name in own), None)
     names = results.scored_methods
     if reference is not None and reference not in names:
@@ -70,42 +67,39 @@ def report_study(folder: StudyFolder, out: Path) -> Path:
 
 def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
     """Write every finished cell's search in hpbandster's own format."""
-    for (dataset, split, method), folder in merged_scores(folders)[1].items():
-        if journal := journal_of(folder, (dataset, split, method)):
+    sources = merged_scores(folders)[1]
+    several = len({cell.repeat for cell in sources}) > 1
+    for cell, folder in sources.items():
+        split = f"{cell.split}-{cell.tuner}-seed{cell.seed}" if several else str(cell.split)
+        if journal := folder.journal(cell):
             export_hpbandster(
-                journal, out / "hpbandster" / folder_name(dataset) / folder_name(method) / str(split)
+                journal, out.joinpath("hpbandster", *map(folder_name, (cell.dataset, cell.method, split)))
             )
     return out / "hpbandster"
 
 
-def _beside_published(folders: Sequence[RunFolder]) -> Results:
-    """The runs merged with the published one of their protocol and preset, on their own data sets and splits."""
+def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
+    """The published run of their protocol, preset and splitting."""
     own = merged_manifest(folders)
-    shipped = RunFolder(
-        _published(_published(PUBLISHED, "protocol", own.protocol), "preset", own.settings["preset"])
-    )
+    gap = "-gap" if any(record.splitting == Gap.identity for record in own.datasets.values()) else ""
+    presets = _published(PUBLISHED, "protocol", str(own.protocol))
+    shipped = RunFolder(_published(presets, "preset", own.settings["preset"] + gap))
     published = shipped.manifest()
-    conflicts = own.conflicts(published)
+    conflicts = own.conflicts(published) + own.strangers(published)
     if not own.datasets.keys() & published.datasets.keys():
         conflicts.append("no UCI data set")
     if conflicts:
         raise InputError(
             f"The run cannot be ranked against the published scores: it has {'; '.join(conflicts)}. "
-            "Make it with `--suite uci` and the default tuner and seed."
+            "Make it with `--suite uci`, and with the default tuner and seed among its own."
         )
-    results = read_results([*folders, shipped])
-    planned = {name: record.splits for name, record in own.datasets.items()}
-    return replace(
-        results,
-        scores=results.scores[results.scores["split"] < results.scores["dataset"].map(planned)],
-        datasets=tuple(replace(d, splits=planned[d.name]) for d in results.datasets if d.name in planned),
-    )
+    return shipped
 
 
-def _published(folder: Path, what: str, choice: object) -> Path:
+def _published(folder: Path, what: str, choice: str) -> Path:
     choices = sorted(path.name for path in folder.iterdir() if path.is_dir())
-    if str(choice) not in choices:
+    if choice not in choices:
         raise InputError(
             f"The run has {what} {choice}, and scores are published only for {', '.join(choices)}."
         )
-    return folder / str(choice)
+    return folder / choice

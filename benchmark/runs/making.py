@@ -50,6 +50,7 @@ class Maker:
         workers: Workers,
     ) -> None:
         self._folder, self._console, self._preset = folder, console, preset
+        self._repeats = folder.repeats()
         self._estimates, self._whole = estimates, made_whole(estimates, workers)
         self._broken: dict[str, MethodError] = {}
         self._unwritten: list[list[Score]] = []
@@ -70,9 +71,7 @@ class Maker:
                 self._broken[method] = error
                 plain_console(stderr=True).print(f"{error}\n{method} is stopped; any other methods go on.")
             reason = str(error).splitlines()[0]
-            scores = [
-                Score(bundle.dataset.name, split, method, "failed", reason=reason) for split in bundle.splits
-            ]
+            scores = [bundle.failed(split, reason) for split in bundle.splits]
         self._unwritten.append(scores)
         self._write_scores_when_due()
 
@@ -87,9 +86,9 @@ class Maker:
             first, last = min(score.split for score in scores), max(score.split for score in scores)
             splits = f"split {first}" if first == last else f"splits {first}-{last}"
             ok = sum(score.status == "ok" for score in scores)
-            self._console.print(
-                f"{scores[0].dataset}, {splits}, {scores[0].method}: {ok} of {len(scores)} ok"
-            )
+            some = scores[0]
+            repeat = f", {some.tuner}, seed {some.seed}" if len(self._repeats) > 1 else ""
+            self._console.print(f"{some.dataset}, {splits}, {some.method}{repeat}: {ok} of {len(scores)} ok")
 
     def _write_scores_when_due(self) -> None:
         if time.monotonic() >= self._next_writing:
@@ -97,7 +96,8 @@ class Maker:
 
     def _cells(self, bundle: Bundle, desk: Desk) -> Work[list[Score]]:
         dataset, method, scores = bundle.dataset, bundle.recipe.name, list[Score]()
-        files = {split: self._folder.search_files(dataset.name, method, split) for split in bundle.splits}
+        folder = self._repeats[bundle.repeat]
+        files = {split: folder.search_files(dataset.name, method, split) for split in bundle.splits}
         begun = {s: each for s, each in files.items() if bundle not in self._whole or each.journal.exists()}
         tuned = (yield from tune(replace(bundle, splits=tuple(begun)), begun, desk)) if begun else []
 
@@ -107,10 +107,11 @@ class Maker:
                 files[score.split].append(*finished.journal)
                 desk.on_steps(bundle.steps // len(bundle.splits), True)
             if finished.prediction is not None:
-                self._folder.add_prediction(score, finished.prediction, index, dataset.targets[index])
+                folder.add_prediction(score, finished.prediction, index, dataset.targets[index])
+                folder.add_timing(score, finished.predict_seconds * 1000 / len(index))
                 if cell and dataset.schema.image_shape:
                     model = pipeline_of(bundle, cell, score, self._preset)
-                    save_model(model, self._folder.model(dataset.name, method, cell.split))
+                    save_model(model, folder.model(dataset.name, method, cell.split))
             scores.append(score)
 
         if not self._estimates[

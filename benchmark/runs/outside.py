@@ -36,7 +36,7 @@ def score_file(
     lines, unused = read_predictions(path, replace(request.files.options, types={}))
     if unused:
         console.print(f"Not used: {listing(unused)}.")
-    preset = protocol.preset(request.preset).on_images(request.train_images)
+    preset = request.sized(protocol)
     count = min(_MOST_SPLITS, max(preset.splits, int(lines["split"].max()) + 1))
     own = {key(d.name): d for d in request.load(protocol, preset, count)} if request.datasets else {}
     cells: dict[tuple[Dataset, int], Predictive] = {}
@@ -48,6 +48,10 @@ def score_file(
             except ValueError as error:
                 raise InputError(f"{path.name}: in split {split} of {dataset.name}, {error}.") from None
     datasets = tuple(dict.fromkeys(dataset for dataset, _ in cells))
+    if len({dataset.name for dataset in datasets}) < len(datasets):
+        raise InputError(
+            f"{path.name} has one data set under two splittings; score each into a run of its own."
+        )
     plan = Plan(
         (), datasets, preset, 1 + max(split for _, split in cells), Conditions(protocol, request.seed)
     )
@@ -55,13 +59,12 @@ def score_file(
 
 
 def _built_in(label: str, path: Path, request: Request, protocol: Protocol, count: int) -> Dataset:
-    if key(label) not in catalog.DATASETS:
+    if not catalog.knows(key(label)):
         raise InputError(
             f"{path.name} names the data set {quote(label)}, which is not built in ({', '.join(catalog.DATASETS)}); "
             "give a file of that name with --dataset."
         )
-    preset = protocol.preset(request.preset).on_images(request.train_images)
-    return Request(None, datasets=[key(label)]).load(protocol, preset, count)[0]
+    return Request(None, datasets=[key(label)]).load(protocol, request.sized(protocol), count)[0]
 
 
 def _predictive(lines: pd.DataFrame, dataset: Dataset, split: int) -> Predictive:
@@ -91,8 +94,14 @@ def _store(
             raise InputError(
                 f"The run in {folder.path} already has a method {quote(other)}; choose another --name."
             )
+    (repeat,) = wanted.repeats
     scores = [
-        Score(data.name, split, name, "ok", score(predictive, data.targets[data.splits[split].test]))
+        Score(
+            *(data.name, split, name, "ok"),
+            score(predictive, data.targets[data.splits[split].test]),
+            seed=repeat.seed,
+            tuner=repeat.tuner,
+        )
         for (data, split), predictive in cells.items()
     ]
     keys = pd.DataFrame(scores)[KEY]
@@ -109,7 +118,7 @@ def _store(
             )
             folder.set_aside(name)
         for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
-            folder.add_prediction(
+            folder.repeats()[repeat].add_prediction(
                 row, predictive.arrays(), test := data.splits[split].test, data.targets[test]
             )
         folder.add_scores(scores)

@@ -80,6 +80,7 @@ class Plan:
             classes=list(dataset.classes),
             sizes=self.sizes(dataset),
             splitting=dataset.splitting,
+            unseeded=dataset.unseeded,
         )
 
     def _method_record(self, recipe: Recipe) -> MethodRecord:

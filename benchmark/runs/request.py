@@ -3,43 +3,36 @@
 import math
 import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from benchmark.datasets import catalog
-from benchmark.datasets.dataset import Dataset, Task
+from benchmark.datasets import catalog, openml
+from benchmark.datasets.dataset import Dataset
+from benchmark.datasets.given import MOST_FOLDS, checked_pairs
+from benchmark.datasets.given import Given as GivenSplits
 from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.datasets.splittings import split_dataset
 from benchmark.errors import InputError, whole_number
 from benchmark.learners.resolving import Given, refuse_task
 from benchmark.learners.setup import Conditions
 from benchmark.presets import Preset
 from benchmark.protocols import Protocol
-from benchmark.reading.options import ReadOptions
+from benchmark.reading.preset_file import is_file, resolve_preset
+from benchmark.reading.rows import FileRequest
 from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.plan import Plan
 from benchmark.runs.vetting import vetted
 from benchmark.store.names import folder_name
 from benchmark.tuners import DEFAULT_TUNER
-from benchmark.tuners.tuner import resolve_tuner
+from benchmark.tuners.tuner import Tuner, resolve_tuner
 from benchmark.tuners.winners import Winners
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-"""A built-in data set's name, a path, or a data frame."""
-
-
-@dataclass(frozen=True)
-class FileRequest:
-    """How to read and split a user's file."""
-
-    target: str | None = None
-    task: Task | None = None
-    group: str | None = None
-    time: str | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
+"""A built-in data set's name, `openml:ID`, a path, or a data frame."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +44,7 @@ class Request:
     suite: str | None = None
     datasets: Sequence[Source] = ()
     files: FileRequest = field(default_factory=FileRequest)
-    preset: str = "quick"
+    preset: str | os.PathLike[str] = "quick"
     splits: int | None = None
     seed: int = 0
     tuner: str = DEFAULT_TUNER
@@ -59,27 +52,54 @@ class Request:
     train_images: int | None = None
     bf16: bool = False
     timeout: float | None = None
+    pairs: Sequence[Any] | None = None
+    """The user's own training and test rows, for each split."""
 
-    @property
-    def name(self) -> str:
+    def name(self, seeds: Sequence[int], tuners: Sequence[str]) -> str:
         """For its folder, if none is given."""
         first, *others = self._sources()
-        subject = "mixed" if others else folder_name(first if isinstance(first, str) else dataset_name(first))
-        tuner = "winners" if self.settings_from else self.tuner
+        subject = (
+            "mixed" if others else first.replace(":", "-") if isinstance(first, str) else dataset_name(first)
+        )
+        tuner = "winners" if self.settings_from else "tuners" if len(tuners) > 1 else tuners[0]
         parts = (
             self.suite or subject,
-            self.preset,
+            Path(self.preset).stem if is_file(self.preset) else self.preset,
             tuner != DEFAULT_TUNER and tuner,
-            self.seed and f"seed{self.seed}",
+            seeds[0] and f"seed{seeds[0]}",
         )
-        return "-".join(str(part) for part in parts if part)
+        return "-".join(folder_name(str(part)) for part in parts if part)
+
+    def sized(self, protocol: Protocol) -> Preset:
+        return resolve_preset(self.preset, protocol).on_images(self.train_images)
+
+    def plans(self, protocol: Protocol, seeds: Sequence[int], tuners: Sequence[str]) -> list[Plan]:
+        """One for each seed and tuner. Data is read again only where the seed decides its splits."""
+        plans = [replace(self, seed=seeds[0], tuner=tuners[0]).plan(protocol)]
+        first = plans[0]
+        for seed in seeds:
+            request, datasets = replace(self, seed=seed), first.datasets
+            if seed != seeds[0] and any(dataset.unseeded for dataset in datasets):
+                datasets = request.load(protocol, first.preset, first.splits)
+            conditions = replace(first.conditions, seed=seed)
+            plans += [
+                replace(
+                    first, datasets=datasets, conditions=conditions, tuner=replace(request, tuner=t)._tuner()
+                )
+                for t in tuners
+                if (seed, t) != (seeds[0], tuners[0])
+            ]
+        return plans
+
+    def _tuner(self) -> Tuner:
+        if not self.settings_from:
+            return resolve_tuner(self.tuner)
+        if self.tuner != DEFAULT_TUNER:
+            raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
+        return Winners(self.settings_from, self.seed)
 
     def plan(self, protocol: Protocol) -> Plan:
-        preset, tuner = protocol.preset(self.preset).on_images(self.train_images), resolve_tuner(self.tuner)
-        if self.settings_from:
-            if self.tuner != DEFAULT_TUNER:
-                raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
-            tuner = Winners(self.settings_from)
+        preset, tuner = self.sized(protocol), self._tuner()
         count = (
             preset.splits
             if self.splits is None
@@ -87,7 +107,11 @@ class Request:
         )
         seed, _ = whole_number("The seed", self.seed, least=0), self._sources()
         recipes = () if self.methods is None else vetted(self.methods, protocol, preset, self.timeout)
-        loaded = self.load(protocol, preset, count)
+        if self.splits is None and (self.pairs is not None or self.files.folds is not None):
+            loaded = self.load(protocol, preset, len(self.pairs or ()) or MOST_FOLDS)  # all of the user's own
+            count = max(len(d.splits) for d in loaded if self.pairs or not d.built_in)
+        else:
+            loaded = self.load(protocol, preset, count)
         for recipe in recipes:
             if not any(dataset.task in recipe.tasks for dataset in loaded):
                 refuse_task(recipe, loaded[0].task)
@@ -102,13 +126,7 @@ class Request:
         names = [source for source in sources if not isinstance(source, pd.DataFrame)]
         if self.train_images is not None and not IMAGE_SETS.keys() & names:
             raise InputError("--train-images applies to the built-in image sets only; leave it out.")
-        splitting = catalog.SUITES[self.suite].splitting if self.suite else None
-        loaded = tuple(
-            load_built_in(source, protocol, preset, names, splitting)
-            if isinstance(source, str)
-            else load_file(source, protocol, **vars(self.files), seed=self.seed, splits=splits)
-            for source in sources
-        )
+        loaded = tuple(self._loaded(source, protocol, preset, splits, names) for source in sources)
         folded = [dataset.name.casefold() for dataset in loaded]
         for dataset in loaded:
             if folded.count(dataset.name.casefold()) > 1:
@@ -116,6 +134,26 @@ class Request:
                     f"Two data sets are called {dataset.name!r}; rename a file, or set a frame's attrs['name']."
                 )
         return loaded
+
+    def _loaded(
+        self, source: Source, protocol: Protocol, preset: Preset, splits: int, asked: Sequence[str | Path]
+    ) -> Dataset:
+        files = self.files
+        if isinstance(source, str) and catalog.knows(source):
+            data = load_built_in(source, protocol, preset, asked)
+            if self.pairs is None:
+                return data
+            own = GivenSplits("lists", checked_pairs(self.pairs, len(data.targets)))
+            split = split_dataset(
+                data.name, data.schema, data.inputs, data.targets, data.classes, own, splits, protocol
+            )
+            return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum)
+        if isinstance(source, str):
+            source, files = _with_its_target(openml.table(source), files)
+        data_source = source if isinstance(source, pd.DataFrame) else Path(source)
+        return load_file(
+            data_source, protocol, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs
+        )
 
     def _sources(self) -> list[str | Path | pd.DataFrame]:
         """The names of built-in data sets, and the paths or frames of the others."""
@@ -125,9 +163,11 @@ class Request:
         if suite is not None and suite not in catalog.SUITES:
             raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
         sources: list[str | Path | pd.DataFrame] = []
-        asked = catalog.SUITES[suite].datasets if suite else datasets
+        asked = catalog.members(suite) if suite else datasets
         for given in {id(each) if isinstance(each, pd.DataFrame) else each: each for each in asked}.values():
-            if isinstance(given, pd.DataFrame) or (isinstance(given, str) and given in catalog.DATASETS):
+            if isinstance(given, pd.DataFrame) or (
+                isinstance(given, str) and (catalog.knows(given) or given.startswith(openml.PREFIX))
+            ):
                 sources.append(given)
             elif Path(given).expanduser().exists():
                 sources.append(Path(given).expanduser())
@@ -135,19 +175,38 @@ class Request:
                 raise InputError(
                     f"{os.fspath(given)!r} is neither a file nor a built-in data set ({', '.join(catalog.DATASETS)})."
                 )
-        if files != FileRequest() and all(isinstance(source, str) for source in sources):
+        if files != FileRequest() and all(isinstance(each, str) and catalog.knows(each) for each in sources):
             raise InputError(
                 "--target and the other options for reading apply to your own files only; leave them out."
             )
         return sources
 
 
-def load_built_in(
-    name: str, protocol: Protocol, preset: Preset, asked: Sequence[str | Path], splitting: str | None = None
-) -> Dataset:
+def several(given: Any, what: str) -> list[Any]:
+    """One seed or tuner, or a list of them, as a list in which each comes once."""
+    if not (
+        values := list(
+            dict.fromkeys(given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
+        )
+    ):
+        raise InputError(f"Give at least one {what}.")
+    return values
+
+
+def _with_its_target(frame: pd.DataFrame, files: FileRequest) -> tuple[pd.DataFrame, FileRequest]:
+    """OpenML says which column is the target, and whether it holds classes. Its other targets are no inputs."""
+    listed = frame.attrs["targets"]
+    if files.target is None and len(listed) == 1:
+        task = "classification" if frame[listed[0]].dtype == "category" else "regression"
+        return frame, replace(files, target=listed[0], task=files.task or task)  # type: ignore[arg-type]
+    others = {name: "ignore" for name in listed if name != files.target} if files.target else {}
+    return frame, replace(files, options=replace(files.options, types={**others, **files.options.types}))
+
+
+def load_built_in(name: str, protocol: Protocol, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
     """If it cannot be had, the error also says how to go on without it."""
     try:
-        return catalog.load(name, protocol, preset.train_images, preset.test_images, splitting)
+        return catalog.load(name, protocol, preset.train_images, preset.test_images)
     except InputError as error:
         message = str(error)
         if others := [str(each) for each in asked if each != name]:

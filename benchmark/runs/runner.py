@@ -17,20 +17,21 @@ from benchmark.learners.resolving import idle_hooks
 from benchmark.runs.making import Maker
 from benchmark.runs.plan import Plan
 from benchmark.store.folder import RunFolder
-from benchmark.store.journal import read_journal
-from benchmark.store.scores import KEY
+from benchmark.store.manifest import Manifest
+from benchmark.store.scores import KEY, Key
 from benchmark.terminal import duration, plain_console
 
 
 def execute(
-    plan: Plan, folder: RunFolder, workers: Workers, console: Console, *, dry_run: bool = False
+    plans: Sequence[Plan], folder: RunFolder, workers: Workers, console: Console, *, dry_run: bool = False
 ) -> pd.DataFrame:
-    """Make the plan's cells that the folder lacks, and return the scores of all the plan's cells."""
-    wanted, bundles = plan.manifest(workers.hardware), list(plan.bundles())
+    """Make the cells that the folder lacks, and return the scores of all. The plans differ in seed and tuner."""
+    plan, bundles = plans[0], [bundle for each in plans for bundle in each.bundles()]
+    wanted = functools.reduce(Manifest.union, (each.manifest(workers.hardware) for each in plans))
     stored = folder.admit(wanted)
     stale = stored.stale_methods(wanted) if stored else []
     _refuse_other_given_settings(bundles, stale, folder)
-    _print_plan(plan, bundles, console)
+    _print_plan(plan, wanted, bundles, console)
     for warning in (each for recipe in plan.recipes for each in idle_hooks(recipe)):
         plain_console(stderr=True).print(f"warning: {warning}")
     for method in stale:
@@ -60,22 +61,24 @@ def _refuse_other_given_settings(bundles: Sequence[Bundle], stale: Sequence[str]
         cell: config
         for b in bundles
         for cell in _cells(b)
-        if (config := b.settled(cell[1])) and cell[2] not in stale
+        if (config := b.settled(cell.split)) and cell.method not in stale
     }
     scored = folder.scores().query("config != ''").set_index(KEY)["config"].to_dict() if given else {}
-    for (dataset, split, method), config in given.items():
-        used = [entry.config for entry in read_journal(folder.search_files(dataset, method, split).journal)]
-        used += [json.loads(scored[dataset, split, method])] if (dataset, split, method) in scored else []
+    journal = folder.journals()
+    for cell, config in given.items():
+        used = [entry.config for entry in journal(cell)]
+        used += [json.loads(scored[cell])] if cell in scored else []
         if any(each != config for each in used):
             raise InputError(
-                f"The run in {folder.path} has other settings of {method} on {dataset}; give another --out."
+                f"The run in {folder.path} has other settings of {cell.method} on {cell.dataset}; give another --out."
             )
 
 
-def _print_plan(plan: Plan, bundles: Sequence[Bundle], console: Console) -> None:
+def _print_plan(plan: Plan, wanted: Manifest, bundles: Sequence[Bundle], console: Console) -> None:
+    tuners, seeds = (" ".join(map(str, wanted.every(name))) for name in ("tuner", "seed"))
     console.print(
         f"Methods: {', '.join(r.name for r in plan.recipes)}. "
-        f"Preset {plan.preset.name}, tuner {plan.tuner.name}, seed {plan.conditions.seed}. "
+        f"Preset {plan.preset.name}, tuner {tuners}, seed {seeds}. "
         f"Protocol {plan.conditions.protocol.number}."
     )
     for dataset in plan.datasets:
@@ -101,17 +104,16 @@ def _announce(
     scores = folder.scores()
     finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
     done = set(finished[KEY].itertuples(index=False, name=None))
-    lacking = {b: tuple(cell[1] for cell in _cells(b) if cell not in done) for b in bundles}
+    lacking = {b: tuple(cell.split for cell in _cells(b) if cell not in done) for b in bundles}
     estimates = estimate_bundles([replace(b, splits=s) for b, s in lacking.items() if s], workers.timeout)
     if not estimates:
         console.print(f"All cells are already in {folder.path}.")
         return estimates
-    left = []
+    left, journal = [], folder.journals()
     for bundle, estimate in estimates.items():
         cells = [] if bundle.recipe.name in stale else _cells(bundle)
-        journals = [read_journal(folder.search_files(d, m, split).journal) for d, split, m in cells]
         left.append(
-            estimate * (1 - sum(entry.steps for journal in journals for entry in journal) / bundle.steps)
+            estimate * (1 - sum(entry.steps for cell in cells for entry in journal(cell)) / bundle.steps)
         )
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
@@ -121,8 +123,8 @@ def _announce(
     return estimates
 
 
-def _cells(bundle: Bundle) -> list[tuple[str, int, str]]:
-    return [(bundle.dataset.name, split, bundle.recipe.name) for split in bundle.splits]
+def _cells(bundle: Bundle) -> list[Key]:
+    return [Key(bundle.dataset.name, split, bundle.recipe.name, *bundle.repeat) for split in bundle.splits]
 
 
 def _scores_of(bundles: Sequence[Bundle], folder: RunFolder) -> pd.DataFrame:

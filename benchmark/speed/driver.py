@@ -49,7 +49,7 @@ def measure_driver(seconds: float) -> Iterator[Section]:
                 (b.dataset.name, split, b.recipe.name) for b in bundles[: -len(made)] for split in b.splits
             ]
             folder.add_scores([Score(*cell, "ok", {"rmse": 1 / 3, "ll": 1 / 3}) for cell in cells])
-        scores = execute(plan, folder, replace(workers, start=timed), plain_console(quiet=True))
+        scores = execute([plan], folder, replace(workers, start=timed), plain_console(quiet=True))
     each = (times[1] - times[0]) / (len(scores) - len(cells))
     yield Section(
         f"The driver, in a run of {len(scores):,} quick cells",

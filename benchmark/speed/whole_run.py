@@ -90,7 +90,7 @@ def measure_plan(plan: Plan, workers: int) -> Measured:
                 time.perf_counter(),
                 replace(found, start=lambda: contextlib.nullcontext(executor)),
             )
-            scores = execute(plan, RunFolder(Path(scratch)), started, plain_console(quiet=True))
+            scores = execute([plan], RunFolder(Path(scratch)), started, plain_console(quiet=True))
             return Measured(time.perf_counter() - began, scores["seconds"].sum(), estimate, peak_bytes())
 
 

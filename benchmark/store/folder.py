@@ -5,7 +5,7 @@ import io
 import itertools
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +16,13 @@ from analysis.files import write_atomically
 from analysis.predictive import Predictive, from_arrays
 from benchmark.errors import InputError
 from benchmark.store.documents import read_document, write_document
+from benchmark.store.journal import Entry, read_journal
 from benchmark.store.lock import locked, refuse_occupied
 from benchmark.store.manifest import Manifest
 from benchmark.store.names import folder_name
-from benchmark.store.scores import Score, read_scores, with_rows, write_scores
+from benchmark.store.scores import Key, Repeat, Score, read_scores, with_rows, write_scores
 from benchmark.store.search_files import SearchFiles
+from benchmark.store.timings import append_timing, read_timings
 
 _CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
 
@@ -28,16 +30,37 @@ _CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    later: Repeat | None = None
+    """Whose journals, predictions and models are meant, if not those of the run's first seed and tuner."""
+
+    def repeats(self) -> dict[Repeat, "RunFolder"]:
+        """This folder as each of its repeats sees it."""
+        if not (self.path / "run.json").exists():
+            return {}
+        first, *later = self.manifest().repeats
+        return {first: RunFolder(self.path)} | {each: RunFolder(self.path, each) for each in later}
 
     def manifest(self) -> Manifest:
         return read_document(self.path / "run.json", Manifest)
 
     def scores(self) -> pd.DataFrame:
-        return read_scores(self.path / "scores.csv")
+        return read_scores(self.path / "scores.csv", lambda: self.manifest().repeats[0])
+
+    def timings(self) -> pd.DataFrame:
+        """The seconds that each cell took to predict a thousand rows. Older runs have none."""
+        return read_timings(self.path / "timings.jsonl")
 
     def search_files(self, dataset: str, method: str, split: int) -> SearchFiles:
         journal = self._cells("journals", dataset, method) / f"{split}.jsonl"
         return SearchFiles(journal, self._cells("checkpoints", dataset, method) / str(split))
+
+    def journals(self) -> Callable[[Key], list[Entry]]:
+        """Reads the journal of any cell, in any repeat."""
+        repeats = self.repeats()
+        return lambda cell: repeats[cell.repeat].journal(cell) if cell.repeat in repeats else []
+
+    def journal(self, cell: Key) -> list[Entry]:
+        return read_journal(self.search_files(cell.dataset, cell.method, cell.split).journal)
 
     def model(self, dataset: str, method: str, split: int) -> Path:
         """Where a final model on images is saved."""
@@ -69,6 +92,10 @@ class RunFolder:
         stored = self.manifest()
         if conflicts := stored.conflicts(wanted):
             raise InputError(f"The run in {self.path} has {'; '.join(conflicts)}; give another --out.")
+        if strangers := stored.strangers(wanted):
+            raise InputError(
+                f"The run in {self.path} has {'; '.join(strangers)}; give another --out, or name both to add to it."
+            )
         return stored
 
     @contextlib.contextmanager
@@ -90,6 +117,9 @@ class RunFolder:
         folder = self._cells("predictions", score.dataset, score.method)
         write_atomically(folder / f"{score.split}.npz", buffer.getvalue())
 
+    def add_timing(self, score: Score, seconds: float) -> None:
+        append_timing(self.path / "timings.jsonl", score, seconds)
+
     def add_scores(self, scores: list[Score]) -> None:
         """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""
         write_scores(self.path / "scores.csv", with_rows(self.scores(), scores))
@@ -102,10 +132,13 @@ class RunFolder:
         stale = scores["method"] == method
         write_atomically(aside.path / "run.json", (self.path / "run.json").read_bytes())
         write_scores(aside.path / "scores.csv", scores[stale])
-        for kind, dataset in itertools.product(_CELL_FOLDERS, manifest.datasets):
-            if (source := self._cells(kind, dataset, method)).exists():
-                shutil.move(source, aside._cells(kind, dataset, method))
+        for each, kind, dataset in itertools.product(
+            self.repeats().values(), _CELL_FOLDERS, manifest.datasets
+        ):
+            if (source := each._cells(kind, dataset, method)).exists():
+                shutil.move(source, RunFolder(aside.path, each.later)._cells(kind, dataset, method))
         write_scores(self.path / "scores.csv", scores[~stale])
 
     def _cells(self, kind: str, dataset: str, method: str) -> Path:
-        return self.path / kind / folder_name(dataset) / folder_name(method)
+        within = ("repeats", f"{folder_name(self.later.tuner)}-seed{self.later.seed}") if self.later else ()
+        return self.path.joinpath(*within) / kind / folder_name(dataset) / folder_name(method)

@@ -7,10 +7,12 @@ from analysis.results import Range
 from benchmark.datasets.dataset import Task
 from benchmark.presets import Sizes
 from benchmark.store.documents import FORMAT
+from benchmark.store.scores import Repeat
 
 T = TypeVar("T")
 
-_UNSTATED = {"tuner": "bohb", "bf16": False}  # settings that are recorded only where they differ
+_UNSTATED = {"tuner": Repeat().tuner, "bf16": False}  # settings that are recorded only where they differ
+_REPEATED = {"seed": "seeds", "tuner": "tuners"}  # the first, and where there are several, all of them
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class DatasetRecord:
     sizes: Sizes
     splitting: str = ""
     """Its identity, which the checksum covers too. Earlier runs of this format lack it."""
+    unseeded: str = ""
+    """Where the seed decides the splits, the checksum without it. `checksum` is then that of the first seed."""
+
+    def same(self, other: "DatasetRecord") -> bool:
+        return self.checksum == other.checksum or bool(self.unseeded and self.unseeded == other.unseeded)
 
 
 @dataclass(frozen=True)
@@ -60,16 +67,44 @@ class Manifest:
     environments: list[dict[str, Any]] = field(default_factory=list)
     """Package versions, commit and hardware, for each distinct machine or version that added to the run."""
 
+    @property
+    def repeats(self) -> list[Repeat]:
+        return [Repeat(seed, tuner) for seed in self.every("seed") for tuner in self.every("tuner")]
+
+    def every(self, setting: str) -> list[Any]:
+        """The seeds, or the tuners."""
+        return self.settings.get(_REPEATED[setting]) or [(_UNSTATED | self.settings)[setting]]
+
+    def described(self) -> dict[str, str]:
+        """Its settings and protocol, for people."""
+        single = {key: value for key, value in self.settings.items() if key not in _REPEATED.values()}
+        several = {
+            name: ", ".join(map(str, self.every(name)))
+            for name, key in _REPEATED.items()
+            if key in self.settings
+        }
+        return {key: str(value) for key, value in (single | several | {"protocol": self.protocol}).items()}
+
+    def strangers(self, other: "Manifest") -> list[str]:
+        """As `conflicts`, if the two have no seed or no tuner in common."""
+        return [
+            f"{name} {', '.join(map(str, self.every(name)))}, not {', '.join(map(str, other.every(name)))}"
+            for name in _REPEATED
+            if not set(self.every(name)) & set(other.every(name))
+        ]
+
     def conflicts(self, other: "Manifest") -> list[str]:
         """What keeps the cells of the two from being compared, each as 'name: ours, not theirs'."""
         pairs: dict[str, tuple[Any, Any]] = {"protocol": (self.protocol, other.protocol)}
         mine, others = _UNSTATED | self.settings, _UNSTATED | other.settings
-        pairs |= {key: (mine.get(key), others.get(key)) for key in mine | others}
+        shared = [key for key in mine | others if key not in (*_REPEATED, *_REPEATED.values())]
+        pairs |= {key: (mine.get(key), others.get(key)) for key in shared}
         found = [f"{key} {ours}, not {theirs}" for key, (ours, theirs) in pairs.items() if ours != theirs]
         for name in sorted(self.datasets.keys() & other.datasets.keys()):
-            if self.datasets[name].checksum != other.datasets[name].checksum:
+            ours, theirs = self.datasets[name], other.datasets[name]
+            if not ours.same(theirs):
                 found.append(f"other data, target or splitting for {name}")
-            elif not found and self.datasets[name].sizes != other.datasets[name].sizes:
+            elif not found and mine["tuner"] == others["tuner"] and ours.sizes != theirs.sizes:
                 found.append(f"other sizes for {name}")
         return found
 
@@ -84,11 +119,26 @@ class Manifest:
     def union(self, newer: "Manifest") -> "Manifest":
         datasets = self.datasets | newer.datasets
         for name, record in self.datasets.items():
-            datasets[name] = replace(datasets[name], splits=max(record.splits, datasets[name].splits))
+            new = datasets[name]
+            datasets[name] = replace(
+                record,
+                splits=max(record.splits, new.splits),
+                splitting=record.splitting or new.splitting,
+                unseeded=record.unseeded or new.unseeded,
+            )
         cells = {n: joined(self.cells.get(n, []), newer.cells.get(n, [])) for n in datasets}
         environments = joined(self.environments, newer.environments)
         methods = self.methods | newer.methods
-        return replace(self, datasets=datasets, methods=methods, cells=cells, environments=environments)
+        lists = {key: joined(self.every(name), newer.every(name)) for name, key in _REPEATED.items()}
+        settings = self.settings | {key: values for key, values in lists.items() if len(values) > 1}
+        return replace(
+            self,
+            settings=settings,
+            datasets=datasets,
+            methods=methods,
+            cells=cells,
+            environments=environments,
+        )
 
 
 def stated(**settings: Any) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """scores.csv: a row for each finished cell."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,7 +13,30 @@ from analysis.files import write_atomically
 from analysis.metrics import METRICS
 from benchmark.errors import InputError
 
-KEY = ["dataset", "split", "method"]
+
+class Repeat(NamedTuple):
+    """A run may make each of its cells with several seeds and tuners."""
+
+    seed: int = 0
+    tuner: str = "bohb"
+
+
+class Key(NamedTuple):
+    """Which cell is meant."""
+
+    dataset: str
+    split: int
+    method: str
+    seed: int
+    tuner: str
+
+    @property
+    def repeat(self) -> Repeat:
+        return Repeat(self.seed, self.tuner)
+
+
+KEY = list(Key._fields)
+_USUAL = Repeat()
 
 
 @dataclass(frozen=True)
@@ -40,12 +63,14 @@ class Score:
     profile: str = ""
     config: str = ""
     reason: str = ""
+    seed: int = _USUAL.seed
+    tuner: str = _USUAL.tuner
 
 
 # Every scores.csv begins with these, in this order. Later metrics follow them, and then a user's own columns.
 _FIRST = (
     *(
-        *KEY,
+        *("dataset", "split", "method"),
         "status",
         "rmse",
         "ll",
@@ -87,8 +112,11 @@ def with_rows(stored: pd.DataFrame, scores: list[Score]) -> pd.DataFrame:
     return rows.drop_duplicates(KEY, keep="last").merge(unknown, how="left", on=KEY)
 
 
-def read_scores(path: Path) -> pd.DataFrame:
-    """Columns that this version does not know come as text. Those that are newer than the file come empty."""
+def read_scores(path: Path, repeat: Callable[[], Repeat] = Repeat) -> pd.DataFrame:
+    """Columns that this version does not know come as text. Those that are newer than the file come empty.
+
+    `repeat` gives the seed and the tuner of a file from before their columns.
+    """
     if not path.exists():
         return to_frame([])
     try:
@@ -108,6 +136,8 @@ def read_scores(path: Path) -> pd.DataFrame:
         raise InputError(
             f"{path} is damaged ({cause}); restore it, or delete it and repeat the run."
         ) from error
+    if "seed" in newer:
+        newer |= repeat()._asdict()
     frame = pd.DataFrame(known | newer, columns=list(_TYPES)).astype(_TYPES)
     return frame.join(text.drop(columns=list(known)))
 

@@ -4,6 +4,7 @@ STUDIES = {
     "synthetic": "benchmark.studies.synthetic:Synthetic",
     "truncation": "benchmark.studies.grids:Truncation",
     "shift": "benchmark.studies.shift:Shift",
+    "ood": "benchmark.studies.ood:OutOfDistribution",
     "width": "benchmark.studies.grids:Width",
     "continual": "benchmark.studies.continual:ContinualLearning",
     "mc-dropout": "benchmark.studies.mc_dropout:MCDropoutStudy",

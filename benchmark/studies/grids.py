@@ -50,7 +50,7 @@ class _GridStudy(Study):
     sizes: Grid
 
     def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
-        winners = Winners(subjects.run) if subjects.run else None
+        winners = Winners(subjects.run, seed=0) if subjects.run else None
         self.sizes = replace(self.grids[preset], train_images=subjects.train_images)
         if winners:
             self.sizes = replace(self.sizes, settings=f"the {winners.name}")

@@ -1,7 +1,6 @@
 """The paper's figure 5: a run's saved models, scored on turned and on corrupted test images."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -15,14 +14,11 @@ from benchmark.datasets import download, image_files
 from benchmark.datasets.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from benchmark.datasets.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
 from benchmark.datasets.transforms import rotate
-from benchmark.errors import InputError, MethodError
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.resolving import resolve_method, resolve_methods
-from benchmark.models.saving import load_model
+from benchmark.errors import MethodError
 from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
-from benchmark.store.folder import RunFolder
-from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
+from benchmark.studies.saved import OfSavedModels
+from benchmark.studies.study import Bench, Making, Piece, Subjects
 
 ANGLES = tuple(range(0, 181, 15))
 
@@ -48,46 +44,26 @@ _SCALES = {
 }
 
 
-class Shift(Study):
+class Shift(OfSavedModels):
     """Grey images are turned, and colour images are corrupted. A piece makes its images once, for all methods."""
 
-    takes_subjects = True
     sizes: Scale
 
     def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
-        if subjects.run is None or subjects.train_images is not None:
-            raise InputError(
-                "The shift study trains nothing: it scores the models of a run on images, from --run DIR."
-            )
-        folder, sizes = RunFolder(subjects.run), _SCALES[preset]
-        cells = _finished_cells(folder, subjects)
-        self.cells = [f"{recipe.name} on {name}" for name, recipe in cells]
-        self.recipes = list(dict.fromkeys(recipe for _, recipe in cells))
-        self._models: dict[str, dict[str, FinalModel]] = {name: {} for name, _ in cells}
-        self._digests = {name: hashlib.sha256() for name in self._models}
-        for name, recipe in cells:
-            place, file = folder.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
-            self._models[name][recipe.name] = load_model(place, file and f"{file}:{recipe.name}").final
-            self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
-
+        self.load("shift", subjects)
+        sizes = _SCALES[preset]
         files = {name: image_files.CIFAR10_C[name] for name in sizes.corruptions}
         self.sizes = replace(
-            sizes, official="cifar10" in self._models and any(map(download.copies, files.values()))
+            sizes, official="cifar10" in self.models and any(map(download.copies, files.values()))
         )
         self._official = {name: download.fetch(file) for name, file in files.items() if self.sizes.official}
-        self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self._models}
-        self._trained = f"Models of a {folder.manifest().settings['preset']} run"
+        self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self.models}
 
     def _count(self, name: str) -> int:
         return self.sizes.corrupted if _in_colour(name) else self.sizes.turned
 
     @property
     def scale(self) -> str:
-        setups = {name: next(iter(models.values())).setup for name, models in self._models.items()}
-        trained = dict.fromkeys(
-            f"{s.problem.rows:,} training images, {s.sizes.width} channels, {s.sizes.draws} draws"
-            for s in setups.values()
-        )
         tested = dict.fromkeys(
             f"{self._count(name):,} test images "
             + (
@@ -95,9 +71,9 @@ class Shift(Study):
                 if _in_colour(name)
                 else "at each angle"
             )
-            for name in setups
+            for name in self.models
         )
-        return f"{self._trained}: {'; '.join(trained)}. {', and '.join(tested)}."
+        return f"{self.trained(self.models)} {', and '.join(tested)}."
 
     def _source(self, name: str) -> str:
         return "CIFAR-10-C" if name == "cifar10" and self.sizes.official else "generated"
@@ -105,11 +81,11 @@ class Shift(Study):
     def pieces(self) -> list[Piece]:
         return [
             Piece(
-                f"{name}-{change}-{self._digests[name].hexdigest()[:8]}",  # other models make other pieces
+                self.key(name, change),
                 len(levels) * self._count(name) * len(models) // 20,
                 functools.partial(self._score, name, change, levels, images),
             )
-            for name, models in self._models.items()
+            for name, models in self.models.items()
             for change, levels, images in self._changes(name)
         ]
 
@@ -132,7 +108,7 @@ class Shift(Study):
 
     def _score(self, name: str, change: str, levels: tuple[int, ...], images: Images, bench: Bench) -> Making:
         shifted = {level: Labelled(images(level, bench.seed), self._tests[name].labels) for level in levels}
-        works = [ScoreShifted(model.on(bench.conditions.device)) for model in self._models[name].values()]
+        works = [ScoreShifted(model.on(bench.conditions.device)) for model in self.models[name].values()]
         shared = bench.share(shifted)
         del shifted
         results = yield from bench.gather(works, shared)
@@ -151,34 +127,6 @@ class Shift(Study):
             scores[scores["level"] > 0].groupby(keys, sort=False)[["error", "ll", "brier", "ece"]].mean()
         )
         return pd.concat([clean, shifted.add_prefix("shifted_")], axis=1).reset_index()
-
-
-def _finished_cells(folder: RunFolder, subjects: Subjects) -> list[tuple[str, Recipe]]:
-    """The run's data sets and methods that were asked for; by default all on images."""
-    manifest, scores = folder.manifest(), folder.scores()
-    done = {(row.dataset, row.method) for row in scores[scores["status"] == "ok"].itertuples()}
-    images = [name for name, record in manifest.datasets.items() if record.built_in and name in IMAGE_SETS]
-    held = [name for name in images if any((name, method) in done for method in manifest.methods)]
-    names = list(dict.fromkeys(subjects.datasets or held))
-    if not names or set(names) - set(held):
-        raise InputError(
-            f"The image sets in {folder.path} are: {', '.join(held) or 'none'}; give another --run."
-        )
-    methods = [method for method in manifest.methods if any((name, method) in done for name in names)]
-    for method in () if subjects.methods else methods:
-        if manifest.methods[method].fingerprint != "built-in":
-            raise InputError(
-                f"{folder.path} does not hold the code of {method}; add --method all FILE.py:{method}."
-            )
-    for recipe in (resolve_method(each) for each in subjects.methods if each != "all"):
-        if recipe.name not in methods:
-            raise InputError(f"{folder.path} has no score of {recipe.name} on those images; run it first.")
-    recipes = resolve_methods(subjects.methods or methods)
-    if cells := [(name, recipe) for name in names for recipe in recipes if (name, recipe.name) in done]:
-        return cells
-    raise InputError(
-        f"{folder.path} has no score of a built-in method; name yours with --method FILE.py:Class."
-    )
 
 
 def _in_colour(name: str) -> bool:

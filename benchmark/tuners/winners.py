@@ -17,13 +17,17 @@ from search_spaces.common import EMBEDDING
 
 
 class Winners(Settled):
-    def __init__(self, path: Path) -> None:
+    """Those of the same seed if the run has it, or else of its first. They are of its first tuner."""
+
+    def __init__(self, path: Path, seed: int) -> None:
         self._folder = RunFolder(path)
         self._manifest, scores = self._folder.manifest(), self._folder.scores()
-        self._configs = scores[scores["status"] == "ok"].set_index(KEY)["config"]
-        super().__init__(
-            f"winners of {', '.join(f'{key} {value}' for key, value in self._manifest.settings.items())}"
-        )
+        first = self._manifest.repeats[0]
+        self._has_seed = seed in self._manifest.every("seed")
+        chosen = scores["seed"].eq(seed if self._has_seed else first.seed) & scores["tuner"].eq(first.tuner)
+        self._configs = scores[chosen & scores["status"].eq("ok")].set_index(KEY[:3])["config"]
+        settings = [f"{k} {v}" for k, v in self._manifest.settings.items() if not isinstance(v, list)]
+        super().__init__(f"winners of {', '.join(settings)}")
 
     def settled(
         self, dataset: Dataset, split: int, recipe: Recipe, sizes: Sizes, protocol: Protocol
@@ -36,10 +40,13 @@ class Winners(Settled):
             self._manifest.datasets.get(dataset.name),
             dataset.built_in and dataset.schema.image_shape,
         )
-        if record and record.checksum != dataset.checksum and not (official and record.built_in):
-            raise InputError(
-                f"{self._folder.path} has other data, target or splitting for {dataset.name}; give the same."
-            )
+        if record and not (official and record.built_in):
+            same_seeded = record.unseeded == dataset.unseeded and self._has_seed
+            if not (same_seeded if record.unseeded else record.checksum == dataset.checksum):
+                raise InputError(
+                    f"{self._folder.path} has other data, target or splitting for {dataset.name}, so its winners "
+                    "may have seen these test rows; give the same."
+                )
         if recipe.name in self._manifest.methods or recipe.family == recipe.name:
             return self.config(dataset.name, split, recipe, sizes.max_depth)
         parents = self.config(dataset.name, split, Recipe(recipe.family), sizes.max_depth)

@@ -47,10 +47,12 @@ def made_up_results(methods, datasets, scales=None):
         confidence = generator(name, method).uniform(0.7, 1.3)
         if tasks[name] == "regression":
             means, stds = rng.normal(0, 0.2, (4, 60)), np.full((4, 60), 1 / confidence)
-            return GaussianMixture(np.full(4, 0.25), means, stds), rng.normal(size=60)
+            return [(GaussianMixture(np.full(4, 0.25), means, stds), rng.normal(size=60))]
         truth = rng.dirichlet(np.full(4, 0.2), 150)
         probs = truth**confidence / (truth**confidence).sum(axis=1, keepdims=True)
-        return CategoricalMixture([1.0], [probs]), (truth.cumsum(axis=1) < rng.random((150, 1))).sum(axis=1)
+        return [
+            (CategoricalMixture([1.0], [probs]), (truth.cumsum(axis=1) < rng.random((150, 1))).sum(axis=1))
+        ]
 
     scores, trials = [], []
     for info in datasets:

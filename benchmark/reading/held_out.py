@@ -1,0 +1,109 @@
+"""A user's own test rows, which come in a second file, read into the layout of the training rows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+from analysis.formatting import counted
+from benchmark.datasets.schema import UNSEEN
+from benchmark.errors import InputError
+from benchmark.reading import arrays, targets
+from benchmark.reading.new_data import NewData, read_file, read_frame
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.rows import Rows
+from benchmark.reading.text import Caution, key, quote
+
+_BY_CHANCE = 0.999  # so often, the copies that chance puts among the test rows are let through
+
+
+def with_test_rows(train: Rows, source: Path | pd.DataFrame, options: ReadOptions) -> Rows:
+    """The training rows, followed by those."""
+    name = "the test frame" if isinstance(source, pd.DataFrame) else source.name
+    inputs, values, remarks = _read(train, source, name, options)
+    if not (known := ~np.isnan(values)).any():
+        raise InputError(f"{name} has no targets, so nothing can be scored; give rows whose target is known.")
+    if not known.all():
+        remarks.append(f"Dropped {counted(int((~known).sum()), 'row')} without a target.")
+    if train.target.classes and (unseen := np.flatnonzero(values == UNSEEN)).size:
+        raise InputError(
+            f"{name} has a class that no training row has, first in its row of data number {unseen[0] + 1}; "
+            "correct its spelling, or move some of its rows to the training data."
+        )
+    joined = np.concatenate([train.target.values, values[known].astype(train.target.values.dtype)])
+    rows = replace(
+        train,
+        inputs=np.concatenate([train.inputs, inputs[known]]),
+        target=replace(train.target, values=joined),
+    )
+    remarks += _copies(rows, len(train.inputs), name)
+    return replace(rows, remarks=[*train.remarks, *(type(each)(f"In {name}: {each}") for each in remarks)])
+
+
+def _read(
+    train: Rows, source: Path | pd.DataFrame, name: str, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Inputs, targets and remarks. A missing target is NaN, and an unknown class is `UNSEEN`."""
+    schema, column, options = train.schema, train.target_column, replace(options, types={})
+    is_table = isinstance(source, pd.DataFrame) or not (source.is_dir() or source.suffix.lower() == ".npz")
+    if is_table != bool(column):
+        raise InputError(f"{name} is not the kind of file that the training rows are in; give the same kind.")
+    if column:
+        both = replace(schema, columns=(*schema.columns, column), target=None)
+        both = replace(both, columns=tuple(sorted(both.columns, key=lambda c: schema.header.index(c.name))))
+        new = (
+            read_frame(both, source, name)
+            if isinstance(source, pd.DataFrame)
+            else read_file(both, source, options)
+        )
+        raw, place = _all(new), both.columns.index(column)
+        values = raw[:, place] if column.categories else _coded(raw[:, place], train.target.classes)
+        return np.delete(raw, place, axis=1), values, new.remarks
+    assert isinstance(source, Path)
+    inputs = _all(new := read_file(schema, source))
+    if source.is_dir():
+        return (
+            inputs,
+            _coded(np.array([each.partition("/")[0] for each in new.names]), train.target.classes),
+            new.remarks,
+        )
+    stored = arrays.read_npz(source)
+    target = arrays.array_name(
+        source, stored, (schema.target,) if schema.target else arrays.TARGET_NAMES, "of targets"
+    )
+    given = targets.one_per_row(stored[target], len(inputs), f"{name}: {target}")
+    if not train.target.classes:
+        given = targets.from_array(given, len(inputs), "regression", f"{name}: {target}").values
+    return inputs, _coded(given, train.target.classes), new.remarks
+
+
+def _all(new: NewData) -> np.ndarray:
+    return np.concatenate(list(new.chunks))
+
+
+def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    if not classes:
+        return values.astype(np.float64)
+    codes = {key(label): code for code, label in enumerate(classes)} | {c: i for i, c in enumerate(classes)}
+    found = np.array(
+        [codes.get(str(each), codes.get(key(str(each)), UNSEEN)) for each in values.tolist()], float
+    )
+    return np.where(pd.isna(values), np.nan, found)
+
+
+def _copies(rows: Rows, trained: int, name: str) -> list[str]:
+    """Real tables repeat some rows. So copies of training rows are refused where the training rows' own repeats
+    cannot account for them."""
+    inputs = rows.inputs.reshape(len(rows.inputs), -1)
+    pairs = zip(inputs, rows.target.values.tolist(), strict=True)
+    hashes = pd.Series([hash((row.tobytes(), target)) for row, target in pairs])
+    copies, repeated = hashes[trained:].isin(hashes[:trained]), hashes[:trained].duplicated(keep=False).mean()
+    found = f"{copies.sum():,} of its {counted(len(copies), 'row')} are also training rows"
+    if copies.sum() > binom.ppf(_BY_CHANCE, len(copies), repeated):
+        raise InputError(
+            f"{quote(name)} overlaps the training data: {found}, the first being its row of data number "
+            f"{copies.to_numpy().argmax() + 1}. Keep each row on one side."
+        )
+    return [Caution(f"{found}, which repeat as often among themselves.")] if copies.any() else []

@@ -1,0 +1,92 @@
+"""A preset by its name, or from a user's TOML file that changes the sizes of a named one."""
+
+import itertools
+import os
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from benchmark.errors import InputError
+from benchmark.presets import Bracket, Preset, Sizes
+from benchmark.protocols import Protocol
+from benchmark.reading.decoding import detect_encoding, open_text
+from benchmark.reading.sources import existing
+
+_Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+_Counts = Annotated[tuple[_Count, ...], msgspec.Meta(min_length=1)]
+_PROMOTED = 3  # one trial in this many goes on to the next budget
+_KINDS = ("small", "large", "huge", "images")
+
+
+class _Changes(msgspec.Struct, forbid_unknown_fields=True):
+    base: str = "quick"
+    splits: _Count | None = None
+    width: Annotated[int, msgspec.Meta(ge=2, le=1 << 14)] | None = None
+    depth: Annotated[int, msgspec.Meta(ge=2, le=1000)] | None = None
+    budgets: _Counts | None = None
+    trials: _Count | _Counts | None = None
+
+
+def resolve_preset(given: str | os.PathLike[str], protocol: Protocol) -> Preset:
+    """One from a file is named by what it changes, so that runs merge only with their like, whatever its name."""
+    if not is_file(given) and " with " not in str(given):
+        return protocol.preset(str(given))
+    path = existing(Path(given).expanduser()) if is_file(given) else None
+    try:
+        changes = msgspec.convert(_read(path) if path else _named(str(given)), _Changes)
+        base = protocol.preset(changes.base)
+        sizes: dict[str, Any] = {k: _changed(getattr(base, k), changes) for k in _KINDS if getattr(base, k)}
+    except (ValueError, msgspec.ValidationError) as error:
+        keys = ", ".join(_Changes.__struct_fields__)
+        raise InputError(
+            f"{str(given)!r} is no preset: {str(error).rstrip('.')}. Its keys are {keys}."
+        ) from error
+    stated = {name: getattr(changes, name) for name in ("width", "depth", "budgets", "trials")}
+    words = [f"{k} {'/'.join(map(str, v)) if isinstance(v, tuple) else v}" for k, v in stated.items() if v]
+    name = f"{base.name} with {', '.join(words)}" if words else base.name
+    return replace(base, name=name, splits=changes.splits or base.splits, **sizes)
+
+
+def is_file(preset: str | os.PathLike[str]) -> bool:
+    return str(preset).lower().endswith(".toml")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with open_text(path, detect_encoding(path)) as stream:
+        return tomllib.loads(stream.read())
+
+
+def _named(name: str) -> dict[str, Any]:
+    """The changes that a recorded name stands for, so that a saved model can be fitted again."""
+    base, _, words = name.partition(" with ")
+    stated = {k: list(map(int, v.split("/"))) for k, v in map(str.split, words.split(","))}
+    return {"base": base} | {k: v if len(v) > 1 or k == "budgets" else v[0] for k, v in stated.items()}
+
+
+def _changed(sizes: Sizes, changes: _Changes) -> Sizes:
+    budgets, depth = changes.budgets or sizes.budgets, changes.depth or sizes.max_depth
+    if any(low >= high for low, high in itertools.pairwise(budgets)):
+        raise ValueError("the budgets must rise")
+    brackets = sizes.brackets
+    if changes.trials or len(budgets) != len(sizes.budgets):
+        brackets = (_bracket(changes.trials or brackets[0].counts[0], len(budgets)),)
+    truncation = sizes.truncation and max(sizes.truncation, depth)
+    width = changes.width or sizes.width
+    return replace(
+        sizes, width=width, max_depth=depth, truncation=truncation, budgets=budgets, brackets=brackets
+    )
+
+
+def _bracket(trials: int | tuple[int, ...], rungs: int) -> Bracket:
+    """A third of the configurations are asked for after the others, so that they can come from a model."""
+    if isinstance(trials, int):
+        trials = tuple(max(1, trials // _PROMOTED**rung) for rung in range(rungs))
+    if len(trials) != rungs or any(more < fewer for more, fewer in itertools.pairwise(trials)):
+        raise ValueError(
+            f"a list of trials needs a number for each of the {rungs} budgets, and none may rise"
+        )
+    later = trials[0] // _PROMOTED
+    return Bracket((trials[0] - later, later) if later else (trials[0],), trials[1:])

@@ -1,0 +1,168 @@
+"""A user's rows before they are split: from a table, an .npz file or a folder of images."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmark.datasets.dataset import Task
+from benchmark.datasets.schema import Column, Schema
+from benchmark.errors import InputError
+from benchmark.reading import arrays, images, limits, targets
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.sources import existing, frame_table, open_table
+from benchmark.reading.table import Table
+from benchmark.reading.tabular import Roles, read_table
+from benchmark.reading.targets import Target
+from benchmark.reading.text import key, label_order, listing, quote, tidy
+
+
+@dataclass(frozen=True)
+class FileRequest:
+    """How to read and split a user's file.
+
+    `target`, `group`, `time` and `folds` name columns, or arrays of an .npz file. A table without a header has
+    the columns "1", "2" and so on.
+    """
+
+    target: str | None = None
+    task: Task | None = None
+    group: str | None = None
+    time: str | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    folds: str | None = None
+    test: Path | pd.DataFrame | None = None
+
+    @property
+    def dividers(self) -> dict[str, str]:
+        """The columns that decide the splits, by their part."""
+        named = {"group": self.group, "time": self.time, "folds": self.folds}
+        return {part: name for part, name in named.items() if name is not None}
+
+
+@dataclass(frozen=True)
+class Rows:
+    schema: Schema
+    inputs: np.ndarray
+    target: Target
+    remarks: list[str]
+    keys: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each row's code in each of the `dividers`. Codes rise with the values."""
+    folds: tuple[str, ...] = ()
+    """What the codes of the folds stand for."""
+    target_column: Column | None = None
+    """Of a table."""
+    whole: bool = True
+    """Whether each row has the place that it has in the source."""
+
+
+def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> Rows:
+    if isinstance(source, pd.DataFrame):
+        return _from_table(frame_table(source, "the data frame"), asked)
+    path = existing(source)
+    if not path.is_dir() and path.suffix.lower() != ".npz":
+        expected = [name for name in (asked.target, *asked.dividers.values(), *asked.options.types) if name]
+        return _from_table(open_table(path, expected, asked.options), asked)
+    asked.options.refuse_for(path)
+    if not path.is_dir():
+        return _from_npz(path, asked)
+    if asked.target is not None or asked.dividers or asked.task == "regression":
+        raise InputError(
+            f"{quote(str(path))} is a folder, whose sub-folders of images are the classes; "
+            "leave out --target, --task, --group, --time and --folds, or name a file."
+        )
+    return _from_folder(path)
+
+
+def _from_table(table: Table, asked: FileRequest) -> Rows:
+    if asked.target is None:
+        raise InputError(
+            f"Which column of {table.source} is to be predicted? Give --target, one of {listing(table.names)}."
+        )
+    position = table.find(asked.target, "for --target")
+    dividers = {part: table.find(name, f"for --{part}") for part, name in asked.dividers.items()}
+    for part, divider in dividers.items():
+        if divider == position:
+            raise InputError(f"{quote(asked.target)} is the target; give --{part} another column.")
+    content = read_table(table, Roles(position, **dividers), asked.task, asked.options)
+    values, column = content.keys[position], content.special[position]
+    if column.categories:
+        found = targets.from_codes(values, column.categories, asked.task)
+    else:
+        found = targets.from_numbers(values, asked.task)
+    targets.check_learnable(
+        found, table.source, table.names[position], lambda row: table.at(content.lines[row], position)
+    )
+    keys, folds = {}, tuple[str, ...]()
+    for part, divider in dividers.items():
+        if (empty := np.isnan(content.keys[divider])).any():
+            where = table.at(content.lines[empty][0], divider)
+            raise InputError(
+                f"{where}: the cell is empty, so the row belongs to no part; fill it in or remove the row."
+            )
+        distinct, keys[part] = np.unique(content.keys[divider], return_inverse=True)
+        if part == "folds":
+            folds = tuple(content.special[divider].categories[int(code)] for code in distinct)
+    return Rows(
+        content.schema, content.inputs, found, list(content.remarks), keys, folds, column, content.whole
+    )
+
+
+def _from_npz(path: Path, asked: FileRequest) -> Rows:
+    stored, task = arrays.read_npz(path), asked.task
+    names = (asked.target,) if asked.target else arrays.TARGET_NAMES
+    values = stored.pop(target := arrays.array_name(path, stored, names, "of targets"))
+    name = arrays.input_name(path, stored)
+    schema, inputs, remarks = arrays.read_inputs(stored[name], f"{path.name}: {name}")
+    found = targets.from_array(values, len(inputs), task, f"{path.name}: {target}")
+    if schema.image_shape and task is None and values.dtype.kind in "iu":
+        found = replace(targets.from_numbers(values.ravel(), "classification"), reason="images with integers")
+    targets.check_learnable(found, path.name, target, lambda row: f"{path.name}: {target}[{row}]")
+    used, keys, folds = {name}, {}, tuple[str, ...]()
+    for part, divider in asked.dividers.items():
+        used.add(divider := arrays.array_name(path, stored, (divider,), f"for --{part}"))
+        given = targets.one_per_row(stored[divider], len(inputs), f"{path.name}: {divider}")
+        if part == "time" and given.dtype.kind not in "iufM":
+            raise InputError(
+                f"{path.name}: {quote(divider)} holds {given.dtype}; --time needs numbers or datetime64."
+            )
+        distinct, keys[part] = np.unique(given, return_inverse=True)
+        if part == "folds":
+            folds = tuple(map(str, distinct))
+    if unused := [name for name in stored if name not in used]:
+        remarks.append(f"Left out the arrays {listing(unused)}.")
+    return Rows(replace(schema, target=target), inputs, found, remarks, keys, folds)
+
+
+def _from_folder(folder: Path) -> Rows:
+    files, remarks = images.image_files(folder)
+    parts = [file.relative_to(folder).parts for file in files]
+    if loose := [part[0] for part in parts if len(part) == 1]:
+        raise InputError(
+            f"{quote(str(folder / loose[0]))} has no class; put each image in its class's sub-folder."
+        )
+    labels = sorted({part[0] for part in parts}, key=lambda label: (label_order(key(label)), label))
+    if {"train", "test"} <= set(map(key, labels)) and all(len(part) > 2 for part in parts):
+        raise InputError(
+            f"{quote(str(folder))} is divided into train and test; name the first, and give the second as --test."
+        )
+    codes = {label: code for code, label in enumerate(labels)}
+    target = Target(
+        "classification",
+        np.array([codes[part[0]] for part in parts]),
+        tuple(map(tidy, labels)),
+        "a class per folder",
+    )
+    targets.check_learnable(target, quote(str(folder)), "folder name", lambda row: repr(str(files[row])))
+    shape = images.common_shape(files)
+    if len(files) * math.prod(shape) > limits.MAX_ARRAY_BYTES:
+        raise InputError(
+            f"{quote(str(folder))} holds over {limits.MAX_ARRAY_BYTES:,} bytes of pixels; "
+            "use fewer or smaller images."
+        )
+    pixels, resized = images.read_images(files, shape)
+    return Rows(Schema(image_shape=shape), pixels, target, remarks + images.resized_remarks(resized, shape))
