@@ -11,4 +11,4 @@ dependencies:
   - pip:
       - --constraint constraints.txt
       - hpbandster
-      - --editable .[dev,rivals]
+      - --editable .[dev,rivals,optuna]

@@ -8,13 +8,16 @@ from pathlib import Path
 from analysis.figures.comparison import comparison_plot, coverage_plot, difference_plot, lead_plot, rank_plot
 from analysis.figures.compute import compute_plot
 from analysis.figures.depth import depth_plot
+from analysis.figures.effects import effect_plot
 from analysis.figures.prior import prior_plot
 from analysis.figures.rejection import rejection_plot, rejection_table
 from analysis.figures.reliability import reliability_of, reliability_plot
 from analysis.figures.search import search_plot
 from analysis.figures.style import styled
+from analysis.figures.tuners import progress_plot, winner_plot
 from analysis.findings import cautions, findings, limits, verdict
 from analysis.formatting import counted
+from analysis.lessons import FEWEST_TRIALS, lessons
 from analysis.metrics import MAIN, METRICS, RANKED, TESTED
 from analysis.page import LEAD, Page, Section, write_page
 from analysis.results import Results, StudyResults, Task
@@ -30,9 +33,12 @@ from analysis.tables.audit import (
     progress_table,
 )
 from analysis.tables.comparisons import across_table, mean_rank_table, rank_table, within_table
+from analysis.tables.lessons import importance_table, rung_table
 from analysis.tables.published import published_table, source_table
 from analysis.tables.scores import median_table, score_table, seed_table
 from analysis.tables.settings import range_table, winner_table
+from analysis.tables.tuners import tuner_table, tuner_verdict
+from analysis.tuners import Race, race_of
 
 
 def write_report(
@@ -49,8 +55,9 @@ def write_report(
             f"the reference {reference!r} has no scores; choose among the methods that do: {choices}"
         )
     standings = {task: standings_of(results, task, reference) for task in TESTED}
-    edges = crowded_edges(results)
+    edges, race = crowded_edges(results), race_of(results)
     found = [line for one in standings.values() if one for line in findings(results, one) + limits(one)]
+    verdicts = [tuner_verdict(race)] if race else [verdict(results, one) for one in standings.values() if one]
     facts = (
         counted(len(results.methods), "method"),
         counted(len(results.datasets), "data set"),
@@ -61,18 +68,18 @@ def write_report(
         page = Page(
             "depthbench report",
             facts,
-            [section.stating(results.statement) for section in _sections(results, standings, edges)]
+            [section.stating(results.statement) for section in _sections(results, standings, edges, race)]
             + [study_section(study).prefixed(f"{study.name}-") for study in studies],
             results.settings,
             found,
             cautions(results, edges),
-            [verdict(results, one) for one in standings.values() if one] or ["No cell has a score yet."],
+            verdicts or ["No cell has a score yet."],
         )
         return write_page(page, out)
 
 
 def _sections(
-    results: Results, standings: Mapping[Task, Standings | None], edges: list[Edge]
+    results: Results, standings: Mapping[Task, Standings | None], edges: list[Edge], race: Race | None
 ) -> list[Section]:
     scores = {f"scores-{name}": score_table(results, metric) for name, metric in METRICS.items()}
     scores |= {f"medians-{name}": median_table(results, METRICS[name]) for name in ("ll", "rmse")}
@@ -82,9 +89,14 @@ def _sections(
         first |= {"medians-ll", "scores-coverage95"}
     reference = next((one.reference for one in standings.values() if one), None)
     published = {f"published-{name}": published_table(results, m, reference) for name, m in METRICS.items()}
-    tasks = standings.items()
+    tasks, started = standings.items(), [one for one in standings.values() if one]
     return [
-        Section(LEAD, plots={"verdict": lead_plot(results, [one for _, one in tasks if one])}),
+        Section(LEAD, plots={"verdict": winner_plot(results, race) if race else lead_plot(results, started)}),
+        Section(
+            "Tuners",
+            plots={"tuners": progress_plot(results, race) if race else None},
+            tables={"tuners": tuner_table(race) if race else None},
+        ),
         Section(
             "Scores",
             plots={f"scores-{task}": comparison_plot(results, one) if one else None for task, one in tasks},
@@ -122,18 +134,30 @@ def _sections(
             plots={f"compute-{task}": compute_plot(results, one) if one else None for task, one in tasks},
             tables={"fairness": fairness_table(results), "prediction-time": prediction_time_table(results)},
         ),
-        Section(
-            "Search",
-            plots={"search": search_plot(results)},
-            tables={"ranges": range_table(results), "edges": edge_table(results, edges)},
-            folded={"winners": winner_table(results)},
-        ),
+        _search(results, edges),
         Section("Published figures", tables={**published, "published-sources": source_table(results)}),
         Section(
             "Gaps and failures", tables={"failures": failure_table(results), "gaps": progress_table(results)}
         ),
         Section("Data", tables={"datasets": dataset_table(results)}),
     ]
+
+
+def _search(results: Results, edges: list[Edge]) -> Section:
+    taught = lessons(results)
+    few = f"The settings' importance and marginal effects need {FEWEST_TRIALS} trials of a method at the lowest budget."
+    return Section(
+        "Search",
+        plots={"search": search_plot(results), "effects": effect_plot(results, taught)},
+        tables={
+            "importance": importance_table(results, taught),
+            "rungs": rung_table(results),
+            "ranges": range_table(results),
+            "edges": edge_table(results, edges),
+        },
+        folded={"winners": winner_table(results)},
+        remarks=(few,) if len(results.trials) and not taught else (),
+    )
 
 
 def _calibration(results: Results, regression: Standings | None) -> Section:

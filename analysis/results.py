@@ -22,7 +22,17 @@ SCORE_NUMBERS = (
     *("steps", "seconds", "parameters", "passes", "restarts", "seed", "shipped", "predict_seconds"),
 )
 TRIAL_TEXT = ("dataset", "method", "id", "config")
-TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "seconds", "validation_ll", "model_based")
+TRIAL_NUMBERS = (
+    "split",
+    "seed",
+    "order",
+    "budget",
+    "steps",
+    "seconds",
+    "validation_ll",
+    "merit",
+    "model_based",
+)
 FIGURE_COLUMNS = [
     *("dataset", "label", "metric", "mean", "spread", "spread_kind", "splits", "method"),
     *("source", "protocol", "caution"),
@@ -117,7 +127,8 @@ class Results:
             )
         object.__setattr__(self, "cells", scores)
         object.__setattr__(self, "scores", over_seeds(scores, [d.name for d in self.datasets if d.seeded]))
-        object.__setattr__(self, "trials", complete(self.trials, TRIAL_TEXT, TRIAL_NUMBERS))
+        trials = complete(self.trials, TRIAL_TEXT, TRIAL_NUMBERS)
+        object.__setattr__(self, "trials", trials.fillna({"merit": trials["validation_ll"]}))
 
     @cached_property
     def ok(self) -> pd.DataFrame:
@@ -138,6 +149,11 @@ class Results:
             else f"{method.title} ({method.name})"
             for method in self.methods
         }
+
+    @cached_property
+    def families(self) -> dict[str, str]:
+        """By method name, the title that it shares with itself under other tuners."""
+        return {method.name: method.family or self.titles[method.name] for method in self.methods}
 
     @cached_property
     def statement(self) -> str:

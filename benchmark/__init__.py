@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmark.api import check, report, run, splits
+    from benchmark.api import check, objective, report, run, splits
     from benchmark.models.estimators import Classifier, Regressor, load
     from benchmark.reading.options import ReadOptions
     from benchmark.reports.loading import load_run
@@ -37,6 +37,7 @@ __all__ = [
     "check",
     "load",
     "load_run",
+    "objective",
     "report",
     "run",
     "splits",
@@ -51,6 +52,7 @@ _HOMES = {
     "built_in": "methods.registry",
     "check": "benchmark.api",
     "load_run": "benchmark.reports.loading",
+    "objective": "benchmark.api",
     "report": "benchmark.api",
     "splits": "benchmark.api",
     "BPD": "methods.network",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ import pandas as pd
 from rich.console import Console
 
 from analysis.tables import summary
+from benchmark.cells.objective import Objective
 from benchmark.datasets.dataset import Split, Task
 from benchmark.datasets.gaps import Gap
-from benchmark.errors import whole_number
-from benchmark.execution.workers import WorkerRequest, find_workers
+from benchmark.errors import InputError, whole_number
+from benchmark.execution.workers import WorkerRequest, find_workers, local_workers
 from benchmark.learners.contract import check_method, doubts
 from benchmark.learners.resolving import Given, resolve_method
 from benchmark.protocols import get_protocol
@@ -27,6 +28,8 @@ from benchmark.runs.runner import execute
 from benchmark.store.documents import default_folder, protocol_for
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
+from benchmark.tuners.contract import check_tuner, is_tuner
+from benchmark.tuners.tuner import resolve_tuner
 
 Source = str | os.PathLike[str]
 Splits = int | Iterable[Any] | None
@@ -47,7 +50,7 @@ def run(
     read_options: ReadOptions | None = None,
     preset: Source = "quick",
     protocol: int | None = None,
-    tuner: str | Sequence[str] = "bohb",
+    tuner: Given | Sequence[Given] = "bohb",
     settings_from: Source | None = None,
     train_images: int | None = None,
     splits: Splits = None,
@@ -98,16 +101,20 @@ def run(
 
 
 def check(method: Given, *, images: bool = False, verbose: bool = True) -> bool:
-    """Test a method against the contract on a small problem, print what was found, and say whether it passed."""
-    recipe, passed, console = resolve_method(method), True, plain_console(quiet=not verbose)
-    for warning in doubts(recipe):
-        console.print(f"warning {warning}")
-    for finding in check_method(recipe, images):
+    """Test a method or a tuner against its contract, print what was found, and say whether it passed."""
+    passed, console = True, plain_console(quiet=not verbose)
+    if is_tuner(method):
+        name, findings = (tuner := resolve_tuner(method)).name, check_tuner(tuner)
+    else:
+        name, findings = (recipe := resolve_method(method)).name, check_method(recipe, images)
+        for warning in doubts(recipe):
+            console.print(f"warning {warning}")
+    for finding in findings:
         passed &= finding.breach is None
         console.print(
             f"FAILED  {finding.clause}\n{finding.breach}" if finding.breach else f"ok      {finding.clause}"
         )
-    console.print(f"{recipe.name} {'keeps' if passed else 'breaks'} the contract.")
+    console.print(f"{name} {'keeps' if passed else 'breaks'} the contract.")
     return passed
 
 
@@ -166,6 +173,31 @@ def splits(
         SplitRows(**vars(split), dataset=name, split=number, x=data.inputs, y=y)
         for number, split in enumerate(data.splits[: plan.splits])
     ]
+
+
+def objective(
+    method: Given,
+    dataset: Data,
+    split: int = 0,
+    *,
+    target: str | None = None,
+    task: Task | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    read_options: ReadOptions | None = None,
+    preset: Source = "quick",
+    protocol: int | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+) -> Objective:
+    """One cell's validation score as a function of its settings, for an optimiser of your own."""
+    split = whole_number("The split", split, least=0)
+    files = FileRequest(target, task, group, time, read_options or ReadOptions())
+    plan = Request([method], None, [dataset], files, preset, split + 1, seed).plan(get_protocol(protocol))
+    if len(plan.recipes) > 1:
+        raise InputError("An objective is of one method.")
+    bundle = next(plan.on(local_workers(WorkerRequest(1, device)).device).bundles())
+    return Objective(replace(bundle, splits=(split,)))
 
 
 def _splits(given: Splits) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from benchmark.errors import whole_number
 
+_FIRST_WAVE, _LATER_WAVE = 18, 9
+
 
 @dataclass(frozen=True)
 class Bracket:
@@ -16,6 +18,19 @@ class Bracket:
     """New configurations, asked for in waves, so that later ones can come from a model of the earlier."""
     promoted: tuple[int, ...] = ()
     """How many go on to each higher budget. The last of these budgets is the top one."""
+
+    @classmethod
+    def of(cls, trials: int | tuple[int, ...], rungs: int) -> "Bracket":
+        """From how many train at each rung, or how many start, of which a third go on each time.
+
+        After a first wave, the configurations come a few at a time, so that a model can learn from each wave.
+        """
+        counts = (
+            tuple(max(1, trials // 3**rung) for rung in range(rungs)) if isinstance(trials, int) else trials
+        )
+        first = min(counts[0] - counts[0] // 3, _FIRST_WAVE)
+        whole, rest = divmod(counts[0] - first, _LATER_WAVE)
+        return cls((first, *[_LATER_WAVE] * whole, *[rest] * bool(rest)), counts[1:])
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -36,6 +51,8 @@ class Sizes:
     draws: int = 100
     truncation: int | None = None
     """The most layers that `bpd` may grow to, if that is not `max_depth`."""
+    total: int | None = None
+    """The steps at which a search is stopped, if its trials would come to more."""
 
     def rungs(self, bracket: Bracket) -> tuple[int, ...]:
         return self.budgets[-len(bracket.counts) :]
@@ -55,7 +72,7 @@ class Sizes:
     @property
     def search_steps(self) -> int:
         """The steps of one search with one network a trial."""
-        return sum(count * steps for count, steps in self.waves())
+        return self.total or sum(count * steps for count, steps in self.waves())
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,8 @@ class Protocol:
     noise: NoiseFitting
     restarts: Restarts
     presets: tuple[Preset, ...]
+    exact_steps: bool = False
+    """Whether the built-in tuners stop at just the preset's steps, and not at the end of a trial near them."""
 
     def preset(self, name: str) -> Preset:
         for preset in self.presets:
@@ -201,6 +203,7 @@ def _table(
 _THIRD = replace(
     _SECOND,
     number=3,
+    exact_steps=True,
     encoding=replace(_SECOND.encoding, clip=8.0, bend=2.0, floors_noise=True, wild_spans=20.0),
     design=replace(
         _SECOND.design,

@@ -119,10 +119,10 @@ def tune(bundle: Bundle, files: Mapping[int, SearchStore], desk: Desk) -> Work[l
     del data
     settled = {split: bundle.settled(split) for split in bundle.splits}
     journals = yield from Searches(setups, shared, files, desk, bundle.tuner, settled).run()
-    return (yield from _retrain(bundle, journals, desk))
+    return (yield from retrain(bundle, journals, desk))
 
 
-def _retrain(bundle: Bundle, journals: Mapping[int, list[Entry]], desk: Desk) -> Work[list[Cell]]:
+def retrain(bundle: Bundle, journals: Mapping[int, list[Entry]], desk: Desk) -> Work[list[Cell]]:
     """Train each winner for the number of epochs that validation chose, now over all training rows."""
     dataset = bundle.dataset
     cells, winners, data, setups = {}, [], {}, {}

@@ -9,12 +9,11 @@ import numpy as np
 from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.scoring import score_cell
 from benchmark.datasets.dataset import Dataset
-from benchmark.execution.driver import Desk
-from benchmark.execution.executor import InProcess
-from benchmark.execution.scheduler import Work, schedule
+from benchmark.execution.driver import done_here, quiet_desk
 from benchmark.store.journal import Entry
 from benchmark.store.scores import Score
 from benchmark.store.search_files import SearchMemory
+from benchmark.tuners.tuner import Tuner
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +30,12 @@ class Finish:
 
     def __init__(self, bundle: Bundle, split: int, cell: Cell | None = None) -> None:
         shared: Any = None
-        self._bundle, self._cell = replace(bundle, dataset=shared, splits=(split,)), cell
+        tuner = Tuner(bundle.tuner.name) if cell else bundle.tuner  # a user's code stays with the driver
+        self._bundle, self._cell = replace(bundle, dataset=shared, splits=(split,), tuner=tuner), cell
 
     def __call__(self, dataset: Dataset) -> Finished:
         bundle = replace(self._bundle, dataset=dataset)
-        cell = self._cell or _made_here(bundle)
+        cell = self._cell or done_here(tune(bundle, {bundle.splits[0]: SearchMemory()}, quiet_desk()))[0]
         score, predictive = score_cell(bundle, cell)
         seconds = cell.retrained.predict_seconds if cell.retrained else math.nan
         return Finished(score, predictive.arrays() if predictive else None, cell.journal, seconds)
-
-
-def _made_here(bundle: Bundle) -> Cell:
-    cells, executor = list[Cell](), InProcess()
-
-    def job() -> Work[None]:
-        stores = {split: SearchMemory() for split in bundle.splits}
-        cells.extend((yield from tune(bundle, stores, Desk(executor, lambda steps, new: None))))
-
-    schedule([job()], executor)
-    return cells[0]

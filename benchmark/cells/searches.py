@@ -19,8 +19,9 @@ from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import LostCheckpointError, SearchStore
-from benchmark.tuners.simple import Defaults
-from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves, resolve_tuner
+from benchmark.tuners.asking import Waves
+from benchmark.tuners.search import Proposal, Search
+from benchmark.tuners.tuner import Tuner, resolve_tuner
 from methods.problem import Config
 
 T = TypeVar("T")
@@ -75,26 +76,36 @@ class Searches:
         return journals
 
     def _run(self) -> Work[dict[int, list[Entry]]]:
-        self.entries = {s: {e.order: e for e in self.files[s].entries()} for s in self.setups}
+        self.begin()
         searches = {split: self._search(split) for split in self.setups}
         waves = {split: next(searches[split]) for split in self.setups}
-        told: dict[int, list[Entry]] = {split: [] for split in self.setups}
         while waves:
-            asked = []
-            for split, wave in waves.items():
-                latest = {entry.id: entry for entry in told[split] if self.common.continues}
-                asked += [
-                    _Asked(split, len(told[split]) + i, p, latest.get(p.id)) for i, p in enumerate(wave)
-                ]
-            yield self._work(asked)
-
-            for split, wave in list(waves.items()):
-                entries = [self.entries[split][len(told[split]) + i] for i in range(len(wave))]
-                told[split] += entries
+            for split, entries in (yield from self.train(waves)).items():
                 del waves[split]
                 with contextlib.suppress(StopIteration):
-                    waves[split] = searches[split].send(list(map(_score, entries)))
-        return told
+                    waves[split] = searches[split].send(list(map(score_of, entries)))
+        for split, told in self.told.items():
+            if len(told) < len(self.entries[split]):
+                raise self._strayed(split, "ends before the last trial")
+        return self.told
+
+    def begin(self) -> None:
+        self.entries = {s: {e.order: e for e in self.files[s].entries()} for s in self.setups}
+        self.told: dict[int, list[Entry]] = {split: [] for split in self.setups}
+
+    def train(self, waves: Mapping[int, Sequence[Proposal]]) -> Work[dict[int, list[Entry]]]:
+        """One wave of each of these splits."""
+        asked = []
+        for split, wave in waves.items():
+            latest = {entry.id: entry for entry in self.told[split] if self.common.continues}
+            asked += [
+                _Asked(split, len(self.told[split]) + i, p, latest.get(p.id)) for i, p in enumerate(wave)
+            ]
+        yield self._work(asked)
+        done = {split: [self.entries[split][e.order] for e in asked if e.split == split] for split in waves}
+        for split, entries in done.items():
+            self.told[split] += entries
+        return done
 
     def _search(self, split: int) -> Waves:
         setup, entries = self.setups[split], self.entries[split].values()
@@ -102,7 +113,7 @@ class Searches:
         space, seed = copy.deepcopy(setup.space()), trial_seed(setup, split)
         search = Search(space, setup.sizes, seed, setup.protocol, known, self.settled.get(split))
         if not space:  # there is nothing to search
-            return Defaults("default").search(replace(search, settled={}))
+            return resolve_tuner("default").search(replace(search, settled={}))
         return self.tuner.search(search)
 
     def _work(self, asked: Sequence[_Asked]) -> list[WorkItem]:
@@ -125,7 +136,7 @@ class Searches:
                     items.append(
                         WorkItem(work, self.data, functools.partial(self._record, cohort), self.recipe.name)
                     )
-        if items and self.tuner.abandons and any(each.previous for each in asked):
+        if items and self.tuner.traits.abandons and any(each.previous for each in asked):
             self._prune(asked)
         return items
 
@@ -136,11 +147,14 @@ class Searches:
             proposal.budget,
             proposal.config,
         ):
-            raise InputError(
-                f"The tuner {self.tuner.name} asks for another trial {asked.order} than the one in "
-                f"{self.files[asked.split]}; move that file away to start its search again."
-            )
+            raise self._strayed(asked.split, f"asks for another trial {asked.order} than the one")
         return entry
+
+    def _strayed(self, split: int, how: str) -> InputError:
+        return InputError(
+            f"The tuner {self.tuner.name} {how} in {self.files[split]}, so its search cannot be replayed. What it asks "
+            "for must follow from its seed and its scores alone; move that file away to start the search again."
+        )
 
     def _trial(self, asked: _Asked) -> Trial:
         proposal = asked.proposal
@@ -186,7 +200,7 @@ class Searches:
 
 def best_entry(journal: Sequence[Entry]) -> Entry | None:
     """The trial with the best validation score at any budget."""
-    return max((entry for entry in journal if entry.merit is not None), key=_score, default=None)
+    return max((entry for entry in journal if entry.merit is not None), key=score_of, default=None)
 
 
 def cohorts(items: Sequence[T], setup_of: Callable[[T], Setup]) -> Iterator[tuple[Setup, list[T]]]:
@@ -199,7 +213,7 @@ def cohorts(items: Sequence[T], setup_of: Callable[[T], Setup]) -> Iterator[tupl
             yield setup, [group[i] for i in part]
 
 
-def _score(entry: Entry) -> float:
+def score_of(entry: Entry) -> float:
     check = _check(entry)
     return check.score if check else math.nan
 

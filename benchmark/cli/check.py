@@ -6,8 +6,10 @@ from benchmark.cli.options import AddCommand
 
 
 def register(add: AddCommand) -> None:
-    parser = add("check", "Test a method against the contract, in seconds, and explain what is wrong.")
-    parser.add_argument("method", metavar="FILE.py:Class", help="or the name of a built-in method")
+    parser = add(
+        "check", "Test a method or a tuner against the contract, in seconds, and explain what is wrong."
+    )
+    parser.add_argument("method", metavar="FILE.py:Class", help="or the name of a built-in one")
     parser.add_argument("--images", action="store_true", help="give it images in place of tables")
     parser.set_defaults(command=check)
 

@@ -25,7 +25,7 @@ def register(add: AddCommand) -> None:
     parser.add_argument(
         "--splits", type=int, metavar="N", help="use the first N splits (default: the preset's)"
     )
-    tuners = f"{', '.join(TUNERS)}; see docs/running.md (default: {DEFAULT_TUNER})"
+    tuners = f"{', '.join(TUNERS)} or FILE.py:Class; several are compared (default: {DEFAULT_TUNER})"
     parser.add_argument("--tuner", nargs="+", default=DEFAULT_TUNER, metavar="NAME", help=tuners)
     parser.add_argument("--settings-from", metavar="DIR", help="no search: use the winners of that run")
     parser.add_argument(

@@ -3,15 +3,17 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from rich.console import Console
 
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Executor, WorkItem
+from benchmark.execution.executor import Executor, InProcess, WorkItem
 from benchmark.execution.progress import ProgressDisplay
 from benchmark.execution.scheduler import Work, schedule
 from benchmark.execution.workers import Workers
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,23 @@ def drive(jobs: Sequence[Job], workers: Workers, console: Console) -> None:
             schedule((watched(job) for job in jobs if job.stage == stage), executor)
             if failures:
                 raise failures[0]
+
+
+def quiet_desk() -> Desk:
+    """For work that is `done_here`."""
+    return Desk(InProcess(), _unheard)
+
+
+def _unheard(steps: int, new: bool) -> None:
+    """Unlike a lambda, it can be pickled."""
+
+
+def done_here(work: Work[T]) -> T:
+    """Carry it out in this process, with no display."""
+    results = []
+
+    def job() -> Work[None]:
+        results.append((yield from work))
+
+    schedule([job()], InProcess())
+    return results[0]

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import random
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
@@ -17,7 +16,7 @@ from benchmark.learners.batches import stack
 from benchmark.learners.kind import Kind
 from benchmark.learners.learner import Learner, Network, Prediction, Rows, SideBySide, State, to_predictive
 from benchmark.learners.pixels import as_inputs
-from benchmark.learners.runtime import seeded
+from benchmark.learners.runtime import all_seeded
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from methods.forms import checked
@@ -124,13 +123,5 @@ class Fitter(Learner):
     @contextlib.contextmanager
     def _seeded(self, purpose: str) -> Iterator[None]:
         """The global generators of Python, NumPy and torch, and one thread as for every other method."""
-        seed = derive_seed(purpose, self._network.seed)
-        ours, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        try:
-            with seeded(seed, torch.device(self._setup.device)), threadpool_limits(1):
-                yield
-        finally:
-            random.setstate(ours)
-            np.random.set_state(numpys)  # noqa: NPY002
+        with all_seeded(derive_seed(purpose, self._network.seed), self._setup.device), threadpool_limits(1):
+            yield

@@ -4,10 +4,12 @@ import contextlib
 import ctypes
 import functools
 import platform
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from benchmark.errors import InputError, NoMemoryError
@@ -79,6 +81,20 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             yield
         finally:
             torch.backends.cudnn.deterministic = was_deterministic
+
+
+@contextlib.contextmanager
+def all_seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Python's and NumPy's global generators too, for code that is not ours. All are put back afterwards."""
+    ours, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        with seeded(seed, torch.device(device)):
+            yield
+    finally:
+        random.setstate(ours)
+        np.random.set_state(numpys)  # noqa: NPY002
 
 
 @functools.cache

@@ -18,7 +18,7 @@ def check_own(space: object, reserved: tuple[str, ...]) -> None:
             raise ContractError(
                 f"search_space() must leave out {name}: all methods search it, and search_ranges changes its range"
             )
-        for choice in getattr(setting, "choices", [setting.default_value]):
+        for choice in choices_of(setting):
             check_value(name, choice)
         if isinstance(setting, OrdinalHyperparameter):
             raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
@@ -30,6 +30,12 @@ def check_value(name: str, value: object) -> None:
             f"{name} may be {value!r}, which a journal cannot hold: search over strings, numbers, booleans or None, "
             "and look the object up in __init__"
         )
+
+
+def choices_of(setting: Hyperparameter) -> list[Any]:
+    """Of one that is no number, as plain values."""
+    choices = getattr(setting, "choices", [setting.default_value])
+    return [each.item() if isinstance(each, np.generic) else each for each in choices]
 
 
 def is_fixed(given: Any) -> bool:

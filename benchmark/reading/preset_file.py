@@ -17,7 +17,6 @@ from benchmark.reading.sources import existing
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 _Counts = Annotated[tuple[_Count, ...], msgspec.Meta(min_length=1)]
-_PROMOTED = 3  # one trial in this many goes on to the next budget
 _KINDS = ("small", "large", "huge", "images")
 
 
@@ -70,23 +69,15 @@ def _changed(sizes: Sizes, changes: _Changes) -> Sizes:
     budgets, depth = changes.budgets or sizes.budgets, changes.depth or sizes.max_depth
     if any(low >= high for low, high in itertools.pairwise(budgets)):
         raise ValueError("the budgets must rise")
-    brackets = sizes.brackets
+    brackets, listed = sizes.brackets, changes.trials if isinstance(changes.trials, tuple) else ()
+    if listed and (len(listed) != len(budgets) or list(listed) != sorted(listed, reverse=True)):
+        raise ValueError(
+            f"a list of trials needs a number for each of the {len(budgets)} budgets, and none may rise"
+        )
     if changes.trials or len(budgets) != len(sizes.budgets):
-        brackets = (_bracket(changes.trials or brackets[0].counts[0], len(budgets)),)
+        brackets = (Bracket.of(changes.trials or brackets[0].counts[0], len(budgets)),)
     truncation = sizes.truncation and max(sizes.truncation, depth)
     width = changes.width or sizes.width
     return replace(
         sizes, width=width, max_depth=depth, truncation=truncation, budgets=budgets, brackets=brackets
     )
-
-
-def _bracket(trials: int | tuple[int, ...], rungs: int) -> Bracket:
-    """A third of the configurations are asked for after the others, so that they can come from a model."""
-    if isinstance(trials, int):
-        trials = tuple(max(1, trials // _PROMOTED**rung) for rung in range(rungs))
-    if len(trials) != rungs or any(more < fewer for more, fewer in itertools.pairwise(trials)):
-        raise ValueError(
-            f"a list of trials needs a number for each of the {rungs} budgets, and none may rise"
-        )
-    later = trials[0] // _PROMOTED
-    return Bracket((trials[0] - later, later) if later else (trials[0],), trials[1:])

@@ -60,7 +60,9 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
     trials = shown(trials_of(sources))
     return Results(
         scores=shown(scores),
-        trials=trials.assign(config=trials["config"].map(json.dumps)),
+        trials=trials.assign(
+            config=trials["config"].map(json.dumps), merit=-np.log(trials["validation_crps"].astype(float))
+        ),
         methods=tuple(entrants.values()),
         datasets=tuple(
             DatasetInfo(

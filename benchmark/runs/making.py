@@ -29,13 +29,15 @@ _WRITING_SHARE = 0.05  # of the driver's time, at most, goes to writing scores.c
 def made_whole(estimates: Mapping[Bundle, Estimate], workers: Workers) -> set[Bundle]:
     """The bundles whose cells each go to one worker, search and all. That spares the driver, and changes no score.
 
-    A cell must be short beside the run, or the other workers would wait for the last one.
+    A cell must be short beside the run, or the other workers would wait for the last one. A user's tuner
+    stays with the driver, where its errors and its replays can be seen.
     """
     if workers.timeout:  # it is a limit for each trial
         return set()
     cells, seconds = sum(len(b.splits) for b in estimates), sum(each.seconds for each in estimates.values())
     longest = min(_LONGEST_WHOLE, max(seconds / workers.count / 4, cells * _DRIVER_SECONDS))
-    return {b for b, each in estimates.items() if each.compiled and each.seconds <= longest * len(b.splits)}
+    short = {b for b, each in estimates.items() if each.compiled and each.seconds <= longest * len(b.splits)}
+    return {b for b in short if not b.tuner.code}
 
 
 class Maker:
@@ -52,7 +54,7 @@ class Maker:
         self._folder, self._console, self._preset = folder, console, preset
         self._repeats = folder.repeats()
         self._estimates, self._whole = estimates, made_whole(estimates, workers)
-        self._broken: dict[str, MethodError] = {}
+        self._broken: dict[tuple[str, str], MethodError] = {}
         self._unwritten: list[list[Score]] = []
         self._next_writing = 0.0
 
@@ -61,14 +63,14 @@ class Maker:
             desk.on_steps(steps, new)
             self._write_scores_when_due()
 
-        method = bundle.recipe.name
+        method, pair = bundle.recipe.name, (bundle.recipe.name, bundle.tuner.name)
         try:
-            if method in self._broken:
-                raise self._broken[method]
+            if pair in self._broken:
+                raise self._broken[pair]
             scores = yield from self._cells(bundle, replace(desk, on_steps=on_steps))
         except MethodError as error:
-            if method not in self._broken:
-                self._broken[method] = error
+            if pair not in self._broken:
+                self._broken[pair] = error
                 plain_console(stderr=True).print(f"{error}\n{method} is stopped; any other methods go on.")
             reason = str(error).splitlines()[0]
             scores = [bundle.failed(split, reason) for split in bundle.splits]

@@ -34,7 +34,9 @@ class Plan:
         return replace(self, conditions=replace(self.conditions, device=device))
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        return self.tuner.sizes(self.preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit)))
+        return self.tuner.sizes(
+            self.preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit)), self.conditions.protocol
+        )
 
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))
@@ -64,6 +66,7 @@ class Plan:
                 dataset.name: [recipe.name for recipe in self.recipes_for(dataset)]
                 for dataset in self.datasets
             },
+            tuners={self.tuner.name: self.tuner.fingerprint} if self.tuner.fingerprint else {},
             environments=[describe_environment(hardware)],
         )
 

@@ -47,7 +47,7 @@ class Request:
     preset: str | os.PathLike[str] = "quick"
     splits: int | None = None
     seed: int = 0
-    tuner: str = DEFAULT_TUNER
+    tuner: str | type = DEFAULT_TUNER
     settings_from: Path | None = None
     train_images: int | None = None
     bf16: bool = False
@@ -55,13 +55,19 @@ class Request:
     pairs: Sequence[Any] | None = None
     """The user's own training and test rows, for each split."""
 
-    def name(self, seeds: Sequence[int], tuners: Sequence[str]) -> str:
+    def name(self, seeds: Sequence[int], tuners: Sequence[str | type]) -> str:
         """For its folder, if none is given."""
         first, *others = self._sources()
         subject = (
             "mixed" if others else first.replace(":", "-") if isinstance(first, str) else dataset_name(first)
         )
-        tuner = "winners" if self.settings_from else "tuners" if len(tuners) > 1 else tuners[0]
+        tuner = (
+            "winners"
+            if self.settings_from
+            else "tuners"
+            if len(tuners) > 1
+            else resolve_tuner(tuners[0]).name
+        )
         parts = (
             self.suite or subject,
             Path(self.preset).stem if is_file(self.preset) else self.preset,
@@ -73,7 +79,7 @@ class Request:
     def sized(self, protocol: Protocol) -> Preset:
         return resolve_preset(self.preset, protocol).on_images(self.train_images)
 
-    def plans(self, protocol: Protocol, seeds: Sequence[int], tuners: Sequence[str]) -> list[Plan]:
+    def plans(self, protocol: Protocol, seeds: Sequence[int], tuners: Sequence[str | type]) -> list[Plan]:
         """One for each seed and tuner. Data is read again only where the seed decides its splits."""
         plans = [replace(self, seed=seeds[0], tuner=tuners[0]).plan(protocol)]
         first = plans[0]
@@ -89,6 +95,8 @@ class Request:
                 for t in tuners
                 if (seed, t) != (seeds[0], tuners[0])
             ]
+        if len({plan.tuner.name.casefold() for plan in plans}) < len(tuners):
+            raise InputError("Two tuners have the same name; rename one of the classes.")
         return plans
 
     def _tuner(self) -> Tuner:

@@ -6,7 +6,7 @@ import itertools
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +90,18 @@ class RunFolder:
             refuse_occupied(self.path, "run")
             return None
         stored = self.manifest()
+        if (
+            stored.tuners
+        ):  # one that has no scores yet may be mended: its journals are checked as they are replayed
+            scored = set(self.scores().query("status == 'ok'")["tuner"])
+            stored = replace(
+                stored,
+                tuners={
+                    name: code
+                    for name, code in stored.tuners.items()
+                    if name in scored or name not in wanted.tuners
+                },
+            )
         if conflicts := stored.conflicts(wanted):
             raise InputError(f"The run in {self.path} has {'; '.join(conflicts)}; give another --out.")
         if strangers := stored.strangers(wanted):

@@ -66,6 +66,8 @@ class Manifest:
     """The methods planned on each data set."""
     environments: list[dict[str, Any]] = field(default_factory=list)
     """Package versions, commit and hardware, for each distinct machine or version that added to the run."""
+    tuners: dict[str, str] = field(default_factory=dict)
+    """A hash of the code of each tuner that is a user's."""
 
     @property
     def repeats(self) -> list[Repeat]:
@@ -100,6 +102,11 @@ class Manifest:
         shared = [key for key in mine | others if key not in (*_REPEATED, *_REPEATED.values())]
         pairs |= {key: (mine.get(key), others.get(key)) for key in shared}
         found = [f"{key} {ours}, not {theirs}" for key, (ours, theirs) in pairs.items() if ours != theirs]
+        found += [
+            f"another version of the tuner {n}"
+            for n, code in self.tuners.items()
+            if other.tuners.get(n, code) != code
+        ]
         for name in sorted(self.datasets.keys() & other.datasets.keys()):
             ours, theirs = self.datasets[name], other.datasets[name]
             if not ours.same(theirs):
@@ -138,6 +145,7 @@ class Manifest:
             methods=methods,
             cells=cells,
             environments=environments,
+            tuners=self.tuners | newer.tuners,
         )
 
 

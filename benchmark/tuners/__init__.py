@@ -2,6 +2,8 @@
 
 TUNERS = {
     "bohb": "benchmark.tuners.bohb:BOHB",
+    "hyperband": "benchmark.tuners.bohb:Hyperband",
+    "tpe": "benchmark.tuners.tpe:TPE",
     "random": "benchmark.tuners.simple:RandomSearch",
     "default": "benchmark.tuners.simple:Defaults",
 }

@@ -2,62 +2,83 @@
 
 import contextlib
 import logging
-import math
 import warnings
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from benchmark.learners.recipes import plain_values
 from benchmark.overriding import overriding
+from benchmark.protocols import NEWEST
 from benchmark.seeds import derive_seed
-from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves
+from benchmark.tuners.search import BuiltIn, Proposal
+from methods.problem import Config
 
 _LOGGER = logging.getLogger(__name__)
 _LOGGER.setLevel(logging.ERROR)
 
 
-class BOHB(Tuner):
+class BOHB(BuiltIn):
     """Successive halving, whose first wave is picked at random and whose later ones come from a density model."""
 
     abandons = True
+    models: ClassVar[bool] = True
 
-    def search(self, search: Search) -> Waves:
-        space, sizes, seed = search.space, search.sizes, search.seed
-        with _borrowed_globals(seed):
-            from hpbandster.core.dispatcher import Job
+    def start(self) -> None:
+        with _borrowed_globals(self.seed):
             from hpbandster.optimizers.config_generators import bohb
             from hpbandster.optimizers.iterations import SuccessiveHalving
 
-            generator = bohb.BOHB(space, min_bandwidth=search.protocol.min_bandwidth, logger=_LOGGER)
+            bandwidth = (self.search.protocol if self.search else NEWEST).min_bandwidth
+            self._bohb, self._generator = bohb, bohb.BOHB(self.space, min_bandwidth=bandwidth, logger=_LOGGER)
+        self._waves = [
+            (halving, count)
+            for number, each in enumerate(self.sizes.brackets)
+            for halving in [
+                SuccessiveHalving(number, list(each.counts), self.sizes.rungs(each), self._pick, _LOGGER)
+            ]
+            for count in (*each.waves, *each.promoted)
+        ]
+        self._untold: list[Proposal] = []
 
-        def pick(budget: int) -> tuple[dict[str, Any], dict[str, bool]]:
-            trial = (halving.HPB_iter, halving.stage, halving.actual_num_configs[halving.stage])
-            if known := search.known.get(trial):
-                return known.config, {"model_based_pick": known.model_based}
-            space.seed(derive_seed(seed, "space", *trial))
-            with _borrowed_globals(derive_seed(seed, *trial)), overriding(vars(bohb), sps=_FAST_STATS):
-                config, info = generator.get_config(budget)
-            return plain_values(config), info
+    def ask(self) -> list[Proposal]:
+        if not self._waves:
+            return []
+        self._halving, count = self._waves.pop(0)
+        self._untold = [
+            Proposal(trial, config, budget, self._halving.data[trial].config_info["model_based_pick"])
+            for trial, config, budget in (self._halving.get_next_run() for _ in range(count))
+        ]
+        return list(self._untold)
 
-        for number, bracket in enumerate(sizes.brackets):
-            halving = SuccessiveHalving(number, list(bracket.counts), sizes.rungs(bracket), pick, _LOGGER)
-            for count in (*bracket.waves, *bracket.promoted):
-                runs = [halving.get_next_run() for _ in range(count)]
-                wave = [
-                    Proposal(trial, config, budget, halving.data[trial].config_info["model_based_pick"])
-                    for trial, config, budget in runs
-                ]
-                scores = yield wave
-                with _borrowed_globals(seed):
-                    for proposal, score in zip(wave, scores, strict=True):
-                        job = Job(proposal.id, config=proposal.config, budget=proposal.budget)
-                        job.result = {"loss": -score} if math.isfinite(score) else None
-                        halving.register_result(job)
-                        generator.new_result(job, update_model=proposal is wave[-1])
+    def tell(self, config: Config, budget: int, score: float | None) -> None:
+        from hpbandster.core.dispatcher import Job
+
+        job = Job(self._untold.pop(0).id, config=config, budget=budget)
+        job.result = None if score is None else {"loss": -score}
+        with _borrowed_globals(self.seed):
+            self._halving.register_result(job)
+            if self.models:
+                self._generator.new_result(job, update_model=not self._untold)
+
+    def _pick(self, budget: int) -> tuple[dict[str, Any], dict[str, bool]]:
+        halving = self._halving
+        trial = (halving.HPB_iter, halving.stage, halving.actual_num_configs[halving.stage])
+        if known := self.known.get(trial):
+            return known.config, {"model_based_pick": known.model_based}
+        self.space.seed(derive_seed(self.seed, "space", *trial))
+        with _borrowed_globals(derive_seed(self.seed, *trial)), overriding(vars(self._bohb), sps=_FAST_STATS):
+            config, info = self._generator.get_config(budget)
+        return plain_values(config), info
+
+
+class Hyperband(BOHB):
+    """The same schedule and the same random picks, with no model."""
+
+    models = False
 
 
 @contextlib.contextmanager

@@ -1,48 +1,56 @@
 """The tuners that learn nothing from their scores."""
 
+import math
+from dataclasses import replace
+
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
-from benchmark.datasets.dataset import Dataset
-from benchmark.learners.recipes import Recipe, plain_values
+from benchmark.learners.recipes import plain_values
 from benchmark.presets import Sizes
 from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
-from benchmark.tuners.tuner import Proposal, Search, Tuner, Waves, at_top_budget
-from methods.problem import Config
+from benchmark.tuners.search import BuiltIn, Proposal, TrialId, at_top_budget
 
 
-class RandomSearch(Tuner):
-    """Trains as many configurations to the top budget as BOHB's steps would pay for. They are BOHB's first picks."""
+class RandomSearch(BuiltIn):
+    """Trains configurations to the top budget until the steps are spent. They are BOHB's first picks."""
 
-    def sizes(self, sizes: Sizes) -> Sizes:
-        return at_top_budget(sizes, round(sizes.search_steps / sizes.budgets[-1]))
+    @staticmethod
+    def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
+        trials = sizes.search_steps / sizes.budgets[-1]
+        if protocol.exact_steps:
+            return replace(at_top_budget(sizes, math.ceil(trials)), total=sizes.search_steps)
+        return at_top_budget(sizes, round(trials))
 
-    def search(self, search: Search) -> Waves:
-        wave = []
-        for trial in ((0, 0, number) for number in range(search.sizes.trials)):
-            search.space.seed(derive_seed(search.seed, "space", *trial))
-            config = deactivate_inactive_hyperparameters(
-                dict(search.space.sample_configuration()), search.space
-            )
-            wave.append(
-                search.known.get(trial) or Proposal(trial, plain_values(config), search.sizes.budgets[-1])
-            )
-        yield wave
+    def start(self) -> None:
+        self._left = [(0, 0, number) for number in range(math.ceil(self.steps / self.budgets[-1]))]
+
+    def ask(self) -> list[Proposal]:
+        trials, self._left = self._left, []
+        return list(map(self._pick, trials))
+
+    def _pick(self, trial: TrialId) -> Proposal:
+        if known := self.known.get(trial):
+            return replace(known, budget=self.budgets[-1])
+        self.space.seed(derive_seed(self.seed, "space", *trial))
+        config = deactivate_inactive_hyperparameters(dict(self.space.sample_configuration()), self.space)
+        return Proposal(trial, plain_values(config), self.budgets[-1])
 
 
-class Settled(Tuner):
+class Defaults(BuiltIn):
     """Makes no search. Its one trial finds how long to train, and how large the noise is."""
 
-    def sizes(self, sizes: Sizes) -> Sizes:
+    searches = False
+
+    @staticmethod
+    def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
         return at_top_budget(sizes, 1)
 
-    def search(self, search: Search) -> Waves:
-        assert search.settled is not None
-        yield [Proposal((0, 0, 0), dict(search.settled), search.sizes.budgets[-1])]
+    def start(self) -> None:
+        settled = self.search.settled if self.search else None
+        config = plain_values(self.space.get_default_configuration() if settled is None else settled)
+        self._wave = [Proposal((0, 0, 0), config, self.budgets[-1])]
 
-
-class Defaults(Settled):
-    def settled(
-        self, dataset: Dataset, split: int, recipe: Recipe, sizes: Sizes, protocol: Protocol
-    ) -> Config:
-        return recipe.defaults(dataset.task, sizes.max_depth, protocol)
+    def ask(self) -> list[Proposal]:
+        wave, self._wave = self._wave, []
+        return wave

@@ -1,87 +1,88 @@
-"""The `Tuner` seam."""
+"""A tuner as the rest of the package sees it, whether it is built in or the user's."""
 
 import pkgutil
-from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
-
-from ConfigSpace import ConfigurationSpace
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError
+from benchmark.learners.classes import MethodClass
+from benchmark.learners.files import MethodFile, read_source
 from benchmark.learners.recipes import Recipe
-from benchmark.presets import Bracket, Sizes
+from benchmark.presets import Sizes
 from benchmark.protocols import Protocol
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
+from benchmark.tuners.asking import Waves, asking
+from benchmark.tuners.search import BuiltIn, Search
 from methods.problem import Config
 
-TrialId = tuple[int, int, int]
-"""A configuration's name, as in hpbandster: its bracket, the rung at which it entered, and its number there."""
-
 
 @dataclass(frozen=True)
-class Proposal:
-    """A configuration to train up to `budget` steps. If its id has been trained before, it continues."""
+class Tuner:
+    """One serves every cell of a run, and makes an object of its class for each."""
 
-    id: TrialId
-    config: dict[str, Any]
-    budget: int
-    model_based: bool = False
+    name: str
+    code: MethodFile | MethodClass | None = None
+    """None for a built-in tuner."""
 
+    @property
+    def cls(self) -> Any:
+        return self.code.cls if self.code else pkgutil.resolve_name(TUNERS[self.name])
 
-@dataclass(frozen=True)
-class Search:
-    """All that a tuner is told about one cell."""
+    @property
+    def traits(self) -> type[BuiltIn]:
+        """A user's tuner has the usual ones."""
+        return BuiltIn if self.code else self.cls
 
-    space: ConfigurationSpace
-    """The search's own copy."""
-    sizes: Sizes
-    seed: int
-    protocol: Protocol
-    known: Mapping[TrialId, Proposal] = field(default_factory=dict)
-    """The picks that a journal already holds, which need not be worked out again."""
-    settled: Config | None = None
-    """What `Tuner.settled` gave."""
+    @property
+    def fingerprint(self) -> str:
+        return self.code.fingerprint + self.code.imports if self.code else ""
 
-
-Waves = Generator[list[Proposal], Sequence[float], None]
-
-
-class Tuner(ABC):
-    """It keeps no state of its own: one tuner serves every cell of a run."""
-
-    abandons: ClassVar[bool] = False
-    """Whether a trial that a wave of promotions leaves out is never asked for again, so that its state can go."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        """As run.json records it."""
-
-    @abstractmethod
     def search(self, search: Search) -> Waves:
-        """Yields waves of proposals, and is sent their validation scores: higher is better, and NaN is a failure.
+        """Under the earlier protocols BOHB may pass the total, when it replaces failed trials with new ones."""
+        total = search.sizes.search_steps if self.code or search.protocol.exact_steps else sys.maxsize
+        return asking(self.name, self._users if self.code else self.cls.of, search, total)
 
-        A resumed search starts again and is sent the journal's scores, so what it asks for must follow from
-        `search` and the scores alone.
-        """
+    def _users(self, search: Search) -> Any:
+        return self.cls(search.space, list(search.sizes.budgets), search.sizes.search_steps, search.seed)
 
-    def sizes(self, sizes: Sizes) -> Sizes:
-        """The preset's sizes, with the budgets and the numbers of trials that this tuner will ask for."""
-        return sizes
+    def sizes(self, sizes: Sizes, protocol: Protocol) -> Sizes:
+        return self.traits.planned(sizes, protocol)
 
     def settled(
         self, dataset: Dataset, split: int, recipe: Recipe, sizes: Sizes, protocol: Protocol
     ) -> Config | None:
         """The winner, if it is known without a search."""
+        return None if self.traits.searches else recipe.defaults(dataset.task, sizes.max_depth, protocol)
+
+
+def resolve_tuner(given: str | type = DEFAULT_TUNER) -> Tuner:
+    """From a built-in tuner's name, `FILE.py:Class`, or a class."""
+    tuner = unchecked_tuner(given)
+    if tuner is None:
+        raise InputError(f"Unknown tuner {given!r}; choose from {', '.join(TUNERS)}, or give FILE.py:Class.")
+    if tuner.code and tuner.name.casefold() in TUNERS:
+        raise InputError(f"{tuner.name} is the name of a built-in tuner; rename the class.")
+    if missing := [part for part in ("ask", "tell") if not callable(getattr(tuner.cls, part, None))]:
+        raise InputError(f"The tuner {tuner.name} lacks {' and '.join(missing)}; see docs/tuners.md.")
+    if (package := getattr(tuner.traits, "package", None)) and not find_spec(package):
+        raise InputError(f"The tuner {tuner.name} needs the package {package}: pip install {package}")
+    return tuner
+
+
+def unchecked_tuner(given: object) -> Tuner | None:
+    if isinstance(given, type):
+        return Tuner(given.__name__, MethodClass.of(given))
+    if not isinstance(given, str):
         return None
-
-
-def at_top_budget(sizes: Sizes, trials: int) -> Sizes:
-    return replace(sizes, budgets=sizes.budgets[-1:], brackets=(Bracket((trials,)),))
-
-
-def resolve_tuner(name: str = DEFAULT_TUNER) -> Tuner:
-    if name not in TUNERS:
-        raise InputError(f"Unknown tuner {name!r}; choose from {', '.join(TUNERS)}.")
-    return pkgutil.resolve_name(TUNERS[name])(name)
+    file, _, name = given.rpartition(":")
+    if not file.endswith(".py"):
+        return Tuner(given) if given in TUNERS else None
+    path = Path(file).expanduser().resolve()
+    code = MethodFile(name, str(path), read_source(path)).with_helpers()
+    if not isinstance(getattr(code.module, name, None), type):
+        raise InputError(f"{path.name} has no class called {name!r}.")
+    return Tuner(name, code.with_helpers())

@@ -11,13 +11,16 @@ from benchmark.presets import Sizes
 from benchmark.protocols import Protocol
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
-from benchmark.tuners.simple import Settled
+from benchmark.tuners.simple import Defaults
+from benchmark.tuners.tuner import Tuner
 from methods.problem import Config
 from search_spaces.common import EMBEDDING
 
 
-class Winners(Settled):
+class Winners(Tuner):
     """Those of the same seed if the run has it, or else of its first. They are of its first tuner."""
+
+    cls = Defaults
 
     def __init__(self, path: Path, seed: int) -> None:
         self._folder = RunFolder(path)
