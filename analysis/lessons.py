@@ -26,16 +26,16 @@ class Lesson:
     explained: float
     """The forest's R² on trials that it was not fitted to."""
     importances: dict[str, float]
-    """How much of that R² is lost when a setting's values are shuffled."""
+    """How far that R² falls when a setting's values are shuffled."""
     effects: dict[str, pd.Series]
     """By a setting's value, the standing that is expected over all values of the others."""
 
 
 def lessons(results: Results) -> list[Lesson]:
-    """From each search's trials at its lowest budget. A standing runs from 0 for the worst, or a failure, to 1."""
-    trials = results.trials[
-        results.trials["budget"] == results.trials.groupby(_SEARCH)["budget"].transform("min")
-    ]
+    """From the trials at the lowest budget. A standing runs from 0 for the worst, or a failure, to 1."""
+    families = results.trials["method"].map(results.families)
+    lowest = results.trials.groupby(["dataset", families])["budget"].transform("min")
+    trials = results.trials[results.trials["budget"] == lowest]
     searches = trials.fillna({"merit": -np.inf}).groupby(_SEARCH)["merit"]
     trials = trials.assign(standing=(searches.rank() - 1) / (searches.transform("size") - 1)).dropna(
         subset="standing"

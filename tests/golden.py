@@ -78,7 +78,9 @@ def scores(case, protocol, folder):
         frame = benchmark.run(**arguments, protocol=protocol, workers=1, out=folder / "run", verbose=False)
     return {
         f"{row['method']} {row['split']}": {
-            **row.drop(["dataset", "method", "split", "seconds", "profile", "config"]).dropna().to_dict(),
+            **row.drop(["dataset", "method", "split", "seed", "tuner", "seconds", "profile", "config"])
+            .dropna()
+            .to_dict(),
             **{f"config.{name}": value for name, value in json.loads(row["config"]).items()},
         }
         for _, row in frame.iterrows()

@@ -132,7 +132,7 @@ def shell(*arguments, cwd=None, **extra):
 def outcome(folder):
     journals = {
         path.relative_to(folder): [{**vars(entry), "seconds": 0} for entry in read_journal(path)]
-        for path in folder.glob("journals/*/*/*.jsonl")
+        for path in folder.glob("**/journals/*/*/*.jsonl")
     }
     return RunFolder(folder).scores().drop(columns="seconds"), journals
 

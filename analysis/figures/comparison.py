@@ -62,7 +62,7 @@ def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
     shown.sort(key=lambda m: -first.direction * first.dots[m].value if m in first.dots else math.inf)
     figure = dot_figure([panels], {method: style[method] for method in shown})
     figure.set_figwidth(2.1 + 1.7 * len(panels))
-    stamp(figure, results, "Best on top.")
+    stamp(figure, results, "Best on top." if len(panels) == 1 else "In the order of the first panel.")
     caption = (
         "A mean rank comes with its 95% interval over data sets, and one data set's score with its standard "
         "deviation over the splits counted in brackets. Overlapping bars are no test."

@@ -27,6 +27,7 @@ def effect_plot(results: Results, lessons: Sequence[Lesson]) -> Plot | None:
         for name, look in looks(results).items()
     }
     shown = sorted(having.items(), key=lambda each: -len(each[1]))[:_MOST_PANELS]
+    reach = 0.03 + max((effect - 0.5).abs().max() for one in lessons for effect in one.effects.values())
     figure, panels, columns = panel_grid(len(shown), height=1.3)
     for place, (axes, ((name, numeric), some)) in enumerate(zip(panels, shown, strict=True)):
         axes.axhline(0.5, color=GREY, linewidth=0.6, linestyle="--")
@@ -43,8 +44,7 @@ def effect_plot(results: Results, lessons: Sequence[Lesson]) -> Plot | None:
             axes.xaxis.set_minor_locator(NullLocator())
         axes.set(
             xlabel=shortened(name, 24),
-            ylim=(0, 1),
-            yticks=[0, 0.5, 1],
+            ylim=(0.5 - reach, 0.5 + reach),
             ylabel="standing ↑" * (place % columns == 0),
         )
     add_legend(figure, [style[one.method.name] for one in lessons])

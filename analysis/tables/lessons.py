@@ -27,7 +27,7 @@ def importance_table(results: Results, lessons: Sequence[Lesson]) -> Table | Non
     caption = (
         "A random forest predicts from its settings where a trial stands among its search's trials at the lowest "
         "budget. R² is the share of that variation which it explains on other trials, and a setting's importance is "
-        "how much of it is lost when that setting is shuffled. With an R² near 0 or below, these are noise."
+        "how far R² falls when that setting is shuffled. With an R² near 0 or below, these are noise."
     )
     frame = pd.DataFrame(data, columns=["method", "setting", "importance", "trials", "explained"])
     return Table(

@@ -13,16 +13,16 @@ from analysis.tables.table import Entry, Table
 def range_table(results: Results) -> Table | None:
     """A row for each range, with the methods that search it."""
     searched: dict[tuple[str, Range], list[str]] = {}
-    methods = [method for method in results.methods if method.ranges]
-    for method in methods:
-        for pair in method.ranges.items():
-            searched.setdefault(pair, []).append(method.name)
+    methods = {results.families[method.name]: method.ranges for method in results.methods if method.ranges}
+    for title, ranges in methods.items():
+        for pair in ranges.items():
+            searched.setdefault(pair, []).append(title)
     if not searched:
         return None
     rows, data = [], []
     for (setting, limits), names in sorted(searched.items(), key=lambda each: -len(each[1])):
-        others = [results.titles[m.name] for m in methods if m.name not in names]
-        who = ", ".join(results.titles[name] for name in names)
+        others = [title for title in methods if title not in names]
+        who = ", ".join(names)
         if len(names) > max(1, len(others)):
             who = f"All but {', '.join(others)}" if others else "All"
         scale = ("whole numbers, " if limits.integer else "") + ("logarithmic" if limits.log else "linear")

@@ -107,8 +107,8 @@ def test_results_refuse_unplanned_and_repeated_cells():
 def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
     row = [Entry("word " * 20), Entry("5%", "best", "[1, 9]")]
     table = Table("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
-    assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex()
-    assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex()
+    assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex("t")
+    assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex("t")
     assert rendered(table)[1][1] == "<strong>5%</strong> [1, 9]"
     assert re.fullmatch(r"\|:-+\|-+:\|", table.md().splitlines()[3])
 
@@ -120,10 +120,10 @@ def test_a_name_is_not_taken_for_a_number_a_template_or_another_column(name):
     table = Table(name, name, ["Method", name], [[Entry(name), Entry(name)]], pd.DataFrame())
     shown = html.escape(name)
     assert rendered(table) == [["Method", shown], [shown, shown]]
-    assert f"Method & {latex(name)} \\\\\n\\midrule\n{latex(name)} & {latex(name)} \\\\\n" in table.tex()
+    assert f"Method & {latex(name)} \\\\\n\\midrule\n{latex(name)} & {latex(name)} \\\\\n" in table.tex("t")
 
 
 def test_a_table_without_rows_keeps_its_header():
     table = Table("Title", "Caption", ["a", "b"], [], pd.DataFrame())
     assert rendered(table) == [["a", "b"]]
-    assert "a & b \\\\\n\\midrule\n\\bottomrule" in table.tex()
+    assert "a & b \\\\\n\\midrule\n\\bottomrule" in table.tex("t")

@@ -24,7 +24,8 @@ from benchmark.presets import Bracket
 from benchmark.protocols import NEWEST, PROTOCOLS
 from benchmark.reading.user import from_memory
 from benchmark.store.folder import RunFolder
-from benchmark.tuners.tuner import Search, resolve_tuner
+from benchmark.tuners.search import Search
+from benchmark.tuners.tuner import resolve_tuner
 from methods.model import Slot
 from tests import golden
 from tests.support import CPU, SMOKE, config, easy_rows, problem, setup, tuned
@@ -114,7 +115,12 @@ def picks(protocol, folder):
     return waves.send([proposal.config["learning_rate"] for proposal in next(waves)])
 
 
+def random_steps(protocol, folder):
+    return resolve_tuner("random").sizes(SMOKE, protocol).search_steps
+
+
 CHANGES = {
+    "exact_steps": (False, random_steps),
     "encoding.max_levels": (2, cell),
     "encoding.cycles": ((3.0,), cell),
     "encoding.clip": (1.0, cell),

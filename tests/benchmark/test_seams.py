@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,48 +18,34 @@ from benchmark.datasets.splittings import Splitting, validating_on_last
 from benchmark.errors import InputError
 from benchmark.learners import kind
 from benchmark.learners.learner import Learner
-from benchmark.learners.recipes import plain_values
 from benchmark.protocols import NEWEST
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
 from benchmark.tuners import TUNERS
-from benchmark.tuners.tuner import Proposal, Tuner
+from benchmark.tuners.search import BuiltIn
 from methods.model import Structure
 from methods.registry import BUILT_IN
 
 SMOKE = {"preset": "smoke", "workers": 1, "verbose": False}
 
 
-class SecondThoughts(Tuner):
+class SecondThoughts(BuiltIn):
     """Mixes budgets in a wave, and goes back to a trial that it had passed over."""
 
-    def search(self, search):
-        search.space.seed(search.seed)
-        low, top = search.sizes.budgets
-        a, b, c = (
-            Proposal((0, 0, i), plain_values(search.space.sample_configuration()), low) for i in range(3)
-        )
-        yield [a, b, replace(c, budget=top)]
-        yield [replace(a, budget=top)]
-        yield [replace(b, budget=top)]
+    def start(self):
+        (low, top), (a, b, c) = self.budgets, map(dict, self.space.sample_configuration(3))
+        self.waves = [[(a, low), (b, low), (c, top)], [(a, top)], [(b, top)], []]
+
+    def ask(self):
+        return self.waves.pop(0)
 
 
-class Forgetful(SecondThoughts):
-    def search(self, search):
-        return super().search(replace(search, seed=search.seed + 1))
-
-
-def test_a_tuner_may_continue_any_trial_and_must_repeat_itself(tmp_path, monkeypatch, no_report):
+def test_a_tuner_may_continue_any_trial(tmp_path, monkeypatch, no_report):
     monkeypatch.setitem(TUNERS, "mine", f"{__name__}:SecondThoughts")
     scores = benchmark.run("dun", dataset="diabetes", tuner="mine", out=tmp_path, **SMOKE)
     journal = read_journal(RunFolder(tmp_path).search_files("diabetes", "dun", 0).journal)
     assert [entry.steps for entry in journal] == [30, 30, 90, 60, 60]
     assert scores["validation_ll"][0] == max(entry.validation_ll for entry in journal)
-
-    (tmp_path / "scores.csv").unlink()
-    monkeypatch.setitem(TUNERS, "mine", f"{__name__}:Forgetful")
-    with pytest.raises(InputError, match="The tuner mine asks for another trial"):
-        benchmark.run("dun", dataset="diabetes", tuner="mine", out=tmp_path, **SMOKE)
 
 
 class LastRows(Splitting):

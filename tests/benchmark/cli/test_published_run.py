@@ -36,18 +36,19 @@ def own_run(path, **changes):
 )
 def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
     manifest, scores = RunFolder(path).manifest(), RunFolder(path).scores()
-    preset = PROTOCOLS[int(path.parent.name)].preset(path.name)
-    assert (manifest.protocol, manifest.settings) == (int(path.parent.name), {"preset": path.name, "seed": 0})
+    name, _, gap = path.name.partition("-")
+    preset = PROTOCOLS[int(path.parent.name)].preset(name)
+    assert (manifest.protocol, manifest.settings) == (int(path.parent.name), {"preset": name, "seed": 0})
     assert manifest.datasets.keys() == set(catalog.SUITES["uci"].datasets)
     assert (
         scores["status"].tolist()
-        == ["ok"] * len(manifest.methods) * {"quick": 45, "standard": 165}[path.name]
+        == ["ok"] * len(manifest.methods) * {"quick": 45, "standard": 165, "quick-gap": 44}[path.name]
     )
     for record in manifest.datasets.values():
         assert record.sizes == preset.sizes((record.rows, 1), 0)
     if manifest.protocol == NEWEST.number:
-        for name in ("run.json", "scores.csv"):
-            assert (path / name).read_bytes() == (ROOT / "results" / f"uci-{path.name}" / name).read_bytes()
+        for file in ("run.json", "scores.csv"):
+            assert (path / file).read_bytes() == (ROOT / "results" / f"uci-{gap or name}" / file).read_bytes()
 
 
 @pytest.mark.slow
@@ -60,6 +61,10 @@ def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert "planned cell" not in (tmp_path / "report.html").read_text()
     assert not (tmp_path / "figures" / "reliability.png").exists()
     assert len(RunFolder(tmp_path).scores()) == 2
+    labels = set(pd.read_csv(tmp_path / "tables" / "published-ll.csv")["label"])
+    assert {label for label in labels if "this run" in label} == {"Mine, this run"}
+    assert "MC dropout, shipped" in labels
+    assert "shipped with depthbench, but for Mine" in (tmp_path / "tables" / "scores-ll.tex").read_text()
 
 
 def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):

@@ -7,7 +7,13 @@ UCI = {"boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "w
 
 @pytest.fixture(scope="module")
 def figures():
-    return published_figures().set_index(["label", "metric", "dataset"]).sort_index()
+    """Those of Gal and of the DUN paper."""
+    return (
+        published_figures()
+        .query("label.str.contains('Gal|DUN')")
+        .set_index(["label", "metric", "dataset"])
+        .sort_index()
+    )
 
 
 def test_every_series_covers_the_nine_data_sets_and_names_its_source(figures):
@@ -16,6 +22,17 @@ def test_every_series_covers_the_nine_data_sets_and_names_its_source(figures):
         assert set(series.index.get_level_values("dataset")) == UCI
     assert figures["source"].str.contains("commit").all()
     assert set(figures.xs("protein", level="dataset")["splits"]) == {5}
+
+
+def test_the_newer_figures_hold_the_best_published_and_flag_wines_spikes():
+    newer = published_figures().query("metric == 'll' and label != 'TabPFN, unreviewed' and caution == ''")
+    best = newer[newer["splits"].notna()].groupby("dataset")["mean"].max()
+    assert best.tolist() == [-2.32, -2.75, -0.37, 1.31, 6.49, -2.6, -1.95, -0.87, -0.05]
+
+
+def test_the_gap_figures_are_of_all_83_splits():
+    dun = published_figures("gap").query("label == 'DUN, DUN paper' and metric == 'll_gaussian'")
+    assert (dun["splits"].sum(), dun.set_index("dataset")["mean"]["boston"]) == (83, -3.107)
 
 
 def test_each_source_keeps_its_own_likelihood_and_kind_of_spread(figures):

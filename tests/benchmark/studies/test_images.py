@@ -2,11 +2,13 @@
 
 import hashlib
 import shutil
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import entropy
 
 import benchmark
 from analysis.metrics import score
@@ -59,6 +61,24 @@ def test_a_saved_model_gives_the_stored_predictions(done):
     np.testing.assert_allclose(
         model.predict_proba(IMAGE_SETS["cifar10"].test(200).images), stored.mean, atol=1e-5
     )
+
+
+def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, refused, tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        IMAGE_SETS, "svhn", replace(IMAGE_SETS["svhn"], test_files=(RemoteFile("no", (), ""),))
+    )
+    command = ("study", "ood", "--run", done / "run", "--method", "bpd", OWN, *SMALL, "--out", tmp_path)
+    assert "cifar10 is left out" in cli(*command).out
+    assert "svhn are missing" in refused(*command, "--dataset", "cifar10")
+    row, plain = pd.read_csv(tmp_path / "detection.csv").itertuples()
+    model = benchmark.load(RunFolder(done / "run").model("mnist", "bpd", 0))
+    own, strange = (
+        entropy(model.predict_proba(IMAGE_SETS[name].test(40).images), axis=1)
+        for name in ("mnist", "fashion-mnist")
+    )
+    assert row.auroc_entropy == pytest.approx((strange[:, None] > own).mean(), abs=0.002)
+    assert (0 <= row.auroc_mutual_information <= 1, np.isnan(plain.auroc_mutual_information)) == (True, True)
+    assert (tmp_path / "figures" / "detection.png").exists()
 
 
 def test_unshifted_images_score_as_in_the_run_and_every_method_meets_every_shift(done):

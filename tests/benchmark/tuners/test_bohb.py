@@ -9,7 +9,8 @@ from scipy import stats
 from benchmark.learners.recipes import Recipe
 from benchmark.protocols import NEWEST, PROTOCOLS
 from benchmark.tuners.bohb import _truncated_normal
-from benchmark.tuners.tuner import Search, resolve_tuner
+from benchmark.tuners.search import Search
+from benchmark.tuners.tuner import resolve_tuner
 from methods.registry import BUILT_IN
 from tests import golden
 
