@@ -74,7 +74,26 @@ class Page:
 
 def write_page(page: Page, out: Path) -> Path:
     """Call it inside ``styled``. Everything is built before anything is written."""
-    images = {name: render(plot.figure) for one in page.sections for name, plot in one.plots.items() if plot}
+    images = _images(page)
+    text = _html(page, images, links=True)
+    for name, content in {**_files(page.sections, images), "report.html": _encoded(text)}.items():
+        if content is None:
+            (out / name).unlink(missing_ok=True)
+        else:
+            write_atomically(out / name, content)
+    return out / "report.html"
+
+
+def single_page(page: Page) -> str:
+    """With no files beside it. Call it inside ``styled``."""
+    return _html(page, _images(page), links=False)
+
+
+def _images(page: Page) -> dict[str, dict[str, bytes]]:
+    return {name: render(plot.figure) for one in page.sections for name, plot in one.plots.items() if plot}
+
+
+def _html(page: Page, images: Mapping[str, Mapping[str, bytes]], links: bool) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -82,18 +101,13 @@ def write_page(page: Page, out: Path) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    text = templates.get_template("report.html.j2").render(
+    return templates.get_template("report.html.j2").render(
         page=page,
+        links=links,
         lead=[section for section in page.sections if section.heading == LEAD],
         sections=[section for section in page.sections if section.shown and section.heading != LEAD],
         images={name: base64.b64encode(formats["png"]).decode() for name, formats in images.items()},
     )
-    for name, content in {**_files(page.sections, images), "report.html": _encoded(text)}.items():
-        if content is None:
-            (out / name).unlink(missing_ok=True)
-        else:
-            write_atomically(out / name, content)
-    return out / "report.html"
 
 
 def _files(sections: Sequence[Section], images: Mapping[str, Mapping[str, bytes]]) -> dict[str, bytes | None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -140,6 +140,16 @@ class OfClasses(Predictive):
     def entropy(self) -> np.ndarray:
         """Of the probabilities, in nats, (rows,)."""
         return entr(self.mean).sum(axis=1)
+
+
+def pooled(members: Sequence[Predictive]) -> Predictive:
+    """The equal mixture of predictions of one form."""
+    first, parts = members[0], [Predictive.arrays(each) for each in members]
+    shares = {"weights": len(members)}
+    joined = (np.concatenate([part[key] for part in parts]) for key in first.keys)
+    return type(first)(
+        *(v / shares[k] if k in shares else v for k, v in zip(first.keys, joined, strict=True))
+    )
 
 
 def check_level(level: float) -> None:

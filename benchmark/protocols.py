@@ -80,6 +80,23 @@ class Restarts:
 
 
 @dataclass(frozen=True)
+class CrossFitting:
+    """How `fit` and the estimators make a model of a table. A comparison of methods never does this."""
+
+    folds: int
+    draws: int
+    """Of each network, in a prediction."""
+    trials_share: float
+    """Of the preset's configurations, which its search tries."""
+    large_rows: int
+    """From these rows on a table gets the preset's `large` sizes, which a short search can afford."""
+    search_rows: int
+    """The search scores on as many folds as it takes to have these."""
+    starts: tuple[tuple[tuple[str, float], ...], ...]
+    """Settings that did well on the development tables. The search begins with them."""
+
+
+@dataclass(frozen=True)
 class Protocol:
     number: int
     encoding: Encoding
@@ -92,6 +109,7 @@ class Protocol:
     noise: NoiseFitting
     restarts: Restarts
     presets: tuple[Preset, ...]
+    cross_fitting: CrossFitting | None = None
     exact_steps: bool = False
     """Whether the built-in tuners stop at just the preset's steps, and not at the end of a trial near them."""
 
@@ -200,10 +218,27 @@ def _table(
     return Sizes(width, 12, budgets, brackets, batch_size, validation_draws=10, draws=50, truncation=32)
 
 
+_STARTS = tuple(  # eight from docs/starts.py, and the best of seven that were tried on its table of computers
+    tuple(zip(("learning_rate", "weight_decay", "embedding_frequency", "depth"), values, strict=True))
+    for values in (
+        (0.0059, 0.032, 0.13, 5),
+        (0.0011, 0.0049, 2.7, 3),
+        (0.0031, 0.0078, 1.0, 4),
+        (0.018, 0.0015, 3.3, 1),
+        (0.035, 0.0041, 8.2, 2),
+        (0.002, 0.0027, 0.31, 1),
+        (0.011, 0.84, 2.0, 1),
+        (0.0026, 0.0045, 6.0, 1),
+        (0.01, 0.1, 6.0, 2),
+    )
+)
 _THIRD = replace(
     _SECOND,
     number=3,
     exact_steps=True,
+    cross_fitting=CrossFitting(
+        folds=5, draws=2, trials_share=0.5, large_rows=2000, search_rows=1000, starts=_STARTS
+    ),
     encoding=replace(_SECOND.encoding, clip=8.0, bend=2.0, floors_noise=True, wild_spans=20.0),
     design=replace(
         _SECOND.design,

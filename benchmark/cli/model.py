@@ -1,7 +1,9 @@
 """The `fit` and `predict` commands."""
 
 import argparse
+import re
 from pathlib import Path
+from typing import Any
 
 from benchmark.cli.options import (
     AddCommand,
@@ -25,6 +27,9 @@ def register(add: AddCommand) -> None:
     parser.add_argument(
         "--method", default="bpd", metavar="NAME", help="see `list`, or FILE.py:Class (default: bpd)"
     )
+    bounds = "of the target, such as 0 inf; inf or none leaves a side open"
+    parser.add_argument("--bounds", nargs=2, type=_bound, metavar=("LOW", "HIGH"), help=bounds)
+    parser._negative_number_matcher = re.compile(r"-(\.?[0-9]|inf)")  # or it takes -inf for an option
     add_training_options(parser, default_workers=1)
     add_file_options(parser, training=True)
     parser.set_defaults(command=fit)
@@ -33,7 +38,14 @@ def register(add: AddCommand) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("file", type=Path, metavar="FILE", help=_DATA)
     parser.add_argument("--out", type=Path, required=True, metavar="CSV")
-    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
+    parser.add_argument(
+        "--level", type=float, default=0.95, help="of the interval or the set (default: 0.95)"
+    )
+    further: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    parser.add_argument(
+        "--quantiles", type=float, metavar="LEVEL", help="also give these, such as 0.1 0.9", **further
+    )
+    parser.add_argument("--keep", metavar="COLUMN", help="copy these columns into the predictions", **further)
     parser.add_argument(
         "--method", metavar="FILE.py:Class", help="the code of a model fitted with your own method"
     )
@@ -48,8 +60,10 @@ def register(add: AddCommand) -> None:
 
 def fit(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest, local_workers
+    from benchmark.models.appraisal import described
+    from benchmark.models.bounds import checked_bounds, hints
     from benchmark.models.fitting import fit_model
-    from benchmark.models.saving import check_destination, save_model
+    from benchmark.models.saving import PAGE, check_destination, save_model
     from benchmark.runs.request import FileRequest, Request
     from benchmark.store.documents import protocol_for
     from benchmark.terminal import plain_console, print_table
@@ -64,21 +78,34 @@ def fit(options: argparse.Namespace) -> int:
     )
     plan = request.plan(protocol_for(options.out, options.protocol))
     (bundle,), console = plan.on(workers.device).bundles(), plain_console()
-    for remark in bundle.dataset.remarks:
+    dataset, bounds = bundle.dataset, checked_bounds(options.bounds, bundle.dataset)
+    for remark in dataset.remarks:
         console.print(remark)
-    model = fit_model(bundle, plan.preset.name, workers, console)
-    save_model(model, options.out)
+    model = fit_model(bundle, plan.preset, workers, console, bounds)
+    save_model(model, options.out)  # before anything else can go wrong
+    remarks, rows = hints(model, dataset), len(dataset.splits[0].test)
+    if model.known:
+        model, appraisal = described(model, dataset, remarks, options.out)
+        remarks, rows = [appraisal.verdict(), *appraisal.cautions(), *remarks], len(appraisal.rows)
 
-    console.print(f"\nScores on {len(bundle.dataset.splits[0].test):,} held-out rows:")
+    console.print(f"\nScores on {rows:,} held-out rows:")
     print_table(list(model.scores), [[f"{value:.4g}" for value in model.scores.values()]], console)
     if "coverage95" in model.scores:
         console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
-        if (few := len(bundle.dataset.splits[0].validation)) < _ENOUGH_TO_CALIBRATE:
+        if (
+            few := len(dataset.splits[0].train if model.known else dataset.splits[0].validation)
+        ) < _ENOUGH_TO_CALIBRATE:
             console.print(f"Only {few} rows validated the search, so the widths of the intervals are rough.")
+    for remark in remarks:
+        console.print(remark)
     if model.depth is not None:
         console.print(f"{'Inferred' if bundle.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
-    console.print(f"Model: {options.out}")
+    console.print(f"Model: {options.out}" + (f"\nPage: {options.out / PAGE}" if model.known else ""))
     return 0
+
+
+def _bound(text: str) -> float | None:
+    return None if text.lower() in ("none", "") else float(text)
 
 
 def predict(options: argparse.Namespace) -> int:
@@ -94,11 +121,10 @@ def predict(options: argparse.Namespace) -> int:
     if out.is_dir():
         raise InputError(f"{options.out} is a folder; give --out the name of a CSV file.")
     model = load_model(options.model, options.method, options.device)
-    new = read_file(model.schema, options.file, read_options(options))
-    write_predictions(
-        model, new, out, options.level, mean_weights=options.mean_weights, dropout_rate=options.dropout_rate
-    )
-    for remark in new.remarks:
+    new = read_file(model.schema, options.file, read_options(options), options.keep)
+    chosen = {"mean_weights": options.mean_weights, "dropout_rate": options.dropout_rate}
+    cautions = write_predictions(model, new, out, options.level, options.quantiles, **chosen)
+    for remark in (*new.remarks, *cautions):
         print(remark)
     print(f"Predictions for {new.rows:,} rows: {options.out}")
     return 0

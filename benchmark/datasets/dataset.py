@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class Dataset:
     augmentation: Augmentation = NO_AUGMENTATION
     unseeded: str = ""
     """Where the seed decides the splits, a checksum that is the same for every seed."""
+    rule: Any = None
+    """The `Splitting` itself."""
 
 
 def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:

@@ -7,6 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from benchmark.protocols import Protocol
 TEST_SHARE = 0.1
 MIN_WINDOW = 10
 """The fewest rows that an earlier origin in time may be left with."""
+
+Fold = tuple[np.ndarray, np.ndarray]
+"""The positions of the rows that train, and of those that validate."""
 
 
 class Splitting(ABC):
@@ -52,6 +56,13 @@ class Splitting(ABC):
     def among(self, rows: np.ndarray) -> Splitting:
         """The same way of splitting, for a table of only these rows."""
         return self
+
+    looks_ahead: ClassVar[bool] = False
+    """Whether it tests on rows that come after the training rows, so that its folds leave rows untrained."""
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        """For cross-fitting on so many rows. There are fewer than `count` if the rows do not allow those."""
+        return _dealt(np.arange(rows), classes, count, seed)
 
     def caveat(self, found: int) -> str:
         """What a report should say of this many splits."""
@@ -131,6 +142,8 @@ class ByGroup(Splitting):
     """Each row's, coded 0, 1 and so on."""
     seed: int
     test_share: float = TEST_SHARE
+    labels: tuple[str, ...] = ()
+    """Of the groups, if they are known."""
 
     @property
     def identity(self) -> str:
@@ -141,7 +154,12 @@ class ByGroup(Splitting):
         return f"group {float(self.test_share)}"
 
     def among(self, rows: np.ndarray) -> Splitting:
-        return replace(self, groups=np.unique(self.groups[rows], return_inverse=True)[1])
+        return replace(self, groups=np.unique(self.groups[rows], return_inverse=True)[1], labels=())
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        return _dealt(
+            self.groups, None if classes is None else _commonest_class(self.groups, classes), count, seed
+        )
 
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
@@ -185,6 +203,18 @@ class ByTime(Splitting):
     def among(self, rows: np.ndarray) -> Splitting:
         return replace(self, times=self.times[rows])
 
+    looks_ahead = True
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        """The later half of the rows is validated a piece at a time, the latest first, by all that came before."""
+        later = self.times[self.times > self.times.min()]
+        starts = np.unique(np.quantile(later, np.linspace(0.5, 1, count, endpoint=False), method="lower"))
+        pieces = list(zip(starts, [*starts[1:], np.inf], strict=True))[::-1]
+        return [
+            (np.flatnonzero(self.times < a), np.flatnonzero((a <= self.times) & (self.times < b)))
+            for a, b in pieces
+        ]
+
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         order = np.argsort(self.times, kind="stable")
         ends = np.cumsum(np.unique(self.times, return_counts=True)[1])
@@ -202,6 +232,14 @@ class ByTime(Splitting):
     def remarks(self, found: int, wanted: int) -> list[str]:
         fewer = [f"The rows allow only {counted(found, 'split')} by time."] if found < wanted else []
         return ["Validation rows follow the fitted rows in time, and test rows follow both.", *fewer]
+
+
+def _dealt(groups: np.ndarray, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+    """Deal the groups out among the folds in a random order, each class in turn."""
+    order = np.random.default_rng(seed).permutation(groups.max() + 1)
+    order = order if classes is None else order[np.argsort(classes[order], kind="stable")]
+    fold = np.argsort(order)[groups] % count
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
 def _generators(seed: int) -> Iterator[np.random.Generator]:
@@ -285,4 +323,5 @@ def split_dataset(
         note=splitting.caveat(len(splits)),
         remarks=remarks,
         unseeded=unseeded,
+        rule=splitting,
     )

@@ -223,9 +223,11 @@ def _quartiles(values: np.ndarray) -> tuple[float, float]:
     return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
 
 
-def wild_targets(targets: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """Those that a network would not be shown as they are, if it trained on all of these."""
-    return targets[_tamed(targets, _tame_range(targets, encoding.wild_spans)) != targets]
+def is_wild(values: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """Which of a column's values lie far beyond all the others. A network is not shown such targets as they are."""
+    return (
+        _tamed(values, _tame_range(values[~np.isnan(values)], encoding.wild_spans)) != values
+    ) & ~np.isnan(values)
 
 
 def _tame_range(targets: np.ndarray, spans: float | None) -> tuple[float, float, float, float] | None:

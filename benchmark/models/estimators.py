@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, _safe_indexing, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -20,13 +21,17 @@ from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.learners.resolving import Given, idle_hooks, refuse_task, resolve_method
 from benchmark.learners.setup import Conditions
+from benchmark.models.bounds import checked_bounds, hints
+from benchmark.models.doubts import Doubts
 from benchmark.models.fitting import fit_model
 from benchmark.models.pickles import from_plain, to_plain
-from benchmark.models.pipeline import Pipeline, interval
+from benchmark.models.pipeline import Pipeline, checked_level, interval
 from benchmark.models.saving import load_model, save_model
 from benchmark.protocols import get_protocol
+from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
 from benchmark.reading.preset_file import resolve_preset
+from benchmark.reading.targets import one_per_row
 from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
 from benchmark.terminal import plain_console
@@ -56,7 +61,7 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -68,12 +73,12 @@ class _Estimator(BaseEstimator):
         return state | ({"_model": to_plain(self._model)} if "_model" in state else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"protocol": None} | state)
+        super().__setstate__(vars(type(self)()) | state)
         if "_model" in state:
             self._model = from_plain(state["_model"])
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Search on 85% of the rows, validating on the rest, then train the winner on all of them."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """A row of weight 2 counts as two equal rows. Rows of one group are never on both sides of a fold."""
         recipe, protocol = resolve_method(self.method), get_protocol(self.protocol)
         refuse_task(recipe, self._task)
         _warn(map(Caution, idle_hooks(recipe)))
@@ -82,15 +87,23 @@ class _Estimator(BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
-        dataset = from_memory(X, y, protocol, task=self._task, seed=seed, test_share=0)
-        labels = self._labels(y)
+        weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
+        groups = None if groups is None else one_per_row(groups, len(y), "groups")
+        if weights is not None and not weights.all():
+            check_consistent_length(X, y)
+            kept = np.flatnonzero(weights)
+            X, y, weights, groups = (
+                each if each is None else _safe_indexing(each, kept) for each in (X, y, weights, groups)
+            )
+        dataset = from_memory(X, y, protocol, task=self._task, seed=seed, test_share=0, groups=groups)
+        labels, bounds = self._labels(y), checked_bounds(getattr(self, "bounds", None), dataset)
         console = plain_console(quiet=not self.verbose)
         console.print("\n".join(dataset.remarks))
-        if not self.verbose:
-            _warn(dataset.remarks)
+        _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
         bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(protocol, seed, workers.device))
-        self._adopt(replace(fit_model(bundle, preset.name, workers, console), labels=labels))
+        self._adopt(replace(fit_model(bundle, preset, workers, console, bounds, weights), labels=labels))
+        _warn(hints(self._model, dataset))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -115,6 +128,9 @@ class _Estimator(BaseEstimator):
         """Arrays get scikit-learn's checks. Frames keep their types, and are matched by name in any order."""
         if hasattr(X, "columns"):
             return validate_data(self, X, skip_check_array=True) if reset else X
+        if issparse(X):
+            limits.check_size("X", X.shape[0], X.shape[-1])
+            X = X.toarray()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
@@ -122,10 +138,30 @@ class _Estimator(BaseEstimator):
     def _predictives(self, X: Any, **options: Any) -> Iterator[Any]:
         check_is_fitted(self)
         raw, remarks = read_memory(self._model.schema, self._checked(X, reset=False))
-        _warn(remarks)
         if not len(raw):
             raise ValueError("X has no rows.")
+        (doubts := Doubts(self._model)).outside(raw)
+        _warn([*remarks, *doubts.cautions("row {}".format)])
         return self._model.predict([raw], **options)
+
+
+def _checked_weights(given: Any, rows: int) -> np.ndarray:
+    weights = np.asarray(given, dtype=np.float64)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight has the shape {weights.shape}; it needs one number for each of {rows} rows."
+        )
+    if not (np.isfinite(weights).all() and weights.min(initial=0) >= 0 and weights.any()):
+        raise ValueError(
+            "Each sample weight must be finite and not negative, and not all weights may be zero."
+        )
+    if (effective := 1 / ((weights / weights.sum()) ** 2).sum()) < np.count_nonzero(weights) / 20:
+        warnings.warn(
+            f"The weights are so uneven that the rows count as {effective:.0f}; the heaviest is row {weights.argmax()}.",
+            stacklevel=3,
+        )
+    return weights
 
 
 def _warn(remarks: Iterable[str]) -> None:
@@ -142,6 +178,29 @@ class Regressor(RegressorMixin, _Estimator):
     """
 
     _task = "regression"
+
+    def __init__(
+        self,
+        method: Given = "bpd",
+        *,
+        bounds: tuple[float | None, float | None] | None = None,
+        preset: str = "quick",
+        protocol: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        workers: int = 1,
+        device: str = "auto",
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            method,
+            preset=preset,
+            protocol=protocol,
+            random_state=random_state,
+            workers=workers,
+            device=device,
+            verbose=verbose,
+        )
+        self.bounds = bounds
 
     def predict(
         self,
@@ -165,6 +224,24 @@ class Regressor(RegressorMixin, _Estimator):
             [np.column_stack(interval(predictive, level)) for predictive in self._predictives(X)]
         )
 
+    def predict_quantiles(self, X: Any, levels: Iterable[float]) -> np.ndarray:
+        """`(rows, levels)`, of the same distribution as the intervals."""
+        if not (
+            checked := list(map(checked_level, np.ravel(levels if np.isscalar(levels) else list(levels))))
+        ):
+            raise ValueError("Give at least one level.")
+        return np.concatenate(
+            [np.column_stack(list(map(each.quantile, checked))) for each in self._predictives(X)]
+        )
+
+    def log_density(self, X: Any, y: Any) -> np.ndarray:
+        """The logarithm of that distribution's density at each row's `y`."""
+        check_consistent_length(X, y)
+        targets, found = column_or_1d(y, dtype=np.float64), np.empty(0)
+        for each in self._predictives(X):
+            found = np.append(found, each.log_density(targets[len(found) : len(found) + len(each.mean)]))
+        return found
+
 
 class Classifier(ClassifierMixin, _Estimator):
     """Predicts class probabilities. It takes the same settings and inputs as `Regressor`."""
@@ -182,6 +259,11 @@ class Classifier(ClassifierMixin, _Estimator):
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def predict_set(self, X: Any, level: float = 0.95) -> np.ndarray:
+        """`(rows, classes)`: which classes are in each row's set. It holds the true one in `level` of the rows, or more."""
+        probabilities = self.predict_proba(X)
+        return self._model.calibration.sets(probabilities, checked_level(level))
 
     def _labels(self, y: np.ndarray) -> tuple[Any, ...]:
         check_classification_targets(y)
@@ -206,6 +288,8 @@ def load(
         method or name, preset=model.preset, protocol=protocol, random_state=model.seed, device=device
     )
     estimator._adopt(model)
+    if model.calibration.bounds != (None, None):
+        estimator.set_params(bounds=model.calibration.bounds)
     names = [column.name for column in model.schema.columns]
     offered = [name for name in model.schema.header if name != model.schema.target]
     if names and names == offered:  # no column was left out

@@ -1,56 +1,109 @@
-"""Fits one model by the protocol of a run: one cell, whose final model is kept."""
+"""Fits one model: by cross-fitting, or on images and under the earlier protocols as one cell of a run."""
 
 import math
 import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 from rich.console import Console
 
+from analysis.calibration import Bounds
 from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.estimate import estimate_bundles
+from benchmark.cells.final import FinalModel
 from benchmark.cells.scoring import score_cell
-from benchmark.errors import MethodError
+from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Desk, Job, drive
 from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
+from benchmark.features.encoder import Encoder
+from benchmark.features.ranges import known_of
+from benchmark.models.crossing import Crossing
 from benchmark.models.pipeline import Label, Pipeline
+from benchmark.models.sample import Sample
+from benchmark.presets import Preset
 from benchmark.store.scores import Score
 from benchmark.store.search_files import SearchMemory
 from benchmark.terminal import duration
 
-_SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
+SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 
 
-def fit_model(bundle: Bundle, preset: str, workers: Workers, console: Console) -> Pipeline:
-    cells = list[Cell]()
-    if not console.quiet:
-        seconds = duration(estimate_bundles([bundle])[bundle].seconds)
-        console.print(
-            f"Tuning {bundle.recipe.name} in {bundle.sizes.trials} trials: about {seconds} on one worker."
+def fit_model(
+    bundle: Bundle,
+    preset: Preset,
+    workers: Workers,
+    console: Console,
+    bounds: Bounds,
+    weights: np.ndarray | None = None,
+) -> Pipeline:
+    """On the training rows of the data set's first split."""
+    dataset, protocol = bundle.dataset, bundle.conditions.protocol
+    rules = None if dataset.schema.image_shape else protocol.cross_fitting
+    if rules:
+        sizes = replace(preset, large_rows=rules.large_rows).sizes(
+            dataset.inputs.shape, len(dataset.splits[0].fit)
         )
+        bundle = replace(bundle, sizes=sizes)
+    elif weights is not None:
+        raise InputError("Rows can have weights only in a table, and from protocol 3 on.")
+    crossing = Crossing(bundle, Sample.of(dataset, weights)) if rules else None
+    planned, steps = (crossing.bundle, crossing.steps) if crossing else (bundle, bundle.steps)
+    if not console.quiet:
+        seconds = duration(estimate_bundles([planned])[planned].seconds * steps / planned.steps)
+        console.print(
+            f"Tuning {bundle.recipe.name} in {planned.sizes.trials} trials: about {seconds} on one worker."
+        )
+    made: list[Any] = []
 
     def work(desk: Desk) -> Work[None]:
-        cells.extend((yield from tune(bundle, {0: SearchMemory()}, desk)))
+        making: Work[Any] = crossing.run(desk) if crossing else tune(bundle, {0: SearchMemory()}, desk)
+        made.append((yield from making))
 
-    drive([Job(work, bundle.steps)], workers, console)
-    (cell,) = cells
-    return pipeline_of(bundle, cell, score_cell(bundle, cell)[0], preset)
+    drive([Job(work, steps)], workers, console)
+    if crossing:
+        final, *others = (fitted := made[0]).members
+        model = _pipeline(bundle, final, fitted.encoder, preset.name, fitted.depth, {})
+        known = known_of(dataset.schema, dataset.inputs[crossing.sample.rows], protocol.encoding)
+        model = replace(model, others=tuple(others), calibration=fitted.calibration, known=known)
+    else:
+        (cell,) = made[0]
+        model = pipeline_of(bundle, cell, score_cell(bundle, cell)[0], preset.name)
+    return replace(model, calibration=replace(model.calibration, bounds=bounds))
 
 
 def pipeline_of(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipeline:
-    dataset = bundle.dataset
     if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
         raise MethodError(f"{bundle.recipe.name} failed. {score.reason}")
-    depth = cell.retrained.structure.depth
+    return _pipeline(
+        bundle, cell.retrained.model, cell.encoder, preset, cell.retrained.structure.depth, score.metrics
+    )
+
+
+def _pipeline(
+    bundle: Bundle,
+    final: FinalModel,
+    encoder: Encoder,
+    preset: str,
+    depth: float,
+    metrics: Mapping[str, float],
+) -> Pipeline:
     return Pipeline(
-        final=cell.retrained.model,
-        schema=dataset.schema,
-        encoder=cell.encoder,
-        labels=_labels(dataset.classes),
+        final=final,
+        schema=bundle.dataset.schema,
+        encoder=encoder,
+        labels=_labels(bundle.dataset.classes),
         preset=preset,
         seed=bundle.conditions.seed,
         depth=depth if math.isfinite(depth) else None,
-        scores={name: value for name in _SCORES if math.isfinite(value := score.metrics.get(name, math.nan))},
+        scores=shown_scores(metrics),
     )
+
+
+def shown_scores(metrics: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name in SCORES if math.isfinite(value := metrics.get(name, math.nan))}
 
 
 def _labels(classes: tuple[str, ...]) -> tuple[Label, ...]:

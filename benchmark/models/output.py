@@ -1,5 +1,8 @@
 """The CSV file that `predict` writes."""
 
+import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,30 +11,67 @@ import pandas as pd
 
 from analysis.escaping import spreadsheet_safe
 from analysis.files import replacing
-from benchmark.models.pipeline import Pipeline, interval
+from benchmark.errors import InputError
+from benchmark.models.doubts import Doubts
+from benchmark.models.pipeline import Pipeline, checked_level, interval
 from benchmark.reading.new_data import NewData
+from benchmark.reading.text import quote
+
+_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+")
 
 
-def write_predictions(model: Pipeline, new: NewData, path: Path, level: float, **options: Any) -> None:
-    """Write chunk by chunk. An error on the way leaves any earlier file as it was."""
-    written = 0
+def write_predictions(
+    model: Pipeline, new: NewData, path: Path, level: float, quantiles: Sequence[float] = (), **options: Any
+) -> list[str]:
+    """Write chunk by chunk, and return cautions. An error on the way leaves any earlier file as it was."""
+    written, doubts = 0, Doubts(model)
+    if quantiles and model.labels:
+        raise InputError("The model predicts classes, which have no quantiles; leave out --quantiles.")
     with replacing(path) as stream:
-        for predictive in model.predict(new.chunks, **options):
-            frame = _frame(model, predictive, level)
-            if new.names:
-                frame.insert(
-                    0, "file", list(map(spreadsheet_safe, new.names[written : written + len(frame)]))
-                )
+        for raw in model.pieces(new.chunks):
+            (predictive,), outside = model.predict([raw], **options), doubts.outside(raw)
+            frame = (
+                _classes(model, predictive, level) if model.labels else _numbers(predictive, level, quantiles)
+            )
+            if model.known:
+                frame["outside_range"] = outside.astype(int)
+            rows = slice(written, written + len(raw))
+            carried = {name: cells[rows].to_pylist() for name, cells in new.kept.items()}
+            for place, (name, texts) in enumerate(
+                ({"file": new.names[rows]} if new.names else carried).items()
+            ):
+                if name in frame:
+                    raise InputError(
+                        f"The predictions have a column {quote(name)} of their own; rename yours."
+                    )
+                frame.insert(place, _safe(name), list(map(_safe, texts)))
             stream.write(frame.to_csv(index=False, header=not written, lineterminator="\n").encode())
-            written += len(frame)
+            written += len(raw)
+    return list(doubts.cautions(new.place))
 
 
-def _frame(model: Pipeline, predictive: Any, level: float) -> pd.DataFrame:
-    if model.encoder.task == "regression":
-        lower, upper = interval(predictive, level)
-        parts = {name: getattr(predictive, name) for name in ("mean", "std", "aleatoric", "epistemic")}
-        return pd.DataFrame({**parts, "lower": lower, "upper": upper})
+def _safe(text: str) -> str:
+    return text if _NUMBER.fullmatch(text) else spreadsheet_safe(text)
+
+
+def _numbers(predictive: Any, level: float, quantiles: Sequence[float]) -> pd.DataFrame:
+    lower, upper = interval(predictive, level)
+    parts = {name: getattr(predictive, name) for name in ("mean", "std", "aleatoric", "epistemic")}
+    further = {f"q{each}": predictive.quantile(checked_level(each)) for each in quantiles}
+    return pd.DataFrame({**parts, "lower": lower, "upper": upper, **further})
+
+
+def _classes(model: Pipeline, predictive: Any, level: float) -> pd.DataFrame:
     labels = np.array([spreadsheet_safe(x) if isinstance(x, str) else x for x in model.labels], dtype=object)
     probabilities = predictive.mean
     columns = {f"p_{label}": column for label, column in zip(model.labels, probabilities.T, strict=True)}
-    return pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": predictive.entropy})
+    frame = pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": predictive.entropy})
+    if model.known:
+        sets, rows = np.unique(
+            model.calibration.sets(probabilities, checked_level(level)), axis=0, return_inverse=True
+        )
+        texts = [
+            json.dumps([model.labels[i] for i in np.flatnonzero(each)], ensure_ascii=False) for each in sets
+        ]
+        frame["set"] = np.array(texts, dtype=object)[rows.ravel()]
+    return frame

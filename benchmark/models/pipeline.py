@@ -1,16 +1,20 @@
-"""A trained network with all that it needs to predict from raw rows."""
+"""A trained network, or a pool of them, with all that it needs to predict from raw rows."""
 
+import itertools
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from analysis.predictive import OfNumbers, Predictive
+from analysis.calibration import Calibration
+from analysis.predictive import OfNumbers, Predictive, pooled
 from benchmark.cells.final import FinalModel
 from benchmark.datasets.schema import Schema
 from benchmark.errors import InputError
 from benchmark.features.encoder import Encoder
+from benchmark.features.ranges import STAND_INS, Known, with_stand_ins
 from benchmark.learners.recipes import Recipe
 
 Label = str | int | float | bool
@@ -32,23 +36,45 @@ class Pipeline:
     """On held-out rows, if there were any."""
     files: tuple[str, bytes] | None = None
     """Those that it was loaded from. They are saved again as they are, with any keys that this version lacks."""
+    others: tuple[FinalModel, ...] = ()
+    """The networks of the other folds, which are pooled with `final`."""
+    calibration: Calibration = field(default_factory=Calibration)
+    known: tuple[Known, ...] = ()
+    """For each column, if it was cross-fitted."""
 
     def predict(
         self, chunks: Iterable[np.ndarray], *, mean_weights: bool = False, dropout_rate: float | None = None
     ) -> Iterator[Predictive]:
         """Predictions in original units for raw rows, a bounded number at a time. All meet the same draws."""
+        options = _prediction_options(self.final.setup.recipe, mean_weights, dropout_rate)
+        for raw in self.pieces(chunks):
+            yield self.predictive(raw, **options)
+
+    def pieces(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         setup = self.final.setup
-        options = _prediction_options(setup.recipe, mean_weights, dropout_rate)
-        step = max(1, _MIXTURE_VALUES // (setup.sizes.draws * setup.problem.outputs))
-        for chunk in chunks:
-            for start in range(0, len(chunk), step):
-                predictive = self.final.predict(self.encoder.inputs(chunk[start : start + step]), **options)
-                if predictive is None:
-                    raise InputError(
-                        "Some predictions are not finite; look for inputs far beyond the training range."
-                    )
-                learnt = predictive.affine(self.encoder.target_scale, self.encoder.target_mean)
-                yield learnt.scale_noise(self.final.noise_factor).floor_noise(self.encoder.noise_floor)
+        draws = setup.sizes.draws * (STAND_INS if self.known else 1)
+        step = max(1, _MIXTURE_VALUES // (draws * setup.problem.outputs))
+        return (chunk[start : start + step] for chunk in chunks for start in range(0, len(chunk), step))
+
+    def predictive(self, raw: np.ndarray, **options: Any) -> Predictive:
+        members = (self.final, *self.others)
+        if any(each.unknown(column).any() for each, column in zip(self.known, raw.T, strict=False)):
+            count = math.lcm(STAND_INS, len(members))  # so that the other rows' pool stays as it is
+            inputs = (
+                self.encoder.inputs(with_stand_ins(raw, self.known, k % STAND_INS)) for k in range(count)
+            )
+            found = [member.predict(x, **options) for member, x in zip(itertools.cycle(members), inputs)]
+        else:
+            x = self.encoder.inputs(raw)
+            found = [member.predict(x, **options) for member in members]
+        finite = [each for each in found if each is not None]
+        if len(finite) < len(found):
+            raise InputError(
+                "Some predictions are not finite; look for inputs far beyond the training range."
+            )
+        learnt = pooled(finite).affine(self.encoder.target_scale, self.encoder.target_mean)
+        base: Any = learnt.scale_noise(self.final.noise_factor).floor_noise(self.encoder.noise_floor)
+        return self.calibration.of_classes(base) if self.labels else self.calibration.of_numbers(base)
 
 
 def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float | None) -> dict[str, Any]:
@@ -66,6 +92,11 @@ def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float 
 
 def interval(predictive: OfNumbers, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The central interval that holds this share of each row's distribution."""
-    if not 0 < level < 1:
-        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level}.")
+    level = checked_level(level)
     return predictive.quantile((1 - level) / 2), predictive.quantile((1 + level) / 2)
+
+
+def checked_level(level: Any) -> float:
+    if not (isinstance(level, float | int | np.number) and 0 < level < 1):
+        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level}.")
+    return float(level)

@@ -7,17 +7,19 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from safetensors.numpy import load, save
 
+from analysis.calibration import Calibration
 from analysis.files import write_atomically
 from benchmark.cells.final import FinalModel
 from benchmark.datasets.schema import Schema
 from benchmark.errors import InputError, MethodError
 from benchmark.features.encoder import Encoder
-from benchmark.learners.learner import Network
+from benchmark.features.ranges import Known
+from benchmark.learners.learner import Network, section
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.resolving import Given, resolve_method
 from benchmark.learners.runtime import resolve_device
@@ -31,13 +33,16 @@ from methods.problem import Problem
 from methods.registry import BUILT_IN
 
 _INDEX = "model.json"
+PAGE = "report.html"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Index:
     """What model.json holds."""
 
+    newest_format: ClassVar[int] = 2
     format: int = FORMAT
+    """2 if it is a pool or is calibrated, which an earlier version would pass over."""
     protocol: int = 2
     """Some models of format 1 do not state it."""
     method: str
@@ -57,12 +62,18 @@ class Index:
     encoder: Encoder
     weights_sha256: str
     versions: dict[str, str] = field(default_factory=dict)
+    other_seeds: tuple[int, ...] = ()
+    """Of the further networks of a pool, whose weights have the prefixes `pool1/`, `pool2/` and so on."""
+    calibration: Calibration = field(default_factory=Calibration)
+    known: tuple[Known, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.problem.input_shape, self.problem.classes) != (self.encoder.input_shape, len(self.labels)):
             raise ValueError("its network, preprocessing and labels do not agree")
         if not set(self.problem.numbers) <= set(range(self.problem.input_shape[0])):
             raise ValueError("it embeds features that it does not have")
+        if len(self.known) not in (0, len(self.encoder.columns)):
+            raise ValueError("its ranges are not those of its columns")
         if not self.noise_factor > 0:
             raise ValueError("its noise factor is not positive")
         if not re.fullmatch("[0-9a-f]{64}", self.weights_sha256):
@@ -91,6 +102,7 @@ def save_model(model: Pipeline, folder: Path) -> None:
     index, weights = pack(model)
     kept = _weights_path(folder, hashlib.sha256(weights).hexdigest())
     write_atomically(kept, weights)
+    (folder / PAGE).unlink(missing_ok=True)  # it told of the earlier model
     write_atomically(folder / _INDEX, index)
     for path in set(folder.glob("weights-*.safetensors")) - {kept}:
         path.unlink()
@@ -108,7 +120,8 @@ def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -
         raise InputError(f"{path} is missing or damaged; restore it or fit the model again.")
     model = unpack(text.decode(), weights, _recipe(index, method), resolve_device(device))
     try:
-        model.final.predict(np.zeros((1, *model.encoder.input_shape), dtype=np.float32))
+        for member in (model.final, *model.others):
+            member.predict(np.zeros((1, *model.encoder.input_shape), dtype=np.float32))
     except MethodError as error:
         cause = str(error).splitlines()[0]
         raise InputError(
@@ -126,8 +139,11 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
     """The contents of a saved model's two files."""
     if model.files:
         return model.files
-    final, setup, weights = model.final, model.final.setup, save(model.final.state)
+    final, setup = model.final, model.final.setup
+    others = {f"pool{n}/{k}": v for n, each in enumerate(model.others, 1) for k, v in each.state.items()}
+    weights = save(final.state | others)
     index = Index(
+        format=FORMAT if model.calibration == Calibration() and not model.known else Index.newest_format,
         protocol=setup.protocol.number,
         method=setup.recipe.name,
         fingerprint=setup.recipe.fingerprint,
@@ -146,6 +162,9 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
         encoder=model.encoder,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         versions=describe_versions(),
+        other_seeds=tuple(each.network.seed for each in model.others),
+        calibration=model.calibration,
+        known=model.known,
     )
     return dump(index), weights
 
@@ -156,10 +175,23 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     setup = Setup(
         recipe, index.problem, index.sizes, Conditions(protocol, index.seed, device), encoder.pixels()
     )
-    final = FinalModel(setup, Network(index.config, index.network_seed), load(weights), index.noise_factor)
-    schema, files = Schema.from_json(index.schema), (text, weights)
+    stored = load(weights)
+    states = [{k: v for k, v in stored.items() if not re.match(r"pool\d+/", k)}]
+    states += [section(stored, f"pool{n + 1}/") for n in range(len(index.other_seeds))]
+    final, *others = (
+        FinalModel(setup, Network(index.config, seed), state, index.noise_factor)
+        for seed, state in zip((index.network_seed, *index.other_seeds), states, strict=True)
+    )
+    facts = index.labels, index.preset, index.seed, index.depth, index.scores
     return Pipeline(
-        final, schema, encoder, index.labels, index.preset, index.seed, index.depth, index.scores, files
+        final,
+        Schema.from_json(index.schema),
+        encoder,
+        *facts,
+        (text, weights),
+        tuple(others),
+        index.calibration,
+        index.known,
     )
 
 

@@ -51,6 +51,8 @@ class Vocabulary:
         self._exact = exact
         self._codes: dict[str, int] = {}
         self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        self.missing: Counter[str] = Counter()
+        """The texts that it has taken for a missing value."""
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -63,6 +65,8 @@ class Vocabulary:
             if (label := identify(text)) not in missing:
                 codes[place] = self._codes.setdefault(label, len(self._codes))
                 self._spellings[label][tidy(text)] += count
+            elif label and pa.types.is_string(cells.type):
+                self.missing[tidy(text)] += count
         return codes[rows]
 
     def finish(self, codes: np.ndarray) -> tuple[tuple[str, ...], list[list[str]]]:

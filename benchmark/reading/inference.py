@@ -21,6 +21,8 @@ def infer_kind(evidence: Evidence) -> Kind:
     numbers = evidence.units[""] + (evidence.units[unit] if unit else 0)
     if evidence.units[""] == 0 and len(evidence.units) > 1 and evidence.distinct <= 50:
         return "category"  # labels like 1st and 2nd, or 3 days and 2 weeks
+    if "padded" in evidence.examples and not {".", ",", ".?", ",?"} & evidence.examples.keys():
+        return "category"  # postcodes, and other codes
     if 2 * numbers >= evidence.present:
         return "number"
     return "date" if 2 * evidence.dates > evidence.present else "category"
@@ -39,7 +41,8 @@ class Spelling:
     """Settles how a table writes numbers and dates.
 
     An option decides first, then the column's own cells, then the other columns if they agree. At prediction
-    `trained` is true, and a column's spelling in the training file is the last resort.
+    `trained` is true. Then no other row may decide how a cell is read: one that could be read two ways has the
+    one reading that the model and the file's separator lead us to expect, or it is an error.
     """
 
     table: Table
@@ -56,8 +59,10 @@ class Spelling:
         if column.kind == "date":
             self._refuse(position, {"text", *units}, "is not a date")
             order = self._choose(position, "dmy", "mdy", self.options.date_order, "--date-order")
-            if order is None and "date?" in examples:
-                order = self._date_order(position, column)
+            if self.trained and not self.options.date_order:
+                order = self._trained_order(position, column, order)
+            elif order is None and "date?" in examples:
+                order = self._date_order(position)
             return replace(column, day_first=None if order is None else order == "dmy")
         unit = column.unit if self.trained else _usual_unit(self.evidence[position])
         self._refuse(position, {"text", "date"}, "is not a number")
@@ -69,6 +74,15 @@ class Spelling:
         decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
         if decimal is None and (".?" in examples or ",?" in examples):
             decimal = self._decimal(position, column)
+        if self.trained and not self.options.decimal:
+            separator = self.table.separator
+            commas = {
+                ",?": separator == ";" or column.decimal == ",",
+                ".?": separator == ";" and column.decimal == ",",
+            }
+            for name in commas.keys() & examples.keys():
+                if commas[name] != (decimal == ","):
+                    raise self._two_way_number(position, examples[name])
         return replace(column, decimal=cast(DecimalMark | None, decimal), unit=unit)
 
     def _error(self, position: int, example: Example, cause: str, remedy: str) -> InputError:
@@ -84,6 +98,12 @@ class Spelling:
                 remedy += ", or give the column the dtype 'category'"
             elif not self.trained:
                 remedy += ", or give --type COLUMN=category or COLUMN=ignore"
+            first = min(example.line for each in self.evidence.values() for example in each.examples.values())
+            values = (
+                each.examples.get(kind) for each in self.evidence.values() for kind in ("unit ", "date")
+            )
+            if min(strays).line == first and not any(each and each.line == first for each in values):
+                remedy = "the row looks like units or a second header, so delete it"
             raise self._error(position, min(strays), cause, remedy)
 
     def _choose(self, position: int, one: str, other: str, chosen: str | None, flag: str) -> str | None:
@@ -102,16 +122,27 @@ class Spelling:
         """The spellings that columns of numbers and dates show beyond doubt."""
         return {name for column in self.evidence.values() if not column.texts for name in column.examples}
 
-    def _date_order(self, position: int, column: Column) -> str:
-        if len(orders := self._shown & {"dmy", "mdy"}) == 1:
+    def _date_order(self, position: int) -> str:
+        if not self.trained and len(orders := self._shown & {"dmy", "mdy"}) == 1:
             return orders.pop()
-        if column.day_first is not None:
-            return "dmy" if column.day_first else "mdy"
         example = self.evidence[position].examples["date?"]
-        remedy = (
+        raise self._error(position, example, "could start with the day or with the month", self._date_remedy)
+
+    def _trained_order(self, position: int, column: Column, shown: str | None) -> str | None:
+        examples = self.evidence[position].examples
+        if column.day_first is None:
+            return self._date_order(position) if "date?" in examples else shown
+        order, first = ("dmy", "day") if column.day_first else ("mdy", "month")
+        if shown not in (None, order):
+            cause = f"does not have the {first} first, as the training dates had"
+            raise self._error(position, examples[str(shown)], cause, f"correct it, or {self._date_remedy}")
+        return order
+
+    @property
+    def _date_remedy(self) -> str:
+        return (
             "convert it with pandas.to_datetime" if self.table.in_memory else "give --date-order dmy or mdy"
         )
-        raise self._error(position, example, "could start with the day or with the month", remedy)
 
     def _decimal(self, position: int, column: Column) -> str:
         if len(marks := self._shown & {".", ","}) == 1:
@@ -123,6 +154,8 @@ class Spelling:
                 return "."
         elif ".?" not in examples and column.decimal == "," and self.table.separator != ",":
             return ","
+        raise self._two_way_number(position, examples.get(",?") or examples[".?"])
+
+    def _two_way_number(self, position: int, example: Example) -> InputError:
         remedy = "convert it to numbers" if self.table.in_memory else "give --decimal '.' or --decimal ','"
-        example = examples.get(",?") or examples[".?"]
-        raise self._error(position, example, "could have a decimal mark or a thousands mark", remedy)
+        return self._error(position, example, "could have a decimal mark or a thousands mark", remedy)

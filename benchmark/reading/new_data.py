@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +41,18 @@ class NewData:
     chunks: Iterator[np.ndarray]
     remarks: list[str]
     names: tuple[str, ...] = ()
+    lines: np.ndarray | None = None
+    line_word: str = "row"
+    kept: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    """The text of the columns that are to be carried through."""
+
+    def place(self, row: int) -> str:
+        return f"{self.line_word} {row if self.lines is None else self.lines[row]}"
 
 
-def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = None) -> NewData:
+def read_file(
+    schema: Schema, path: str | Path, options: ReadOptions | None = None, keep: Sequence[str] = ()
+) -> NewData:
     """Open a table, an .npz file, an image or a folder of images.
 
     A table is checked here, before any row is yielded. Only an infinite value or a damaged image is found
@@ -52,6 +61,8 @@ def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = No
     path, options = existing(path), options or ReadOptions()
     if schema.image_shape or path.suffix.lower() == ".npz":
         options.refuse_for(path)
+        if keep:
+            raise InputError(f"--keep names columns of a table, which {path.name} is not; leave it out.")
     if path.suffix.lower() == ".npz" and path.is_file():
         stored = arrays.read_npz(path)
         name = arrays.input_name(path, stored)
@@ -63,7 +74,7 @@ def read_file(schema: Schema, path: str | Path, options: ReadOptions | None = No
             f"{quote(str(path))} is a folder, but the model was trained on a table; name a file."
         )
     else:
-        new = _from_table(schema, _open_new_table(schema, path, options), options)
+        new = _from_table(schema, _open_new_table(schema, path, options), options, keep)
     if new.rows == 0:
         raise InputError(f"{path.name} has no rows of data; export it again.")
     return new
@@ -100,6 +111,10 @@ def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
 def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
     import pandas as pd
 
+    if isinstance(data, pd.DataFrame) and schema.named and schema.columns:
+        wanted = {key(column.name) for column in schema.columns}
+        used = data.loc[:, [isinstance(name, str) and key(name) in wanted for name in data.columns]]
+        data = used if wanted <= set(map(key, used.columns)) else data  # the other columns may hold anything
     rows, remarks = arrays.as_rows(data, source), list[str]()
     if schema.image_shape:
         if isinstance(rows, Table):
@@ -158,7 +173,7 @@ def _positions(schema: Schema, table: Table) -> list[int]:
     )
 
 
-def _from_table(schema: Schema, table: Table, options: ReadOptions) -> NewData:
+def _from_table(schema: Schema, table: Table, options: ReadOptions, keep: Sequence[str] = ()) -> NewData:
     positions = _positions(schema, table)
     pairs = list(zip(positions, schema.columns, strict=True))
     table = without_totals(table, {position: set(map(key, column.categories)) for position, column in pairs})
@@ -166,7 +181,7 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions) -> NewData:
     spelling = Spelling(table, evidence, options, trained=True)
     columns = {position: spelling.settle(position, column) for position, column in pairs}
     remarks = list(table.remarks)
-    known = {key(name) for name in schema.header}
+    known = {key(name) for name in (*schema.header, *keep)}
     if extra := [
         name for p, name in enumerate(table.names) if p not in columns and key(name) not in known | {""}
     ]:
@@ -189,7 +204,18 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions) -> NewData:
         remarks.extend(coder.remark() for coder in coders.values() if coder.unseen_rows)
         remarks.extend(missing_remarks(schema, missing))
 
-    return NewData(len(lines), chunks(), remarks)
+    return NewData(len(lines), chunks(), remarks, (), lines, table.line_word, _texts(table, keep))
+
+
+def _texts(table: Table, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    positions = {table.header[p]: p for p in (table.find(name, "for --keep") for name in names)}
+    parts: dict[str, list[pa.Array]] = {name: [] for name in positions}
+    for chunk in table.chunks() if names else ():
+        for name, position in positions.items():
+            texts, rows = distinct_texts(cells := chunk.columns[position])
+            texts = ["" if text == "nan" and not pa.types.is_string(cells.type) else text for text in texts]
+            parts[name].append(pa.array(texts, pa.string()).take(rows))
+    return {name: pa.chunked_array(each, pa.string()) for name, each in parts.items()}
 
 
 class _Coder:
@@ -202,6 +228,12 @@ class _Coder:
         self._codes = {key(label): code for label, code in self._exact.items() if keys[key(label)] == 1}
         if set(self._codes) == {"false", "true"}:
             self._codes |= {"0": self._codes["false"], "1": self._codes["true"]}
+        bare = Counter(label.lstrip("0") for label in self._codes)  # a spreadsheet drops leading zeros
+        self._codes |= {
+            str(int(label)): code
+            for label, code in self._codes.items()
+            if label.isascii() and label.isdigit() and bare[label.lstrip("0")] == 1
+        }
         self._codes |= dict.fromkeys(MISSING, math.nan)
         self._examples: list[str] = []
         self.unseen_rows = 0

@@ -52,12 +52,17 @@ class Rows:
     remarks: list[str]
     keys: dict[str, np.ndarray] = field(default_factory=dict)
     """Each row's code in each of the `dividers`. Codes rise with the values."""
-    folds: tuple[str, ...] = ()
-    """What the codes of the folds stand for."""
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """What the codes of the groups and of the folds stand for."""
     target_column: Column | None = None
     """Of a table."""
     whole: bool = True
     """Whether each row has the place that it has in the source."""
+    lines: np.ndarray = field(default_factory=lambda: np.empty(0))
+    line_word: str = "row"
+
+    def place(self, row: int) -> str:
+        return f"{self.line_word} {self.lines[row]}" if row < len(self.lines) else f"row {row}"
 
 
 def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> Rows:
@@ -97,18 +102,28 @@ def _from_table(table: Table, asked: FileRequest) -> Rows:
     targets.check_learnable(
         found, table.source, table.names[position], lambda row: table.at(content.lines[row], position)
     )
-    keys, folds = {}, tuple[str, ...]()
+    keys, labels = {}, {}
     for part, divider in dividers.items():
         if (empty := np.isnan(content.keys[divider])).any():
             where = table.at(content.lines[empty][0], divider)
             raise InputError(
-                f"{where}: the cell is empty, so the row belongs to no part; fill it in or remove the row."
+                f"{where}: the cell is empty or says so, and the row belongs to no part; fill it in, remove the row, "
+                "or give --type COLUMN=exact if its text is a name."
             )
         distinct, keys[part] = np.unique(content.keys[divider], return_inverse=True)
-        if part == "folds":
-            folds = tuple(content.special[divider].categories[int(code)] for code in distinct)
+        if part != "time":
+            labels[part] = tuple(content.special[divider].categories[int(code)] for code in distinct)
     return Rows(
-        content.schema, content.inputs, found, list(content.remarks), keys, folds, column, content.whole
+        content.schema,
+        content.inputs,
+        found,
+        list(content.remarks),
+        keys,
+        labels,
+        column,
+        content.whole,
+        content.lines,
+        table.line_word,
     )
 
 
@@ -122,7 +137,7 @@ def _from_npz(path: Path, asked: FileRequest) -> Rows:
     if schema.image_shape and task is None and values.dtype.kind in "iu":
         found = replace(targets.from_numbers(values.ravel(), "classification"), reason="images with integers")
     targets.check_learnable(found, path.name, target, lambda row: f"{path.name}: {target}[{row}]")
-    used, keys, folds = {name}, {}, tuple[str, ...]()
+    used, keys, labels = {name}, {}, {}
     for part, divider in asked.dividers.items():
         used.add(divider := arrays.array_name(path, stored, (divider,), f"for --{part}"))
         given = targets.one_per_row(stored[divider], len(inputs), f"{path.name}: {divider}")
@@ -131,11 +146,10 @@ def _from_npz(path: Path, asked: FileRequest) -> Rows:
                 f"{path.name}: {quote(divider)} holds {given.dtype}; --time needs numbers or datetime64."
             )
         distinct, keys[part] = np.unique(given, return_inverse=True)
-        if part == "folds":
-            folds = tuple(map(str, distinct))
+        labels[part] = tuple(map(str, distinct))
     if unused := [name for name in stored if name not in used]:
         remarks.append(f"Left out the arrays {listing(unused)}.")
-    return Rows(replace(schema, target=target), inputs, found, remarks, keys, folds)
+    return Rows(replace(schema, target=target), inputs, found, remarks, keys, labels)
 
 
 def _from_folder(folder: Path) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from benchmark.reading.dates import parse_date
 from benchmark.reading.numerals import TWO_WAY, parse_numeral, plain_numbers
 from benchmark.reading.table import Table
 from benchmark.reading.text import NO_VALUE, key, tidy
+
+_PADDED = r"^\s*0[0-9]+\s*$"
 
 
 class Example(NamedTuple):
@@ -37,7 +40,7 @@ class Evidence:
 
     `units` counts the numbers by their unit ("" for none). `examples` has these keys: "text", "date" and
     "unit <unit>" for the kind of cell; ".", ",", "dmy" and "mdy" for a cell that can be read only that way;
-    ".?", ",?" and "date?" for one that can be read two ways.
+    ".?", ",?" and "date?" for one that can be read two ways; "padded" for a whole number with a leading zero.
     """
 
     units: Counter[str] = field(default_factory=Counter)
@@ -56,7 +59,11 @@ class Evidence:
         return len(np.unique(np.concatenate(self.hashes))) if self.hashes else 0
 
     def add(self, cells: pa.Array, lines: np.ndarray) -> None:
-        for mark in ",." if "," in self.examples else ".,":
+        padded = (
+            pa.types.is_string(cells.type) and pc.any(pc.starts_with(pc.ascii_ltrim(cells, " "), "0")).as_py()
+        )
+        padded = padded and pc.any(pc.match_substring_regex(cells, _PADDED)).as_py()
+        for mark in "" if padded else ",." if "," in self.examples else ".,":
             if (values := plain_numbers(cells, mark)) is not None:
                 self._add_plain(cells, lines, ~np.isnan(values), mark)
                 return
@@ -89,7 +96,7 @@ class Evidence:
     def _add_text(self, example: Example, count: int) -> None:
         if numeral := parse_numeral(example.text):
             self.units[numeral.unit] += count
-            names = [f"unit {numeral.unit}"]
+            names = [f"unit {numeral.unit}", *["padded"] * bool(re.match(_PADDED, example.text))]
             if numeral.point is None or numeral.comma is None:
                 names.append("," if numeral.point is None else ".")
             elif numeral.point != numeral.comma:

@@ -90,7 +90,15 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     inputs = np.empty((len(lines), len(chosen)))
     outputs = {position: np.empty(len(lines)) for position in special}
     outputs |= {position: inputs[:, place] for place, position in enumerate(chosen)}
-    remarks += _convert(table, columns, outputs, roles, exact)
+    remarks += _convert(table, columns, outputs, roles, exact, roles.target in types)
+    if padded := [
+        header[p]
+        for p in chosen
+        if columns[p].categories and p not in declared and "padded" in evidence[p].examples
+    ]:
+        remarks.append(
+            f"Read as codes, for their leading zeros: {listing(padded)}. --type COLUMN=number undoes that."
+        )
 
     for position in chosen:
         free = not table.in_memory and position not in declared and position != roles.time
@@ -108,7 +116,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     rows = np.ones(len(lines), dtype=bool) if roles.target is None else ~np.isnan(outputs[roles.target])
     if not rows.all():
         first = f"the first on {table.line_word} {lines[~rows][0]}"
-        remarks.append(f"Dropped {counted(int((~rows).sum()), 'row')} without a target, {first}.")
+        remarks.append(Caution(f"Dropped {counted(int((~rows).sum()), 'row')} without a target, {first}."))
     keys = {position: outputs[position][rows] for position in special}
     inputs = _compact(inputs, rows, [place for place, p in enumerate(chosen) if p not in left_out])
     schema = Schema(
@@ -167,9 +175,14 @@ def _check_roles(table: Table, roles: Roles, columns: dict[int, Column], seen: d
 
 
 def _convert(
-    table: Table, columns: dict[int, Column], outputs: dict[int, np.ndarray], roles: Roles, exact: set[int]
+    table: Table,
+    columns: dict[int, Column],
+    outputs: dict[int, np.ndarray],
+    roles: Roles,
+    exact: set[int],
+    typed: bool,
 ) -> list[str]:
-    """Fill `outputs`, and the categories of `columns`. Returns remarks."""
+    """Fill `outputs`, and the categories of `columns`. Returns remarks. `typed`: the user gave the target's type."""
     vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
     start, total = 0, len(next(iter(outputs.values()), ()))
     for chunk in table.chunks() if outputs else ():
@@ -192,6 +205,8 @@ def _convert(
     for position, vocabulary in vocabularies.items():
         categories, merged = vocabulary.finish(outputs[position])
         columns[position] = replace(columns[position], categories=categories)
+        if position == roles.target and vocabulary.missing and not typed:
+            remarks.append(_missing_class(table, columns[position], vocabulary))
         if merged:
             more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
             remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
@@ -208,6 +223,19 @@ def _convert(
         if column.unit:
             spelled.setdefault(f"without the unit {quote(column.unit)}", []).append(column.name)
     return remarks + [f"Read {how}: {listing(names)}." for how, names in spelled.items()]
+
+
+def _missing_class(table: Table, target: Column, vocabulary: Vocabulary) -> Caution:
+    """NA is no value among most labels, but North America among codes such as EU."""
+    (text, count), *_ = vocabulary.missing.most_common()
+    found = f"The target {quote(target.name)} is {quote(text)} in {counted(count, 'row')}"
+    remedy = "give it the dtype 'category'" if table.in_memory else "give --type COLUMN=exact"
+    if all(re.fullmatch("[A-Z]{2,5}", label) for label in (text, *target.categories)):
+        raise InputError(
+            f"{table.source}: {found[0].lower()}{found[1:]}, which could be a class or no value. If it is a class, "
+            f"{remedy}; if not, give --type COLUMN=category, or empty those cells."
+        )
+    return Caution(f"{found}, which is taken for no value. If it is a class, {remedy}.")
 
 
 def _compact(matrix: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.ndarray:

@@ -38,7 +38,10 @@ def from_numbers(values: np.ndarray, task: Task | None) -> Target:
     reason = "as asked" if task else f"it holds {len(distinct):,} different {'whole ' * whole}numbers"
     if task == "classification" or (task is None and few):
         classes = tuple(str(int(value) if whole else value) for value in distinct.tolist())
-        return Target("classification", codes.astype(np.int64), classes, reason)
+        doubt = (
+            "; if they are counts or amounts, give --task regression" if not task and len(classes) > 2 else ""
+        )
+        return Target("classification", codes.astype(np.int64), classes, reason + doubt)
     return Target("regression", values.astype(np.float64), (), reason)
 
 

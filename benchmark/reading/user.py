@@ -16,7 +16,7 @@ from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.given import Given, Pair, by_folds, checked_pairs
 from benchmark.datasets.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
 from benchmark.errors import InputError
-from benchmark.features.encoder import wild_targets
+from benchmark.features.encoder import is_wild
 from benchmark.protocols import Protocol
 from benchmark.reading import arrays, limits, targets
 from benchmark.reading.held_out import with_test_rows
@@ -54,7 +54,7 @@ def load_file(
         rows = with_test_rows(rows, asked.test, asked.options)
         way, own = "a test file", ((np.arange(count), np.arange(count, len(rows.inputs))),)
     elif asked.folds is not None:
-        way, own = "folds", by_folds(rows.keys["folds"], list(map(key, rows.folds)))
+        way, own = "folds", by_folds(rows.keys["folds"], list(map(key, rows.labels["folds"])))
     elif pairs is not None:
         if not rows.whole:
             raise InputError(
@@ -74,7 +74,7 @@ def load_file(
 
 def _drawn(rows: Rows, seed: int, test_share: float) -> Splitting:
     if "group" in rows.keys:
-        return ByGroup(rows.keys["group"].astype(np.int64), seed, test_share)
+        return ByGroup(rows.keys["group"].astype(np.int64), seed, test_share, rows.labels.get("group", ()))
     if "time" in rows.keys:
         return ByTime(rows.keys["time"].astype(np.int64), test_share)
     return AtRandom(seed, test_share)
@@ -96,6 +96,7 @@ def from_memory(
     task: Task | None = None,
     seed: int = 0,
     test_share: float = TEST_SHARE,
+    groups: np.ndarray | None = None,
 ) -> Dataset:
     """Take an array or a data frame, and its targets. A float64 array is used as it is, not copied.
 
@@ -107,7 +108,9 @@ def from_memory(
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
     rows = Rows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
-    return _dataset("data", rows, AtRandom(seed, test_share), 1, protocol)
+    if groups is not None:
+        rows = replace(rows, keys={"group": pd.factorize(groups)[0]})
+    return _dataset("data", rows, _drawn(rows, seed, test_share), 1, protocol)
 
 
 def _check_settings(task: Task | None, seed: int, splits: int, test_share: float) -> None:
@@ -135,15 +138,33 @@ def _dataset(name: str, rows: Rows, splitting: Splitting, count: int, protocol: 
         remarks.insert(1, f"Classes: {listing(target.classes)}.")
     if names := [column.name for column in schema.columns if len(column.categories) > levels]:
         remarks.append(f"Only the {levels} commonest categories are told apart in {listing(names)}.")
-    if target.task == "regression" and len(wild := wild_targets(target.values, protocol.encoding)):
-        shown = ", ".join(f"{value:g}" for value in np.unique(wild)[:5])
-        remarks.append(
-            Caution(
-                f"Targets far beyond all others are trained on as if they were the nearest of those: {shown}. "
-                "Correct any mistake; if they are real, predict the target's logarithm."
-            )
-        )
+    remarks += _wild_cells(rows, protocol)
     dataset = split_dataset(
         name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol
     )
     return replace(dataset, remarks=(*remarks, *dataset.remarks))
+
+
+def _wild_cells(rows: Rows, protocol: Protocol) -> list[str]:
+    """Each is named, since it may be a mistake or a code for a missing value."""
+    columns = [
+        (
+            f"column {quote(column.name)}",
+            values,
+            "It is drawn in towards them. Correct any mistake, or empty the cell.",
+        )
+        for column, values in zip(rows.schema.columns, rows.inputs.T, strict=False)
+        if column.kind != "category"
+    ]
+    if rows.target.task == "regression":
+        name = f"the target {quote(rows.schema.target)}" if rows.schema.target else "the target"
+        advice = "It is trained on as if it were the nearest of those. Correct any mistake; if it is real, predict the target's logarithm."
+        columns.append((name, rows.target.values, advice))
+    dates = {f"column {quote(column.name)}" for column in rows.schema.columns if column.kind == "date"}
+    return [
+        Caution(
+            f"In {rows.place(row)}, {name} is {'a date' if name in dates else f'{values[row]:g},'} far beyond all its other values. {advice}"
+        )
+        for name, values, advice in columns
+        for row in np.flatnonzero(is_wild(values, protocol.encoding))[:3]
+    ]

@@ -20,13 +20,13 @@ FORMAT = 1
 def parse(text: str | bytes, kind: type[T], source: Path | str) -> T:
     try:
         stored = json.loads(text)
-        if stored["format"] <= FORMAT:
+        if stored["format"] <= (newest := getattr(kind, "newest_format", FORMAT)):
             return msgspec.convert(stored, kind)
     except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise InputError(
             f"{source} is damaged ({error}); restore it, or make it again in another folder."
         ) from error
-    raise InputError(f"{source} has format {stored['format']}, newer than {FORMAT}; upgrade depthbench.")
+    raise InputError(f"{source} has format {stored['format']}, newer than {newest}; upgrade depthbench.")
 
 
 def dump(document: Any, earlier: str | bytes | None = None) -> str:
