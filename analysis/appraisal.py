@@ -79,7 +79,7 @@ def _scores(appraisal: Appraisal) -> Table:
         [Entry(str(name)), *(Entry(GAP if np.isnan(v) else f"{v:.4g}") for v in row)]
         for name, row in scores.iterrows()
     ]
-    caption = "The trees are scikit-learn's, untuned. The constant gives every row the distribution of the training targets."
+    caption = "The trees are scikit-learn's, untuned. The constant gives every row the training targets' distribution."
     if not appraisal.classes:
         caption += " The trees' distribution is their prediction plus their errors on validation rows."
     return Table("Held-out scores", caption, ["", *(METRICS[name].label for name in scores)], rows, scores)

@@ -91,13 +91,22 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
             f"{counted(lone, 'cell')} had to be left out. On your own data each seed has other test rows, so a seed "
             "counts only where all methods have it."
         )
+    seeds = results.cells.groupby(["dataset", "split", "method"]).size()
+    if seeds.nunique() > 1:
+        fewer = set(seeds[seeds < seeds.max()].index.get_level_values("method"))
+        titles = ", ".join(title for name, title in results.titles.items() if name in fewer)
+        sentences.append(
+            f"Some splits have fewer than {seeds.max()} seeds, which makes their means noisier, for: {titles}."
+        )
     if ";" in results.settings.get("hardware", ""):
         sentences.append("The cells were made on several machines, so their times may not compare.")
     if failed := len(results.cells) - len(results.ok_cells):
         sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
     sentences += _capped(results) + _unlike(results)
     picks = results.ok[~(results.ok["trials"] <= 1)].groupby("method")["model_based"].max()
-    random = [title for name, title in results.titles.items() if picks.get(name) == 0]
+    random = [
+        results.titles[each.name] for each in results.methods if each.models and picks.get(each.name) == 0
+    ]
     if results.ok["trials"].max() == 1:
         return [
             *sentences,

@@ -63,9 +63,13 @@ class MethodInfo:
     """How it is not searched and trained as the built-in networks are."""
     tuned: bool = True
     """False for predictions that were made elsewhere."""
+    models: bool = True
+    """Whether it is worth a caution if its tuner made no pick from a model."""
+    base: str = ""
     tuner: str = ""
     family: str = ""
-    """Where a report has several tuners, each pair of a method and a tuner is shown as a method. These name the two."""
+    """With several tuners, each pair of a method and a tuner is shown as a method. These are the first's name, the
+    second's, and the first's title."""
 
 
 @dataclass(frozen=True)

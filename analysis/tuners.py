@@ -27,6 +27,8 @@ class Race:
     progress: np.ndarray
     """The best validation LL so far, as searches x tuners x `SHARES`; -inf before the first. Empty without journals."""
     test_shares: dict[str, float]
+    left_out: int
+    """The searches that some tuner lacks, or failed."""
 
     def interval(self, values: pd.Series) -> Interval:
         """Of a mean over searches: a t interval over data sets, or on a single one Nadeau and Bengio's over splits."""
@@ -66,6 +68,7 @@ def race_of(results: Results) -> Race | None:
     def labelled(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(tuner=rows["method"].map(tuner_of), family=rows["method"].map(results.families))
 
+    begun = len(labelled(results.cells).dropna(subset="tuner").drop_duplicates(_SEARCH))
     cells = labelled(results.ok_cells).dropna(subset=["tuner", "ll", "validation_ll"])
     tuners = [name for name in dict.fromkeys(tuner_of.values()) if name in set(cells["tuner"])]
     cells = cells[cells.groupby(_SEARCH)["tuner"].transform("nunique") == len(tuners)]
@@ -87,7 +90,13 @@ def race_of(results: Results) -> Race | None:
                 for row, total in zip(whole, totals, strict=True)
             ]
         )
-    return Race(tuners, final, progress, {info.name: info.test_share for info in results.datasets})
+    return Race(
+        tuners,
+        final,
+        progress,
+        {info.name: info.test_share for info in results.datasets},
+        begun - len(final["ll"]),
+    )
 
 
 def _best_by(journal: pd.DataFrame, steps: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The functions of the Python interface, which the commands of the same names also call."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from benchmark.learners.contract import check_method, doubts
 from benchmark.learners.resolving import Given, resolve_method
 from benchmark.protocols import get_protocol
 from benchmark.reading.options import ReadOptions
+from benchmark.reading.text import Caution
 from benchmark.reports.reporting import build_report, report_on
 from benchmark.reports.view import View
 from benchmark.runs.request import FileRequest, Request, several
@@ -184,6 +186,8 @@ def objective(
     task: Task | None = None,
     group: str | None = None,
     time: str | None = None,
+    folds: str | None = None,
+    test: Data | None = None,
     read_options: ReadOptions | None = None,
     preset: Source = "quick",
     protocol: int | None = None,
@@ -192,11 +196,14 @@ def objective(
 ) -> Objective:
     """One cell's validation score as a function of its settings, for an optimiser of your own."""
     split = whole_number("The split", split, least=0)
-    files = FileRequest(target, task, group, time, read_options or ReadOptions())
+    files = FileRequest(target, task, group, time, read_options or ReadOptions(), folds, _test_rows(test))
     plan = Request([method], None, [dataset], files, preset, split + 1, seed).plan(get_protocol(protocol))
     if len(plan.recipes) > 1:
         raise InputError("An objective is of one method.")
     bundle = next(plan.on(local_workers(WorkerRequest(1, device)).device).bundles())
+    for remark in bundle.dataset.remarks:
+        if isinstance(remark, Caution):
+            warnings.warn(remark, stacklevel=2)
     return Objective(replace(bundle, splits=(split,)))
 
 

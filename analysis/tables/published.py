@@ -22,7 +22,11 @@ def published_table(results: Results, metric: Metric, reference: str | None) -> 
     if published.empty:
         return None
     datasets = [info.name for info in results.datasets if info.name in set(published["dataset"])]
-    methods = list(dict.fromkeys([*([reference] if reference else []), *published["method"]]))
+    own_names = {
+        base: [m.name for m in results.methods if m.base == base] for base in published["method"] if base
+    }
+    paired = [name for base in published["method"] for name in (*own_names.get(base, ()), base)]
+    methods = list(dict.fromkeys([*([reference] if reference else []), *paired]))
     origins = results.ok_cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
     records = []
     values = {dataset: by_split(results.scores, dataset, metric.name) for dataset in datasets}

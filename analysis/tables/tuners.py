@@ -52,7 +52,11 @@ def tuner_verdict(race: Race) -> str:
     for tuner in race.tuners[1:]:
         entry = _entry(one := race.difference("ll", tuner))
         parts.append(f"{tuner} {' '.join(filter(None, (entry.text, entry.note)))}, {one.verdict(1)}")
-    return f"Tuners, by their winners' test LL minus {race.tuners[0]}'s: {'; '.join(parts)}."
+    sentence = f"Tuners, by their winners' test LL minus {race.tuners[0]}'s: {'; '.join(parts)}."
+    if race.left_out:
+        count = len(race.final["ll"]) + race.left_out
+        sentence += f" That leaves out {race.left_out} of {count} searches, which some tuner lacks or failed."
+    return sentence
 
 
 def _entry(one: Interval) -> Entry:

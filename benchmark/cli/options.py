@@ -17,12 +17,13 @@ def add_protocol_options(parser: argparse.ArgumentParser, *, seeds: bool = False
         "--preset",
         default="quick",
         metavar="NAME",
-        help=f"{', '.join(p.name for p in NEWEST.presets)}, or FILE.toml (default: quick)",
+        help=f"{', '.join(p.name for p in NEWEST.presets)}, or but for a study FILE.toml (default: quick)",
     )
     protocol = f"default: that of what is already in --out, or else the newest, {NEWEST.number}"
     parser.add_argument("--protocol", type=int, metavar="N", help=protocol)
     seed = f"seeds all that is random{'; several repeat the run' if seeds else ''} (default: 0)"
-    parser.add_argument("--seed", type=int, default=0, nargs="+" if seeds else None, metavar="N", help=seed)
+    how: dict[str, Any] = {"nargs": "+", "action": "extend"} if seeds else {"default": 0}
+    parser.add_argument("--seed", type=int, metavar="N", help=seed, **how)
 
 
 def add_training_options(

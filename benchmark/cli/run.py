@@ -26,7 +26,7 @@ def register(add: AddCommand) -> None:
         "--splits", type=int, metavar="N", help="use the first N splits (default: the preset's)"
     )
     tuners = f"{', '.join(TUNERS)} or FILE.py:Class; several are compared (default: {DEFAULT_TUNER})"
-    parser.add_argument("--tuner", nargs="+", default=DEFAULT_TUNER, metavar="NAME", help=tuners)
+    parser.add_argument("--tuner", nargs="+", action="extend", metavar="NAME", help=tuners)
     parser.add_argument("--settings-from", metavar="DIR", help="no search: use the winners of that run")
     parser.add_argument(
         "--train-images", type=int, metavar="N", help="of a built-in image set (default: the preset's)"
@@ -43,6 +43,7 @@ def run(options: argparse.Namespace) -> int:
 
     data = ("suite", "dataset", "target", "task", "group", "time", "folds", "test", "splits", "train_images")
     settings = ("preset", "protocol", "tuner", "settings_from", "seed", "out", "bf16", "dry_run")
+    options.seed, options.tuner = options.seed or 0, options.tuner or DEFAULT_TUNER
     scores = api.run(
         options.method,
         **{name: getattr(options, name) for name in (*data, *settings)},

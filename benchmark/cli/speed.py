@@ -20,12 +20,14 @@ def register(add: AddCommand) -> None:
     instead.add_argument("--gpu", action="store_true", help="measure tables and the CNN on a GPU")
     instead.add_argument("--driver", action="store_true", help="measure the driver of a large run")
     instead.add_argument("--objective", metavar="DATASET", help="measure calls of benchmark.objective")
+    instead.add_argument("--fit", action="store_true", help="measure the fit and predict commands")
     parser.set_defaults(command=speed)
 
 
 def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.driver import measure_driver
     from benchmark.speed.objective import measure_objective
+    from benchmark.speed.own_table import measure_own_table
     from benchmark.speed.steps import measure_gpu, measure_images, measure_steps
     from benchmark.speed.whole_run import measure_run
     from benchmark.terminal import print_table
@@ -38,6 +40,8 @@ def speed(options: argparse.Namespace) -> int:
         sections = measure_driver(options.seconds)
     elif options.objective:
         sections = measure_objective(options.objective)
+    elif options.fit:
+        sections = measure_own_table()
     elif options.gpu:
         sections = measure_gpu(options.seconds)
     else:

@@ -113,6 +113,11 @@ def members(suite: str) -> list[str]:
     return [f"{suite}:{name}" if SUITES[suite].splitting else name for name in SUITES[suite].datasets]
 
 
+def plain_name(name: str) -> str:
+    """As a run records it."""
+    return name.rpartition(":")[2] if knows(name) else name
+
+
 def knows(name: str) -> bool:
     """`SUITE:NAME` is a data set with that suite's splitting."""
     suite, _, member = name.rpartition(":")
@@ -161,7 +166,7 @@ def load(
     )
     schema = Schema.numeric(description.features)
     dataset = split_dataset(name, schema, inputs, targets, classes, splitting, count, protocol)
-    return replace(dataset, note=f"{description.note} {dataset.note}".strip(), built_in=True)
+    return replace(dataset, note=description.note, built_in=True)
 
 
 def _load_images(name: str, protocol: Protocol, train_images: int | None, test_images: int | None) -> Dataset:

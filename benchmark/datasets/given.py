@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from benchmark.errors import InputError
 FEWEST_TO_TRAIN = 10
 MOST_FOLDS = 100
 _TRAIN, _TEST = {"train", "training"}, {"test", "testing", "holdout"}
+_FLAGS = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
 _VALIDATION = {"val", "valid", "validation", "dev"}  # these rows train, and the protocol picks its own
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -55,6 +57,10 @@ class Given(Splitting):
         parts = [rows for pair in self.pairs for rows in pair]
         return (np.array(list(map(len, parts))), *parts, *self.within.keys)
 
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        sizes = [f"{len(train):,} and {len(test):,}" for train, test in self.pairs[: min(found, 10)]]
+        return [f"Your splits' training and test rows: {'; '.join(sizes)}{'; and more' * (found > 10)}."]
+
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         for train, test in self.pairs:
             inner = next(
@@ -63,8 +69,12 @@ class Given(Splitting):
             yield Split(train[inner.fit], train[inner.validation], test)
 
 
-def by_folds(codes: np.ndarray, labels: Sequence[str]) -> tuple[Pair, ...]:
+def by_folds(codes: np.ndarray, labels: Sequence[str], column: str) -> tuple[Pair, ...]:
     """Each fold is tested in turn, but for one called -1. A column that says train and test makes one split."""
+    marker = re.fullmatch(r"(?:is|in)?[\W_]*(train|test)(?:ing)?(?:[\W_]*(?:set|rows?))?", column)
+    if marker and set(labels) in _FLAGS:
+        other = "test" if marker[1] == "train" else "train"
+        labels = [marker[1] if label in ("1", "true", "yes") else other for label in labels]
     names = set(labels)
     if names & _TRAIN or names & _TEST:
         if unknown := sorted(names - _TRAIN - _TEST - _VALIDATION):
@@ -76,6 +86,11 @@ def by_folds(codes: np.ndarray, labels: Sequence[str]) -> tuple[Pair, ...]:
     if not 2 <= len(names) <= MOST_FOLDS:
         raise InputError(
             f"The column of folds has {counted(len(names), 'value')}; it needs 2 to {MOST_FOLDS}."
+        )
+    if len(names) == 2 and "-1" not in names and (names in _FLAGS[1:] or not 0.45 < codes.mean() < 0.55):
+        raise InputError(
+            f"The column of folds has only {labels[0]!r} and {labels[1]!r}, which look like training rows and test "
+            "rows; call them train and test."
         )
     folds = [code for code, label in enumerate(labels) if label != "-1"]
     return tuple(holding_out(np.flatnonzero(codes == code), len(codes)) for code in folds)

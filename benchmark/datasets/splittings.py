@@ -320,7 +320,6 @@ def split_dataset(
         splitting.identity.strip(),
         checksum,
         schema,
-        note=splitting.caveat(len(splits)),
         remarks=remarks,
         unseeded=unseeded,
         rule=splitting,

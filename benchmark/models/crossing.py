@@ -33,7 +33,7 @@ from benchmark.tuners.starts import FromStarts
 from methods.problem import Config
 
 _STOPS = (0.5, 1, 1.4, 2, 2.8, 4)
-"""Multiples of the search's best steps at which the folds are compared. A pool gains from more than one network does."""
+"""Multiples of the search's best steps, at which the folds are compared. A pool gains from longer training."""
 _CHOOSING_ROWS = 3000
 
 

@@ -158,7 +158,7 @@ def _checked_weights(given: Any, rows: int) -> np.ndarray:
         )
     if (effective := 1 / ((weights / weights.sum()) ** 2).sum()) < np.count_nonzero(weights) / 20:
         warnings.warn(
-            f"The weights are so uneven that the rows count as {effective:.0f}; the heaviest is row {weights.argmax()}.",
+            f"The uneven weights make the rows count as {effective:.0f}; the heaviest is row {weights.argmax()}.",
             stacklevel=3,
         )
     return weights
@@ -261,7 +261,7 @@ class Classifier(ClassifierMixin, _Estimator):
         return self.classes_[best]
 
     def predict_set(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """`(rows, classes)`: which classes are in each row's set. It holds the true one in `level` of the rows, or more."""
+        """`(rows, classes)`: which classes are in each row's set. It holds the true one in `level` of the rows."""
         probabilities = self.predict_proba(X)
         return self._model.calibration.sets(probabilities, checked_level(level))
 

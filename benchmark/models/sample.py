@@ -35,7 +35,7 @@ class Sample:
         return self.rule.folds(len(self.rows), classes, count, seed)
 
     def drawn(self, positions: np.ndarray, seed: int, most: float = math.inf) -> np.ndarray:
-        """These rows of the data set, each as often as its weight says. They are evenly spaced in their total weight."""
+        """These rows of the data set, each as often as its weight says. Chance only rounds that number."""
         weights = self.weights[positions]
         if np.ptp(weights) == 0 and len(positions) <= most:
             return self.rows[positions]

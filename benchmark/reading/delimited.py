@@ -63,6 +63,7 @@ def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) ->
         remarks=remarks,
         named=layout.named,
         line_word="line",
+        late=layout.late,
         rows_hint=max(0, lines - layout.first_line),
         separator=separator,
         laid_out=True,

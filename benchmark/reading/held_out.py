@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.stats import betabinom
 
 from analysis.formatting import counted
 from benchmark.datasets.schema import UNSEEN
@@ -13,16 +13,25 @@ from benchmark.errors import InputError
 from benchmark.reading import arrays, targets
 from benchmark.reading.new_data import NewData, read_file, read_frame
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.rows import Rows
+from benchmark.reading.rows import FileRequest, Rows
+from benchmark.reading.sources import frame_table, open_table
+from benchmark.reading.survey import distinct_texts
 from benchmark.reading.text import Caution, key, quote
 
 _BY_CHANCE = 0.999  # so often, the copies that chance puts among the test rows are let through
 
 
-def with_test_rows(train: Rows, source: Path | pd.DataFrame, options: ReadOptions) -> Rows:
+def with_test_rows(train: Rows, source: Path | pd.DataFrame, asked: FileRequest) -> Rows:
     """The training rows, followed by those."""
     name = "the test frame" if isinstance(source, pd.DataFrame) else source.name
-    inputs, values, remarks = _read(train, source, name, options)
+    inputs, values, remarks = _read(train, source, name, asked.options)
+    if asked.group is not None and (
+        shared := _groups(source, name, asked) & set(map(key, train.labels["group"]))
+    ):
+        raise InputError(
+            f"{quote(name)} has {counted(len(shared), 'group')} of the training rows, such as {quote(min(shared))}; "
+            "keep each group on one side."
+        )
     if not (known := ~np.isnan(values)).any():
         raise InputError(f"{name} has no targets, so nothing can be scored; give rows whose target is known.")
     if not known.all():
@@ -79,6 +88,20 @@ def _read(
     return inputs, _coded(given, train.target.classes), new.remarks
 
 
+def _groups(source: Path | pd.DataFrame, name: str, asked: FileRequest) -> set[str]:
+    group, purpose = str(asked.group), "for --group"
+    if isinstance(source, Path) and source.suffix.lower() == ".npz":
+        stored = arrays.read_npz(source)
+        return {
+            key(str(each)) for each in np.unique(stored[arrays.array_name(source, stored, (group,), purpose)])
+        }
+    table = (
+        open_table(source, [group], asked.options) if isinstance(source, Path) else frame_table(source, name)
+    )
+    position = table.find(group, purpose)
+    return {key(text) for chunk in table.chunks() for text in distinct_texts(chunk.columns[position])[0]}
+
+
 def _all(new: NewData) -> np.ndarray:
     return np.concatenate(list(new.chunks))
 
@@ -96,12 +119,22 @@ def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
 def _copies(rows: Rows, trained: int, name: str) -> list[str]:
     """Real tables repeat some rows. So copies of training rows are refused where the training rows' own repeats
     cannot account for them."""
-    inputs = rows.inputs.reshape(len(rows.inputs), -1)
-    pairs = zip(inputs, rows.target.values.tolist(), strict=True)
-    hashes = pd.Series([hash((row.tobytes(), target)) for row, target in pairs])
-    copies, repeated = hashes[trained:].isin(hashes[:trained]), hashes[:trained].duplicated(keep=False).mean()
+    with np.errstate(over="ignore"):  # a copy may have been kept in single precision
+        values = (each.astype(np.float32) + 0 for each in rows.inputs.reshape(len(rows.inputs), -1))
+        pairs = list(
+            zip(
+                map(hash, map(np.ndarray.tobytes, values)),
+                rows.target.values.astype(np.float32).tolist(),
+                strict=True,
+            )
+        )
+    hashes = pd.Series(list(map(hash, pairs)))
+    copies, repeated = hashes[trained:].isin(hashes[:trained]), hashes[:trained].duplicated(keep=False).sum()
     found = f"{copies.sum():,} of its {counted(len(copies), 'row')} are also training rows"
-    if copies.sum() > binom.ppf(_BY_CHANCE, len(copies), repeated):
+    explained = (
+        betabinom.ppf(_BY_CHANCE, len(copies), repeated / 2, (trained - repeated + 1) / 2) if repeated else 0
+    )
+    if copies.sum() > explained:  # repeats come in pairs, so they count as half as many observations
         raise InputError(
             f"{quote(name)} overlaps the training data: {found}, the first being its row of data number "
             f"{copies.to_numpy().argmax() + 1}. Keep each row on one side."

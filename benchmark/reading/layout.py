@@ -32,6 +32,8 @@ class Layout:
     named: bool
     first_line: int
     remarks: tuple[str, ...]
+    late: bool = False
+    """Whether empty rows lie between the header and the data."""
 
 
 def is_empty(cells: Sequence[str]) -> bool:
@@ -54,7 +56,7 @@ def find_layout(source: str, sample: list[Record], expected: Sequence[str], head
     remarks = [f"Skipped {counted(start, 'line')} of text above line {line}."] if start else []
     if named:
         first_line = sample[start + 1][0] if start + 1 < len(sample) else 2**62
-        return Layout(tuple(map(tidy, cells)), True, first_line, tuple(remarks))
+        return Layout(tuple(map(tidy, cells)), True, first_line, tuple(remarks), first_line > line + 1)
     width = max(len(cells) for _, cells in sample[start:])
     while all(is_empty(cells[width - 1 :]) for _, cells in sample[start:]):
         width -= 1

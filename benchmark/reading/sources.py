@@ -206,7 +206,9 @@ def _read_sheet(source: str, sheet: Any, expected: Sequence[str], options: ReadO
         chunks.append(Chunk(list(map(_from_cells, columns)), np.array([number for number, _ in block])))
     if chunks and (empty := int(chunks[-1].lines[-1]) - layout.first_line + 1 - count):
         remarks.append(f"Skipped {counted(empty, 'empty row')}.")
-    return Table(source, layout.names, lambda: iter(chunks), remarks, layout.named, laid_out=True)
+    return Table(
+        source, layout.names, lambda: iter(chunks), remarks, layout.named, late=layout.late, laid_out=True
+    )
 
 
 def _from_cells(cells: list[Any]) -> pa.Array:

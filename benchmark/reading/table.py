@@ -40,6 +40,8 @@ class Table:
     separator: str = ""
     categorical: frozenset[int] = frozenset()
     in_memory: bool = False
+    late: bool = False
+    """Whether empty rows before its first one were passed over."""
     laid_out: bool = False
     """Whether it was laid out for people, as text and sheets are, and so may end with a row of totals."""
 

@@ -125,7 +125,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
         target=None if roles.target is None else header[roles.target],
         header=header,
     )
-    whole = bool(rows.all() and (np.diff(lines) == 1).all())
+    whole = bool(rows.all() and (np.diff(lines) == 1).all() and not table.late)
     remarks += _column_remarks(schema, inputs)
     return Content(schema, inputs, keys, {p: columns[p] for p in special}, lines[rows], whole, tuple(remarks))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -51,10 +51,13 @@ def load_file(
     count = len(rows.inputs)
     own: tuple[Pair, ...]
     if asked.test is not None:
-        rows = with_test_rows(rows, asked.test, asked.options)
+        rows = with_test_rows(rows, asked.test, asked)
         way, own = "a test file", ((np.arange(count), np.arange(count, len(rows.inputs))),)
     elif asked.folds is not None:
-        way, own = "folds", by_folds(rows.keys["folds"], list(map(key, rows.labels["folds"])))
+        way, own = (
+            "folds",
+            by_folds(rows.keys["folds"], list(map(key, rows.labels["folds"])), key(asked.folds)),
+        )
     elif pairs is not None:
         if not rows.whole:
             raise InputError(
@@ -145,26 +148,20 @@ def _dataset(name: str, rows: Rows, splitting: Splitting, count: int, protocol: 
     return replace(dataset, remarks=(*remarks, *dataset.remarks))
 
 
-def _wild_cells(rows: Rows, protocol: Protocol) -> list[str]:
+def _wild_cells(rows: Rows, protocol: Protocol) -> Iterator[Caution]:
     """Each is named, since it may be a mistake or a code for a missing value."""
-    columns = [
-        (
-            f"column {quote(column.name)}",
-            values,
-            "It is drawn in towards them. Correct any mistake, or empty the cell.",
+    for column, values in zip(rows.schema.columns, rows.inputs.T, strict=False):
+        for row in (
+            np.flatnonzero(is_wild(values, protocol.encoding))[:3] if column.kind != "category" else ()
+        ):
+            value = "a date" if column.kind == "date" else f"{values[row]:g},"
+            yield Caution(
+                f"In {rows.place(row)}, column {quote(column.name)} is {value} far beyond all its other values. "
+                "It is drawn in towards them. Correct any mistake, or empty the cell."
+            )
+    values = rows.target.values
+    for row in () if rows.target.classes else np.flatnonzero(is_wild(values, protocol.encoding))[:3]:
+        yield Caution(
+            f"In {rows.place(row)}, the target is {values[row]:g}, far beyond all others. It is trained on as if it "
+            "were the nearest of those. Correct any mistake; if it is real, predict the target's logarithm."
         )
-        for column, values in zip(rows.schema.columns, rows.inputs.T, strict=False)
-        if column.kind != "category"
-    ]
-    if rows.target.task == "regression":
-        name = f"the target {quote(rows.schema.target)}" if rows.schema.target else "the target"
-        advice = "It is trained on as if it were the nearest of those. Correct any mistake; if it is real, predict the target's logarithm."
-        columns.append((name, rows.target.values, advice))
-    dates = {f"column {quote(column.name)}" for column in rows.schema.columns if column.kind == "date"}
-    return [
-        Caution(
-            f"In {rows.place(row)}, {name} is {'a date' if name in dates else f'{values[row]:g},'} far beyond all its other values. {advice}"
-        )
-        for name, values, advice in columns
-        for row in np.flatnonzero(is_wild(values, protocol.encoding))[:3]
-    ]

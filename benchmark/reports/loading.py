@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from analysis import tidy
+from benchmark.datasets.catalog import plain_name
+from benchmark.datasets.gaps import Gap
 from benchmark.errors import InputError
 from benchmark.reports.merging import merged_scores, trials_of
 from benchmark.store.folder import RunFolder
@@ -46,7 +48,7 @@ class Run:
         With `whole`, a row has a line for each part of its distribution, as the `score` command reads them.
         The `seed` and the `tuner` are by default the run's first.
         """
-        first = self._manifest.repeats[0]
+        first, dataset = self._manifest.repeats[0], plain_name(dataset)
         folder = self._folder.repeats().get(
             Repeat(first.seed if seed is None else seed, tuner or first.tuner)
         )
@@ -56,7 +58,8 @@ class Run:
             )
         (predictive, targets, index), classes = stored, self._manifest.datasets[dataset].classes
         lines = (tidy.to_lines if whole else tidy.summary)(predictive, index, classes)
-        known = pd.DataFrame({"dataset": dataset, "split": split, "index": index})
+        name = f"uci-gap:{dataset}" if self._manifest.datasets[dataset].splitting == Gap.identity else dataset
+        known = pd.DataFrame({"dataset": name, "split": split, "index": index})
         return known.assign(target=np.array(classes)[targets] if classes else targets).merge(
             lines, on="index"
         )

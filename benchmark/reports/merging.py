@@ -4,6 +4,7 @@ import collections
 import functools
 import json
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -13,13 +14,15 @@ import pandas as pd
 
 from analysis.predictive import Predictive
 from analysis.results import FIGURE_COLUMNS, DatasetInfo, MethodInfo, Results, StudyResults
+from analysis.seeds import unpaired
+from benchmark.datasets.catalog import DATASETS
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.datasets.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.learners.recipes import palette_index
 from benchmark.presets import Sizes
 from benchmark.reading.figures import read_figures
-from benchmark.reading.text import key, listing
+from benchmark.reading.text import key, listing, quote
 from benchmark.reports.literature import published_figures
 from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
@@ -49,21 +52,27 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
         names = [entrants[pair].name if pair in entrants else None for pair in pairs]
         return rows.assign(method=names, dataset=rows["dataset"].map(datasets)).dropna(subset=KEY)
 
+    seeded = [title for name, title in datasets.items() if own.datasets[name].unseeded]
+    cells = shown(scores.assign(source=list(map(Key._make, scores[KEY].itertuples(index=False)))))
+    cells = cells.sort_values("status", ascending=False, kind="stable").drop_duplicates(KEY[:4]).sort_index()
+    if len(paired := cells[~unpaired(cells, seeded)]) < len(cells) and paired.empty:
+        raise InputError(
+            "On your own data each seed has other test rows, and these methods have no seed in common."
+        )
     stored = collections.defaultdict(list)
-    for cell, folder in sources.items():
-        if cell.dataset in datasets and (entrant := entrants.get((cell.method, cell.tuner))):
-            stored[datasets[cell.dataset], entrant.name, cell.split].append((folder, cell))
+    for *place, cell in paired[["dataset", "method", "split", "source"]].itertuples(index=False):
+        stored[*place].append((sources[cell], cell))
 
     def predictions(*place: Any) -> list[tuple[Predictive, np.ndarray]]:
         return list(filter(None, (f.prediction(c.dataset, c.method, c.split) for f, c in stored[place])))
 
     trials = shown(trials_of(sources))
     return Results(
-        scores=shown(scores),
+        scores=cells,
         trials=trials.assign(
             config=trials["config"].map(json.dumps), merit=-np.log(trials["validation_crps"].astype(float))
         ),
-        methods=tuple(entrants.values()),
+        methods=tuple({info.name: info for info in entrants.values()}.values()),
         datasets=tuple(
             DatasetInfo(
                 *(title, r.task, r.rows, r.splits, r.test_share, r.note),
@@ -85,16 +94,31 @@ def _entrants(
     manifest: Manifest, methods: Sequence[str], scored: set[tuple[str, str]], view: View
 ) -> dict[tuple[str, str], MethodInfo]:
     """By method and tuner. With several tuners, each method is shown once for each tuner that has tuned it."""
-    first, *others = manifest.every("tuner")
+    labels = {tuner: re.sub(r", seed \d+", "", tuner) for tuner in manifest.every("tuner")}  # of winners
+    several = len({labels.get(tuner) for method, tuner in scored if manifest.methods[method].tuned}) > 1
+    infos = [_method_info(method, manifest, view.names.get(method)) for method in methods]
     entrants = {}
-    for method in methods:
-        info = _method_info(method, manifest, view.names.get(method))
-        tuners = [tuner for tuner in (first, *others) if (method, tuner) in scored] or [first]
+    for info in infos:
+        method, twins = info.name, sum(each.title == info.title for each in infos) > 1
+        family = f"{info.title} ({method})" if twins else info.title
+        tuners = [tuner for tuner in labels if (method, tuner) in scored] or list(labels)[:1]
         for tuner in tuners:
-            colour = info.colour if tuner == tuners[0] else None
-            name, title = f"{method} ({tuner})", f"{info.title} ({tuner})"
-            tuned = replace(info, name=name, title=title, colour=colour, tuner=tuner, family=info.title)
-            entrants[method, tuner] = tuned if others else info
+            label, shown = labels[tuner], replace(info, models=tuner not in manifest.tuners, base=method)
+            if several and info.tuned:
+                colour, names = (
+                    info.colour if label == labels[tuners[0]] else None,
+                    (f"{method} ({label})", f"{family} ({label})"),
+                )
+                shown = replace(
+                    shown,
+                    name=names[0],
+                    title=names[1],
+                    colour=colour,
+                    tuner=label,
+                    family=family,
+                    models=False,
+                )
+            entrants[method, tuner] = shown
     return entrants
 
 
@@ -108,11 +132,11 @@ def _published(own: Manifest, view: View, datasets: Mapping[str, str]) -> pd.Dat
     if view.figures:
         parts.append(figures := read_figures(view.figures))
         spelled = {key(name): name for name in own.datasets}
-        figures["dataset"] = figures["dataset"].map(lambda name: spelled.get(key(name)))
-        if figures["dataset"].isna().all():
+        if unknown := [name for name in figures["dataset"] if key(name) not in {*spelled, *DATASETS}]:
             raise InputError(
-                f"{view.figures.name} names none of the data sets here: {listing(list(own.datasets))}."
+                f"{view.figures.name} names the data set {quote(unknown[0])}; give {listing(list(own.datasets))}."
             )
+        figures["dataset"] = figures["dataset"].map(lambda name: spelled.get(key(name)))
     figures = pd.concat([part for part in parts if len(part)] or [pd.DataFrame(columns=FIGURE_COLUMNS)])
     return figures.assign(dataset=figures["dataset"].map(datasets)).dropna(subset="dataset")
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmark.datasets.catalog import plain_name
 from benchmark.errors import InputError
 from benchmark.reading.text import listing, quote
 from methods.registry import ALL
@@ -28,7 +29,10 @@ class View:
 
     def datasets_of(self, known: Sequence[str]) -> dict[str, str]:
         """With the names to show."""
-        shown = {name: self.names.get(name, name) for name in _chosen(self.datasets, known, "data set")}
+        shown = {
+            name: self.names.get(name, name)
+            for name in _chosen(list(map(plain_name, self.datasets)), known, "data set")
+        }
         if len(set(shown.values())) < len(shown):
             raise InputError("Two data sets would have the same name; rename them apart.")
         return shown

@@ -71,7 +71,10 @@ class Maker:
         except MethodError as error:
             if pair not in self._broken:
                 self._broken[pair] = error
-                plain_console(stderr=True).print(f"{error}\n{method} is stopped; any other methods go on.")
+                who = (
+                    f"{method} with {pair[1]}" if len({each.tuner for each in self._repeats}) > 1 else method
+                )
+                plain_console(stderr=True).print(f"{error}\n{who} is stopped; any other methods go on.")
             reason = str(error).splitlines()[0]
             scores = [bundle.failed(split, reason) for split in bundle.splits]
         self._unwritten.append(scores)

@@ -20,7 +20,7 @@ from benchmark.reading.text import key, listing, quote, tidy
 from benchmark.runs.plan import Plan
 from benchmark.runs.request import Request
 from benchmark.store.folder import RunFolder
-from benchmark.store.manifest import Manifest, MethodRecord
+from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
 from benchmark.store.scores import KEY, Score
 from methods.registry import BUILT_IN
 
@@ -89,12 +89,17 @@ def _store(
 ) -> pd.DataFrame:
     record = MethodRecord(name, "scored elsewhere", False, {}, tuned=False)
     wanted = replace(bare, methods={name: record}, cells={dataset: [name] for dataset in bare.datasets})
+    (repeat,) = wanted.repeats
+    if first := next(
+        iter(folder.repeats()), None
+    ):  # it has no tuner, and so joins a run of any, with any seed
+        repeat, seeds = repeat._replace(tuner=first.tuner), joined([first.seed], [repeat.seed])
+        wanted = replace(wanted, settings=wanted.settings | stated(tuner=first.tuner, seeds=seeds))
     for other, known in stored.methods.items() if (stored := folder.admit(wanted)) else ():
         if other.casefold() == name.casefold() and (known.tuned or other != name):
             raise InputError(
                 f"The run in {folder.path} already has a method {quote(other)}; choose another --name."
             )
-    (repeat,) = wanted.repeats
     scores = [
         Score(
             *(data.name, split, name, "ok"),

@@ -79,7 +79,7 @@ class Plan:
             splits=self.split_count(dataset),
             test_share=len(split.test) / (len(split.train) + len(split.test)),
             checksum=dataset.checksum,
-            note=dataset.note,
+            note=f"{dataset.note} {dataset.rule.caveat(self.split_count(dataset))}".strip(),
             classes=list(dataset.classes),
             sizes=self.sizes(dataset),
             splitting=dataset.splitting,

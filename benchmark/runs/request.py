@@ -155,7 +155,9 @@ class Request:
             split = split_dataset(
                 data.name, data.schema, data.inputs, data.targets, data.classes, own, splits, protocol
             )
-            return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum)
+            return replace(
+                data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own
+            )
         if isinstance(source, str):
             source, files = _with_its_target(openml.table(source), files)
         data_source = source if isinstance(source, pd.DataFrame) else Path(source)

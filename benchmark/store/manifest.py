@@ -107,11 +107,14 @@ class Manifest:
             for n, code in self.tuners.items()
             if other.tuners.get(n, code) != code
         ]
+        usual = (
+            self.every("tuner") == other.every("tuner") == [_UNSTATED["tuner"]]
+        )  # other tuners change the sizes
         for name in sorted(self.datasets.keys() & other.datasets.keys()):
             ours, theirs = self.datasets[name], other.datasets[name]
             if not ours.same(theirs):
                 found.append(f"other data, target or splitting for {name}")
-            elif not found and mine["tuner"] == others["tuner"] and ours.sizes != theirs.sizes:
+            elif not found and usual and ours.sizes != theirs.sizes:
                 found.append(f"other sizes for {name}")
         return found
 
@@ -130,6 +133,7 @@ class Manifest:
             datasets[name] = replace(
                 record,
                 splits=max(record.splits, new.splits),
+                note=new.note if new.splits >= record.splits else record.note,
                 splitting=record.splitting or new.splitting,
                 unseeded=record.unseeded or new.unseeded,
             )

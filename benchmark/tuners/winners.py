@@ -39,11 +39,9 @@ class Winners(Tuner):
 
         A variant that the run lacks takes its parent's winner, as far as its own space allows.
         """
-        record, official = (
-            self._manifest.datasets.get(dataset.name),
-            dataset.built_in and dataset.schema.image_shape,
-        )
-        if record and not (official and record.built_in):
+        record = self._manifest.datasets.get(dataset.name)
+        official = dataset.splitting.startswith("official") and record and record.built_in
+        if record and not (official and (record.splitting or "official").startswith("official")):
             same_seeded = record.unseeded == dataset.unseeded and self._has_seed
             if not (same_seeded if record.unseeded else record.checksum == dataset.checksum):
                 raise InputError(

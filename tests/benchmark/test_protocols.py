@@ -15,15 +15,18 @@ import benchmark
 from benchmark.cells.bundle import Bundle
 from benchmark.cells.scoring import score_cell
 from benchmark.cells.trials import TrainTrials
+from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.features.encoder import Encoder
 from benchmark.learners.learner import Network
 from benchmark.learners.optimiser import CohortSGD
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions
+from benchmark.models.fitting import fit_model
 from benchmark.presets import Bracket
 from benchmark.protocols import NEWEST, PROTOCOLS
 from benchmark.reading.user import from_memory
 from benchmark.store.folder import RunFolder
+from benchmark.terminal import plain_console
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
 from methods.model import Slot
@@ -119,7 +122,23 @@ def random_steps(protocol, folder):
     return resolve_tuner("random").sizes(SMOKE, protocol).search_steps
 
 
+def crossed(protocol, folder):
+    rows, quiet = easy_rows(), plain_console(quiet=True)
+    preset = replace(protocol.preset("smoke"), large=replace(SMOKE, width=8))
+    bundle = Bundle(
+        from_memory(rows.inputs, rows.targets, protocol), (0,), Recipe("dropout"), SMOKE, Conditions(protocol)
+    )
+    model = fit_model(bundle, preset, local_workers(WorkerRequest(1, "cpu")), quiet, (None, None))
+    return model.calibration, model.final.setup.sizes
+
+
 CHANGES = {
+    "cross_fitting.folds": (3, crossed),
+    "cross_fitting.draws": (3, crossed),
+    "cross_fitting.trials_share": (0.1, crossed),
+    "cross_fitting.large_rows": (50, crossed),
+    "cross_fitting.search_rows": (1, crossed),
+    "cross_fitting.starts": ((), crossed),
     "exact_steps": (False, random_steps),
     "encoding.max_levels": (2, cell),
     "encoding.cycles": ((3.0,), cell),

@@ -60,6 +60,33 @@ def test_gap_cells_never_meet_standard_ones(made_up_yacht, tmp_path, no_report):
             attempt()
 
 
+def test_gap_predictions_go_back_through_score_into_a_run_of_any_tuner(
+    made_up_yacht, cli, tmp_path, no_report
+):
+    run = {"preset": "smoke", "workers": 1, "verbose": False, "tuner": "default", "out": tmp_path / "run"}
+    ll = benchmark.run("dun", dataset="uci-gap:yacht", **run)["ll"][0]
+    lines = benchmark.load_run(tmp_path / "run").predictions("uci-gap:yacht", "dun", 0, whole=True)
+    lines.to_csv(tmp_path / "p.csv", index=False)
+    for seed in (0, 3):
+        assert (
+            cli(
+                "score",
+                tmp_path / "p.csv",
+                "--name",
+                "P",
+                "--preset",
+                "smoke",
+                "--seed",
+                seed,
+                "--out",
+                run["out"],
+            ).status
+            == 0
+        )
+    scored = benchmark.load_run(run["out"]).scores.query("method == 'P'")
+    assert (scored["seed"].tolist(), scored["ll"].tolist()) == ([0, 3], pytest.approx([ll, ll], abs=1e-4))
+
+
 def test_a_changed_file_is_not_used_and_repeated_splits_are_owned_up_to(made_up_yacht, tmp_path):
     assert "only 1 different set of rows" in gaps.Gap.of("yacht").caveat(2)
     (tmp_path / "1.txt").write_text("1\n")

@@ -39,6 +39,32 @@ def test_folds_are_named_as_people_name_them(table, labels, tested):
     assert [each.test[0] for each in splits] == tested
 
 
+def test_a_flag_gives_one_split_if_its_name_says_which_way(table):
+    late = np.arange(140) >= 100
+    for name, flags in (("is_test", late), ("Train set", 1 - late)):
+        (split,) = benchmark.splits(table.assign(**{name: flags}), target="y", folds=name)
+        assert split.test.tolist() == list(range(100, 140))
+    for flags in (late, late + 1, np.where(late, "te", "tr")):
+        with pytest.raises(InputError, match="call them train and test"):
+            benchmark.splits(table.assign(fold=flags), target="y", folds="fold")
+
+
+def test_a_test_file_shares_no_group_and_no_row_in_single_precision(table):
+    assert benchmark.splits(
+        table[table["fold"] < 5], target="y", group="fold", test=table[table["fold"] >= 5]
+    )
+    with pytest.raises(InputError, match="7 groups of the training rows"):
+        benchmark.splits(table[:100], target="y", group="fold", test=table[100:])
+    with pytest.raises(InputError, match="overlaps"):
+        benchmark.splits(table, target="y", test=table[:9].astype({"a": "float32", "y": "float32"}))
+
+
+def test_an_empty_first_row_cannot_shift_the_lists(table, tmp_path):
+    table.reindex(range(-1, 140)).to_csv(tmp_path / "f.csv", index=False)
+    with pytest.raises(InputError, match="drop those rows first"):
+        benchmark.splits(tmp_path / "f.csv", target="y", splits=[(range(1, 100), range(100, 139))])
+
+
 def test_a_column_of_folds_is_no_input_in_silence(table):
     assert any("'fold' is an input" in remark for remark in load_file(table, target="y").remarks)
 

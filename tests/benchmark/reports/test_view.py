@@ -66,6 +66,7 @@ def test_a_users_figures_stand_beside_the_runs(tmp_path, text):
         ("ll,-0.9", "nll,0.9", "line 3"),
         ("-1.25", "", "needs a value"),
         ("wine", "yacht", "the only such"),
+        ("wine", "wien", "names the data set 'wien'"),
         ("mean", "value", "no column 'mean'"),
     ],
 )

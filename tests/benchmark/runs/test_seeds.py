@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import benchmark
+from analysis.findings import cautions
 from analysis.results import Results
 from analysis.seeds import spreads
 from benchmark.errors import InputError
@@ -61,6 +62,27 @@ def test_winners_do_not_cross_to_a_seed_that_draws_other_splits(tmp_path):
     assert again["config"].tolist() == searched["config"].tolist()
     with pytest.raises(InputError, match="other data, target or splitting for data"):
         benchmark.run("dun", seed=2, settings_from=tmp_path / "a", out=tmp_path / "c", **own(), **SMOKE)
+
+
+def test_only_paired_seeds_are_shown_and_the_winners_of_two_seeds_are_one_tuner(tmp_path):
+    for name, seed in (("dun", 0), ("dun", 1), ("plain", 0)):
+        benchmark.run(name, seed=seed, out=tmp_path / f"{name}{seed}", **own(), **SMOKE)
+    results = merged(*tmp_path.iterdir())
+    assert [len(results.predictions(name, "dun", 0)) for name in ("data", "diabetes")] == [1, 2]
+    assert "fewer than 2 seeds" in " ".join(cautions(results, []))
+    with pytest.raises(InputError, match="no seed in common"):
+        read_results([RunFolder(tmp_path / name) for name in ("dun1", "plain0")], View(datasets=("data",)))
+    for seed in (0, 1):
+        benchmark.run(
+            "dun",
+            dataset="diabetes",
+            seed=seed,
+            settings_from=tmp_path / f"dun{seed}",
+            out=tmp_path / f"w{seed}",
+            **SMOKE,
+        )
+    results = merged(tmp_path / "w0", tmp_path / "w1")
+    assert (list(results.titles), len(results.cells), len(results.scores)) == (["dun"], 4, 2)
 
 
 def results_of(rows, seeded):

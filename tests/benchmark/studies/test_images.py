@@ -81,6 +81,19 @@ def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, re
     assert (tmp_path / "figures" / "detection.png").exists()
 
 
+def test_winners_do_not_cross_to_other_splits_of_the_images(done, tmp_path):
+    (rows,) = benchmark.splits("mnist", preset="smoke")
+    with pytest.raises(ValueError, match="may have seen these test rows"):
+        benchmark.run(
+            "bpd",
+            dataset="mnist",
+            preset="smoke",
+            splits=[(rows.fit, rows.validation)],
+            settings_from=done / "run",
+            out=tmp_path,
+        )
+
+
 def test_unshifted_images_score_as_in_the_run_and_every_method_meets_every_shift(done):
     scores = pd.read_csv(done / "shift" / "scores.csv")
     for row in scores[scores["level"] == 0].itertuples():
