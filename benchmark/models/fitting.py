@@ -54,7 +54,7 @@ def fit_model(
     if not console.quiet:
         seconds = duration(estimate_bundles([planned])[planned].seconds * steps / planned.steps)
         console.print(
-            f"Tuning {bundle.recipe.name} in {planned.sizes.trials} trials: about {seconds} on one worker."
+            f"Tuning {bundle.recipe.name} in {planned.sizes.trials} trials: up to about {seconds} on one worker."
         )
     made: list[Any] = []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -131,7 +132,9 @@ class Spelling:
     def _trained_order(self, position: int, column: Column, shown: str | None) -> str | None:
         examples = self.evidence[position].examples
         if column.day_first is None:
-            return self._date_order(position) if "date?" in examples else shown
+            two_way = examples.get("date?")  # with points, as in 09.04.2024, only the day is expected first
+            settled = not two_way or (shown == "dmy" and re.match(r"\d+\.", two_way.text))
+            return shown if settled else self._date_order(position)
         order, first = ("dmy", "day") if column.day_first else ("mdy", "month")
         if shown not in (None, order):
             cause = f"does not have the {first} first, as the training dates had"

@@ -55,7 +55,9 @@ def is_file(preset: str | os.PathLike[str]) -> bool:
 
 def _read(path: Path) -> dict[str, Any]:
     with open_text(path, detect_encoding(path)) as stream:
-        return tomllib.loads(stream.read())
+        if stated := tomllib.loads(stream.read()):
+            return stated
+    raise ValueError("it is empty")
 
 
 def _named(name: str) -> dict[str, Any]:

@@ -48,6 +48,7 @@ def test_trials_become_a_bracket(tmp_path, text, bracket):
         ("trials = [3, 9, 1]", "none may rise"),
         ("base = 'fast'", "Unknown preset 'fast'"),
         ("width: 3", "line 1"),
+        ("", "it is empty"),
     ],
 )
 def test_a_bad_file_is_refused_by_its_cause(tmp_path, text, words):
