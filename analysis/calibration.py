@@ -12,21 +12,22 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp, ndtr, ndtri
 
-from analysis.mixtures import PROBABILITY_FLOOR, CategoricalMixture
-from analysis.predictive import OfNumbers, check_level
+from analysis.mixtures import PROBABILITY_FLOOR, CategoricalMixture, GaussianMixture
+from analysis.predictive import OfNumbers, Predictive, check_level
 
 _TAILS = (0.001, 0.005, 0.025, 0.05, 0.1, 0.25)
 LEVELS = np.array([*_TAILS, 0.5, *(1 - each for each in reversed(_TAILS))])
 _FEWEST_BEYOND = 5  # rows outside a level, for it to be calibrated
 _FARTHEST = 7.0
 _WORST_NATS = 10
+_POINTS = 40
 _TEMPERATURES = (0.2, 10.0)
 _SET_LEVELS = np.arange(1, 1000) / 1000
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)
@@ -59,7 +60,11 @@ class Calibration:
             raise ValueError("its calibration does not rise")
 
     def of_numbers(self, predictive: OfNumbers) -> OfNumbers:
-        return predictive if self == Calibration() else Calibrated(predictive, self)
+        return (
+            predictive
+            if self == Calibration()
+            else Calibrated(cast(OfNumbers, with_density(predictive)), self)
+        )
 
     def of_classes(self, predictive: CategoricalMixture) -> CategoricalMixture:
         if self.temperature == 1:
@@ -147,10 +152,6 @@ class Calibrated(OfNumbers):
     calibration: Calibration
 
     @property
-    def has_density(self) -> bool:  # type: ignore[override]
-        return self.base.has_density
-
-    @property
     def mean(self) -> np.ndarray:
         return np.clip(self.base.mean, *self._bounds)
 
@@ -208,3 +209,14 @@ class Calibrated(OfNumbers):
         own, far = self.calibration, 100.0
         places = [own.places[0] - far * own.stretch, *own.places, own.places[-1] + far * own.stretch]
         return np.array(places), np.array([own.claimed[0] - far, *own.claimed, own.claimed[-1] + far])
+
+
+def with_density(predictive: Predictive) -> Predictive:
+    """Samples and quantiles become a Gaussian at each of many quantiles, which can be pooled and has tails."""
+    if predictive.has_density or not isinstance(predictive, OfNumbers):
+        return predictive
+    points = np.array([predictive.quantile(level) for level in (np.arange(_POINTS) + 0.5) / _POINTS])
+    least = 1e-3 * np.ptp(points, axis=0) + 1e-9 * np.abs(points[0]) + 1e-30
+    return GaussianMixture(
+        np.full(_POINTS, 1 / _POINTS), points, np.maximum(np.gradient(points, axis=0), least)
+    )

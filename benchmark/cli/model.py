@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from benchmark.cli.options import (
     read_options,
 )
 from benchmark.errors import InputError
+from benchmark.protocols import NEWEST
 
 _DATA = "a table, an .npz file or a folder of images"
 _ENOUGH_TO_CALIBRATE = 250
@@ -59,6 +61,7 @@ def register(add: AddCommand) -> None:
 
 
 def fit(options: argparse.Namespace) -> int:
+    from benchmark.datasets.dataset import Split
     from benchmark.execution.workers import WorkerRequest, local_workers
     from benchmark.models.appraisal import described
     from benchmark.models.bounds import checked_bounds, hints
@@ -81,11 +84,23 @@ def fit(options: argparse.Namespace) -> int:
     dataset, bounds = bundle.dataset, checked_bounds(options.bounds, bundle.dataset)
     for remark in dataset.remarks:
         console.print(remark)
+    if options.protocol is None and (number := plan.conditions.protocol.number) != NEWEST.number:
+        console.print(
+            f"This keeps the old model's protocol, {number}; --protocol {NEWEST.number} is the newest."
+        )
     model = fit_model(bundle, plan.preset, workers, console, bounds)
     save_model(model, options.out)  # before anything else can go wrong
     remarks, rows = hints(model, dataset), len(dataset.splits[0].test)
     if model.known:
-        model, appraisal = described(model, dataset, remarks, options.out)
+        kept = model
+        if dataset.rule.looks_ahead:
+            remarks.append(
+                "The latest rows matter most, so the saved model was fitted again with the held-out ones."
+            )
+            whole = Split((split := dataset.splits[0]).train, split.test, split.test[:0])
+            again = replace(bundle, dataset=replace(dataset, splits=(whole,)))
+            kept = fit_model(again, plan.preset, workers, console, bounds)
+        model, appraisal = described(model, kept, dataset, remarks, options.out)
         remarks, rows = [appraisal.verdict(), *appraisal.cautions(), *remarks], len(appraisal.rows)
 
     console.print(f"\nScores on {rows:,} held-out rows:")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -52,6 +52,8 @@ class Schema:
     target: str | None = None
     header: tuple[str, ...] = ()
     white: White | None = None
+    separator: str = field(default="", compare=False)
+    """Of a text file."""
 
     @classmethod
     def numeric(cls, count: int) -> Schema:
@@ -72,7 +74,7 @@ class Schema:
         """Unknown keys are ignored. A lost key is damage, since its default could change what a column means."""
         try:
             schema = msgspec.convert(saved, cls)
-            _require_keys(cls, {"white": None} | saved)  # early models lack it
+            _require_keys(cls, {"white": None, "separator": ""} | saved)  # early models lack these
             for column in saved["columns"]:
                 _require_keys(Column, column)
             if bool(schema.columns) == bool(schema.image_shape):
@@ -85,7 +87,7 @@ class Schema:
 
 
 def _require_keys(kind: type[Schema | Column], entry: dict[str, Any]) -> None:
-    if lost := {field.name for field in fields(kind)} - entry.keys():
+    if lost := {each.name for each in fields(kind)} - entry.keys():
         raise KeyError(min(lost))
 
 

@@ -223,11 +223,21 @@ def _quartiles(values: np.ndarray) -> tuple[float, float]:
     return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
 
 
-def is_wild(values: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """Which of a column's values lie far beyond all the others. A network is not shown such targets as they are."""
-    return (
-        _tamed(values, _tame_range(values[~np.isnan(values)], encoding.wild_spans)) != values
-    ) & ~np.isnan(values)
+def is_wild(values: np.ndarray, encoding: Encoding, most: float = 0.2) -> np.ndarray:
+    """Which of a column's values lie far beyond the others: the few that are tamed as targets, and one or two
+    repeated values past a wide gap, such as codes for a missing value, if they are at `most` that share of all."""
+    known = np.sort(values[~np.isnan(values)])
+    wild = (_tamed(values, _tame_range(known, encoding.wild_spans)) != values) & ~np.isnan(values)
+    if not encoding.wild_spans or len(known) < _FEWEST_TO_TAME:
+        return wild
+    ends = math.ceil(most * len(known))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for sign, ordered in ((1, known), (-1, -known[::-1])):
+            spans = ordered[-1 - ends : -1] - ordered[ends]
+            if (far := (spans > 0) & (np.diff(ordered[-1 - ends :]) > 2 * encoding.wild_spans * spans)).any():
+                beyond = sign * values > ordered[-1 - ends + far.argmax()]
+                wild |= beyond & (len(np.unique(values[beyond])) <= 2)
+    return wild
 
 
 def _tame_range(targets: np.ndarray, spans: float | None) -> tuple[float, float, float, float] | None:

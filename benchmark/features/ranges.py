@@ -9,6 +9,9 @@ from benchmark.features.encoder import is_wild
 from benchmark.protocols import Encoding
 
 STAND_INS = 10
+_LEVELS = np.array(
+    [0.02, *np.linspace(0.12, 0.88, STAND_INS - 2), 0.98]
+)  # the ends reach as far as a 95% interval
 MARGIN = 0.25
 """Of a column's span, by which a value may pass the training values before its row is marked."""
 _FEWEST_GAPS = 10  # from which a network learns what a gap means
@@ -20,14 +23,18 @@ class Known:
     high: float | None
     """Of a number or a date, with the margin."""
     stand_ins: tuple[float, ...]
-    """Evenly spaced quantiles, in a random order. Each network of a pool gets one in place of an unknown value."""
+    """Quantiles, in a random order. Each network of a pool gets one in place of an unknown value."""
     learnt_gaps: bool
     learnt_others: bool
     """Whether the networks know what to make of a gap, and of a rare category."""
+    absent: tuple[int, ...] = ()
+    """The codes of categories that only held-out rows had."""
 
     def unknown(self, raw: np.ndarray) -> np.ndarray:
         gaps = np.isnan(raw) & (not self.learnt_gaps)
-        return (gaps | ((raw == UNSEEN) & (not self.learnt_others))) & bool(self.stand_ins)
+        return (gaps | (np.isin(raw, (UNSEEN, *self.absent)) & (not self.learnt_others))) & bool(
+            self.stand_ins
+        )
 
     def outside(self, raw: np.ndarray) -> np.ndarray:
         return (
@@ -48,14 +55,17 @@ def known_of(schema: Schema, inputs: np.ndarray, encoding: Encoding) -> tuple[Kn
         if not len(present):
             known.append(Known(None, None, (), *learnt))
             continue
-        levels = (np.random.default_rng(position).permutation(STAND_INS) + 0.5) / STAND_INS
+        levels = np.random.default_rng(position).permutation(_LEVELS)
+        absent = tuple(np.setdiff1d(np.arange(len(column.categories)), present).tolist())
         ends: tuple[float | None, float | None] = None, None
         if numeric:
             tame = present[~is_wild(present, encoding)]
             margin = MARGIN * float(tame.max()) - MARGIN * float(tame.min())
             low, high = np.nan_to_num([float(tame.min()) - margin, float(tame.max()) + margin]).tolist()
             ends = low, high
-        known.append(Known(*ends, tuple(np.quantile(present, levels, method="nearest").tolist()), *learnt))
+        known.append(
+            Known(*ends, tuple(np.quantile(present, levels, method="nearest").tolist()), *learnt, absent)
+        )
     return tuple(known)
 
 

@@ -32,10 +32,10 @@ _RESIDUALS = (np.arange(200) + 0.5) / 200
 
 
 def described(
-    model: Pipeline, dataset: Dataset, hints: Sequence[str], folder: Path
+    scored: Pipeline, model: Pipeline, dataset: Dataset, hints: Sequence[str], folder: Path
 ) -> tuple[Pipeline, Appraisal]:
-    """Save it with its held-out scores, and write its page."""
-    appraisal, setup = appraise(model, dataset), model.final.setup
+    """Save `model` with the held-out scores of `scored`, which is usually the same, and write its page."""
+    appraisal, setup = appraise(scored, dataset), model.final.setup
     model = replace(model, scores=shown_scores(dict(appraisal.scores.iloc[0])))
     said = (*dataset.remarks, *hints)
     cautions = [*appraisal.cautions(), *(each for each in said if isinstance(each, Caution))]

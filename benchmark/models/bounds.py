@@ -1,4 +1,4 @@
-"""The least and the greatest value that a target can have."""
+"""The least and the greatest value that a target can have, and hints for the user of a new model."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from benchmark.errors import InputError
 from benchmark.models.pipeline import Pipeline
 from benchmark.reading.text import Caution
 
-_HINT_ROWS = 200
+_HINT_ROWS, _FEWEST_GROUPS = 200, 20
 
 
 def checked_bounds(given: Any, dataset: Dataset) -> Bounds:
@@ -40,6 +40,14 @@ def checked_bounds(given: Any, dataset: Dataset) -> Bounds:
 
 
 def hints(model: Pipeline, dataset: Dataset) -> list[str]:
+    """What a user should know of a model that has just been fitted."""
+    groups = getattr(dataset.rule, "groups", None)
+    count = _FEWEST_GROUPS if groups is None else len(np.unique(groups[dataset.splits[0].train]))
+    few = Caution(f"Only {count} groups were trained on, so the uncertainty for a new group is rough.")
+    return [few] * (count < _FEWEST_GROUPS) + _of_one_sign(model, dataset)
+
+
+def _of_one_sign(model: Pipeline, dataset: Dataset) -> list[str]:
     """If all targets are of one sign. It is a caution if the intervals of some training rows have the other."""
     sign = 1 if dataset.targets.min() >= 0 else -1 if dataset.targets.max() <= 0 else 0
     if dataset.classes or not sign or not model.known or model.calibration.bounds[sign < 0] is not None:

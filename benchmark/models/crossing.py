@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.calibration import Calibration, for_classes, for_numbers, pooled_ll
+from analysis.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
 from benchmark.cells.bundle import Bundle
 from benchmark.cells.final import FinalModel
 from benchmark.cells.folds import Snapshot, TrainFolds
@@ -150,9 +150,7 @@ class Crossing:
         return snapshots
 
     def _merit(self, snapshots: Sequence[Snapshot], members: int) -> float:
-        """The LL that their pool is expected to have, or for a form without a density their own mean score."""
-        if not all(one.check and one.check.has_density for one in snapshots):
-            return sum(one.check.merit for one in snapshots if one.check)
+        """The LL that their pool is expected to have."""
         held, logs = self._held_out(snapshots, _CHOOSING_ROWS, lambda each, y: each.log_density(y))
         return pooled_ll(logs, self.sample.weights[held], members)
 
@@ -190,7 +188,9 @@ class Crossing:
                         f"{self.setup.recipe.name} failed. Some of its predictions are not finite."
                     )
                 predictive = predictive.affine(encoder.target_scale, encoder.target_mean).scale_noise(factor)
-                values.append(measure(predictive.floor_noise(encoder.noise_floor), dataset.targets[rows]))
+                values.append(
+                    measure(with_density(predictive).floor_noise(encoder.noise_floor), dataset.targets[rows])
+                )
                 places.append(own)
             rounds.append(np.concatenate(values)[np.argsort(np.concatenate(places))])
         return held, np.array(rounds)

@@ -30,6 +30,9 @@ class Doubts:
                     "is empty, as it hardly was in training, so the prediction allows for any of its values",
                     np.isnan(values) & known.unknown(values),
                 )
+                self._note(
+                    column.name, "has a category that no training row had", np.isin(values, known.absent)
+                )
             elif not model.encoder.columns[position].flags_missing:
                 self._note(
                     column.name,

@@ -89,13 +89,15 @@ class _Estimator(BaseEstimator):
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         groups = None if groups is None else one_per_row(groups, len(y), "groups")
-        if weights is not None and not weights.all():
+        kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+        if kept is not None:
             check_consistent_length(X, y)
-            kept = np.flatnonzero(weights)
             X, y, weights, groups = (
                 each if each is None else _safe_indexing(each, kept) for each in (X, y, weights, groups)
             )
-        dataset = from_memory(X, y, protocol, task=self._task, seed=seed, test_share=0, groups=groups)
+        dataset = from_memory(
+            X, y, protocol, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
+        )
         labels, bounds = self._labels(y), checked_bounds(getattr(self, "bounds", None), dataset)
         console = plain_console(quiet=not self.verbose)
         console.print("\n".join(dataset.remarks))

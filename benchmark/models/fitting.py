@@ -14,21 +14,24 @@ from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.estimate import estimate_bundles
 from benchmark.cells.final import FinalModel
 from benchmark.cells.scoring import score_cell
+from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Desk, Job, drive
 from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
-from benchmark.features.encoder import Encoder
+from benchmark.features.encoder import Encoder, is_wild
 from benchmark.features.ranges import known_of
 from benchmark.models.crossing import Crossing
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.models.sample import Sample
 from benchmark.presets import Preset
+from benchmark.protocols import Encoding
 from benchmark.store.scores import Score
 from benchmark.store.search_files import SearchMemory
 from benchmark.terminal import duration
 
 SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
+_MOST_WILD = 0.02
 
 
 def fit_model(
@@ -46,7 +49,8 @@ def fit_model(
         sizes = replace(preset, large_rows=rules.large_rows).sizes(
             dataset.inputs.shape, len(dataset.splits[0].fit)
         )
-        bundle = replace(bundle, sizes=sizes)
+        dataset = _with_tame_targets(dataset, protocol.encoding)
+        bundle = replace(bundle, dataset=dataset, sizes=sizes)
     elif weights is not None:
         raise InputError("Rows can have weights only in a table, and from protocol 3 on.")
     crossing = Crossing(bundle, Sample.of(dataset, weights)) if rules else None
@@ -72,6 +76,15 @@ def fit_model(
         (cell,) = made[0]
         model = pipeline_of(bundle, cell, score_cell(bundle, cell)[0], preset.name)
     return replace(model, calibration=replace(model.calibration, bounds=bounds))
+
+
+def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
+    """A wild value in a few training targets counts as the nearest of the others."""
+    train, targets = dataset.splits[0].train, dataset.targets.copy()
+    if dataset.classes or not (wild := is_wild(targets[train], encoding, _MOST_WILD)).any():
+        return dataset
+    targets[train] = np.clip(targets[train], targets[train][~wild].min(), targets[train][~wild].max())
+    return replace(dataset, targets=targets)
 
 
 def pipeline_of(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipeline:

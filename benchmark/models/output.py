@@ -24,7 +24,7 @@ def write_predictions(
     model: Pipeline, new: NewData, path: Path, level: float, quantiles: Sequence[float] = (), **options: Any
 ) -> list[str]:
     """Write chunk by chunk, and return cautions. An error on the way leaves any earlier file as it was."""
-    written, doubts = 0, Doubts(model)
+    written, doubts, level = 0, Doubts(model), checked_level(level)
     if quantiles and model.labels:
         raise InputError("The model predicts classes, which have no quantiles; leave out --quantiles.")
     with replacing(path) as stream:
@@ -67,9 +67,7 @@ def _classes(model: Pipeline, predictive: Any, level: float) -> pd.DataFrame:
     columns = {f"p_{label}": column for label, column in zip(model.labels, probabilities.T, strict=True)}
     frame = pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": predictive.entropy})
     if model.known:
-        sets, rows = np.unique(
-            model.calibration.sets(probabilities, checked_level(level)), axis=0, return_inverse=True
-        )
+        sets, rows = np.unique(model.calibration.sets(probabilities, level), axis=0, return_inverse=True)
         texts = [
             json.dumps([model.labels[i] for i in np.flatnonzero(each)], ensure_ascii=False) for each in sets
         ]

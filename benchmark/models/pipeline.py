@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.calibration import Calibration
+from analysis.calibration import Calibration, with_density
 from analysis.predictive import OfNumbers, Predictive, pooled
 from benchmark.cells.final import FinalModel
 from benchmark.datasets.schema import Schema
@@ -72,8 +72,11 @@ class Pipeline:
             raise InputError(
                 "Some predictions are not finite; look for inputs far beyond the training range."
             )
-        learnt = pooled(finite).affine(self.encoder.target_scale, self.encoder.target_mean)
-        base: Any = learnt.scale_noise(self.final.noise_factor).floor_noise(self.encoder.noise_floor)
+        factor, (scale, mean) = self.final.noise_factor, (self.encoder.target_scale, self.encoder.target_mean)
+        parts = [each.affine(scale, mean).scale_noise(factor) for each in finite]
+        base: Any = pooled(list(map(with_density, parts)) if self.known else parts).floor_noise(
+            self.encoder.noise_floor
+        )
         return self.calibration.of_classes(base) if self.labels else self.calibration.of_numbers(base)
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.splittings import Fold, Splitting
 
-_FEWEST_DISTINCT = 8
-_MOST_COPIES = 4  # of a row on average, in a sample that follows the weights
+_FEWEST_DISTINCT, _MOST_OF_ONE = 8, 20
+_MOST_COPIES = 4  # of a row on average: to be merged, or in a sample that follows the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +47,15 @@ class Sample:
 def _without_copies(dataset: Dataset, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In an order that follows from their values. A copy in another fold would make a row look easy to predict.
 
-    So equal rows become one, with their total weight. But where equal inputs often have different targets, rows are
-    equal by chance, as new ones will be, and they stay apart.
+    So equal rows become one, with their total weight. But where equal inputs often have different targets, or rows
+    come many times each, they are equal by chance, as new ones will be, and they stay apart.
     """
     inputs = pd.util.hash_pandas_object(pd.DataFrame(dataset.inputs[rows]), index=False).to_numpy()
     table = pd.DataFrame({"inputs": inputs, "target": dataset.targets[rows], "weight": weights, "row": rows})
     table = table.sort_values(["inputs", "target", "weight"])
     distinct = table.groupby(["inputs", "target"], as_index=False).agg({"weight": "sum", "row": "first"})
     repeated = table.loc[table["inputs"].duplicated(), "inputs"].nunique()
-    if len(distinct) >= _FEWEST_DISTINCT and distinct["inputs"].duplicated().sum() <= 0.05 * repeated:
+    few = len(table) <= _MOST_COPIES * len(distinct) and table["inputs"].value_counts().max() <= _MOST_OF_ONE
+    if few and len(distinct) >= _FEWEST_DISTINCT and distinct["inputs"].duplicated().sum() <= 0.05 * repeated:
         table = distinct
     return table["row"].to_numpy(), table["weight"].to_numpy()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -16,13 +15,16 @@ from benchmark.reading.table import Table
 from benchmark.reading.text import quote
 
 
-def infer_kind(evidence: Evidence) -> Kind:
+def infer_kind(evidence: Evidence, may_be_codes: bool = True) -> Kind:
     """The kind of most cells. A stray cell among numbers or dates is reported by `Spelling.settle`."""
     unit = _usual_unit(evidence)
     numbers = evidence.units[""] + (evidence.units[unit] if unit else 0)
     if evidence.units[""] == 0 and len(evidence.units) > 1 and evidence.distinct <= 50:
         return "category"  # labels like 1st and 2nd, or 3 days and 2 weeks
-    if "padded" in evidence.examples and not {".", ",", ".?", ",?"} & evidence.examples.keys():
+    padded = evidence.padded and (
+        50 * evidence.padded >= evidence.present or len(evidence.examples["padded"].text) > 4
+    )
+    if may_be_codes and padded and not {".", ",", ".?", ",?"} & evidence.examples.keys():
         return "category"  # postcodes, and other codes
     if 2 * numbers >= evidence.present:
         return "number"
@@ -50,6 +52,8 @@ class Spelling:
     evidence: dict[int, Evidence]
     options: ReadOptions
     trained: bool = False
+    separator: str = ""
+    """Of the training file, if it is known."""
 
     def settle(self, position: int, column: Column) -> Column:
         """`column` with the spelling that it has in this table, whose cells must all be of its kind."""
@@ -75,12 +79,15 @@ class Spelling:
         decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
         if decimal is None and (".?" in examples or ",?" in examples):
             decimal = self._decimal(position, column)
-        if self.trained and not self.options.decimal:
-            separator = self.table.separator
+        separator = self.table.separator
+        as_in_training = decimal == column.decimal and self.separator in ("", separator)
+        if self.trained and not self.options.decimal and not as_in_training:
             commas = {
                 ",?": separator == ";" or column.decimal == ",",
                 ".?": separator == ";" and column.decimal == ",",
             }
+            if column.decimal and self.separator == separator != "":
+                commas = dict.fromkeys(commas, column.decimal == ",")
             for name in commas.keys() & examples.keys():
                 if commas[name] != (decimal == ","):
                     raise self._two_way_number(position, examples[name])
@@ -103,7 +110,12 @@ class Spelling:
             values = (
                 each.examples.get(kind) for each in self.evidence.values() for kind in ("unit ", "date")
             )
-            if min(strays).line == first and not any(each and each.line == first for each in values):
+            wordy = not any(map(str.isdigit, min(strays).text.rstrip("23)]")))
+            if (
+                wordy
+                and min(strays).line == first
+                and not any(each and each.line == first for each in values)
+            ):
                 remedy = "the row looks like units or a second header, so delete it"
             raise self._error(position, min(strays), cause, remedy)
 
@@ -131,10 +143,11 @@ class Spelling:
 
     def _trained_order(self, position: int, column: Column, shown: str | None) -> str | None:
         examples = self.evidence[position].examples
-        if column.day_first is None:
-            two_way = examples.get("date?")  # with points, as in 09.04.2024, only the day is expected first
-            settled = not two_way or (shown == "dmy" and re.match(r"\d+\.", two_way.text))
+        if column.day_first is None:  # with points, as in 09.04.2024, only the day is expected first
+            settled = "date?" not in examples or (shown == "dmy" and "slashes?" not in examples)
             return shown if settled else self._date_order(position)
+        if not column.day_first and "points?" in examples:
+            return self._date_order(position)
         order, first = ("dmy", "day") if column.day_first else ("mdy", "month")
         if shown not in (None, order):
             cause = f"does not have the {first} first, as the training dates had"

@@ -178,7 +178,7 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions, keep: Sequen
     pairs = list(zip(positions, schema.columns, strict=True))
     table = without_totals(table, {position: set(map(key, column.categories)) for position, column in pairs})
     evidence, lines = survey(table, [position for position, column in pairs if column.kind != "category"])
-    spelling = Spelling(table, evidence, options, trained=True)
+    spelling = Spelling(table, evidence, options, trained=True, separator=schema.separator)
     columns = {position: spelling.settle(position, column) for position, column in pairs}
     remarks = list(table.remarks)
     known = {key(name) for name in (*schema.header, *keep)}

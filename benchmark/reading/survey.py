@@ -40,12 +40,14 @@ class Evidence:
 
     `units` counts the numbers by their unit ("" for none). `examples` has these keys: "text", "date" and
     "unit <unit>" for the kind of cell; ".", ",", "dmy" and "mdy" for a cell that can be read only that way;
-    ".?", ",?" and "date?" for one that can be read two ways; "padded" for a whole number with a leading zero.
+    ".?", ",?" and "date?" for one that can be read two ways, and for such a date also "points?" or "slashes?";
+    "padded" for a whole number with a leading zero.
     """
 
     units: Counter[str] = field(default_factory=Counter)
     dates: int = 0
     texts: int = 0
+    padded: int = 0
     examples: dict[str, Example] = field(default_factory=dict)
     hashes: list[np.ndarray] = field(default_factory=list)
 
@@ -96,7 +98,8 @@ class Evidence:
     def _add_text(self, example: Example, count: int) -> None:
         if numeral := parse_numeral(example.text):
             self.units[numeral.unit] += count
-            names = [f"unit {numeral.unit}", *["padded"] * bool(re.match(_PADDED, example.text))]
+            padded = bool(re.match(_PADDED, example.text))
+            names, self.padded = [f"unit {numeral.unit}", *["padded"] * padded], self.padded + count * padded
             if numeral.point is None or numeral.comma is None:
                 names.append("," if numeral.point is None else ".")
             elif numeral.point != numeral.comma:
@@ -107,7 +110,7 @@ class Evidence:
             if date.day_first is None or date.month_first is None:
                 names.append("mdy" if date.day_first is None else "dmy")
             elif date.day_first != date.month_first:
-                names.append("date?")
+                names += ["date?", "points?" if re.match(r"\d+\.", example.text) else "slashes?"]
         else:
             self.texts += count
             names = ["text"]

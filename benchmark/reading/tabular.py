@@ -79,7 +79,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     columns: dict[int, Column] = {}
     spelling = Spelling(table, evidence, options)
     for position, seen in evidence.items():
-        kind = cast(Kind, declared.get(position) or infer_kind(seen))
+        kind = cast(Kind, declared.get(position) or infer_kind(seen, position not in special))
         if position not in special and position not in declared and (why := _unusable(table, seen, kind)):
             left_out[position] = why
         else:
@@ -97,7 +97,9 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
         if columns[p].categories and p not in declared and "padded" in evidence[p].examples
     ]:
         remarks.append(
-            f"Read as codes, for their leading zeros: {listing(padded)}. --type COLUMN=number undoes that."
+            Caution(
+                f"Read as codes, for their leading zeros: {listing(padded)}. --type COLUMN=number undoes that."
+            )
         )
 
     for position in chosen:
@@ -124,6 +126,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
         named=table.named,
         target=None if roles.target is None else header[roles.target],
         header=header,
+        separator=table.separator,
     )
     whole = bool(rows.all() and (np.diff(lines) == 1).all() and not table.late)
     remarks += _column_remarks(schema, inputs)

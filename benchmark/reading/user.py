@@ -100,17 +100,19 @@ def from_memory(
     seed: int = 0,
     test_share: float = TEST_SHARE,
     groups: np.ndarray | None = None,
+    places: np.ndarray | None = None,
 ) -> Dataset:
     """Take an array or a data frame, and its targets. A float64 array is used as it is, not copied.
 
     Two rows are enough, and so is a constant target or a class with one member. No row is dropped: a missing
-    target is an error. Class codes follow the order of `numpy.unique(y)`.
+    target is an error. Class codes follow the order of `numpy.unique(y)`. `places` number the rows in messages.
     """
     _check_settings(task, seed, 1, test_share)
     schema, inputs, remarks = arrays.read_inputs(X, "X")
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
     rows = Rows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
+    rows = rows if places is None else replace(rows, lines=places)
     if groups is not None:
         rows = replace(rows, keys={"group": pd.factorize(groups)[0]})
     return _dataset("data", rows, _drawn(rows, seed, test_share), 1, protocol)
@@ -149,19 +151,15 @@ def _dataset(name: str, rows: Rows, splitting: Splitting, count: int, protocol: 
 
 
 def _wild_cells(rows: Rows, protocol: Protocol) -> Iterator[Caution]:
-    """Each is named, since it may be a mistake or a code for a missing value."""
-    for column, values in zip(rows.schema.columns, rows.inputs.T, strict=False):
-        for row in (
-            np.flatnonzero(is_wild(values, protocol.encoding))[:3] if column.kind != "category" else ()
-        ):
-            value = "a date" if column.kind == "date" else f"{values[row]:g},"
+    pairs = zip(rows.schema.columns, rows.inputs.T, strict=False)
+    columns = [(f"column {quote(c.name)}", c.kind, values) for c, values in pairs if c.kind != "category"]
+    columns += [] if rows.target.classes else [("the target", "target", rows.target.values)]
+    for name, kind, values in columns:
+        if len(wild := np.flatnonzero(is_wild(values, protocol.encoding))):
+            value = "a date" if kind == "date" else f"{values[wild[0]]:g},"
+            more = f", as in {counted(len(wild) - 1, 'more cell')}" if len(wild) > 1 else ""
+            real = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
             yield Caution(
-                f"In {rows.place(row)}, column {quote(column.name)} is {value} far beyond all its other values. "
-                "It is drawn in towards them. Correct any mistake, or empty the cell."
+                f"In {rows.place(wild[0])}, {name} is {value} far beyond its other values{more}. If that is a mistake "
+                f"or stands for a missing value, correct or empty it.{real * (kind == 'target')}"
             )
-    values = rows.target.values
-    for row in () if rows.target.classes else np.flatnonzero(is_wild(values, protocol.encoding))[:3]:
-        yield Caution(
-            f"In {rows.place(row)}, the target is {values[row]:g}, far beyond all others. It is trained on as if it "
-            "were the nearest of those. Correct any mistake; if it is real, predict the target's logarithm."
-        )

@@ -60,7 +60,7 @@ def predict(cli, tmp_path):
 
 def test_predictions_are_accurate_with_consistent_uncertainty(fitted, predict):
     table, truth = predict(fitted / "model", fitted / "new.csv"), sales(200, seed=1)["price"]
-    assert list(table) == ["mean", "std", "aleatoric", "epistemic", "lower", "upper"]
+    assert list(table) == ["mean", "std", "aleatoric", "epistemic", "lower", "upper", "outside_range"]
     assert np.sqrt(((table["mean"] - truth) ** 2).mean()) < 250  # the noise is 150, and the spread 1100
     assert truth.between(table["lower"], table["upper"]).mean() > 0.85
     np.testing.assert_allclose(table["std"], np.hypot(table["aleatoric"], table["epistemic"]))
@@ -96,7 +96,8 @@ def test_untidy_files_give_the_predictions_of_the_clean_one(fitted, cli, predict
     new = write_untidy(form, sales(200, seed=1).iloc[:, 2::-1].assign(extra=1), tmp_path / f"new{suffix}")
     result = cli("fit", train, "--target", "price", "--out", tmp_path / "model", *SMOKE)
     assert all(
-        text in result.out for text in ("Task: regression", "intervals cover", "are rough", "Inferred depth")
+        text in result.out
+        for text in ("Task: regression", "intervals cover", "boosted trees", "Inferred depth")
     )
     expected = predict(fitted / "model", fitted / "new.csv")
     pd.testing.assert_frame_equal(predict(tmp_path / "model", new), expected, check_exact=True)
@@ -115,7 +116,7 @@ def test_labels_stay_text_and_unseen_categories_are_reported(fitted, cli, predic
         *SMOKE,
     )
     table = predict(tmp_path / "m", fitted / "new.csv")
-    assert list(table) == ["label", "p_=east", "p_north", "p_south", "entropy"]
+    assert list(table) == ["label", "p_=east", "p_north", "p_south", "entropy", "set", "outside_range"]
     assert set(table["label"]) <= {"'=east", "north", "south"} and "'=east" in set(table["label"])
     np.testing.assert_allclose(table["entropy"], stats.entropy(table.filter(like="p_"), axis=1), atol=1e-5)
 
@@ -147,13 +148,13 @@ def test_fit_replaces_a_model_and_nothing_else(fitted, cli, refused, tmp_path):
     assert "one method" in refused(*command, tmp_path, "--method", "all")
     model = shutil.copytree(fitted / "model", tmp_path / "model")
     assert cli(*command, model, "--method", "sdepth").status == 0
-    assert (benchmark.load(model).method, len(list(model.iterdir()))) == ("sdepth", 2)
+    assert (benchmark.load(model).method, len(list(model.iterdir()))) == ("sdepth", 3)
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "upgrade depthbench"),
+        ({"format": 3}, "upgrade depthbench"),
         ({"method": "evil.py:Run"}, "whose code it does not hold"),
         ({"method": "dun", "config": {"learning_rate": 1, "depth": 1, "per_input_noise": 0}}, "do not fit"),
         ({"weights_sha256": "../x"}, "damaged"),

@@ -106,7 +106,7 @@ def test_a_wild_target_counts_as_the_most_extreme_other_one_but_a_long_tail_stay
     clean, wild = (np.r_[first, targets[1:]] for first in (targets[1:].max(), 999_999))
     shown = [fit_encoder(from_memory(inputs, each), np.arange(300)).targets(each) for each in (clean, wild)]
     np.testing.assert_allclose(shown, [(clean - clean.mean()) / clean.std()] * 2, atol=1e-5)
-    assert [": 999999. " in from_memory(inputs, each).remarks[-1] for each in (clean, wild)] == [False, True]
+    assert ["is 999999," in from_memory(inputs, each).remarks[-1] for each in (clean, wild)] == [False, True]
 
 
 def test_a_cluster_of_rare_targets_is_not_wild():

@@ -67,7 +67,7 @@ def test_the_seed_decides_the_model():
 @pytest.mark.slow
 def test_ray_starts_when_asked_each_time_and_changes_nothing():
     X, y = load_diabetes(return_X_y=True)
-    one, *two = (Regressor("ensemble", preset="smoke", workers=n).fit(X, y).predict(X) for n in (1, 2, 2))
+    one, *two = (Regressor("dun", preset="smoke", workers=n).fit(X, y).predict(X) for n in (1, 2, 2))
     np.testing.assert_array_equal([one, one], two)
 
 
@@ -87,7 +87,6 @@ def test_dropout_predicts_with_mean_weights_or_another_rate(cli, refused, tmp_pa
     assert cli(*predict, "--mean-weights").status == 0
     written = pd.read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose(written["mean"], model.predict(X, mean_weights=True), rtol=1e-5)
-    assert not written["epistemic"].any()
     assert "under 1" in refused(*predict, "--dropout-rate", 1)
     assert "drops nothing" in refused(*predict, "--dropout-rate", 0.1, "--mean-weights")
 

@@ -12,10 +12,13 @@ import benchmark
 from benchmark import Classifier, Regressor
 from benchmark.datasets.splittings import ByGroup, ByTime
 from benchmark.errors import InputError
+from benchmark.features.ranges import known_of
 from benchmark.models.sample import Sample
+from benchmark.protocols import NEWEST
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions
 from tests.reading import from_memory, load_file
+from tests.support import ROOT
 
 SHORT = "smoke with width 32, budgets 300/900"
 
@@ -65,6 +68,63 @@ def test_a_wild_cell_is_named_and_does_no_harm():
     assert (rmse(model) < 2.4, covered(model, 0.9)) == (True, pytest.approx(0.9, abs=0.03))
     with pytest.warns(UserWarning, match="'a' lies outside the training range"):
         model.predict(NEW[:1].assign(a=99999))
+
+
+def test_a_code_for_missing_values_is_named_and_does_no_harm():
+    X, y = table()
+    y[[3, 40, 77]], X.loc[100:130, "b"], weights = 999999, -9999, np.r_[0, np.ones(599)]
+    with pytest.warns(UserWarning, match="far beyond") as caught:
+        model = Regressor(preset=SHORT).fit(X, y, sample_weight=weights)
+    said = " ".join(str(each.message) for each in caught)
+    assert "row 3, the target is 999999" in said
+    assert "row 100, column 'b' is -9999, far beyond its other values, as in 30 more" in said
+    assert rmse(model) < 2.6
+
+
+def test_a_table_of_many_copies_is_learnt():
+    products = np.arange(600) % 12
+    X = pd.DataFrame({"product": pd.Categorical(products)})
+    assert Regressor(preset=SHORT).fit(X, products**2 % 17 + 0.5).score(X, products**2 % 17 + 0.5) > 0.98
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_quantiles_of_a_users_method_are_calibrated_in_the_tails_and_widen_for_a_gap():
+    model = Regressor(f"{ROOT / 'docs/examples/quantile_forest.py'}:QuantileForest", preset="smoke").fit(
+        *table(300)
+    )
+    assert [covered(model, level, NEW[:500], ACTUAL[:500]) for level in (0.8, 0.95)] == pytest.approx(
+        [0.8, 0.95], abs=0.05
+    )
+    assert covered(model, 0.8, NEW[:200].assign(a=np.nan), ACTUAL[:200]) > 0.7
+
+
+@pytest.mark.slow
+def test_by_time_the_latest_rows_are_learnt_too(cli, tmp_path):
+    X, y = table(400)
+    X["day"], X["store"] = np.arange(400) + 7, np.where(np.arange(400) < 370, "old", "new")
+    X.assign(y=y + 60 * (X["store"] == "new")).to_csv(tmp_path / "t.csv", index=False)
+    assert (
+        "fitted again"
+        in cli(
+            "fit",
+            tmp_path / "t.csv",
+            "--target",
+            "y",
+            "--time",
+            "day",
+            "--preset",
+            SHORT,
+            "--out",
+            tmp_path / "m",
+        ).out
+    )
+    assert (benchmark.load(tmp_path / "m").predict(X[380:]) - y[380:]).mean() > 40
+
+
+def test_a_category_of_the_held_out_rows_alone_is_unknown():
+    data = from_memory(pd.DataFrame({"store": list("ab") * 10 + ["c"]}), np.arange(21.0))
+    (known,) = known_of(data.schema, data.inputs[:20], NEWEST.encoding)
+    assert known.unknown(np.array([0.0, 1, 2, -1, np.nan])).tolist() == [False, False, True, True, True]
 
 
 def test_a_value_that_was_never_missing_widens_the_intervals(model):
@@ -162,6 +222,17 @@ def test_leading_zeros_make_codes_which_are_found_again_without_them(tmp_path):
         read(tmp_path, lines("x,y", lambda i: f"{i % 9:02}{'.5' * (i % 2)},{i / 7}")).schema.columns[0].kind
         == "number"
     )
+
+
+def test_a_stray_zero_and_a_padded_target_stay_numbers(tmp_path):
+    data = read(tmp_path, lines("x,y", lambda i: f"{'045' if i == 9 else 3 * i % 50},{i % 30:02}"))
+    assert (data.schema.columns[0].kind, data.task) == ("number", "regression")
+
+
+def test_a_model_reads_its_own_training_file(tmp_path):
+    text = lines("x\ty", lambda i: "\t".join(["1.234.567" if i == 9 else f"{600 + i}.040", f"{i},5"]))
+    data = read(tmp_path, text)
+    np.testing.assert_array_equal(new(tmp_path, data, text), data.inputs)
 
 
 def test_na_among_codes_is_asked_about_and_among_words_is_named(tmp_path):
