@@ -75,28 +75,16 @@ def race_of(results: Results) -> Race | None:
     if len(tuners) < 2 or cells.empty:
         return None
     final = {name: cells.pivot_table(name, _SEARCH, "tuner")[tuners] for name in ("validation_ll", "ll")}
-    journals = dict(list(labelled(results.trials).sort_values("order").groupby([*_SEARCH, "tuner"])))
-    wanted = [[journals.get((*search, tuner)) for tuner in tuners] for search in final["ll"].index]
-    whole = [[each for each in row if each is not None] for row in wanted]
-    progress = np.empty((0, len(tuners), len(SHARES)))
-    if all(len(row) == len(tuners) for row in whole):
-        final["steps"] = pd.DataFrame(
-            [[each["steps"].sum() for each in row] for row in whole], final["ll"].index, tuners
-        )
-        totals = final["steps"].max(axis=1)
-        progress = np.array(
-            [
-                [_best_by(each, total * SHARES) for each in row]
-                for row, total in zip(whole, totals, strict=True)
-            ]
-        )
-    return Race(
-        tuners,
-        final,
-        progress,
-        {info.name: info.test_share for info in results.datasets},
-        begun - len(final["ll"]),
-    )
+    found = dict(list(labelled(results.trials).sort_values("order").groupby([*_SEARCH, "tuner"])))
+    searches, progress = final["ll"].index, np.empty((0, len(tuners), len(SHARES)))
+    if all((*search, tuner) in found for search in searches for tuner in tuners):
+        journals = [[found[*search, tuner] for tuner in tuners] for search in searches]
+        steps = [[each["steps"].sum() for each in row] for row in journals]
+        final["steps"] = pd.DataFrame(steps, searches, tuners)
+        pairs = zip(journals, map(max, steps), strict=True)
+        progress = np.array([[_best_by(each, total * SHARES) for each in row] for row, total in pairs])
+    test_shares = {info.name: info.test_share for info in results.datasets}
+    return Race(tuners, final, progress, test_shares, begun - len(searches))
 
 
 def _best_by(journal: pd.DataFrame, steps: np.ndarray) -> np.ndarray:

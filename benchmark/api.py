@@ -21,12 +21,13 @@ from benchmark.learners.contract import check_method, doubts
 from benchmark.learners.resolving import Given, resolve_method
 from benchmark.protocols import get_protocol
 from benchmark.reading.options import ReadOptions
+from benchmark.reading.rows import FileRequest
 from benchmark.reading.text import Caution
 from benchmark.reports.reporting import build_report, report_on
 from benchmark.reports.view import View
-from benchmark.runs.request import FileRequest, Request, several
-from benchmark.runs.request import Source as Data
+from benchmark.runs.request import Request
 from benchmark.runs.runner import execute
+from benchmark.runs.sources import Source as Data
 from benchmark.store.documents import default_folder, protocol_for
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
@@ -85,16 +86,14 @@ def run(
         bf16=bf16,
         timeout=trial_timeout,
     )
-    seeds = [whole_number("The seed", each, least=0) for each in several(seed, "seed")]
-    tuners = several(tuner, "tuner")
+    seeds = [whole_number("The seed", each, least=0) for each in _several(seed, "seed")]
+    tuners = _several(tuner, "tuner")
     folder = RunFolder(
         default_folder(request.name(seeds, tuners), protocol) if out is None else Path(out).expanduser()
     )
     plans = request.plans(protocol_for(folder.path, protocol), seeds, tuners)
-    console, helpers = (
-        plain_console(quiet=not verbose),
-        [p for recipe in plans[0].recipes for p in recipe.helpers()],
-    )
+    console = plain_console(quiet=not verbose)
+    helpers = [path for recipe in plans[0].recipes for path in recipe.helpers()]
     with find_workers(worker_request, helpers) as found:
         scores = execute([plan.on(found.device) for plan in plans], folder, found, console, dry_run=dry_run)
     if not dry_run:
@@ -133,9 +132,9 @@ def report(
 ) -> Path:
     """Write the report of a study, or of runs merged with any studies, and return the path of its page."""
     paths = [Path(each).expanduser() for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    chosen = ((each,) if isinstance(each, str) else tuple(each) for each in (methods, datasets))
+    chosen = _listed(methods), _listed(datasets)
     figures = None if literature is None else Path(literature).expanduser()
-    view = View(reference, published, next(chosen), next(chosen), dict(rename or {}), figures)
+    view = View(reference, published, *chosen, dict(rename or {}), figures)
     return report_on(paths, None if out is None else Path(out).expanduser(), view)
 
 
@@ -205,6 +204,18 @@ def objective(
         if isinstance(remark, Caution):
             warnings.warn(remark, stacklevel=2)
     return Objective(replace(bundle, splits=(split,)))
+
+
+def _listed(given: Any) -> tuple[Any, ...]:
+    """One thing or several, each once."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(dict.fromkeys(given if several else [given]))
+
+
+def _several(given: Any, what: str) -> tuple[Any, ...]:
+    if not (values := _listed(given)):
+        raise InputError(f"Give at least one {what}.")
+    return values
 
 
 def _splits(given: Splits) -> dict[str, Any]:

@@ -44,15 +44,8 @@ def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
         if ranking and len(ranking.complete) > 1:
             dots = {method: Dot(each.mean, each.low, each.high) for method, each in ranking.intervals.items()}
             title = f"{one.task}, {len(ranking.complete)} data sets"
-            panels.append(
-                replace(
-                    _rank_panel(ranking, metric),
-                    title=title,
-                    label=f"mean rank by {metric.short} ↓",
-                    dots=dots,
-                    overall=False,
-                )
-            )
+            panel, label = _rank_panel(ranking, metric), f"mean rank by {metric.short} ↓"
+            panels.append(replace(panel, title=title, label=label, dots=dots, overall=False))
         else:
             panels.append(score_panel(results, one.datasets[0].name, metric))
     if not panels:

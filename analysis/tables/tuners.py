@@ -22,20 +22,13 @@ def tuner_table(race: Race) -> Table:
         }
         for tuner in race.tuners:
             steps = means["steps"][tuner] if "steps" in means else math.nan
-            row, record = (
-                [Entry(family or "All"), Entry(tuner), Entry(amount(steps))],
-                {"method": family or "All", "tuner": tuner, "steps": steps},
-            )
+            row = [Entry(family or "All"), Entry(tuner), Entry(amount(steps))]
+            record = {"method": family or "All", "tuner": tuner, "steps": steps}
             for column in ("validation_ll", "ll"):
-                one = race.difference(column, tuner, family)
-                row += [
-                    Entry(number(means[column][tuner], 3)),
-                    Entry("") if tuner == race.tuners[0] else _entry(one),
-                ]
-                record |= {column: means[column][tuner]} | {
-                    f"{column}_{k}": v
-                    for k, v in (("difference", one.mean), ("low", one.low), ("high", one.high))
-                }
+                mean, one = means[column][tuner], race.difference(column, tuner, family)
+                row += [Entry(number(mean, 3)), Entry("") if tuner == race.tuners[0] else _entry(one)]
+                record |= {column: mean, f"{column}_difference": one.mean}
+                record |= {f"{column}_low": one.low, f"{column}_high": one.high}
             rows.append(row)
             data.append(record)
     caption = (

@@ -59,11 +59,12 @@ class Crossing:
         held = np.cumsum([len(validation) for _, validation in self.rounds[0]])
         self.searched = min(len(held), 1 + int((held < self.rules.search_rows).sum())) if self.pools else 1
         self.retrains = sample.rule.looks_ahead or not self.pools
+        self.members = sum(map(len, self.rounds)) if not self.retrains else STAND_INS if self.pools else 1
 
     @property
     def steps(self) -> int:
         """At most."""
-        finals = sum(map(len, self.rounds)) + self.retrains * (STAND_INS if self.pools else 1)
+        finals = sum(map(len, self.rounds)) + self.retrains * self.members
         sizes = self.bundle.sizes
         return self.bundle.recipe.members * (self.searched * sizes.search_steps + finals * sizes.budgets[-1])
 
@@ -72,32 +73,28 @@ class Crossing:
         folds = [fold for each in self.rounds for fold in each]
         self.setup = self.bundle.setup(self._data(folds[0], 0).fit, self.encoder)
         config, steps = yield from self._search()
-        top = self.setup.sizes.budgets[-1]
-        settled = min(top, max(1, self.bundle.recipe.settling_steps))
-        stops = (
-            sorted({min(top, max(settled, round(steps * each))) for each in _STOPS}) if self.pools else [top]
-        )
-        taken = yield from self._trained(config, folds, stops)
-        usable = [each for each in zip(*taken, strict=True) if all(one.check for one in each)]
-        if not usable:
-            raise MethodError(
-                f"{self.bundle.recipe.name} failed. The winning settings diverged on some fold."
-            )
-        members = len(folds) if not self.retrains else STAND_INS if self.pools else 1
-        best = max(usable, key=lambda each: self._merit(each, members)) if usable[1:] else usable[0]
-        factor, calibration = _factor(best), self._calibration(best, members)
+        taken = yield from self._trained(config, folds, self._stops(steps))
+        if not (usable := [each for each in zip(*taken, strict=True) if all(one.check for one in each)]):
+            raise self._failure("The winning settings diverged on some fold.")
+        best = max(usable, key=self._merit) if usable[1:] else usable[0]
+        factor, calibration = _factor(best), self._calibration(best)
         if self.retrains:
             every = np.arange(len(self.sample.rows))
             longer = round(best[0].check.step * len(every) / np.mean([len(train) for train, _ in folds]))
-            taken = yield from self._trained(config, [(every, every[:100])] * members, [longer])
+            taken = yield from self._trained(config, [(every, every[:100])] * self.members, [longer])
             if not (best := tuple(one for (one,) in taken if one.check)):
-                raise MethodError(
-                    f"{self.bundle.recipe.name} failed. The winning settings diverged on all the rows."
-                )
+                raise self._failure("The winning settings diverged on all the rows.")
         models = [replace(one.model, noise_factor=factor) for one in best]
-        return CrossFitted(
-            models, self.encoder, calibration, float(np.mean([one.structure.depth for one in best]))
-        )
+        depth = float(np.mean([one.structure.depth for one in best]))
+        return CrossFitted(models, self.encoder, calibration, depth)
+
+    def _failure(self, cause: str) -> MethodError:
+        return MethodError(f"{self.bundle.recipe.name} failed. {cause}")
+
+    def _stops(self, steps: int) -> list[int]:
+        top, settled = self.setup.sizes.budgets[-1], max(1, self.bundle.recipe.settling_steps)
+        stops = {min(top, max(settled, round(steps * each))) for each in _STOPS}
+        return sorted(stops) if self.pools else [top]
 
     def _data(self, fold: Fold, seed: int) -> SearchData:
         most = self.bundle.conditions.protocol.validation.max_rows
@@ -109,23 +106,21 @@ class Crossing:
         """The settings with the best mean score over the first folds, and the steps at which they had it."""
         setup, folds = self.setup, range(self.searched)
         shared = self.desk.executor.share({k: self._data(self.rounds[0][k], k) for k in folds})
-        searches = Searches(
-            dict.fromkeys(folds, setup), shared, {k: SearchMemory() for k in folds}, self.desk
-        )
+        memories = {k: SearchMemory() for k in folds}
+        searches = Searches(dict.fromkeys(folds, setup), shared, memories, self.desk)
         searches.begin()
         search = Search(copy.deepcopy(setup.space()), setup.sizes, trial_seed(setup, 0), setup.protocol)
         waves = asking("fit", FromStarts.of, search, setup.sizes.search_steps)
         wave, scored = next(waves), []
         with contextlib.suppress(StopIteration):
             while True:
-                trials = list(
-                    zip(*(yield from searches.train(dict.fromkeys(folds, wave))).values(), strict=True)
-                )
+                by_fold = yield from searches.train(dict.fromkeys(folds, wave))
+                trials = list(zip(*by_fold.values(), strict=True))
                 scores = [float(np.mean(list(map(score_of, each)))) for each in trials]
                 scored += [pair for pair in zip(scores, trials, strict=True) if math.isfinite(pair[0])]
                 wave = waves.send(scores)
         if not scored:
-            raise MethodError(f"{setup.recipe.name} failed. All {len(searches.told[0])} trials diverged.")
+            raise self._failure(f"All {len(searches.told[0])} trials diverged.")
         _, entries = max(scored, key=lambda pair: pair[0])
         return entries[0].config, round(np.median([entry.best_step for entry in entries]))
 
@@ -133,48 +128,38 @@ class Crossing:
         self, config: Config, folds: Sequence[Fold], stops: Sequence[int]
     ) -> Work[list[list[Snapshot]]]:
         trials = [Trial(k, config, trial_seed(self.setup, k, len(stops))) for k in range(len(folds))]
-        snapshots, at_once = [], max(self.setup.cohort_trials, self.desk.executor.capacity)
-        for first in range(0, len(trials), at_once):  # only their rows are in memory
-            some = trials[first : first + at_once]
-            shared = self.desk.executor.share({t.split: self._data(folds[t.split], t.split) for t in some})
-            works = [
-                TrainFolds(setup, tuple(each), tuple(stops))
-                for setup, each in cohorts(some, lambda _: self.setup)
-            ]
-            snapshots += [
-                one
-                for each in (yield from self.desk.gather(works, shared, self.setup.recipe.name))
-                for one in each
-            ]
-            self.desk.on_steps(len(some) * stops[-1] * self.setup.recipe.members, True)
+        works = [
+            TrainFolds(s, tuple(each), tuple(stops)) for s, each in cohorts(trials, lambda _: self.setup)
+        ]
+        snapshots, at_once, recipe = [], max(1, self.desk.executor.capacity), self.setup.recipe
+        for first in range(0, len(works), at_once):  # only their rows are in memory
+            some = works[first : first + at_once]
+            data = {t.split: self._data(folds[t.split], t.split) for work in some for t in work.trials}
+            for cohort in (yield from self.desk.gather(some, self.desk.executor.share(data), recipe.name)):
+                snapshots += cohort
+            self.desk.on_steps(len(data) * stops[-1] * recipe.members, True)
         return snapshots
 
-    def _merit(self, snapshots: Sequence[Snapshot], members: int) -> float:
+    def _merit(self, snapshots: Sequence[Snapshot]) -> float:
         """The LL that their pool is expected to have."""
         held, logs = self._held_out(snapshots, _CHOOSING_ROWS, lambda each, y: each.log_density(y))
-        return pooled_ll(logs, self.sample.weights[held], members)
+        return pooled_ll(logs, self.sample.weights[held], self.members)
 
-    def _calibration(self, snapshots: Sequence[Snapshot], members: int) -> Calibration:
-        dataset, most = self.bundle.dataset, self.rules.folds * self.setup.protocol.validation.max_rows
-        held, found = self._held_out(
-            snapshots, most, lambda each, y: each.mean if dataset.classes else each.cdf(y)
-        )
-        if dataset.classes:
-            return for_classes(
-                found, dataset.targets[self.sample.rows[held]], self.sample.weights[held], members
-            )
-        return for_numbers(found, self.sample.weights[held], members)
+    def _calibration(self, snapshots: Sequence[Snapshot]) -> Calibration:
+        most = self.rules.folds * self.setup.protocol.validation.max_rows
+        if not self.bundle.dataset.classes:
+            held, cdfs = self._held_out(snapshots, most, lambda each, y: each.cdf(y))
+            return for_numbers(cdfs, self.sample.weights[held], self.members)
+        held, probabilities = self._held_out(snapshots, most, lambda each, y: each.mean)
+        labels = self.bundle.dataset.targets[self.sample.rows[held]]
+        return for_classes(probabilities, labels, self.sample.weights[held], self.members)
 
     def _held_out(
         self, snapshots: Sequence[Snapshot], most: int, measure: Callable[[Any, np.ndarray], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Some rows' positions, and a measure of each by the networks that held it out, as rounds x rows."""
-        dataset, encoder, factor, remaining = (
-            self.bundle.dataset,
-            self.encoder,
-            _factor(snapshots),
-            iter(snapshots),
-        )
+        dataset, encoder = self.bundle.dataset, self.encoder
+        factor, remaining = _factor(snapshots), iter(snapshots)
         held = np.sort(np.concatenate([validation for _, validation in self.rounds[0]]))
         held, rounds = held[:: math.ceil(len(held) / most)], []
         for folds in self.rounds:
@@ -184,13 +169,10 @@ class Crossing:
                     continue
                 rows = self.sample.rows[own]
                 if (predictive := snapshot.model.predict(encoder.kept_inputs(dataset.inputs[rows]))) is None:
-                    raise MethodError(
-                        f"{self.setup.recipe.name} failed. Some of its predictions are not finite."
-                    )
+                    raise self._failure("Some of its predictions are not finite.")
                 predictive = predictive.affine(encoder.target_scale, encoder.target_mean).scale_noise(factor)
-                values.append(
-                    measure(with_density(predictive).floor_noise(encoder.noise_floor), dataset.targets[rows])
-                )
+                predictive = with_density(predictive).floor_noise(encoder.noise_floor)
+                values.append(measure(predictive, dataset.targets[rows]))
                 places.append(own)
             rounds.append(np.concatenate(values)[np.argsort(np.concatenate(places))])
         return held, np.array(rounds)

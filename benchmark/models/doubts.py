@@ -8,6 +8,11 @@ from analysis.formatting import counted
 from benchmark.models.pipeline import Pipeline
 from benchmark.reading.text import Caution, quote
 
+_OUTSIDE = "lies outside the training range, so do not trust the prediction"
+_ALLOWED_FOR = "is empty, as it hardly was in training, so the prediction allows for any of its values"
+_TOO_SURE = "is empty, as it never was in training, so the prediction is too sure of itself"
+_ABSENT = "has a category that no training row had"
+
 
 class Doubts:
     def __init__(self, model: Pipeline) -> None:
@@ -22,23 +27,11 @@ class Doubts:
             if model.known:
                 known = model.known[position]
                 marks |= (outside := known.outside(values))
-                self._note(
-                    column.name, "lies outside the training range, so do not trust the prediction", outside
-                )
-                self._note(
-                    column.name,
-                    "is empty, as it hardly was in training, so the prediction allows for any of its values",
-                    np.isnan(values) & known.unknown(values),
-                )
-                self._note(
-                    column.name, "has a category that no training row had", np.isin(values, known.absent)
-                )
+                self._note(column.name, _OUTSIDE, outside)
+                self._note(column.name, _ALLOWED_FOR, np.isnan(values) & known.unknown(values))
+                self._note(column.name, _ABSENT, np.isin(values, known.absent))
             elif not model.encoder.columns[position].flags_missing:
-                self._note(
-                    column.name,
-                    "is empty, as it never was in training, so the prediction is too sure of itself",
-                    np.isnan(values),
-                )
+                self._note(column.name, _TOO_SURE, np.isnan(values))
         self._rows += len(raw)
         return marks
 

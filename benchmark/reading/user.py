@@ -152,7 +152,9 @@ def _dataset(name: str, rows: Rows, splitting: Splitting, count: int, protocol: 
 
 def _wild_cells(rows: Rows, protocol: Protocol) -> Iterator[Caution]:
     pairs = zip(rows.schema.columns, rows.inputs.T, strict=False)
-    columns = [(f"column {quote(c.name)}", c.kind, values) for c, values in pairs if c.kind != "category"]
+    columns = [
+        (f"column {quote(c.name)}", str(c.kind), values) for c, values in pairs if c.kind != "category"
+    ]
     columns += [] if rows.target.classes else [("the target", "target", rows.target.values)]
     for name, kind, values in columns:
         if len(wild := np.flatnonzero(is_wild(values, protocol.encoding))):

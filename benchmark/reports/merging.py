@@ -4,7 +4,6 @@ import collections
 import functools
 import json
 import operator
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -13,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from analysis.predictive import Predictive
-from analysis.results import FIGURE_COLUMNS, DatasetInfo, MethodInfo, Results, StudyResults
+from analysis.results import FIGURE_COLUMNS, DatasetInfo, Results, StudyResults
 from analysis.seeds import unpaired
 from benchmark.datasets.catalog import DATASETS
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.datasets.splittings import Standard
 from benchmark.errors import InputError
-from benchmark.learners.recipes import palette_index
 from benchmark.presets import Sizes
 from benchmark.reading.figures import read_figures
 from benchmark.reading.text import key, listing, quote
+from benchmark.reports.entrants import entrants_of
 from benchmark.reports.literature import published_figures
 from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
@@ -31,7 +30,6 @@ from benchmark.store.manifest import Manifest
 from benchmark.store.scores import KEY, Key
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies import STUDIES
-from methods.registry import BUILT_IN
 
 
 def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | None = None) -> Results:
@@ -42,10 +40,8 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
     scores = scores.assign(shipped=scores["folder"] == len(folders))
 
     datasets = view.datasets_of(list(own.datasets))
-    order = [name for name in BUILT_IN if name in manifest.methods]
-    methods = view.methods_of(order + [name for name in manifest.methods if name not in BUILT_IN])
     view.check_names([*manifest.methods, *own.datasets])
-    entrants = _entrants(manifest, methods, set(zip(scores["method"], scores["tuner"], strict=True)), view)
+    entrants = entrants_of(manifest, set(zip(scores["method"], scores["tuner"], strict=True)), view)
 
     def shown(rows: pd.DataFrame) -> pd.DataFrame:
         pairs = zip(rows["method"], rows["tuner"], strict=True)
@@ -88,38 +84,6 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
         scale=_image_scale(manifest),
         published=_published(own, view, datasets),
     )
-
-
-def _entrants(
-    manifest: Manifest, methods: Sequence[str], scored: set[tuple[str, str]], view: View
-) -> dict[tuple[str, str], MethodInfo]:
-    """By method and tuner. With several tuners, each method is shown once for each tuner that has tuned it."""
-    labels = {tuner: re.sub(r", seed \d+", "", tuner) for tuner in manifest.every("tuner")}  # of winners
-    several = len({labels.get(tuner) for method, tuner in scored if manifest.methods[method].tuned}) > 1
-    infos = [_method_info(method, manifest, view.names.get(method)) for method in methods]
-    entrants = {}
-    for info in infos:
-        method, twins = info.name, sum(each.title == info.title for each in infos) > 1
-        family = f"{info.title} ({method})" if twins else info.title
-        tuners = [tuner for tuner in labels if (method, tuner) in scored] or list(labels)[:1]
-        for tuner in tuners:
-            label, shown = labels[tuner], replace(info, models=tuner not in manifest.tuners, base=method)
-            if several and info.tuned:
-                colour, names = (
-                    info.colour if label == labels[tuners[0]] else None,
-                    (f"{method} ({label})", f"{family} ({label})"),
-                )
-                shown = replace(
-                    shown,
-                    name=names[0],
-                    title=names[1],
-                    colour=colour,
-                    tuner=label,
-                    family=family,
-                    models=False,
-                )
-            entrants[method, tuner] = shown
-    return entrants
 
 
 def _published(own: Manifest, view: View, datasets: Mapping[str, str]) -> pd.DataFrame:
@@ -181,19 +145,6 @@ def trials_of(sources: dict[Key, RunFolder]) -> pd.DataFrame:
     values = operator.attrgetter(*names)
     rows = [(*cell, *values(entry)) for cell, folder in sources.items() for entry in folder.journal(cell)]
     return pd.DataFrame(rows, columns=[*KEY, *names])
-
-
-def _method_info(name: str, manifest: Manifest, title: str | None) -> MethodInfo:
-    record = manifest.methods[name]
-    return MethodInfo(
-        name,
-        (title or record.title) + ("" if record.tuned else " (not tuned here)"),
-        palette_index(name),
-        record.infers_depth,
-        record.ranges,
-        tuple(record.departures),
-        record.tuned,
-    )
 
 
 def _depths(sizes: Sizes) -> str:

@@ -1,21 +1,16 @@
 """Checks what a user asked for, and turns it into a plan."""
 
-import math
 import os
-import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
-from benchmark.datasets import catalog, openml
 from benchmark.datasets.dataset import Dataset
-from benchmark.datasets.given import MOST_FOLDS, checked_pairs
-from benchmark.datasets.given import Given as GivenSplits
+from benchmark.datasets.given import MOST_FOLDS
 from benchmark.datasets.image_sets import IMAGE_SETS
-from benchmark.datasets.splittings import split_dataset
 from benchmark.errors import InputError, whole_number
 from benchmark.learners.resolving import Given, refuse_task
 from benchmark.learners.setup import Conditions
@@ -25,14 +20,20 @@ from benchmark.reading.preset_file import is_file, resolve_preset
 from benchmark.reading.rows import FileRequest
 from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.plan import Plan
+from benchmark.runs.sources import (
+    Found,
+    Source,
+    find_sources,
+    from_openml,
+    is_built_in,
+    load_built_in,
+    on_own_splits,
+)
 from benchmark.runs.vetting import vetted
 from benchmark.store.names import folder_name
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 from benchmark.tuners.winners import Winners
-
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-"""A built-in data set's name, `openml:ID`, a path, or a data frame."""
 
 
 @dataclass(frozen=True)
@@ -58,18 +59,11 @@ class Request:
     def name(self, seeds: Sequence[int], tuners: Sequence[str | type]) -> str:
         """For its folder, if none is given."""
         first, *others = self._sources()
-        subject = (
-            "mixed" if others else first.replace(":", "-") if isinstance(first, str) else dataset_name(first)
-        )
-        tuner = (
-            "winners"
-            if self.settings_from
-            else "tuners"
-            if len(tuners) > 1
-            else resolve_tuner(tuners[0]).name
-        )
+        subject = first.replace(":", "-") if isinstance(first, str) else dataset_name(first)
+        tuner = "tuners" if len(tuners) > 1 else resolve_tuner(tuners[0]).name
+        tuner = "winners" if self.settings_from else tuner
         parts = (
-            self.suite or subject,
+            self.suite or ("mixed" if others else subject),
             Path(self.preset).stem if is_file(self.preset) else self.preset,
             tuner != DEFAULT_TUNER and tuner,
             seeds[0] and f"seed{seeds[0]}",
@@ -81,20 +75,14 @@ class Request:
 
     def plans(self, protocol: Protocol, seeds: Sequence[int], tuners: Sequence[str | type]) -> list[Plan]:
         """One for each seed and tuner. Data is read again only where the seed decides its splits."""
-        plans = [replace(self, seed=seeds[0], tuner=tuners[0]).plan(protocol)]
-        first = plans[0]
+        first, plans = replace(self, seed=seeds[0], tuner=tuners[0]).plan(protocol), []
         for seed in seeds:
-            request, datasets = replace(self, seed=seed), first.datasets
-            if seed != seeds[0] and any(dataset.unseeded for dataset in datasets):
-                datasets = request.load(protocol, first.preset, first.splits)
-            conditions = replace(first.conditions, seed=seed)
-            plans += [
-                replace(
-                    first, datasets=datasets, conditions=conditions, tuner=replace(request, tuner=t)._tuner()
+            plan = replace(first, conditions=replace(first.conditions, seed=seed))
+            if seed != seeds[0] and any(dataset.unseeded for dataset in first.datasets):
+                plan = replace(
+                    plan, datasets=replace(self, seed=seed).load(protocol, plan.preset, plan.splits)
                 )
-                for t in tuners
-                if (seed, t) != (seeds[0], tuners[0])
-            ]
+            plans += [replace(plan, tuner=replace(self, seed=seed, tuner=each)._tuner()) for each in tuners]
         if len({plan.tuner.name.casefold() for plan in plans}) < len(tuners):
             raise InputError("Two tuners have the same name; rename one of the classes.")
         return plans
@@ -144,84 +132,20 @@ class Request:
         return loaded
 
     def _loaded(
-        self, source: Source, protocol: Protocol, preset: Preset, splits: int, asked: Sequence[str | Path]
+        self, source: Found, protocol: Protocol, preset: Preset, splits: int, asked: Sequence[str | Path]
     ) -> Dataset:
         files = self.files
-        if isinstance(source, str) and catalog.knows(source):
-            data = load_built_in(source, protocol, preset, asked)
-            if self.pairs is None:
-                return data
-            own = GivenSplits("lists", checked_pairs(self.pairs, len(data.targets)))
-            split = split_dataset(
-                data.name, data.schema, data.inputs, data.targets, data.classes, own, splits, protocol
-            )
-            return replace(
-                data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own
-            )
         if isinstance(source, str):
-            source, files = _with_its_target(openml.table(source), files)
-        data_source = source if isinstance(source, pd.DataFrame) else Path(source)
-        return load_file(
-            data_source, protocol, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs
-        )
+            if is_built_in(source):
+                data = load_built_in(source, protocol, preset, asked)
+                return data if self.pairs is None else on_own_splits(data, self.pairs, splits, protocol)
+            source, files = from_openml(source, files)
+        return load_file(source, protocol, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs)
 
-    def _sources(self) -> list[str | Path | pd.DataFrame]:
-        """The names of built-in data sets, and the paths or frames of the others."""
-        suite, datasets, files = self.suite, self.datasets, self.files
-        if (suite is None) == (not datasets):
-            raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
-        if suite is not None and suite not in catalog.SUITES:
-            raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
-        sources: list[str | Path | pd.DataFrame] = []
-        asked = catalog.members(suite) if suite else datasets
-        for given in {id(each) if isinstance(each, pd.DataFrame) else each: each for each in asked}.values():
-            if isinstance(given, pd.DataFrame) or (
-                isinstance(given, str) and (catalog.knows(given) or given.startswith(openml.PREFIX))
-            ):
-                sources.append(given)
-            elif Path(given).expanduser().exists():
-                sources.append(Path(given).expanduser())
-            else:
-                raise InputError(
-                    f"{os.fspath(given)!r} is neither a file nor a built-in data set ({', '.join(catalog.DATASETS)})."
-                )
-        if files != FileRequest() and all(isinstance(each, str) and catalog.knows(each) for each in sources):
+    def _sources(self) -> list[Found]:
+        sources = find_sources(self.suite, self.datasets)
+        if self.files != FileRequest() and all(map(is_built_in, sources)):
             raise InputError(
                 "--target and the other options for reading apply to your own files only; leave them out."
             )
         return sources
-
-
-def several(given: Any, what: str) -> list[Any]:
-    """One seed or tuner, or a list of them, as a list in which each comes once."""
-    if not (
-        values := list(
-            dict.fromkeys(given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
-        )
-    ):
-        raise InputError(f"Give at least one {what}.")
-    return values
-
-
-def _with_its_target(frame: pd.DataFrame, files: FileRequest) -> tuple[pd.DataFrame, FileRequest]:
-    """OpenML says which column is the target, and whether it holds classes. Its other targets are no inputs."""
-    listed = frame.attrs["targets"]
-    if files.target is None and len(listed) == 1:
-        task = "classification" if frame[listed[0]].dtype == "category" else "regression"
-        return frame, replace(files, target=listed[0], task=files.task or task)  # type: ignore[arg-type]
-    others = {name: "ignore" for name in listed if name != files.target} if files.target else {}
-    return frame, replace(files, options=replace(files.options, types={**others, **files.options.types}))
-
-
-def load_built_in(name: str, protocol: Protocol, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
-    """If it cannot be had, the error also says how to go on without it."""
-    try:
-        return catalog.load(name, protocol, preset.train_images, preset.test_images)
-    except InputError as error:
-        message = str(error)
-        if others := [str(each) for each in asked if each != name]:
-            message += f" To go without {name}, give --dataset {shlex.join(others)}."
-        each_file = IMAGE_SETS[name].images_a_file if name in IMAGE_SETS else None
-        if each_file and (preset.train_images or math.inf) > each_file:
-            message += f" Each batch holds {each_file:,} images, and --train-images N needs fewer."
-        raise InputError(message) from error

@@ -21,7 +21,7 @@ from benchmark.learners.resolving import resolve_methods
 from benchmark.learners.runtime import clock, one_thread
 from benchmark.learners.setup import Setup
 from benchmark.protocols import Protocol
-from benchmark.runs.request import load_built_in
+from benchmark.runs.sources import load_built_in
 from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects

@@ -124,16 +124,11 @@ def _within(setting: Any, value: Any) -> Any:
             return choices[choices.index(value)]
         allowed = f"one of {choices}"
     else:
-        whole, (lower, upper) = (
-            isinstance(setting, IntegerHyperparameter),
-            map(float, (setting.lower, setting.upper)),
-        )
+        whole = isinstance(setting, IntegerHyperparameter)
+        lower, upper = float(setting.lower), float(setting.upper)
         slack = 0 if whole else 1e-12 * max(abs(lower), abs(upper))  # exp(log(bound)) may pass the bound
-        if (
-            isinstance(value, int | float)
-            and lower - slack <= value <= upper + slack
-            and not (whole and value % 1)
-        ):
+        inside = isinstance(value, int | float) and lower - slack <= value <= upper + slack
+        if inside and not (whole and value % 1):
             return int(value) if whole else min(max(float(value), lower), upper)
         allowed = f"a {'whole ' * whole}number from {lower:g} to {upper:g}"
     raise ValueError(f"{setting.name} = {value!r}, which is outside the space; it must be {allowed}")

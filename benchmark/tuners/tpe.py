@@ -14,6 +14,8 @@ from benchmark.tuners.search import BuiltIn, Proposal
 from methods.problem import Config
 
 _RANDOM_PICKS = 10  # Optuna's own number
+_Wave = tuple[int, int, int, bool]
+"""Its bracket, its number of trials, their budget, and whether they are new."""
 
 
 class TPE(BuiltIn):
@@ -25,16 +27,12 @@ class TPE(BuiltIn):
     def start(self) -> None:
         import optuna
 
-        self._optuna, self._distributions = (
-            optuna,
-            {name: self._distribution(each) for name, each in self.space.items()},
-        )
+        self._optuna = optuna
+        self._distributions = {name: self._distribution(each) for name, each in self.space.items()}
         optuna.logging.get_logger("optuna.storages._in_memory").disabled = True  # it announces every study
         sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_PICKS, seed=self.seed)
         self._study = optuna.create_study(study_name="cell", direction="maximize", sampler=sampler)
-        self._waves: list[
-            tuple[int, int, int, bool]
-        ] = []  # bracket, trials, budget, and whether they are new
+        self._waves: list[_Wave] = []
         for number, bracket in enumerate(self.sizes.brackets):
             (new, *promoted), (lowest, *higher) = bracket.counts, self.sizes.rungs(bracket)
             first = min(new, _RANDOM_PICKS) if number == 0 else 1
