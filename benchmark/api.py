@@ -231,7 +231,7 @@ def _test_rows(given: Data | None) -> Path | pd.DataFrame | None:
 
 
 def conclude(scores: pd.DataFrame, folder: RunFolder, console: Console) -> None:
-    """Print new scores, and write the folder's report."""
+    """Print new scores, and write the folder's report unless it is newer than all of them."""
     if scores["tuner"].nunique() > 1:
         scores = scores.assign(method=scores["method"] + " (" + scores["tuner"] + ")")
     table = summary(
@@ -242,4 +242,6 @@ def conclude(scores: pd.DataFrame, folder: RunFolder, console: Console) -> None:
     print_table(list(table.columns), table.itertuples(index=False), console)
     for (method, reason), cells in scores[scores["status"] != "ok"].groupby(["method", "reason"]):
         console.print(f"{method} failed on {len(cells)} of its cells: {reason}")
-    console.print(f"Report: {build_report([folder], folder.path)}")
+    page = folder.path / "report.html"  # it may have been merged with other runs since
+    fresh = page.exists() and page.stat().st_mtime > (folder.path / "scores.csv").stat().st_mtime
+    console.print(f"Report: {page if fresh else build_report([folder], folder.path)}")

@@ -78,7 +78,7 @@ def status(options: argparse.Namespace) -> int:
     if (study := StudyFolder(options.run)).exists():
         plan = study.manifest()
         print(f"study {plan.study}, preset {plan.preset}, seed {plan.seed}, protocol {plan.protocol}")
-        states = {key: "to do" if study.piece(key) is None else "done" for key in plan.pieces}
+        states = {key: "done" if study.has_done(key) else "to do" for key in plan.pieces}
         print_table(("piece", "state"), states.items())
         return 0
     folder = RunFolder(options.run)

@@ -97,8 +97,9 @@ def fetch(file: RemoteFile) -> Path:
         causes += _obtain(file, source, archive)
         if found := locate(file):
             return found
+    remedy = "Save" if is_offline() else "Repeat the command, which continues a broken download, or save"
     raise InputError(
-        f"Cannot get {file.path} ({'; '.join(causes)}). Save {source.urls[0]} as "
+        f"Cannot get {file.path} ({'; '.join(causes)}). {remedy} {source.urls[0]} as "
         f"{cache_folder() / source.path}, or as {source.path} in a folder of BENCHMARK_DATA."
     )
 
@@ -140,7 +141,7 @@ def _obtain(file: RemoteFile, source: RemoteFile, archive: Path | None) -> list[
 
 
 def _unpack(archive: Archive, path: Path) -> None:
-    """Only plain files with the expected names, each put in place whole. `pooch.Untar` does neither."""
+    """Only plain files with the expected names, each put in place whole."""
     with tarfile.open(path, "r|*") as members:
         for member in members:
             if member.name in archive.members and member.isfile() and (stream := members.extractfile(member)):

@@ -1,6 +1,6 @@
-"""Download a file with pooch, from the first of its addresses that gives an intact copy.
+"""Download a file from the first of its addresses that gives an intact copy.
 
-`pooch.retrieve` cannot continue a broken transfer or check a gzipped file's content, so its downloader is used alone.
+`pooch.retrieve` cannot continue a broken transfer, check a gzipped file's content or wait as a server asks.
 """
 
 import sys
@@ -9,13 +9,15 @@ from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pooch
 import requests
+from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
-from tqdm.utils import CallbackIOWrapper
 
 TIMEOUT_SECONDS = 30.0
 """How long a server may stay silent."""
+
+RETRY = Retry(3, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
+"""For an address that does not answer or is busy. It also obeys `Retry-After`."""
 
 _CHUNK_BYTES = 1 << 16
 _LOG_SECONDS = 10.0  # between reports of progress, where there is no terminal
@@ -49,21 +51,18 @@ def _status(error: Exception) -> int | None:
 
 def _complete(url: str, partial: Path) -> None:
     """Append what the file lacks."""
-
-    def begin(response: requests.Response, **_: object) -> None:
-        bar.total = int(response.headers.get("Content-Length", 0))
-        if response.status_code == HTTPStatus.OK:  # it sends the whole file
-            out.truncate(0)
-
     pause = 0.1 if sys.stderr.isatty() else _LOG_SECONDS
     bar = tqdm(desc=partial.stem, unit="B", unit_scale=True, delay=pause, mininterval=pause)
-    with bar, partial.open("ab") as out:
+    with bar, partial.open("ab") as out, requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=RETRY))
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={out.tell()}-"} if out.tell() else {})
-        get = pooch.HTTPDownloader(
-            chunk_size=_CHUNK_BYTES, headers=headers, hooks={"response": begin}, timeout=TIMEOUT_SECONDS
-        )
-        try:
-            get(url, CallbackIOWrapper(bar.update, out, "write"), None)
-        except requests.HTTPError as error:
-            if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it lacks nothing
-                raise
+        with session.get(url, headers=headers, timeout=TIMEOUT_SECONDS, stream=True) as response:
+            if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it lacks nothing
+                return
+            response.raise_for_status()
+            bar.total = int(response.headers.get("Content-Length", 0))
+            if response.status_code == HTTPStatus.OK:  # it sends the whole file
+                out.truncate(0)
+            for chunk in response.iter_content(_CHUNK_BYTES):
+                bar.update(out.write(chunk))

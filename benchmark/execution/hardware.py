@@ -1,18 +1,22 @@
 """What this machine offers."""
 
 import platform
-import shutil
 from pathlib import Path
 
 import joblib
 import torch
 
-from methods.compiled.library import compiler
+from methods.compiled.library import library
 
 
 def available_cores() -> int:
     """The cores that this process may use, within its affinity mask and its container's quota."""
     return joblib.cpu_count()
+
+
+def can_compile() -> bool:
+    """It cannot where the compiler is missing or broken, or nothing may run from the temporary folder."""
+    return library("peak.c") is not None  # our smallest file
 
 
 def describe_hardware(device: str) -> str:
@@ -22,4 +26,4 @@ def describe_hardware(device: str) -> str:
     text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
     if device == "cuda":
         return f"{text}, {torch.cuda.get_device_name()}"
-    return text if shutil.which(compiler()[0]) else f"{text}, no C compiler"
+    return text if can_compile() else f"{text}, no C compiler that works"

@@ -7,6 +7,7 @@ cloud providers' metadata addresses where it runs. A local Ray has all of that t
 import contextlib
 import logging
 import os
+import platform
 import secrets
 import signal
 import socket
@@ -34,6 +35,12 @@ _PACKAGES = ("benchmark", "methods", "search_spaces", "analysis")
 _CONNECT_SECONDS = 5
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 _HTTP2_SETTINGS = b"\x04"  # the type of the frame with which a gRPC server answers, in its fourth byte
+
+
+def refuse_windows() -> None:
+    """There Ray finds its home by another variable, and so would not be kept off the network."""
+    if platform.system() == "Windows":
+        raise InputError("Several workers need Linux or macOS; use WSL, or give --workers 1.")
 
 
 @contextlib.contextmanager

@@ -11,10 +11,13 @@ import torch
 from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
 from benchmark.execution.executor import Executor, InProcess
-from benchmark.execution.hardware import available_cores, describe_hardware
+from benchmark.execution.hardware import available_cores, can_compile, describe_hardware
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
 from benchmark.execution.watchdog import can_limit_time
 from benchmark.learners.runtime import check_device, resolve_device
+
+_BUSY = "other jobs fill the cluster, so this one waits"
+_UNCOMPILED = "C code cannot be compiled and run here, so training is slower: check CC and TMPDIR"
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,11 @@ class Workers:
     start: Callable[[], contextlib.AbstractContextManager[Executor]]
     """A local Ray starts only when this is entered."""
     timeout: float | None = None
-    busy: bool = False
-    """Whether other jobs hold all of a cluster's cores or GPUs."""
+    remark: str = ""
+    """Why the work will take longer than it need."""
 
     def __str__(self) -> str:
-        waiting = "; other jobs fill the cluster, so this one waits" if self.busy else ""
-        return f"workers: {self.count}, device: {self.device}{waiting}"
+        return f"workers: {self.count}, device: {self.device}" + (self.remark and f"; {self.remark}")
 
 
 @contextlib.contextmanager
@@ -81,6 +83,7 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
     if request.address is None:
         yield local_workers(request)
         return
+    ray_session.refuse_windows()
     with ray_session.cluster(request.address, modules) as ray:
         cpus, gpus = count_slots(ray, "CPU"), count_slots(ray, "GPU")
         device = request.wanted_device if request.wanted_device != "auto" else "cuda" if gpus else "cpu"
@@ -100,7 +103,7 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
             f"a Ray cluster of {cpus} cores and {gpus} GPUs",
             lambda: contextlib.nullcontext(executor),
             request.trial_timeout,
-            busy=ray.available_resources().get(resource, 0) < share,
+            _BUSY if ray.available_resources().get(resource, 0) < share else "",
         )
 
 
@@ -109,6 +112,9 @@ def local_workers(request: WorkerRequest) -> Workers:
     device = resolve_device(request.wanted_device)
     gpus = torch.cuda.device_count() if device == "cuda" else 0
     count, share = request.on_gpus(gpus) if gpus else (request.workers or available_cores(), 0.0)
+
+    if count > 1:
+        ray_session.refuse_windows()
 
     @contextlib.contextmanager
     def start() -> Iterator[Executor]:
@@ -119,4 +125,5 @@ def local_workers(request: WorkerRequest) -> Workers:
         with ray_session.local_ray(count, gpus) as ray:
             yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)
 
-    return Workers(count, device, describe_hardware(device), start, request.trial_timeout)
+    remark = "" if gpus or can_compile() else _UNCOMPILED
+    return Workers(count, device, describe_hardware(device), start, request.trial_timeout, remark)

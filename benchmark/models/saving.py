@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from filelock import FileLock
 from safetensors.numpy import load, save
 
 from analysis.calibration import Calibration
@@ -101,11 +102,13 @@ def save_model(model: Pipeline, folder: Path) -> None:
     check_destination(folder)
     index, weights = pack(model)
     kept = _weights_path(folder, hashlib.sha256(weights).hexdigest())
-    write_atomically(kept, weights)
-    (folder / PAGE).unlink(missing_ok=True)  # it told of the earlier model
-    write_atomically(folder / _INDEX, index)
-    for path in set(folder.glob("weights-*.safetensors")) - {kept}:
-        path.unlink()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):  # or two saves could delete each other's weights
+        write_atomically(kept, weights)
+        (folder / PAGE).unlink(missing_ok=True)  # it told of the earlier model
+        write_atomically(folder / _INDEX, index)
+        for path in set(folder.glob("weights-*.safetensors")) - {kept}:
+            path.unlink()
 
 
 def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -> Pipeline:

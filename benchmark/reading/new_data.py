@@ -21,7 +21,7 @@ from benchmark.reading.conversion import values
 from benchmark.reading.inference import Spelling
 from benchmark.reading.layout import without_totals
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.sources import existing, frame_table, open_table
+from benchmark.reading.sources import existing, frame_table, open_table, refuse_idle_sheet
 from benchmark.reading.survey import distinct_texts, survey
 from benchmark.reading.table import Table
 from benchmark.reading.tabular import missing_remarks
@@ -63,6 +63,7 @@ def read_file(
         options.refuse_for(path)
         if keep:
             raise InputError(f"--keep names columns of a table, which {path.name} is not; leave it out.")
+    refuse_idle_sheet(options, [path])
     if path.suffix.lower() == ".npz" and path.is_file():
         stored = arrays.read_npz(path)
         name = arrays.input_name(path, stored)

@@ -26,6 +26,8 @@ from benchmark.reading.text import key, listing, quote, tidy
 if TYPE_CHECKING:
     import pandas as pd
 
+_ZIP = b"PK\x03\x04"
+
 
 def existing(path: str | Path) -> Path:
     """The path of a regular file or a folder that can be read."""
@@ -44,9 +46,8 @@ def existing(path: str | Path) -> Path:
 
 def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
     """`expected` names columns that the header should hold, which helps to find it."""
-    with path.open("rb") as stream:
-        magic = stream.read(8)
-    if magic.startswith(b"PK\x03\x04"):
+    magic = _magic(path)
+    if magic.startswith(_ZIP):
         return _open_workbook(path, expected, options)
     if magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return _open_parquet(path)
@@ -55,6 +56,18 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Tab
     if path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
         raise InputError(f"{path.suffix} files are not read; save {path.name} as CSV, Parquet or .npz.")
     return open_delimited(path, expected, options)
+
+
+def refuse_idle_sheet(options: ReadOptions, sources: Sequence[object]) -> None:
+    """One workbook among the sources is enough."""
+    files = (each for each in sources if isinstance(each, Path) and each.is_file())
+    if options.sheet is not None and not any(_magic(path).startswith(_ZIP) for path in files):
+        raise InputError("--sheet applies to Excel workbooks only; leave it out.")
+
+
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(8)
 
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:

@@ -18,6 +18,7 @@ from benchmark.presets import Preset
 from benchmark.protocols import Protocol
 from benchmark.reading.preset_file import is_file, resolve_preset
 from benchmark.reading.rows import FileRequest
+from benchmark.reading.sources import refuse_idle_sheet
 from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.plan import Plan
 from benchmark.runs.sources import (
@@ -68,7 +69,7 @@ class Request:
             tuner != DEFAULT_TUNER and tuner,
             seeds[0] and f"seed{seeds[0]}",
         )
-        return "-".join(folder_name(str(part)) for part in parts if part)
+        return folder_name("-".join(str(part) for part in parts if part))
 
     def sized(self, protocol: Protocol) -> Preset:
         return resolve_preset(self.preset, protocol).on_images(self.train_images)
@@ -148,4 +149,5 @@ class Request:
             raise InputError(
                 "--target and the other options for reading apply to your own files only; leave them out."
             )
+        refuse_idle_sheet(self.files.options, [*sources, self.files.test])
         return sources

@@ -138,7 +138,7 @@ class RunFolder:
 
     def set_aside(self, method: str) -> None:
         """Move a method's cells to a new folder under stale/, which is itself a run."""
-        names = (self.path / "stale" / f"{folder_name(method)}-{n}" for n in itertools.count(1))
+        names = (self.path / "stale" / folder_name(method, f"-{n}") for n in itertools.count(1))
         aside = RunFolder(next(name for name in names if not name.exists()))
         manifest, scores = self.manifest(), self.scores()
         stale = scores["method"] == method
@@ -152,5 +152,5 @@ class RunFolder:
         write_scores(self.path / "scores.csv", scores[~stale])
 
     def _cells(self, kind: str, dataset: str, method: str) -> Path:
-        within = ("repeats", f"{folder_name(self.later.tuner)}-seed{self.later.seed}") if self.later else ()
+        within = ("repeats", folder_name(self.later.tuner, f"-seed{self.later.seed}")) if self.later else ()
         return self.path.joinpath(*within) / kind / folder_name(dataset) / folder_name(method)

@@ -1,5 +1,7 @@
 """scores.csv: a row for each finished cell."""
 
+import csv
+import io
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -120,7 +122,7 @@ def read_scores(path: Path, repeat: Callable[[], Repeat] = Repeat) -> pd.DataFra
     if not path.exists():
         return to_frame([])
     try:
-        text = pd.read_csv(path, dtype=str, keep_default_na=False)  # a data set may be called NA
+        text = pd.read_csv(_whole_rows(path), dtype=str, keep_default_na=False)  # a data set may be called NA
         newer = {
             name: _FIELDS[name].default if name in _FIELDS else math.nan
             for name in _TYPES
@@ -131,7 +133,7 @@ def read_scores(path: Path, repeat: Callable[[], Repeat] = Repeat) -> pd.DataFra
             for name, kind in _TYPES.items()
             if name not in newer
         }
-    except (ValueError, KeyError, AttributeError) as error:
+    except (ValueError, KeyError, AttributeError, csv.Error) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(
             f"{path} is damaged ({cause}); restore it, or delete it and repeat the run."
@@ -140,6 +142,15 @@ def read_scores(path: Path, repeat: Callable[[], Repeat] = Repeat) -> pd.DataFra
         newer |= repeat()._asdict()
     frame = pd.DataFrame(known | newer, columns=list(_TYPES)).astype(_TYPES)
     return frame.join(text.drop(columns=list(known)))
+
+
+def _whole_rows(path: Path) -> io.BytesIO:
+    """Without a last row that was cut off, whose cell then counts as not yet made."""
+    rest, _, last = (content := path.read_bytes()).rpartition(b"\n")
+    names, cells = (
+        next(csv.reader([line.decode(errors="replace")])) for line in (rest.partition(b"\n")[0], last)
+    )
+    return io.BytesIO(rest if rest and len(cells) < len(names) else content)
 
 
 def _parse(cell: str, kind: Any) -> Any:

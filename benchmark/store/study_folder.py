@@ -88,6 +88,12 @@ class StudyFolder:
         except (FileNotFoundError, ValueError, AttributeError):
             return None
 
+    def has_done(self, key: str) -> bool:
+        """A finished study may be passed on as its tables alone."""
+        if (self.path / "pieces").exists():
+            return self.piece(key) is not None
+        return any(self.path.glob("*.csv"))
+
     def add_piece(self, key: str, tables: Mapping[str, pd.DataFrame]) -> None:
         columns = {name: table.to_dict("list") for name, table in tables.items()}
         set_aside(self.path / "pieces" / f"{key}.json", "cannot be read")

@@ -25,10 +25,12 @@ docker:
 
 available_node_types:
   head:
-    node_config: {InstanceType: m6i.xlarge}
+    node_config:
+      InstanceType: m6i.xlarge
+      BlockDeviceMappings: &disk [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}]  # in GB: torch is large
     resources: {CPU: 0}  # its cores are left to the driver
   worker:
-    node_config: {InstanceType: c6i.4xlarge}
+    node_config: {InstanceType: c6i.4xlarge, BlockDeviceMappings: *disk}
     min_workers: 4  # a run uses the nodes that are there, and does not ask for more
     max_workers: 4
 head_node_type: head
@@ -41,6 +43,8 @@ setup_commands:
   - pip install --requirement ~/constraints.txt
 
 head_start_ray_commands:
+  - ray stop  # what an earlier `ray up` started on that node
   - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
+  - ray stop
   - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -26,9 +26,14 @@ HOME=$ray_home ray start --head --node-ip-address="${address%:*}" --port=6379 --
   --num-cpus=$((SLURM_CPUS_PER_TASK - 2)) --num-gpus="$gpus"
 others=$((SLURM_JOB_NUM_NODES - 1))
 if [ "$others" -gt 0 ]; then
-  srun --nodes="$others" --ntasks="$others" --exclude="$head" \
+  srun --nodes="$others" --ntasks="$others" --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$head" \
     ray start --address="$address" --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$gpus" --block &
 fi
 
-# The other nodes get work as they join. SLURM ends them with the job.
+# A run plans for the nodes that it finds, so wait up to five minutes for all. SLURM ends them with the job.
+for _ in $(seq 60); do
+  joined=$(python -c "import ray; ray.init('$address', logging_level='ERROR'); print(len(ray.nodes()))")
+  [ "$joined" -ge "$SLURM_JOB_NUM_NODES" ] && break
+  sleep 5
+done
 depthbench "$@" --address "$address"

@@ -39,6 +39,12 @@ class Handler(BaseHTTPRequestHandler):
         if behaviour == "silent":
             self.server.finished.wait(10)
             return
+        if behaviour in ("busy", "dropped") and len(self.server.requests) < 3:
+            if behaviour == "busy":
+                self.send_response(503)
+                self.send_header("Retry-After", "0")
+                self.end_headers()
+            return
         if behaviour == "slow":
             time.sleep(0.2)
         if behaviour == "ranges" and (wanted := self.headers["Range"]):
@@ -68,6 +74,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCHMARK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(transfer.RETRY, "backoff_factor", 0)
     monkeypatch.delenv("BENCHMARK_DATA", raising=False)
     monkeypatch.delenv("BENCHMARK_OFFLINE")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
@@ -103,6 +110,12 @@ def test_a_bad_answer_leads_to_the_mirror(server, failure):
     assert server.requests == [failure, "good"]
 
 
+@pytest.mark.parametrize("trouble", ["busy", "dropped"])
+def test_a_passing_trouble_is_waited_out(server, trouble):
+    assert download.fetch(remote(server, trouble, "good")).read_bytes() == CONTENT
+    assert server.requests == [trouble] * 3
+
+
 def test_a_silent_server_times_out(server, monkeypatch):
     monkeypatch.setattr(transfer, "TIMEOUT_SECONDS", 0.1)
     with pytest.raises(InputError, match="timed out"):
@@ -113,7 +126,7 @@ def test_total_failure_says_what_to_put_where_and_leaves_nothing(server, tmp_pat
     file = remote(server, "forbidden", "cut", "page", "forbidden")
     with pytest.raises(InputError, match=r"status 403.*wrong checksum") as caught:
         download.fetch(file)
-    assert f"Save {file.urls[0]} as {tmp_path / 'cache' / PATH}" in str(caught.value)
+    assert f"or save {file.urls[0]} as {tmp_path / 'cache' / PATH}" in str(caught.value)
     assert "\n" not in str(caught.value)
     assert [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 

@@ -1,0 +1,92 @@
+"""Machines, files and habits unlike the usual ones."""
+
+import json
+import platform
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import benchmark
+from benchmark.models.saving import load_model, save_model
+from tests.support import ROOT, shell
+
+PLAIN = ("--method", "plain", "--preset", "smoke", "--workers", 1)
+STORED = ROOT / "tests" / "fixtures" / "format1" / "methods"
+
+
+@pytest.fixture
+def table():
+    x = np.random.default_rng(0).normal(size=(60, 2)).round(3)
+    return pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x.sum(axis=1)})
+
+
+def test_a_broken_compiler_is_named_and_recorded(tmp_path):
+    result = shell("run", *PLAIN, "--dataset", "diabetes", "--out", tmp_path, CC="false")
+    assert result.returncode == 0, result.stderr
+    assert "C code cannot be compiled" in result.stdout
+    assert "no C compiler that works" in json.dumps(json.loads((tmp_path / "run.json").read_text()))
+
+
+def test_windows_is_told_at_once_to_use_wsl(refused, monkeypatch, tmp_path):
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    assert "WSL" in refused("run", *PLAIN, "--workers", 2, "--dataset", "diabetes", "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_file_may_have_a_long_name_with_spaces(cli, table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table.to_csv(name := "a b " * 40 + "c.csv", index=False)
+    result = cli("run", *PLAIN, "--dataset", name, "--target", "y")
+    assert result.status == 0, result.err
+    assert len(list(tmp_path.glob("results/runs/*/predictions/*/plain/0.npz"))) == 1
+
+
+def test_a_sheet_needs_a_workbook_among_the_files(cli, refused, table, tmp_path):
+    table.to_csv(text := tmp_path / "text.csv", index=False)
+    table.to_excel(book := tmp_path / "book.xlsx", sheet_name="S", index=False)
+    run = (
+        "run",
+        *PLAIN,
+        "--target",
+        "y",
+        "--sheet",
+        "S",
+        "--dry-run",
+        "--out",
+        tmp_path / "run",
+        "--dataset",
+        text,
+    )
+    assert "--sheet" in refused(*run)
+    assert "--sheet" in refused(
+        "predict", STORED / "bal", text, "--sheet", "S", "--out", tmp_path / "out.csv"
+    )
+    assert cli(*run, book).status == 0
+
+
+def test_a_repeated_run_keeps_a_report_until_it_has_new_scores(tmp_path):
+    def report_after(*methods):
+        benchmark.run(methods, dataset="diabetes", preset="smoke", workers=1, out=tmp_path, verbose=False)
+        return (tmp_path / "report.html").read_text()
+
+    report_after("plain")
+    (tmp_path / "report.html").write_text("merged with others")
+    assert report_after("plain") == "merged with others"
+    assert "depthbench report" in report_after("plain", "sdepth")
+
+
+def test_saves_to_one_folder_at_once_leave_one_whole_model(tmp_path):
+    models = [load_model(STORED / name) for name in ("bal", "bpd")]
+    for attempt in range(15):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(save_model, models, [tmp_path / str(attempt)] * 2))
+        assert load_model(tmp_path / str(attempt)).files in [model.files for model in models]
+
+
+def test_a_study_without_its_pieces_is_done(cli):
+    out = cli("status", ROOT / "results" / "synthetic").out
+    assert "done" in out
+    assert "to do" not in out
