@@ -2,14 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+lacking = { echo "depthbench needs $(1) ($(2))." >&2; exit 1; }
 
 .PHONY: setup demo test test-fast sanitize lint tables check-install
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; assert sys.version_info >= (3, 11)' 2>/dev/null || \
+	  $(call lacking,Python 3.11 or later,name one: make PYTHON=python3.12)
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(call lacking,the venv module,on Debian or Ubuntu: apt install python3-venv)
+	@command -v $(firstword $(CC)) >/dev/null || \
+	  $(call lacking,a C compiler,apt install build-essential; on macOS: xcode-select --install)
+	@test -f "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || \
+	  $(call lacking,the headers of Python,on Debian or Ubuntu: apt install python3-dev)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,rivals,optuna]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,rivals,optuna]'
 	touch $@
 
 demo: $(READY)

@@ -19,6 +19,7 @@ from benchmark.errors import InputError, whole_number
 from benchmark.execution.workers import WorkerRequest, find_workers, local_workers
 from benchmark.learners.contract import check_method, doubts
 from benchmark.learners.resolving import Given, resolve_method
+from benchmark.learners.runtime import has_bf16
 from benchmark.protocols import get_protocol
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.rows import FileRequest
@@ -94,7 +95,11 @@ def run(
     plans = request.plans(protocol_for(folder.path, protocol), seeds, tuners)
     console = plain_console(quiet=not verbose)
     helpers = [path for recipe in plans[0].recipes for path in recipe.helpers()]
-    with find_workers(worker_request, helpers) as found:
+    with find_workers(worker_request.suited_to(plans[0].datasets), helpers) as found:
+        if bf16 and address is None and not has_bf16(found.device):
+            plain_console(stderr=True).print(
+                "warning: this hardware lacks bfloat16, so --bf16 makes it slower."
+            )
         scores = execute([plan.on(found.device) for plan in plans], folder, found, console, dry_run=dry_run)
     if not dry_run:
         conclude(scores, folder, console)
@@ -199,7 +204,7 @@ def objective(
     plan = Request([method], None, [dataset], files, preset, split + 1, seed).plan(get_protocol(protocol))
     if len(plan.recipes) > 1:
         raise InputError("An objective is of one method.")
-    bundle = next(plan.on(local_workers(WorkerRequest(1, device)).device).bundles())
+    bundle = next(plan.on(local_workers(WorkerRequest(1, device).suited_to(plan.datasets)).device).bundles())
     for remark in bundle.dataset.remarks:
         if isinstance(remark, Caution):
             warnings.warn(remark, stacklevel=2)

@@ -11,8 +11,16 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 providers._get_local_constants = lambda: providers._local_constants
 
 
+_hidden = pytest.MonkeyPatch()
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
+    """Only a test marked `cuda` sees a real GPU. A fixture would come too late for those of a whole module."""
+    _hidden.undo()
+    if not item.get_closest_marker("cuda"):
+        _hidden.setattr("torch.cuda.is_available", lambda: False)
+    elif not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a CUDA device")
 
 

@@ -75,11 +75,12 @@ def fit(options: argparse.Namespace) -> int:
         raise InputError("`fit` takes one method; compare them all with `run --method all --dataset FILE`.")
     check_destination(options.out)
     files = FileRequest(options.target, options.task, options.group, options.time, read_options(options))
-    workers = local_workers(WorkerRequest(options.workers, options.device))
+    wanted = WorkerRequest(options.workers, options.device)
     request = Request(
         [options.method], None, [options.file], files, options.preset, splits=1, seed=options.seed
     )
     plan = request.plan(protocol_for(options.out, options.protocol))
+    workers = local_workers(wanted.suited_to(plan.datasets))
     (bundle,), console = plan.on(workers.device).bundles(), plain_console()
     dataset, bounds = bundle.dataset, checked_bounds(options.bounds, bundle.dataset)
     for remark in dataset.remarks:

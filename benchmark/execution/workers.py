@@ -2,21 +2,23 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
+from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
 from benchmark.execution.executor import Executor, InProcess
 from benchmark.execution.hardware import available_cores, can_compile, describe_hardware
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
 from benchmark.execution.watchdog import can_limit_time
-from benchmark.learners.runtime import check_device, resolve_device
+from benchmark.learners.runtime import check_device, gpu_trouble, resolve_device
 
 _BUSY = "other jobs fill the cluster, so this one waits"
+_TABLES = "tables train on the CPU unless you give --device cuda"
 _UNCOMPILED = "C code cannot be compiled and run here, so training is slower: check CC and TMPDIR"
 
 
@@ -29,6 +31,8 @@ class WorkerRequest:
     address: str | None = None
     gpus_per_worker: float | None = None
     trial_timeout: float | None = None
+    tables_only: bool = False
+    """Then `auto` keeps to the CPU: all its cores run the compiled code, while one process feeds a GPU."""
 
     def __post_init__(self) -> None:
         if self.workers is not None:
@@ -48,6 +52,9 @@ class WorkerRequest:
     @property
     def wanted_device(self) -> str:
         return "cuda" if self.gpus_per_worker else self.device
+
+    def suited_to(self, datasets: Iterable[Dataset]) -> "WorkerRequest":
+        return replace(self, tables_only=not any(dataset.schema.image_shape for dataset in datasets))
 
     def on_gpus(self, gpus: int) -> tuple[int, float]:
         """The number of workers, and each one's share of a GPU."""
@@ -71,7 +78,7 @@ class Workers:
     """A local Ray starts only when this is entered."""
     timeout: float | None = None
     remark: str = ""
-    """Why the work will take longer than it need."""
+    """Why the work may take longer than the user expects."""
 
     def __str__(self) -> str:
         return f"workers: {self.count}, device: {self.device}" + (self.remark and f"; {self.remark}")
@@ -86,7 +93,8 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
     ray_session.refuse_windows()
     with ray_session.cluster(request.address, modules) as ray:
         cpus, gpus = count_slots(ray, "CPU"), count_slots(ray, "GPU")
-        device = request.wanted_device if request.wanted_device != "auto" else "cuda" if gpus else "cpu"
+        if (device := request.wanted_device) == "auto":
+            device = "cuda" if gpus and not (request.tables_only and cpus) else "cpu"
         resource, units = ("GPU", gpus) if device == "cuda" else ("CPU", cpus)
         if not units:
             raise InputError(f"The cluster has no {resource}; add a node with one, or give another --device.")
@@ -109,7 +117,8 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
 
 def local_workers(request: WorkerRequest) -> Workers:
     """By default one worker for each core, or for each GPU."""
-    device = resolve_device(request.wanted_device)
+    auto = request.wanted_device == "auto"
+    device = "cpu" if auto and request.tables_only else resolve_device(request.wanted_device)
     gpus = torch.cuda.device_count() if device == "cuda" else 0
     count, share = request.on_gpus(gpus) if gpus else (request.workers or available_cores(), 0.0)
 
@@ -125,5 +134,7 @@ def local_workers(request: WorkerRequest) -> Workers:
         with ray_session.local_ray(count, gpus) as ray:
             yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)
 
-    remark = "" if gpus or can_compile() else _UNCOMPILED
-    return Workers(count, device, describe_hardware(device), start, request.trial_timeout, remark)
+    remarks = [] if gpus or can_compile() else [_UNCOMPILED]
+    if auto and not gpus and torch.cuda.is_available():
+        remarks.append(_TABLES if request.tables_only else gpu_trouble())
+    return Workers(count, device, describe_hardware(device), start, request.trial_timeout, "; ".join(remarks))

@@ -27,11 +27,28 @@ def check_device(name: str) -> None:
 
 def resolve_device(name: str) -> str:
     check_device(name)
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("torch finds no CUDA device here; use --device cpu.")
-    return name
+    trouble = "" if name == "cpu" else gpu_trouble()
+    if name == "cuda" and trouble:
+        raise InputError(f"{trouble}; use --device cpu.")
+    return "cpu" if name == "cpu" or trouble else "cuda"
+
+
+def gpu_trouble() -> str:
+    """Why no GPU can be used, if so. torch calls a card available even if it has no kernels for it."""
+    if not torch.cuda.is_available():
+        return "torch finds no CUDA device here"
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        return f"torch cannot run on this GPU ({str(error).splitlines()[0]})"
+    return ""
+
+
+def has_bf16(device: str) -> bool:
+    """Elsewhere torch imitates it, which is slower than 32 bits."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def clock(device: str) -> float:

@@ -83,7 +83,7 @@ class _Estimator(BaseEstimator):
         refuse_task(recipe, self._task)
         _warn(map(Caution, idle_hooks(recipe)))
         preset = resolve_preset(self.preset, protocol)
-        workers, seed = local_workers(WorkerRequest(self.workers, self.device)), self._seed()
+        wanted, seed = WorkerRequest(self.workers, self.device), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
@@ -103,6 +103,7 @@ class _Estimator(BaseEstimator):
         console.print("\n".join(dataset.remarks))
         _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
+        workers = local_workers(wanted.suited_to([dataset]))
         bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(protocol, seed, workers.device))
         self._adopt(replace(fit_model(bundle, preset, workers, console, bounds, weights), labels=labels))
         _warn(hints(self._model, dataset))

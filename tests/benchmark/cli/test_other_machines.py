@@ -2,6 +2,8 @@
 
 import json
 import platform
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -90,3 +92,15 @@ def test_a_study_without_its_pieces_is_done(cli):
     out = cli("status", ROOT / "results" / "synthetic").out
     assert "done" in out
     assert "to do" not in out
+
+
+@pytest.mark.parametrize(
+    ("lacking", "remedy"), [("PYTHON=false", "PYTHON="), ("CC=no-such-cc", "build-essential")]
+)
+def test_make_names_what_is_missing_before_it_installs(tmp_path, lacking, remedy):
+    for name in ("pyproject.toml", "constraints.txt"):
+        (tmp_path / name).touch()
+    command = ["make", "--file", ROOT / "Makefile", f"PYTHON={sys.executable}", lacking, "setup"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert remedy in result.stderr
+    assert not (tmp_path / ".venv").exists()

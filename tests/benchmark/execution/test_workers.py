@@ -1,13 +1,25 @@
 import contextlib
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
 from benchmark.errors import InputError, WorkerLostError
 from benchmark.execution import ray_executor
 from benchmark.execution.executor import InProcess
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors
 from benchmark.execution.workers import WorkerRequest, local_workers
+
+DRY_RUN = ("run", "--method", "plain", "--preset", "smoke", "--dry-run", "--dataset")
+
+
+@pytest.fixture
+def pictures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pixels = np.random.default_rng(0).integers(256, size=(60, 8, 8), dtype=np.uint8)
+    np.savez("pictures.npz", x=pixels, y=np.arange(60) % 2)
+    return "pictures.npz"
 
 
 @pytest.mark.parametrize(
@@ -55,6 +67,7 @@ def fake_ray(nodes):
 def test_by_default_every_gpu_gets_a_worker(monkeypatch, gpus, kind):
     for name, value in (("is_available", True), ("device_count", gpus), ("get_device_name", "logical")):
         monkeypatch.setattr(f"torch.cuda.{name}", lambda value=value: value)
+    monkeypatch.setattr("benchmark.learners.runtime.gpu_trouble", lambda: "")
     monkeypatch.setattr(
         "benchmark.execution.ray_session.local_ray",
         lambda cpus, gpus: contextlib.nullcontext(fake_ray([{"CPU": cpus, "GPU": gpus}])),
@@ -63,6 +76,40 @@ def test_by_default_every_gpu_gets_a_worker(monkeypatch, gpus, kind):
     with workers.start() as executor:
         assert (workers.count, workers.device, type(executor)) == (gpus, "cuda", kind)
         assert executor.capacity >= gpus
+
+
+@pytest.mark.simulated_gpu
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (("diabetes",), "device: cpu; tables train on the CPU"),
+        (("diabetes", "--device", "cuda"), "device: cuda)"),
+        (("diabetes", "pictures.npz"), "device: cuda)"),
+    ],
+)
+def test_auto_takes_a_gpu_for_images_alone(cli, pictures, options, said):
+    assert said in cli(*DRY_RUN, *options).out
+
+
+def test_a_card_that_runs_no_kernel_is_named_and_passed_over(cli, refused, pictures, monkeypatch):
+    def ones(*shape, real=torch.ones, **options):
+        if options.get("device") == "cuda":
+            raise RuntimeError("CUDA error: no kernel image\nand more")
+        return real(*shape, **options)
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.ones", ones)
+    assert (
+        "device: cpu; torch cannot run on this GPU (CUDA error: no kernel image)"
+        in cli(*DRY_RUN, pictures).out
+    )
+    assert "no kernel image" in refused(*DRY_RUN, pictures, "--device", "cuda")
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_bf16_warns_where_it_is_imitated(cli, pictures, monkeypatch, native):
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: native)
+    assert ("lacks bfloat16" in cli(*DRY_RUN, pictures, "--bf16").err) != native
 
 
 def test_data_with_one_key_is_sent_once():
