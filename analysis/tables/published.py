@@ -37,7 +37,7 @@ def published_table(results: Results, metric: Metric, reference: str | None) -> 
                 origin = _OURS[tuple(sorted(origins[method]))]
                 records.append((dataset, f"{results.titles[method]}, {origin}", method, *figures, "", origin))
         records += published.loc[published["method"] == method, _COLUMNS].itertuples(index=False, name=None)
-    data = pd.DataFrame(records, columns=_COLUMNS).astype({"spread": float})
+    data = pd.DataFrame(records, columns=_COLUMNS).astype({"spread": float, "splits": "Int64"})
 
     decimals = {name: decimals_for(group["mean"], group["spread"]) for name, group in data.groupby("dataset")}
     rows = []

@@ -93,7 +93,7 @@ def test_regression_reliability_by_hand():
     # The targets sit at the ends of the central intervals of 8%, 68%, 95.4% and 99.7%.
     stored = (GaussianMixture([1.0], np.zeros((1, 4)), np.ones((1, 4))), np.array([0.1, -1, 2, -3]))
     results = results_of({("x", "a"): [1], ("x", "b"): [1]})
-    results = dataclasses.replace(results, predictions=lambda _, name, __: stored if name == "a" else None)
+    results = dataclasses.replace(results, predictions=lambda _, name, __: [stored] * (name == "a"))
     found = reliability_of(results, "x")
     assert np.interp([0.05, 0.5, 0.7, 0.95, 1], LEVELS, found.curves["a"][1]) == pytest.approx(
         [0, 0.25, 0.5, 0.5, 1]
@@ -103,7 +103,7 @@ def test_regression_reliability_by_hand():
 
 def test_classification_reliability_pools_splits_and_drops_thin_bins():
     stored = (CategoricalMixture([1.0], [[[0.85, 0.15]] * 4 + [[0.55, 0.45]]]), np.array([0, 0, 0, 1, 0]))
-    results = dataclasses.replace(results_of({("x", "a"): [1, 1]}), predictions=lambda *_: stored)
+    results = dataclasses.replace(results_of({("x", "a"): [1, 1]}), predictions=lambda *_: [stored])
     confidence, accuracy = reliability_of(results, "x").curves["a"]
     assert (confidence, accuracy) == (pytest.approx([0.85]), pytest.approx([0.75]))
 

@@ -148,7 +148,7 @@ def test_fit_replaces_a_model_and_nothing_else(fitted, cli, refused, tmp_path):
     assert "one method" in refused(*command, tmp_path, "--method", "all")
     model = shutil.copytree(fitted / "model", tmp_path / "model")
     assert cli(*command, model, "--method", "sdepth").status == 0
-    assert (benchmark.load(model).method, len(list(model.iterdir()))) == ("sdepth", 3)
+    assert (benchmark.load(model).method, len(list(model.glob("[!.]*")))) == ("sdepth", 3)
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,8 @@ def test_bad_input_gets_one_line_and_writes_nothing(refused, tmp_path, monkeypat
 def test_a_folder_with_other_settings_or_other_files_is_refused(demo, refused, tmp_path):
     folder, command = demo[0], ("run", "--method", "bpd", "--dataset", "diabetes", "--out")
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    assert "preset smoke, not quick; seed 0, not 3" in refused(*command, folder, "--seed", 3)
+    assert "preset smoke, not quick" in refused(*command, folder)
+    assert "seed 0, not 3" in refused(*command, folder, *SMOKE, "--seed", 3)
     with FileLock(folder / ".lock"):
         assert "Another run is writing" in refused(*command, folder, *SMOKE)
     assert all(path.read_bytes() == content for path, content in before.items() if path.name != ".lock")
@@ -162,10 +163,10 @@ def test_a_lost_checkpoint_restarts_its_bundle_with_the_same_scores(demo, cli, t
 
 @pytest.mark.slow
 def test_runs_merge_only_if_their_settings_agree(cli, refused, tmp_path, no_report):
-    for name, method, seed in (("a", "dun", 0), ("b", "sdepth", 0), ("c", "sdepth", 1)):
-        cli("run", "--method", method, *DIABETES, "--seed", seed, "--out", tmp_path / name)
+    for name, method, protocol in (("a", "dun", 3), ("b", "sdepth", 3), ("c", "sdepth", 2)):
+        cli("run", "--method", method, *DIABETES, "--protocol", protocol, "--out", tmp_path / name)
     a, b, c, out = (tmp_path / name for name in ("a", "b", "c", "out"))
-    assert "seed 0, not 1" in refused("report", a, c, "--out", out)
+    assert "protocol 3, not 2" in refused("report", a, c, "--out", out)
     assert "has no scores" in refused("report", a, "--reference", "bpd", "--out", out)
     assert "has no run.json" in refused("report", tmp_path)
     assert not out.exists()
@@ -192,7 +193,7 @@ def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, 
     searched = {
         tuner: (row.trials, row.steps - row.final_steps * (1 + row.restarts)) for tuner, row in rows.items()
     }
-    assert searched == {"bohb": (8, 300), "random": (3, 270), "default": (1, 90)}
+    assert searched == {"bohb": (8, 300), "random": (4, 300), "default": (1, 90)}
     defaults = {"depth": 3, "rate": 0.05, "learning_rate": 0.01, "weight_decay": 0.1, "per_input_noise": 1}
     assert json.loads(rows["default"].config) == pytest.approx(defaults)
     assert "tuner random, not bohb" in refused(

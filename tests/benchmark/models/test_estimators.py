@@ -39,7 +39,7 @@ def test_a_saved_model_predicts_exactly_as_before(method, tmp_path):
     assert loaded.score(X, 10 * y - 10) > 0.85
     assert (loaded.depth_, loaded.config_, loaded.n_features_in_) == (model.depth_, model.config_, 4)
     assert list(loaded.feature_names_in_) == list(X)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
+    assert sorted(path.suffix for path in tmp_path.glob("[!.]*")) == [".json", ".safetensors"]
 
 
 def test_frames_may_hold_gaps_and_categories_and_are_matched_by_name():

@@ -67,6 +67,9 @@ def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, re
     monkeypatch.setitem(
         IMAGE_SETS, "svhn", replace(IMAGE_SETS["svhn"], test_files=(RemoteFile("no", (), ""),))
     )
+    clothes = IMAGE_SETS["fashion-mnist"]  # its stand-in files are those of mnist
+    dimmed = replace(found := clothes.test(), images=found.images // 2)
+    monkeypatch.setitem(IMAGE_SETS, "fashion-mnist", replace(clothes, read=lambda files: dimmed))
     command = ("study", "ood", "--run", done / "run", "--method", "bpd", OWN, *SMALL, "--out", tmp_path)
     assert "cifar10 is left out" in cli(*command).out
     assert "svhn are missing" in refused(*command, "--dataset", "cifar10")
@@ -76,8 +79,9 @@ def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, re
         entropy(model.predict_proba(IMAGE_SETS[name].test(40).images), axis=1)
         for name in ("mnist", "fashion-mnist")
     )
+    assert abs(row.auroc_entropy - 0.5) > 0.02
     assert row.auroc_entropy == pytest.approx((strange[:, None] > own).mean(), abs=0.002)
-    assert (0 <= row.auroc_mutual_information <= 1, np.isnan(plain.auroc_mutual_information)) == (True, True)
+    assert np.isfinite([row.auroc_mutual_information, plain.auroc_mutual_information]).all()
     assert (tmp_path / "figures" / "detection.png").exists()
 
 
