@@ -14,7 +14,7 @@ from methods.compiled.mlp import AdamW, Training
 
 _PRODUCTS_A_CALL = 2 * 10**9  # a tenth of a second or so, after which Python can hear Ctrl-C
 _INPUTS_A_CALL = 1 << 22
-_STEPS_AHEAD = 48  # whose gates stay in the cache
+_STEPS_AHEAD = 128  # whose gates stay in the cache
 
 
 class CompiledTrainer(Trainer):

@@ -11,7 +11,7 @@ class NoisyUnits(Method):
     @staticmethod
     def search_space(max_depth):
         space = ConfigurationSpace()
-        space.add(Integer("depth", (1, max_depth), default=2))
+        space.add(Integer("depth", (1, max_depth), default=2, log=True))
         space.add(Float("spread", (0.01, 1), default=0.1, log=True))
         return space
 
