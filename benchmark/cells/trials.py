@@ -128,11 +128,11 @@ def validate(prediction: Prediction, split: SearchData, step: int, fitting: Nois
             factor = max(factor, min(1, floor / (predictive.typical_noise or floor)))
         predictive = predictive.scale_noise(factor).floor_noise(floor)
         merit = predictive.merit(targets) - math.log(split.target_scale)
-        noise = predictive.typical_noise
+        noise = predictive.typical_noise and predictive.typical_noise * split.target_scale
     accuracy = float(np.mean(predictive.mean.argmax(1) == targets)) if split.by_accuracy else None
-    if not math.isfinite(merit):
+    if not all(map(math.isfinite, (merit, noise or 0, factor))):
         return None
-    return Check(step, merit, noise and noise * split.target_scale, accuracy, predictive.has_density, factor)
+    return Check(step, merit, noise, accuracy, predictive.has_density, factor)
 
 
 def better(earlier: Check | None, later: Check | None) -> Check | None:
