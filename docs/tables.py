@@ -104,7 +104,7 @@ def rank_table(spec: str) -> pd.DataFrame:
 
 @table
 def headline() -> pd.DataFrame:
-    return rank_table(".1f").T.rename_axis("")
+    return rank_table(".1f")
 
 
 @table
@@ -172,13 +172,49 @@ def depths() -> pd.DataFrame:
 
 
 @table
+def rivals() -> pd.DataFrame:
+    values = means("uci-quick", "ll")[["bpd", "ensemble", "laplace", "gp", "catboost", "ngboost"]]
+    return (
+        values.apply(best_bold, axis=1, args=(".2f", "ll"))
+        .rename(columns="`{}`".format)
+        .rename_axis("Data set")
+    )
+
+
+def from_bohb(folder: str) -> pd.DataFrame:
+    """Each tuner's difference from BOHB, as the report gives it."""
+    rows = read(folder, "tables/tuners")
+    rows = rows[(rows["method"] == rows["method"][0]) & (rows["tuner"] != "bohb")].set_index("tuner")
+    columns = {}
+    for key, heading in (("validation_ll", "Validation LL"), ("ll", "Test LL")):
+        mean, low, high = (text(rows[f"{key}_{part}"], "+.3f") for part in ("difference", "low", "high"))
+        columns[heading] = mean + " [" + low + ", " + high + "]"
+    return pd.DataFrame(columns).rename("`{}`".format).rename_axis("Minus `bohb`")
+
+
+@table
 def tuners() -> pd.DataFrame:
-    parts = []
-    for method in ("bpd", "dropout"):
-        folders = {f"`{method}`: BOHB": "uci-quick", "Random": "uci-random", "Default": "uci-default"}
-        values = pd.DataFrame({name: means(folder, "ll")[method] for name, folder in folders.items()})
-        parts.append(values.dropna().apply(best_bold, axis=1, args=(".3f", "ll")))
-    return pd.concat(parts, axis=1).rename_axis("Data set")
+    return from_bohb("tuners")
+
+
+@table
+def longer_searches() -> pd.DataFrame:
+    rows = {str(trials): from_bohb(f"tuners-{trials}").loc["`hyperband`"] for trials in (81,)}
+    return pd.DataFrame(rows).T.rename_axis("Configurations")
+
+
+@table
+def own_tables() -> pd.DataFrame:
+    rows = read("own-tables").set_index("table")
+    columns = {"Rows": text(rows["rows"], ",d")}
+    for ours, theirs, heading in (
+        ("crps", "catboost_crps", "CRPS against CatBoost's"),
+        ("interval_score", "conformal_interval_score", "Interval score against the trees'"),
+    ):
+        columns[heading] = text(rows[ours] / rows[theirs] - 1, "+.1%")
+    for level in (50, 80, 90, 95):
+        columns[f"Coverage at {level}%"] = text(100 * rows[f"coverage{level}"], ".1f")
+    return pd.DataFrame(columns | {"Seconds": text(rows["seconds"], ".0f")}).rename_axis("Table")
 
 
 @table

@@ -29,7 +29,8 @@ def test_a_changed_score_changes_its_table(tmp_path, monkeypatch):
     scores.to_csv(tmp_path / "uci-quick" / "scores.csv", index=False)
     monkeypatch.setattr(tables, "RESULTS", tmp_path)
     assert tables.filled(PAGES["README.md"]) != PAGES["README.md"]
-    assert tables.headline().iloc[0].head(2).to_dict() == {"`sdepth`": "**1.0**", "`ensemble`": "2.4"}
+    first = tables.headline()["Log-likelihood"].head(2)
+    assert (list(first.index), first.iloc[0]) == (["`sdepth`", "`ensemble`"], "**1.0**")
 
 
 def test_ranks_by_hand(monkeypatch):

@@ -122,3 +122,9 @@ def test_a_final_model_far_below_the_validated_score_starts_again(validated, res
     (result,) = TrainWinners(setup("dun"), (Winner(0, config("dun"), 0, 20, validated, 0.5),))(data)
     assert result.restarts == restarts
     assert result.test.mean.shape == (3,)
+
+
+def test_a_noise_that_overflows_in_one_row_fails_the_trial():
+    rows, std = Rows(np.zeros((4, 1)), np.linspace(-1, 1, 4)), np.array([[1e160, 1, 1, 1]])
+    prediction = {"weights": np.ones(1), "mean": np.zeros((1, 4)), "std": std}
+    assert validate(prediction, SearchData(rows, rows), 7, NEWEST.noise) is None
