@@ -21,8 +21,10 @@ from benchmark.learners.learner import Network
 from benchmark.learners.networks import make_model
 from benchmark.learners.setup import Conditions
 from benchmark.protocols import NEWEST
+from benchmark.reports.reporting import report_study
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
+from benchmark.store.study_folder import StudyFolder
 from benchmark.studies.grids import Truncation, Width
 from benchmark.studies.study import Subjects
 from tests import stand_ins
@@ -82,6 +84,7 @@ def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, re
     assert abs(row.auroc_entropy - 0.5) > 0.02
     assert row.auroc_entropy == pytest.approx((strange[:, None] > own).mean(), abs=0.002)
     assert np.isfinite([row.auroc_mutual_information, plain.auroc_mutual_information]).all()
+    report_study(StudyFolder(tmp_path), tmp_path)  # the fixture has kept the command from drawing
     assert (tmp_path / "figures" / "detection.png").exists()
 
 
