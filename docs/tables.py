@@ -199,7 +199,7 @@ def tuners() -> pd.DataFrame:
 
 @table
 def longer_searches() -> pd.DataFrame:
-    rows = {str(trials): from_bohb(f"tuners-{trials}").loc["`hyperband`"] for trials in (81,)}
+    rows = {str(trials): from_bohb(f"tuners-{trials}").loc["`hyperband`"] for trials in (81, 243)}
     return pd.DataFrame(rows).T.rename_axis("Configurations")
 
 
