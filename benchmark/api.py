@@ -82,16 +82,14 @@ def run(
         FileRequest(target, task, group, time, read_options or ReadOptions(), folds, _test_rows(test)),
         preset=preset,
         **_splits(splits),
-        settings_from=None if settings_from is None else Path(settings_from).expanduser(),
+        settings_from=_path(settings_from),
         train_images=train_images,
         bf16=bf16,
         timeout=trial_timeout,
     )
     seeds = [whole_number("The seed", each, least=0) for each in _several(seed, "seed")]
     tuners = _several(tuner, "tuner")
-    folder = RunFolder(
-        default_folder(request.name(seeds, tuners), protocol) if out is None else Path(out).expanduser()
-    )
+    folder = RunFolder(_path(out) or default_folder(request.name(seeds, tuners), protocol))
     plans = request.plans(protocol_for(folder.path, protocol), seeds, tuners)
     console = plain_console(quiet=not verbose)
     helpers = [path for recipe in plans[0].recipes for path in recipe.helpers()]
@@ -138,9 +136,8 @@ def report(
     """Write the report of a study, or of runs merged with any studies, and return the path of its page."""
     paths = [Path(each).expanduser() for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     chosen = _listed(methods), _listed(datasets)
-    figures = None if literature is None else Path(literature).expanduser()
-    view = View(reference, published, *chosen, dict(rename or {}), figures)
-    return report_on(paths, None if out is None else Path(out).expanduser(), view)
+    view = View(reference, published, *chosen, dict(rename or {}), _path(literature))
+    return report_on(paths, _path(out), view)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -232,7 +229,11 @@ def _splits(given: Splits) -> dict[str, Any]:
 
 
 def _test_rows(given: Data | None) -> Path | pd.DataFrame | None:
-    return given if given is None or isinstance(given, pd.DataFrame) else Path(given).expanduser()
+    return given if isinstance(given, pd.DataFrame) else _path(given)
+
+
+def _path(given: Source | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
 
 
 def conclude(scores: pd.DataFrame, folder: RunFolder, console: Console) -> None:

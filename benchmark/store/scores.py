@@ -72,7 +72,9 @@ class Score:
 # Every scores.csv begins with these, in this order. Later metrics follow them, and then a user's own columns.
 _FIRST = (
     *(
-        *("dataset", "split", "method"),
+        "dataset",
+        "split",
+        "method",
         "status",
         "rmse",
         "ll",
