@@ -83,13 +83,14 @@ class Index:
 
 def check_destination(folder: Path) -> None:
     """A model may replace another model, and nothing else."""
-    if (folder / _INDEX).is_file():
+    present = list(folder.glob("[!.]*"))  # listed once, because another save may be adding to it
+    if folder / _INDEX in present:
         try:
             is_ours = "weights_sha256" in json.loads((folder / _INDEX).read_bytes())
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, IsADirectoryError):
             is_ours = False
     else:
-        is_ours = all(path.match("weights-*.safetensors") for path in folder.glob("[!.]*"))
+        is_ours = all(path.match("weights-*.safetensors") for path in present)
     if not is_ours or any(path.is_file() for path in (folder, *folder.parents)):
         raise InputError(f"{folder} is neither a saved model nor an empty or new folder; give another place.")
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
