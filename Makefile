@@ -4,7 +4,7 @@ READY := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 lacking = { echo "depthbench needs $(1) ($(2))." >&2; exit 1; }
 
-.PHONY: setup demo test test-fast sanitize lint tables check-install
+.PHONY: setup demo test test-fast sanitize lint tables check-install gpu-kit
 
 setup: $(READY)
 
@@ -27,7 +27,7 @@ test: $(READY)
 	$(PYTEST)
 
 test-fast: $(READY)
-	$(PYTEST) -m 'not slow and not long'
+	$(PYTEST) -m 'not slow'
 
 # Python itself is not built with the sanitizers, so GCC's runtime is loaded first, and Python's leaks are not counted.
 sanitize: $(READY)
@@ -46,3 +46,6 @@ tables: $(READY)
 
 check-install: $(READY)
 	PYTHON=$(PYTHON) tests/install.sh
+
+gpu-kit: $(READY)
+	$(BIN)/python -m tests.gpu_kit.gather $(KIT)

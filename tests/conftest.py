@@ -14,6 +14,26 @@ providers._get_local_constants = lambda: providers._local_constants
 _hidden = pytest.MonkeyPatch()
 
 
+def pytest_addoption(parser):
+    text = (
+        "as on a machine with a GPU: torch reports one, and the tests marked `cuda` run on the simulated one"
+    )
+    parser.addoption("--simulate-gpu", action="store_true", help=text)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--simulate-gpu"):
+        return
+    from tests.simulated_gpu import ANSWERS
+
+    for name, answer in ANSWERS.items():
+        pytest.MonkeyPatch().setattr(f"torch.cuda.{name}", lambda *_, answer=answer, **__: answer)
+    for item in items:
+        if marker := item.get_closest_marker("cuda"):
+            real = marker.kwargs.get("real")
+            item.add_marker(pytest.mark.skip("needs a real GPU") if real else pytest.mark.simulated_gpu)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Only a test marked `cuda` sees a real GPU. A fixture would come too late for those of a whole module."""

@@ -114,7 +114,8 @@ def command_line(*arguments):
 
 
 def environment(**extra):
-    return {**os.environ, "PYTHONPATH": str(ROOT), **extra}
+    """For a new process, which sees no GPU unless `extra` gives it one."""
+    return {**os.environ, "PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": "", **extra}
 
 
 def shell(*arguments, cwd=None, **extra):

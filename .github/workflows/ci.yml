@@ -10,8 +10,12 @@ permissions:
 
 jobs:
   check:
-    runs-on: ubuntu-latest
-    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, macos-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -23,6 +27,7 @@ jobs:
       - run: make lint
       - run: make test
       - name: The tests that need namespaces
+        if: runner.os == 'Linux'
         run: |
           sudo apt-get update && sudo apt-get install -y strace
           sudo .venv/bin/python -m pytest -p no:cacheprovider -k "loopback_alone or full_disk"

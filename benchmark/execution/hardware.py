@@ -1,9 +1,11 @@
 """What this machine offers."""
 
 import platform
+import sys
 from pathlib import Path
 
 import joblib
+import psutil
 import torch
 
 from methods.compiled.library import library
@@ -12,6 +14,13 @@ from methods.compiled.library import library
 def available_cores() -> int:
     """The cores that this process may use, within its affinity mask and its container's quota."""
     return joblib.cpu_count()
+
+
+def total_memory() -> int:
+    """In bytes: the machine's, or its container's limit if that is lower."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return min(psutil.virtual_memory().total, int(text) if text.isdigit() else sys.maxsize)
 
 
 def can_compile() -> bool:

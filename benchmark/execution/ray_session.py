@@ -5,10 +5,12 @@ cloud providers' metadata addresses where it runs. A local Ray has all of that t
 """
 
 import contextlib
+import json
 import logging
 import os
 import platform
 import secrets
+import shutil
 import signal
 import socket
 import sys
@@ -21,6 +23,7 @@ from urllib.parse import urlsplit
 
 from benchmark.errors import InputError
 from benchmark.overriding import overriding
+from benchmark.terminal import size
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -30,8 +33,10 @@ _QUIET = {
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too; read when ray is imported
 _TOKEN = secrets.token_hex(32)  # one for the process, because Ray reads it only once
 _MAX_FOLDER_BYTES = 43  # what Ray's socket paths leave for its temporary folder
+_LEAST_FREE_BYTES = 20_000_000  # for Ray's logs, without which its processes die
 _ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = ("benchmark", "methods", "search_spaces", "analysis")
+_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set by `ray job submit`
 _CONNECT_SECONDS = 5
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 _HTTP2_SETTINGS = b"\x04"  # the type of the frame with which a gRPC server answers, in its fourth byte
@@ -43,6 +48,11 @@ def refuse_windows() -> None:
         raise InputError("Several workers need Linux or macOS; use WSL, or give --workers 1.")
 
 
+def job_address() -> str | None:
+    """Of the cluster whose `ray job submit` started this process, if one did."""
+    return os.environ.get("RAY_ADDRESS", "auto") if _JOB in os.environ else None
+
+
 @contextlib.contextmanager
 def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
     """The `ray` module, started on loopback and stopped afterwards. The caller's environment and home stay."""
@@ -50,6 +60,11 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
     with tempfile.TemporaryDirectory(
         prefix="ray-", dir=None if short else "/tmp", ignore_cleanup_errors=True
     ) as home:
+        if (free := shutil.disk_usage(home).free) < _LEAST_FREE_BYTES:
+            raise InputError(
+                f"The temporary folder {Path(home).parent} has only {size(free)} free, and several workers need "
+                f"{size(_LEAST_FREE_BYTES)}; clear it, set TMPDIR to another, or give --workers 1."
+            )
         # Ray skips the metadata addresses only if this file is in its home.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, ".ray").mkdir(mode=0o700)
@@ -80,9 +95,12 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
-    """The `ray` module, joined to a running cluster. Our packages and `modules` are sent to its nodes."""
+    """The `ray` module, joined to a running cluster. Our packages and `modules` are sent to its nodes.
+
+    Under `ray job submit` the job's own modules are kept: Ray would refuse to join its list with ours.
+    """
     with (
-        overriding(os.environ, **_QUIET),
+        overriding(os.environ, **_QUIET, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"),
         tempfile.TemporaryDirectory() as empty,
     ):
         ray = _import_ray()
@@ -90,7 +108,8 @@ def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
             address = _running_here(ray)
         _check_listening(address)
         code = dict.fromkeys([*(_ROOT / package for package in _PACKAGES), *modules])
-        runtime = {"py_modules": list(map(str, code)), "excludes": ["__pycache__"]}
+        job = json.loads(os.environ.get(_JOB, "{}")).get("runtime_env") or {}
+        runtime = {"py_modules": [*map(str, code), *job.get("py_modules", ())], "excludes": ["__pycache__"]}
         try:
             _init(ray, empty, address=address, runtime_env=runtime)
         except (ConnectionError, RuntimeError, ValueError) as error:

@@ -79,6 +79,8 @@ class Workers:
     timeout: float | None = None
     remark: str = ""
     """Why the work may take longer than the user expects."""
+    here: int = 0
+    """How many of them this command starts on its own machine."""
 
     def __str__(self) -> str:
         return f"workers: {self.count}, device: {self.device}" + (self.remark and f"; {self.remark}")
@@ -87,11 +89,14 @@ class Workers:
 @contextlib.contextmanager
 def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterator[Workers]:
     """`modules` are the user's files and packages that a cluster's nodes will need."""
-    if request.address is None:
+    address = (
+        ray_session.job_address() if request.address is None and request.workers != 1 else request.address
+    )
+    if address is None:
         yield local_workers(request)
         return
     ray_session.refuse_windows()
-    with ray_session.cluster(request.address, modules) as ray:
+    with ray_session.cluster(address, modules) as ray:
         cpus, gpus = count_slots(ray, "CPU"), count_slots(ray, "GPU")
         if (device := request.wanted_device) == "auto":
             device = "cuda" if gpus and not (request.tables_only and cpus) else "cpu"
@@ -137,4 +142,5 @@ def local_workers(request: WorkerRequest) -> Workers:
     remarks = [] if gpus or can_compile() else [_UNCOMPILED]
     if auto and not gpus and torch.cuda.is_available():
         remarks.append(_TABLES if request.tables_only else gpu_trouble())
-    return Workers(count, device, describe_hardware(device), start, request.trial_timeout, "; ".join(remarks))
+    hardware = describe_hardware(device)
+    return Workers(count, device, hardware, start, request.trial_timeout, "; ".join(remarks), here=count)

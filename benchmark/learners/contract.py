@@ -9,25 +9,32 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import NumericalHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
 from benchmark.datasets.dataset import Task
 from benchmark.errors import MethodError, blaming_method
+from benchmark.learners.batches import stack
 from benchmark.learners.learner import Learner, Network, Prediction, Rows, to_predictive
+from benchmark.learners.networks import make_model
+from benchmark.learners.pretend_gpu import CUDA, PretendGpu, WrongDeviceError
 from benchmark.learners.recipes import Recipe, plain_values
 from benchmark.learners.resolving import idle_hooks
-from benchmark.learners.runtime import one_thread
+from benchmark.learners.runtime import one_thread, seeded
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.protocols import NEWEST
+from methods.embedding import Embedding
 from methods.forms import ContractError
 from methods.problem import Config, Problem
+from methods.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
 
 _ROWS, _FEATURES, _CLASSES, _DRAWS = 200, 5, 3, 7
 _IMAGE = (_ROWS, _CLASSES, 8, 8)
 _MAX_CORNERS = 16
+_DEVICE_REMEDY = "Make new tensors with device=x.device, and keep lasting ones as parameters or buffers."
 _CENTRES = ("probs", "mean", "loc", "samples", "quantiles")
 
 
@@ -85,7 +92,7 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     clauses = dict(_CLAUSES)
     if not recipe.kind.continues:
         clauses |= _FITTING_CLAUSES
-        del clauses["continues"]
+        del clauses["continues"], clauses["devices"]
     for task in recipe.tasks:
         for clause, test in clauses.values():
             try:
@@ -215,6 +222,26 @@ def _corners_are_finite(trial: _Trial) -> None:
             )
 
 
+def _keeps_to_one_device(trial: _Trial) -> None:
+    """The earlier clauses have run this code on the CPU, so any other error is the pretence's own."""
+    model = make_model(trial.setup, [Network(trial.default, 1)])
+    embed = Embedding(trial.setup.problem, [trial.default], 1.0, torch.device("cpu"))
+    x, y = embed(stack([trial.rows.inputs[:16]])), stack([trial.rows.targets[:16]])
+    try:
+        with PretendGpu(), seeded(0, x.device):
+            model, x, y, random = model.to(CUDA), x.to(CUDA), y.to(CUDA), Streams([1], CUDA)
+            model.loss(x, y, random)
+            if hasattr(model.eval().owner, "after_training"):
+                model.owner.after_training(x[0], y[0])
+            with torch.no_grad():
+                model.predict(x, _DRAWS, random)
+    except WrongDeviceError as error:
+        error.add_note(_DEVICE_REMEDY)
+        raise
+    except (RuntimeError, AssertionError, NotImplementedError):
+        return
+
+
 def corners(space: ConfigurationSpace, most: int) -> list[Config]:
     """Configurations with every numeric setting at an end of its range: all, or the two extremes and a sample."""
     space = copy.deepcopy(space)
@@ -269,6 +296,7 @@ _CLAUSES: _Clauses = {
     "continues": ("a saved trial continues as an unbroken one", _continues),
     "reloads": ("a saved model predicts as it did", _reloads),
     "corners": ("the corners of the search space are finite", _corners_are_finite),
+    "devices": ("on a GPU, all its tensors would be there", _keeps_to_one_device),
 }
 _FITTING_CLAUSES: _Clauses = {
     "form": ("the prediction has the right form", _predicts),

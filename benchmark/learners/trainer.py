@@ -26,7 +26,7 @@ from methods.randomness import Randomness, Streams
 # Values in an activation: on a CPU, few enough to stay near the cache.
 _PREDICTION_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
 # Beyond this, a mixture of categoricals is kept as its mean, which scores the same.
-_MAX_PROBABILITIES = 1 << 25
+MAX_PROBABILITIES = 1 << 25
 
 
 class Trainer(Learner):
@@ -81,7 +81,7 @@ class Trainer(Learner):
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         problem, longest = self._problem, max(map(len, inputs))
-        collapse = len(self) * longest * draws * problem.classes > _MAX_PROBABILITIES
+        collapse = len(self) * longest * draws * problem.classes > MAX_PROBABILITIES
         passes = draws if self.model.samples else 1
         chunk = max(1, _PREDICTION_VALUES[self._device.type] // (len(self) * passes * self._values_per_row()))
         with self._excusing_divergence(), self._averaged():

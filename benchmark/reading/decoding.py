@@ -56,17 +56,20 @@ def detect_encoding(path: Path) -> str:
 
 
 def count_lines(path: Path, encoding: str) -> int:
-    """The number of line ends. Refuses a file that is not in this encoding throughout."""
-    decoder, lines = codecs.getincrementaldecoder(encoding)(), 0
+    """Up to the last that is not blank. Refuses a file that is not in this encoding throughout."""
+    decoder, lines, last = codecs.getincrementaldecoder(encoding)(), 0, 0
     try:
         with _open_bytes(path) as stream:
             while block := stream.read(1 << 20):
                 text = decoder.decode(block)
-                lines += text.count("\n") or text.count("\r")
+                end = "\n" if "\n" in text else "\r"
+                lines += text.count(end)
+                if filled := len(text.rstrip()):
+                    last = lines - text.count(end, filled) + 1
             decoder.decode(b"", final=True)
     except UnicodeError as error:
         line = lines + block[: getattr(error, "start", 0)].count(b"\n") + 1
         raise InputError(
             f"{path.name}, line {line}: this is not {encoding} text; save it as UTF-8, or give --encoding."
         ) from error
-    return lines
+    return last

@@ -64,7 +64,7 @@ def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) ->
         named=layout.named,
         line_word="line",
         late=layout.late,
-        rows_hint=max(0, lines - layout.first_line),
+        rows_hint=max(0, lines - layout.first_line + 1),
         separator=separator,
         laid_out=True,
     )

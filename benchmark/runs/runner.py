@@ -14,6 +14,7 @@ from benchmark.errors import InputError
 from benchmark.execution.driver import Job, drive
 from benchmark.execution.workers import Workers
 from benchmark.learners.resolving import idle_hooks
+from benchmark.runs.footprint import estimate_footprint
 from benchmark.runs.making import Maker
 from benchmark.runs.plan import Plan
 from benchmark.store.folder import RunFolder
@@ -38,6 +39,10 @@ def execute(
         console.print(
             f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
         )
+    if lacking := _lacking(bundles, folder, stale):
+        console.print(str(footprint := estimate_footprint(lacking, workers)))
+        for shortage in footprint.shortages(folder.path):
+            plain_console(stderr=True).print(f"warning: {shortage}")
     if dry_run:
         _announce(bundles, folder, stale, workers, console)
         return _scores_of(bundles, folder)
@@ -97,15 +102,20 @@ def _print_plan(plan: Plan, wanted: Manifest, bundles: Sequence[Bundle], console
     console.print(f"Cells: {cells:,}. Trials: {trials:,}. Search steps: {steps:,}.")
 
 
-def _announce(
-    bundles: Sequence[Bundle], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
-) -> dict[Bundle, Estimate]:
-    """Print what is left to do, and return those bundles with their estimates. Failed cells are retried."""
+def _lacking(bundles: Sequence[Bundle], folder: RunFolder, stale: Sequence[str]) -> list[Bundle]:
+    """The bundles with only those splits that are still to be made. Failed cells are retried."""
     scores = folder.scores()
     finished = scores[(scores["status"] == "ok") & ~scores["method"].isin(stale)]
     done = set(finished[KEY].itertuples(index=False, name=None))
     lacking = {b: tuple(cell.split for cell in _cells(b) if cell not in done) for b in bundles}
-    estimates = estimate_bundles([replace(b, splits=s) for b, s in lacking.items() if s], workers.timeout)
+    return [replace(bundle, splits=splits) for bundle, splits in lacking.items() if splits]
+
+
+def _announce(
+    bundles: Sequence[Bundle], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
+) -> dict[Bundle, Estimate]:
+    """Print what is left to do, and return those bundles with their estimates."""
+    estimates = estimate_bundles(_lacking(bundles, folder, stale), workers.timeout)
     if not estimates:
         console.print(f"All cells are already in {folder.path}.")
         return estimates

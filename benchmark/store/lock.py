@@ -18,6 +18,11 @@ def refuse_occupied(folder: Path, kind: str) -> None:
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold a folder, and tidy it if all goes well."""
+    if "working_dir_files" in folder.resolve().parts:
+        raise InputError(
+            f"{folder} is in a Ray job's working directory, which Ray deletes when the job ends; "
+            "give --out an absolute path that lasts."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)

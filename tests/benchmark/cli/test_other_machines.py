@@ -2,9 +2,12 @@
 
 import json
 import platform
+import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -104,3 +107,104 @@ def test_make_names_what_is_missing_before_it_installs(tmp_path, lacking, remedy
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert remedy in result.stderr
     assert not (tmp_path / ".venv").exists()
+
+
+DEVICE_METHOD = """
+import torch
+from ConfigSpace import ConfigurationSpace
+from benchmark import Likelihood
+
+class Noisy(torch.nn.Module):
+    supported_tasks = ("regression",)
+    search_space = staticmethod(lambda max_depth: ConfigurationSpace())
+
+    def __init__(self, problem, config):
+        super().__init__()
+        self.layer = torch.nn.Linear(problem.input_shape[0], problem.outputs)
+        self.likelihood, self.ones = Likelihood(problem, config), torch.ones(problem.input_shape[0])
+
+    def loss(self, x, y):
+        return self.likelihood.nll(self.layer(x + 0.01 * {training}), y).mean()
+
+    def predict(self, x, draws):
+        return self.likelihood.predictive(torch.stack([self.layer(x + 0.01 * {predicting}) for _ in range(draws)]))
+"""
+RIGHT, BARE = "torch.randn(x.shape[1], device=x.device)", "torch.randn(x.shape[1])"
+
+
+@pytest.mark.parametrize(
+    ("training", "predicting", "line"),
+    [
+        (RIGHT, f"{BARE}.type_as(x)", None),
+        (BARE, RIGHT, "in loss"),
+        (RIGHT, BARE, "self.likelihood.predictive"),
+        ("self.ones", RIGHT, "in loss"),
+        ("x.numpy().std()", RIGHT, "NumPy"),
+    ],
+)
+def test_check_finds_a_tensor_on_the_wrong_device_without_a_gpu(cli, tmp_path, training, predicting, line):
+    (tmp_path / "noisy.py").write_text(DEVICE_METHOD.format(training=training, predicting=predicting))
+    result = cli("check", f"{tmp_path / 'noisy.py'}:Noisy")
+    assert result.status == bool(line), result.out
+    assert f"{'FAILED' if line else 'ok':8}regression: on a GPU" in result.out
+    assert (line or "keeps the contract") in result.out
+
+
+def test_the_estimate_of_the_disk_is_near_what_a_run_writes(cli, tmp_path, no_report):
+    run = (
+        "run",
+        "--method",
+        "dropout",
+        "--dataset",
+        "digits",
+        "--preset",
+        "smoke",
+        "--splits",
+        10,
+        "--workers",
+        1,
+    )
+    (megabytes,) = re.findall(r"Estimated disk: (\d+) MB", cli(*run, "--out", tmp_path).out)
+    written = sum(path.stat().st_size for path in tmp_path.rglob("*.*"))
+    assert int(megabytes) == pytest.approx(written / 1e6, abs=0.6)
+
+
+@pytest.mark.parametrize(
+    ("name", "little", "said"),
+    [
+        ("benchmark.runs.footprint.total_memory", 10**8, "of memory, and there is 100 MB"),
+        ("shutil.disk_usage", SimpleNamespace(free=100), "of free disk at"),
+    ],
+)
+def test_a_run_that_cannot_fit_is_refused_before_it_writes(
+    refused, monkeypatch, tmp_path, name, little, said
+):
+    monkeypatch.setattr(name, lambda *_: little)
+    assert said in refused("run", *PLAIN, "--dataset", "diabetes", "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_full_temporary_disk_is_named(refused, monkeypatch, tmp_path):
+    real = shutil.disk_usage
+    monkeypatch.setattr(
+        "shutil.disk_usage", lambda p: SimpleNamespace(free=0) if "ray-" in str(p) else real(p)
+    )
+    assert "TMPDIR" in refused("run", *PLAIN, "--workers", 2, "--dataset", "diabetes", "--out", tmp_path)
+
+
+def test_results_are_not_put_where_a_ray_job_would_lose_them(refused, tmp_path):
+    out = tmp_path / "runtime_resources" / "working_dir_files" / "_ray_pkg_0" / "run"
+    assert "Ray deletes" in refused("run", *PLAIN, "--dataset", "diabetes", "--out", out)
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\n\n \n"])
+@pytest.mark.parametrize(("limit", "status"), [(59, 2), (60, 0)])
+def test_one_row_too_many_is_refused_before_any_is_parsed(
+    cli, table, tmp_path, monkeypatch, end, limit, status
+):
+    (tmp_path / "rows.csv").write_text(table.to_csv(index=False).rstrip() + end)
+    monkeypatch.setattr("benchmark.reading.limits.MAX_ROWS", limit)
+    if status:
+        monkeypatch.setattr("benchmark.reading.delimited._Reader.chunks", None)
+    options = ("--dataset", tmp_path / "rows.csv", "--target", "y", "--out", tmp_path / "run", "--dry-run")
+    assert cli("run", *PLAIN, *options).status == status

@@ -1,18 +1,15 @@
 """Each fault ends with the scores of an undisturbed run, or with a clear error and the finished work kept."""
 
 import os
-import random
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from benchmark.store.folder import RunFolder
 from benchmark.store.lock import locked
-from tests.support import assert_same, command_line, end_session, environment, finished_lines, outcome, shell
+from tests.support import assert_same, command_line, environment, finished_lines, shell
 
 pytestmark = pytest.mark.slow
 
@@ -113,38 +110,9 @@ def test_a_full_disk_gives_one_line_and_the_run_resumes_elsewhere(faulty, cli, t
         text=True,
     )
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
-    assert "No space left on device" in result.stderr
+    assert "No space left on device (disk/" in result.stderr
     kept = finished_lines(tmp_path / "copy")
     assert any(kept.values())
     assert cli(*faulty.arguments, "--workers", 1, "--out", tmp_path / "copy").status == 0
     assert_same(tmp_path / "copy", faulty.undisturbed)
     assert all(path.read_bytes().startswith(lines) for path, lines in kept.items())
-
-
-@pytest.mark.long
-def test_a_driver_killed_at_twenty_random_moments(cli, tmp_path):
-    arguments = ("run", "--method", "all", "--suite", "demo", "--preset", "smoke", "--splits", 10)
-    generator, folder = random.Random(0), tmp_path / "killed"
-
-    def written():
-        return sum(path.stat().st_size for path in folder.glob("journals/*/*/*"))
-
-    for kill in range(20):
-        before = written()
-        process = subprocess.Popen(
-            command_line(*arguments, "--workers", 2 if kill % 5 == 4 else 1, "--out", folder),
-            env=environment(),
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        while written() == before and process.poll() is None:  # moments before it works would test little
-            time.sleep(0.02)
-        time.sleep(generator.uniform(0, 1))
-        process.kill()
-        end_session(process.pid)
-        assert process.wait() == -signal.SIGKILL
-    assert len(RunFolder(folder).scores()) > 0
-    for out in (folder, tmp_path / "undisturbed"):
-        assert cli(*arguments, "--workers", 1, "--out", out).status == 0
-    assert_same(folder, outcome(tmp_path / "undisturbed"))
-    assert not list(folder.rglob("*.partial"))

@@ -1,5 +1,7 @@
 """GPU actors. Their bookkeeping is tested on a stand-in for Ray in which every call ends at once."""
 
+import os
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
@@ -90,11 +92,16 @@ def test_a_task_that_always_loses_its_worker_is_named():
     assert len(ray.actors) == 4
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(real=True)
 def test_shares_of_a_real_gpu_give_the_scores_of_one_worker(tmp_path):
+    if not find_spec("ray"):
+        pytest.skip("needs Ray")
     arguments = ("run", "--method", "bpd", "ensemble", MFVI, "--dataset", "diabetes", "--preset", "smoke")
+    card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     for name, workers in (("one", ("--workers", 1)), ("shares", ("--gpus-per-worker", 0.5))):
-        result = shell(*arguments, *workers, "--out", tmp_path / name)
+        result = shell(
+            *arguments, *workers, "--device", "cuda", "--out", tmp_path / name, CUDA_VISIBLE_DEVICES=card
+        )
         assert result.returncode == 0, result.stderr
         assert "device: cuda" in result.stdout + result.stderr
     assert_same(tmp_path / "shares", outcome(tmp_path / "one"))

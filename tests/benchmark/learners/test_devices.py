@@ -18,6 +18,7 @@ from benchmark.features.encoder import Pixels
 from benchmark.learners.batches import Feed
 from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.pixels import as_inputs, augmented
+from benchmark.learners.pretend_gpu import WrongDeviceError
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions
 from benchmark.learners.trainer import Trainer
@@ -130,7 +131,7 @@ def test_training_on_a_gpu_repeats_bit_for_bit(name, task):
     np.testing.assert_equal(trained(), trained())
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(real=True)
 def test_a_cohort_that_a_real_gpu_cannot_hold_is_split():
     wide = problem(width=1024)
     chosen, rows = setup("dropout", wide).on("cuda"), easy_rows(wide)
@@ -173,7 +174,7 @@ def test_the_simulated_gpu_refuses_what_a_real_one_would(gpu):
         lambda: (2 * there).numpy(),
         lambda: torch.rand(2, device="cuda", generator=torch.Generator()),
     ):
-        with pytest.raises((RuntimeError, TypeError), match="device"):
+        with pytest.raises(WrongDeviceError):
             wrong()
     for blocking in (
         torch.cuda.synchronize,

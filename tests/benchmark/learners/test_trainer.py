@@ -129,7 +129,7 @@ def test_a_huge_mixture_of_categoricals_is_kept_as_its_mean(monkeypatch):
     learner = setup("dun", task).learner([Network(config("dun", task), 0, easy_rows(task))])
     learner.advance(30)
     whole = to_predictive(learner.predict([ROWS.inputs], 5)[0])
-    monkeypatch.setattr(trainer, "_MAX_PROBABILITIES", 10)
+    monkeypatch.setattr(trainer, "MAX_PROBABILITIES", 10)
     collapsed = to_predictive(learner.predict([ROWS.inputs], 5)[0])
     assert (len(whole.weights), len(collapsed.weights)) == (4, 1)
     np.testing.assert_allclose(collapsed.mean, whole.mean, atol=1e-6)

@@ -1,0 +1,85 @@
+"""CUDA's rules on mixing devices, without a GPU: the CPU computes, while tensors claim to be on CUDA."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+CUDA = torch.device("cuda", 0)
+_MAY_MIX = {"copy_", "view_as", "expand_as", "reshape_as", "__set__", "_has_compatible_shallow_copy_type"}
+
+
+class WrongDeviceError(RuntimeError):
+    """What a real GPU would have raised."""
+
+
+def on_gpu(tensor: Tensor) -> bool:
+    return getattr(tensor.untyped_storage(), "on_gpu", False)
+
+
+def tensors_in(values: Any) -> list[Tensor]:
+    return [each for each in tree_leaves(values) if isinstance(each, Tensor)]
+
+
+class PretendGpu(TorchFunctionMode):
+    """Within this context a tensor can be moved to CUDA, and is then refused beside one that was not."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        name, keywords = function.__name__, dict(keywords or {})
+        if name == "__get__":
+            return _attribute(function, *arguments)
+        if name in ("to", "cpu", "cuda"):
+            return self.move(name, *arguments, **keywords)
+        if name == "_parse_to":
+            return _parse_to(*arguments, **keywords)
+        if name == "type_as":
+            return self.move("to", *arguments)
+        if name == "pin_memory":
+            return arguments[0].clone()
+        tensors = tensors_in((arguments, keywords))
+        gpu = any(map(on_gpu, tensors))
+        if name in ("numpy", "__array__") and gpu:
+            raise WrongDeviceError("a tensor on the GPU cannot become a NumPy array")
+        if name in ("__getitem__", "__setitem__"):  # a GPU's tensor takes indices and values from the host
+            mixed = not on_gpu(tensors[0])
+        else:
+            mixed = name not in _MAY_MIX and any(each.ndim and not on_gpu(each) for each in tensors)
+        if gpu and mixed:
+            raise WrongDeviceError(f"{name} was given tensors on the CPU and on the GPU")
+        if keywords.get("device") is not None:
+            gpu, keywords["device"] = torch.device(keywords["device"]).type == "cuda", "cpu"
+        if keywords.get("generator") is not None and getattr(keywords["generator"], "on_gpu", False) != gpu:
+            raise WrongDeviceError(f"the generator of {name} is on the wrong device")
+        result = function(*arguments, **keywords)
+        return _placed(result) if gpu and name not in _MAY_MIX else result
+
+    def move(self, name: str, tensor: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        device, dtype, _, layout = _parse_to(*(arguments if name == "to" else [name]), **keywords)
+        gpu = on_gpu(tensor) if device is None else device.type == "cuda"
+        copy, layout = gpu != on_gpu(tensor), layout or torch.preserve_format
+        result = tensor.to(dtype=dtype or tensor.dtype, copy=copy, memory_format=layout)
+        return _placed(result) if gpu else result
+
+
+def _placed(result: Any) -> Any:
+    for tensor in tensors_in(result):
+        tensor.untyped_storage().on_gpu = True  # type: ignore[attr-defined]
+    return result
+
+
+def _attribute(getter: Any, tensor: Tensor) -> Any:
+    if not on_gpu(tensor):
+        return getter(tensor)
+    claims = {"device": CUDA, "is_cuda": True, "is_cpu": False}
+    return claims.get(getter.__self__.__name__, _placed(getter(tensor)))
+
+
+def _parse_to(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+    device, *rest = torch._C._nn._parse_to(*arguments, **keywords)
+    like_gpu = arguments and isinstance(arguments[0], Tensor) and on_gpu(arguments[0])
+    return CUDA if like_gpu else device, *rest
