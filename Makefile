@@ -42,7 +42,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 tables: $(READY)
-	$(BIN)/python docs/tables.py
+	$(BIN)/python -m docs.tables
 
 check-install: $(READY)
 	PYTHON=$(PYTHON) tests/install.sh

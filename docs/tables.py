@@ -13,9 +13,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from docs import claims
+
 DOCS = Path(__file__).parent
 RESULTS = DOCS.parent / "results"
-PAGES = (DOCS.parent / "README.md", DOCS / "results.md", DOCS / "studies.md")
+PAGES = (DOCS.parent / "README.md", DOCS / "results.md", DOCS / "studies.md", DOCS / "claims.md")
 QUOTED = tomllib.loads((DOCS / "quoted.toml").read_text(encoding="utf-8"))
 MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
@@ -303,6 +305,18 @@ def width() -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("Channels")
 
 
+@table
+def verdicts() -> pd.DataFrame:
+    rows = pd.read_csv(RESULTS / "claims.csv", index_col="claim", keep_default_na=False).rename(str)
+    command = (" (`" + rows["command"] + "`)").where(rows["command"] != "", "")
+    columns = {
+        "Claim": rows["statement"],
+        "Verdict": "**" + rows["verdict"] + "**",
+        "Measured": rows["measured"] + command,
+    }
+    return pd.DataFrame(columns).rename_axis("No.")
+
+
 def filled(page: str) -> str:
     """The page with each marked table written afresh."""
 
@@ -311,12 +325,13 @@ def filled(page: str) -> str:
         if name not in TABLES:
             raise ValueError(f"There is no table {name!r}; choose from {', '.join(TABLES)}.")
         frame = TABLES[name]()
-        sides = ["left", *["right"] * frame.shape[1]]
+        sides = ["left", *["left" if name == "verdicts" else "right"] * frame.shape[1]]
         return f"{marker}\n{frame.to_markdown(colalign=sides, disable_numparse=True)}"
 
     return MARKED.sub(fresh, page)
 
 
 if __name__ == "__main__":
+    claims.verdicts(claims.stored(RESULTS)).to_csv(RESULTS / "claims.csv", index=False, lineterminator="\n")
     for path in PAGES:
         path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

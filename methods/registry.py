@@ -25,8 +25,12 @@ ALL = tuple(BUILT_IN)[:8]
 """What `all` stands for: the paper's method and its seven baselines, whatever else is built in."""
 
 FOR_STUDIES = {
+    "bpd-gate-kl": "methods.ablations:WithGateKL",
+    "bpd-alternating": "methods.ablations:Alternating",
     "lenet": "methods.lenet:DropoutLeNet",
     "continual-bpd": "methods.continual.bpd:ContinualBPD",
+    "continual-bpd-fresh": "methods.continual.variants:FreshPrior",
+    "continual-bpd-growing": "methods.continual.variants:Growing",
     "continual-ewc": "methods.continual.ewc:EWC",
     "continual-ogd": "methods.continual.ogd:OGD",
     "continual-sgd": "methods.continual.sgd:SGD",

@@ -19,7 +19,7 @@ def dropout(max_depth: int) -> ConfigurationSpace:
 
 
 def ewc(max_depth: int) -> ConfigurationSpace:
-    return _with_decay(depth(max_depth), Float("strength", (1.0, 1e3), default=30.0, log=True))
+    return _with_decay(depth(max_depth), _strength())
 
 
 def beta_process(max_depth: int) -> ConfigurationSpace:
@@ -29,6 +29,14 @@ def beta_process(max_depth: int) -> ConfigurationSpace:
         Float("beta", (1.0, 20.0), default=5.0, log=True),
         Float("temperature", (0.05, 1.0), default=0.5, log=True),
     )
+
+
+def growing(max_depth: int) -> ConfigurationSpace:
+    return space_of(*beta_process(max_depth).values(), _strength())
+
+
+def _strength() -> Hyperparameter:
+    return Float("strength", (1.0, 1e3), default=30.0, log=True)
 
 
 def _with_decay(*settings: Hyperparameter) -> ConfigurationSpace:

@@ -2,11 +2,12 @@
 # Tries `ray job submit` on three machines, which are network namespaces with no route out. It needs root, iproute2, and
 # `ray[default]` beside depthbench. The job has a user's method in several files and a user's tuner, and its worker nodes
 # can see neither those nor depthbench. One node is lost half-way, and the scores must be those of one process.
+# Ray warns that it finds no route to a public address, by which it would learn its own. That is as it should be.
 set -euo pipefail
 [ -n "${INSIDE:-}" ] || exec env INSIDE=1 unshare --net --mount --pid --fork --kill-child --mount-proc "$0"
 root=$(cd "$(dirname "$0")/.." && pwd)
 mount -t tmpfs none /run
-scratch=/run/job && mkdir -p $scratch/{home,user/parts,extra,results} && cd $scratch/user
+scratch=/run/job && mkdir -p $scratch/{home,user/parts,extra/of_the_job,results} && cd $scratch/user
 echo '{}' >$scratch/home/ray_bootstrap_config.yaml # or Ray asks the cloud metadata addresses
 export HOME=$scratch/home RAY_TMPDIR=$scratch BENCHMARK_OFFLINE=1 RAY_AUTH_MODE=token RAY_AUTH_TOKEN=$RANDOM$RANDOM$RANDOM
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled RAY_ENABLE_UV_RUN_RUNTIME_ENV=0
@@ -14,7 +15,7 @@ export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled RAY_ENABLE_
 cp "$root/docs/examples/tuner.py" .
 cp "$root/docs/examples/mfvi.py" parts/base.py
 touch parts/__init__.py
-echo 'TITLE = "From the modules of the job"' >$scratch/extra/of_the_job.py
+touch $scratch/extra/of_the_job/__init__.py
 echo 'raise SystemExit("the wrong one")' >analysis.py
 cat >mine.py <<'PYTHON'
 import importlib
@@ -43,10 +44,11 @@ done
 
 submit() {
   ray job submit --address http://127.0.0.1:8265 --working-dir user \
-    --runtime-env-json '{"py_modules": ["extra/of_the_job.py"], "excludes": ["*.log"]}' -- "${run[@]}" "$@"
+    --runtime-env-json '{"py_modules": ["extra/of_the_job"], "excludes": ["*.log"]}' -- "${run[@]}" "$@"
 }
-submit >refused.log 2>&1 && exit 1
-grep "Ray deletes" refused.log
+if submit >refused.log 2>&1 || ! grep "Ray deletes" refused.log; then
+  cat refused.log && exit 1
+fi
 
 submit --out $scratch/results/job &
 until [ "$(find results -path '*/job/journals/*' -name '*.jsonl' | wc -l)" -ge 15 ]; do

@@ -20,11 +20,11 @@ def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
 def _accuracy(accuracies: pd.DataFrame) -> Plot:
     last = accuracies[accuracies["after"] == accuracies["after"].max()]
     methods, streams = last["method"].unique(), last["stream"].unique()
-    colours = (PALETTE[0], PALETTE[3], PALETTE[6], PALETTE[1], "#888888")
+    colours = (PALETTE[0], PALETTE[3], PALETTE[6], PALETTE[1], "#888888", PALETTE[4], "#000000")
     looks = [Look(*look) for look in zip(methods, colours, MARKERS, strict=False)]
     figure = Figure(figsize=(PAGE_WIDTH, 2.9), layout="constrained")
     for axes, stream in zip(figure.subplots(1, len(streams), squeeze=False)[0], streams, strict=True):
-        for look, offset in zip(looks, np.linspace(-0.13, 0.13, len(looks)), strict=True):
+        for look, offset in zip(looks, np.linspace(-0.2, 0.2, len(looks)), strict=True):
             rows = last[(last["stream"] == stream) & (last["method"] == look.label)]
             spread = rows.groupby("task")["accuracy"].agg(["mean", "min", "max"])
             axes.vlines(spread.index + offset, spread["min"], spread["max"], color=look.colour, linewidth=0.8)

@@ -23,9 +23,9 @@ def truncation_plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
     return {"truncation": Plot(figure, "Error and cost against depth", caption)}
 
 
-def width_plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
+def width_plots(read: Callable[[str], pd.DataFrame], units: str = "channels") -> dict[str, Plot]:
     panels = {"depth": "inferred depth", "active_share": "active units, %", "error": "test error, %"}
-    figure = _grid(read, "width", "channels M", panels, logarithmic=("width",))
+    figure = _grid(read, "width", f"{units} M", panels, logarithmic=("width",))
     caption = (
         "A layer counts if it expects an active unit. The share is of all units within the truncation level."
     )

@@ -18,8 +18,8 @@ def method_looks(methods: pd.DataFrame) -> dict[str, Look]:
 
 
 def draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, looks: Mapping[str, Look]) -> None:
-    """A line for each method, the first on top."""
+    """A line for each method, the first on top, through the means over any seeds."""
     for method, look in reversed(list(looks.items())):
-        line = rows[rows["method"] == method].sort_values(x)
-        axes.plot(line[x], line[y], color=look.colour, marker=look.marker, ms=2.6, lw=0.8)
+        line = rows[rows["method"] == method].groupby(x)[y].mean()
+        axes.plot(line.index, line, color=look.colour, marker=look.marker, ms=2.6, lw=0.8)
     axes.grid(axis="y")

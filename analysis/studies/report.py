@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,17 +12,19 @@ from analysis.figures.style import Plot, footer, styled, wrapped
 from analysis.formatting import GAP
 from analysis.page import Page, Section, write_page
 from analysis.results import StudyResults
-from analysis.studies import continual, grids, mc_dropout, ood, shift, synthetic
+from analysis.studies import continual, depth, grids, mc_dropout, ood, shift, synthetic
 from analysis.tables.table import Entry, Table
 
 Read = Callable[[str], pd.DataFrame]
 
 _PLOTS: dict[str, tuple[str, Callable[[Read], dict[str, Plot]]]] = {
     "synthetic": ("Depth that grows with data", synthetic.plots),
+    "depth": ("What decides the depth", depth.plots),
     "truncation": ("Truncation level and depth", grids.truncation_plots),
     "shift": ("Rotation and corruption", shift.plots),
     "ood": ("Out-of-distribution detection", ood.plots),
     "width": ("Width", grids.width_plots),
+    "width-mlp": ("Width of an MLP", functools.partial(grids.width_plots, units="units")),
     "continual": ("Continual learning", continual.plots),
     "mc-dropout": ("MC dropout against standard dropout", mc_dropout.plots),
 }

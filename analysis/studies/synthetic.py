@@ -19,9 +19,10 @@ _FAINT_PI = 0.005
 
 def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
     runs = read("runs")
+    ours = runs[runs["method"] == runs["method"].iloc[0]]
     return {
-        "structure": _structure(read("layers"), read("fit"), read("observations"), runs),
-        "error-and-uncertainty": _scores(runs),
+        "structure": _structure(read("layers"), read("fit"), read("observations"), ours),
+        "error-and-uncertainty": _scores(runs, ours),
     }
 
 
@@ -30,7 +31,7 @@ def _structure(
 ) -> Plot:
     sizes = sorted(set(layers["points"]))
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
-    chosen = runs[runs["rate"].isna()].merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
+    chosen = runs.merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
     heights = (0.3 + 0.11 * shown["layer"].max(), 1.8)
     figure = Figure(figsize=(PAGE_WIDTH, 1.2 + sum(heights)), layout="constrained")
     grid = figure.add_gridspec(2, len(sizes), height_ratios=heights, wspace=0.08)
@@ -99,15 +100,15 @@ def _draw_fit(axes: Axes, fit: pd.DataFrame, observations: pd.DataFrame) -> None
     axes.set(xlim=(-2.05, 2.05), xticks=range(-2, 3), xlabel="x")
 
 
-def _scores(runs: pd.DataFrame) -> Plot:
+def _scores(runs: pd.DataFrame, ours: pd.DataFrame) -> Plot:
     figure = Figure(figsize=(PAGE_WIDTH, 2.8), layout="constrained")
     error, uncertainty = figure.subplots(1, 2)
-    ours, rates = runs[runs["rate"].isna()], sorted(set(runs["rate"].dropna()))
-    shifts = 1.09 ** (np.arange(len(rates) + 1) - len(rates) / 2)
-    _draw_spread(error, ours, "rmse", "beta-process dropout", _OURS, MARKERS[0], shifts[0])
-    for i, rate in enumerate(rates, start=1):
+    lines = runs.groupby(
+        runs["method"] + runs["rate"].map(" {:g}".format).str.removesuffix(" nan"), sort=False
+    )
+    for i, (label, rows) in enumerate(lines):
         _draw_spread(
-            error, runs[runs["rate"] == rate], "rmse", f"dropout {rate:g}", PALETTE[i], MARKERS[i], shifts[i]
+            error, rows, "rmse", str(label), PALETTE[i], MARKERS[i], 1.09 ** (i - (len(lines) - 1) / 2)
         )
     looks = (("total", "#000000", 1.09), ("aleatoric", PALETTE[3], 1.0), ("epistemic", PALETTE[5], 1 / 1.09))
     for (part, colour, shift), marker in zip(looks, MARKERS, strict=False):
@@ -120,7 +121,7 @@ def _scores(runs: pd.DataFrame) -> Plot:
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1.5)
     caption = (
-        "Mean and range over seeds. Left: against MC dropout of the same width and the mean inferred depth. Right: "
+        "Mean and range over seeds. Left: MC dropout has the same width, and the mean inferred depth. Right: "
         "the parts of beta-process dropout's uncertainty, as root mean squares over the test points."
     )
     return Plot(figure, "Error and uncertainty", caption)

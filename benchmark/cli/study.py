@@ -11,7 +11,7 @@ def register(add: AddCommand) -> None:
     parser = add("study", "Run one of the paper's further experiments. Repeating the command resumes it.")
     parser.add_argument("name", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES))
     add_run_options(parser, "results/runs/NAME-PRESET")
-    group = parser.add_argument_group("shift, ood, truncation and width")
+    group = parser.add_argument_group("shift, ood, truncation, width and width-mlp")
     runs = "a run on images: shift and ood score its models, and the others use its winners in place of the defaults"
     group.add_argument("--run", type=Path, metavar="DIR", help=runs)
     for name in ("dataset", "method"):

@@ -2,10 +2,12 @@
 
 STUDIES = {
     "synthetic": "benchmark.studies.synthetic:Synthetic",
+    "depth": "benchmark.studies.depth:Depth",
     "truncation": "benchmark.studies.grids:Truncation",
     "shift": "benchmark.studies.shift:Shift",
     "ood": "benchmark.studies.ood:OutOfDistribution",
     "width": "benchmark.studies.grids:Width",
+    "width-mlp": "benchmark.studies.grids:WidthOfMlp",
     "continual": "benchmark.studies.continual:ContinualLearning",
     "mc-dropout": "benchmark.studies.mc_dropout:MCDropoutStudy",
 }

@@ -15,6 +15,7 @@ from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.runtime import one_thread, within_memory
 from benchmark.presets import Bracket, Sizes
+from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables, mnist, search_record
@@ -26,6 +27,8 @@ METHODS = {
     "ogd": "continual-ogd",
     "sgd-dropout": "continual-dropout",
     "sgd": "continual-sgd",
+    "bpd-fresh": "continual-bpd-fresh",
+    "bpd-growing": "continual-bpd-growing",
 }
 _BATCH = 64
 
@@ -63,8 +66,12 @@ _SCALES = {
 class ContinualLearning(Study):
     sizes: Scale
 
-    def __init__(self, preset: str) -> None:
-        self.sizes = sizes = _SCALES[preset]
+    def __init__(self, preset: str, protocol: Protocol) -> None:
+        sizes = _SCALES[preset]
+        five_runs = (
+            protocol.number >= 3 and preset != "smoke"
+        )  # earlier folders keep their sizes, to be resumed
+        self.sizes = sizes = replace(sizes, seeds=5) if five_runs else sizes
         train, test = mnist()
         self._train, self._test = train[: sizes.images], test[: sizes.test_images]
         self._fit = train[: -sizes.held_out][: sizes.images]

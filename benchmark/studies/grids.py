@@ -39,6 +39,7 @@ class Grid:
     train_images: int | None = None
     """If not the preset's."""
     settings: str = "default settings"
+    seeds: int = 1
 
 
 class _GridStudy(Study):
@@ -49,7 +50,7 @@ class _GridStudy(Study):
     default_method: ClassVar[str]
     sizes: Grid
 
-    def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
+    def __init__(self, preset: str, protocol: Protocol, subjects: Subjects) -> None:
         winners = Winners(subjects.run, seed=0) if subjects.run else None
         self.sizes = replace(self.grids[preset], train_images=subjects.train_images)
         if winners:
@@ -84,7 +85,7 @@ class _GridStudy(Study):
         )
         return (
             f"{data}. {self._fixed}, {sizes.steps:,} steps of {images.batch_size} images, {images.draws} draws, "
-            f"one seed, {sizes.settings}."
+            f"{'one seed' if sizes.seeds == 1 else f'{sizes.seeds} seeds'}, {sizes.settings}."
         )
 
     @property
@@ -96,7 +97,7 @@ class _GridStudy(Study):
         return [
             Piece(
                 f"{name}-{_key(recipe, self._configs[name, recipe])}-{depth}-{width}",
-                self.sizes.steps * recipe.members,
+                self.sizes.steps * recipe.members * self.sizes.seeds,
                 functools.partial(self._point, name, recipe, depth, width),
             )
             for name in self._datasets
@@ -108,18 +109,22 @@ class _GridStudy(Study):
     def _point(self, name: str, recipe: Recipe, depth: int, width: int, bench: Bench) -> Making:
         dataset, config = self._datasets[name], dict(self._configs[name, recipe])
         sizes = replace(self._preset.images, width=width, max_depth=depth, truncation=None)
-        bundle, split = Bundle(dataset, (0,), recipe, sizes, bench.conditions), dataset.splits[0]
-        encoder = self._encoders[name]
-        train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)
+        bundle = Bundle(dataset, (0,), recipe, sizes, bench.conditions)
+        setup, train, test = self._prepared(bundle, self._encoders[name], bench)
         config |= {"depth": depth} if "depth" in config else {}
         if issubclass(recipe.cls, BetaProcessDropout) and "prior_depth" in config:  # one prior for all widths
             config["alpha"] = prior_alpha(config, self._preset.images.width)
-        work = TrainAndScore(
-            bundle.setup(train, encoder), config, derive_seed(bench.seed, recipe.name), self.sizes.steps
-        )
-        (row,) = yield from bench.gather([work], bench.share((train, test), key=dataset.checksum))
+        seeds = [derive_seed(bench.seed + number, recipe.name) for number in range(self.sizes.seeds)]
+        works = [TrainAndScore(setup, config, seed, self.sizes.steps) for seed in seeds]
+        rows = yield from bench.gather(works, bench.share((train, test), key=dataset.checksum))
         place = {"dataset": name, "method": recipe.name, "max_depth": depth, "width": width}
-        return {"points": pd.DataFrame([place | row])}
+        return {"points": pd.DataFrame(place | row for row in rows)}
+
+    def _prepared(self, bundle: Bundle, encoder: Encoder, bench: Bench) -> tuple[Setup, Rows, Rows]:
+        """With the training rows and the test rows."""
+        split = bundle.dataset.splits[0]
+        train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)
+        return bundle.setup(train, encoder), train, test
 
 
 def _key(recipe: Recipe, config: Config) -> str:
@@ -191,5 +196,24 @@ class Width(_GridStudy):
         return f"Truncation level {self.sizes.depths[0]}"
 
     def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-        points = tables["points"].sort_values(["dataset", "method", "width"])
-        return points[["dataset", "method", "width", "depth", "active_share", "error", "ll"]]
+        points = tables["points"].groupby(["dataset", "method", "width"], as_index=False)
+        return points[["depth", "active_share", "error", "ll"]].mean()
+
+
+_MLP_WIDTHS = (16, 32, 64, 128, 256, 512)
+
+
+class WidthOfMlp(Width):
+    """On flat images, where the paper's widest layers are within a laptop's reach."""
+
+    grids: ClassVar = {
+        "smoke": Grid((6,), (4, 8), 10, 100, seeds=2),
+        "quick": Grid((50,), _MLP_WIDTHS, 3000, 2000, seeds=5),
+        "standard": Grid((50,), _MLP_WIDTHS, 20_000, seeds=5),
+        "paper": Grid((50,), _MLP_WIDTHS, 46_875, seeds=5),
+    }
+
+    def _prepared(self, bundle: Bundle, encoder: Encoder, bench: Bench) -> tuple[Setup, Rows, Rows]:
+        parts = super()._prepared(bundle, encoder, bench)[1:]
+        train, test = (Rows(r.inputs.reshape(len(r.inputs), -1) / np.float32(255), r.targets) for r in parts)
+        return bench.setup(bundle.recipe, train, bundle.sizes), train, test

@@ -31,7 +31,7 @@ class Scale:
 class OutOfDistribution(OfSavedModels):
     sizes: Scale
 
-    def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
+    def __init__(self, preset: str, protocol: Protocol, subjects: Subjects) -> None:
         self.load("ood", subjects)
         self.sizes = Scale(_IMAGES[preset])
         self._names = [name for name in self.models if _at_hand(STRANGERS[name])]

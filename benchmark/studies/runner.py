@@ -41,7 +41,7 @@ def run_study(
             f"The {name} study takes no --run, --dataset, --method or --train-images; leave them out."
         )
     preset = protocol.preset(preset).name
-    study: Study = cls(preset, subjects, protocol) if cls.takes_subjects else cls(preset)
+    study: Study = cls(preset, protocol, subjects) if cls.takes_subjects else cls(preset, protocol)
     pieces = study.pieces()
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
         sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back

@@ -49,7 +49,7 @@ class Shift(OfSavedModels):
 
     sizes: Scale
 
-    def __init__(self, preset: str, subjects: Subjects, protocol: Protocol) -> None:
+    def __init__(self, preset: str, protocol: Protocol, subjects: Subjects) -> None:
         self.load("shift", subjects)
         sizes = _SCALES[preset]
         files = {name: image_files.CIFAR10_C[name] for name in sizes.corruptions}

@@ -4,8 +4,8 @@ import functools
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from benchmark.execution.scheduler import Work
 from benchmark.learners.networks import make_trainer
 from benchmark.learners.recipes import Recipe
 from benchmark.presets import Bracket, Sizes
+from benchmark.protocols import Protocol
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables
 from methods.bpd import BetaProcessDropout
 from methods.randomness import Randomness
@@ -43,6 +44,8 @@ class Scale:
     prior: tuple[float, float] = (1.1, 5.0)
     width: int = 20
     truncation: int = 100
+    variants: tuple[str, ...] = ()
+    """Of `bpd`, which are trained beside it."""
 
 
 _SCALES = {
@@ -51,6 +54,24 @@ _SCALES = {
     "standard": Scale(5, (333, 1000, 3000), Bracket((16, 11), (9, 3)), (0.01, 0.05, 0.1, 0.2, 0.5)),
     "paper": Scale(5, (333, 1000, 3000), Bracket((16, 16, 22), (18, 6)), (0.01, 0.05, 0.1, 0.2, 0.5)),
 }
+_VARIANTS = ("bpd-bic", "bpd-squared")
+_OPEN_LAYERS = 12  # with which `bpd-bic` starts, as in a run
+_SQUARED_ERROR_SD = math.sqrt(0.5)  # the Gaussian whose negative log-likelihood is the squared error
+
+
+def _scale(preset: str, protocol: Protocol) -> Scale:
+    """Folders of earlier protocols keep their sizes, so that they can be resumed."""
+    sizes = _SCALES[preset]
+    if protocol.number < 3:
+        return sizes
+    if preset == "smoke":
+        return replace(sizes, variants=_VARIANTS)
+    return replace(
+        sizes,
+        seeds=20,
+        variants=_VARIANTS,
+        rates=sizes.rates if preset == "paper" else _SCALES["quick"].rates,
+    )
 
 
 def function(x: np.ndarray) -> np.ndarray:
@@ -79,8 +100,8 @@ class Synthetic(Study):
 
     sizes: Scale
 
-    def __init__(self, preset: str) -> None:
-        self.sizes = _SCALES[preset]
+    def __init__(self, preset: str, protocol: Protocol) -> None:
+        self.sizes = _scale(preset, protocol)
 
     @property
     def scale(self) -> str:
@@ -96,7 +117,10 @@ class Synthetic(Study):
         for points in reversed(POINTS):  # the longest first
             sizes = self._training_sizes(points)
             steps = self.sizes.seeds * (sizes.search_steps + sizes.budgets[-1])
-            pieces.append(Piece(f"bpd-{points}", steps, functools.partial(self._infer, points)))
+            pieces += [
+                Piece(f"{method}-{points}", steps, functools.partial(self._infer, method, points))
+                for method in ("bpd", *self.sizes.variants)
+            ]
             pieces += [
                 Piece(
                     f"dropout-{points}-{rate}", steps, functools.partial(self._compare, points, rate), stage=1
@@ -116,24 +140,33 @@ class Synthetic(Study):
         budgets = tuple(epoch * epochs for epochs in sizes.epochs)
         return Sizes(sizes.width, sizes.truncation, budgets, (sizes.bracket,), _BATCH)
 
-    def _tune(self, points: int, recipe: Recipe, bench: Bench) -> Work[tuple[Bundle, list[Cell]]]:
+    def _tune(
+        self, points: int, recipe: Recipe, bench: Bench, least_noise: float = 0.0, **sizes: Any
+    ) -> Work[tuple[Bundle, list[Cell]]]:
+        """The input is not embedded: with waves of it one layer could fit the curve, and no depth would be needed."""
         dataset, splits = make_dataset(points, self.sizes.seeds, bench.seed), tuple(range(self.sizes.seeds))
-        bundle = Bundle(dataset, splits, recipe, self._training_sizes(points), bench.conditions)
+        protocol, curve = bench.conditions.protocol, function(np.linspace(-2, 2, 1000))
+        floor = max(protocol.design.noise_floor, least_noise / float(curve.std()))
+        protocol = replace(protocol, design=replace(protocol.design, frequencies=(), noise_floor=floor))
+        training = replace(self._training_sizes(points), **sizes)
+        bundle = Bundle(dataset, splits, recipe, training, replace(bench.conditions, protocol=protocol))
         files = {split: bench.files(split) for split in splits}
         return bundle, (yield from tune(bundle, files, bench.desk))
 
-    def _infer(self, points: int, bench: Bench) -> Making:
+    def _infer(self, method: str, points: int, bench: Bench) -> Making:
         alpha, beta = self.sizes.prior
         unsearched = ("prior_depth", 1)  # a given alpha overrides it
         recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), unsearched, _SHARED_NOISE))
-        bundle, cells = yield from self._tune(points, recipe, bench)
-        runs = _runs(bundle, cells).assign(rate=math.nan)
-        median = runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]
-        shown = _portrait(bundle, cells[median])
-        return {
-            name: table.assign(points=points)[["points", *table]]
-            for name, table in {"runs": runs, **shown}.items()
-        }
+        open_start = {"max_depth": _OPEN_LAYERS, "truncation": self.sizes.truncation}
+        bundle, cells = yield from {
+            "bpd": self._tune(points, recipe, bench),
+            "bpd-squared": self._tune(points, recipe, bench, least_noise=_SQUARED_ERROR_SD),
+            "bpd-bic": self._tune(points, Recipe("bpd-bic", fixed=(_SHARED_NOISE,)), bench, **open_start),
+        }[method]
+        tables = {"runs": (runs := _runs(bundle, cells).assign(method=method, rate=math.nan))}
+        if method not in self.sizes.variants:
+            tables |= _portrait(bundle, cells[runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]])
+        return {name: table.assign(points=points)[["points", *table]] for name, table in tables.items()}
 
     def _compare(self, points: int, rate: float, bench: Bench) -> Making:
         """Plain dropout, as wide as `bpd` and as deep as it inferred on average."""

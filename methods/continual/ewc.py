@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from methods.base import Method
+from methods.continual.base import Continual
 from methods.continual.gradients import RowGradients
 from methods.continual.sgd import SGD
 from methods.problem import Config, Problem
@@ -26,15 +27,12 @@ def fisher(model: Method, x: Tensor, random: Randomness) -> dict[str, Tensor]:
     }
 
 
-class EWC(SGD):
+class Consolidating(Continual):
     """Adds (strength / 2) sum_t F_t (theta - theta_t)^2 to the loss.
 
     Up to a constant, that sum is one quadratic about the F-weighted mean of the theta_t. Its curvature is capped
     at 1 / rate, beyond which a step would overshoot that mean and training could diverge.
     """
-
-    title = "EWC"
-    search_space = staticmethod(continual.ewc)
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
         super().__init__(problem, configs, seeds)
@@ -58,8 +56,14 @@ class EWC(SGD):
             total = self._importance[name] = self._importance.get(name, 0.0) + information
             share = torch.where(total > 0, information / total, 1.0)
             self._anchors[name] = self._anchors.get(name, value).lerp(value, share)
+        super().end_task(x, y, random)
 
     def begin_task(self, rates: Sequence[float]) -> None:
         for name, total in self._importance.items():
             strengths = total.new_tensor([config["strength"] for config in self.configs]).view(-1, 1, 1)
             self._curvatures[name] = (strengths * total).minimum(1 / total.new_tensor(rates).view(-1, 1, 1))
+
+
+class EWC(Consolidating, SGD):
+    title = "EWC"
+    search_space = staticmethod(continual.ewc)

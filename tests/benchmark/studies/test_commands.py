@@ -13,7 +13,7 @@ from tests import stand_ins
 
 pytestmark = pytest.mark.slow
 
-STUDIES = ("synthetic", "continual", "mc-dropout")
+STUDIES = ("synthetic", "depth", "continual", "mc-dropout")
 
 
 def command(name, out):
@@ -43,6 +43,16 @@ def test_synthetic(done):
     np.testing.assert_allclose(summary["rmse"], ours.groupby("points")["rmse"].mean(), rtol=1e-5)
     np.testing.assert_allclose(np.hypot(runs["epistemic"], runs["aleatoric"]), runs["total"], rtol=1e-5)
     assert dropout.groupby("points")["depth"].mean().tolist() == [max(1, round(d)) for d in summary["depth"]]
+
+
+def test_depth(done):
+    networks = pd.read_csv(done / "depth" / "networks.csv")
+    assert len(networks) == 2 * (2 + 2 * 3 * 2 * 2)
+    penalty = 8 * networks["pi_sum"] * np.log(networks["rows"] / (2 * np.pi)) / 2
+    np.testing.assert_allclose(networks["bic"], penalty, rtol=1e-4)
+    assert (
+        networks.groupby("start")["depth"].mean().diff().iloc[1] > 1
+    )  # twenty steps leave it near its start
 
 
 def test_continual(done):
@@ -124,7 +134,7 @@ def test_other_settings_and_other_folders_are_refused(done, refused, tmp_path):
 
 
 def test_a_dry_run_and_missing_data_write_nothing(cli, refused, tmp_path, monkeypatch):
-    assert "6 of 6" in cli(*command("synthetic", tmp_path / "out"), "--dry-run").out
+    assert "12 of 12" in cli(*command("synthetic", tmp_path / "out"), "--dry-run").out
     monkeypatch.setenv("BENCHMARK_DATA", "")
     monkeypatch.setenv("BENCHMARK_CACHE", str(tmp_path / "cache"))
     assert "mnist/train-images-idx3-ubyte.gz" in refused(*command("continual", tmp_path / "out"))

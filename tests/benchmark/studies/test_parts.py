@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmark.datasets import catalog
 from benchmark.learners.batches import Feed
 from benchmark.learners.learner import Network, Rows
 from benchmark.learners.recipes import Recipe
@@ -11,8 +12,9 @@ from benchmark.learners.setup import Conditions
 from benchmark.protocols import NEWEST
 from benchmark.studies import synthetic
 from benchmark.studies.continual import METHODS, ContinualLearning
+from benchmark.studies.depth import with_target
 from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
-from tests.support import SMOKE, config, problem
+from tests.support import SMOKE, config, easy_rows, problem, setup
 
 
 def test_equation_13():
@@ -79,3 +81,23 @@ def test_while_a_task_is_learnt_only_its_own_images_are_read(method, monkeypatch
         seen.clear()
         learner.learn_next_task(2)
         assert seen == images
+
+
+def test_the_made_up_targets_are_noise_and_a_line():
+    real = catalog.load("diabetes", NEWEST)
+    design, explained = np.c_[real.inputs, np.ones(len(real.inputs))], []
+    for target in ("noise", "linear"):
+        y = with_target(real, target, seed=0).targets
+        explained.append(1 - np.linalg.lstsq(design, y)[1].item() / len(y) / y.var())
+    assert explained == pytest.approx([0, 1 / 1.09], abs=0.04)
+
+
+def test_alternating_updates_move_the_weights_and_then_the_structure():
+    trainer = setup("bpd-alternating").learner([Network(config("bpd"), 0, easy_rows())])
+    moved = []
+    for step in (1, 2):
+        watched = (trainer.model.backbone.last.weight, trainer.model.log_posterior)
+        before = [each.clone() for each in watched]
+        trainer.advance(step)
+        moved.append([not old.equal(new) for old, new in zip(before, watched, strict=True)])
+    assert moved == [[True, False], [False, True]]

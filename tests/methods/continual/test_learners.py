@@ -207,3 +207,25 @@ def test_dropout_is_off_in_prediction():
     torch.testing.assert_close(
         dropping.predict(x, 1, Randomness(0, CPU)), plain.predict(x, 1, Randomness(1, CPU))
     )
+
+
+def test_without_equation_14_each_task_has_the_first_prior():
+    for name, carried in (("bpd", True), ("bpd-fresh", False)):
+        model = learner(name, alpha=1.0, beta=9.0)
+        model.log_posterior.data += 0.3
+        model.end_task(*sample(0), Randomness(0, CPU))
+        expected = torch.tensor([1.0, 9.0]) * (np.exp(0.3) if carried else 1)
+        torch.testing.assert_close(model.prior[0, :, 1], expected.float())
+
+
+def test_the_growing_learner_reopens_its_first_shut_layer_and_protects_its_weights():
+    model = learner("bpd-growing")
+    model.begin_task([0.1])
+    model.log_posterior.data[0] = torch.tensor([[99.0, 0.01, 1.0], [1.0, 99.0, 9.0]]).log()
+    model.end_task(*sample(0), Randomness(0, CPU))
+    assert model.structures()[0].depth == 1
+    model.begin_task([0.1])
+    torch.testing.assert_close(model.prior[0], torch.tensor([[99.0, 2.0, 1.0], [1.0, 2.0, 9.0]]))
+    assert model.consolidation() == 0
+    model.backbone.last.weight.data += 1
+    assert model.consolidation() > 0
