@@ -37,7 +37,7 @@ for n in 2 3; do
   ip netns add node$n && ip link add to$n type veth peer name eth0 netns node$n && ip link set to$n master hub up
   ip -n node$n address add 10.7.0.$n/24 dev eth0 && ip -n node$n link set eth0 up && ip -n node$n link set lo up
   # shellcheck disable=SC2016
-  ip netns exec node$n bash -c 'for each in "$0"/{benchmark,methods,analysis,search_spaces,docs} user extra results; do
+  ip netns exec node$n bash -c 'for each in "$0"/{benchmark,methods,analysis,search_spaces,docs} user extra results ray; do
       mount -t tmpfs none "$each"; done; exec "$@"' "$root" \
     ray start --address 10.7.0.1:6379 --node-ip-address 10.7.0.$n --num-cpus 1 "${small[@]}" >/dev/null
 done
