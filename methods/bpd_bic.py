@@ -19,8 +19,8 @@ from search_spaces.bpd_bic import space
 class PenalisedBetaProcess(BetaProcessDropout):
     """Adds penalty (1/2) log(N / 2 pi) for each unit that is expected to be on, as BIC does.
 
-    The theorem has the KL tend to that, but the KL grows with the layers and not with their units, and stays some
-    hundred times smaller. A layer that is shut gets no gradient to open it, so as many layers as a baseline may have
+    The theorem has the KL tend to that, but the KL grows with the layers and not with their units, and stays several
+    times smaller. A layer that is shut gets no gradient to open it, so as many layers as a baseline may have
     start open. The prior is the paper's default, under which the layers beyond the useful ones fade fast.
     """
 

@@ -70,11 +70,8 @@ def _penalty(networks: pd.DataFrame) -> Plot:
     for axes, start in zip(panels, starts, strict=True):
         for column, look in _PENALTIES.items():
             _draw(axes, rows[rows["start"] == start], "rows", column, look)
-        axes.set(
-            title=f"{rows['method'].iloc[0]}, started at {start} layers", xlabel="training rows", yscale="log"
-        )
-        axes.yaxis.set_major_formatter("{x:g}")
-    panels[0].set_ylabel("nats")
+        axes.set(title=f"{rows['method'].iloc[0]}, started at {start} layers", xlabel="training rows")
+    panels[0].set(ylabel="nats", ylim=(0, None))
     add_legend(figure, list(_PENALTIES.values()))
     caption = (
         "On the real target: mean and range over seeds. By Theorem 1 the two lines meet as the rows grow."
