@@ -96,3 +96,13 @@ def in_pytorch(monkeypatch):
     from tests.support import without_compiler
 
     without_compiler(monkeypatch)
+
+
+@pytest.fixture
+def stored_diabetes():
+    """For resuming a stored run. Older releases of scikit-learn differ in the last bit of some values."""
+    from sklearn.datasets import load_diabetes
+
+    inputs = load_diabetes(scaled=False).data
+    if (inputs != inputs.round(4)).any():
+        pytest.skip("this scikit-learn's diabetes has another checksum")

@@ -14,7 +14,6 @@ import pytest
 import torch
 
 from benchmark.cells.bundle import tune
-from benchmark.datasets import catalog
 from benchmark.execution.driver import Desk
 from benchmark.execution.executor import InProcess
 from benchmark.execution.scheduler import schedule
@@ -40,12 +39,6 @@ DEVICES = [
 ]
 NETWORKS = [name for name, home in BUILT_IN.items() if ".rivals." not in home]
 SMOKE = NEWEST.preset("smoke").small
-
-
-def has_the_fixtures_diabetes():
-    """Older releases of scikit-learn differ in the last bit of some values, and so in the checksum."""
-    inputs = catalog.load("diabetes", NEWEST).inputs
-    return np.array_equal(inputs, inputs.round(4))
 
 
 def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4):

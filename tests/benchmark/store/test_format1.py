@@ -26,6 +26,7 @@ def test_a_finished_run_opens_whole(cli, tmp_path):
     assert (tmp_path / "figures" / "search.png").exists()
 
 
+@pytest.mark.usefixtures("stored_diabetes")
 def test_a_half_finished_run_resumes_under_its_own_protocol_and_no_other(cli, refused, tmp_path, no_report):
     folder = shutil.copytree(FIXTURES / "half-finished", tmp_path / "run")
     journal = folder / "journals" / "diabetes" / "bpd" / "0.jsonl"
@@ -56,6 +57,7 @@ def test_a_half_finished_run_resumes_under_its_own_protocol_and_no_other(cli, re
     )  # its other draws are as another seed's
 
 
+@pytest.mark.usefixtures("stored_diabetes")
 def test_a_half_finished_run_of_protocol_2_goes_on_from_its_checkpoints(tmp_path, no_report):
     folder = shutil.copytree(FIXTURES / "half-finished-protocol2", tmp_path / "run")
     journal = folder / "journals" / "diabetes" / "dropout" / "0.jsonl"

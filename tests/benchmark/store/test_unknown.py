@@ -34,6 +34,7 @@ def journal_in(folder, method="dropout"):
     return folder / "journals" / "diabetes" / method / "0.jsonl"
 
 
+@pytest.mark.usefixtures("stored_diabetes")
 def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(copy_of, cli, no_report):
     journal = journal_in(folder := copy_of("half-finished-protocol2"))
     journal.write_text(kept := journal.read_text().replace('{"order"', '{"later": [1], "order"'))
