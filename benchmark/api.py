@@ -115,9 +115,8 @@ def check(method: Given, *, images: bool = False, verbose: bool = True) -> bool:
             console.print(f"warning {warning}")
     for finding in findings:
         passed &= finding.breach is None
-        console.print(
-            f"FAILED  {finding.clause}\n{finding.breach}" if finding.breach else f"ok      {finding.clause}"
-        )
+        word = "FAILED" if finding.breach else "unsure" if finding.doubt else "ok"
+        console.print(f"{word:8}{finding.clause}\n{finding.breach or finding.doubt or ''}".rstrip())
     console.print(f"{name} {'keeps' if passed else 'breaks'} the contract.")
     return passed
 

@@ -76,7 +76,9 @@ def disturb(folder, unbroken, kills, wanted, generator):
             process.wait()
         so_far = RunFolder(folder).scores().drop(columns="seconds")
         if len(so_far):
-            pd.testing.assert_frame_equal(so_far, so_far[KEY].merge(unbroken[0])[so_far.columns], check_exact=True)
+            pd.testing.assert_frame_equal(
+                so_far, so_far[KEY].merge(unbroken[0])[so_far.columns], check_exact=True
+            )
     assert_same(folder, unbroken)
     assert not list(folder.rglob("*.partial"))
 

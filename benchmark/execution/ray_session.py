@@ -71,7 +71,8 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
         Path(home, ".ray", "auth_token").touch(mode=0o600)
         Path(home, ".ray", "auth_token").write_text(_TOKEN)
         with overriding(os.environ, **_QUIET, **_LOOPBACK, HOME=home, PYTHONPATH=_python_path()):
-            os.environ.pop("RAY_ADDRESS", None)
+            for name in ("RAY_ADDRESS", _JOB):
+                os.environ.pop(name, None)
             ray = _import_ray()
             if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
                 raise InputError(

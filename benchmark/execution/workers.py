@@ -12,11 +12,12 @@ from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
 from benchmark.execution.executor import Executor, InProcess
-from benchmark.execution.hardware import available_cores, can_compile, describe_hardware
+from benchmark.execution.hardware import available_cores, can_compile, describe_hardware, total_memory
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
 from benchmark.execution.watchdog import can_limit_time
 from benchmark.learners.runtime import check_device, gpu_trouble, resolve_device
 
+_BYTES_A_WORKER = 500_000_000
 _BUSY = "other jobs fill the cluster, so this one waits"
 _TABLES = "tables train on the CPU unless you give --device cuda"
 _UNCOMPILED = "C code cannot be compiled and run here, so training is slower: check CC and TMPDIR"
@@ -121,11 +122,12 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
 
 
 def local_workers(request: WorkerRequest) -> Workers:
-    """By default one worker for each core, or for each GPU."""
+    """By default one worker for each GPU, or for each core that the memory can serve."""
     auto = request.wanted_device == "auto"
     device = "cpu" if auto and request.tables_only else resolve_device(request.wanted_device)
     gpus = torch.cuda.device_count() if device == "cuda" else 0
-    count, share = request.on_gpus(gpus) if gpus else (request.workers or available_cores(), 0.0)
+    usual = max(1, min(available_cores(), total_memory() // _BYTES_A_WORKER))
+    count, share = request.on_gpus(gpus) if gpus else (request.workers or usual, 0.0)
 
     if count > 1:
         ray_session.refuse_windows()

@@ -19,7 +19,7 @@ from benchmark.errors import MethodError, blaming_method
 from benchmark.learners.batches import stack
 from benchmark.learners.learner import Learner, Network, Prediction, Rows, to_predictive
 from benchmark.learners.networks import make_model
-from benchmark.learners.pretend_gpu import CUDA, PretendGpu, WrongDeviceError
+from benchmark.learners.pretend_gpu import CUDA, PretendGpu, WrongDeviceError, strayed
 from benchmark.learners.recipes import Recipe, plain_values
 from benchmark.learners.resolving import idle_hooks
 from benchmark.learners.runtime import one_thread, seeded
@@ -42,6 +42,8 @@ _CENTRES = ("probs", "mean", "loc", "samples", "quantiles")
 class Finding:
     clause: str
     breach: str | None
+    doubt: str | None = None
+    """Why the clause could not be checked."""
 
 
 class _Trial:
@@ -97,11 +99,11 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
         for clause, test in clauses.values():
             try:
                 with one_thread(), blaming_method(recipe.name):
-                    test(_Trial(recipe, task, images))
+                    doubt = test(_Trial(recipe, task, images))
             except MethodError as error:
                 yield Finding(f"{task}: {clause}", str(error))
                 break
-            yield Finding(f"{task}: {clause}", None)
+            yield Finding(f"{task}: {clause}", None, doubt)
 
 
 def doubts(recipe: Recipe) -> Iterator[str]:
@@ -222,11 +224,12 @@ def _corners_are_finite(trial: _Trial) -> None:
             )
 
 
-def _keeps_to_one_device(trial: _Trial) -> None:
-    """The earlier clauses have run this code on the CPU, so any other error is the pretence's own."""
+def _keeps_to_one_device(trial: _Trial) -> str | None:
+    """The earlier clauses have run this code on the CPU, so any other error may be the pretence's own."""
     model = make_model(trial.setup, [Network(trial.default, 1)])
     embed = Embedding(trial.setup.problem, [trial.default], 1.0, torch.device("cpu"))
     x, y = embed(stack([trial.rows.inputs[:16]])), stack([trial.rows.targets[:16]])
+    strayed([vars(module) for module in model.modules()])  # of which `to` moves the parameters and buffers
     try:
         with PretendGpu(), seeded(0, x.device):
             model, x, y, random = model.to(CUDA), x.to(CUDA), y.to(CUDA), Streams([1], CUDA)
@@ -235,11 +238,12 @@ def _keeps_to_one_device(trial: _Trial) -> None:
                 model.owner.after_training(x[0], y[0])
             with torch.no_grad():
                 model.predict(x, _DRAWS, random)
-    except WrongDeviceError as error:
-        error.add_note(_DEVICE_REMEDY)
-        raise
-    except (RuntimeError, AssertionError, NotImplementedError):
-        return
+    except Exception as error:
+        if isinstance(error, WrongDeviceError) and error.certain:
+            error.add_note(_DEVICE_REMEDY)
+            raise
+        return f"Only a real GPU can tell. Without one: {error}"
+    return None
 
 
 def corners(space: ConfigurationSpace, most: int) -> list[Config]:
@@ -286,7 +290,7 @@ def _close(first: Prediction, second: Prediction, rows: slice = slice(None), sam
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-5) for a, b in parts)
 
 
-_Clauses = dict[str, tuple[str, Callable[[_Trial], None]]]
+_Clauses = dict[str, tuple[str, Callable[[_Trial], str | None]]]
 _CLAUSES: _Clauses = {
     "space": ("the search space suits BOHB", _space_is_sound),
     "form": ("loss and prediction have the right form", _predicts),

@@ -10,14 +10,30 @@ from torch.utils._pytree import tree_leaves
 
 CUDA = torch.device("cuda", 0)
 _MAY_MIX = {"copy_", "view_as", "expand_as", "reshape_as", "__set__", "_has_compatible_shallow_copy_type"}
+_INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 
 
 class WrongDeviceError(RuntimeError):
-    """What a real GPU would have raised."""
+    """What a real GPU would have raised. It is not `certain` if the pretence may have lost track of a tensor."""
+
+    def __init__(self, message: str, certain: bool = True) -> None:
+        super().__init__(message)
+        self.certain = certain
 
 
 def on_gpu(tensor: Tensor) -> bool:
     return getattr(tensor.untyped_storage(), "on_gpu", False)
+
+
+def _is_stray(tensor: Tensor) -> bool:
+    return getattr(tensor.untyped_storage(), "stray", False)
+
+
+def strayed(values: Any, stray: bool = True) -> Any:
+    """Note that these were made with no word on their device, and so would be on the CPU of any machine."""
+    for tensor in tensors_in(values):
+        tensor.untyped_storage().stray = stray  # type: ignore[attr-defined]
+    return values
 
 
 def tensors_in(values: Any) -> list[Tensor]:
@@ -42,28 +58,39 @@ class PretendGpu(TorchFunctionMode):
         if name == "pin_memory":
             return arguments[0].clone()
         tensors = tensors_in((arguments, keywords))
-        gpu = any(map(on_gpu, tensors))
+        gpu, on_cpu = any(map(on_gpu, tensors)), [each for each in tensors if each.ndim and not on_gpu(each)]
         if name in ("numpy", "__array__") and gpu:
             raise WrongDeviceError("a tensor on the GPU cannot become a NumPy array")
-        if name in ("__getitem__", "__setitem__"):  # a GPU's tensor takes indices and values from the host
-            mixed = not on_gpu(tensors[0])
+        if (
+            name in _INDEXING
+        ):  # a GPU's tensor takes indices from the host, and any takes values from anywhere
+            mixed = not on_gpu(tensors[0]) and any(
+                each.ndim and on_gpu(each) for each in tensors_in(arguments[1])
+            )
         else:
-            mixed = name not in _MAY_MIX and any(each.ndim and not on_gpu(each) for each in tensors)
-        if gpu and mixed:
-            raise WrongDeviceError(f"{name} was given tensors on the CPU and on the GPU")
+            mixed = gpu and name not in _MAY_MIX and bool(on_cpu)
+        if mixed:
+            raise WrongDeviceError(
+                f"{name} was given tensors on the CPU and on the GPU", certain=any(map(_is_stray, on_cpu))
+            )
+        stray = not tensors or any(map(_is_stray, on_cpu))
         if keywords.get("device") is not None:
-            gpu, keywords["device"] = torch.device(keywords["device"]).type == "cuda", "cpu"
+            gpu, stray, keywords["device"] = torch.device(keywords["device"]).type == "cuda", False, "cpu"
         if keywords.get("generator") is not None and getattr(keywords["generator"], "on_gpu", False) != gpu:
-            raise WrongDeviceError(f"the generator of {name} is on the wrong device")
+            raise WrongDeviceError(f"the generator of {name} is on the wrong device", certain=False)
         result = function(*arguments, **keywords)
-        return _placed(result) if gpu and name not in _MAY_MIX else result
+        if name in _MAY_MIX or (name in _INDEXING and not on_gpu(tensors[0])):
+            gpu = False
+        elif not gpu and any(map(on_gpu, tensors)):
+            result = result.clone()  # it has left the GPU's memory
+        return _placed(result) if gpu else strayed(result, stray)
 
     def move(self, name: str, tensor: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         device, dtype, _, layout = _parse_to(*(arguments if name == "to" else [name]), **keywords)
         gpu = on_gpu(tensor) if device is None else device.type == "cuda"
         copy, layout = gpu != on_gpu(tensor), layout or torch.preserve_format
         result = tensor.to(dtype=dtype or tensor.dtype, copy=copy, memory_format=layout)
-        return _placed(result) if gpu else result
+        return _placed(result) if gpu else strayed(result, _is_stray(tensor) and device is None)
 
 
 def _placed(result: Any) -> Any:

@@ -30,6 +30,7 @@ from benchmark.presets import Sizes
 from benchmark.protocols import get_protocol
 from benchmark.store.documents import FORMAT, dump, parse
 from benchmark.store.environment import describe_versions
+from benchmark.store.lock import refuse_fleeting
 from methods.problem import Problem
 from methods.registry import BUILT_IN
 
@@ -83,6 +84,7 @@ class Index:
 
 def check_destination(folder: Path) -> None:
     """A model may replace another model, and nothing else."""
+    refuse_fleeting(folder)
     present = list(folder.glob("[!.]*"))  # listed once, because another save may be adding to it
     if folder / _INDEX in present:
         try:

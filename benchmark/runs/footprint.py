@@ -14,10 +14,10 @@ from benchmark.execution.workers import Workers
 from benchmark.learners.trainer import MAX_PROBABILITIES
 from benchmark.terminal import size
 
-_WORKER_BYTES = 370e6  # torch and the other libraries, in each process
+_WORKER_BYTES = 300e6  # of torch and the other libraries, beside what processes share
 _RAY_BYTES = 300e6
 _TRIAL_BYTES = 550  # a line of a journal
-_DOUBT = 1.5  # an estimate may be this many times too high
+_DOUBT = 2  # an estimate may be this many times too high
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Footprint:
     def __str__(self) -> str:
         return f"Estimated memory: {size(self.memory)}. Estimated disk: {size(self.disk)}."
 
-    def shortages(self, folder: Path) -> Iterator[str]:
-        """What may not fit. Refuses what certainly does not."""
+    def shortages(self, folder: Path, dry_run: bool) -> Iterator[str]:
+        """What may not fit. Refuses what certainly does not, unless nothing is to be run."""
         disk = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
         for need, have, what, remedy in (
             (self.memory, total_memory(), "memory", "give fewer --workers or --splits, or fewer rows"),
@@ -42,7 +42,7 @@ class Footprint:
             ),
         ):
             message = f"The run needs about {size(need)} of {what}, and there is {size(have)}; {remedy}."
-            if need > _DOUBT * have:
+            if need > _DOUBT * have and not dry_run:
                 raise InputError(message)
             if need > have:
                 yield message

@@ -41,7 +41,7 @@ def execute(
         )
     if lacking := _lacking(bundles, folder, stale):
         console.print(str(footprint := estimate_footprint(lacking, workers)))
-        for shortage in footprint.shortages(folder.path):
+        for shortage in footprint.shortages(folder.path, dry_run):
             plain_console(stderr=True).print(f"warning: {shortage}")
     if dry_run:
         _announce(bundles, folder, stale, workers, console)

@@ -15,14 +15,18 @@ def refuse_occupied(folder: Path, kind: str) -> None:
         raise InputError(f"{folder} is not a {kind} and is not an empty folder; give another --out.")
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder, and tidy it if all goes well."""
+def refuse_fleeting(folder: Path) -> None:
     if "working_dir_files" in folder.resolve().parts:
         raise InputError(
             f"{folder} is in a Ray job's working directory, which Ray deletes when the job ends; "
             "give --out an absolute path that lasts."
         )
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder, and tidy it if all goes well."""
+    refuse_fleeting(folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)

@@ -14,9 +14,9 @@ BASELINES = list(ALL[1:])
 
 
 def _errors(read: Read, methods: list[str]) -> pd.DataFrame:
-    """In percent: data sets x depths."""
-    rows = read("truncation", "points")
-    return 100 * wide(rows[rows["method"].isin(methods)], "error", "max_depth", "dataset")
+    """In percent, of the median method: data sets x depths. A network that diverged gets every image wrong."""
+    rows = read("truncation", "points").fillna({"error": 1})
+    return 100 * rows[rows["method"].isin(methods)].pivot_table("error", "dataset", "max_depth", "median")
 
 
 @claim(9, "From 10 up, the truncation level has no effect.", *TRUNCATION)
@@ -25,7 +25,7 @@ def flat(read: Read) -> Iterator[Measure]:
     yield Measure("Error at level 50 minus that at 10, in points", errors[50] - errors[10], -2, 2)
 
 
-@claim(10, "Every method underfits with 5 layers, and deep baselines overfit.", *TRUNCATION)
+@claim(10, "On few images, methods underfit with 5 layers, and deep baselines overfit.", *TRUNCATION)
 def overfit(read: Read) -> Iterator[Measure]:
     everyone, baselines = _errors(read, list(ALL)), _errors(read, BASELINES)
     yield Measure("Error with 5 layers minus that with 10, in points", everyone[5] - everyone[10], 0)
@@ -42,7 +42,7 @@ def _lead(values: pd.DataFrame, method: str, others: list[str]) -> tuple[str, pd
 def lowest_error(read: Read) -> Iterator[Measure]:
     for dataset, rows in read("images-quick", "scores").groupby("dataset"):
         best, lead = _lead(100 * wide(rows, "error", "method"), "bpd", BASELINES)
-        yield Measure(f"The error of `{best}` minus ours on {dataset}, in points", lead, 0)
+        yield Measure(f"The error of `{best}` minus ours on {dataset}, in points", lead, 0, best_of=7)
 
 
 @claim(12, "It needs orders of magnitude less computing.", *RUN)
@@ -87,7 +87,14 @@ def under_shift(read: Read) -> Iterator[Measure]:
     """These intervals are over angles and over kinds of corruption, and so leave out the chance in training."""
     rows = read("shift", "scores").query("level > 0")
     best, lead = _lead(wide(rows.query("dataset == 'mnist'"), "ece", "method", "level"), "bpd", BASELINES)
-    yield Measure(f"The ECE of `{best}` minus ours on turned digits", lead, 0)
+    yield Measure(
+        f"The ECE of `{best}` minus ours on turned digits, over the angles of one model each",
+        lead,
+        0,
+        best_of=7,
+    )
     losses = -wide(rows.query("dataset == 'cifar10'"), "ll", "method", "change")
     best, lead = _lead(losses, "ensemble", [each for each in ALL if each != "ensemble"])
-    yield Measure(f"The ensemble's LL minus that of `{best}` on corrupted CIFAR-10", lead, 0)
+    yield Measure(
+        f"The ensemble's LL minus that of `{best}` on CIFAR-10, over the corruptions", lead, 0, best_of=7
+    )

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,8 @@ class Measure:
     values: ArrayLike
     low: float = -math.inf
     high: float = math.inf
+    best_of: int = 1
+    """If it is against the best of so many rivals, its interval is widened for that choice, by Bonferroni's rule."""
 
     @property
     def interval(self) -> tuple[float, float, float]:
@@ -37,7 +40,10 @@ class Measure:
         values = np.asarray(self.values, float)
         if len(values) < 2:
             return float(values.mean()), math.nan, math.nan
-        mean, half = float(values.mean()), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+        mean, half = (
+            float(values.mean()),
+            float(stats.t.ppf(1 - 0.025 / self.best_of, len(values) - 1) * stats.sem(values)),
+        )
         return mean, mean - half, mean + half
 
     @property
@@ -94,12 +100,19 @@ def verdicts(read: Read) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["claim", "statement", "measured", "verdict", "command"])
 
 
+def _is_at_scale(record: dict[str, Any]) -> bool:
+    study, preset = record.get("study"), record.get("settings", record)["preset"]
+    if study == "truncation" and record["sizes"]["train_images"] != 1000:
+        return False
+    return preset == ("standard" if study in ("synthetic", "continual", "mc-dropout") else "quick")
+
+
 def stored(results: Path) -> Read:
-    """Only results of the newest protocol count."""
+    """Only results of the newest protocol count, and only at the sizes that a claim's command gives."""
 
     def read(folder: str, table: str) -> pd.DataFrame:
         records = [json.loads(path.read_bytes()) for path in (results / folder).glob("*.json")]
-        if not any(record["protocol"] == NEWEST.number for record in records):
+        if not any(record["protocol"] == NEWEST.number and _is_at_scale(record) for record in records):
             raise Missing(folder)
         return pd.read_csv(results / folder / f"{table}.csv")
 

@@ -25,7 +25,9 @@ def most_accurate(read: Read) -> Iterator[Measure]:
         for tasks in (5, 4):
             values = _accuracies(read, stream, tasks)
             best = values[BASELINES].mean().idxmax()
-            yield Measure(f"Its lead over `{best}` on {tasks} tasks", values["bpd"] - values[best], 0)
+            yield Measure(
+                f"Its lead over `{best}` on {tasks} tasks", values["bpd"] - values[best], 0, best_of=4
+            )
 
 
 @claim(17, "Later layers open as tasks arrive.", *STUDY)

@@ -28,8 +28,13 @@ def data_decide(read: Read) -> Iterator[Measure]:
     yield Measure("Layers for the real target minus those for noise", targets["real"] - targets["noise"], 0)
     yield Measure("Minus those for a linear target", targets["real"] - targets["linear"], 0)
     yield Measure(
-        "Under the deepest prior minus the shallowest", starts.iloc[:, -1] - starts.iloc[:, 0], -2, 2
+        "Under the deepest prior minus the shallowest, over all cases",
+        starts.iloc[:, -1] - starts.iloc[:, 0],
+        -2,
+        2,
     )
+    starts = wide(rows.query("rows == rows.max() and target == 'real'"), "depth", "start")
+    yield Measure("The same for the real target at the most rows", starts.iloc[:, -1] - starts.iloc[:, 0])
 
 
 def prior_draws(alpha: float, beta: float, seed: int) -> pd.DataFrame:
@@ -61,7 +66,10 @@ def grows(read: Read) -> Iterator[Measure]:
         values = _by_points(read, value)
         yield Measure(f"{name} gained from 20 points to 500", values[500] - values[20], 0)
         yield Measure("From 500 to 2,000", values[2000] - values[500], 0)
-    yield Measure("Layers at 2,000 points", _by_points(read, "depth")[2000])
+    for points, depth in ((20, 1), (500, 3), (2000, 4)):
+        yield Measure(
+            f"Layers at {points:,} points", _by_points(read, "depth")[points], depth - 1.5, depth + 1.5
+        )
 
 
 @claim(5, "With more data the epistemic uncertainty falls, and the aleatoric nears the true 0.1.", *SYNTHETIC)
@@ -93,7 +101,10 @@ def first_on_uci(read: Read) -> Iterator[Measure]:
     for metric, lowest_first in (("ll", False), ("rmse", True)):
         ranks = _uci(read, metric, "mean").rank(axis=1, ascending=lowest_first)
         best = ranks.drop(columns="bpd").mean().idxmin()
-        yield Measure(f"The rank of `{best}` by {metric.upper()} minus ours", ranks[best] - ranks["bpd"], 0)
+        yield Measure(
+            f"The rank of `{best}` by {metric.upper()} minus ours", ranks[best] - ranks["bpd"], 0, best_of=7
+        )
+        yield Measure("The rank of `dropout`", ranks["dropout"], high=3)
 
 
 @claim(8, "Its scores spread less over the splits than the baselines' do.", *UCI)

@@ -32,7 +32,7 @@ def world(sign):
     t["kl"], t["bic"], t["ll"] = 100 if right else 1, 100, sign * (t.method != "bpd")
 
     t = made["synthetic", "runs"] = grid(method=["bpd", "dropout"], points=[20, 500, 2000], seed=range(20))
-    t["depth"] = t["active_units"] = sign * t.points
+    t["depth"] = t["active_units"] = t.points.map({20: 1, 500: 3, 2000: 4}) if right else 9
     t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1, 0
     t["rmse"] = (t.method == ("dropout" if right else "bpd")) * (1 + t.seed % 2)
 
@@ -40,6 +40,7 @@ def world(sign):
     t["ll"] = (t.method != "bpd") * -sign * (1 + t.split) + (t.method == "bpd") * (not right) * 9 * (
         t.split - 2
     )
+    t["ll"] += 0.5 * (t.method == "dropout")
     t["rmse"] = -t.ll
 
     t = made["truncation", "points"] = grid(dataset=IMAGES, method=ALL, max_depth=[5, 10, 50])
@@ -99,11 +100,12 @@ def test_the_priors_units_are_those_of_equation_3():
     assert np.mean(draws["depth"] * draws["width"]) == pytest.approx(100 * 4 / 2, rel=0.06)
 
 
-def test_results_of_an_earlier_protocol_settle_nothing(tmp_path):
+def test_results_of_another_protocol_or_preset_settle_nothing(tmp_path):
     (tmp_path / "depth").mkdir()
     world(1)("depth", "networks").to_csv(tmp_path / "depth" / "networks.csv")
-    for protocol, verdict in ((2, "not tested at scale"), (3, "holds")):
-        (tmp_path / "depth" / "study.json").write_text(f'{{"protocol": {protocol}}}')
+    untested = "not tested at scale"
+    for protocol, preset, verdict in ((2, "quick", untested), (3, "smoke", untested), (3, "quick", "holds")):
+        (tmp_path / "depth" / "study.json").write_text(f'{{"protocol": {protocol}, "preset": "{preset}"}}')
         assert claims.CLAIMS[1].judge(claims.stored(tmp_path))[1] == verdict
 
 

@@ -195,6 +195,8 @@ def test_a_full_temporary_disk_is_named(refused, monkeypatch, tmp_path):
 def test_results_are_not_put_where_a_ray_job_would_lose_them(refused, tmp_path):
     out = tmp_path / "runtime_resources" / "working_dir_files" / "_ray_pkg_0" / "run"
     assert "Ray deletes" in refused("run", *PLAIN, "--dataset", "diabetes", "--out", out)
+    with pytest.raises(ValueError, match="Ray deletes"):
+        save_model(load_model(STORED / "bal"), out)
 
 
 @pytest.mark.parametrize("end", ["", "\n", "\n\n \n"])
@@ -208,3 +210,21 @@ def test_one_row_too_many_is_refused_before_any_is_parsed(
         monkeypatch.setattr("benchmark.reading.delimited._Reader.chunks", None)
     options = ("--dataset", tmp_path / "rows.csv", "--target", "y", "--out", tmp_path / "run", "--dry-run")
     assert cli("run", *PLAIN, *options).status == status
+
+
+@pytest.mark.parametrize(
+    ("noise", "word"),
+    [
+        ("torch.zeros(1).index_put((torch.tensor([0]),), x[0, :1].cpu()).item()", "ok"),
+        ("torch.as_tensor(x, device='cpu').numpy().std()", "ok"),
+        ("(torch.zeros(2, x.shape[1]).__setitem__(0, x[0]) or 1)", "ok"),
+        ("torch.ones(3)[x[0, :3].argmax()]", "ok"),
+        (f"{BARE}.to('cuda' if torch.cuda.is_available() else 'cpu')", "unsure"),
+        ("torch.jit.CompilationUnit('def f(x): return x.tanh()\\n').f(x)", "unsure"),
+    ],
+)
+def test_check_does_not_blame_what_a_gpu_would_allow(cli, tmp_path, noise, word):
+    (tmp_path / "noisy.py").write_text(DEVICE_METHOD.format(training=noise, predicting=RIGHT))
+    result = cli("check", f"{tmp_path / 'noisy.py'}:Noisy")
+    assert result.status == 0, result.out
+    assert f"{word:8}regression: on a GPU" in result.out
