@@ -22,6 +22,7 @@ ANSWERS = {
     "device_count": 1,
     "get_device_name": "simulated GPU",
     "is_bf16_supported": True,
+    "is_current_stream_capturing": False,
 }
 
 

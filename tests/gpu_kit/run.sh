@@ -13,7 +13,7 @@ failed=0
 step() {
   local name=$1 limit=$2 began=$SECONDS status
   shift 2
-  timeout --kill-after 5 "$limit" "$python" "$@" >"$out/$name.txt" 2>&1
+  timeout --signal INT --kill-after 5 "$limit" "$python" "$@" >"$out/$name.txt" 2>&1
   status=$?
   case $status in
     0) verdict=ok ;;
