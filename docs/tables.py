@@ -174,6 +174,32 @@ def depths() -> pd.DataFrame:
 
 
 @table
+def gaps() -> pd.DataFrame:
+    cells = read("uci-gap")
+    medians = cells.pivot_table("ll", "dataset", "method", "median")
+    ranks = medians.rank(axis=1, method="min", ascending=False).mean().sort_values(kind="stable")
+    coverage = 100 * means("uci-gap", "coverage95")
+    columns = {
+        "Rank by median LL": best_bold(ranks, ".2f", "rank"),
+        "Coverage, %": text(coverage.mean(), ".1f"),
+        "On the standard splits": text(100 * means("uci-quick", "coverage95").mean(), ".1f"),
+        "On the worst data set": text(coverage.min(), ".0f") + " " + coverage.idxmin(),
+        "Splits under 90%, of 44": (cells["coverage95"] < 0.9).groupby(cells["method"]).sum().astype(str),
+    }
+    return by_method(columns, ranks.index)
+
+
+@table
+def gaps_against_dun() -> pd.DataFrame:
+    theirs, columns = read("uci-gap", "tables/published-ll_gaussian"), {}
+    for method, label in (("dun", "DUN"), ("ensemble", "Ensemble of 5")):
+        columns[f"Our `{method}`"] = text(means("uci-gap", "ll_gaussian")[method], ".2f")
+        rows = theirs[theirs["label"] == f"{label}, DUN paper"]
+        columns[f"Their {label}"] = text(rows.set_index("dataset")["mean"], ".2f")
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
 def rivals() -> pd.DataFrame:
     values = means("uci-quick", "ll")[["bpd", "ensemble", "laplace", "gp", "catboost", "ngboost"]]
     return (

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 from analysis.appraisal import COVERED, Appraisal, model_page
 from analysis.files import write_atomically
@@ -18,7 +19,6 @@ from analysis.mixtures import CategoricalMixture
 from analysis.points import Samples
 from analysis.predictive import Predictive
 from benchmark.datasets.dataset import Dataset
-from benchmark.learners.runtime import one_thread
 from benchmark.models.fitting import SCORES, shown_scores
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import PAGE, save_model
@@ -95,7 +95,9 @@ def _yardsticks(dataset: Dataset, x: np.ndarray) -> dict[str, Predictive]:
     used = ~np.isnan(inputs[rows]).all(axis=0)
     kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
     trees = kind(categorical_features=np.array(coded)[used], early_stopping=False, random_state=0)
-    with one_thread():
+    with threadpool_limits(
+        1
+    ):  # on a busy machine, the trees' threads would spend minutes waiting for each other
         trees.fit(inputs[rows][:, used], y[rows])
         if classes:
             probabilities, shares = (

@@ -31,6 +31,8 @@ METHODS = {
     "bpd-growing": "continual-bpd-growing",
 }
 _BATCH = 64
+_ABLATIONS = {"bpd-fresh": "bpd"}
+"""Each takes the winner of that method, since the luck of two searches would hide the difference."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,12 @@ class ContinualLearning(Study):
         trials = zip(self.sizes.bracket.counts, self._training.budgets, strict=True)
         steps = sum(count * budget for count, budget in trials) + self.sizes.seeds * self.sizes.steps
         return [
-            Piece(f"{stream}-{method}", steps, functools.partial(self._make, stream, method))
+            Piece(
+                f"{stream}-{method}",
+                steps,
+                functools.partial(self._make, stream, method),
+                method in _ABLATIONS,
+            )
             for method in METHODS
             for stream in STREAMS
         ]
@@ -129,13 +136,17 @@ class ContinualLearning(Study):
         )
         setup = StreamSetup(recipe, problem, self._training, bench.conditions, stream=stream)
         data = SearchData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
-        winner, journal = yield from bench.search(setup, bench.share({0: data}, key=name))
+        if method in _ABLATIONS:
+            search = bench.finished(f"{name}-{_ABLATIONS[method]}")["searches"].iloc[0, 2:].to_dict()
+        else:
+            search = search_record(*(yield from bench.search(setup, bench.share({0: data}, key=name))))
+        config = {setting: search[setting] for setting in setup.space()}
 
         setup = replace(setup, problem=replace(problem, rows=len(self._train.targets)))
         seeds = tuple(derive_seed(bench.seed, "run", number) for number in range(sizes.seeds))
         shared = bench.share((self._train, self._test), key="all digits")
-        (tables,) = yield from bench.gather([RunStream(setup, winner.config, sizes.steps, seeds)], shared)
-        tables["searches"] = pd.DataFrame([search_record(winner, journal)])
+        (tables,) = yield from bench.gather([RunStream(setup, config, sizes.steps, seeds)], shared)
+        tables["searches"] = pd.DataFrame([search])
         return {
             key: table.assign(stream=name, method=method)[["stream", "method", *table]]
             for key, table in tables.items()

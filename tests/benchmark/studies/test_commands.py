@@ -65,7 +65,9 @@ def test_continual(done):
     ]
     assert summary["accuracy"].max() > 0.3
     assert len(accuracies) == len(summary) * 2 * 15
-    assert pd.read_csv(done / "continual" / "searches.csv")["trials"].nunique() == 1
+    searches = pd.read_csv(done / "continual" / "searches.csv").set_index(["method", "stream"])
+    assert searches["trials"].nunique() == 1
+    pd.testing.assert_frame_equal(searches.loc["bpd-fresh"], searches.loc["bpd"])
 
 
 def test_mc_dropout(done):
