@@ -24,7 +24,7 @@ from analysis.results import Results
 
 PALETTE = (
     *("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933"),
-    *("#785EF0", "#225522", "#EECC66", "#222255", "#EE8866", "#648FFF"),
+    *("#785EF0", "#225522", "#663333", "#222255", "#EE8866", "#648FFF"),
 )
 """Built-in methods' colours, from the sets that Okabe and Ito, Paul Tol and IBM made for colour-blind readers."""
 Marker = str | Path

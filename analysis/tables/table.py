@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -61,7 +62,7 @@ class Table:
             r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in self.rows) else side
             for column, side in enumerate(self._aligned("l", "r"))
         )
-        body = self._body(latex, r"{\bfseries\boldmath %s}", _LATEX_NOTE)
+        body = self._body(_breakable, r"{\bfseries\boldmath %s}", _LATEX_NOTE)
         styler = pd.DataFrame(body, columns=list(map(latex, self.header))).style.hide()
         tabular = styler.to_latex(column_format=columns, hrules=True)
         return _LATEX_FLOAT % (latex(f"{self.title}. {self.caption}"), label, tabular)
@@ -83,3 +84,8 @@ class Table:
             return noted % {"text": text, "note": escape(entry.note), "side": side} if entry.note else text
 
         return [list(map(markup, row, self._aligned("l", "r"))) for row in self.rows]
+
+
+def _breakable(text: str) -> str:
+    """As LaTeX. In a wrapped column, an address would otherwise run into the next."""
+    return re.sub("[/_]", r"\g<0>\\allowbreak{}", latex(text)) if len(text) > _LONG_TEXT else latex(text)

@@ -78,7 +78,7 @@ class Claim:
         try:
             measures = list(self.rule(read))
         except Missing:
-            return f"It needs about {self.hours:g} processor-hours.", UNTESTED
+            return f"Processor-hours needed: about {self.hours:g}.", UNTESTED
         found = {each.verdict for each in measures if math.isfinite(min(abs(each.low), abs(each.high)))}
         return " ".join(map(str, measures)), next(each for each in (FAILS, UNCLEAR, HOLDS) if each in found)
 

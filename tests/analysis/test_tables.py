@@ -105,8 +105,9 @@ def test_results_refuse_unplanned_and_repeated_cells():
 
 
 def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
-    row = [Entry("word " * 20), Entry("5%", "best", "[1, 9]")]
+    row = [Entry("word " * 20 + "a/b"), Entry("5%", "best", "[1, 9]")]
     table = Table("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
+    assert r"a/\allowbreak{}b" in table.tex("t")
     assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex("t")
     assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex("t")
     assert rendered(table)[1][1] == "<strong>5%</strong> [1, 9]"
