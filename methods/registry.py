@@ -28,6 +28,7 @@ FOR_STUDIES = {
     "bpd-gate-kl": "methods.ablations:WithGateKL",
     "bpd-alternating": "methods.ablations:Alternating",
     "lenet": "methods.lenet:DropoutLeNet",
+    "poster": "methods.poster:PosterLeNet",
     "continual-bpd": "methods.continual.bpd:ContinualBPD",
     "continual-bpd-fresh": "methods.continual.variants:FreshPrior",
     "continual-bpd-growing": "methods.continual.variants:Growing",

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
 from analysis.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
+from analysis.studies.lines import draw_range
 
 _TARGETS = {
     "noise": Look("pure noise", "#888888", MARKERS[0]),
@@ -28,16 +27,6 @@ def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
     return {"depth": _depth(grid), "penalty": _penalty(grid[grid["target"] == "real"])}
 
 
-def _draw(axes: Axes, rows: pd.DataFrame, x: str, y: str, look: Look, shift: float = 1.0) -> None:
-    spread = rows.groupby(x)[y].agg(["mean", "min", "max"])
-    axes.vlines(spread.index * shift, spread["min"], spread["max"], color=look.colour, linewidth=0.8)
-    axes.plot(spread.index * shift, spread["mean"], color=look.colour, marker=look.marker)
-    axes.set_xscale("log")
-    axes.set_xticks(spread.index, [f"{value:,}" for value in spread.index])
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.grid(True, axis="y")
-
-
 def _depth(networks: pd.DataFrame) -> Plot:
     methods, starts = networks["method"].unique(), sorted(networks["start"].unique())
     figure = Figure(figsize=(PAGE_WIDTH, 0.4 + 1.8 * len(methods)), layout="constrained")
@@ -47,7 +36,7 @@ def _depth(networks: pd.DataFrame) -> Plot:
             rows = networks[(networks["method"] == method) & (networks["start"] == start)]
             axes.axhline(start, color=GREY, linewidth=0.7, linestyle="--")
             for (target, look), shift in zip(_TARGETS.items(), (0.93, 1, 1.075), strict=True):
-                _draw(axes, rows[rows["target"] == target], "rows", "depth", look, shift)
+                draw_range(axes, rows[rows["target"] == target], "rows", "depth", look, shift)
             axes.set_title(f"{method}, started at {start} layers")
         row[0].set_ylabel("depth after training")
     for axes in panels[-1]:
@@ -69,7 +58,7 @@ def _penalty(networks: pd.DataFrame) -> Plot:
     panels = figure.subplots(1, len(starts), sharey=True, squeeze=False)[0]
     for axes, start in zip(panels, starts, strict=True):
         for column, look in _PENALTIES.items():
-            _draw(axes, rows[rows["start"] == start], "rows", column, look)
+            draw_range(axes, rows[rows["start"] == start], "rows", column, look)
         axes.set(title=f"{rows['method'].iloc[0]}, started at {start} layers", xlabel="training rows")
     panels[0].set(ylabel="nats", ylim=(0, None))
     add_legend(figure, list(_PENALTIES.values()))

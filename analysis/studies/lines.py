@@ -1,4 +1,4 @@
-"""What the figures of the image studies share."""
+"""What the figures of several studies share."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
 
 from analysis.figures.style import Look, looks_of
 
@@ -23,3 +24,16 @@ def draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, looks: Mapping[st
         line = rows[rows["method"] == method].groupby(x)[y].mean()
         axes.plot(line.index, line, color=look.colour, marker=look.marker, ms=2.6, lw=0.8)
     axes.grid(axis="y")
+
+
+def draw_range(
+    axes: Axes, rows: pd.DataFrame, x: str, y: str, look: Look, shift: float = 1.0, logarithmic: bool = True
+) -> None:
+    """One line through the means over seeds, with their range. `shift` moves it aside by that factor."""
+    spread = rows.groupby(x)[y].agg(["mean", "min", "max"])
+    axes.vlines(spread.index * shift, spread["min"], spread["max"], color=look.colour, linewidth=0.8)
+    axes.plot(spread.index * shift, spread["mean"], color=look.colour, marker=look.marker)
+    axes.set_xscale("log" if logarithmic else "linear")
+    axes.set_xticks(spread.index, [f"{value:,}" for value in spread.index])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.grid(True, axis="y")

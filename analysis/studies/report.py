@@ -12,7 +12,7 @@ from analysis.figures.style import Plot, footer, styled, wrapped
 from analysis.formatting import GAP
 from analysis.page import Page, Section, write_page
 from analysis.results import StudyResults
-from analysis.studies import continual, depth, grids, mc_dropout, ood, shift, synthetic
+from analysis.studies import continual, depth, grids, mc_dropout, ood, poster, shift, synthetic
 from analysis.tables.table import Entry, Table
 
 Read = Callable[[str], pd.DataFrame]
@@ -27,6 +27,7 @@ _PLOTS: dict[str, tuple[str, Callable[[Read], dict[str, Plot]]]] = {
     "width-mlp": ("Width of an MLP", functools.partial(grids.width_plots, units="units")),
     "continual": ("Continual learning", continual.plots),
     "mc-dropout": ("MC dropout against standard dropout", mc_dropout.plots),
+    "poster": ("MC dropout as the poster's code ran it", poster.plots),
 }
 _FURTHER_TABLES: dict[str, Callable[[Read], dict[str, Table]]] = {"shift": shift.tables}
 

@@ -10,4 +10,5 @@ STUDIES = {
     "width-mlp": "benchmark.studies.grids:WidthOfMlp",
     "continual": "benchmark.studies.continual:ContinualLearning",
     "mc-dropout": "benchmark.studies.mc_dropout:MCDropoutStudy",
+    "poster": "benchmark.studies.poster:Poster",
 }

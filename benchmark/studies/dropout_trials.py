@@ -1,4 +1,4 @@
-"""The work of the MC dropout study. Each task is given the training and the test rows."""
+"""The work of the studies of MC dropout. Each task is given the training and the test rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,15 +12,37 @@ from analysis.mixtures import CategoricalMixture
 from benchmark.cells.final import FinalModel
 from benchmark.datasets.transforms import corrupt_pixels
 from benchmark.errors import MethodError, blaming_method
+from benchmark.execution.scheduler import Work
 from benchmark.learners.learner import Network, Rows
 from benchmark.learners.runtime import one_thread
 from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
-from benchmark.studies.study import Tables
+from benchmark.studies.study import Bench, Tables
 
 Data = tuple[Rows, Rows]
 
+RATE = 0.5
+"""The poster's probability that a unit is dropped."""
+CORRUPTED_PERCENT = (0, 20, 40, 60, 80, 100)
+BATCH = 64
 _SHARING_MASKS = 25
+
+
+def corruption_table(
+    model: FinalModel, counts: tuple[int, ...], bench: Bench, data: Any
+) -> Work[pd.DataFrame]:
+    works = [Corrupted(model, percent, bench.seed, counts) for percent in CORRUPTED_PERCENT]
+    return pd.concat((yield from bench.gather(works, data)))
+
+
+def passes_table(
+    model: FinalModel, rates: tuple[float, ...], few: int, repeats: int, bench: Bench, data: Any
+) -> Work[pd.DataFrame]:
+    """The mean and the sd of the error, over predictions that are repeated with other masks."""
+    seeds = [derive_seed(bench.seed, "repeat", number) for number in range(repeats)]
+    works = [Passes(replace(model, network=replace(model.network, seed=seed)), rates, few) for seed in seeds]
+    errors = pd.concat((yield from bench.gather(works, data)))
+    return errors.groupby(["test_rate", "passes"], as_index=False)["error"].agg(error="mean", error_sd="std")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +54,16 @@ class TrainWithCurve:
     images: int
     stops: tuple[int, ...]
     few: int
+    percents: tuple[int, ...] = (0,)
+    """The test rows are scored with each of these shares of their pixels corrupted."""
+    seed: int = 0
 
     def __call__(self, data: Data) -> tuple[FinalModel, pd.DataFrame]:
-        train, test = data[0][: self.images], data[1][: self.few]
+        train, test = data[0][: self.images], data[1]
+        parts = [("training", 0, train[: self.few])] + [
+            ("test", percent, Rows(_corrupt(test.inputs, percent, self.seed), test.targets)[: self.few])
+            for percent in self.percents
+        ]
         brief = replace(self.setup, sizes=replace(self.setup.sizes, draws=self.setup.sizes.validation_draws))
         curve = []
         with one_thread(), blaming_method(self.setup.recipe.name):
@@ -42,11 +71,10 @@ class TrainWithCurve:
             for step in self.stops:
                 learner.advance(step)
                 (state,) = learner.states(final=True)
-                for part, rows in (("training", train[: self.few]), ("test", test)):
+                for part, percent, rows in parts:
                     for way, mixture in _both_ways(FinalModel(brief, self.network, state), rows.inputs):
-                        curve.append(
-                            {"step": step, "part": part, "prediction": way, **_scores(mixture, rows)}
-                        )
+                        place = {"step": step, "part": part, "prediction": way}
+                        curve.append(place | _scores(mixture, rows) | {"corrupted": percent})
         return FinalModel(self.setup, self.network, state), pd.DataFrame(curve)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,20 @@ from benchmark.learners.setup import Setup
 from benchmark.presets import Bracket, Sizes
 from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
-from benchmark.studies.dropout_trials import Ambiguous, Corrupted, Passes, TrainWithCurve
+from benchmark.studies.dropout_trials import (
+    BATCH,
+    CORRUPTED_PERCENT,
+    RATE,
+    Ambiguous,
+    TrainWithCurve,
+    corruption_table,
+    passes_table,
+)
 from benchmark.studies.study import Bench, Making, Piece, Study, mnist, search_record
 
-RATE = 0.5
-"""The poster's probability that a unit is dropped."""
 TRAINING_RATES = (0.0, 0.1, 0.25, RATE, 0.75)
 TEST_RATES = (0.1, 0.25, RATE, 0.7)
 DATA_DIVISORS = (1, 4, 32)
-CORRUPTED_PERCENT = (0, 20, 40, 60, 80, 100)
-_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,14 @@ class MCDropoutStudy(Study):
         train = train[: sizes.images]
         self._train, self._test = train, test[: sizes.test_images]
         self._search_data = SearchData(train[: -sizes.few_images], train[-sizes.few_images :])
-        self._training = Sizes(sizes.width, 3, sizes.budgets, (sizes.bracket,), _BATCH, 8, sizes.passes)
+        self._training = Sizes(sizes.width, 3, sizes.budgets, (sizes.bracket,), BATCH, 8, sizes.passes)
 
     @property
     def scale(self) -> str:
         sizes = self.sizes
         return (
             f"A LeNet with {sizes.width} and {2 * sizes.width} channels and {8 * sizes.width} dense units, "
-            f"{sizes.steps:,} steps of {_BATCH} images, up to {sizes.passes} passes, one seed."
+            f"{sizes.steps:,} steps of {BATCH} images, up to {sizes.passes} passes, one seed."
         )
 
     def pieces(self) -> list[Piece]:
@@ -123,22 +127,17 @@ class MCDropoutStudy(Study):
         ((model, curve),) = yield from bench.gather(
             [TrainWithCurve(setup, network, images, stops, few)], shared
         )
-        tables = {"curves": curve.assign(rate=rate, training_images=images)}
+        tables = {"curves": curve.drop(columns="corrupted").assign(rate=rate, training_images=images)}
         if divisor > 1:
             return tables
 
         # The poster's own rate gets all test images for its table; the rates are compared on the first few.
         counts = (few, sizes.test_images) if rate == RATE else (few,)
-        works = [Corrupted(model, percent, bench.seed, counts) for percent in CORRUPTED_PERCENT]
-        scores = pd.concat((yield from bench.gather(works, shared))).assign(rate=rate)
+        scores = (yield from corruption_table(model, counts, bench, shared)).assign(rate=rate)
         tables["training-rates"] = scores[scores["images"] == few].drop_duplicates()
         if rate != RATE:
             return tables
         tables["corruption"] = scores[scores["images"] == sizes.test_images].drop_duplicates()
-        seeds = [derive_seed(bench.seed, "repeat", number) for number in range(sizes.repeats)]
-        repeats = [Passes(replace(model, network=replace(network, seed=s)), TEST_RATES, few) for s in seeds]
-        digit, *errors = yield from bench.gather(
-            [Ambiguous(model, few, CORRUPTED_PERCENT, bench.seed), *repeats], shared
-        )
-        by_passes = pd.concat(errors).groupby(["test_rate", "passes"], as_index=False)["error"]
-        return {**tables, **digit, "passes": by_passes.agg(error="mean", error_sd="std")}
+        tables["passes"] = yield from passes_table(model, TEST_RATES, few, sizes.repeats, bench, shared)
+        (digit,) = yield from bench.gather([Ambiguous(model, few, CORRUPTED_PERCENT, bench.seed)], shared)
+        return tables | digit

@@ -8,7 +8,8 @@ from docs.claims.judging import Measure, Read, claim, wide
 from methods.registry import ALL
 
 SETS = "--dataset mnist fashion-mnist cifar10"
-RUN = f"run --method all bpd-bic {SETS} --seed 0 1 2 --out results/images-quick", 5
+RUN = f"run --method all bpd-bic {SETS}", 1.7
+SEEDS = f"{RUN[0]} --settings-from results/images-quick --seed 1 2", 0.7
 TRUNCATION = f"study truncation --run results/images-quick {SETS} --train-images 1000", 1.5
 BASELINES = list(ALL[1:])
 
@@ -38,9 +39,11 @@ def _lead(values: pd.DataFrame, method: str, others: list[str]) -> tuple[str, pd
     return best, values[best] - values[method]
 
 
-@claim(11, "It has the lowest error on the image sets.", *RUN)
+@claim(11, "It has the lowest error on the image sets.", *SEEDS)
 def lowest_error(read: Read) -> Iterator[Measure]:
-    for dataset, rows in read("images-quick", "scores").groupby("dataset"):
+    """Over three final models of one search."""
+    finals = pd.concat(read(folder, "scores") for folder in ("images-quick", "images-seeds"))
+    for dataset, rows in finals.groupby("dataset"):
         best, lead = _lead(100 * wide(rows, "error", "method"), "bpd", BASELINES)
         yield Measure(f"The error of `{best}` minus ours on {dataset}, in points", lead, 0, best_of=7)
 

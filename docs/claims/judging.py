@@ -104,7 +104,7 @@ def _is_at_scale(record: dict[str, Any]) -> bool:
     study, preset = record.get("study"), record.get("settings", record)["preset"]
     if study == "truncation" and record["sizes"]["train_images"] != 1000:
         return False
-    return preset == ("standard" if study in ("synthetic", "continual", "mc-dropout") else "quick")
+    return preset == ("standard" if study in ("synthetic", "continual", "poster") else "quick")
 
 
 def stored(results: Path) -> Read:

@@ -46,8 +46,9 @@ def world(sign):
     t = made["truncation", "points"] = grid(dataset=IMAGES, method=ALL, max_depth=[5, 10, 50])
     t["error"] = sign * 0.1 * ((t.max_depth == 5) | (t.max_depth == 50) & ((t.method != "bpd") | (not right)))
 
-    t = made["images-quick", "scores"] = grid(dataset=IMAGES, method=ALL, seed=range(3))
-    t["error"], t["seconds"] = sign * (t.method != "bpd"), 100.0 ** (sign * (t.method != "bpd"))
+    for folder, seeds in (("images-quick", [0]), ("images-seeds", [1, 2])):
+        t = made[folder, "scores"] = grid(dataset=IMAGES, method=ALL, seed=seeds)
+        t["error"], t["seconds"] = sign * (t.method != "bpd"), 100.0 ** (sign * (t.method != "bpd"))
 
     made["width", "points"] = grid(
         dataset=IMAGES, method=["bpd"], width=[64], depth=[6 if right else 12], active_share=[0.1]
@@ -65,16 +66,14 @@ def world(sign):
     t = made["continual", "layers"] = grid(**streams, method=["bpd"], layer=[1, 2])
     t["pi"] = right * t.after / 5
 
-    ways = ["mc", "standard"]
-    t = made["mc", "curves"] = grid(
-        part=["test"], step=[9], prediction=ways, rate=[0, 0.5], training_images=[1, 2, 3]
-    )
-    t["ll"] = sign * t.rate
-    t = made["mc", "corruption"] = grid(corrupted=[0, 40], prediction=ways, ece=[0.01 if right else 0.2])
+    poster = {"seed": SEEDS, "prediction": ["mc", "standard"], "position": ["before pooling", "no dropout"]}
+    t = made["poster", "curves"] = grid(**poster, part=["test"], step=[9], training_images=[1, 2, 3])
+    t["ll"] = sign * (t.position != "no dropout")
+    t = made["poster", "corruption"] = grid(**poster, corrupted=[0, 40], ece=[0.01 if right else 0.2])
     t["accuracy"], t["confidence"] = sign * (t.prediction == "mc"), sign * (t.prediction != "mc")
-    t = made["mc", "passes"] = grid(test_rate=[0, 0.1, 0.5], passes=[1, 20])
+    t = made["poster", "passes"] = grid(seed=SEEDS, test_rate=[0, 0.1, 0.5], passes=[1, 20])
     t["error"], t["error_sd"] = -sign * t.test_rate, sign * t.test_rate
-    return lambda folder, table: made["mc" if folder.startswith("mc-") else folder, table]
+    return lambda folder, table: made[folder, table]
 
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, "holds"), (-1, "fails")])

@@ -13,7 +13,7 @@ from tests import stand_ins
 
 pytestmark = pytest.mark.slow
 
-STUDIES = ("synthetic", "depth", "continual", "mc-dropout")
+STUDIES = ("synthetic", "depth", "continual", "mc-dropout", "poster")
 
 
 def command(name, out):
@@ -77,6 +77,21 @@ def test_mc_dropout(done):
         assert summary[f"accuracy_{way}"].iloc[0] > 0.4 > summary[f"accuracy_{way}"].iloc[-1]
     assert passes.query("test_rate == 0")["error_sd"].tolist() == [0]
     assert passes["error_sd"].max() > 0
+
+
+def test_poster(done):
+    summary, curves, scores = (
+        pd.read_csv(done / "poster" / f"{name}.csv") for name in ("summary", "curves", "corruption")
+    )
+    dense = summary.query("position == 'dense layer only'").set_index("corrupted")
+    assert dense.at[0, "accuracy_mc"] > 0.4 > dense.at[100, "accuracy_mc"]
+    seeds = scores.query("position == 'dense layer only' and corrupted == 20 and prediction == 'mc'")
+    assert seeds["confidence"].nunique() == 2
+    assert dense.at[20, "confidence_mc"] == pytest.approx(seeds["confidence"].mean(), rel=1e-5)
+    assert set(curves.query("position == 'no dropout'")["prediction"]) == {"standard"}
+    last = curves.query("position == 'dense layer only' and part == 'test' and step == 80")
+    assert last.groupby("corrupted")["ll"].mean().is_monotonic_decreasing
+    assert set(last["corrupted"]) == {0, 20, 40}
 
 
 @pytest.mark.parametrize("name", STUDIES)
