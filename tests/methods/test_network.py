@@ -10,7 +10,7 @@ from tests.support import ROOT
 @pytest.mark.slow
 def test_the_documented_loop_learns_the_curve():
     path = ROOT / "docs" / "examples" / "own_loop.py"
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         names = runpy.run_path(str(path))
     assert len(path.read_text().splitlines()) <= 15
@@ -24,7 +24,7 @@ def test_a_state_dict_moves_between_modules():
     second.load_state_dict(first.state_dict())
     results = []
     for module in (first, second):
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             results.append(module(x, draws=5)["probs"])
     assert results[0].shape == (5, 2, 3)
