@@ -4,7 +4,6 @@ A line ``<!-- make tables: NAME -->`` marks the table under it as the output of 
 those gives a frame of Markdown, whose index is the first column.
 """
 
-import json
 import math
 import re
 import tomllib
@@ -255,17 +254,6 @@ def images() -> pd.DataFrame:
         for key, name in IMAGES.items()
     }
     return by_method(columns, mean_ranks("images-quick", "ll").index)
-
-
-@table
-def longer_images() -> pd.DataFrame:
-    cells = read("images-standard").set_index("dataset")
-    plan = pd.DataFrame(json.loads((RESULTS / "images-standard/run.json").read_bytes())["datasets"]).T
-    columns = {"Training images": text(plan["rows"] * (1 - plan["test_share"]), ",.0f")}
-    for metric, (heading, factor, decimals) in IMAGE_METRICS.items():
-        columns[heading] = text(factor * cells[metric], f".{decimals}f")
-    columns["Processor minutes"] = text(cells["seconds"] / 60, ".0f")
-    return pd.DataFrame(columns).loc[list(IMAGES)].rename(IMAGES).rename_axis("Data set")
 
 
 @table
