@@ -6,7 +6,7 @@ import pandas as pd
 
 from docs.claims.judging import Measure, Read, claim, wide
 
-STUDY = "study continual --preset standard", 1
+STUDY = "study continual --preset standard", 1.2
 BASELINES = ["ewc", "ogd", "sgd-dropout", "sgd"]
 PUBLISHED = {"permuted": 92.34, "rotated": 95.16}
 
