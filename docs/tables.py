@@ -310,12 +310,10 @@ def truncation() -> pd.DataFrame:
 
 @table
 def width() -> pd.DataFrame:
-    rows = read("width", "summary").set_index("width")
-    columns = {
-        "Inferred depth": text(rows["depth"], ".0f"),
-        "Active units, %": text(100 * rows["active_share"], ".1f"),
-        "Test error, %": text(100 * rows["error"], ".2f"),
-    }
+    sets, columns = read("width", "points").set_index(["dataset", "width"]).sort_index(), {}
+    for key, name in IMAGES.items():
+        columns[f"{name}: depth"] = text(sets.loc[key, "depth"], ".0f")
+        columns[f"{name}: active units, %"] = text(100 * sets.loc[key, "active_share"], ".1f")
     return pd.DataFrame(columns).rename_axis("Channels")
 
 

@@ -8,7 +8,7 @@ from docs.claims.judging import Measure, Read, claim, wide
 from methods.registry import ALL
 
 SETS = "--dataset mnist fashion-mnist cifar10"
-RUN = f"run --method all bpd-bic {SETS}", 1.7
+RUN = f"run --method all bpd-bic {SETS}", 3
 SEEDS = f"{RUN[0]} --settings-from results/images-quick --seed 1 2", 0.7
 TRUNCATION = f"study truncation --run results/images-quick {SETS} --train-images 1000", 1.5
 BASELINES = list(ALL[1:])
