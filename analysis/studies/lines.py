@@ -35,5 +35,7 @@ def draw_range(
     axes.plot(spread.index * shift, spread["mean"], color=look.colour, marker=look.marker)
     axes.set_xscale("log" if logarithmic else "linear")
     axes.set_xticks(spread.index, [f"{value:,}" for value in spread.index])
+    if logarithmic and len(spread) == 1:  # matplotlib can give one value an axis of no width
+        axes.set_xlim(spread.index[0] / 2, spread.index[0] * 2)
     axes.xaxis.set_minor_locator(NullLocator())
     axes.grid(True, axis="y")

@@ -19,10 +19,10 @@ def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
         [
             Panel(
                 f"{dataset}\nagainst {against}",
-                f"AUROC, {name} ↑",
+                f"AUROC ↑\n{name}",
                 {method: Dot(value, math.nan, math.nan) for method, value in values.dropna().items()},
                 direction=1,
-                gaps=dict.fromkeys(values.index, "no draws"),
+                gaps=dict.fromkeys(values.index, "no spread"),
             )
             for (dataset, against), rows in read("detection").groupby(["dataset", "against"], sort=False)
             for values in [rows.set_index("method")[column]]

@@ -38,7 +38,7 @@ class Scale:
 
 _SCALES = {
     "smoke": Scale((20, 80), (20,), 2, 50, 25, width=4, passes=4, curve_passes=2, repeats=2, images=1280),
-    "quick": Scale((250, 500, 1000, 2000), (1000,), 1, 500, 250, passes=20, repeats=2),
+    "quick": Scale((250, 500, 1000, 2000), (250, 500, 1000), 1, 500, 250, passes=20, repeats=2),
     "standard": Scale((250, 500, 1000, 2000, 4000, 8000), (750, 1500, 3000), 3, 1000, 500),
     "paper": Scale(
         (1000, 5000, 20_000, 80_000, 240_000, 1_000_000, 5_000_000),

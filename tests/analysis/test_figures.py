@@ -4,17 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 
 from analysis.figures.comparison import comparison_plot, rank_plot, score_panel
 from analysis.figures.compute import compute_plot
 from analysis.figures.dots import Dot, readable_limits
 from analysis.figures.prior import prior_plot
 from analysis.figures.reliability import LEVELS, reliability_of
-from analysis.figures.style import looks, render, styled
+from analysis.figures.style import Look, looks, render, styled
 from analysis.metrics import METRICS
 from analysis.mixtures import CategoricalMixture, GaussianMixture
 from analysis.results import Results
 from analysis.standings import standings_of
+from analysis.studies.lines import draw_range
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 
@@ -140,3 +142,10 @@ def test_prior_against_posterior_counts_cells_and_hollows_the_capped():
     assert marks.get_offsets().tolist() == [[2, 2], [3, 8], [4, 1]]
     assert (marks.get_sizes() / marks.get_sizes().min()).tolist() == [2, 1, 1]
     assert marks.get_facecolors()[:, 3].tolist() == [1, 0, 1]
+
+
+def test_curves_of_one_point_have_room_on_a_logarithmic_axis():
+    axes = Figure().subplots()
+    for _ in range(3):
+        draw_range(axes, pd.DataFrame({"step": 20, "ll": [1, 2]}), "step", "ll", Look("a", "red", "o"))
+    assert axes.get_xlim() == (10, 40)
