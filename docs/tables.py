@@ -258,15 +258,20 @@ def images() -> pd.DataFrame:
 
 @table
 def synthetic() -> pd.DataFrame:
-    rows = read("synthetic", "summary").set_index("points").rename("{:,}".format)
-    columns = {"Depth": text(rows["depth"], ".1f"), "Active units": text(rows["active_units"], ".1f")}
+    runs = read("synthetic", "runs").query("method != 'dropout' or rate == rate.min()")
+    rows = runs.groupby(["points", "method"]).mean(numeric_only=True).reset_index("method")
+    columns = {
+        "Method": "`" + rows["method"] + "`",
+        "Depth": text(rows["depth"], ".1f"),
+        "Active units": text(rows["active_units"], ".1f"),
+    }
     for name, heading in {
         "rmse": "Test RMSE",
         "epistemic": "Epistemic sd",
         "aleatoric": "Aleatoric sd",
     }.items():
         columns[heading] = text(rows[name], ".3f")
-    return pd.DataFrame(columns).rename_axis("Points")
+    return pd.DataFrame(columns).rename("{:,}".format).rename_axis("Points")
 
 
 @table

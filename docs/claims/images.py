@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from docs.claims.judging import Measure, Read, claim, wide
+from docs.claims.judging import Measure, Missing, Read, claim, wide
 from methods.registry import ALL
 
 SETS = "--dataset mnist fashion-mnist cifar10"
 RUN = f"run --method all bpd-bic {SETS}", 3
-SEEDS = f"{RUN[0]} --settings-from results/images-quick --seed 1 2", 0.7
+SEEDS = f"{RUN[0]} --settings-from results/images-quick --seed 1 2", 2.7
 TRUNCATION = f"study truncation --run results/images-quick {SETS} --train-images 1000", 1.5
 BASELINES = list(ALL[1:])
 
@@ -43,6 +43,8 @@ def _lead(values: pd.DataFrame, method: str, others: list[str]) -> tuple[str, pd
 def lowest_error(read: Read) -> Iterator[Measure]:
     """Over three final models of one search."""
     finals = pd.concat(read(folder, "scores") for folder in ("images-quick", "images-seeds"))
+    if finals.groupby(["dataset", "method"])["seed"].nunique().min() < 3:
+        raise Missing("images-seeds")
     for dataset, rows in finals.groupby("dataset"):
         best, lead = _lead(100 * wide(rows, "error", "method"), "bpd", BASELINES)
         yield Measure(f"The error of `{best}` minus ours on {dataset}, in points", lead, 0, best_of=7)

@@ -9,7 +9,7 @@ from docs.claims.judging import Measure, Read, claim, wide
 from methods.registry import ALL
 
 DEPTH = "study depth", 0.2
-SYNTHETIC = "study synthetic --preset standard", 1
+SYNTHETIC = "study synthetic --preset standard", 0.7
 UCI = "run --method all --suite uci", 1.7
 
 

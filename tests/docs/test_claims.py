@@ -108,6 +108,13 @@ def test_results_of_another_protocol_or_preset_settle_nothing(tmp_path):
         assert claims.CLAIMS[1].judge(claims.stored(tmp_path))[1] == verdict
 
 
+def test_a_run_that_lacks_a_seed_settles_nothing():
+    def read(folder, table):
+        return world(1)(folder, table).query("seed < 2 or method != 'dun'")
+
+    assert claims.CLAIMS[11].judge(read)[1] == "not tested at scale"
+
+
 def test_the_stored_verdicts_are_those_of_the_results():
     stored = pd.read_csv(tables.RESULTS / "claims.csv", keep_default_na=False)
     assert stored.to_dict("list") == claims.verdicts(claims.stored(tables.RESULTS)).to_dict("list")
