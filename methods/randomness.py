@@ -89,10 +89,11 @@ class Streams(Randomness):
             self._keys = _mixed(self._seeds ^ _mixed(self._step))
         self._calls += 1
         keys, (layers, _, draws, units) = _mixed(self._keys + _signed(self._calls * _GOLDEN)), shape
-        places = torch.arange(layers * units * draws, dtype=torch.int32, device=self.device) * _signed(
-            _GOLDEN
+        first, draw = (
+            torch.arange(count, dtype=torch.int32, device=self.device).mul_(_signed(stride * _GOLDEN))
+            for count, stride in ((layers * units, draws), (draws, 1))
         )
-        words = _mixed(places.view(layers, 1, units, draws).mT.contiguous() ^ keys.view(-1, 1, 1))
+        words = _mixed((first.view(layers, 1, 1, units) + draw.view(-1, 1)) ^ keys.view(-1, 1, 1))
         return _inside_unit_interval(_shifted(words, 16), lowest=0)
 
     def log_gamma(self, concentration: Tensor) -> Tensor:
