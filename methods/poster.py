@@ -1,5 +1,6 @@
 """MC dropout with the network and the optimiser of the poster of Burt, Ísaksson, Shah and Sun, for `study poster`."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from methods.randomness import Randomness
 POSITIONS = ("before pooling", "after pooling", "dense layer only")
 """Where the convolutions' units are dropped. The first is the poster's. The dense layer's always are."""
 _BIAS = 0.1
+_TWO_SD = math.erf(2 / math.sqrt(2))  # inverting erf is several times as quick as rejecting draws
 _WARM_UP_STEPS = 100
 
 
@@ -35,7 +37,8 @@ class PosterLeNet(MCDropout):
         self._position = POSITIONS[configs[0].get("position", 0)]
         generator = torch.Generator().manual_seed(seeds[0])
         for name, parameter in self.backbone.named_parameters():
-            values = nn.init.trunc_normal_(parameter, 0, 0.1, -0.2, 0.2, generator).data
+            values = parameter.data.uniform_(-_TWO_SD, _TWO_SD, generator=generator)
+            values.erfinv_().mul_(0.1 * math.sqrt(2))
             if name.endswith("bias"):
                 values.fill_(_BIAS)
             elif values.ndim == 3:  # a dense layer, whose last row is its bias
@@ -64,7 +67,7 @@ class _SlowingSGD(torch.optim.SGD):
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         group = {"params": list(parameters), "steps": 0}  # a count in the group is saved with the state
-        super().__init__([group], lr=0.01, momentum=0.9, weight_decay=0.0005, nesterov=True)
+        super().__init__([group], lr=0.01, momentum=0.9, weight_decay=0.0005, nesterov=True, fused=True)
 
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups

@@ -94,6 +94,9 @@ class Corrupted:
             for count in self.counts:
                 first = CategoricalMixture(np.ones(1), mixture.mean[None, :count])
                 scores = _scores(first, test[:count])
+                if way == "mc":
+                    wrong = first.mean.argmax(1) != test.targets[:count]
+                    scores["error_auroc"] = finding_errors(mixture.mutual_information[:count], wrong)
                 rows.append({"corrupted": self.percent, "prediction": way, "images": count, **scores})
         return pd.DataFrame(rows)
 
@@ -142,6 +145,12 @@ class Ambiguous:
                 columns=["image", "test_index", "label", "pixels"],
             ),
         }
+
+
+def finding_errors(doubt: np.ndarray, wrong: np.ndarray) -> float:
+    """The chance that a misread image gets more doubt than one read rightly. NaN unless there are both."""
+    gaps = doubt[wrong, None] - doubt[~wrong]
+    return float(1 + np.sign(gaps).mean()) / 2 if gaps.size else np.nan
 
 
 def _corrupt(images: np.ndarray, percent: int, seed: int) -> np.ndarray:

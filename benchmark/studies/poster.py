@@ -26,9 +26,12 @@ class Scale:
     scarce_stops: tuple[int, ...]
     """The same for one on a quarter of them, or a thirty-second."""
     seeds: int
+    """For the networks that the claims are about: the poster's, and the one without dropout."""
     test_images: int
     few_images: int
     """For the curves and the repeats."""
+    other_seeds: int = 1
+    """For dropout in the other positions."""
     width: int = 20
     passes: int = 50
     curve_passes: int = 10
@@ -37,7 +40,7 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale((20, 80), (20,), 2, 50, 25, width=4, passes=4, curve_passes=2, repeats=2, images=1280),
+    "smoke": Scale((20, 80), (20,), 2, 50, 25, 2, width=4, passes=4, curve_passes=2, repeats=2, images=1280),
     "quick": Scale((250, 500, 1000, 2000), (250, 500, 1000), 1, 500, 250, passes=20, repeats=2),
     "standard": Scale((250, 500, 1000, 2000, 4000, 8000), (750, 1500, 3000), 3, 1000, 500),
     "paper": Scale(
@@ -46,6 +49,7 @@ _SCALES = {
         3,
         10_000,
         10_000,
+        other_seeds=3,
         curve_passes=50,
         repeats=10,
     ),
@@ -65,10 +69,13 @@ class Poster(Study):
     @property
     def scale(self) -> str:
         sizes = self.sizes
+        others = f" ({sizes.other_seeds} for other positions than the poster's)" * (
+            sizes.other_seeds < sizes.seeds
+        )
         return (
             f"The poster's LeNet with {sizes.width} channels at first, up to {sizes.stops[-1]:,} steps of {BATCH} "
             f"images, {sizes.passes} passes on {sizes.test_images:,} test images ({sizes.curve_passes} on "
-            f"{sizes.few_images:,} for the curves), {sizes.seeds} seed{'s' * (sizes.seeds > 1)}."
+            f"{sizes.few_images:,} for the curves), {sizes.seeds} seed{'s' * (sizes.seeds > 1)}{others}."
         )
 
     def pieces(self) -> list[Piece]:
@@ -81,7 +88,7 @@ class Poster(Study):
                 functools.partial(self._make, position, divisor, seed),
             )
             for position, divisor in grid
-            for seed in range(self.sizes.seeds)
+            for seed in range(self.sizes.other_seeds if position in POSITIONS[1:] else self.sizes.seeds)
         ]
 
     def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -44,3 +44,4 @@ def bias_and_variance(read: Read) -> Iterator[Measure]:
 def reliable(read: Read) -> Iterator[Measure]:
     rows = read("poster", "corruption").query(f"{POSTERS} and prediction == 'mc' and corrupted == 0")
     yield Measure("The ECE of their mean on clean images, in percent", 100 * rows["ece"], high=2)
+    yield Measure("The AUROC with which their spread finds the errors", rows["error_auroc"], 0.8)

@@ -70,6 +70,7 @@ def world(sign):
     t = made["poster", "curves"] = grid(**poster, part=["test"], step=[9], training_images=[1, 2, 3])
     t["ll"] = sign * (t.position != "no dropout")
     t = made["poster", "corruption"] = grid(**poster, corrupted=[0, 40], ece=[0.01 if right else 0.2])
+    t["error_auroc"] = 0.5 + 0.4 * sign
     t["accuracy"], t["confidence"] = sign * (t.prediction == "mc"), sign * (t.prediction != "mc")
     t = made["poster", "passes"] = grid(seed=SEEDS, test_rate=[0, 0.1, 0.5], passes=[1, 20])
     t["error"], t["error_sd"] = -sign * t.test_rate, sign * t.test_rate

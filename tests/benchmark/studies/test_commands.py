@@ -87,6 +87,7 @@ def test_poster(done):
     assert dense.at[0, "accuracy_mc"] > 0.4 > dense.at[100, "accuracy_mc"]
     seeds = scores.query("position == 'dense layer only' and corrupted == 20 and prediction == 'mc'")
     assert seeds["confidence"].nunique() == 2
+    assert seeds["error_auroc"].between(0, 1).all()
     assert dense.at[20, "confidence_mc"] == pytest.approx(seeds["confidence"].mean(), rel=1e-5)
     assert set(curves.query("position == 'no dropout'")["prediction"]) == {"standard"}
     last = curves.query("position == 'dense layer only' and part == 'test' and step == 80")

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from benchmark.datasets import catalog
 from benchmark.learners.batches import Feed
@@ -13,8 +14,17 @@ from benchmark.protocols import NEWEST
 from benchmark.studies import synthetic
 from benchmark.studies.continual import METHODS, ContinualLearning
 from benchmark.studies.depth import with_target
+from benchmark.studies.dropout_trials import finding_errors
 from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
 from tests.support import SMOKE, config, easy_rows, problem, setup
+
+
+def test_finding_errors_is_the_area_under_the_roc_curve():
+    random = np.random.default_rng(0)
+    wrong = random.random(200) < 0.3
+    doubt = random.integers(5, size=200) + wrong
+    assert finding_errors(doubt, wrong) == pytest.approx(roc_auc_score(wrong, doubt))
+    assert math.isnan(finding_errors(doubt, np.zeros(200, bool)))
 
 
 def test_equation_13():
