@@ -23,7 +23,8 @@ _WARM_UP_STEPS = 100
 class PosterLeNet(MCDropout):
     """ReLUs, and normal weights with an sd of 0.1, cut at two sd. The setting `position` indexes `POSITIONS`.
 
-    The poster's biases start at 1, and its rate has no warm-up. Its first steps then often kill nearly every ReLU.
+    The poster's biases start at 1, its last layer starts as the others do, and its rate has no warm-up. With any one
+    of these, the first steps can kill nearly every ReLU of a layer.
     """
 
     title = "The poster's LeNet"
@@ -43,6 +44,7 @@ class PosterLeNet(MCDropout):
                 values.fill_(_BIAS)
             elif values.ndim == 3:  # a dense layer, whose last row is its bias
                 values[:, -1] = _BIAS
+        nn.init.zeros_(self.backbone.last.weight)
 
     def make_optimizer(self, config: Config) -> torch.optim.Optimizer:
         return _SlowingSGD(self.parameters())

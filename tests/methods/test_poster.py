@@ -15,14 +15,16 @@ def test_it_has_the_posters_layers_and_small_starting_values():
     convolutions, dense = (net.first, net.blocks[0]), (net.blocks[1].weight[0], net.last.weight[0])
     weights = [each.weight for each in convolutions] + [each[:-1] for each in dense]
     assert [each.shape for each in weights] == [(20, 1, 5, 5), (50, 20, 5, 5), (7 * 7 * 50, 500), (500, 10)]
-    assert [each.std().item() for each in weights] == pytest.approx([0.088] * 4, rel=0.1)
-    assert all(0.18 < each.abs().max() <= 0.2 for each in weights)
-    assert torch.cat([each.bias for each in convolutions] + [each[-1] for each in dense]).eq(0.1).all()
+    assert [each.std().item() for each in weights[:3]] == pytest.approx([0.088] * 3, rel=0.1)
+    assert all(0.18 < each.abs().max() <= 0.2 for each in weights[:3])
+    assert torch.cat([each.bias for each in convolutions] + [dense[0][-1]]).eq(0.1).all()
+    assert not dense[1].any()
 
 
 @pytest.mark.parametrize("position", POSITIONS)
 def test_a_pass_is_the_plain_network_with_masks_in_that_position(position, monkeypatch):
     model = build("poster", TASK, position=POSITIONS.index(position)).eval()
+    torch.nn.init.normal_(model.backbone.last.weight, 0, 0.1, torch.Generator().manual_seed(0))
 
     def mask(units):
         return 2.0 * (torch.rand(units, generator=torch.Generator().manual_seed(units)) < 0.5)
