@@ -40,12 +40,6 @@ def means(folder: str, metric: str) -> pd.DataFrame:
     return read(folder).pivot_table(metric, "dataset", "method")
 
 
-def published(label: str, metric: str) -> pd.Series:
-    """By data set, as the report gives it."""
-    rows = read("uci-standard", f"tables/published-{metric}")
-    return rows[rows["label"] == label].set_index("dataset")["mean"]
-
-
 def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Series:
     """With the sign that makes higher better."""
     return values if metric.startswith("ll") else -values
@@ -115,28 +109,9 @@ def uci_ranks() -> pd.DataFrame:
 
 
 @table
-def literature() -> pd.DataFrame:
-    gal, dun = "MC dropout, Gal, all splits", "DUN, DUN paper"
-    pairs = [
-        ("ll", "LL", gal, "Gal's"),
-        ("rmse", "RMSE", gal, "Gal's"),
-        ("ll_gaussian", "Gaussian LL", dun, "DUN's"),
-    ]
-    parts = []
-    for metric, heading, label, whose in pairs:
-        theirs, rows, leads = published(label, metric), {}, 0
-        for dataset, ours in read("uci-standard").groupby("dataset")[metric]:
-            spec, pair = places(ours.mean(), 3), pd.Series([ours.mean(), theirs[dataset]])
-            first, second = best_bold(pair, spec, metric)
-            rows[dataset] = [f"{first} ± {ours.sem():{spec}}", second]
-            leads += merit(pair, metric).idxmax() == 0
-        parts.append(pd.DataFrame(rows | {"`bpd` is ahead on": [str(leads), ""]}, [heading, whose]).T)
-    return pd.concat(parts, axis=1).rename_axis("Data set")
-
-
-@table
 def lead_over_gal() -> pd.DataFrame:
-    gal, columns = published("MC dropout, Gal, first 5 splits", "ll"), {}
+    theirs, columns = read("uci-quick", "tables/published-ll").set_index(["label", "dataset"]), {}
+    gal = theirs["mean"]["MC dropout, Gal, first 5 splits"]
     for method in ("bpd", "dropout"):
         for metric, remark in (("ll", ""), ("ll_uncalibrated", " without the noise factor")):
             lead = means("uci-quick", metric)[method] - gal
