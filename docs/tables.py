@@ -259,13 +259,22 @@ def continual() -> pd.DataFrame:
     return by_method(columns, summary.index.unique())
 
 
-@table
-def mc_dropout() -> pd.DataFrame:
-    rows, columns = read("mc-dropout", "summary").set_index("corrupted").rename(str), {}
+def beside_the_poster(summary: pd.DataFrame) -> pd.DataFrame:
+    rows, columns = summary.set_index("corrupted").rename(str), {}
     for heading, posters in QUOTED["poster"].items():
         ours = text(100 * rows[heading.lower().replace(", ", "_")], ".1f")
         columns[heading] = ours + " (" + pd.Series(posters) + ")"
     return pd.DataFrame(columns).rename_axis("Corrupted pixels")
+
+
+@table
+def mc_dropout() -> pd.DataFrame:
+    return beside_the_poster(read("mc-dropout", "summary"))
+
+
+@table
+def poster() -> pd.DataFrame:
+    return beside_the_poster(read("poster", "summary").query("position == 'dense layer only'"))
 
 
 @table
@@ -281,10 +290,12 @@ def shift() -> pd.DataFrame:
 
 @table
 def truncation() -> pd.DataFrame:
-    columns = {
-        f"Depth {depth}": text(100 * rows["error"], ".2f") + " (" + text(rows["seconds"], ".0f") + ")"
-        for depth, rows in read("truncation", "points").set_index("method").groupby("max_depth")
-    }
+    columns = {}
+    for depth, rows in read("truncation", "points").groupby("max_depth"):
+        mean = rows.groupby("method")[["error", "seconds"]].mean(skipna=False)
+        columns[f"Depth {depth}"] = text(100 * mean["error"], ".1f") + text(mean["seconds"], ".0f").map(
+            " ({})".format
+        )
     return by_method(columns, read("truncation", "methods")["method"])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from docs.claims.judging import Measure, Read, claim, wide
 
-STUDY = "study poster --preset standard", 2.5
+STUDY = "study poster --preset standard", 1.1
 POSTERS = "position == 'before pooling'"
 
 
