@@ -22,6 +22,7 @@ MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
 
 IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
+IMAGE_RUNS = "images-quick images-seeds"
 IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
 """Heading, factor and decimals."""
 
@@ -35,9 +36,9 @@ def read(folder: str, name: str = "scores") -> pd.DataFrame:
     return pd.read_csv(RESULTS / folder / f"{name}.csv")
 
 
-def means(folder: str, metric: str) -> pd.DataFrame:
-    """Data sets x methods."""
-    return read(folder).pivot_table(metric, "dataset", "method")
+def means(folders: str, metric: str) -> pd.DataFrame:
+    """Data sets x methods. Spaces separate the folders."""
+    return pd.concat(map(read, folders.split())).pivot_table(metric, "dataset", "method")
 
 
 def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Series:
@@ -45,9 +46,9 @@ def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Se
     return values if metric.startswith("ll") else -values
 
 
-def mean_ranks(folder: str, metric: str) -> pd.Series:
+def mean_ranks(folders: str, metric: str) -> pd.Series:
     """By method, best first. Ties share the lowest rank, as in the report."""
-    ranks = merit(means(folder, metric), metric).rank(axis=1, method="min", ascending=False)
+    ranks = merit(means(folders, metric), metric).rank(axis=1, method="min", ascending=False)
     return ranks.mean().sort_values(kind="stable")
 
 
@@ -222,13 +223,11 @@ def own_tables() -> pd.DataFrame:
 @table
 def images() -> pd.DataFrame:
     columns = {
-        f"{name}: {heading}": best_bold(
-            factor * means("images-quick", metric).loc[key], f".{decimals}f", metric
-        )
+        f"{name}: {heading}": best_bold(factor * means(IMAGE_RUNS, metric).loc[key], f".{decimals}f", metric)
         for metric, (heading, factor, decimals) in IMAGE_METRICS.items()
         for key, name in IMAGES.items()
     }
-    return by_method(columns, mean_ranks("images-quick", "ll").index)
+    return by_method(columns, mean_ranks(IMAGE_RUNS, "ll").index)
 
 
 @table

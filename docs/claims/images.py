@@ -9,8 +9,8 @@ from methods.registry import ALL
 
 SETS = "--dataset mnist fashion-mnist cifar10"
 RUN = f"run --method all bpd-bic {SETS}", 3
-SEEDS = f"{RUN[0]} --settings-from results/images-quick --seed 1 2", 2.7
-TRUNCATION = f"study truncation --run results/images-quick {SETS} --train-images 1000", 1.5
+SEEDS = f"{RUN[0]} --settings-from results/images-quick --seed 1 2", 1.8
+TRUNCATION = f"study truncation --run results/images-quick {SETS} --train-images 1000", 1.1
 BASELINES = list(ALL[1:])
 
 
