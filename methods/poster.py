@@ -44,7 +44,8 @@ class PosterLeNet(MCDropout):
                 values.fill_(_BIAS)
             elif values.ndim == 3:  # a dense layer, whose last row is its bias
                 values[:, -1] = _BIAS
-        nn.init.zeros_(self.backbone.last.weight)
+        for parameter in self.backbone.last.parameters():
+            parameter.data.zero_()
 
     def make_optimizer(self, config: Config) -> torch.optim.Optimizer:
         return _SlowingSGD(self.parameters())
