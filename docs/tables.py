@@ -292,9 +292,8 @@ def truncation() -> pd.DataFrame:
     columns = {}
     for depth, rows in read("truncation", "points").groupby("max_depth"):
         mean = rows.groupby("method")[["error", "seconds"]].mean(skipna=False)
-        columns[f"Depth {depth}"] = text(100 * mean["error"], ".1f") + text(mean["seconds"], ".0f").map(
-            " ({})".format
-        )
+        error, seconds = text(100 * mean["error"], ".1f"), text(mean["seconds"], ".0f")
+        columns[f"Depth {depth}"] = error + " (" + seconds + ")"
     return by_method(columns, read("truncation", "methods")["method"])
 
 

@@ -149,8 +149,9 @@ class Ambiguous:
 
 def finding_errors(doubt: np.ndarray, wrong: np.ndarray) -> float:
     """The chance that a misread image gets more doubt than one read rightly. NaN unless there are both."""
-    gaps = doubt[wrong, None] - doubt[~wrong]
-    return float(1 + np.sign(gaps).mean()) / 2 if gaps.size else np.nan
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(wrong, doubt)) if 0 < wrong.mean() < 1 else np.nan
 
 
 def _corrupt(images: np.ndarray, percent: int, seed: int) -> np.ndarray:

@@ -24,6 +24,8 @@ def test_finding_errors_is_the_area_under_the_roc_curve():
     wrong = random.random(200) < 0.3
     doubt = random.integers(5, size=200) + wrong
     assert finding_errors(doubt, wrong) == pytest.approx(roc_auc_score(wrong, doubt))
+    wins = [(a > b) + (a == b) / 2 for a in doubt[wrong] for b in doubt[~wrong]]
+    assert finding_errors(doubt, wrong) == pytest.approx(np.mean(wins))
     assert math.isnan(finding_errors(doubt, np.zeros(200, bool)))
 
 
