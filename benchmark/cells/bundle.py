@@ -91,7 +91,7 @@ class Bundle:
     def search(self, split: int, limit: int | None = None) -> tuple[Setup, SearchData]:
         """With a `limit`, only that many rows to fit on: enough to time a method."""
         rows = self.dataset.splits[split].fit[:limit]
-        encoder = self.encoder(rows)
+        encoder = self.encoder(rows, among=self.dataset.splits[split].train)
         fit, validation = self.encode(encoder, rows), self.encode(encoder, self.validation_rows(split))
         return self.setup(fit, encoder), SearchData(
             fit, validation, encoder.target_scale, noise_floor=encoder.noise_floor
@@ -101,8 +101,8 @@ class Bundle:
         rows = self.dataset.splits[split].validation
         return rows[:: math.ceil(len(rows) / self.conditions.protocol.validation.max_rows)]
 
-    def encoder(self, rows: np.ndarray) -> Encoder:
-        return Encoder.fit(self.dataset, rows, self.conditions.protocol.encoding)
+    def encoder(self, rows: np.ndarray, among: np.ndarray | None = None) -> Encoder:
+        return Encoder.fit(self.dataset, rows, self.conditions.protocol.encoding, among)
 
     def encode(self, encoder: Encoder, rows: np.ndarray) -> Rows:
         return Rows(

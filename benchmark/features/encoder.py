@@ -13,12 +13,13 @@ from benchmark.datasets.dataset import NO_AUGMENTATION, Augmentation, Dataset, T
 from benchmark.datasets.schema import Kind
 from benchmark.errors import InputError
 from benchmark.features.sparse import SparseRows
+from benchmark.features.wild import TameRange, tame_range, tamed
 from benchmark.protocols import Encoding
 
 CLIP = 1e6
 """Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
 _SPARSE_FEATURES = 8  # for each column, from which sparse rows save most of the memory
-_FEWEST_TO_TAME = 20  # with fewer targets, nothing says which are wild
+_ROUNDING = 1e-6  # of the targets' spread: a smaller gap is the rounding of whatever computed them
 
 
 @dataclass(frozen=True)
@@ -102,12 +103,16 @@ class Encoder:
     """The features that are worth embedding: scaled numbers with more than two values."""
     noise_floor: float = 0.0
     """In the target's units. At this noise a Gaussian's density is 1 / the step between the targets' values."""
-    tame_targets: tuple[float, float, float, float] | None = None
-    """A network is shown the first for a target under the third, and the second for one over the fourth."""
+    tame_targets: TameRange | None = None
 
     @classmethod
-    def fit(cls, dataset: Dataset, rows: np.ndarray, encoding: Encoding) -> Encoder:
-        """Look at `rows` of the data set and at no others. A constant target keeps the scale 1."""
+    def fit(
+        cls, dataset: Dataset, rows: np.ndarray, encoding: Encoding, among: np.ndarray | None = None
+    ) -> Encoder:
+        """Look at `rows` of the data set and at no others. A constant target keeps the scale 1.
+
+        Only whether a target is wild may be judged `among` more rows, so that a search and its final model agree.
+        """
         if len(rows) == 0:
             raise InputError(f"{dataset.name} has no rows to fit on; give it more rows.")
         rows = np.sort(rows)
@@ -129,20 +134,14 @@ class Encoder:
                 if column.scale and len(np.unique(raw[~np.isnan(raw)])) > 2
             ]
             encoder = replace(encoder, clip=encoding.clip, bend=encoding.bend, numbers=tuple(numbers))
-        return (
-            encoder._with_targets(dataset.targets[rows], encoding)
-            if dataset.task == "regression"
-            else encoder
-        )
-
-    def _with_targets(self, targets: np.ndarray, encoding: Encoding) -> Encoder:
-        tame = _tame_range(targets, encoding.wild_spans)
-        targets = _tamed(targets, tame)
-        (mean, scale), gaps = _moments(targets), np.diff(np.unique(targets))
-        step = float(np.quantile(gaps, 0.25, method="lower")) if encoding.floors_noise and scale else 0.0
-        floor = step / math.sqrt(2 * math.pi)
+        if dataset.task != "regression":
+            return encoder
+        tame = tame_range(dataset.targets[rows if among is None else among], encoding)
+        targets = tamed(dataset.targets[rows], tame)
+        mean, scale = _moments(targets)
+        floor = _step(targets) / math.sqrt(2 * math.pi) if encoding.floors_noise and scale else 0.0
         return replace(
-            self, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
+            encoder, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
         )
 
     @property
@@ -182,7 +181,7 @@ class Encoder:
         if self.task == "classification":
             return np.array(raw, dtype=np.int64)
         return (
-            (_tamed(np.asarray(raw, dtype=np.float64), self.tame_targets) - self.target_mean)
+            (tamed(np.asarray(raw, dtype=np.float64), self.tame_targets) - self.target_mean)
             / self.target_scale
         ).astype(np.float32)
 
@@ -223,39 +222,11 @@ def _quartiles(values: np.ndarray) -> tuple[float, float]:
     return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
 
 
-def is_wild(values: np.ndarray, encoding: Encoding, most: float = 0.2) -> np.ndarray:
-    """Which of a column's values lie far beyond the others: the few that are tamed as targets, and one or two
-    repeated values past a wide gap, such as codes for a missing value, if they are at `most` that share of all."""
-    known = np.sort(values[~np.isnan(values)])
-    wild = (_tamed(values, _tame_range(known, encoding.wild_spans)) != values) & ~np.isnan(values)
-    if not encoding.wild_spans or len(known) < _FEWEST_TO_TAME:
-        return wild
-    ends = math.ceil(most * len(known))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for sign, ordered in ((1, known), (-1, -known[::-1])):
-            spans = ordered[-1 - ends : -1] - ordered[ends]
-            if (far := (spans > 0) & (np.diff(ordered[-1 - ends :]) > 2 * encoding.wild_spans * spans)).any():
-                beyond = sign * values > ordered[-1 - ends + far.argmax()]
-                wild |= beyond & (len(np.unique(values[beyond])) <= 2)
-    return wild
-
-
-def _tame_range(targets: np.ndarray, spans: float | None) -> tuple[float, float, float, float] | None:
-    """Only the two outermost targets on each side, and one more in a thousand, can be wild. More are a pattern."""
-    ordered, ends = np.sort(targets), 2 + len(targets) // 1000
-    if (
-        not spans
-        or len(targets) < _FEWEST_TO_TAME
-        or not (span := float(ordered[-1 - ends]) - float(ordered[ends]))
-    ):
-        return None
-    lowest, highest = float(ordered[ends]) - spans * span, float(ordered[-1 - ends]) + spans * span
-    tame = ordered[(lowest <= ordered) & (ordered <= highest)]
-    return (float(tame[0]), float(tame[-1]), lowest, highest) if math.isfinite(highest - lowest) else None
-
-
-def _tamed(targets: np.ndarray, tame: tuple[float, float, float, float] | None) -> np.ndarray:
-    return np.select([targets < tame[2], targets > tame[3]], tame[:2], targets) if tame else targets
+def _step(targets: np.ndarray) -> float:
+    """The lower quartile of the gaps between distinct values. 0.3 - 0.1 and 0.2 are not distinct."""
+    gaps = np.diff(np.unique(targets))
+    gaps = gaps[gaps > _ROUNDING * _quartiles(targets)[1]]
+    return float(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 0.0
 
 
 def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncoding:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmark.datasets.schema import UNSEEN, Schema
-from benchmark.features.encoder import is_wild
+from benchmark.features.wild import is_wild
 from benchmark.protocols import Encoding
 
 STAND_INS = 10

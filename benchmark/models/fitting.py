@@ -19,8 +19,9 @@ from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Desk, Job, drive
 from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
-from benchmark.features.encoder import Encoder, is_wild
+from benchmark.features.encoder import Encoder
 from benchmark.features.ranges import known_of
+from benchmark.features.wild import MOST_CODED_TARGETS, is_wild
 from benchmark.models.crossing import Crossing
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.models.sample import Sample
@@ -31,7 +32,6 @@ from benchmark.store.search_files import SearchMemory
 from benchmark.terminal import duration
 
 SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
-_MOST_WILD = 0.02
 
 
 def fit_model(
@@ -81,7 +81,7 @@ def fit_model(
 def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
     """A wild value in a few training targets counts as the nearest of the others."""
     train, targets = dataset.splits[0].train, dataset.targets.copy()
-    if dataset.classes or not (wild := is_wild(targets[train], encoding, _MOST_WILD)).any():
+    if dataset.classes or not (wild := is_wild(targets[train], encoding, MOST_CODED_TARGETS)).any():
         return dataset
     targets[train] = np.clip(targets[train], targets[train][~wild].min(), targets[train][~wild].max())
     return replace(dataset, targets=targets)

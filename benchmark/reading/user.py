@@ -16,7 +16,7 @@ from benchmark.datasets.dataset import Dataset, Task
 from benchmark.datasets.given import Given, Pair, by_folds, checked_pairs
 from benchmark.datasets.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
 from benchmark.errors import InputError
-from benchmark.features.encoder import is_wild
+from benchmark.features.wild import is_wild
 from benchmark.protocols import Protocol
 from benchmark.reading import arrays, limits, targets
 from benchmark.reading.held_out import with_test_rows

@@ -38,6 +38,26 @@ def test_one_wild_cell_does_not_ruin_a_fit(role, rows):
     assert found["ll"] > expected["ll"] - 0.6
 
 
+@pytest.mark.parametrize(("fitted", "validating"), [(2, 1), (4, 0), (0, 4)])
+def test_a_code_in_a_few_targets_does_not_ruin_a_fit(fitted, validating):
+    clean = from_memory(X, Y)
+    targets, split = clean.targets.copy(), clean.splits[0]
+    targets[np.r_[split.fit[:fitted], split.validation[:validating]]] = 999_999
+    found = metrics(replace(clean, targets=targets))
+    assert found["rmse"] < Y.std() / 4
+    assert found["ll"] > stats.norm.logpdf(Y, Y.mean(), Y.std()).mean() + 0.5
+
+
+def test_a_search_validates_on_the_targets_that_its_final_model_learns():
+    clean = from_memory(X, Y)
+    targets, split = clean.targets.copy(), clean.splits[0]
+    targets[split.validation] += 10_000
+    bundle = Bundle(replace(clean, targets=targets), (0,), Recipe("plain"), SMOKE, Conditions(NEWEST))
+    seen = bundle.search(0)[1].validation.targets
+    fitted = targets[split.fit]
+    np.testing.assert_allclose(seen, (targets[split.validation] - fitted.mean()) / fitted.std(), rtol=1e-5)
+
+
 def test_whole_number_targets_cannot_score_above_zero():
     found = metrics(from_memory(X.round(), X[:, 0].round(), task="regression"))
     assert found["rmse"] < 0.1

@@ -130,6 +130,16 @@ def test_the_noise_floor_caps_a_density_at_one_over_the_targets_step(targets, st
     assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(5)).noise_floor) == pytest.approx(1 / step)
 
 
+@pytest.mark.parametrize("origin", [0, 1e6])
+def test_the_rounding_in_computed_targets_does_not_lower_the_floor(origin):
+    generator = np.random.default_rng(0)
+    start, tenths = origin + generator.uniform(0, 100, 300), generator.integers(20, size=300)
+    durations = (start + tenths / 10) - start + (generator.integers(9, size=300) / 10 + 0.1) - 0.1
+    data = from_memory(start[:, None], durations, task="regression")
+    assert len(np.unique(durations)) > 2 * len(np.unique(durations.round(1)))
+    assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(300)).noise_floor) == pytest.approx(10)
+
+
 def test_many_categories_cost_memory_in_proportion_to_the_cells():
     codes = np.random.default_rng(0).integers(100, size=(20_000, 5))
     data = regression(pd.DataFrame(codes, columns=list("abcde")).map("c{}".format))
