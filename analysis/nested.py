@@ -61,7 +61,7 @@ class NestedMixture(GaussianMixture):
         """``E|X - y| - E|X - X'| / 2``, (n,).
 
         The second term needs every pair of components of every pair of draws. With many draws of equal weight, each
-        is paired with itself and with only a few others, which changes a mean over rows by a few thousandths at most.
+        is paired with itself and with only a few others, which usually changes a mean over rows by a few thousandths.
         """
         weights, count = self.weights[self.weights != 0], int(np.count_nonzero(self.weights))
         if count * (count - 1) / 2 <= _PAIRS_OF_DRAWS or np.ptp(weights) > 0:

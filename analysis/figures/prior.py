@@ -43,7 +43,8 @@ def prior_plot(results: Results) -> Plot | None:
     stamp(figure, results, "Larger: more cells; hollow: at the truncation level.")
     caption = (
         "The final models of all data sets and splits. A mark's area grows with its number of cells. On the diagonal, "
-        "training left the depth where the prior put it. A hollow mark is capped: its depth is the truncation "
-        "level. Where the search picks the prior, the prior has itself been chosen on validation rows."
+        "the depth after training equals the prior's, which need not be where the network started. "
+        "A hollow mark is capped: its depth is the truncation level. "
+        "Where the search picks the prior, the prior has itself been chosen on validation rows."
     )
     return Plot(figure, "Prior and posterior depth", caption)

@@ -1,6 +1,7 @@
 """Each baseline's formulas, against reference values and plain calculations."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from analysis.predictive import from_arrays
 from benchmark.learners.learner import Network
 from benchmark.learners.networks import build_model
 from benchmark.learners.resolving import resolve_method
+from benchmark.protocols import NEWEST
 from methods.bal import size_mask
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
 from methods.randomness import Randomness
@@ -146,6 +148,14 @@ class TestArchitectureLearning:
         assert means(model, 1).item() == pytest.approx(
             affine(net.last, layer(net.blocks[0], h) * mask)[0].item(), abs=1e-5
         )
+
+    def test_under_the_newest_protocol_a_block_adds_to_its_input(self):
+        model = build("bal", replace(problem(), design=NEWEST.design), depth=2, temperature=0.5)
+        model.posterior.data[0, :] = torch.tensor([[0.5], [-20.0], [-50.0]])  # three units, and no skip
+        found, net, mask = means(model, 1).item(), model.backbone, torch.tensor([1.0, 1, 1, 0, 0, 0])
+        h = layer(net.first, X[0, 0]) * mask
+        expected = affine(net.last, h + layer(net.blocks[0], h) * mask)[0].item()
+        assert found == pytest.approx(expected, abs=1e-5)
 
     def test_the_kl_starts_at_zero_and_counts_each_skip(self):
         model = build("bal", depth=3, prior_skip=0.3)

@@ -73,6 +73,12 @@ def test_the_final_model_trains_for_the_validated_epochs_and_has_the_validated_n
     )
 
 
+def test_the_final_model_of_a_method_that_fits_itself_keeps_its_trials_noise_factor(tmp_path):
+    cell = support.tuned(Bundle(DIABETES, (0,), Recipe("gp"), SMOKE, Conditions(NEWEST)), tmp_path)
+    margin = 1 + 0.75 / math.sqrt(len(DIABETES.splits[0].validation))
+    assert cell.retrained.model.noise_factor == pytest.approx(cell.winner.noise_factor * margin)
+
+
 def test_promoted_trials_continue_where_they_stopped(tmp_path, monkeypatch):
     steps, advance = [], Trainer.advance
 
