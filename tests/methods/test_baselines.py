@@ -150,7 +150,8 @@ class TestArchitectureLearning:
         )
 
     def test_under_the_newest_protocol_a_block_adds_to_its_input(self):
-        model = build("bal", replace(problem(), design=NEWEST.design), depth=2, temperature=0.5)
+        design = replace(problem().design, skips_blend=NEWEST.design.skips_blend)
+        model = build("bal", replace(problem(), design=design), depth=2)
         model.posterior.data[0, :] = torch.tensor([[0.5], [-20.0], [-50.0]])  # three units, and no skip
         found, net, mask = means(model, 1).item(), model.backbone, torch.tensor([1.0, 1, 1, 0, 0, 0])
         h = layer(net.first, X[0, 0]) * mask
