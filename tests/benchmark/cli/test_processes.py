@@ -65,7 +65,7 @@ def stop_in_second_rung(folder, workers, signal_number, *options):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        # Tests that a script starts in the background would pass on an ignored SIGINT.
+        # A script's background job ignores SIGINT, and the run would inherit that.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
