@@ -86,7 +86,7 @@ def runs() -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("Folder")
 
 
-def rank_table(spec: str) -> pd.DataFrame:
+def rank_table(folder: str, spec: str) -> pd.DataFrame:
     headings = {
         "ll": "Log-likelihood",
         "ll_uncalibrated": "The same, without the noise factor",
@@ -94,28 +94,53 @@ def rank_table(spec: str) -> pd.DataFrame:
         "crps": "CRPS",
         "coverage_error": "Calibration",
     }
-    columns = {name: best_bold(mean_ranks("uci-quick", key), spec, "rank") for key, name in headings.items()}
-    return by_method(columns, mean_ranks("uci-quick", "ll").index)
+    columns = {name: best_bold(mean_ranks(folder, key), spec, "rank") for key, name in headings.items()}
+    return by_method(columns, mean_ranks(folder, "ll").index)
+
+
+def ranks_and_seconds(folder: str) -> pd.DataFrame:
+    seconds = text(means(folder, "seconds").mean(), ".0f").rename("`{}`".format)
+    return rank_table(folder, ".2f").assign(Seconds=seconds)
+
+
+def published(folder: str, label: str, metric: str) -> pd.Series:
+    """A paper's figure for each data set, as the folder's report has it."""
+    return read(folder, f"tables/published-{metric}").set_index(["label", "dataset"])["mean"][label]
 
 
 @table
 def headline() -> pd.DataFrame:
-    return rank_table(".1f")
+    return rank_table("uci-standard", ".1f")
 
 
 @table
 def uci_ranks() -> pd.DataFrame:
-    seconds = text(means("uci-quick", "seconds").mean(), ".0f").rename("`{}`".format)
-    return rank_table(".2f").assign(Seconds=seconds)
+    return ranks_and_seconds("uci-standard")
+
+
+@table
+def rival_ranks() -> pd.DataFrame:
+    return ranks_and_seconds("uci-quick")
+
+
+@table
+def uci_scores() -> pd.DataFrame:
+    cells, columns = read("uci-standard"), {}
+    for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
+        for method in ("bpd", "plain", "ensemble"):
+            columns[f"{heading}: `{method}`"] = {
+                dataset: "{1:{0}} ± {2:{0}}".format(places(values.sem(), 1), values.mean(), values.sem())
+                for dataset, values in cells[cells["method"] == method].groupby("dataset")[metric]
+            }
+    return pd.DataFrame(columns).rename_axis("Data set")
 
 
 @table
 def lead_over_gal() -> pd.DataFrame:
-    theirs, columns = read("uci-quick", "tables/published-ll").set_index(["label", "dataset"]), {}
-    gal = theirs["mean"]["MC dropout, Gal, first 5 splits"]
+    gal, columns = published("uci-standard", "MC dropout, Gal, all splits", "ll"), {}
     for method in ("bpd", "dropout"):
         for metric, remark in (("ll", ""), ("ll_uncalibrated", " without the noise factor")):
-            lead = means("uci-quick", metric)[method] - gal
+            lead = means("uci-standard", metric)[method] - gal
             totals = pd.Series({"Mean": f"{lead.mean():+.2f}", "Ahead on": str((lead > 0).sum())})
             columns[f"`{method}`{remark}"] = pd.concat([text(lead, "+.2f"), totals])
     return pd.DataFrame(columns).rename_axis("Data set")
@@ -125,7 +150,7 @@ def lead_over_gal() -> pd.DataFrame:
 def best_against_best() -> pd.DataFrame:
     columns = {}
     for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
-        values = means("uci-quick", metric)
+        values = means("uci-standard", metric)
         columns[f"Our {heading}"] = {
             dataset: f"{values.at[dataset, method]:{places(values.at[dataset, method], 2)}} `{method}`"
             for dataset, method in merit(values, metric).idxmax(axis=1).items()
@@ -144,7 +169,9 @@ def depths() -> pd.DataFrame:
         ("bpd-bic", "pi_sum"): "Its Σπ",
         ("plain", "depth"): "`plain`: searched depth",
     }
-    columns = {name: text(means("uci-quick", key)[method], ".1f") for (method, key), name in headings.items()}
+    columns = {
+        name: text(means("uci-standard", key)[method], ".1f") for (method, key), name in headings.items()
+    }
     return pd.DataFrame(columns).rename_axis("Data set")
 
 
@@ -166,11 +193,10 @@ def gaps() -> pd.DataFrame:
 
 @table
 def gaps_against_dun() -> pd.DataFrame:
-    theirs, columns = read("uci-gap", "tables/published-ll_gaussian"), {}
+    columns = {}
     for method, label in (("dun", "DUN"), ("ensemble", "Ensemble of 5")):
         columns[f"Our `{method}`"] = text(means("uci-gap", "ll_gaussian")[method], ".2f")
-        rows = theirs[theirs["label"] == f"{label}, DUN paper"]
-        columns[f"Their {label}"] = text(rows.set_index("dataset")["mean"], ".2f")
+        columns[f"Their {label}"] = text(published("uci-gap", f"{label}, DUN paper", "ll_gaussian"), ".2f")
     return pd.DataFrame(columns).rename_axis("Data set")
 
 

@@ -100,11 +100,11 @@ def verdicts(read: Read) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["claim", "statement", "measured", "verdict", "command"])
 
 
-def _is_at_scale(record: dict[str, Any]) -> bool:
-    study, preset = record.get("study"), record.get("settings", record)["preset"]
-    if study == "truncation" and record["sizes"]["train_images"] != 1000:
+def _is_at_scale(folder: str, record: dict[str, Any]) -> bool:
+    if folder == "truncation" and record["sizes"]["train_images"] != 1000:
         return False
-    return preset == ("standard" if study in ("synthetic", "continual", "poster") else "quick")
+    needed = "standard" if folder in ("uci-standard", "synthetic", "continual", "poster") else "quick"
+    return record["protocol"] == NEWEST.number and record.get("settings", record)["preset"] == needed
 
 
 def stored(results: Path) -> Read:
@@ -112,7 +112,7 @@ def stored(results: Path) -> Read:
 
     def read(folder: str, table: str) -> pd.DataFrame:
         records = [json.loads(path.read_bytes()) for path in (results / folder).glob("*.json")]
-        if not any(record["protocol"] == NEWEST.number and _is_at_scale(record) for record in records):
+        if not any(_is_at_scale(folder, record) for record in records):
             raise Missing(folder)
         return pd.read_csv(results / folder / f"{table}.csv")
 

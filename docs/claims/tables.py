@@ -10,7 +10,7 @@ from methods.registry import ALL
 
 DEPTH = "study depth", 0.2
 SYNTHETIC = "study synthetic --preset standard", 0.7
-UCI = "run --method all --suite uci", 1.7
+UCI = "run --method all --suite uci --preset standard", 7.6
 
 
 @claim(1, "The objective tends to BIC as the rows grow (Theorem 1).", *DEPTH)
@@ -93,7 +93,7 @@ def beats_dropout(read: Read) -> Iterator[Measure]:
 
 def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:
     """Data sets x the paper's eight methods."""
-    return read("uci-quick", "scores").pivot_table(metric, "dataset", "method", summary)[list(ALL)]
+    return read("uci-standard", "scores").pivot_table(metric, "dataset", "method", summary)[list(ALL)]
 
 
 @claim(7, "It ranks first of the eight on the UCI tables, by LL and by RMSE, with dropout second.", *UCI)

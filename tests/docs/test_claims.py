@@ -36,7 +36,7 @@ def world(sign):
     t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1, 0
     t["rmse"] = (t.method == ("dropout" if right else "bpd")) * (1 + t.seed % 2)
 
-    t = made["uci-quick", "scores"] = grid(dataset=list("abcdefghi"), method=ALL, split=range(5))
+    t = made["uci-standard", "scores"] = grid(dataset=list("abcdefghi"), method=ALL, split=range(5))
     t["ll"] = (t.method != "bpd") * -sign * (1 + t.split) + (t.method == "bpd") * (not right) * 9 * (
         t.split - 2
     )

@@ -23,10 +23,10 @@ def test_each_table_stands_once_and_has_no_gap():
 
 
 def test_a_changed_score_changes_its_table(tmp_path, monkeypatch):
-    shutil.copytree(tables.RESULTS / "uci-quick", tmp_path / "uci-quick")
-    scores = tables.read("uci-quick")
+    shutil.copytree(tables.RESULTS / "uci-standard", tmp_path / "uci-standard")
+    scores = tables.read("uci-standard")
     scores.loc[scores["method"] == "sdepth", "ll"] += 10
-    scores.to_csv(tmp_path / "uci-quick" / "scores.csv", index=False)
+    scores.to_csv(tmp_path / "uci-standard" / "scores.csv", index=False)
     monkeypatch.setattr(tables, "RESULTS", tmp_path)
     assert tables.filled(PAGES["README.md"]) != PAGES["README.md"]
     first = tables.headline()["Log-likelihood"].head(2)
@@ -52,3 +52,14 @@ def test_only_the_marked_table_is_rewritten(stale):
 def test_an_unknown_table_is_refused_by_name():
     with pytest.raises(ValueError, match=r"no table 'rank'; choose from .*uci_ranks"):
         tables.filled("<!-- make tables: rank -->\n")
+
+
+@pytest.mark.parametrize(("metric", "heading", "sign"), [("ll", "LL", 1), ("rmse", "RMSE", -1)])
+def test_the_best_published_is_the_best_that_the_report_has(metric, heading, sign):
+    theirs = tables.read("uci-standard", f"tables/published-{metric}")
+    ours_or_unlike = theirs["label"].str.contains("this run|unreviewed|Salimbeni")
+    spikes = (theirs["dataset"] == "wine") & theirs["label"].str.endswith("Flow") & (metric == "ll")
+    theirs = theirs[~ours_or_unlike & ~spikes]
+    best = sign * (sign * theirs["mean"]).groupby(theirs["dataset"]).max()
+    quoted = tables.QUOTED["best"][f"Published {heading}"]
+    assert {dataset: float(cell.split()[0]) for dataset, cell in quoted.items()} == best.to_dict()
