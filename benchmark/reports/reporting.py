@@ -81,9 +81,15 @@ def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
 def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
     """The published run of their protocol, preset and splitting."""
     own = merged_manifest(folders)
-    gap = "-gap" if any(record.splitting == Gap.identity for record in own.datasets.values()) else ""
-    presets = _published(PUBLISHED, "protocol", str(own.protocol))
-    shipped = RunFolder(_published(presets, "preset", own.settings["preset"] + gap))
+    gap = any(record.splitting == Gap.identity for record in own.datasets.values())
+    protocols = {path.name: path for path in PUBLISHED.iterdir() if path.is_dir()}
+    presets = {
+        path.name.removesuffix("-gap"): path
+        for path in _published(protocols, "protocol", str(own.protocol)).iterdir()
+        if path.is_dir() and path.name.endswith("-gap") == gap
+    }
+    what = "gap splits and preset" if gap else "preset"
+    shipped = RunFolder(_published(presets, what, own.settings["preset"]))
     published = shipped.manifest()
     conflicts = own.conflicts(published) + own.strangers(published)
     if not own.datasets.keys() & published.datasets.keys():
@@ -96,10 +102,10 @@ def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
     return shipped
 
 
-def _published(folder: Path, what: str, choice: str) -> Path:
-    choices = sorted(path.name for path in folder.iterdir() if path.is_dir())
-    if choice not in choices:
+def _published(folders: dict[str, Path], what: str, choice: str) -> Path:
+    if choice not in folders:
+        others = f"scores are published only for {', '.join(sorted(folders))}"
         raise InputError(
-            f"The run has {what} {choice}, and scores are published only for {', '.join(choices)}."
+            f"The run has {what} {choice}, and {others if folders else 'its protocol has no such scores'}."
         )
-    return folder / choice
+    return folders[choice]

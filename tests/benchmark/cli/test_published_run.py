@@ -69,10 +69,19 @@ def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
 
 def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
     for settings, words in (
-        ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick"),
+        ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick, standard."),
         ({"preset": "quick", "seed": 1}, "seed 1, not 0"),
     ):
         assert words in refused("report", own_run(tmp_path, settings=settings), "--published")
+
+
+def test_a_gap_run_is_told_which_presets_have_gap_scores(refused, tmp_path):
+    gaps = {"yacht": RunFolder(PUBLISHED / "3" / "quick-gap").manifest().datasets["yacht"]}
+    run = own_run(tmp_path, datasets=gaps, settings={"preset": "standard", "seed": 0})
+    words = "gap splits and preset standard, and scores are published only for quick."
+    assert words in refused("report", run, "--published")
+    run = own_run(tmp_path, datasets=gaps, protocol=2)
+    assert "preset quick, and its protocol has no such scores" in refused("report", run, "--published")
 
 
 def test_a_run_meets_only_the_table_of_its_own_protocol(refused, tmp_path):
