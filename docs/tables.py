@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from analysis.formatting import decimals_for, plus_minus
 from docs import claims
 
 DOCS = Path(__file__).parent
@@ -125,14 +126,16 @@ def rival_ranks() -> pd.DataFrame:
 
 @table
 def uci_scores() -> pd.DataFrame:
-    cells, columns = read("uci-standard"), {}
-    for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
-        for method in ("bpd", "plain", "ensemble"):
-            columns[f"{heading}: `{method}`"] = {
-                dataset: "{1:{0}} ± {2:{0}}".format(places(values.sem(), 1), values.mean(), values.sem())
-                for dataset, values in cells[cells["method"] == method].groupby("dataset")[metric]
-            }
-    return pd.DataFrame(columns).rename_axis("Data set")
+    rows: dict[str, dict[str, str]] = {}
+    for dataset, cells in read("uci-standard").groupby("dataset"):
+        row = rows[str(dataset)] = {}
+        for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
+            values = cells.groupby("method")[metric]
+            mean, error = values.mean(), values.sem()
+            decimals = decimals_for(mean, error)
+            for method in ("bpd", "plain", "ensemble"):
+                row[f"{heading}: `{method}`"] = plus_minus(mean[method], error[method], decimals)
+    return pd.DataFrame(rows).T.rename_axis("Data set")
 
 
 @table
