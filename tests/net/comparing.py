@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 _SUFFIXES = (".csv", ".json", ".jsonl", ".npz", ".safetensors")
+_TIMES = ("timings.jsonl", "prediction-time.csv")
 
 
 def differences(released: Path, checkout: Path) -> Iterator[str]:
@@ -27,7 +28,7 @@ def stored_files(folder: Path) -> dict[str, Path]:
     """A file of weights is named after its hash, which is left out so that its tensors are compared."""
     found = {}
     for path in folder.rglob("*"):
-        if path.suffix in _SUFFIXES and path.name != "prediction-time.csv":
+        if path.suffix in _SUFFIXES and path.name not in _TIMES:
             plain = path.with_stem("weights") if path.stem.startswith("weights-") else path
             found[str(plain.relative_to(folder))] = path
     return found
@@ -48,9 +49,14 @@ def _read(path: Path) -> object:
     lines = path.read_text().splitlines(keepends=True)
     if path.suffix == ".csv":
         return list(csv.DictReader(lines))
-    documents = lines if path.suffix == ".jsonl" else ["".join(lines)]
-    parsed = [json.loads(each, parse_float=str, parse_constant=str) for each in documents]
-    return parsed if path.suffix == ".jsonl" else parsed[0]
+    if path.suffix == ".json":
+        return _parse("".join(lines))
+    # A journal's lines are written as their trials finish, which with several workers depends on timing.
+    return sorted(map(_parse, lines), key=lambda line: line["order"])
+
+
+def _parse(text: str) -> dict:
+    return json.loads(text, parse_float=str, parse_constant=str)
 
 
 def _compare(old: object, new: object, place: str) -> Iterator[str]:
