@@ -82,6 +82,14 @@ class Workers:
     """Why the work may take longer than the user expects."""
     here: int = 0
     """How many of them this command starts on its own machine."""
+    cores: "Workers | None" = None
+    """Beside workers on GPUs, those that take the work which needs none."""
+    trains_tables: bool = True
+    """False where `auto` chose GPUs for the sake of images, and tables stay on the cores."""
+
+    def on(self, device: str) -> "Workers":
+        """The workers that take the work for this device."""
+        return self.cores if self.cores and device == "cpu" else self
 
     def __str__(self) -> str:
         return f"workers: {self.count}, device: {self.device}" + (self.remark and f"; {self.remark}")
@@ -105,30 +113,51 @@ def find_workers(request: WorkerRequest, modules: Sequence[Path] = ()) -> Iterat
         if not units:
             raise InputError(f"The cluster has no {resource}; add a node with one, or give another --device.")
         caller = Caller(request.trial_timeout)
-        if device == "cuda":
-            count, share = request.on_gpus(gpus)
-            executor: Executor = GpuActors(ray, caller, share, request.workers)
-        else:
-            count, share = request.within(cpus, "the cluster's CPUs"), 1.0
-            executor = CpuTasks(ray, caller, request.workers)
-        yield Workers(
-            count,
-            device,
-            f"a Ray cluster of {cpus} cores and {gpus} GPUs",
-            lambda: contextlib.nullcontext(executor),
-            request.trial_timeout,
-            _BUSY if ray.available_resources().get(resource, 0) < share else "",
+
+        def on_cluster(device: str, count: int, share: float, executor: Executor) -> Workers:
+            free = ray.available_resources().get("GPU" if device == "cuda" else "CPU", 0)
+            return Workers(
+                count,
+                device,
+                f"a Ray cluster of {cpus} cores and {gpus} GPUs",
+                lambda: contextlib.nullcontext(executor),
+                request.trial_timeout,
+                _BUSY if free < share else "",
+            )
+
+        cores = on_cluster(
+            "cpu", min(request.workers or cpus, cpus), 1.0, CpuTasks(ray, caller, request.workers)
         )
+        if device == "cpu":
+            request.within(cpus, "the cluster's CPUs")
+            yield cores
+            return
+        count, share = request.on_gpus(gpus)
+        cards = on_cluster(device, count, share, GpuActors(ray, caller, share, request.workers))
+        yield _beside(cards, cores, request) if cpus else cards
 
 
 def local_workers(request: WorkerRequest) -> Workers:
-    """By default one worker for each GPU, or for each core that the memory can serve."""
+    """By default one worker for each GPU, and one for each core that the memory can serve."""
     auto = request.wanted_device == "auto"
     device = "cpu" if auto and request.tables_only else resolve_device(request.wanted_device)
-    gpus = torch.cuda.device_count() if device == "cuda" else 0
     usual = max(1, min(available_cores(), total_memory() // _BYTES_A_WORKER))
-    count, share = request.on_gpus(gpus) if gpus else (request.workers or usual, 0.0)
+    cores = _local(request, request.workers or usual)
+    if device == "cuda":
+        gpus = torch.cuda.device_count()
+        return _beside(_local(request, *request.on_gpus(gpus), gpus), cores, request)
+    remarks = [] if can_compile() else [_UNCOMPILED]
+    if auto and torch.cuda.is_available():
+        remarks.append(_TABLES if request.tables_only else gpu_trouble())
+    return replace(cores, remark="; ".join(remarks))
 
+
+def _beside(cards: Workers, cores: Workers, request: WorkerRequest) -> Workers:
+    return replace(cards, cores=cores, trains_tables=request.wanted_device == "cuda")
+
+
+def _local(request: WorkerRequest, count: int, share: float = 0.0, gpus: int = 0) -> Workers:
+    """Workers on this machine's cores, or each on a share of its GPUs."""
     if count > 1:
         ray_session.refuse_windows()
 
@@ -141,8 +170,5 @@ def local_workers(request: WorkerRequest) -> Workers:
         with ray_session.local_ray(count, gpus) as ray:
             yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)
 
-    remarks = [] if gpus or can_compile() else [_UNCOMPILED]
-    if auto and not gpus and torch.cuda.is_available():
-        remarks.append(_TABLES if request.tables_only else gpu_trouble())
-    hardware = describe_hardware(device)
-    return Workers(count, device, hardware, start, request.trial_timeout, "; ".join(remarks), here=count)
+    device = "cuda" if gpus else "cpu"
+    return Workers(count, device, describe_hardware(device), start, request.trial_timeout, here=count)

@@ -60,6 +60,10 @@ class Recipe:
         return bool(getattr(self.cls, "infers_depth", False))
 
     @property
+    def uses_gpu(self) -> bool:
+        return bool(getattr(self.cls, "uses_gpu", True))
+
+    @property
     def samples(self) -> bool:
         return bool(getattr(self.cls, "samples", self.kind.samples))
 

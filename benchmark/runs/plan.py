@@ -29,9 +29,16 @@ class Plan:
     """The first this many of each data set, or all that it has."""
     conditions: Conditions
     tuner: Tuner = field(default_factory=resolve_tuner)
+    tables_on_cpu: bool = False
+    """Whether the device of `conditions` is for images alone."""
 
-    def on(self, device: str) -> "Plan":
-        return replace(self, conditions=replace(self.conditions, device=device))
+    def on(self, device: str, tables_on_cpu: bool = False) -> "Plan":
+        return replace(self, conditions=replace(self.conditions, device=device), tables_on_cpu=tables_on_cpu)
+
+    def conditions_for(self, dataset: Dataset, recipe: Recipe) -> Conditions:
+        """A cell's device follows from its own data and method, whatever else the run has."""
+        stays = not recipe.uses_gpu or (self.tables_on_cpu and not dataset.schema.image_shape)
+        return replace(self.conditions, device="cpu") if stays else self.conditions
 
     def sizes(self, dataset: Dataset) -> Sizes:
         return self.tuner.sizes(
@@ -46,12 +53,14 @@ class Plan:
 
     def bundles(self) -> Iterator[Bundle]:
         """Each bundle of splits goes to all methods before the next, so an unfinished run is balanced."""
-        together = BUNDLE_SPLITS[self.conditions.device]
-        for first in range(0, max(map(self.split_count, self.datasets)), together):
+        for first in range(max(map(self.split_count, self.datasets))):
             for dataset in self.datasets:
-                splits = tuple(range(first, min(first + together, self.split_count(dataset))))
-                for recipe in self.recipes_for(dataset) if splits else ():
-                    yield Bundle(dataset, splits, recipe, self.sizes(dataset), self.conditions, self.tuner)
+                for recipe in self.recipes_for(dataset):
+                    conditions = self.conditions_for(dataset, recipe)
+                    together = BUNDLE_SPLITS[conditions.device]
+                    splits = tuple(range(first, min(first + together, self.split_count(dataset))))
+                    if splits and first % together == 0:
+                        yield Bundle(dataset, splits, recipe, self.sizes(dataset), conditions, self.tuner)
 
     def manifest(self, hardware: str) -> Manifest:
         conditions = self.conditions

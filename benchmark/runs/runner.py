@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -27,6 +27,7 @@ def execute(
     plans: Sequence[Plan], folder: RunFolder, workers: Workers, console: Console, *, dry_run: bool = False
 ) -> pd.DataFrame:
     """Make the cells that the folder lacks, and return the scores of all. The plans differ in seed and tuner."""
+    plans = [each.on(workers.device, tables_on_cpu=not workers.trains_tables) for each in plans]
     plan, bundles = plans[0], [bundle for each in plans for bundle in each.bundles()]
     wanted = functools.reduce(Manifest.union, (each.manifest(workers.hardware) for each in plans))
     stored = folder.admit(wanted)
@@ -40,7 +41,8 @@ def execute(
             f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
         )
     if lacking := _lacking(bundles, folder, stale):
-        console.print(str(footprint := estimate_footprint(lacking, workers)))
+        most = max((workers.on(bundle.conditions.device) for bundle in lacking), key=lambda each: each.here)
+        console.print(str(footprint := estimate_footprint(lacking, most)))
         for shortage in footprint.shortages(folder.path, dry_run):
             plain_console(stderr=True).print(f"warning: {shortage}")
     if dry_run:
@@ -49,15 +51,26 @@ def execute(
 
     with folder.open_for(wanted):
         estimates = _announce(bundles, folder, [], workers, console)
-        maker = Maker(folder, console, plan.preset.name, estimates, workers)
-        jobs = [
-            Job(functools.partial(maker.make, b), b.steps, e.seconds / b.steps) for b, e in estimates.items()
-        ]
-        try:
-            drive(jobs, workers, console)
-        finally:
-            maker.write_scores()
+        for some_workers, some in _by_workers(estimates, workers).items():
+            maker = Maker(folder, console, plan.preset.name, some, some_workers)
+            jobs = [
+                Job(functools.partial(maker.make, b), b.steps, e.seconds / b.steps) for b, e in some.items()
+            ]
+            try:
+                drive(jobs, some_workers, console)
+            finally:
+                maker.write_scores()
         return _scores_of(bundles, folder)
+
+
+def _by_workers(
+    estimates: Mapping[Bundle, Estimate], workers: Workers
+) -> dict[Workers, dict[Bundle, Estimate]]:
+    """The bundles for the cores and those for the GPUs, which are made one after the other."""
+    divided: dict[Workers, dict[Bundle, Estimate]] = {}
+    for bundle, estimate in estimates.items():
+        divided.setdefault(workers.on(bundle.conditions.device), {})[bundle] = estimate
+    return divided
 
 
 def _refuse_other_given_settings(bundles: Sequence[Bundle], stale: Sequence[str], folder: RunFolder) -> None:
@@ -119,16 +132,17 @@ def _announce(
     if not estimates:
         console.print(f"All cells are already in {folder.path}.")
         return estimates
-    left, journal = [], folder.journals()
+    left, journal = {}, folder.journals()
     for bundle, estimate in estimates.items():
         cells = [] if bundle.recipe.name in stale else _cells(bundle)
-        left.append(
-            estimate * (1 - sum(entry.steps for cell in cells for entry in journal(cell)) / bundle.steps)
-        )
+        done = sum(entry.steps for cell in cells for entry in journal(cell))
+        left[bundle] = estimate * (1 - done / bundle.steps)
+    divided = _by_workers(left, workers)
+    seconds = sum(wall_seconds(some.values(), each.count) for each, some in divided.items())
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
         f"Cells to make in {folder.path}: {sum(len(bundle.splits) for bundle in estimates):,}. Estimated time: "
-        f"{duration(wall_seconds(left, workers.count))} ({workers}){basis}."
+        f"{duration(seconds)} ({', then '.join(map(str, divided))}){basis}."
     )
     return estimates
 

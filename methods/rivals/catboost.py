@@ -10,6 +10,7 @@ TREES = 2000
 
 class CatBoost:
     title = "CatBoost"
+    uses_gpu = False
     rival_package = "catboost"
     search_space = staticmethod(catboost)
 

@@ -19,6 +19,7 @@ _STEPS, _CHUNK, _JITTER = 30, 4096, 1e-8
 
 class GaussianProcess:
     title = "Gaussian process"
+    uses_gpu = False
     supported_tasks = ("regression",)
     search_space = staticmethod(gp)
 

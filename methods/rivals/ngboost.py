@@ -15,6 +15,7 @@ MOST_ROWS = 4000
 
 class NGBoost:
     title = "NGBoost"
+    uses_gpu = False
     rival_package = "ngboost"
     search_space = staticmethod(ngboost)
 

@@ -2,6 +2,7 @@ import contextlib
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ from benchmark.execution import ray_executor
 from benchmark.execution.executor import InProcess
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors
 from benchmark.execution.workers import WorkerRequest, local_workers
+from tests.support import DEVICES
 
 DRY_RUN = ("run", "--method", "plain", "--preset", "smoke", "--dry-run", "--dataset")
 
@@ -84,11 +86,26 @@ def test_by_default_every_gpu_gets_a_worker(monkeypatch, gpus, kind):
     [
         (("diabetes",), "device: cpu; tables train on the CPU"),
         (("diabetes", "--device", "cuda"), "device: cuda)"),
-        (("diabetes", "pictures.npz"), "device: cuda)"),
+        (("pictures.npz",), "(workers: 1, device: cuda)"),
+        (("diabetes", "pictures.npz"), "(workers: 7, device: cpu, then workers: 1, device: cuda)"),
+        (("diabetes", "--device", "cuda", "--method", "gp"), "device: cuda, then workers: 7, device: cpu)"),
     ],
 )
-def test_auto_takes_a_gpu_for_images_alone(cli, pictures, options, said):
+def test_what_needs_no_gpu_goes_to_the_cores(cli, pictures, monkeypatch, options, said):
+    monkeypatch.setattr("benchmark.execution.workers.available_cores", lambda: 7)
     assert said in cli(*DRY_RUN, *options).out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_tables_scores_do_not_depend_on_images_in_the_same_run(cli, pictures, no_report, device):
+    for out, datasets in (("alone", ["diabetes"]), ("beside", ["diabetes", pictures])):
+        options = ("--method", "plain", "--preset", "smoke", "--workers", 1, "--out", out)
+        assert cli("run", *options, "--dataset", *datasets).status == 0
+    alone, beside = (
+        pd.read_csv(f"{out}/scores.csv").set_index("dataset")["ll"] for out in ("alone", "beside")
+    )
+    assert (len(beside), beside["diabetes"]) == (2, alone["diabetes"])
 
 
 def test_a_card_that_runs_no_kernel_is_named_and_passed_over(cli, refused, pictures, monkeypatch):
