@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from ConfigSpace import ConfigurationSpace
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from methods.backbones.base import HEAD, Backbone, Route, blocks_within
 from methods.backbones.cnn import CNN
@@ -29,7 +30,15 @@ from search_spaces.ranges import LogRange
 _BESIDE_TRAINING = {
     *("title", "search_space", "uses_weight_decay", "learning_rates", "infers_depth", "members", "cost"),
     *("training_draws", "prior_temperature", "start", "image_backbone", "structures", "__annotations__"),
-    *("search_ranges", "supported_tasks", "averages_weights", "after_training", "predict", "samples"),
+    *(
+        "search_ranges",
+        "supported_tasks",
+        "averages_weights",
+        "after_training",
+        "predict",
+        "samples",
+        "uses_gpu",
+    ),
     *vars(type("Empty", (Model,), {})),
     *("__firstlineno__", "__static_attributes__"),  # from Python 3.13
 }
@@ -84,8 +93,9 @@ class Method(Model):
     """Its training in C, which tests hold to the results of `draw`."""
 
     compiled: CompiledMLP | None = None
-    fixed_shapes = False
-    """Whether every training step is the same operations, whatever is drawn, so that a GPU can replay it."""
+    fixed_layers = 0
+    """While this is set, a step passes through at most so many layers and is the same operations whatever is
+    drawn, so that a GPU can replay it."""
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
         super().__init__()
@@ -125,7 +135,7 @@ class Method(Model):
     def forward(self, x: Tensor, draws: int, random: Randomness) -> Pass:
         draw = self.draw(draws, random)
         route, penalty = draw.route, draw.penalty
-        if self.fixed_shapes and self.training and route.live is None:
+        if self.fixed_layers and route.live is None:
             route = replace(route, live=self._used_on_device)
         outputs = self.backbone(x, route)
         if draw.ridge is not None:
@@ -135,10 +145,15 @@ class Method(Model):
 
     def route_through(self, live: Tensor, bound: np.ndarray, after: Tensor | None = None) -> Route:
         """For blocks that are drawn. `live`, and `bound` on all that can be drawn, are `(blocks, networks)`."""
-        if self.fixed_shapes and self.training:
-            return Route(bound, after, live=live)
+        if self.fixed_layers:
+            mask = pad(live, (0, 0, 1, 0), value=True)[..., None, None].float()  # the stem is always live
+            return Route(bound, mask if after is None else after * mask, live=live)
         used = live.cpu().numpy()
         return Route(used[: np.flatnonzero(used.any(1)).max(initial=-1) + 1], after)
+
+    def layers_in_reach(self) -> int:
+        """The most layers that the next draw can use."""
+        return self.problem.max_depth
 
     def use_compiled_code(self) -> bool:
         self.backbone.use_compiled_code()

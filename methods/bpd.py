@@ -74,10 +74,8 @@ class BetaProcessDropout(Method):
 
     def draw(self, draws: int, random: Randomness) -> Draw:
         posterior = self.posterior()
-        layers, least = self.problem.max_depth, _NEGLIGIBLE if self.prior_temperature is None else -1
-        possible = least < expected_pi(posterior.detach()).T
-        if not (self.fixed_shapes and self.training):
-            layers = max(1, int(possible.sum(0).max()))
+        possible = self._possible(posterior)
+        layers = self.fixed_layers or _deepest(possible)
         logit, noisy = self.draw_logits(posterior[..., :layers], draws, random)
 
         penalty = None
@@ -89,6 +87,14 @@ class BetaProcessDropout(Method):
             gates, live = (noisy > 0).to(noisy.dtype), noisy.amax((2, 3)) > 0  # (12)
         needed = (live & possible[:layers]).flip(0).cumsum(0).flip(0)[1:] > 0  # down to the last live layer
         return Draw(self.route_through(needed, np.ones(needed.shape, bool), after=gates), penalty)  # (1)
+
+    def layers_in_reach(self) -> int:
+        return _deepest(self._possible(self.posterior()))
+
+    def _possible(self, posterior: Tensor) -> Tensor:
+        """The `(layers, networks)` for which gates are drawn."""
+        least = _NEGLIGIBLE if self.prior_temperature is None else -1
+        return least < expected_pi(posterior.detach()).T
 
     def _gate_kl(self, y: Tensor, logit: Tensor) -> Tensor | float:
         if self.prior_temperature is None:
@@ -120,6 +126,10 @@ class BetaProcessDropout(Method):
         ]
 
 
+def _deepest(possible: Tensor) -> int:
+    return max(1, int(possible.sum(0).max()))
+
+
 def prior_alpha(config: Config, width: int) -> float:
     """Given `prior_depth`, the alpha at which the prior expects one unit half a layer beyond it."""
     if "alpha" in config:
@@ -128,8 +138,17 @@ def prior_alpha(config: Config, width: int) -> float:
 
 
 def expected_pi(posterior: Tensor) -> Tensor:
-    """E[pi_k], `(networks, layers)`."""
-    return (posterior[:, 0] / posterior.sum(1)).cumprod(1)
+    """E[pi_k], `(networks, layers)`.
+
+    The gradient goes through a sum of logarithms, since that of `cumprod` reads a value on the host, which no
+    CUDA graph can record.
+    """
+    means = posterior[:, 0] / posterior.sum(1)
+    products = means.detach().cumprod(1)
+    if not means.requires_grad:
+        return products
+    logarithms = means.log().cumsum(1)
+    return products * (logarithms - logarithms.detach()).exp()  # the factor's value is 1
 
 
 def beta_kl(posterior: Tensor, prior: Tensor) -> Tensor:

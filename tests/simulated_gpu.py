@@ -120,9 +120,8 @@ def simulated_gpu():
         mock.patch.multiple(torch, Generator=Generator, **{name: as_on_cpu(name) for name in AUTOCAST}),
         SimulatedGpu() as gpu,
         mock.patch("torch.cuda.synchronize", gpu.synchronize),
-        mock.patch.multiple(
-            torch.cuda, Stream=mock.Mock(), current_stream=mock.Mock(), stream=mock.MagicMock()
-        ),
+        mock.patch.multiple(torch.cuda, current_stream=mock.Mock(), stream=mock.MagicMock()),
         mock.patch.multiple(torch.cuda, CUDAGraph=Graph, graph=lambda graph, stream: capturing(gpu, graph)),
+        mock.patch("benchmark.learners.replayed.lane", lambda number: number),
     ):
         yield gpu

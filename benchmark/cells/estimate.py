@@ -88,7 +88,10 @@ def _step_cost(bundle: Bundle) -> _StepCost:
     setup, data = bundle.search(0, limit=_PROBE_ROWS)
     setup, rows = setup.on(probe_device(setup.device)), data.fit
     compiled = bundle.recipe.kind.compiled(setup) and setup.device == bundle.conditions.device
-    warm_up, timed = (1, 2) if bundle.dataset.schema.image_shape else (3, 150 if compiled else 12)  # steps
+    images = bool(bundle.dataset.schema.image_shape)
+    warm_up, timed = (1, 2) if images else (3, 12)  # steps
+    if compiled or setup.device == "cuda":  # steps are quick there, but each call has a cost
+        timed = 150
     space = copy.deepcopy(setup.space())
     space.seed(0)
     configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
@@ -114,6 +117,7 @@ def _step_cost(bundle: Bundle) -> _StepCost:
     if setup.cohort_trials == 1:
         few = [settled] if (settled := bundle.settled(bundle.splits[0])) else configs[2::6]
         return _StepCost(0, seconds(few) / len(few), compiled=compiled)
-    alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(configs)
-    each = max(together - alone, 0) / (_PROBE_TRIALS - 1)
+    cohort = configs[2::6] if images else configs
+    alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(cohort)
+    each = max(together - alone, 0) / (len(cohort) - 1)
     return _StepCost(max(alone - each, 0), each, setup.cohort_trials)

@@ -15,9 +15,9 @@ from benchmark.learners.compiled import CompiledTrainer
 from benchmark.learners.hooks import OwnOptimiser
 from benchmark.learners.kind import Kind
 from benchmark.learners.learner import Learner, Network, SideBySide
-from benchmark.learners.optimiser import CohortAdamW
+from benchmark.learners.optimiser import CohortAdamW, PackedAdamW
 from benchmark.learners.recipes import Recipe, plain_values
-from benchmark.learners.replayed import ReplayedTrainer
+from benchmark.learners.replayed import LANES, Lanes, ReplayedTrainer
 from benchmark.learners.runtime import seeded
 from benchmark.learners.setup import Setup
 from benchmark.learners.trainer import Trainer
@@ -84,9 +84,22 @@ class Cohort(_Networks):
         return super().shared_settings(task, replace(protocol, space=space), embeds)
 
     def cohort_networks(self, setup: Setup) -> int:
+        if self._one_program(setup):
+            return _COHORT_NETWORKS[setup.device]
+        return LANES if self._replayed(setup) else 1
+
+    def learner(self, setup: Setup, networks: Sequence[Network]) -> Learner:
+        if self._replayed(setup) and not self._one_program(setup):
+            return Lanes([cast(ReplayedTrainer, make_trainer(setup, [network])) for network in networks])
+        return super().learner(setup, networks)
+
+    def _one_program(self, setup: Setup) -> bool:
         alone = hasattr(self.cls, "make_optimizer") or hasattr(self.cls, "after_training")
-        together = self.cls.batches(setup.problem) and not alone and not self.compiled(setup)
-        return _COHORT_NETWORKS[setup.device] if together else 1
+        return self.cls.batches(setup.problem) and not alone and not self.compiled(setup)
+
+    def _replayed(self, setup: Setup) -> bool:
+        """The steps of a method without a twin may not have fixed shapes."""
+        return setup.device == "cuda" and self.cls.valid_twin() is not None
 
     def compiled(self, setup: Setup) -> bool:
         if setup.device != "cpu":
@@ -98,11 +111,10 @@ class Cohort(_Networks):
         if hasattr(self.cls, "make_optimizer"):
             model.backbone.grow(model.problem.max_depth - 1)  # it must be given all the weights at once
             return super().trainer(model, setup, networks)
-        twin = self._twin(setup)
-        if setup.device == "cuda" and twin:  # the steps of other methods may not have fixed shapes
-            model.fixed_shapes = True
-            return ReplayedTrainer(model, _adamw(setup, networks, torch.device("cuda")), setup, networks)
-        compiled = self.compiled(setup) and (twin or can_draw_ahead(model))
+        if self._replayed(setup):
+            packed = PackedAdamW(*_rates(networks), setup.protocol.optimisation, torch.device("cuda"))
+            return ReplayedTrainer(model, packed, setup, networks)
+        compiled = self.compiled(setup) and (self._twin(setup) or can_draw_ahead(model))
         compiled = setup.device == "cpu" and model.use_compiled_code() and compiled
         return (CompiledTrainer if compiled else Trainer)(model, _adamw(setup, networks), setup, networks)
 
@@ -167,7 +179,11 @@ def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:
     return cast(_Networks, setup.recipe.kind).trainer(make_model(setup, networks), setup, networks)
 
 
-def _adamw(setup: Setup, networks: Sequence[Network], replayed_on: torch.device | None = None) -> CohortAdamW:
+def _adamw(setup: Setup, networks: Sequence[Network]) -> CohortAdamW:
+    return CohortAdamW(*_rates(networks), setup.protocol.optimisation)
+
+
+def _rates(networks: Sequence[Network]) -> tuple[list[float], list[float]]:
+    """Each network's learning rate, and each one's weight decay."""
     rates = [network.config["learning_rate"] for network in networks]
-    decays = [network.config.get("weight_decay", 0) for network in networks]
-    return CohortAdamW(rates, decays, setup.protocol.optimisation, replayed_on)
+    return rates, [network.config.get("weight_decay", 0) for network in networks]

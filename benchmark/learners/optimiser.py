@@ -1,6 +1,6 @@
 """Optimisers with a rate for each network of a cohort."""
 
-import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -55,23 +55,19 @@ class CohortAdamW(Optimiser):
     Stock AdamW has one rate for a whole tensor, and a cohort's tensors hold many networks.
     A network that did not use a parameter in a pass keeps its value, moments and count, as it would if it trained
     alone and that parameter had no gradient.
-
-    Counts and coefficients are worked out in NumPy, or with `replayed_on` in torch on that device.
     """
 
-    def __init__(
-        self,
-        rates: Sequence[float],
-        decays: Sequence[float],
-        constants: Optimisation,
-        replayed_on: torch.device | None = None,
-    ) -> None:
-        self._constants, self._replayed = constants, replayed_on is not None
-        self._arrays: Any = torch if replayed_on else np
-        self._array: Any = functools.partial(send, device=replayed_on) if replayed_on else np.asarray
+    _arrays: Any = np
+    """The library in which counts and coefficients are worked out."""
+
+    def __init__(self, rates: Sequence[float], decays: Sequence[float], constants: Optimisation) -> None:
+        self._constants = constants
         self._rates, self._decays = (self._array(np.array(each, float)) for each in (rates, decays))
-        self._nobody, self._everyone = (self._array(np.full(len(rates), each)) for each in (False, True))
+        self._everyone = self._array(np.ones(len(rates), bool))
         self.moments: dict[str, Moments] = {}
+
+    def _array(self, values: np.ndarray) -> Any:
+        return values
 
     def moments_of(self, slot: Slot) -> Moments:
         if slot.name not in self.moments:
@@ -86,22 +82,18 @@ class CohortAdamW(Optimiser):
         slots = [slot for slot in slots if slot.parameter.grad is not None]
         if not slots:
             return
-        states, stack = [self.moments_of(slot) for slot in slots], self._arrays.stack
-        used = stack([self._everyone if slot.used is None else slot.used for slot in slots])
-        structural = stack([self._everyone if slot.structural else self._nobody for slot in slots])
+        states, used = [self.moments_of(slot) for slot in slots], self._used(slots)
         for state, users in zip(states, used, strict=True):
             state.steps += users
-        table = stack(self._coefficients(stack([state.steps for state in states]), used, structural), 1)
+        steps = np.stack([state.steps for state in states])
+        table = np.stack(self._coefficients(steps, used, self._structural(slots)), 1)
 
         networks, like = len(self._rates), states[0].first
         tensors = [
             (s.parameter, cast(Tensor, s.parameter.grad), m.first, m.second, m.average)
             for s, m in zip(slots, states, strict=True)
         ]
-        if self._replayed:
-            for each, row in zip(tensors, table.to(like.dtype), strict=True):
-                _update_cohort(each, row)
-        elif networks == 1:
+        if networks == 1:
             _update_network(tensors, table[..., 0].T.tolist())
         else:
             counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
@@ -111,6 +103,12 @@ class CohortAdamW(Optimiser):
                 )
         for slot in slots:
             slot.parameter.grad = None
+
+    def _used(self, slots: Sequence[Slot]) -> Any:
+        return self._arrays.stack([self._everyone if slot.used is None else slot.used for slot in slots])
+
+    def _structural(self, slots: Sequence[Slot]) -> Any:
+        return self._array(np.array([[slot.structural] for slot in slots]))
 
     def _coefficients(self, steps: Any, used: Any, structural: Any) -> tuple[Any, ...]:
         """The six coefficients of an update. These and the arguments are `(slots, networks)`."""
@@ -127,6 +125,81 @@ class CohortAdamW(Optimiser):
             rate * root / (1 - constants.betas[0] ** t),
             constants.averaging / (t + constants.averaging - 1) * used,
         )
+
+
+@dataclass(frozen=True)
+class _Pack:
+    """Parameters of one size, whose values and moments are views of one tensor each: `(slots x networks, size)`."""
+
+    slots: slice
+    value: Tensor
+    first: Tensor
+    second: Tensor
+    average: Tensor
+
+
+class PackedAdamW(CohortAdamW):
+    """The same steps for a CUDA graph: a few kernels whatever the number of layers, and none waits for the host.
+
+    The first step with another set of parameters packs them anew, and so cannot be recorded.
+    """
+
+    _arrays = torch
+
+    def __init__(
+        self, rates: Sequence[float], decays: Sequence[float], constants: Optimisation, device: torch.device
+    ) -> None:
+        self._device = device
+        super().__init__(rates, decays, constants)
+        self._packed_names: list[str] = []
+
+    def _array(self, values: np.ndarray) -> Tensor:
+        return send(values, self._device)
+
+    @torch.no_grad()
+    def step(self, slots: Sequence[Slot]) -> None:
+        slots = sorted((slot for slot in slots if slot.parameter.grad is not None), key=_size)
+        if [slot.name for slot in slots] != self._packed_names:
+            self._pack(slots)
+        used = self._used(slots)
+        self._steps += used
+        table = torch.stack(self._coefficients(self._steps, used, self._is_structural)).float()
+        for pack in self._packs:
+            gradients = [cast(Tensor, slot.parameter.grad).flatten() for slot in slots[pack.slots]]
+            gradient = (torch.cat(gradients) if len(gradients) > 1 else gradients[0]).view_as(pack.value)
+            _update_cohort(
+                (pack.value, gradient, pack.first, pack.second, pack.average), table[:, pack.slots]
+            )
+        for slot in slots:
+            slot.parameter.grad = None
+
+    def _pack(self, slots: Sequence[Slot]) -> None:
+        moments = [self.moments_of(slot) for slot in slots]
+        self._packed_names = [slot.name for slot in slots]
+        self._is_structural = self._structural(slots)
+        self._steps = _joined([each.steps for each in moments]).view(len(slots), -1)
+        self._packs: list[_Pack] = []
+        for _, group in itertools.groupby(range(len(slots)), lambda i: _size(slots[i])):
+            numbers = list(group)
+            parts = [
+                (slots[i].parameter, moments[i].first, moments[i].second, moments[i].average) for i in numbers
+            ]
+            joined = (
+                _joined(each).view(len(numbers) * len(self._rates), -1) for each in zip(*parts, strict=True)
+            )
+            self._packs.append(_Pack(slice(numbers[0], numbers[-1] + 1), *joined))
+
+
+def _size(slot: Slot) -> int:
+    return slot.parameter.numel()
+
+
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    """Tensors of one size as the rows of a new one. Each becomes a view of its row."""
+    rows = torch.stack([tensor.flatten() for tensor in tensors])
+    for tensor, row in zip(tensors, rows, strict=True):
+        tensor.data = row.view_as(tensor)
+    return rows
 
 
 class CohortSGD(Optimiser):

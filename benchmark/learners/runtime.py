@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import platform
 import random
 import time
@@ -66,7 +67,8 @@ def within_memory(train: Callable[[Sequence[T]], list[R]], cohort: Sequence[T]) 
     except NoMemoryError:
         if len(cohort) == 1:
             raise
-    torch.cuda.empty_cache()  # only now has the traceback let go of the cohort's tensors
+    gc.collect()  # from Python 3.12 the error and its frames are in a cycle, which holds the cohort's tensors
+    torch.cuda.empty_cache()
     half = len(cohort) // 2
     return within_memory(train, cohort[:half]) + within_memory(train, cohort[half:])
 

@@ -125,11 +125,9 @@ class Trainer(Learner):
             }
             for name, moments in self.optimiser.moments.items():
                 tensors |= {f"{part}/{name}": torch.as_tensor(value) for part, value in vars(moments).items()}
+        tensors = {key: value.cpu() for key, value in tensors.items()}  # once for all networks
         return [
-            {
-                "step": np.array(self.step),
-                **{k: self._share(v, i).cpu().numpy().copy() for k, v in tensors.items()},
-            }
+            {"step": np.array(self.step), **{k: self._share(v, i).numpy().copy() for k, v in tensors.items()}}
             for i in range(len(self))
         ]
 
@@ -144,6 +142,7 @@ class Trainer(Learner):
             if any(f"steps/{slot.name}" in state for state in states):
                 parts = vars(self.optimiser.moments_of(slot))
                 targets |= {f"{part}/{slot.name}": torch.as_tensor(value) for part, value in parts.items()}
+        on_host = {key: target.cpu() for key, target in targets.items()}
         for i, state in enumerate(states):
             self.optimiser.restore_own(section(state, "own/"))
             attributes = section(state, "attributes/")
@@ -151,8 +150,10 @@ class Trainer(Learner):
                 self.model.owner, {k: torch.tensor(v, device=self._device) for k, v in attributes.items()}
             )
             for key in (key for key in state if key.partition("/")[0] not in ("step", "own", "attributes")):
-                share = self._share(targets[key], i)
+                share = self._share(on_host[key], i)
                 share.copy_(torch.tensor(state[key]).view(share.shape))
+        for key, target in targets.items():
+            target.copy_(on_host[key])
 
     def _share(self, tensor: Tensor, network: int) -> Tensor:
         return tensor if len(self) == 1 else tensor[network : network + 1]

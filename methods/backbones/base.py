@@ -38,7 +38,8 @@ class Route:
     every_depth: bool = False
     """Whether the head reads the stem and each block, giving components in place of draws."""
     live: Tensor | None = None
-    """In a step of fixed shapes, `used` is only a bound, and this says on the device which blocks are used."""
+    """In a step of fixed shapes, `used` is only a bound. This says on the device which blocks are used, and `after`
+    shuts the others."""
 
 
 class Backbone(nn.Module, ABC):
@@ -126,7 +127,7 @@ class Backbone(nn.Module, ABC):
                 h, rest = h.split_with_sizes([count, len(h) - count])
                 finished.append(rest)
             gate, kept = (gates[layer][:count] if gates else None for gates in (after, carry))
-            if users < count or route.live is not None:
+            if users < count:
                 mask = send(self.used[layer - 1, :count, None, None], h.device, h.dtype)
                 gate, kept = (
                     mask if gate is None else gate * mask,

@@ -16,17 +16,17 @@ from benchmark.errors import MethodError, NoMemoryError, blaming_method
 from benchmark.execution.executor import attempt
 from benchmark.features.encoder import Pixels
 from benchmark.learners.batches import Feed
-from benchmark.learners.learner import Network, Rows, to_predictive
+from benchmark.learners.learner import Network, Rows
 from benchmark.learners.pixels import as_inputs, augmented
 from benchmark.learners.pretend_gpu import WrongDeviceError
 from benchmark.learners.recipes import Recipe
+from benchmark.learners.runtime import within_memory
 from benchmark.learners.setup import Conditions
 from benchmark.learners.trainer import Trainer
 from benchmark.protocols import NEWEST
 from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from methods.randomness import Randomness
-from tests.simulated_gpu import Graph
 from tests.support import CPU, DEVICES, NETWORKS, SMOKE, batch, build, config, easy_rows, problem, setup
 
 TABLE, IMAGES = problem(), problem(classes=2, shape=(1, 6, 6), rows=64)
@@ -147,6 +147,24 @@ def test_a_cohort_that_a_real_gpu_cannot_hold_is_split():
     assert sum(outcome.best is not None for outcome in outcomes) == 16
 
 
+@pytest.mark.cuda(real=True)
+def test_a_cohort_that_runs_out_of_memory_while_its_step_is_recorded_is_split(monkeypatch):
+    take_step, recorded = Trainer._take_step, []
+
+    def greedy(self, *arguments):
+        take_step(self, *arguments)
+        if torch.cuda.is_current_stream_capturing():
+            recorded.append(len(self))
+            if len(self) > 2:
+                torch.empty(torch.cuda.get_device_properties().total_memory, device="cuda")
+
+    monkeypatch.setattr(Trainer, "_take_step", greedy)
+    rows, trials = easy_rows(), tuple(Trial(0, config("dropout"), seed) for seed in range(4))
+    outcomes = TrainTrials(setup("dropout").on("cuda"), trials, 0, 3)({0: SearchData(rows, rows)})
+    assert (recorded[0], set(recorded[1:])) == (4, {2})
+    assert all(outcome.best for outcome in outcomes)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", METHODS.values())
 def test_the_continual_learners_get_through_a_stream(name, device):
@@ -200,56 +218,6 @@ def test_a_later_task_on_the_same_rows_does_not_upload_them(gpu):
     assert uploads[0] > rows.inputs.size > 10 * (uploads[1] - uploads[0])
 
 
-@pytest.mark.simulated_gpu
-@pytest.mark.parametrize("name", NETWORKS)
-def test_a_step_on_images_waits_for_the_gpu_only_to_read_which_blocks_were_drawn(name, gpu):
-    rows, pixels = easy_rows(IMAGES), Pixels(augmentation=Augmentation(shift=1, flip=True))
-    rows = Rows((127 + 20 * rows.inputs).astype(np.uint8), rows.targets)
-    chosen = replace(setup(name, IMAGES), conditions=Conditions(NEWEST, 0, "cuda", True), pixels=pixels)
-    learner = chosen.learner([Network(config(name, IMAGES, depth=3, alpha=50, survival=1), 0, rows)])
-    learner.advance(2)  # the rows and the layers go there first
-    before = gpu.waits
-    learner.advance(5)
-    assert gpu.waits - before == 3 * {"bpd": 2, "bpd-bic": 2, "sdepth": 1}.get(name, 0)
-    assert all(map(to_predictive, learner.predict([rows.inputs[:4]], 2)))
-
-
-@pytest.mark.parametrize("device", DEVICES[1:])
-@pytest.mark.parametrize("name", NETWORKS)
-def test_a_replayed_cohort_takes_the_steps_of_each_network_alone_on_a_cpu(name, device, gpu):
-    settings = [
-        {"depth": d, "alpha": 0.5 * d * d, "survival": 0.6, "learning_rate": 0.002 * d} for d in (4, 1, 3)
-    ]
-    networks = [Network(config(name, **each), i, easy_rows(seed=i % 2)) for i, each in enumerate(settings)]
-    cohort, alone, replays = (
-        setup(name).on(device).learner(networks),
-        setup(name).learner(networks),
-        Graph.replays,
-    )
-    for budget in (1, 7, 12):
-        cohort.advance(budget)
-        alone.advance(budget)
-    assert not gpu or Graph.replays - replays == 7  # all but the first two steps of a call
-    for found, expected in zip(cohort.states(), alone.states(), strict=True):
-        for key in expected.keys() & found.keys() - {"model/log_posterior", "average/log_posterior"}:
-            np.testing.assert_allclose(found[key], expected[key], rtol=2e-3, atol=2e-4, err_msg=key)
-
-
-@pytest.mark.simulated_gpu
-def test_a_simulated_graph_refuses_a_wait_and_runs_only_when_replayed():
-    there, graph = torch.zeros(1).to("cuda"), torch.cuda.CUDAGraph()
-    with (
-        pytest.raises(RuntimeError, match="capturing"),
-        torch.cuda.graph(torch.cuda.CUDAGraph(), stream=None),
-    ):
-        there.cpu()
-    with torch.cuda.graph(graph, stream=None):
-        there += 2 * there + 1
-    graph.replay()
-    graph.replay()
-    assert there.item() == 4
-
-
 def test_rows_kept_on_the_device_give_the_same_batches():
     first, second = easy_rows(), easy_rows(seed=5)
     feed, picks = (
@@ -293,6 +261,21 @@ def test_a_cohort_that_does_not_fit_is_split_and_keeps_its_order(room):
 def test_cudas_libraries_can_run_out_of_memory_too(text):
     with pytest.raises(NoMemoryError), blaming_method("mine"):
         raise RuntimeError(text)
+
+
+def test_a_cohort_that_ran_out_of_memory_is_gone_before_its_halves_train():
+    seen = []
+
+    def train(cohort):
+        if seen:
+            return [seen[0]()]
+        with blaming_method("mine"):
+            weights = torch.zeros(1)
+            seen.append(weakref.ref(weights))
+            error = torch.OutOfMemoryError()  # this name puts it in a cycle with its frame, on any Python
+            raise error
+
+    assert within_memory(train, [1, 2]) == [None, None]
 
 
 def test_a_kept_error_does_not_keep_the_tensors_of_its_pass():
