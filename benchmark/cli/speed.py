@@ -17,7 +17,9 @@ def register(add: AddCommand) -> None:
         "--run", nargs="+", metavar="DATASET", help="measure whole quick runs of bpd, with one worker and two"
     )
     instead.add_argument("--images", action="store_true", help="measure the CNN")
-    instead.add_argument("--gpu", action="store_true", help="measure tables and the CNN on a GPU")
+    instead.add_argument(
+        "--gpu", action="store_true", help="measure tables and the CNN on a GPU, beside all cores"
+    )
     instead.add_argument("--driver", action="store_true", help="measure the driver of a large run")
     instead.add_argument("--objective", metavar="DATASET", help="measure calls of benchmark.objective")
     instead.add_argument("--fit", action="store_true", help="measure the fit and predict commands")
@@ -26,9 +28,10 @@ def register(add: AddCommand) -> None:
 
 def speed(options: argparse.Namespace) -> int:
     from benchmark.speed.driver import measure_driver
+    from benchmark.speed.gpu import measure_gpu
     from benchmark.speed.objective import measure_objective
     from benchmark.speed.own_table import measure_own_table
-    from benchmark.speed.steps import measure_gpu, measure_images, measure_steps
+    from benchmark.speed.steps import measure_images, measure_steps
     from benchmark.speed.whole_run import measure_run
     from benchmark.terminal import print_table
 

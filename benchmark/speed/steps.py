@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 
-import torch
-
-from benchmark.errors import InputError
 from benchmark.execution.hardware import describe_hardware
 from benchmark.learners.runtime import one_thread
 from benchmark.presets import Sizes
@@ -20,10 +17,10 @@ TABLE = Problem("regression", (8,), 0, rows=1024, width=50, max_depth=6)
 _SIZES = Sizes(TABLE.width, TABLE.max_depth, (), (), batch_size=128)
 _SHAPE = f"width {TABLE.width}, depth {TABLE.max_depth} and batch {_SIZES.batch_size}"
 _STEPS = 200  # to a turn
-_COHORTS = {"cpu": (15,), "cuda": (15, 400)}
+_COHORT = 15
 _IMAGES = Problem("classification", (1, 28, 28), 10, rows=1024, width=16, max_depth=6)
 _BATCH_IMAGES = 64
-_CHANNELS = {"cpu": (16, 32, 64), "cuda": (16, 64, 256)}
+_CHANNELS = (16, 32, 64)
 
 
 def operations(problem: Problem, batch_size: int) -> int:
@@ -35,19 +32,19 @@ def operations(problem: Problem, batch_size: int) -> int:
 
 
 def measure_steps(seconds: float) -> Iterator[Section]:
-    (cohort,), work, rows = _COHORTS["cpu"], operations(TABLE, _SIZES.batch_size), []
+    work, rows = operations(TABLE, _SIZES.batch_size), []
     with one_thread():
         for name in ALL:
-            limit, one, many = race([peak(), _table(name), _table(name, cohort)], seconds / 3)
+            limit, one, many = race([peak(), _table(name), _table(name, _COHORT)], seconds / 3)
             rows.append((name, _micro(one), _micro(many), f"{limit / 1e9:.0f}", f"{many * work / limit:.0%}"))
     code = "compiled code" if library() else "PyTorch alone"
     yield Section(
         f"Microseconds a step a network at {_SHAPE}, with {code}, on one core of {describe_hardware('cpu')}",
-        ("method", "alone", f"among {cohort}", "the core's peak, GFLOP/s", "share of it"),
+        ("method", "alone", f"among {_COHORT}", "the core's peak, GFLOP/s", "share of it"),
         rows,
     )
     if find_spec("jax"):
-        timed = in_fresh_process(race_with_jax, TABLE, _SIZES, _STEPS, (1, cohort), seconds)
+        timed = in_fresh_process(race_with_jax, TABLE, _SIZES, _STEPS, (1, _COHORT), seconds)
         yield Section(
             "The same for dropout, beside JAX with jit, vmap and scan",
             ("networks", "ours", "JAX", "times as fast"),
@@ -58,7 +55,7 @@ def measure_steps(seconds: float) -> Iterator[Section]:
 def measure_images(seconds: float) -> Iterator[Section]:
     rows = []
     with one_thread():
-        for width in _CHANNELS["cpu"]:
+        for width in _CHANNELS:
             limit, rate = race([peak(), _cnn(width)], seconds)
             share = rate * operations(replace(_IMAGES, width=width), _BATCH_IMAGES) / limit
             rows.append((str(width), f"{rate * _BATCH_IMAGES:,.0f}", f"{share:.0%}"))
@@ -69,36 +66,13 @@ def measure_images(seconds: float) -> Iterator[Section]:
     )
 
 
-def measure_gpu(seconds: float) -> Iterator[Section]:
-    if not torch.cuda.is_available():
-        raise InputError("torch finds no CUDA device here; leave out --gpu.")
-    with one_thread():
-        tables = {
-            n: race([_table(n), *(_table(n, size, "cuda") for size in _COHORTS["cuda"])], seconds / 6)
-            for n in ALL
-        }
-        cnns = {
-            w: race([_cnn(w), _cnn(w, "cuda"), _cnn(w, "cuda", True)], seconds / 2) for w in _CHANNELS["cuda"]
-        }
-    yield Section(
-        f"Microseconds a step a network at {_SHAPE}, on {describe_hardware('cuda')}",
-        ("method", "one core", *(f"GPU, among {size}" for size in _COHORTS["cuda"])),
-        [(name, *map(_micro, rates)) for name, rates in tables.items()],
-    )
-    yield Section(
-        f"The bpd CNN at depth {_IMAGES.max_depth}: 28x28 images a second",
-        ("channels", "one core", "GPU", "GPU, bf16"),
-        [(str(width), *(f"{rate * _BATCH_IMAGES:,.0f}" for rate in rates)) for width, rates in cnns.items()],
-    )
+def _table(name: str, networks: int = 1) -> Work:
+    return training(name, TABLE, _SIZES, _STEPS, networks)
 
 
-def _table(name: str, networks: int = 1, device: str = "cpu") -> Work:
-    return training(name, TABLE, _SIZES, _STEPS, networks, device)
-
-
-def _cnn(width: int, device: str = "cpu", bf16: bool = False) -> Work:
+def _cnn(width: int) -> Work:
     sizes = replace(_SIZES, width=width, batch_size=_BATCH_IMAGES)
-    return training("bpd", replace(_IMAGES, width=width), sizes, 4, 1, device, bf16)
+    return training("bpd", replace(_IMAGES, width=width), sizes, 4)
 
 
 def _micro(rate: float) -> str:

@@ -1,6 +1,7 @@
 """Times ways of training against each other, in one process with one thread."""
 
 import ctypes
+import itertools
 import multiprocessing
 import statistics
 import time
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from benchmark.learners.learner import Network, Rows
+from benchmark.learners.learner import Learner, Network, Rows
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
@@ -56,27 +57,23 @@ def race(works: Sequence[Work], seconds: float) -> list[float]:
     return [statistics.median(rates) for rates in zip(*rounds, strict=True)]
 
 
-def training(
-    name: str,
-    problem: Problem,
-    sizes: Sizes,
-    steps: int,
-    networks: int = 1,
-    device: str = "cpu",
-    bf16: bool = False,
-) -> Work:
-    """Steps of a method's networks with all their layers in use, summed over the networks."""
-    setup = Setup(Recipe(name), problem, sizes, Conditions(NEWEST, 0, device, bf16))
+def training(name: str, problem: Problem, sizes: Sizes, steps: int, networks: int = 1) -> Work:
+    """Steps of a method's networks with all their layers in use."""
+    setup = Setup(Recipe(name), problem, sizes, Conditions(NEWEST))
     depth = problem.max_depth - (name == "dun")  # its stem is not counted
     config = {**setup.recipe.defaults(problem.task, problem.max_depth, NEWEST), "depth": depth, **_ALL_LIVE}
     rows = random_rows(problem)
     learner = setup.recipe.kind.learner(setup, [Network(config, seed, rows) for seed in range(networks)])
-    done = 0
+    return advancing(learner, steps)
+
+
+def advancing(learner: Learner, steps: int) -> Work:
+    """Each call trains for so many further steps, and counts them for each network."""
+    budgets = itertools.count(steps, steps)
 
     def work() -> float:
-        nonlocal done
-        learner.advance(done := done + steps)
-        return steps * networks
+        learner.advance(next(budgets))
+        return steps * len(learner)
 
     return work
 

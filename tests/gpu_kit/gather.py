@@ -21,8 +21,10 @@ PURE = (
     "openpyxl",
     "et_xmlfile",
     "platformdirs",
+    "pytest-xdist",
+    "execnet",
 )
-DATASETS = ("concrete", "kin8nm", "mnist")
+DATASETS = ("concrete", "mnist")
 
 
 def gather(kit, python, machine):

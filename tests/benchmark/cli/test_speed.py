@@ -1,14 +1,12 @@
-from dataclasses import replace
-
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmark.speed import driver, steps, whole_run
+from benchmark.speed import driver, gpu, steps, whole_run
 from benchmark.speed.peer import JaxCohort
 from methods.randomness import Randomness
 from methods.registry import ALL
-from tests.support import CPU, DEVICES, batch, build, easy_rows, problem
+from tests.support import CPU, DEVICES, SMOKE, batch, build, easy_rows, problem
 
 
 def rows_of(section):
@@ -54,20 +52,34 @@ def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
 
 
 def test_the_cnn_is_timed(monkeypatch, cli):
-    monkeypatch.setitem(steps._CHANNELS, "cpu", (4,))
+    monkeypatch.setattr(steps, "_CHANNELS", (4,))
     channels, rate, _ = rows_of(cli("speed", "--images", "--seconds", 0).out)[-1]
     assert channels == "4" and float(rate) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES[1:])
-def test_a_gpu_is_set_beside_one_core(monkeypatch, device):
-    monkeypatch.setitem(steps._CHANNELS, "cuda", (4,))
-    monkeypatch.setitem(steps._COHORTS, "cuda", (2,))
-    monkeypatch.setattr(steps, "_STEPS", 3)
-    monkeypatch.setattr(steps, "_IMAGES", replace(steps._IMAGES, input_shape=(1, 4, 4)))
-    tables, cnns = steps.measure_gpu(0)
-    assert [row[0] for row in (*tables.rows, *cnns.rows)] == [*ALL, "4"]
-    assert all(float(cell.replace(",", "")) > 0 for row in (*tables.rows, *cnns.rows) for cell in row[1:])
+def test_a_gpu_is_set_beside_the_cores_a_section_at_a_time(monkeypatch, device):
+    cases = [
+        ("a table", gpu._TABLE, SMOKE, [(2, False)]),
+        ("images", problem(2, (1, 4, 4)), SMOKE, [(2, True)]),
+    ]
+    monkeypatch.setattr(gpu, "_cases", lambda: (cases.pop(0) for _ in range(2)))
+    monkeypatch.setattr(gpu, "_METHODS", ("plain",))
+    monkeypatch.setattr(gpu, "_STEPS", 3)
+    monkeypatch.setattr(gpu, "available_cores", lambda: 1)
+    for left, section in zip((1, 0), gpu.measure_gpu(0), strict=True):
+        ((name, cores, card, worth),) = ([cell.replace(",", "") for cell in row] for row in section.rows)
+        assert (name, len(cases)) == ("plain", left)
+        assert float(worth) == pytest.approx(float(cores) / float(card), abs=0.6)
+
+
+def test_a_gpu_is_timed_on_networks_with_the_embedding_and_the_mixture():
+    _, shape, sizes, _ = next(gpu._cases())
+    setup = gpu._setup("bpd", shape, sizes)
+    (state,) = setup.learner(gpu._networks(setup, 1)).states()
+    assert state["model/backbone.first.weight"].shape[1] == 8 + 8 * 4 * 2 + 1
+    assert state["model/backbone.last.weight"].shape[2] == 3 * 5
 
 
 def test_measuring_a_gpu_needs_one(monkeypatch, refused):

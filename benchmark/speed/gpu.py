@@ -1,0 +1,102 @@
+"""What a GPU is worth beside all the machine's cores, on the networks that a search really trains."""
+
+import itertools
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from threading import Barrier
+
+import torch
+
+from benchmark.errors import InputError
+from benchmark.execution.hardware import available_cores, describe_hardware
+from benchmark.learners.learner import Network
+from benchmark.learners.recipes import Recipe, plain_values
+from benchmark.learners.replayed import LANES
+from benchmark.learners.runtime import one_thread
+from benchmark.learners.setup import Conditions, Setup
+from benchmark.presets import Sizes
+from benchmark.protocols import NEWEST
+from benchmark.runs.plan import BUNDLE_SPLITS
+from benchmark.speed.timing import Section, Work, advancing, race, random_rows
+from methods.problem import Problem
+
+_METHODS = ("bpd", "dropout", "plain")
+_TABLE = Problem("regression", (8,), 0, rows=1024, width=0, max_depth=0, numbers=tuple(range(8)))
+_IMAGES = Problem("classification", (1, 28, 28), 10, rows=1024, width=0, max_depth=0)
+_CONFIGURATIONS = 8
+_STEPS = 300  # to a turn, which on a GPU includes recording the step
+_START_SECONDS = 300  # for which a core waits until the others are ready
+
+
+def measure_gpu(seconds: float) -> Iterator[Section]:
+    """Each section is given as soon as it is measured."""
+    if not torch.cuda.is_available():
+        raise InputError("torch finds no CUDA device here; leave out --gpu.")
+    cores, hardware, spawn = (
+        available_cores(),
+        describe_hardware("cuda"),
+        multiprocessing.get_context("spawn"),
+    )
+    with spawn.Manager() as manager, ProcessPoolExecutor(cores, spawn) as pool:
+        ready = manager.Barrier(cores, timeout=_START_SECONDS)
+        for title, shape, sizes, cohorts in _cases():
+            rows = []
+            for name in _METHODS:
+                setup = _setup(name, shape, sizes)
+                on_cores = [pool.submit(_on_a_core, setup, seconds, ready) for _ in range(cores)]
+                rates = [sum(each.result() for each in on_cores)]
+                with one_thread():
+                    rates += race([_on_the_gpu(setup, *cohort) for cohort in cohorts], seconds / len(cohorts))
+                worth = cores * max(rates[1:]) / rates[0]
+                rows.append((name, *(f"{1e6 / rate:,.1f}" for rate in rates), f"{worth:.0f}"))
+            columns = (f"GPU, {networks} at once{', bf16' if bf16 else ''}" for networks, bf16 in cohorts)
+            yield Section(
+                f"Microseconds a step a network on {title}, at width {sizes.width} and batch {sizes.batch_size}, "
+                f"on {hardware}",
+                ("method", f"all {cores} cores", *columns, "the GPU's best, in cores"),
+                rows,
+            )
+
+
+def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
+    """The data and the sizes to time, with each cohort's number of networks and whether it uses bfloat16."""
+    standard, splits = NEWEST.preset("standard"), BUNDLE_SPLITS["cuda"]
+    for sizes in (standard.small, standard.large):
+        first_wave = splits * sizes.brackets[0].waves[0]
+        yield "a table", _TABLE, sizes, [(splits, False), (first_wave, False)]
+    for width in (standard.images.width, NEWEST.preset("paper").images.width):
+        sizes = replace(standard.images, width=width)
+        yield "28x28 images", _IMAGES, sizes, [(1, False), (LANES, False), (LANES, True)]
+
+
+def _setup(name: str, shape: Problem, sizes: Sizes) -> Setup:
+    problem = replace(
+        shape, width=sizes.width, max_depth=sizes.max_depth, truncation=sizes.truncation, design=NEWEST.design
+    )
+    return Setup(Recipe(name), problem, sizes, Conditions(NEWEST))
+
+
+def _networks(setup: Setup, count: int) -> list[Network]:
+    """The same few random configurations over and over, the deepest first. One network has the median depth."""
+    space, rows = setup.space(), random_rows(setup.problem)
+    space.seed(0)
+    sampled = sorted(map(plain_values, space.sample_configuration(_CONFIGURATIONS)), key=setup.recipe.cost)
+    configs = itertools.islice(itertools.cycle(sampled), _CONFIGURATIONS // 2, _CONFIGURATIONS // 2 + count)
+    deepest_first = sorted(configs, key=setup.recipe.cost, reverse=True)
+    return [Network(config, seed, rows) for seed, config in enumerate(deepest_first)]
+
+
+def _on_the_gpu(setup: Setup, networks: int, bf16: bool) -> Work:
+    setup = replace(setup, conditions=replace(setup.conditions, device="cuda", bf16=bf16))
+    return advancing(setup.learner(_networks(setup, networks)), _STEPS)
+
+
+def _on_a_core(setup: Setup, seconds: float, ready: Barrier) -> float:
+    """Steps a second, while all other cores do the same."""
+    with one_thread():
+        steps = 1 if len(setup.problem.input_shape) > 1 else _STEPS
+        work = advancing(setup.learner(_networks(setup, _CONFIGURATIONS)), steps)
+        ready.wait()
+        return race([work], seconds)[0]
