@@ -20,7 +20,6 @@ from benchmark.execution.workers import WorkerRequest, find_workers, local_worke
 from benchmark.learners.contract import check_method, doubts
 from benchmark.learners.resolving import Given, resolve_method
 from benchmark.learners.runtime import has_bf16
-from benchmark.protocols import get_protocol
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.rows import FileRequest
 from benchmark.reading.text import Caution
@@ -29,7 +28,7 @@ from benchmark.reports.view import View
 from benchmark.runs.request import Request
 from benchmark.runs.runner import execute
 from benchmark.runs.sources import Source as Data
-from benchmark.store.documents import default_folder, protocol_for
+from benchmark.store.documents import default_folder, refuse_other_protocol
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
 from benchmark.tuners.contract import check_tuner, is_tuner
@@ -53,7 +52,6 @@ def run(
     test: Data | None = None,
     read_options: ReadOptions | None = None,
     preset: Source = "quick",
-    protocol: int | None = None,
     tuner: Given | Sequence[Given] = "bohb",
     settings_from: Source | None = None,
     train_images: int | None = None,
@@ -89,8 +87,9 @@ def run(
     )
     seeds = [whole_number("The seed", each, least=0) for each in _several(seed, "seed")]
     tuners = _several(tuner, "tuner")
-    folder = RunFolder(_path(out) or default_folder(request.name(seeds, tuners), protocol))
-    plans = request.plans(protocol_for(folder.path, protocol), seeds, tuners)
+    folder = RunFolder(_path(out) or default_folder(request.name(seeds, tuners)))
+    refuse_other_protocol(folder.path)
+    plans = request.plans(seeds, tuners)
     console = plain_console(quiet=not verbose)
     helpers = [path for recipe in plans[0].recipes for path in recipe.helpers()]
     with find_workers(worker_request.suited_to(plans[0].datasets), helpers) as found:
@@ -160,14 +159,13 @@ def splits(
     test: Data | None = None,
     read_options: ReadOptions | None = None,
     preset: Source = "quick",
-    protocol: int | None = None,
     splits: Splits = None,
     seed: int = 0,
 ) -> list[SplitRows]:
     """The splits that `run` uses with the same arguments, for a method that is trained elsewhere."""
     files = FileRequest(target, task, group, time, read_options or ReadOptions(), folds, _test_rows(test))
     request = Request(None, None, [dataset], files, preset=preset, seed=seed, **_splits(splits))
-    plan = request.plan(get_protocol(protocol))
+    plan = request.plan()
     (data,) = plan.datasets
     name = dataset if isinstance(dataset, str) and data.built_in else data.name
     y = np.array(data.classes)[data.targets] if data.classes else data.targets.copy()
@@ -190,14 +188,13 @@ def objective(
     test: Data | None = None,
     read_options: ReadOptions | None = None,
     preset: Source = "quick",
-    protocol: int | None = None,
     seed: int = 0,
     device: str = "cpu",
 ) -> Objective:
     """One cell's validation score as a function of its settings, for an optimiser of your own."""
     split = whole_number("The split", split, least=0)
     files = FileRequest(target, task, group, time, read_options or ReadOptions(), folds, _test_rows(test))
-    plan = Request([method], None, [dataset], files, preset, split + 1, seed).plan(get_protocol(protocol))
+    plan = Request([method], None, [dataset], files, preset, split + 1, seed).plan()
     if len(plan.recipes) > 1:
         raise InputError("An objective is of one method.")
     bundle = next(plan.on(local_workers(WorkerRequest(1, device).suited_to(plan.datasets)).device).bundles())

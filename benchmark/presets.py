@@ -1,4 +1,4 @@
-"""How much is spent on a cell. Each protocol has its own presets, which differ from each other in sizes alone."""
+"""How much is spent on a cell. The protocol's presets differ from each other in sizes alone."""
 
 import itertools
 import math

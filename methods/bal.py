@@ -22,7 +22,7 @@ _LOG_FLOOR = -18.42  # log(1e-8), the least probability of any size
 class ArchitectureLearning(Method):
     """h <- h + (1 - gamma) m F(h), for a relaxed skip gamma and a mask m that keeps a layer's first units.
 
-    Its authors keep only gamma h, which protocols 1 and 2 follow. In a deep network little of the input then arrives.
+    Its authors keep only gamma h, as `Design.skips_blend` does. In a deep network little of the input then arrives.
 
     A layer's size is concrete, with logits from a normal density over 1..M. The stem has a size and no skip.
     Prediction averages the same relaxed draws. Sizes are learnt as shares of M, so that they can cross the range

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from methods.problem import Config, Design, Problem
+from methods.problem import Config, Problem
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -21,7 +21,7 @@ class Likelihood(nn.Module):
     """
 
     per_input: Tensor
-    log_floor, reach = math.log(Design.noise_floor), Design.noise_reach  # for a module pickled without them
+    log_floor, reach = math.log(1e-4), 3.0  # what a module that was pickled without them was trained with
 
     def __init__(self, problem: Problem, *configs: Config) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ from methods.backbones.base import Route
 from methods.backbones.cnn import CNN
 from methods.backbones.mlp import MLP
 from methods.bpd import BetaProcessDropout
-from methods.problem import Problem
+from methods.problem import Design, Problem
 from methods.randomness import Randomness
 
 
@@ -42,16 +42,19 @@ class BPD(nn.Module):
             if not value > 0:
                 raise ValueError(f"{name} must be positive, not {value!r}.")
         task: Literal["regression", "classification"] = "classification" if classes else "regression"
-        problem = Problem(
-            task, (inputs,) if isinstance(inputs, int) else tuple(inputs), classes, rows, width, truncation
-        )
+        shape = (inputs,) if isinstance(inputs, int) else tuple(inputs)
+        design = Design() if per_input_noise else Design(components=1)  # a shared noise is no mixture
+        problem = Problem(task, shape, classes, rows, width, truncation, design)
         self._method = BetaProcessDropout(
             problem, [{**config, "per_input_noise": per_input_noise}], [_seed()]
         )
         self._method.backbone.grow(truncation - 1)
 
     def forward(self, x: Tensor, draws: int = 100) -> dict[str, Tensor]:
-        """`mean` and `std`, `(draws, rows)`, or `probs`, `(draws, rows, classes)`. Gates are hard after `eval()`."""
+        """Predict `mean` and `std`, `(draws, rows)`, or `probs`, `(draws, rows, classes)`.
+
+        `per_input_noise` adds the mixture's parts, as `Likelihood.predictive` does. Gates are hard after `eval()`.
+        """
         prediction = self._method.predict(self._batch(x), draws, Randomness(_seed(), x.device))
         return {key: value[0] for key, value in prediction.items() if key != "weights"}
 

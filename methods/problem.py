@@ -10,23 +10,23 @@ Config = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Design:
-    """What a protocol decides about the parts that all networks share. The defaults are protocol 2's."""
+    """The constants of the parts that all networks share. The defaults are the protocol's values."""
 
     noise_floor: float = 1e-4
     """The least noise scale, in standardised units."""
-    noise_reach: float = 3.0
+    noise_reach: float = 5.0
     """How far an input may move the logarithm of the noise scale, either way."""
-    components: int = 1
+    components: int = 5
     """The Gaussians in a row's mixture, where the noise depends on the input."""
-    mean_share: float = 0.0
+    mean_share: float = 0.35
     """A mixture's loss gives this share to one Gaussian at its mean, or it would neglect the mean of noisy rows."""
-    frequencies: tuple[float, ...] = ()
+    frequencies: tuple[float, ...] = (0.125, 0.25, 0.5, 1.0)
     """Of the embedding's waves, as shares of the searched frequency. Each gives a sine and a cosine."""
-    amplitude: float = 1.0
-    most_waves: int = 0
+    amplitude: float = 0.15
+    most_waves: int = 256
     """Over all columns. A wide table gets only the lowest frequencies, or none."""
-    skips_blend: bool = True
-    """Whether `bal` blends a block with its input, as its authors do, or adds to that input, as all others do."""
+    skips_blend: bool = False
+    """Whether `bal` blends a block with its input, as its authors and older saved models do, and does not add to it."""
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,10 @@ from search_spaces.common import depth, space_of
 
 
 def space(max_depth: int) -> ConfigurationSpace:
-    """Of protocols 1 and 2. Most of its priors are deeper than any baseline may be."""
-    return space_of(Float("alpha", (0.5, 50.0), default=1.1, log=True), _beta(), temperature())
-
-
-def by_depth(max_depth: int) -> ConfigurationSpace:
     """The prior's depth is searched as a baseline's depth is, and alpha follows from it."""
-    return space_of(depth(max_depth, "prior_depth"), _beta(), temperature())
+    beta = Float("beta", (0.2, 10.0), default=2.0, log=True)
+    return space_of(depth(max_depth, "prior_depth"), beta, temperature())
 
 
 def temperature() -> Hyperparameter:
     return Float("temperature", (0.05, 1.0), default=0.5, log=True)
-
-
-def _beta() -> Hyperparameter:
-    return Float("beta", (0.2, 10.0), default=2.0, log=True)

@@ -1,4 +1,4 @@
-"""Ranges as plain values, which a protocol can hold without importing ConfigSpace."""
+"""Ranges as plain values, which the protocol can hold without importing ConfigSpace."""
 
 from dataclasses import dataclass
 
@@ -16,9 +16,7 @@ class CommonSpace:
 
     learning_rate: LogRange
     weight_decay: LogRange
-    embedding: LogRange | None = None
+    embedding: LogRange
     """The highest frequency of a number's waves, in turns over the range between its quartiles."""
-    per_input_noise: int = 0
+    per_input_noise: int
     """Its default."""
-    revised: tuple[tuple[str, str], ...] = ()
-    """Methods' own spaces and what replaces each, as `module:function`."""

@@ -1,4 +1,4 @@
-"""Small runs whose scores pin a protocol. `python -m tests.golden N` writes protocol N's to fixtures/golden.
+"""Small runs whose scores pin the protocol. `python -m tests.golden` writes them to fixtures/golden.
 
 They train in PyTorch, which is the reference that the compiled code is tested against. Write them again only for
 a new protocol, or in a commit of its own that says why the numbers moved.
@@ -6,7 +6,6 @@ a new protocol, or in a commit of its own that says why the numbers moved.
 
 import json
 import pkgutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from tests import stand_ins
 from tests.support import without_compiler
 
 FOLDER = Path(__file__).parent / "fixtures" / "golden"
-PINNED = (2, 3)
 TEN = ["all", "bpd-bic", "plain"]
 
 
@@ -65,17 +63,16 @@ def in_double_precision(patch):
         patch.setattr(name, lambda *arguments, single=single, **more: single(*arguments, **more).double())
 
 
-def scores(case, protocol, folder):
+def scores(case, folder):
     """Each cell's row, less its time and what does not apply to it."""
     with pytest.MonkeyPatch.context() as patch:
         without_compiler(patch)
         patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         if case == "images":
             stand_ins.install(folder / "data", patch)
-        if case == "images" or protocol > 2:  # protocol 2's tables are pinned as they were released
-            in_double_precision(patch)
+        in_double_precision(patch)
         arguments = {"dataset": own_table(folder), "preset": "smoke", "device": "cpu"} | CASES[case]
-        frame = benchmark.run(**arguments, protocol=protocol, workers=1, out=folder / "run", verbose=False)
+        frame = benchmark.run(**arguments, workers=1, out=folder / "run", verbose=False)
     return {
         f"{row['method']} {row['split']}": {
             **row.drop(["dataset", "method", "split", "seed", "tuner", "seconds", "profile", "config"])
@@ -88,10 +85,8 @@ def scores(case, protocol, folder):
 
 
 if __name__ == "__main__":
-    home = FOLDER / sys.argv[1]
-    home.mkdir(exist_ok=True)
     for name in CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            cells = scores(name, int(home.name), Path(scratch))
+            cells = scores(name, Path(scratch))
         lines = ",\n".join(f"{json.dumps(cell)}: {json.dumps(row)}" for cell, row in cells.items())
-        (home / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
+        (FOLDER / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")

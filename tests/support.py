@@ -25,7 +25,7 @@ from benchmark.protocols import NEWEST
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
 from benchmark.store.search_files import SearchFiles
-from methods.problem import Problem
+from methods.problem import Design, Problem
 from methods.randomness import Randomness
 from methods.registry import BUILT_IN
 
@@ -41,8 +41,9 @@ NETWORKS = [name for name, home in BUILT_IN.items() if ".rivals." not in home]
 SMOKE = NEWEST.preset("smoke").small
 
 
-def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4):
-    return Problem("classification" if classes else "regression", shape, classes, rows, width, max_depth)
+def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4, **design):
+    task = "classification" if classes else "regression"
+    return Problem(task, shape, classes, rows, width, max_depth, Design(**design))
 
 
 def config(name, task=None, **settings):

@@ -29,7 +29,7 @@ def list_all(options: argparse.Namespace) -> int:
     methods = {name: Recipe(name) for name in BUILT_IN}
     print_table(
         ("method", "title", "own settings"),
-        ((n, m.title, ", ".join(m.own_space(8, NEWEST))) for n, m in methods.items()),
+        ((n, m.title, ", ".join(m.own_space(8))) for n, m in methods.items()),
     )
     print()
     suite_of = {

@@ -14,7 +14,6 @@ from benchmark.cli.options import (
     read_options,
 )
 from benchmark.errors import InputError
-from benchmark.protocols import NEWEST
 
 _DATA = "a table, an .npz file or a folder of images"
 _ENOUGH_TO_CALIBRATE = 250
@@ -68,7 +67,6 @@ def fit(options: argparse.Namespace) -> int:
     from benchmark.models.fitting import fit_model
     from benchmark.models.saving import PAGE, check_destination, save_model
     from benchmark.runs.request import FileRequest, Request
-    from benchmark.store.documents import protocol_for
     from benchmark.terminal import plain_console, print_table
 
     if options.method == "all":
@@ -79,16 +77,12 @@ def fit(options: argparse.Namespace) -> int:
     request = Request(
         [options.method], None, [options.file], files, options.preset, splits=1, seed=options.seed
     )
-    plan = request.plan(protocol_for(options.out, options.protocol))
+    plan = request.plan()
     workers = local_workers(wanted.suited_to(plan.datasets))
     (bundle,), console = plan.on(workers.device).bundles(), plain_console()
     dataset, bounds = bundle.dataset, checked_bounds(options.bounds, bundle.dataset)
     for remark in dataset.remarks:
         console.print(remark)
-    if options.protocol is None and (number := plan.conditions.protocol.number) != NEWEST.number:
-        console.print(
-            f"This keeps the old model's protocol, {number}; --protocol {NEWEST.number} is the newest."
-        )
     model = fit_model(bundle, plan.preset, workers, console, bounds)
     save_model(model, options.out)  # before anything else can go wrong
     remarks, rows = hints(model, dataset), len(dataset.splits[0].test)

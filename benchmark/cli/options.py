@@ -12,15 +12,13 @@ AddCommand = Callable[[str, str], argparse.ArgumentParser]
 """Makes a command's parser from its name and summary."""
 
 
-def add_protocol_options(parser: argparse.ArgumentParser, *, seeds: bool = False) -> None:
+def add_preset_and_seed(parser: argparse.ArgumentParser, *, seeds: bool = False) -> None:
     parser.add_argument(
         "--preset",
         default="quick",
         metavar="NAME",
         help=f"{', '.join(p.name for p in NEWEST.presets)}, or but for a study FILE.toml (default: quick)",
     )
-    protocol = f"default: that of what is already in --out, or else the newest, {NEWEST.number}"
-    parser.add_argument("--protocol", type=int, metavar="N", help=protocol)
     seed = f"seeds all that is random{'; several repeat the run' if seeds else ''} (default: 0)"
     how: dict[str, Any] = {"nargs": "+", "action": "extend"} if seeds else {"default": 0}
     parser.add_argument("--seed", type=int, metavar="N", help=seed, **how)
@@ -29,7 +27,7 @@ def add_protocol_options(parser: argparse.ArgumentParser, *, seeds: bool = False
 def add_training_options(
     parser: argparse.ArgumentParser, default_workers: int | None, *, seeds: bool = False
 ) -> None:
-    add_protocol_options(parser, seeds=seeds)
+    add_preset_and_seed(parser, seeds=seeds)
     default = default_workers or "one for each core or GPU"
     workers = f"1 runs in this process, more start a local Ray (default: {default})"
     parser.add_argument("--workers", type=int, default=default_workers, metavar="N", help=workers)

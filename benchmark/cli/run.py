@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
     from benchmark import api
 
     data = ("suite", "dataset", "target", "task", "group", "time", "folds", "test", "splits", "train_images")
-    settings = ("preset", "protocol", "tuner", "settings_from", "seed", "out", "bf16", "dry_run")
+    settings = ("preset", "tuner", "settings_from", "seed", "out", "bf16", "dry_run")
     options.seed, options.tuner = options.seed or 0, options.tuner or DEFAULT_TUNER
     scores = api.run(
         options.method,

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmark.cli.options import (
     AddCommand,
     add_file_options,
-    add_protocol_options,
+    add_preset_and_seed,
     add_split_options,
     read_options,
 )
@@ -20,7 +20,7 @@ def register(add: AddCommand) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new run, or one to add to")
     own = "your own data sets that FILE names; built-in ones need no mention"
     parser.add_argument("--dataset", nargs="+", action="extend", default=[], metavar="PATH", help=own)
-    add_protocol_options(parser)
+    add_preset_and_seed(parser)
     add_file_options(parser, training=True)
     add_split_options(parser)
     parser.set_defaults(command=score)
@@ -30,7 +30,7 @@ def score(options: argparse.Namespace) -> int:
     from benchmark.api import conclude
     from benchmark.runs.outside import score_file
     from benchmark.runs.request import FileRequest, Request
-    from benchmark.store.documents import protocol_for
+    from benchmark.store.documents import refuse_other_protocol
     from benchmark.store.folder import RunFolder
     from benchmark.terminal import plain_console
 
@@ -45,6 +45,6 @@ def score(options: argparse.Namespace) -> int:
     )
     request = Request(None, None, options.dataset, files, preset=options.preset, seed=options.seed)
     folder, console = RunFolder(options.out.expanduser()), plain_console()
-    protocol = protocol_for(folder.path, options.protocol)
-    conclude(score_file(options.file, options.name, folder, request, protocol, console), folder, console)
+    refuse_other_protocol(folder.path)
+    conclude(score_file(options.file, options.name, folder, request, console), folder, console)
     return 0

@@ -25,15 +25,13 @@ def register(add: AddCommand) -> None:
 def study(options: argparse.Namespace) -> int:
     from benchmark.execution.workers import WorkerRequest
     from benchmark.reports.reporting import report_study
-    from benchmark.store.documents import default_folder, protocol_for
+    from benchmark.store.documents import default_folder
     from benchmark.store.study_folder import StudyFolder
     from benchmark.studies.runner import run_study
     from benchmark.studies.study import Subjects
 
     seed = f"-seed{options.seed}" if options.seed else ""
-    out = (
-        options.out or default_folder(f"{options.name}-{options.preset}{seed}", options.protocol)
-    ).expanduser()
+    out = (options.out or default_folder(f"{options.name}-{options.preset}{seed}")).expanduser()
     request = WorkerRequest(**worker_options(options))
     subjects = Subjects(
         options.run and options.run.expanduser(),
@@ -41,16 +39,7 @@ def study(options: argparse.Namespace) -> int:
         tuple(options.method),
         options.train_images,
     )
-    run_study(
-        options.name,
-        subjects,
-        options.preset,
-        options.seed,
-        protocol_for(out, options.protocol),
-        out,
-        request,
-        options.dry_run,
-    )
+    run_study(options.name, subjects, options.preset, options.seed, out, request, options.dry_run)
     if not options.dry_run:
         print(f"Report: {report_study(StudyFolder(out), out)}")
     return 0

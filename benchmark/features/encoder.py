@@ -96,7 +96,7 @@ class Encoder:
     target_mean: float
     target_scale: float
     clip: float | None = None
-    """Scaled numbers approach this smoothly."""
+    """Scaled numbers approach this smoothly. Images and older saved models have none."""
     bend: float | None = None
     """Before that, they grow as their logarithm from about here."""
     numbers: tuple[int, ...] = ()
@@ -125,7 +125,7 @@ class Encoder:
                 for position, column in enumerate(schema.columns)
             )
         encoder = cls(dataset.task, columns, schema.image_shape, 0.0, 1.0)
-        if encoding.clip and not schema.image_shape:
+        if not schema.image_shape:
             starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
             raws = (dataset.inputs[rows, position] for position in range(len(columns)))
             numbers = [
@@ -139,7 +139,7 @@ class Encoder:
         tame = tame_range(dataset.targets[rows if among is None else among], encoding)
         targets = tamed(dataset.targets[rows], tame)
         mean, scale = _moments(targets)
-        floor = _step(targets) / math.sqrt(2 * math.pi) if encoding.floors_noise and scale else 0.0
+        floor = _step(targets) / math.sqrt(2 * math.pi) if scale else 0.0
         return replace(
             encoder, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
         )
@@ -243,7 +243,7 @@ def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncodi
         cycles = tuple(
             period for period in encoding.cycles if span >= period and np.ptp(present % period) > 1e-6
         )
-    mean, scale = (_quartiles if encoding.clip else _moments)(present)
+    mean, scale = _quartiles(present)
     return ColumnEncoding(kind, mean, scale, (), False, cycles, flags_missing)
 
 

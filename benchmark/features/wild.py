@@ -30,20 +30,20 @@ def tamed(targets: np.ndarray, tame: TameRange | None) -> np.ndarray:
     return np.select([targets < tame[2], targets > tame[3]], tame[:2], targets) if tame else targets
 
 
-def _range(values: np.ndarray, spans: float | None) -> TameRange | None:
+def _range(values: np.ndarray, spans: float) -> TameRange | None:
     """Only the two outermost values on each side, and one more in a thousand, can be wild. More are a pattern."""
     ordered, ends = np.sort(values), 2 + len(values) // 1000
-    if not spans or len(values) < _FEWEST or not (span := float(ordered[-1 - ends]) - float(ordered[ends])):
+    if len(values) < _FEWEST or not (span := float(ordered[-1 - ends]) - float(ordered[ends])):
         return None
     lowest, highest = float(ordered[ends]) - spans * span, float(ordered[-1 - ends]) + spans * span
     tame = ordered[(lowest <= ordered) & (ordered <= highest)]
     return (float(tame[0]), float(tame[-1]), lowest, highest) if math.isfinite(highest - lowest) else None
 
 
-def _is_code(values: np.ndarray, spans: float | None, most: float) -> np.ndarray:
+def _is_code(values: np.ndarray, spans: float, most: float) -> np.ndarray:
     """One or two repeated values past a wide gap, such as 9999 for a missing value."""
     known, codes = np.sort(values[~np.isnan(values)]), np.zeros(len(values), dtype=bool)
-    if not spans or len(known) < _FEWEST:
+    if len(known) < _FEWEST:
         return codes
     ends = math.ceil(most * len(known))
     with np.errstate(over="ignore", invalid="ignore"):

@@ -1,6 +1,5 @@
 """A method as the rest of the package sees it, whether it is built in or the user's."""
 
-import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -113,12 +112,9 @@ class Recipe:
         with blaming_method(self.name):
             return self.kind.cost(self.completed(config))
 
-    def own_space(self, max_depth: int, protocol: Protocol) -> ConfigurationSpace:
-        revised = {
-            pkgutil.resolve_name(old): pkgutil.resolve_name(new) for old, new in protocol.space.revised
-        }
+    def own_space(self, max_depth: int) -> ConfigurationSpace:
         with blaming_method(self.name):
-            own = revised.get(self.cls.search_space, self.cls.search_space)(max_depth)
+            own = self.cls.search_space(max_depth)
             spaces.check_own(own, self.kind.reserved_settings)
         return own
 
@@ -126,7 +122,7 @@ class Recipe:
         self, task: str, max_depth: int, protocol: Protocol, embeds: bool = False
     ) -> ConfigurationSpace:
         """The method's own settings and the common ones. `embeds` says whether the data has numbers to embed."""
-        own, space = self.own_space(max_depth, protocol), ConfigurationSpace()
+        own, space = self.own_space(max_depth), ConfigurationSpace()
         with blaming_method(self.name):
             ranges, held, known = self.ranges, self.held, [*own, *self.kind.reserved_settings]
             for name, given in ranges.items():

@@ -48,7 +48,6 @@ class CrossFitted:
 class Crossing:
     def __init__(self, bundle: Bundle, sample: Sample) -> None:
         protocol, self.sample = bundle.conditions.protocol, sample
-        assert protocol.cross_fitting
         self.rules, self.pools = protocol.cross_fitting, bundle.recipe.kind.continues
         draws = self.rules.draws if self.pools else bundle.sizes.draws
         self.bundle = replace(bundle, sizes=replace(FromStarts.planned(bundle.sizes, protocol), draws=draws))
@@ -110,7 +109,7 @@ class Crossing:
         searches = Searches(dict.fromkeys(folds, setup), shared, memories, self.desk)
         searches.begin()
         search = Search(copy.deepcopy(setup.space()), setup.sizes, trial_seed(setup, 0), setup.protocol)
-        waves = asking("fit", FromStarts.of, search, setup.sizes.search_steps)
+        waves = asking("fit", FromStarts.of, search)
         wave, scored = next(waves), []
         with contextlib.suppress(StopIteration):
             while True:

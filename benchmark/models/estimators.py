@@ -27,7 +27,7 @@ from benchmark.models.fitting import fit_model
 from benchmark.models.pickles import from_plain, to_plain
 from benchmark.models.pipeline import Pipeline, checked_level, interval
 from benchmark.models.saving import load_model, save_model
-from benchmark.protocols import get_protocol
+from benchmark.protocols import NEWEST
 from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
 from benchmark.reading.preset_file import resolve_preset
@@ -45,7 +45,6 @@ class _Estimator(BaseEstimator):
         method: Given = "bpd",
         *,
         preset: str = "quick",
-        protocol: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
         workers: int = 1,
         device: str = "auto",
@@ -53,7 +52,6 @@ class _Estimator(BaseEstimator):
     ) -> None:
         self.method = method
         self.preset = preset
-        self.protocol = protocol
         self.random_state = random_state
         self.workers = workers
         self.device = device
@@ -79,10 +77,10 @@ class _Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """A row of weight 2 counts as two equal rows. Rows of one group are never on both sides of a fold."""
-        recipe, protocol = resolve_method(self.method), get_protocol(self.protocol)
+        recipe = resolve_method(self.method)
         refuse_task(recipe, self._task)
         _warn(map(Caution, idle_hooks(recipe)))
-        preset = resolve_preset(self.preset, protocol)
+        preset = resolve_preset(self.preset)
         wanted, seed = WorkerRequest(self.workers, self.device), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -96,7 +94,7 @@ class _Estimator(BaseEstimator):
                 each if each is None else _safe_indexing(each, kept) for each in (X, y, weights, groups)
             )
         dataset = from_memory(
-            X, y, protocol, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
+            X, y, NEWEST, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
         )
         labels, bounds = self._labels(y), checked_bounds(getattr(self, "bounds", None), dataset)
         console = plain_console(quiet=not self.verbose)
@@ -104,7 +102,7 @@ class _Estimator(BaseEstimator):
         _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
         workers = local_workers(wanted.suited_to([dataset]))
-        bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(protocol, seed, workers.device))
+        bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(NEWEST, seed, workers.device))
         self._adopt(replace(fit_model(bundle, preset, workers, console, bounds, weights), labels=labels))
         _warn(hints(self._model, dataset))
         return self
@@ -176,7 +174,7 @@ def _warn(remarks: Iterable[str]) -> None:
 class Regressor(RegressorMixin, _Estimator):
     """Predicts a number with calibrated uncertainty, from arrays or data frames with gaps and categories.
 
-    `method`, `preset` and `protocol` are those of the command line. `workers` above 1 starts a local Ray. After `fit`,
+    `method` and `preset` are those of the command line. `workers` above 1 starts a local Ray. After `fit`,
     `depth_` is the network's depth and `config_` holds the settings that the search chose.
     """
 
@@ -188,20 +186,13 @@ class Regressor(RegressorMixin, _Estimator):
         *,
         bounds: tuple[float | None, float | None] | None = None,
         preset: str = "quick",
-        protocol: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
         workers: int = 1,
         device: str = "auto",
         verbose: bool = False,
     ) -> None:
         super().__init__(
-            method,
-            preset=preset,
-            protocol=protocol,
-            random_state=random_state,
-            workers=workers,
-            device=device,
-            verbose=verbose,
+            method, preset=preset, random_state=random_state, workers=workers, device=device, verbose=verbose
         )
         self.bounds = bounds
 
@@ -286,10 +277,8 @@ def load(
     """
     model = load_model(Path(path).expanduser(), method, device)
     kind = Regressor if model.encoder.task == "regression" else Classifier
-    name, protocol = model.final.setup.recipe.name, model.final.setup.protocol.number
-    estimator = kind(
-        method or name, preset=model.preset, protocol=protocol, random_state=model.seed, device=device
-    )
+    name = model.final.setup.recipe.name
+    estimator = kind(method or name, preset=model.preset, random_state=model.seed, device=device)
     estimator._adopt(model)
     if model.calibration.bounds != (None, None):
         estimator.set_params(bounds=model.calibration.bounds)

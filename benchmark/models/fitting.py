@@ -1,4 +1,4 @@
-"""Fits one model: by cross-fitting, or on images and under the earlier protocols as one cell of a run."""
+"""Fits one model: a table's by cross-fitting, and one of images as a cell of a run."""
 
 import math
 import re
@@ -44,16 +44,15 @@ def fit_model(
 ) -> Pipeline:
     """On the training rows of the data set's first split."""
     dataset, protocol = bundle.dataset, bundle.conditions.protocol
-    rules = None if dataset.schema.image_shape else protocol.cross_fitting
-    if rules:
-        sizes = replace(preset, large_rows=rules.large_rows).sizes(
-            dataset.inputs.shape, len(dataset.splits[0].fit)
-        )
+    crossing = None
+    if not dataset.schema.image_shape:
+        preset = replace(preset, large_rows=protocol.cross_fitting.large_rows)
+        sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
         dataset = _with_tame_targets(dataset, protocol.encoding)
         bundle = replace(bundle, dataset=dataset, sizes=sizes)
+        crossing = Crossing(bundle, Sample.of(dataset, weights))
     elif weights is not None:
-        raise InputError("Rows can have weights only in a table, and from protocol 3 on.")
-    crossing = Crossing(bundle, Sample.of(dataset, weights)) if rules else None
+        raise InputError("Rows can have weights only in a table; leave them out for images.")
     planned, steps = (crossing.bundle, crossing.steps) if crossing else (bundle, bundle.steps)
     if not console.quiet:
         seconds = duration(estimate_bundles([planned])[planned].seconds * steps / planned.steps)

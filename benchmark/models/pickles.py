@@ -1,20 +1,16 @@
 """A model inside a pickle: plain values, so that no pickle names a class that may move."""
 
-import hashlib
-import json
-import sys
-import types
 from dataclasses import astuple
 from typing import Any
 
 import torch
-from safetensors.numpy import save
 
 from benchmark.learners.classes import MethodClass
 from benchmark.learners.files import Helper, MethodFile
 from benchmark.learners.recipes import Recipe
 from benchmark.models.pipeline import Pipeline
 from benchmark.models.saving import pack, unpack
+from benchmark.store.older import Relic
 
 
 def to_plain(model: Pipeline) -> dict[str, Any]:
@@ -30,7 +26,8 @@ def to_plain(model: Pipeline) -> dict[str, Any]:
 
 
 def from_plain(plain: Any) -> Pipeline:
-    plain = _from_relic(plain) if isinstance(plain, _Relic) else plain
+    if isinstance(plain, Relic):
+        plain = plain.to_plain(_recipe({"code": plain.code}).fingerprint)
     device = plain["device"] if torch.cuda.is_available() else "cpu"
     return unpack(plain["index"], plain["weights"], _recipe(plain), device)
 
@@ -42,46 +39,3 @@ def _recipe(plain: dict[str, Any]) -> Recipe:
             name, MethodFile(name, path, source, tuple(Helper(*each) for each in plain.get("helpers", ())))
         )
     return Recipe(name, MethodClass.of(plain["class"]) if plain.get("class") else None)
-
-
-# Version 0.1.0 pickled its internal objects. Their classes now all stand for one that only holds their fields.
-class _Relic:
-    pass
-
-
-_RELICS = {
-    "data.dataset": ("Augmentation",),
-    "data.encoding": ("ColumnEncoding", "Encoder", "Pixels"),
-    "data.schema": ("Column", "Schema"),
-    "models.fitted": ("FittedModel",),
-    "recipes": ("Recipe",),
-    "training.learner": ("Network",),
-    "training.setup": ("Setup",),
-    "tuning.final": ("FinalModel",),
-}
-for _name, _classes in _RELICS.items():
-    sys.modules[f"benchmark.{_name}"] = _module = types.ModuleType(f"benchmark.{_name}")
-    vars(_module).update(dict.fromkeys(_classes, _Relic))
-
-
-def _from_relic(model: Any) -> dict[str, Any]:
-    final, setup, weights = model.final, model.final.setup, save(model.final.state)
-    code = (setup.recipe.name, setup.recipe.path, setup.recipe.source)
-    index = {name: value for name, value in vars(model).items() if name != "final"} | {
-        "format": 1,
-        "protocol": 2,
-        "method": setup.recipe.name,
-        "config": final.network.config,
-        "fingerprint": _recipe({"code": code}).fingerprint,
-        "network_seed": final.network.seed,
-        "noise_factor": final.noise_factor,
-        "problem": setup.problem,
-        "sizes": setup.sizes,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
-    }
-    return {
-        "index": json.dumps(index, default=vars),
-        "weights": weights,
-        "code": code,
-        "device": setup.device,
-    }

@@ -27,10 +27,11 @@ from benchmark.learners.runtime import resolve_device
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.presets import Sizes
-from benchmark.protocols import get_protocol
-from benchmark.store.documents import FORMAT, dump, parse
+from benchmark.protocols import NEWEST
+from benchmark.store.documents import FORMAT, dump, parse, refuse_newer_protocol
 from benchmark.store.environment import describe_versions
 from benchmark.store.lock import refuse_fleeting
+from benchmark.store.older import complete_model
 from methods.problem import Problem
 from methods.registry import BUILT_IN
 
@@ -45,8 +46,7 @@ class Index:
     newest_format: ClassVar[int] = 2
     format: int = FORMAT
     """2 if it is a pool or is calibrated, which an earlier version would pass over."""
-    protocol: int = 2
-    """Some models of format 1 do not state it."""
+    protocol: int
     method: str
     fingerprint: str | None = None
     imports: str = ""
@@ -119,7 +119,7 @@ def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -
     if not (folder / _INDEX).is_file():
         raise InputError(f"{folder} is not a saved model: it has no {_INDEX}.")
     text = (folder / _INDEX).read_bytes()
-    index = parse(text, Index, folder / _INDEX)
+    index = _read_index(text, folder / _INDEX)
     path = _weights_path(folder, index.weights_sha256)
     weights = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(weights).hexdigest() != index.weights_sha256:
@@ -176,10 +176,11 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
 
 
 def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
-    index = parse(text, Index, _INDEX)
-    protocol, encoder = get_protocol(index.protocol), index.encoder
+    """An older model predicts as it did, because its index holds all that a prediction depends on."""
+    index = _read_index(text, _INDEX)
+    encoder = index.encoder
     setup = Setup(
-        recipe, index.problem, index.sizes, Conditions(protocol, index.seed, device), encoder.pixels()
+        recipe, index.problem, index.sizes, Conditions(NEWEST, index.seed, device), encoder.pixels()
     )
     stored = load(weights)
     states = [{k: v for k, v in stored.items() if not re.match(r"pool\d+/", k)}]
@@ -199,6 +200,12 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
         index.calibration,
         index.known,
     )
+
+
+def _read_index(text: str | bytes, source: Path | str) -> Index:
+    index = parse(text, Index, source, complete_model)
+    refuse_newer_protocol(index.protocol, source)
+    return index
 
 
 def _recipe(index: Index, given: Given | None) -> Recipe:

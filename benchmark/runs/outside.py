@@ -14,7 +14,7 @@ from benchmark.datasets import catalog
 from benchmark.datasets.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.learners.setup import Conditions
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
 from benchmark.reading.predictions import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
 from benchmark.runs.plan import Plan
@@ -27,21 +27,19 @@ from methods.registry import BUILT_IN
 _MOST_SPLITS = 1000
 
 
-def score_file(
-    path: Path, name: str, folder: RunFolder, request: Request, protocol: Protocol, console: Console
-) -> pd.DataFrame:
+def score_file(path: Path, name: str, folder: RunFolder, request: Request, console: Console) -> pd.DataFrame:
     """`request` holds the user's own data sets, if any. Nothing is written unless every cell can be scored."""
     if not (name := tidy(name)) or name.casefold() in (*BUILT_IN, "all"):
         raise InputError(f"--name {quote(name)} is empty, or that of a built-in method; choose another.")
     lines, unused = read_predictions(path, replace(request.files.options, types={}))
     if unused:
         console.print(f"Not used: {listing(unused)}.")
-    preset = request.sized(protocol)
+    preset = request.sized()
     count = min(_MOST_SPLITS, max(preset.splits, int(lines["split"].max()) + 1))
-    own = {key(d.name): d for d in request.load(protocol, preset, count)} if request.datasets else {}
+    own = {key(d.name): d for d in request.load(preset, count)} if request.datasets else {}
     cells: dict[tuple[Dataset, int], Predictive] = {}
     for label, part in lines.groupby("dataset", observed=True):
-        dataset = own.get(key(label)) or _built_in(label, path, request, protocol, count)
+        dataset = own.get(key(label)) or _built_in(label, path, request, count)
         for split, cell in part.drop(columns="dataset").groupby("split"):
             try:
                 cells[dataset, int(split)] = _predictive(cell, dataset, int(split))
@@ -52,19 +50,17 @@ def score_file(
         raise InputError(
             f"{path.name} has one data set under two splittings; score each into a run of its own."
         )
-    plan = Plan(
-        (), datasets, preset, 1 + max(split for _, split in cells), Conditions(protocol, request.seed)
-    )
+    plan = Plan((), datasets, preset, 1 + max(split for _, split in cells), Conditions(NEWEST, request.seed))
     return _store(cells, name, folder, plan.manifest(""), console)
 
 
-def _built_in(label: str, path: Path, request: Request, protocol: Protocol, count: int) -> Dataset:
+def _built_in(label: str, path: Path, request: Request, count: int) -> Dataset:
     if not catalog.knows(key(label)):
         raise InputError(
             f"{path.name} names the data set {quote(label)}, which is not built in ({', '.join(catalog.DATASETS)}); "
             "give a file of that name with --dataset."
         )
-    return Request(None, datasets=[key(label)]).load(protocol, request.sized(protocol), count)[0]
+    return Request(None, datasets=[key(label)]).load(request.sized(), count)[0]
 
 
 def _predictive(lines: pd.DataFrame, dataset: Dataset, split: int) -> Predictive:

@@ -15,7 +15,7 @@ from benchmark.errors import InputError, whole_number
 from benchmark.learners.resolving import Given, refuse_task
 from benchmark.learners.setup import Conditions
 from benchmark.presets import Preset
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
 from benchmark.reading.preset_file import is_file, resolve_preset
 from benchmark.reading.rows import FileRequest
 from benchmark.reading.sources import refuse_idle_sheet
@@ -71,18 +71,16 @@ class Request:
         )
         return folder_name("-".join(str(part) for part in parts if part))
 
-    def sized(self, protocol: Protocol) -> Preset:
-        return resolve_preset(self.preset, protocol).on_images(self.train_images)
+    def sized(self) -> Preset:
+        return resolve_preset(self.preset).on_images(self.train_images)
 
-    def plans(self, protocol: Protocol, seeds: Sequence[int], tuners: Sequence[str | type]) -> list[Plan]:
+    def plans(self, seeds: Sequence[int], tuners: Sequence[str | type]) -> list[Plan]:
         """One for each seed and tuner. Data is read again only where the seed decides its splits."""
-        first, plans = replace(self, seed=seeds[0], tuner=tuners[0]).plan(protocol), []
+        first, plans = replace(self, seed=seeds[0], tuner=tuners[0]).plan(), []
         for seed in seeds:
             plan = replace(first, conditions=replace(first.conditions, seed=seed))
             if seed != seeds[0] and any(dataset.unseeded for dataset in first.datasets):
-                plan = replace(
-                    plan, datasets=replace(self, seed=seed).load(protocol, plan.preset, plan.splits)
-                )
+                plan = replace(plan, datasets=replace(self, seed=seed).load(plan.preset, plan.splits))
             plans += [replace(plan, tuner=replace(self, seed=seed, tuner=each)._tuner()) for each in tuners]
         if len({plan.tuner.name.casefold() for plan in plans}) < len(tuners):
             raise InputError("Two tuners have the same name; rename one of the classes.")
@@ -95,20 +93,20 @@ class Request:
             raise InputError("--settings-from takes the place of a tuner; leave out one of the two.")
         return Winners(self.settings_from, self.seed)
 
-    def plan(self, protocol: Protocol) -> Plan:
-        preset, tuner = self.sized(protocol), self._tuner()
+    def plan(self) -> Plan:
+        preset, tuner = self.sized(), self._tuner()
         count = (
             preset.splits
             if self.splits is None
             else whole_number("The number of splits", self.splits, least=1)
         )
         seed, _ = whole_number("The seed", self.seed, least=0), self._sources()
-        recipes = () if self.methods is None else vetted(self.methods, protocol, preset, self.timeout)
+        recipes = () if self.methods is None else vetted(self.methods, preset, self.timeout)
         if self.splits is None and (self.pairs is not None or self.files.folds is not None):
-            loaded = self.load(protocol, preset, len(self.pairs or ()) or MOST_FOLDS)  # all of the user's own
+            loaded = self.load(preset, len(self.pairs or ()) or MOST_FOLDS)  # all of the user's own
             count = max(len(d.splits) for d in loaded if self.pairs or not d.built_in)
         else:
-            loaded = self.load(protocol, preset, count)
+            loaded = self.load(preset, count)
         for recipe in recipes:
             if not any(dataset.task in recipe.tasks for dataset in loaded):
                 refuse_task(recipe, loaded[0].task)
@@ -116,14 +114,14 @@ class Request:
             raise InputError(f"{count} splits were asked for, but there are only {most}; give fewer.")
         if self.bf16 and not any(dataset.schema.image_shape for dataset in loaded):
             raise InputError("--bf16 applies to images only; leave it out.")
-        return Plan(recipes, loaded, preset, count, Conditions(protocol, seed, bf16=bool(self.bf16)), tuner)
+        return Plan(recipes, loaded, preset, count, Conditions(NEWEST, seed, bf16=bool(self.bf16)), tuner)
 
-    def load(self, protocol: Protocol, preset: Preset, splits: int) -> tuple[Dataset, ...]:
+    def load(self, preset: Preset, splits: int) -> tuple[Dataset, ...]:
         sources = self._sources()
         names = [source for source in sources if not isinstance(source, pd.DataFrame)]
         if self.train_images is not None and not IMAGE_SETS.keys() & names:
             raise InputError("--train-images applies to the built-in image sets only; leave it out.")
-        loaded = tuple(self._loaded(source, protocol, preset, splits, names) for source in sources)
+        loaded = tuple(self._loaded(source, preset, splits, names) for source in sources)
         folded = [dataset.name.casefold() for dataset in loaded]
         for dataset in loaded:
             if folded.count(dataset.name.casefold()) > 1:
@@ -132,16 +130,14 @@ class Request:
                 )
         return loaded
 
-    def _loaded(
-        self, source: Found, protocol: Protocol, preset: Preset, splits: int, asked: Sequence[str | Path]
-    ) -> Dataset:
+    def _loaded(self, source: Found, preset: Preset, splits: int, asked: Sequence[str | Path]) -> Dataset:
         files = self.files
         if isinstance(source, str):
             if is_built_in(source):
-                data = load_built_in(source, protocol, preset, asked)
-                return data if self.pairs is None else on_own_splits(data, self.pairs, splits, protocol)
+                data = load_built_in(source, preset, asked)
+                return data if self.pairs is None else on_own_splits(data, self.pairs, splits)
             source, files = from_openml(source, files)
-        return load_file(source, protocol, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs)
+        return load_file(source, NEWEST, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs)
 
     def _sources(self) -> list[Found]:
         sources = find_sources(self.suite, self.datasets)

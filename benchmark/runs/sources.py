@@ -17,7 +17,7 @@ from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.datasets.splittings import split_dataset
 from benchmark.errors import InputError
 from benchmark.presets import Preset
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
 from benchmark.reading.rows import FileRequest
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -53,10 +53,10 @@ def _found(given: Source) -> Found:
     )
 
 
-def load_built_in(name: str, protocol: Protocol, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
+def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
     """If it cannot be had, the error also says how to go on without it."""
     try:
-        return catalog.load(name, protocol, preset.train_images, preset.test_images)
+        return catalog.load(name, NEWEST, preset.train_images, preset.test_images)
     except InputError as error:
         message = str(error)
         if others := [str(each) for each in asked if each != name]:
@@ -67,11 +67,9 @@ def load_built_in(name: str, protocol: Protocol, preset: Preset, asked: Sequence
         raise InputError(message) from error
 
 
-def on_own_splits(data: Dataset, pairs: Sequence[Any], count: int, protocol: Protocol) -> Dataset:
+def on_own_splits(data: Dataset, pairs: Sequence[Any], count: int) -> Dataset:
     own = Given("lists", checked_pairs(pairs, len(data.targets)))
-    split = split_dataset(
-        data.name, data.schema, data.inputs, data.targets, data.classes, own, count, protocol
-    )
+    split = split_dataset(data.name, data.schema, data.inputs, data.targets, data.classes, own, count, NEWEST)
     return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own)
 
 

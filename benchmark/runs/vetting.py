@@ -7,14 +7,12 @@ from benchmark.execution.watchdog import OverdueError, can_limit_time, time_limi
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.resolving import Given, resolve_method, resolve_methods, stand_in, unopened
 from benchmark.presets import Preset
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
 
 SPACE_SECONDS = 30.0
 
 
-def vetted(
-    given: Sequence[Given], protocol: Protocol, preset: Preset, timeout: float | None
-) -> tuple[Recipe, ...]:
+def vetted(given: Sequence[Given], preset: Preset, timeout: float | None) -> tuple[Recipe, ...]:
     """A broken method gets a stand-in whose cells fail. If all are broken, the first error is raised."""
     errors = []
 
@@ -22,7 +20,7 @@ def vetted(
         try:
             recipe = resolve_method(each)
             if recipe.code:
-                try_space(recipe, protocol, preset.small.max_depth, timeout)
+                try_space(recipe, preset.small.max_depth, timeout)
         except MethodError as error:
             errors.append(error)
             return stand_in(unopened(each), error)
@@ -34,12 +32,12 @@ def vetted(
     return recipes
 
 
-def try_space(recipe: Recipe, protocol: Protocol, max_depth: int, timeout: float | None = None) -> None:
+def try_space(recipe: Recipe, max_depth: int, timeout: float | None = None) -> None:
     seconds = min(timeout or SPACE_SECONDS, SPACE_SECONDS)
     try:
         with time_limit(seconds if can_limit_time() else None):
             for task in recipe.tasks:
-                recipe.space(task, max_depth, protocol, embeds=True)
+                recipe.space(task, max_depth, NEWEST, embeds=True)
     except OverdueError as error:
         raise MethodError(
             f"{recipe.name}: search_space() took over {seconds:g} s, and was at {error.place}."

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmark.cells.objective import Objective
-from benchmark.protocols import NEWEST
 from benchmark.runs.request import Request
 from benchmark.speed.timing import Section
 
@@ -15,7 +14,7 @@ _CALLS = 20
 
 def measure_objective(dataset: str) -> Iterator[Section]:
     rows = []
-    for bundle in Request(["bpd", "dropout"], datasets=[dataset], splits=1).plan(NEWEST).bundles():
+    for bundle in Request(["bpd", "dropout"], datasets=[dataset], splits=1).plan().bundles():
         objective, seconds = Objective(bundle), []
         objective.space.seed(0)
         for config in objective.space.sample_configuration(_CALLS + 1):

@@ -42,7 +42,7 @@ class Measured:
 
 
 def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
-    plan = Request(["bpd"], datasets=datasets, preset=_PRESET).plan(NEWEST)
+    plan = Request(["bpd"], datasets=datasets, preset=_PRESET).plan()
     one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
     yield Section(
         f"A {_PRESET} run of bpd on {', '.join(datasets)}, without its start-up and its report",

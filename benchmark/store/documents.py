@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ import msgspec
 
 from analysis.files import write_atomically
 from benchmark.errors import InputError
-from benchmark.protocols import PROTOCOLS, Protocol, get_protocol
+from benchmark.protocols import NEWEST
 
 T = TypeVar("T")
 
@@ -17,10 +18,15 @@ FORMAT = 1
 """Rises when the layout of the files changes. A new key or column is no such change."""
 
 
-def parse(text: str | bytes, kind: type[T], source: Path | str) -> T:
+def parse(
+    text: str | bytes, kind: type[T], source: Path | str, complete: Callable[[Any], None] | None = None
+) -> T:
+    """Read a document as its class. `complete` first adds the keys that an older one lacks."""
     try:
         stored = json.loads(text)
         if stored["format"] <= (newest := getattr(kind, "newest_format", FORMAT)):
+            if complete:
+                complete(stored)
             return msgspec.convert(stored, kind)
     except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise InputError(
@@ -58,23 +64,33 @@ def _carried(new: Any, stored: Any, known: Any) -> Any:
     return new
 
 
-def protocol_for(folder: Path, asked: int | None) -> Protocol:
-    """The one that was asked for, or else the folder's own, or else the newest."""
-    if asked is None and (asked := stored_protocol(folder)) not in (None, *PROTOCOLS):
-        raise InputError(f"{folder} has protocol {asked}, which this depthbench lacks; upgrade it.")
-    return get_protocol(asked)
+def refuse_newer_protocol(number: int, source: Path | str) -> None:
+    if number > NEWEST.number:
+        raise InputError(f"{source} has protocol {number}, which this depthbench lacks; upgrade it.")
 
 
-def default_folder(name: str, asked: int | None) -> Path:
-    """A protocol that the usual folder would not get gets a folder of its own."""
+def refuse_other_protocol(folder: Path) -> None:
+    """Refuse to add to a run or a study whose cells were made by other rules than today's."""
+    number = _protocol_of(folder)
+    refuse_newer_protocol(number, folder)
+    if number < NEWEST.number:
+        raise InputError(
+            f"{folder} has protocol {number}, and this depthbench runs only protocol {NEWEST.number}; "
+            "give another --out. `report` still opens it."
+        )
+
+
+def default_folder(name: str) -> Path:
+    """Name the folder of a command without --out. It lies beside the usual one if that has another protocol."""
     folder = Path("results", "runs", name)
-    usual = asked in (None, stored_protocol(folder) or max(PROTOCOLS))
-    return folder if usual else folder.with_name(f"{name}-protocol{asked}")
+    if _protocol_of(folder) == NEWEST.number:
+        return folder
+    return folder.with_name(f"{name}-protocol{NEWEST.number}")
 
 
-def stored_protocol(folder: Path) -> int | None:
-    """None also for a damaged file, which its own reader will explain."""
-    for name in ("run.json", "study.json", "model.json"):
+def _protocol_of(folder: Path) -> int:
+    """A new folder has today's protocol. So has one with a damaged file, which its own reader will explain."""
+    for name in ("run.json", "study.json"):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             return int(json.loads((folder / name).read_bytes())["protocol"])
-    return None
+    return NEWEST.number

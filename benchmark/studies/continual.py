@@ -15,7 +15,6 @@ from benchmark.learners.learner import Network, Rows, to_predictive
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.runtime import one_thread, within_memory
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables, mnist, search_record
@@ -59,8 +58,8 @@ class Scale:
 
 _SCALES = {
     "smoke": Scale(600, 1, 2, (4, 10), Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32),
-    "quick": Scale(10_000, 1, 3, (18, 53, 157), Bracket((16, 11), (9, 3)), 100),
-    "standard": Scale(60_000, 5, 3, (104, 313, 938), Bracket((16, 8), (8, 3)), 100),
+    "quick": Scale(10_000, 1, 5, (18, 53, 157), Bracket((16, 11), (9, 3)), 100),
+    "standard": Scale(60_000, 5, 5, (104, 313, 938), Bracket((16, 8), (8, 3)), 100),
     "paper": Scale(60_000, 5, 5, (521, 1563, 4688), Bracket((16, 16, 22), (18, 6)), 200, held_out=5000),
 }
 
@@ -68,12 +67,8 @@ _SCALES = {
 class ContinualLearning(Study):
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol) -> None:
-        sizes = _SCALES[preset]
-        five_runs = (
-            protocol.number >= 3 and preset != "smoke"
-        )  # earlier folders keep their sizes, to be resumed
-        self.sizes = sizes = replace(sizes, seeds=5) if five_runs else sizes
+    def __init__(self, preset: str) -> None:
+        self.sizes = sizes = _SCALES[preset]
         train, test = mnist()
         self._train, self._test = train[: sizes.images], test[: sizes.test_images]
         self._fit = train[: -sizes.held_out][: sizes.images]

@@ -21,7 +21,7 @@ from benchmark.learners.recipes import Recipe
 from benchmark.learners.runtime import one_thread
 from benchmark.learners.setup import Setup
 from benchmark.presets import Sizes
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
 from benchmark.seeds import derive_seed
 from benchmark.studies.study import Bench, Making, Piece, Study
 from methods.bpd import BetaProcessDropout, beta_kl, prior_alpha
@@ -75,9 +75,9 @@ class Depth(Study):
 
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol) -> None:
+    def __init__(self, preset: str) -> None:
         self.sizes = _SCALES[preset]
-        self._dataset = catalog.load(self.sizes.dataset, protocol)
+        self._dataset = catalog.load(self.sizes.dataset, NEWEST)
 
     @property
     def scale(self) -> str:

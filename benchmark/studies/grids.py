@@ -20,7 +20,7 @@ from benchmark.learners.recipes import Recipe
 from benchmark.learners.resolving import resolve_methods
 from benchmark.learners.runtime import clock, one_thread
 from benchmark.learners.setup import Setup
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
 from benchmark.runs.sources import load_built_in
 from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
@@ -50,13 +50,13 @@ class _GridStudy(Study):
     default_method: ClassVar[str]
     sizes: Grid
 
-    def __init__(self, preset: str, protocol: Protocol, subjects: Subjects) -> None:
+    def __init__(self, preset: str, subjects: Subjects) -> None:
         winners = Winners(subjects.run, seed=0) if subjects.run else None
         self.sizes = replace(self.grids[preset], train_images=subjects.train_images)
         if winners:
             self.sizes = replace(self.sizes, settings=f"the {winners.name}")
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
-        self._preset = replace(protocol.preset(preset), test_images=self.sizes.test_images).on_images(
+        self._preset = replace(NEWEST.preset(preset), test_images=self.sizes.test_images).on_images(
             subjects.train_images
         )
         names = list(dict.fromkeys(subjects.datasets or (IMAGE_SETS if preset == "paper" else ["mnist"])))
@@ -66,14 +66,14 @@ class _GridStudy(Study):
         self._configs = {
             (name, r): winners.config(name, 0, r, deepest)
             if winners
-            else r.defaults("classification", deepest, protocol)
+            else r.defaults("classification", deepest, NEWEST)
             for name in names
             for r in self.recipes
         }
         self.cells = [f"{recipe.name} on {name}" for name, recipe in self._configs]
-        self._datasets = {name: load_built_in(name, protocol, self._preset, names) for name in names}
+        self._datasets = {name: load_built_in(name, self._preset, names) for name in names}
         self._encoders = {
-            name: Encoder.fit(d, d.splits[0].train, protocol.encoding) for name, d in self._datasets.items()
+            name: Encoder.fit(d, d.splits[0].train, NEWEST.encoding) for name, d in self._datasets.items()
         }
 
     @property

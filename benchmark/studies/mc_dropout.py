@@ -12,7 +12,6 @@ from benchmark.learners.learner import Network, Rows
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Setup
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import (
     BATCH,
@@ -59,7 +58,7 @@ class MCDropoutStudy(Study):
 
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol) -> None:
+    def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
         train, test = mnist()
         train = train[: sizes.images]

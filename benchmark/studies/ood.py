@@ -12,7 +12,6 @@ from benchmark.cells.final import FinalModel
 from benchmark.datasets import download
 from benchmark.datasets.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, MethodError
-from benchmark.protocols import Protocol
 from benchmark.studies.saved import OfSavedModels
 from benchmark.studies.study import Bench, Making, Piece, Subjects
 
@@ -31,7 +30,7 @@ class Scale:
 class OutOfDistribution(OfSavedModels):
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol, subjects: Subjects) -> None:
+    def __init__(self, preset: str, subjects: Subjects) -> None:
         self.load("ood", subjects)
         self.sizes = Scale(_IMAGES[preset])
         self._names = [name for name in self.models if _at_hand(STRANGERS[name])]

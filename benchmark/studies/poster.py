@@ -9,7 +9,6 @@ import pandas as pd
 from benchmark.learners.learner import Network
 from benchmark.learners.recipes import Recipe
 from benchmark.presets import Sizes
-from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import BATCH, RATE, TrainWithCurve, corruption_table, passes_table
 from benchmark.studies.study import Bench, Making, Piece, Study, mnist
@@ -61,7 +60,7 @@ class Poster(Study):
 
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol) -> None:
+    def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
         train, test = mnist()
         self._train, self._test = train[: sizes.images], test[: sizes.test_images]

@@ -15,7 +15,8 @@ from benchmark.execution.driver import Desk, Job, drive
 from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
 from benchmark.learners.setup import Conditions
-from benchmark.protocols import Protocol
+from benchmark.protocols import NEWEST
+from benchmark.store.documents import refuse_other_protocol
 from benchmark.store.environment import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
@@ -24,24 +25,18 @@ from benchmark.terminal import plain_console, print_table
 
 
 def run_study(
-    name: str,
-    subjects: Subjects,
-    preset: str,
-    seed: int,
-    protocol: Protocol,
-    out: Path,
-    request: WorkerRequest,
-    dry_run: bool,
+    name: str, subjects: Subjects, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool
 ) -> None:
     """Make the pieces that the folder lacks, then its tables."""
     seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()
+    refuse_other_protocol(out)
     cls = pkgutil.resolve_name(STUDIES[name])
     if subjects != Subjects() and not cls.takes_subjects:
         raise InputError(
             f"The {name} study takes no --run, --dataset, --method or --train-images; leave them out."
         )
-    preset = protocol.preset(preset).name
-    study: Study = cls(preset, protocol, subjects) if cls.takes_subjects else cls(preset, protocol)
+    preset = NEWEST.preset(preset).name
+    study: Study = cls(preset, subjects) if cls.takes_subjects else cls(preset)
     pieces = study.pieces()
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
         sizes = json.loads(json.dumps(asdict(study.sizes)))  # as it reads back
@@ -55,17 +50,17 @@ def run_study(
             pieces=[p.key for p in pieces],
             environments=environments,
             cells=list(study.cells),
-            protocol=protocol.number,
+            protocol=NEWEST.number,
         )
         folder.admit(wanted)
         console.print(
-            f"Study {name}. Preset {preset}, seed {seed}. Protocol {protocol.number}.\n  {study.scale}"
+            f"Study {name}. Preset {preset}, seed {seed}. Protocol {NEWEST.number}.\n  {study.scale}"
         )
         if dry_run:
             _announce(pieces, folder, workers, console)
             return
         with folder.open_for(wanted):
-            conditions = Conditions(protocol, seed, workers.device)
+            conditions = Conditions(NEWEST, seed, workers.device)
             jobs = [
                 Job(
                     functools.partial(_make, piece, folder, conditions, console),

@@ -15,7 +15,6 @@ from benchmark.datasets.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from benchmark.datasets.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
 from benchmark.datasets.transforms import rotate
 from benchmark.errors import MethodError
-from benchmark.protocols import Protocol
 from benchmark.seeds import derive_seed
 from benchmark.studies.saved import OfSavedModels
 from benchmark.studies.study import Bench, Making, Piece, Subjects
@@ -49,7 +48,7 @@ class Shift(OfSavedModels):
 
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol, subjects: Subjects) -> None:
+    def __init__(self, preset: str, subjects: Subjects) -> None:
         self.load("shift", subjects)
         sizes = _SCALES[preset]
         files = {name: image_files.CIFAR10_C[name] for name in sizes.corruptions}

@@ -17,7 +17,6 @@ from benchmark.learners.learner import Rows
 from benchmark.learners.recipes import Recipe, palette_index
 from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
-from benchmark.protocols import Protocol
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
 from methods.problem import Problem
@@ -97,10 +96,10 @@ class Study(ABC):
     cells: Sequence[str] = ()
     """Then also which method meets which data set, each as 'METHOD on DATASET'."""
     takes_subjects: ClassVar[bool] = False
-    """Whether `__init__` takes `Subjects` after the protocol."""
+    """Whether `__init__` takes `Subjects` after the preset."""
 
     @abstractmethod
-    def __init__(self, preset: str, protocol: Protocol) -> None:
+    def __init__(self, preset: str) -> None:
         """Read the data too, so that missing data is reported before anything is written."""
 
     @property

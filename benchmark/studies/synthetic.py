@@ -21,7 +21,6 @@ from benchmark.execution.scheduler import Work
 from benchmark.learners.networks import make_trainer
 from benchmark.learners.recipes import Recipe
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocols import Protocol
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables
 from methods.bpd import BetaProcessDropout
 from methods.randomness import Randomness
@@ -44,34 +43,18 @@ class Scale:
     prior: tuple[float, float] = (1.1, 5.0)
     width: int = 20
     truncation: int = 100
-    variants: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ("bpd-bic", "bpd-squared")
     """Of `bpd`, which are trained beside it."""
 
 
 _SCALES = {
     "smoke": Scale(2, (5, 15), Bracket((3,), (1,)), (0.05,)),
-    "quick": Scale(5, (111, 333, 1000), Bracket((8, 4), (4, 1)), (0.01, 0.05, 0.2)),
-    "standard": Scale(5, (333, 1000, 3000), Bracket((16, 11), (9, 3)), (0.01, 0.05, 0.1, 0.2, 0.5)),
-    "paper": Scale(5, (333, 1000, 3000), Bracket((16, 16, 22), (18, 6)), (0.01, 0.05, 0.1, 0.2, 0.5)),
+    "quick": Scale(20, (111, 333, 1000), Bracket((8, 4), (4, 1)), (0.01, 0.05, 0.2)),
+    "standard": Scale(20, (333, 1000, 3000), Bracket((16, 11), (9, 3)), (0.01, 0.05, 0.2)),
+    "paper": Scale(20, (333, 1000, 3000), Bracket((16, 16, 22), (18, 6)), (0.01, 0.05, 0.1, 0.2, 0.5)),
 }
-_VARIANTS = ("bpd-bic", "bpd-squared")
 _OPEN_LAYERS = 12  # with which `bpd-bic` starts, as in a run
 _SQUARED_ERROR_SD = math.sqrt(0.5)  # the Gaussian whose negative log-likelihood is the squared error
-
-
-def _scale(preset: str, protocol: Protocol) -> Scale:
-    """Folders of earlier protocols keep their sizes, so that they can be resumed."""
-    sizes = _SCALES[preset]
-    if protocol.number < 3:
-        return sizes
-    if preset == "smoke":
-        return replace(sizes, variants=_VARIANTS)
-    return replace(
-        sizes,
-        seeds=20,
-        variants=_VARIANTS,
-        rates=sizes.rates if preset == "paper" else _SCALES["quick"].rates,
-    )
 
 
 def function(x: np.ndarray) -> np.ndarray:
@@ -100,8 +83,8 @@ class Synthetic(Study):
 
     sizes: Scale
 
-    def __init__(self, preset: str, protocol: Protocol) -> None:
-        self.sizes = _scale(preset, protocol)
+    def __init__(self, preset: str) -> None:
+        self.sizes = _SCALES[preset]
 
     @property
     def scale(self) -> str:

@@ -23,8 +23,8 @@ Waves = Generator[list[Proposal], Sequence[float], None]
 """Yields trials that can train side by side, and is sent their validation scores, in which NaN is a failure."""
 
 
-def asking(name: str, make: Callable[[Search], Any], search: Search, total: int) -> Waves:
-    """The trial that reaches the `total` of steps is cut short there, and the search ends."""
+def asking(name: str, make: Callable[[Search], Any], search: Search) -> Waves:
+    """The trial that reaches the search's total of steps is cut short there, and the search ends."""
     calls, ledger = itertools.count(), _Ledger(copy.deepcopy(search.space), search.sizes.budgets[-1])
 
     def call(function: Callable[[], Any]) -> Any:
@@ -40,7 +40,7 @@ def asking(name: str, make: Callable[[Search], Any], search: Search, total: int)
             tuner.tell(config, budget, score if math.isfinite(score) else None)
 
     search.space.seed(search.seed)
-    tuner, left = call(lambda: make(search)), total
+    tuner, left = call(lambda: make(search)), search.sizes.search_steps
     while left:
         if not isinstance(wave := call(ask), list):
             raise InputError(

@@ -17,10 +17,8 @@ class RandomSearch(BuiltIn):
 
     @staticmethod
     def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
-        trials = sizes.search_steps / sizes.budgets[-1]
-        if protocol.exact_steps:
-            return replace(at_top_budget(sizes, math.ceil(trials)), total=sizes.search_steps)
-        return at_top_budget(sizes, round(trials))
+        trials = math.ceil(sizes.search_steps / sizes.budgets[-1])
+        return replace(at_top_budget(sizes, trials), total=sizes.search_steps)
 
     def start(self) -> None:
         self._left = [(0, 0, number) for number in range(math.ceil(self.steps / self.budgets[-1]))]

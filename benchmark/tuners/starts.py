@@ -14,7 +14,6 @@ from methods.problem import Config
 class FromStarts(BuiltIn):
     @staticmethod
     def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
-        assert protocol.cross_fitting
         count = math.ceil(
             protocol.cross_fitting.trials_share * sum(each.counts[0] for each in sizes.brackets)
         )
@@ -22,7 +21,7 @@ class FromStarts(BuiltIn):
         return replace(sizes, brackets=(Bracket((count,), promoted),))
 
     def start(self) -> None:
-        assert self.search and self.search.protocol.cross_fitting
+        assert self.search
         counts, usual = self.sizes.brackets[0].counts, plain_values(self.space.get_default_configuration())
         starts = [self._within(usual, dict(each)) for each in self.search.protocol.cross_fitting.starts]
         drawn = [

@@ -1,7 +1,6 @@
 """A tuner as the rest of the package sees it, whether it is built in or the user's."""
 
 import pkgutil
-import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,9 +41,7 @@ class Tuner:
         return self.code.fingerprint + self.code.imports if self.code else ""
 
     def search(self, search: Search) -> Waves:
-        """Under the earlier protocols BOHB may pass the total, when it replaces failed trials with new ones."""
-        total = search.sizes.search_steps if self.code or search.protocol.exact_steps else sys.maxsize
-        return asking(self.name, self._users if self.code else self.cls.of, search, total)
+        return asking(self.name, self._users if self.code else self.cls.of, search)
 
     def _users(self, search: Search) -> Any:
         return self.cls(search.space, list(search.sizes.budgets), search.sizes.search_steps, search.seed)

@@ -8,7 +8,7 @@ import pytest
 
 READING = "header decimal date-order encoding sheet"
 FILES = f"target task group time type {READING}"
-TRAINING = "out preset protocol seed workers device"
+TRAINING = "out preset seed workers device"
 WORKING = f"{TRAINING} address gpus-per-worker trial-timeout dry-run"
 FLAGS = {
     "run": f"method suite dataset splits tuner settings-from train-images bf16 {WORKING} {FILES}",
@@ -20,9 +20,9 @@ FLAGS = {
     "speed": "seconds run images gpu driver",
     **dict.fromkeys(("list", "status", "data"), "help"),
 }
-ESTIMATOR = "method * preset protocol random_state workers device verbose"
+ESTIMATOR = "method * preset random_state workers device verbose"
 ARGUMENTS = {  # those before the star can be given by position
-    "run": "method * suite dataset target task group time read_options preset protocol tuner settings_from "
+    "run": "method * suite dataset target task group time read_options preset tuner settings_from "
     "train_images splits seed out workers device address gpus_per_worker trial_timeout bf16 dry_run "
     "verbose",
     "load": "path * method device",

@@ -1,4 +1,4 @@
-"""A protocol's values are frozen, and each of them reaches the numbers."""
+"""The protocol's values are frozen, and each of them reaches the numbers."""
 
 import dataclasses
 import functools
@@ -16,16 +16,14 @@ from benchmark.cells.bundle import Bundle
 from benchmark.cells.scoring import score_cell
 from benchmark.cells.trials import TrainTrials
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.features.encoder import Encoder
 from benchmark.learners.learner import Network
 from benchmark.learners.optimiser import CohortSGD
 from benchmark.learners.recipes import Recipe
 from benchmark.learners.setup import Conditions
 from benchmark.models.fitting import fit_model
 from benchmark.presets import Bracket
-from benchmark.protocols import NEWEST, PROTOCOLS
+from benchmark.protocols import NEWEST
 from benchmark.reading.user import from_memory
-from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
@@ -43,11 +41,10 @@ def leaves(value, path=()):
     return {".".join(path): json.loads(msgspec.json.encode(value))}
 
 
-@pytest.mark.parametrize("number", PROTOCOLS)
-def test_a_protocol_keeps_its_values(number):
+def test_the_protocol_keeps_its_values():
     """This covers the sizes and limits that the golden runs are too small to meet. A new field joins the file."""
-    frozen = json.loads((golden.FOLDER / str(number) / "values.json").read_text())
-    assert leaves(PROTOCOLS[number]) == frozen
+    frozen = json.loads((golden.FOLDER / "values.json").read_text())
+    assert leaves(NEWEST) == frozen
 
 
 def cell(protocol, folder):
@@ -98,12 +95,6 @@ def unsearched(protocol, folder):
     return after_one_step("dun", replace(problem(), numbers=(0,)), protocol)
 
 
-def floor(protocol, folder):
-    return Encoder.fit(
-        from_memory(np.eye(9), np.arange(9.0), protocol, task="regression"), np.arange(9), protocol.encoding
-    )
-
-
 def momentum(protocol, folder):
     weight, optimiser = torch.nn.Parameter(torch.ones(1)), CohortSGD([0.1], protocol.optimisation, CPU)
     for _ in range(2):
@@ -116,10 +107,6 @@ def picks(protocol, folder):
     sizes = replace(SMOKE, brackets=(Bracket((12, 3)),))
     waves = resolve_tuner().search(Search(Recipe("dun").space("regression", 3, protocol), sizes, 0, protocol))
     return waves.send([proposal.config["learning_rate"] for proposal in next(waves)])
-
-
-def random_steps(protocol, folder):
-    return resolve_tuner("random").sizes(SMOKE, protocol).search_steps
 
 
 def crossed(protocol, folder):
@@ -139,12 +126,10 @@ CHANGES = {
     "cross_fitting.large_rows": (50, crossed),
     "cross_fitting.search_rows": (1, crossed),
     "cross_fitting.starts": ((), crossed),
-    "exact_steps": (False, random_steps),
     "encoding.max_levels": (2, cell),
     "encoding.cycles": ((3.0,), cell),
     "encoding.clip": (1.0, cell),
     "encoding.bend": (0.5, cell),
-    "encoding.floors_noise": (False, floor),
     "encoding.wild_spans": (1e-3, cell),
     "design.components": (2, cell),
     "design.mean_share": (0.9, cell),
@@ -171,7 +156,6 @@ CHANGES = {
     "space.embedding.upper": (1.0, cell),
     "space.embedding.default": (2.0, unsearched),
     "space.per_input_noise": (0, defaults),
-    "space.revised": ((), defaults),
     "min_bandwidth": (0.5, picks),
     "validation.percent": (30, cell),
     "validation.max_rows": (5, cell),
@@ -210,34 +194,9 @@ def test_a_protocol_that_changes_nothing_changes_no_outcome(outcome):
     assert outcome(cell, replace(NEWEST, number=0)) == outcome(cell, NEWEST)
 
 
-def test_an_older_protocol_gets_a_folder_of_its_own(cli, refused, tmp_path, monkeypatch, no_report):
-    monkeypatch.chdir(tmp_path)
-    command = ("run", "--method=dun", "--dataset=diabetes", "--preset=smoke", "--workers=1")
-    assert (cli(*command, "--protocol=1").status, cli(*command).status) == (0, 0)
-    old, new = (RunFolder(tmp_path / "results/runs" / f"diabetes-smoke{end}") for end in ("-protocol1", ""))
-    assert (old.manifest().protocol, new.manifest().protocol) == (1, NEWEST.number)
-    assert old.scores()["ll"][0] != new.scores()["ll"][0]
-    assert "no protocol 77" in refused(*command, "--protocol=77")
-    assert "protocol 1, not" in refused("report", old.path, new.path)
+def test_a_problem_of_a_users_own_has_the_protocols_design():
+    assert benchmark.Problem("regression", (3,), 0, 100, 6, 4).design == NEWEST.design
 
 
-@pytest.mark.slow
-def test_a_study_resumes_under_its_own_protocol(cli, refused, tmp_path, monkeypatch):
-    monkeypatch.setattr("benchmark.reports.reporting.report_study", lambda *arguments: None)
-    command = ("study", "synthetic", "--preset=smoke", "--workers=1", "--out", tmp_path)
-    assert cli(*command, "--protocol=1").status == 0
-    assert "Protocol 1." in cli(*command).out
-    assert "protocol 1, not 2" in refused(*command, "--protocol=2")
-
-
-def test_a_model_keeps_its_protocol_when_loaded_and_when_fitted_again(cli, tmp_path):
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
-    table.to_csv(tmp_path / "table.csv", index=False)
-    old = benchmark.Regressor("dun", preset="smoke", protocol=1).fit(table[["x"]], table["y"])
-    new = benchmark.Regressor("dun", preset="smoke").fit(table[["x"]], table["y"])
-    assert old.config_ != new.config_
-    old.save(tmp_path / "model")
-    fit = ("fit", tmp_path / "table.csv", "--target=y", "--preset=smoke", "--out", tmp_path / "model")
-    for flags, expected in (((), 1), (("--protocol=2",), 2)):
-        assert cli(*fit, *flags).status == 0
-        assert benchmark.load(tmp_path / "model").protocol == expected
+def test_bpd_names_the_space_that_is_searched():
+    assert set(benchmark.BetaProcessDropout.search_space(8)) == {"prior_depth", "beta", "temperature"}

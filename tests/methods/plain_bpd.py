@@ -89,5 +89,5 @@ class PlainBPD(nn.Module):
     def nll(self, outputs, y):
         if self.problem.classes:
             return cross_entropy(outputs, y)
-        log_scale = self.log_noise + self.config["per_input_noise"] * 3 * torch.tanh(outputs[:, 1] / 3)
+        log_scale = self.log_noise + self.config["per_input_noise"] * 5 * torch.tanh(outputs[:, 1] / 5)
         return -Normal(outputs[:, 0], log_scale.exp()).log_prob(y).mean()

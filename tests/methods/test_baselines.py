@@ -1,7 +1,6 @@
 """Each baseline's formulas, against reference values and plain calculations."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,13 +12,14 @@ from analysis.predictive import from_arrays
 from benchmark.learners.learner import Network
 from benchmark.learners.networks import build_model
 from benchmark.learners.resolving import resolve_method
-from benchmark.protocols import NEWEST
 from methods.bal import size_mask
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
 from methods.randomness import Randomness
 from tests.support import CPU, MFVI, FixedRandomness, batch, build, config, easy_rows, problem, setup
 
 X = torch.tensor([[[0.5, -1.0, 2.0]]])
+GAUSSIAN = problem(components=1)
+"""Its first output is the mean, which keeps the plain calculations short."""
 
 
 def affine(dense, h):
@@ -45,7 +45,7 @@ class TestDropout:
         np.testing.assert_allclose(passes, passes[:1].expand(5), atol=1e-7)
 
     def test_a_linear_output_has_the_derived_mean_and_variance(self):
-        model = build("dropout", rate=0.3, depth=1)
+        model = build("dropout", GAUSSIAN, rate=0.3, depth=1)
         h = layer(model.backbone.first, X[0, 0])
         terms = h * model.backbone.last.weight[0, :-1, 0].detach()
         passes = means(model, 200_000)
@@ -74,7 +74,7 @@ class TestConcrete:
         assert model.drop_logit.grad.abs().max() < 1e-6
 
     def test_the_penalty_and_the_pass_match_plain_calculations(self):
-        model = build("concrete", depth=2, length_scale=3.0)
+        model = build("concrete", GAUSSIAN, depth=2, length_scale=3.0)
         model.backbone.grow(1)
         model.drop_logit.data[0] = torch.tensor([0.05, 0.2, 0.9, 0.9, 0.4]).logit()
         net = model.backbone
@@ -117,7 +117,7 @@ class TestIndianBuffet:
         assert penalty(build("ibp", depth=2, concentration=0.5)) == pytest.approx(12 * unit, rel=1e-4)
 
     def test_prediction_keeps_a_unit_at_its_mean_rate_without_rescaling(self):
-        model = build("ibp", problem(width=1), depth=1)
+        model = build("ibp", problem(width=1, components=1), depth=1)
         model.raw_posterior.data[0, :, 0, 0] = torch.tensor([2.0, 3.0]).expm1().log()
         kept = affine(model.backbone.last, layer(model.backbone.first, X[0, 0]))[0]
         share = means(model, 50_000).isclose(kept, atol=1e-7, rtol=0).float().mean()
@@ -137,7 +137,8 @@ class TestArchitectureLearning:
         np.testing.assert_allclose(logits.exp(), density / density.sum(), rtol=1e-5)
 
     def test_a_certain_skip_is_the_identity_and_no_skip_replaces_the_input(self):
-        model = build("bal", depth=2, temperature=0.5)
+        """Older saved models blend."""
+        model = build("bal", problem(components=1, skips_blend=True), depth=2, temperature=0.5)
         model.posterior.data[0, :2] = torch.tensor([[0.5], [-20.0]])  # exactly three units
         net, mask = model.backbone, torch.tensor([1.0, 1, 1, 0, 0, 0])
         h = layer(net.first, X[0, 0]) * mask
@@ -149,9 +150,8 @@ class TestArchitectureLearning:
             affine(net.last, layer(net.blocks[0], h) * mask)[0].item(), abs=1e-5
         )
 
-    def test_under_the_newest_protocol_a_block_adds_to_its_input(self):
-        design = replace(problem().design, skips_blend=NEWEST.design.skips_blend)
-        model = build("bal", replace(problem(), design=design), depth=2)
+    def test_a_block_adds_to_its_input(self):
+        model = build("bal", GAUSSIAN, depth=2)
         model.posterior.data[0, :] = torch.tensor([[0.5], [-20.0], [-50.0]])  # three units, and no skip
         found, net, mask = means(model, 1).item(), model.backbone, torch.tensor([1.0, 1, 1, 0, 0, 0])
         h = layer(net.first, X[0, 0]) * mask
@@ -181,7 +181,7 @@ class TestStochasticDepth:
         assert np.mean(live) == pytest.approx(40.25, abs=0.5)
 
     def test_with_linear_blocks_the_mean_training_output_is_the_test_output(self):
-        model = build("sdepth", depth=3, survival=0.5)
+        model = build("sdepth", GAUSSIAN, depth=3, survival=0.5)
         model.backbone.grow(2)
         for block in model.backbone.blocks:
             block.weight.data[0, -1] = 3.0  # a bias that keeps every unit in its linear range
@@ -203,7 +203,7 @@ class TestDepthUncertainty:
         assert model.structures()[0].depth == pytest.approx(2)
 
     def test_the_elbo_is_a_bound_that_the_exact_posterior_attains(self):
-        model = build("dun", problem(rows=10), depth=3, per_input_noise=0)
+        model = build("dun", problem(rows=10, components=1), depth=3, per_input_noise=0)
         model.backbone.grow(3)
         x, y = batch(easy_rows(problem(rows=10)))
         net = model.backbone
@@ -220,7 +220,9 @@ class TestDepthUncertainty:
 
 def test_an_ensemble_is_the_equal_mixture_of_five_different_members():
     rows = easy_rows()
-    learner = setup("ensemble").learner([Network(config("ensemble"), seed, rows) for seed in (0, 1)])
+    learner = setup("ensemble", GAUSSIAN).learner(
+        [Network(config("ensemble"), seed, rows) for seed in (0, 1)]
+    )
     learner.advance(20)
     first, second = learner.predict([rows.inputs] * 2, 99)
     np.testing.assert_allclose(first["weights"], [0.2] * 5)

@@ -24,7 +24,7 @@ def test_the_beta_kl_matches_quadrature(q, p):
 
 @pytest.mark.parametrize("classes", [0, 2])
 def test_the_elbo_matches_a_plain_calculation(classes):
-    task = problem(classes, rows=64)
+    task = problem(classes, rows=64, components=1)
     model = build("bpd", task, per_input_noise=1, beta=1.0, alpha=2.0).double()
     model.backbone.grow(3)
     model.log_posterior.data += torch.linspace(-1, 1, 8).view(1, 2, 4)
@@ -51,7 +51,7 @@ def test_layers_are_made_when_reached_whatever_the_truncation():
 
 
 def test_prediction_draws_hard_gates_at_the_expected_rate():
-    model = build("bpd", problem(width=1, max_depth=1), alpha=3.0, beta=1.0).eval()
+    model = build("bpd", problem(width=1, max_depth=1, components=1), alpha=3.0, beta=1.0).eval()
     means = model.predict(torch.ones(1, 1, 3), 20_000, Randomness(0, CPU))["mean"].flatten()
     closed = means == model.backbone.last.weight[0, -1, 0]  # the head's bias alone
     assert len(means.unique()) == 2
@@ -59,7 +59,8 @@ def test_prediction_draws_hard_gates_at_the_expected_rate():
 
 
 def test_depth_and_active_units_follow_the_expected_pi():
-    (structure,) = build("bpd", problem(width=10, max_depth=6), alpha=1.0, beta=1.0).structures()
+    task = problem(width=10, max_depth=6, components=1)
+    (structure,) = build("bpd", task, alpha=1.0, beta=1.0).structures()
     assert structure.depth == 3  # 10 pi is 5, 2.5, 1.25, 0.625, ...
     assert structure.active_units == pytest.approx(10 * (1 - 0.5**6))
     assert structure.profile == pytest.approx([0.5**k for k in range(1, 7)])

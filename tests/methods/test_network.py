@@ -31,6 +31,14 @@ def test_a_state_dict_moves_between_modules():
     assert torch.equal(*results)
 
 
+def test_only_noise_that_differs_by_row_is_a_mixture():
+    x = torch.ones(2, 4)
+    assert BPD(4, rows=9)(x, draws=3).keys() == {"mean", "std"}
+    mixture = BPD(4, rows=9, per_input_noise=True)(x, draws=3)
+    assert mixture["mean"].shape == mixture["std"].shape == (3, 2)
+    assert mixture["shares"].shape == (3, 2, 5)
+
+
 def test_wrong_shapes_and_settings_are_named():
     with pytest.raises(ValueError, match=r"\(rows, 4\), not \(2, 3\)"):
         BPD(4, rows=9)(torch.ones(2, 3))

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmark.datasets import catalog
-from benchmark.protocols import NEWEST, PROTOCOLS
+from benchmark.protocols import NEWEST
 from benchmark.reports.reporting import PUBLISHED
 from benchmark.store.documents import write_document
 from benchmark.store.folder import RunFolder
@@ -37,16 +37,15 @@ def own_run(path, **changes):
 def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
     manifest, scores = RunFolder(path).manifest(), RunFolder(path).scores()
     name, _, gap = path.name.partition("-")
-    preset = PROTOCOLS[int(path.parent.name)].preset(name)
     assert (manifest.protocol, manifest.settings) == (int(path.parent.name), {"preset": name, "seed": 0})
     assert manifest.datasets.keys() == set(catalog.SUITES["uci"].datasets)
     assert (
         scores["status"].tolist()
         == ["ok"] * len(manifest.methods) * {"quick": 45, "standard": 165, "quick-gap": 44}[path.name]
     )
-    for record in manifest.datasets.values():
-        assert record.sizes == preset.sizes((record.rows, 1), 0)
     if manifest.protocol == NEWEST.number:
+        for record in manifest.datasets.values():
+            assert record.sizes == NEWEST.preset(name).sizes((record.rows, 1), 0)
         for file in ("run.json", "scores.csv"):
             assert (path / file).read_bytes() == (ROOT / "results" / f"uci-{gap or name}" / file).read_bytes()
 

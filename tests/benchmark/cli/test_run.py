@@ -163,10 +163,11 @@ def test_a_lost_checkpoint_restarts_its_bundle_with_the_same_scores(demo, cli, t
 
 @pytest.mark.slow
 def test_runs_merge_only_if_their_settings_agree(cli, refused, tmp_path, no_report):
-    for name, method, protocol in (("a", "dun", 3), ("b", "sdepth", 3), ("c", "sdepth", 2)):
-        cli("run", "--method", method, *DIABETES, "--protocol", protocol, "--out", tmp_path / name)
-    a, b, c, out = (tmp_path / name for name in ("a", "b", "c", "out"))
-    assert "protocol 3, not 2" in refused("report", a, c, "--out", out)
+    a, b, out = (tmp_path / name for name in ("a", "b", "out"))
+    for folder, method in ((a, "dun"), (b, "sdepth")):
+        cli("run", "--method", method, *DIABETES, "--out", folder)
+    older = ROOT / "tests" / "fixtures" / "format1" / "finished"
+    assert "protocol 3, not 1" in refused("report", a, older, "--out", out)
     assert "has no scores" in refused("report", a, "--reference", "bpd", "--out", out)
     assert "has no run.json" in refused("report", tmp_path)
     assert not out.exists()

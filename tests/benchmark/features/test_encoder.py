@@ -8,17 +8,15 @@ import pandas as pd
 import pytest
 import torch
 from scipy import stats
-from sklearn.preprocessing import RobustScaler, StandardScaler
+from sklearn.preprocessing import RobustScaler
 
 from benchmark.datasets import dataset as dataset_module
 from benchmark.datasets.schema import UNSEEN, Schema
 from benchmark.errors import InputError
 from benchmark.features.encoder import Encoder
 from benchmark.learners.pixels import as_inputs
-from benchmark.protocols import NEWEST, PROTOCOLS
+from benchmark.protocols import NEWEST
 from tests.reading import fit_encoder, from_memory
-
-UNCLIPPED = PROTOCOLS[2].encoding
 
 
 def regression(inputs):
@@ -28,6 +26,11 @@ def regression(inputs):
 def clipped(z):
     bent = 2 * np.log(z / 2 + np.sqrt(z**2 / 4 + 1))
     return bent / np.sqrt(1 + bent**2 / 64)
+
+
+def unclipped(encoder):
+    """Older saved models have such an encoder."""
+    return replace(encoder, clip=None, bend=None)
 
 
 @pytest.fixture
@@ -40,11 +43,11 @@ def test_scaling_matches_scikit_learn_across_chunks(monkeypatch):
     monkeypatch.setattr(dataset_module, "CHUNK_VALUES", 16)
     data, rows = regression(np.random.default_rng(0).normal(5, 3, (50, 3))), np.arange(0, 50, 2)
     z = RobustScaler().fit(data.inputs[rows]).transform(data.inputs)
-    np.testing.assert_allclose(fit_encoder(data, rows).inputs(data.inputs), clipped(z), 1e-6)
-    encoder = fit_encoder(data, rows, encoding=UNCLIPPED)
+    encoder = fit_encoder(data, rows)
     encoded = encoder.inputs(data.inputs)
+    np.testing.assert_allclose(encoded, clipped(z), 1e-6)
     assert encoded.dtype == encoder.targets(data.targets).dtype == np.float32
-    np.testing.assert_allclose(encoded, StandardScaler().fit(data.inputs[rows]).transform(data.inputs), 1e-6)
+    np.testing.assert_allclose(unclipped(encoder).inputs(data.inputs), z, 1e-6)
     assert (encoder.target_mean, encoder.target_scale) == pytest.approx((60, data.targets[rows].std()))
     restored = encoder.targets(data.targets) * encoder.target_scale + encoder.target_mean
     np.testing.assert_allclose(restored, data.targets, atol=1e-4)
@@ -59,20 +62,20 @@ def test_other_rows_have_no_influence(mixed):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "size", "limit"),
-    [(UNCLIPPED, 1, 1e6), (NEWEST.encoding, clipped(0.5), np.float32(clipped(1e6)))],
+    ("clips", "size", "limit"), [(False, 0.5, 1e6), (True, clipped(0.5), np.float32(clipped(1e6)))]
 )
-def test_constants_become_zero_and_tiny_or_huge_features_are_scaled(encoding, size, limit):
+def test_constants_become_zero_and_tiny_or_huge_features_are_scaled(clips, size, limit):
     signs = np.resize([-1.0, 1.0], 1000)
     inputs = np.c_[np.full(1000, 0.998), signs * 1e-9, 1 + signs * 1e-9, signs * 1e300]
     assert inputs[:, 0].std() > 0
-    encoder = fit_encoder(regression(inputs), np.arange(1000), encoding=encoding)
+    encoder = fit_encoder(regression(inputs), np.arange(1000))
+    encoder = encoder if clips else unclipped(encoder)
     np.testing.assert_allclose(encoder.inputs(inputs), np.outer(signs, [0, size, size, size]), rtol=1e-5)
     assert encoder.inputs(np.array([[5.0, 1e300, 1.0, 0.0]]))[0, :2].tolist() == [0, limit]
 
 
 def test_missing_values_categories_and_dates(mixed):
-    encoded = fit_encoder(mixed, np.arange(3), encoding=UNCLIPPED).inputs(mixed.inputs)
+    encoded = unclipped(fit_encoder(mixed, np.arange(3))).inputs(mixed.inputs)
     # x, x is missing, c = a, c = b, c is missing; z was not among the fitted rows
     expected = [[-1, 0, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [48, 0, 0, 0, 0]]
     assert encoded[:, :5].tolist() == expected

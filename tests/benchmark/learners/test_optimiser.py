@@ -37,7 +37,7 @@ def stock_step(optimiser):
 
 @pytest.mark.parametrize("members", [[0, 1, 2], [0]])
 def test_a_cohort_trains_as_plain_networks_do_given_the_same_noise(members):
-    task = problem(rows=32, width=4, max_depth=5)
+    task = problem(rows=32, width=4, max_depth=5, components=1)
     configs = [
         config("bpd", alpha=1.0, beta=8.0, temperature=0.25, learning_rate=0.01, weight_decay=0.5),
         config("bpd", alpha=6.0, beta=1.0, temperature=0.5, learning_rate=0.003, per_input_noise=1),

@@ -11,7 +11,7 @@ from benchmark.reading.preset_file import resolve_preset
 
 def preset(folder, text, name="own.toml", encoding="utf-8"):
     (folder / name).write_text(text, encoding=encoding)
-    return resolve_preset(folder / name, NEWEST)
+    return resolve_preset(folder / name)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -19,7 +19,7 @@ def test_it_changes_what_it_names_and_no_more(tmp_path, encoding):
     found = preset(tmp_path, 'base = "standard"\r\nwidth = 48\ndepth = 40\nsplits = 7\n', encoding=encoding)
     assert (found.name, found.splits) == ("standard with width 48, depth 40", 7)
     assert found.huge == replace(NEWEST.preset("standard").huge, width=48, max_depth=40, truncation=40)
-    assert resolve_preset(found.name, NEWEST) == replace(found, splits=20)
+    assert resolve_preset(found.name) == replace(found, splits=20)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_it_changes_what_it_names_and_no_more(tmp_path, encoding):
 def test_trials_become_a_bracket(tmp_path, text, bracket):
     found = preset(tmp_path, text)
     assert found.small.brackets == (bracket,)
-    assert resolve_preset(found.name, NEWEST) == found
+    assert resolve_preset(found.name) == found
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import pytest
 import benchmark
 from benchmark.cells.estimate import Estimate
 from benchmark.execution.workers import Workers
-from benchmark.protocols import NEWEST
 from benchmark.runs import making
 from benchmark.runs.request import Request
 from benchmark.store.folder import RunFolder
@@ -41,7 +40,7 @@ def test_a_cell_made_whole_is_the_cell_made_trial_by_trial(tmp_path, monkeypatch
     ],
 )
 def test_only_short_cells_are_made_whole(bundles, seconds_a_cell, compiled, workers, timeout, whole):
-    plan = Request(["bpd"], datasets=["diabetes"], splits=5 * bundles).plan(NEWEST)
+    plan = Request(["bpd"], datasets=["diabetes"], splits=5 * bundles).plan()
     estimates = dict.fromkeys(plan.bundles(), Estimate(5 * seconds_a_cell, 1, compiled))
     assert len(making.made_whole(estimates, Workers(workers, "cpu", "", None, timeout))) == bundles * whole
 

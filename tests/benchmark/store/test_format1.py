@@ -1,5 +1,6 @@
 """Files of format 1, written by depthbench 0.1.0, which every later version must open. Never make them again."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,16 @@ import pytest
 import benchmark
 from analysis.metrics import score
 from benchmark.store.folder import RunFolder
+from benchmark.store.journal import read_journal
 from tests.support import ROOT, environment
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format1"
+RUN = ("run", "--method=dun", "--dataset=diabetes", "--preset=smoke", "--workers=1")
+STUDY = ("study", "synthetic", "--preset=smoke", "--workers=1")
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.slow
@@ -26,48 +34,66 @@ def test_a_finished_run_opens_whole(cli, tmp_path):
     assert (tmp_path / "figures" / "search.png").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "method", "protocol"), [("half-finished", "bpd", 1), ("half-finished-protocol2", "dropout", 2)]
+)
+def test_a_half_finished_run_opens_whole(name, method, protocol, cli):
+    status = cli("status", FIXTURES / name).out
+    assert f"protocol {protocol}" in status
+    assert "Cells: 0 ok, 0 failed, 1 to do." in status
+    journal = FIXTURES / name / "journals" / "diabetes" / method / "0.jsonl"
+    assert len(read_journal(journal)) == len(journal.read_text().splitlines()) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "command"),
+    [
+        ("half-finished", 1, RUN),
+        ("half-finished-protocol2", 2, (*RUN, "--dry-run")),
+        ("finished", 1, ("score", "predictions.csv", "--name=Mine")),
+        ("study", 2, STUDY),
+    ],
+)
+def test_adding_to_an_older_folder_is_refused(name, protocol, command, refused, tmp_path):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
+    line = refused(*command, "--out", folder)
+    assert f"has protocol {protocol}, and this depthbench runs only protocol 3; give another --out" in line
+    assert contents(folder) == contents(FIXTURES / name)
+
+
+def test_a_run_without_out_goes_beside_an_older_one(cli, refused, tmp_path, monkeypatch, no_report):
+    monkeypatch.chdir(tmp_path)
+    older = shutil.copytree(FIXTURES / "finished", tmp_path / "results/runs/diabetes-smoke")
+    beside = older.with_name("diabetes-smoke-protocol3")
+    assert cli(*RUN).status == 0
+    assert RunFolder(beside).manifest().protocol == 3
+    assert "All cells are already in" in cli(*RUN).out
+    assert contents(older) == contents(FIXTURES / "finished")
+    assert "protocol 1, not 3" in refused("report", older, beside)
+
+
+def test_a_study_without_out_goes_beside_an_older_one(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "in results/runs/synthetic-smoke:" in cli(*STUDY, "--dry-run").out
+    shutil.copytree(FIXTURES / "study", tmp_path / "results/runs/synthetic-smoke")
+    assert "in results/runs/synthetic-smoke-protocol3:" in cli(*STUDY, "--dry-run").out
+
+
 @pytest.mark.usefixtures("stored_diabetes")
-def test_a_half_finished_run_resumes_under_its_own_protocol_and_no_other(cli, refused, tmp_path, no_report):
-    folder = shutil.copytree(FIXTURES / "half-finished", tmp_path / "run")
-    journal = folder / "journals" / "diabetes" / "bpd" / "0.jsonl"
-    kept = journal.read_text()
-    assert "Cells: 0 ok, 0 failed, 1 to do." in cli("status", folder).out
-    command = [
-        "run",
-        "--method",
-        "bpd",
-        "dun",
-        "--dataset=diabetes",
-        "--preset=smoke",
-        "--workers=1",
-        "--out",
-        folder,
-    ]
-    assert "protocol 1, not 2" in refused(*command, "--protocol=2")
-    assert journal.read_text() == kept
-
-    assert "Protocol 1." in cli(*command).out
-    assert journal.read_text().startswith(kept)
-    assert RunFolder(folder).manifest().protocol == 1
-    found, expected = (RunFolder(path).scores() for path in (folder, FIXTURES / "finished"))
-    same = ["dataset", "split", "method", "status", "trials", "passes"]
-    pd.testing.assert_frame_equal(found[same], expected[same])
-    np.testing.assert_allclose(
-        found["ll"], expected["ll"], atol=0.06
-    )  # its other draws are as another seed's
+def test_an_older_run_lends_its_winners(tmp_path, no_report):
+    older = RunFolder(FIXTURES / "finished")
+    options = {"dataset": "diabetes", "preset": "smoke", "workers": 1, "verbose": False}
+    scores = benchmark.run(["bpd", "dun"], **options, settings_from=older.path, out=tmp_path)
+    assert scores["status"].tolist() == ["ok", "ok"]
+    assert list(map(json.loads, scores["config"])) == list(map(json.loads, older.scores()["config"]))
 
 
-@pytest.mark.usefixtures("stored_diabetes")
-def test_a_half_finished_run_of_protocol_2_goes_on_from_its_checkpoints(tmp_path, no_report):
-    folder = shutil.copytree(FIXTURES / "half-finished-protocol2", tmp_path / "run")
-    journal = folder / "journals" / "diabetes" / "dropout" / "0.jsonl"
-    kept = journal.read_text()
-    scores = benchmark.run(
-        "dropout", dataset="diabetes", preset="smoke", workers=1, out=folder, verbose=False
-    )
-    assert journal.read_text().startswith(kept)
-    assert not list(folder.rglob("*.aside-*"))  # which a checkpoint that could not be read would leave
-    assert scores["ll"][0] == pytest.approx(-5.426803, abs=0.03)  # that version's, as another seed's would be
+def test_fit_replaces_an_older_model_with_one_of_todays_protocol(cli, tmp_path):
+    model = shutil.copytree(FIXTURES / "model", tmp_path / "model")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
+    table.to_csv(tmp_path / "table.csv", index=False)
+    assert cli("fit", tmp_path / "table.csv", "--target=y", "--preset=smoke", "--out", model).status == 0
+    assert json.loads((model / "model.json").read_text())["protocol"] == 3
 
 
 def test_a_saved_model_predicts_as_it_did():
@@ -105,7 +131,7 @@ for model in (regressor, pickle.loads(pickle.dumps(regressor))):
     np.testing.assert_allclose(model.predict(table[["size", "kind"]], True), table[["mean", "std"]].T, atol=1e-5)
 found = classifier.predict_proba(np.arange(256, dtype=np.uint8).reshape(4, 1, 8, 8)).ravel()
 np.testing.assert_allclose(found, pd.read_csv("{FIXTURES}/methods/predictions.csv")["images"], atol=1e-5)
-assert regressor.get_params()["protocol"] is None
+assert regressor.get_params()["bounds"] is None
 """
     subprocess.run([sys.executable, "-c", script], env=environment(), check=True)
 

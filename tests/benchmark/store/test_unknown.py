@@ -34,9 +34,11 @@ def journal_in(folder, method="dropout"):
     return folder / "journals" / "diabetes" / method / "0.jsonl"
 
 
-@pytest.mark.usefixtures("stored_diabetes")
-def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(copy_of, cli, no_report):
-    journal = journal_in(folder := copy_of("half-finished-protocol2"))
+def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(tmp_path, cli, no_report):
+    folder = tmp_path / "run"
+    cli(*RUN, "--method=dropout", "--out", folder)
+    (folder / "scores.csv").unlink()
+    journal = journal_in(folder)
     journal.write_text(kept := journal.read_text().replace('{"order"', '{"later": [1], "order"'))
     result = cli(*RUN, "--method=dropout", "--out", folder)
     assert (result.status, result.err) == (0, "")
@@ -66,8 +68,9 @@ def test_only_an_unfinished_last_line_goes_without_a_word(copy_of, capsys):
 
 
 @pytest.mark.slow
-def test_unknown_keys_sizes_and_columns_outlive_a_further_method(copy_of, cli):
-    folder = copy_of("finished")
+def test_unknown_keys_sizes_and_columns_outlive_a_further_method(tmp_path, cli):
+    folder = tmp_path / "run"
+    cli(*RUN, "--method", "bpd", "dun", "--out", folder)
     places = [
         lambda run: run,
         lambda run: run["datasets"]["diabetes"],
@@ -120,7 +123,7 @@ def test_a_later_format_or_protocol_is_refused_by_name(copy_of, cli, refused):
     edit(folder / "run.json", lambda run: run.update(format=2, datasets=None))
     assert "has format 2, newer than 1" in refused("status", folder)
     edit(model / "model.json", lambda index: index.update(protocol=99))
-    with pytest.raises(InputError, match="no protocol 99"):
+    with pytest.raises(InputError, match="has protocol 99, which this depthbench lacks"):
         benchmark.load(model)
 
 

@@ -139,7 +139,7 @@ def test_the_grids_set_depth_and_width(done):
 @pytest.mark.parametrize(("study", "depths"), [(Truncation, {5, 10, 25, 50}), (Width, {50})])
 def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, study, depths):
     bench = Mock(conditions=Conditions(NEWEST), seed=0, gather=lambda works, data: iter(works))
-    pieces = study("quick", NEWEST, Subjects(methods=("bpd",), train_images=20)).pieces()
+    pieces = study("quick", Subjects(methods=("bpd",), train_images=20)).pieces()
     works = [next(piece.make(bench)) for piece in pieces]
     models = [make_model(work.setup, [Network(work.config, 0)]) for work in works]
     assert {model.problem.max_depth for model in models} == depths

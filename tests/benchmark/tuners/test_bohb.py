@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST, PROTOCOLS
+from benchmark.protocols import NEWEST
 from benchmark.tuners.bohb import _truncated_normal
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
@@ -23,9 +23,9 @@ def loss(proposal):
     return abs(math.log(rate / 0.02)) - 10 * proposal.config.get("per_input_noise", 0)
 
 
-def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None, protocol=NEWEST):
-    space = Recipe(name).space("regression", sizes.max_depth, protocol, embeds=True)
-    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, protocol, known or {}))
+def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None):
+    space = Recipe(name).space("regression", sizes.max_depth, NEWEST, embeds=True)
+    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, NEWEST, known or {}))
     asked = [next(searching)]
     with contextlib.suppress(StopIteration):
         while True:
@@ -41,12 +41,10 @@ def test_every_method_gets_model_based_picks_in_quick(name):
     assert sum(proposal.model_based for proposal in second) >= 3
 
 
-@pytest.mark.parametrize("number", golden.PINNED)
-def test_a_quick_search_ends_on_its_golden_pick(number):
+def test_a_quick_search_ends_on_its_golden_pick():
     """Searches in the golden runs are too short for a model, so they say nothing about it."""
-    protocol = PROTOCOLS[number]
-    for name, expected in json.loads((golden.FOLDER / str(number) / "bohb-picks.json").read_text()).items():
-        found = waves(name, protocol.preset("quick").small, protocol=protocol)[-1][0].config
+    for name, expected in json.loads((golden.FOLDER / "bohb-picks.json").read_text()).items():
+        found = waves(name, NEWEST.preset("quick").small)[-1][0].config
         assert found == pytest.approx(expected, rel=1e-9), name
 
 

@@ -13,7 +13,7 @@ from ConfigSpace import Categorical, ConfigurationSpace, EqualsCondition, Float,
 import benchmark
 from benchmark.errors import InputError
 from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST, PROTOCOLS
+from benchmark.protocols import NEWEST
 from benchmark.tuners import TUNERS
 from benchmark.tuners.asking import checked_config
 from benchmark.tuners.search import Search
@@ -28,9 +28,9 @@ OTHER = USUAL | {"depth": 5}
 QUICK = NEWEST.preset("quick")
 
 
-def batches(tuner, sizes=QUICK.small, space=SPACE, protocol=NEWEST):
+def batches(tuner, sizes=QUICK.small, space=SPACE):
     tuner = resolve_tuner(tuner)
-    search = tuner.search(Search(copy.deepcopy(space), tuner.sizes(sizes, protocol), 0, protocol))
+    search = tuner.search(Search(copy.deepcopy(space), tuner.sizes(sizes, NEWEST), 0, NEWEST))
     asked = [next(search)]
     with contextlib.suppress(StopIteration):
         while True:
@@ -62,11 +62,6 @@ def scripted(*waves):
 @pytest.mark.parametrize("sizes", [QUICK.small, QUICK.huge, NEWEST.preset("paper").small])
 def test_the_built_in_tuners_spend_the_same_steps(name, sizes):
     assert spent(batches(name, sizes)) == sizes.search_steps
-
-
-def test_protocol_2_keeps_its_whole_number_of_random_trials():
-    (wave,) = batches("random", PROTOCOLS[2].preset("quick").images, protocol=PROTOCOLS[2])
-    assert [trial.budget for trial in wave] == [1200] * 4
 
 
 def test_hyperband_is_bohb_without_its_model():

@@ -74,7 +74,7 @@ def assert_same_gradients(pair, tolerance=3e-4):
 @pytest.mark.parametrize(("classes", "features", "size", "width"), SHAPES)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_gradients_and_predictions_match(name, classes, features, size, width):
-    task = problem(classes, (features,), 150, width)
+    task = problem(classes, (features,), 150, width, components=1)  # the mixture has a test of its own
     for depth in (1, 3, 4):
         pair = twins(name, task, size, depth=depth, alpha=3.0**depth, per_input_noise=depth % 2)
         expected, found = (trainer.predict([rows_of(task).inputs], 7)[0] for trainer in pair)
@@ -105,9 +105,17 @@ def test_the_mixture_and_the_embedding_match(name, floor, per_input_noise):
     assert_same_gradients(pair)
 
 
+def test_the_blended_skips_of_an_older_bal_model_match():
+    task = problem(skips_blend=True)
+    pair = twins("bal", task, depth=4)
+    expected, found = (trainer.predict([rows_of(task).inputs], 7)[0] for trainer in pair)
+    assert_near(found["mean"], expected["mean"], 1e-4, "mean")
+    assert_same_gradients(pair)
+
+
 @pytest.mark.parametrize("log_noise", [-9.0, -12.0])
 def test_the_noise_floor_stops_the_same_gradients(log_noise):
-    pair = twins("ensemble", problem(), per_input_noise=1)
+    pair = twins("ensemble", problem(components=1), per_input_noise=1)
     for trainer in pair:
         trainer.model.likelihood.log_noise.data[:] = log_noise
     assert_same_gradients(pair)

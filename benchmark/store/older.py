@@ -1,0 +1,75 @@
+"""What is kept only so that the models and pickles of older releases open."""
+
+import hashlib
+import json
+import sys
+import types
+from typing import Any
+
+from safetensors.numpy import save
+
+# A model that lacks one of these was trained before it could be chosen, and so with this value.
+_DESIGN = {
+    "noise_floor": 1e-4,
+    "noise_reach": 3.0,
+    "components": 1,
+    "mean_share": 0.0,
+    "frequencies": [],
+    "amplitude": 1.0,
+    "most_waves": 0,
+    "skips_blend": True,
+}
+
+
+def complete_model(stored: dict[str, Any]) -> None:
+    """Give the contents of a model.json the old values of the keys that it lacks."""
+    stored.setdefault("protocol", 2)
+    problem = stored["problem"]
+    problem["design"] = _DESIGN | dict(problem).get("design", {})
+
+
+class Relic:
+    """Holds the fields of any internal object in the oldest pickles. Its methods serve the outermost, the model."""
+
+    final: Any
+
+    @property
+    def code(self) -> tuple[str, str | None, str | None]:
+        """The method's name, and the path and the source of a user's."""
+        recipe = self.final.setup.recipe
+        return recipe.name, recipe.path, recipe.source
+
+    def to_plain(self, fingerprint: str) -> dict[str, Any]:
+        """Give the model as a pickle holds it today."""
+        final, setup = self.final, self.final.setup
+        weights = save(final.state)
+        index = {name: value for name, value in vars(self).items() if name != "final"} | {
+            "format": 1,
+            "protocol": 2,
+            "method": setup.recipe.name,
+            "config": final.network.config,
+            "fingerprint": fingerprint,
+            "network_seed": final.network.seed,
+            "noise_factor": final.noise_factor,
+            "problem": setup.problem,
+            "sizes": setup.sizes,
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        }
+        text = json.dumps(index, default=vars)
+        return {"index": text, "weights": weights, "code": self.code, "device": setup.device}
+
+
+# Those pickles name these modules and classes.
+_RELICS = {
+    "data.dataset": ("Augmentation",),
+    "data.encoding": ("ColumnEncoding", "Encoder", "Pixels"),
+    "data.schema": ("Column", "Schema"),
+    "models.fitted": ("FittedModel",),
+    "recipes": ("Recipe",),
+    "training.learner": ("Network",),
+    "training.setup": ("Setup",),
+    "tuning.final": ("FinalModel",),
+}
+for _name, _classes in _RELICS.items():
+    sys.modules[f"benchmark.{_name}"] = _module = types.ModuleType(f"benchmark.{_name}")
+    vars(_module).update(dict.fromkeys(_classes, Relic))
