@@ -30,17 +30,17 @@ def edit(path, change):
     path.write_text(json.dumps(document))
 
 
-def journal_in(folder, method="dropout"):
+def journal_in(folder, method):
     return folder / "journals" / "diabetes" / method / "0.jsonl"
 
 
-def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(tmp_path, cli, no_report):
-    folder = tmp_path / "run"
-    cli(*RUN, "--method=dropout", "--out", folder)
-    (folder / "scores.csv").unlink()
-    journal = journal_in(folder)
+def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(tmp_path, monkeypatch, cli, no_report):
+    monkeypatch.chdir(FIXTURES.with_name("protocol3"))
+    folder = shutil.copytree("half-finished", tmp_path / "run")
+    journal = folder / "journals" / "table" / "bpd" / "0.jsonl"
     journal.write_text(kept := journal.read_text().replace('{"order"', '{"later": [1], "order"'))
-    result = cli(*RUN, "--method=dropout", "--out", folder)
+    data = ("--dataset=table.csv", "--target=price", "--preset=sizes.toml")
+    result = cli("run", "--method=bpd", *data, "--workers=1", "--out", folder)
     assert (result.status, result.err) == (0, "")
     assert journal.read_text().startswith(kept)
     assert [entry.order for entry in read_journal(journal)] == list(range(8))
