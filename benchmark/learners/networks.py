@@ -10,7 +10,7 @@ import torch
 from ConfigSpace.hyperparameters import Hyperparameter
 from torch import nn
 
-from benchmark.errors import blaming_method
+from benchmark.errors import MethodError, blaming_method
 from benchmark.learners.compiled import CompiledTrainer
 from benchmark.learners.hooks import OwnOptimiser
 from benchmark.learners.kind import Kind
@@ -169,9 +169,12 @@ def _drawn_ahead(setup: Setup) -> bool:
         recipe.cls, "make_optimizer"
     ):
         return False
-    with blaming_method(recipe.name):
-        network = Network(plain_values(setup.space().get_default_configuration()), 0)
-        return can_draw_ahead(cast(Method, make_model(setup, [network])))
+    try:
+        with blaming_method(recipe.name):
+            network = Network(plain_values(setup.space().get_default_configuration()), 0)
+            return can_draw_ahead(cast(Method, make_model(setup, [network])))
+    except MethodError:  # an older saved model may not fit today's space; training reports any true error
+        return False
 
 
 def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:

@@ -10,10 +10,11 @@ from benchmark.presets import Sizes
 from benchmark.speed.peer import race_with_jax
 from benchmark.speed.timing import Section, Work, in_fresh_process, peak, race, training
 from methods.compiled.library import library
-from methods.problem import Problem
+from methods.problem import Design, Problem
 from methods.registry import ALL
 
-TABLE = Problem("regression", (8,), 0, rows=1024, width=50, max_depth=6)
+TABLE = Problem("regression", (8,), 0, rows=1024, width=50, max_depth=6, design=Design(components=1))
+"""Its noise is one Gaussian, as the peer's is."""
 _SIZES = Sizes(TABLE.width, TABLE.max_depth, (), (), batch_size=128)
 _SHAPE = f"width {TABLE.width}, depth {TABLE.max_depth} and batch {_SIZES.batch_size}"
 _STEPS = 200  # to a turn

@@ -111,6 +111,22 @@ def test_every_methods_weights_predict_as_they_did(name):
     )
 
 
+def test_a_variant_whose_ranges_are_not_of_todays_space_predicts_as_it_did(tmp_path):
+    class Narrow(benchmark.BetaProcessDropout):
+        search_ranges = {"alpha": (1.0, 20.0)}  # noqa: RUF012
+
+        def draw(self, draws, random):
+            return super().draw(draws, random)
+
+    index = shutil.copytree(FIXTURES / "methods" / "bpd", tmp_path / "model") / "model.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"method": "Narrow"}))
+    with pytest.warns(UserWarning, match="has been edited"):
+        model = benchmark.load(index.parent, method=Narrow)
+    prediction = np.concatenate(model.predict(np.linspace(-1, 1, 8).reshape(4, 2), return_std=True))
+    expected = pd.read_csv(FIXTURES / "methods" / "predictions.csv")["bpd"]
+    np.testing.assert_allclose(prediction, expected, atol=1e-5)
+
+
 def test_a_cnn_predicts_as_it_did():
     images = np.arange(256, dtype=np.uint8).reshape(4, 1, 8, 8)
     prediction = benchmark.load(FIXTURES / "methods" / "images").predict_proba(images).ravel()
