@@ -14,6 +14,9 @@ from methods.bpd import BetaProcessDropout
 from methods.problem import Design, Problem
 from methods.randomness import Randomness
 
+# Users keep a `BPD` as its state_dict, so what its last layer means does not follow the protocol.
+_ONE_GAUSSIAN = Design(components=1, noise_reach=3.0)
+
 
 class BPD(nn.Module):
     """An MLP, or a CNN if `inputs` is (channels, height, width), that infers its depth and its dropout.
@@ -43,8 +46,7 @@ class BPD(nn.Module):
                 raise ValueError(f"{name} must be positive, not {value!r}.")
         task: Literal["regression", "classification"] = "classification" if classes else "regression"
         shape = (inputs,) if isinstance(inputs, int) else tuple(inputs)
-        design = Design() if per_input_noise else Design(components=1)  # a shared noise is no mixture
-        problem = Problem(task, shape, classes, rows, width, truncation, design)
+        problem = Problem(task, shape, classes, rows, width, truncation, _ONE_GAUSSIAN)
         self._method = BetaProcessDropout(
             problem, [{**config, "per_input_noise": per_input_noise}], [_seed()]
         )
@@ -53,7 +55,7 @@ class BPD(nn.Module):
     def forward(self, x: Tensor, draws: int = 100) -> dict[str, Tensor]:
         """Predict `mean` and `std`, `(draws, rows)`, or `probs`, `(draws, rows, classes)`.
 
-        `per_input_noise` adds the mixture's parts, as `Likelihood.predictive` does. Gates are hard after `eval()`.
+        Gates are hard after `eval()`.
         """
         prediction = self._method.predict(self._batch(x), draws, Randomness(_seed(), x.device))
         return {key: value[0] for key, value in prediction.items() if key != "weights"}

@@ -31,12 +31,15 @@ def test_a_state_dict_moves_between_modules():
     assert torch.equal(*results)
 
 
-def test_only_noise_that_differs_by_row_is_a_mixture():
-    x = torch.ones(2, 4)
-    assert BPD(4, rows=9)(x, draws=3).keys() == {"mean", "std"}
-    mixture = BPD(4, rows=9, per_input_noise=True)(x, draws=3)
-    assert mixture["mean"].shape == mixture["std"].shape == (3, 2)
-    assert mixture["shares"].shape == (3, 2, 5)
+def test_a_stored_state_dict_keeps_its_meaning():
+    network = BPD(4, rows=9, per_input_noise=True)
+    head = torch.zeros(1, 51, 2)
+    head[0, -1] = torch.tensor([0.5, 6.0])  # the biases of the mean and of the raw noise
+    network.load_state_dict(network.state_dict() | {"_method.backbone.last.weight": head})
+    prediction = network(torch.ones(2, 4), draws=3)
+    assert prediction.keys() == {"mean", "std"}
+    torch.testing.assert_close(prediction["mean"], torch.full((3, 2), 0.5))
+    torch.testing.assert_close(prediction["std"], (3 * torch.full((3, 2), 2.0).tanh()).exp())
 
 
 def test_wrong_shapes_and_settings_are_named():
