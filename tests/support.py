@@ -116,7 +116,8 @@ def command_line(*arguments):
 
 def environment(**extra):
     """For a new process, which sees no GPU unless `extra` gives it one."""
-    return {**os.environ, "PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": "", **extra}
+    path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    return {**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "", **extra}
 
 
 def shell(*arguments, cwd=None, **extra):

@@ -37,7 +37,8 @@ cuda_tests() {
     tests/benchmark/{cli/test_gpu.py,cli/test_speed.py,execution,learners} && return
   mapfile -t failed < <(awk '/^(FAILED|ERROR) tests/ {print $2}' "$out/tests.txt" | head -n 12)
   for test in "${failed[@]}"; do
-    step "alone-$((++number))" 50 -m pytest "$test" &
+    number=$((number + 1))
+    step "alone-$number" 50 -m pytest "$test" &
     jobs+=($!)
   done
   [ "$number" = 0 ] || wait "${jobs[@]}"
