@@ -33,7 +33,7 @@ test-fast: $(READY)
 sanitize: $(READY)
 	CC='gcc -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all' ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	$(BIN)/python -m pytest --capture=sys tests/methods/compiled
+	$(BIN)/python -m pytest --capture=sys tests/methods/kernel
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -42,7 +42,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 tables: $(READY)
-	$(BIN)/python -m docs.tables
+	$(BIN)/python -m results.scripts.tables
 
 check-install: $(READY)
 	PYTHON=$(PYTHON) tests/install.sh

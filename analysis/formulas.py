@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf
 
-from analysis.predictive import OfClasses, OfNumbers, Predictive
+from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
 
 BINS = 10
 

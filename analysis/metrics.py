@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from analysis.predictive import Predictive, Task
+from analysis.distributions.predictive import Predictive, Task
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from analysis.distributions.predictive import Predictive, Task
 from analysis.metrics import METRICS
-from analysis.predictive import Predictive, Task
-from analysis.seeds import over_seeds
+from analysis.statistics.seeds import over_seeds
 
 Predictions = Callable[[str, str, int], Sequence[tuple[Predictive, np.ndarray]]]
 """(data set, method, split) to the test predictions and targets of each seed whose predictions are stored."""

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from benchmark.models.estimators import Classifier, Regressor, load
     from benchmark.reading.options import ReadOptions
     from benchmark.reports.loading import load_run
-    from methods.backbones.base import Route
-    from methods.base import Draw, Method
     from methods.bpd import BetaProcessDropout
-    from methods.likelihood import Likelihood
-    from methods.network import BPD, Backbone
-    from methods.problem import Problem
-    from methods.registry import built_in
+    from methods.core.backbones.base import Route
+    from methods.core.base import Draw, Method
+    from methods.core.likelihood import Likelihood
+    from methods.core.network import BPD, Backbone
+    from methods.core.problem import Problem
+    from methods.core.registry import built_in
 
 __all__ = [
     "BPD",
@@ -45,21 +45,21 @@ __all__ = [
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
-    "Backbone": "methods.network",
-    "Draw": "methods.base",
-    "Method": "methods.base",
-    "Route": "methods.backbones.base",
-    "built_in": "methods.registry",
+    "Backbone": "methods.core.network",
+    "Draw": "methods.core.base",
+    "Method": "methods.core.base",
+    "Route": "methods.core.backbones.base",
+    "built_in": "methods.core.registry",
     "check": "benchmark.api",
     "load_run": "benchmark.reports.loading",
     "objective": "benchmark.api",
     "report": "benchmark.api",
     "splits": "benchmark.api",
-    "BPD": "methods.network",
+    "BPD": "methods.core.network",
     "BetaProcessDropout": "methods.bpd",
     "Classifier": "benchmark.models.estimators",
-    "Likelihood": "methods.likelihood",
-    "Problem": "methods.problem",
+    "Likelihood": "methods.core.likelihood",
+    "Problem": "methods.core.problem",
     "ReadOptions": "benchmark.reading.options",
     "Regressor": "benchmark.models.estimators",
     "load": "benchmark.models.estimators",
@@ -80,7 +80,7 @@ def __dir__() -> list[str]:
 
 def _refuse_shadowing() -> None:
     """Our packages are known by a file in them, since on a cluster's nodes each is in a folder of its own."""
-    markers = {"methods": "backbones/mlp.py", "search_spaces": "sdepth.py", "analysis": "standings.py"}
+    markers = {"methods": "sdepth.py", "search_spaces": "sdepth.py", "analysis": "statistics/standings.py"}
     for package, marker in markers.items():
         spec = find_spec(package)
         if spec is None:

@@ -11,15 +11,14 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from analysis.tables import summary
+from analysis.report.tables import summary
 from benchmark.cells.objective import Objective
-from benchmark.datasets.dataset import Split, Task
-from benchmark.datasets.gaps import Gap
+from benchmark.checks.method import check_method, doubts
+from benchmark.checks.tuner import check_tuner, is_tuner
+from benchmark.data.dataset import Split, Task
+from benchmark.data.gaps import Gap
 from benchmark.errors import InputError, whole_number
 from benchmark.execution.workers import WorkerRequest, find_workers, local_workers
-from benchmark.learners.contract import check_method, doubts
-from benchmark.learners.resolving import Given, resolve_method
-from benchmark.learners.runtime import has_bf16
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.rows import FileRequest
 from benchmark.reading.text import Caution
@@ -31,7 +30,8 @@ from benchmark.runs.sources import Source as Data
 from benchmark.store.documents import default_folder, refuse_other_protocol
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
-from benchmark.tuners.contract import check_tuner, is_tuner
+from benchmark.training.resolving import Given, resolve_method
+from benchmark.training.runtime import has_bf16
 from benchmark.tuners.tuner import resolve_tuner
 
 Source = str | os.PathLike[str]

@@ -49,7 +49,7 @@ def blaming_method(name: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         import methods
-        from methods.forms import ContractError
+        from methods.core.forms import ContractError
 
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or _CUDA_MEMORY.search(str(error)):
             raise NoMemoryError(

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-from methods.backbones.base import Route
-from methods.base import Draw, Method
-from methods.compiled.mlp import Twin
-from methods.distributions import binary_concrete_kl, concrete_log_density
-from methods.model import Structure
-from methods.problem import Config, Problem
-from methods.randomness import Randomness
+from methods.core.backbones.base import Route
+from methods.core.base import Draw, Method
+from methods.core.distributions import binary_concrete_kl, concrete_log_density
+from methods.core.model import Structure
+from methods.core.problem import Config, Problem
+from methods.core.randomness import Randomness
+from methods.kernel.mlp import Twin
 from search_spaces.bal import space
 
 _PRIOR_SPREAD = 0.25  # of a layer's size, as a share of the width

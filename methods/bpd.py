@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from methods.base import Draw, Method
-from methods.compiled.mlp import Twin
-from methods.distributions import binary_concrete_log_density, log_odds
-from methods.model import Structure
-from methods.problem import Config, Problem
-from methods.randomness import Randomness
+from methods.core.base import Draw, Method
+from methods.core.distributions import binary_concrete_log_density, log_odds
+from methods.core.model import Structure
+from methods.core.problem import Config, Problem
+from methods.core.randomness import Randomness
+from methods.kernel.mlp import Twin
 from search_spaces.bpd import space
 
 LOG_BOUNDS = (math.log(1e-3), math.log(1e4))

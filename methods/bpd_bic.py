@@ -8,11 +8,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from methods.base import Draw
 from methods.bpd import BetaProcessDropout, expected_pi
-from methods.compiled.mlp import Twin
-from methods.problem import Config, Problem
-from methods.randomness import Randomness
+from methods.core.base import Draw
+from methods.core.problem import Config, Problem
+from methods.core.randomness import Randomness
+from methods.kernel.mlp import Twin
 from search_spaces.bpd_bic import space
 
 

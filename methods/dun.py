@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from methods.backbones.base import Route, blocks_within
-from methods.base import Draw, Method
-from methods.compiled.mlp import Twin
-from methods.model import Structure
-from methods.problem import Config, Problem
-from methods.randomness import Randomness
+from methods.core.backbones.base import Route, blocks_within
+from methods.core.base import Draw, Method
+from methods.core.model import Structure
+from methods.core.problem import Config, Problem
+from methods.core.randomness import Randomness
+from methods.kernel.mlp import Twin
 from search_spaces.dun import space
 
 

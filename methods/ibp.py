@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from methods.backbones.base import Route
-from methods.base import Draw, Method
-from methods.compiled.mlp import Twin
-from methods.distributions import log_odds
-from methods.model import Structure
-from methods.problem import Config, Problem
-from methods.randomness import Randomness
+from methods.core.backbones.base import Route
+from methods.core.base import Draw, Method
+from methods.core.distributions import log_odds
+from methods.core.model import Structure
+from methods.core.problem import Config, Problem
+from methods.core.randomness import Randomness
+from methods.kernel.mlp import Twin
 from search_spaces.ibp import space
 
 _TEMPERATURE = 0.1

@@ -1,9 +1,9 @@
 """The control: the shared backbone, and nothing else."""
 
-from methods.backbones.base import Route
-from methods.base import Draw, Method
-from methods.compiled.mlp import Twin
-from methods.randomness import Randomness
+from methods.core.backbones.base import Route
+from methods.core.base import Draw, Method
+from methods.core.randomness import Randomness
+from methods.kernel.mlp import Twin
 from search_spaces.plain import space
 
 

@@ -54,10 +54,10 @@ CASES = {
 def in_double_precision(patch):
     """In single precision, Adam magnifies two processors' rounding to a thousandth on tables, and more on images."""
     for name in (
-        "benchmark.learners.networks.build_model",
-        "benchmark.learners.batches.as_inputs",
-        "benchmark.learners.trainer.as_inputs",
-        "methods.randomness._inside_unit_interval",
+        "benchmark.training.networks.build_model",
+        "benchmark.training.batches.as_inputs",
+        "benchmark.training.trainer.as_inputs",
+        "methods.core.randomness._inside_unit_interval",
     ):
         single = pkgutil.resolve_name(name)
         patch.setattr(name, lambda *arguments, single=single, **more: single(*arguments, **more).double())

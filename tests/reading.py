@@ -2,10 +2,10 @@
 
 import functools
 
-from benchmark.features.encoder import Encoder
-from benchmark.protocols import NEWEST
+from benchmark.data.encoder import Encoder
+from benchmark.protocol import PROTOCOL
 from benchmark.reading import user
 
-load_file = functools.partial(user.load_file, protocol=NEWEST)
-from_memory = functools.partial(user.from_memory, protocol=NEWEST)
-fit_encoder = functools.partial(Encoder.fit, encoding=NEWEST.encoding)
+load_file = functools.partial(user.load_file, protocol=PROTOCOL)
+from_memory = functools.partial(user.from_memory, protocol=PROTOCOL)
+fit_encoder = functools.partial(Encoder.fit, encoding=PROTOCOL.encoding)

@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmark.learners.pretend_gpu import PretendGpu, on_gpu, tensors_in
+from benchmark.checks.gpu import PretendGpu, on_gpu, tensors_in
 
 READS = {"item", "tolist", "equal", "allclose", "__bool__", "__int__", "__float__", "__index__"}
 # These wait too, because their shapes depend on values.
@@ -122,6 +122,6 @@ def simulated_gpu():
         mock.patch("torch.cuda.synchronize", gpu.synchronize),
         mock.patch.multiple(torch.cuda, current_stream=mock.Mock(), stream=mock.MagicMock()),
         mock.patch.multiple(torch.cuda, CUDAGraph=Graph, graph=lambda graph, stream: capturing(gpu, graph)),
-        mock.patch("benchmark.learners.replayed.lane", lambda number: number),
+        mock.patch("benchmark.training.replayed.lane", lambda number: number),
     ):
         yield gpu

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.io import savemat
 from sklearn.datasets import load_digits
 
-from benchmark.datasets.download import RemoteFile
-from benchmark.datasets.image_sets import IMAGE_SETS, Labelled
+from benchmark.data.download import RemoteFile
+from benchmark.data.image_sets import IMAGE_SETS, Labelled
 
 TRAIN = 1500
 

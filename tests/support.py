@@ -17,17 +17,17 @@ from benchmark.cells.bundle import tune
 from benchmark.execution.driver import Desk
 from benchmark.execution.executor import InProcess
 from benchmark.execution.scheduler import schedule
-from benchmark.learners.learner import Rows
-from benchmark.learners.networks import build_model
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions, Setup
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
 from benchmark.store.search_files import SearchFiles
-from methods.problem import Design, Problem
-from methods.randomness import Randomness
-from methods.registry import BUILT_IN
+from benchmark.training.learner import Rows
+from benchmark.training.networks import build_model
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions, Setup
+from methods.core.problem import Design, Problem
+from methods.core.randomness import Randomness
+from methods.core.registry import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
 MFVI = f"{ROOT / 'docs' / 'examples' / 'mfvi.py'}:MFVI"
@@ -38,7 +38,7 @@ DEVICES = [
     pytest.param("cuda", marks=pytest.mark.simulated_gpu, id="simulated"),
 ]
 NETWORKS = [name for name, home in BUILT_IN.items() if ".rivals." not in home]
-SMOKE = NEWEST.preset("smoke").small
+SMOKE = PROTOCOL.preset("smoke").small
 
 
 def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4, **design):
@@ -49,7 +49,7 @@ def problem(classes=0, shape=(3,), rows=100, width=6, max_depth=4, **design):
 def config(name, task=None, **settings):
     task = task or problem()
     recipe = name if isinstance(name, Recipe) else Recipe(name)
-    return {**recipe.space(task.task, task.max_depth, NEWEST).get_default_configuration(), **settings}
+    return {**recipe.space(task.task, task.max_depth, PROTOCOL).get_default_configuration(), **settings}
 
 
 def build(name, task=None, **settings):
@@ -60,7 +60,7 @@ def build(name, task=None, **settings):
 
 def setup(name, task=None):
     return Setup(
-        name if isinstance(name, Recipe) else Recipe(name), task or problem(), SMOKE, Conditions(NEWEST)
+        name if isinstance(name, Recipe) else Recipe(name), task or problem(), SMOKE, Conditions(PROTOCOL)
     )
 
 
@@ -94,7 +94,7 @@ class FixedRandomness(Randomness):
 
 
 def without_compiler(patch):
-    for module in ("methods.base", "methods.compiled.mlp", "methods.backbones.cnn"):
+    for module in ("methods.core.base", "methods.kernel.mlp", "methods.core.backbones.cnn"):
         patch.setattr(f"{module}.library", lambda *source: None)
 
 

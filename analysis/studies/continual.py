@@ -10,7 +10,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from analysis.figures.style import MARKERS, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
+from analysis.report.figures.style import MARKERS, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
 
 
 def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from analysis.figures.style import PAGE_WIDTH, Plot, add_legend
+from analysis.report.figures.style import PAGE_WIDTH, Plot, add_legend
 from analysis.studies.lines import draw_lines, method_looks
 
 _PERCENT = ("error", "active_share")

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from analysis.figures.style import Look, looks_of
+from analysis.report.figures.style import Look, looks_of
 
 
 def method_looks(methods: pd.DataFrame) -> dict[str, Look]:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from analysis.figures.dots import Dot, Panel, dot_figure
-from analysis.figures.style import Plot
+from analysis.report.figures.dots import Dot, Panel, dot_figure
+from analysis.report.figures.style import Plot
 from analysis.studies.lines import method_looks
 
 _DOUBTS = {"auroc_entropy": "entropy", "auroc_mutual_information": "mutual information"}

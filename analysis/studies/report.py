@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.figures.style import Plot, footer, styled, wrapped
-from analysis.formatting import GAP
-from analysis.page import Page, Section, write_page
+from analysis.report.figures.style import Plot, footer, styled, wrapped
+from analysis.report.formatting import GAP
+from analysis.report.page import Page, Section, write_page
+from analysis.report.tables.table import Entry, Table
 from analysis.results import StudyResults
 from analysis.studies import continual, depth, grids, mc_dropout, ood, poster, shift, synthetic
-from analysis.tables.table import Entry, Table
 
 Read = Callable[[str], pd.DataFrame]
 

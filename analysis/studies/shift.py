@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis.figures.reliability import FEWEST_ROWS
-from analysis.figures.style import GREY, PAGE_WIDTH, Look, Plot, add_legend
 from analysis.formulas import BINS
 from analysis.metrics import METRICS
+from analysis.report.figures.reliability import FEWEST_ROWS
+from analysis.report.figures.style import GREY, PAGE_WIDTH, Look, Plot, add_legend
+from analysis.report.tables.table import Entry, Table
 from analysis.studies.lines import draw_lines, method_looks
-from analysis.tables.table import Entry, Table
 
 _SHOWN = tuple(METRICS[name] for name in ("ll", "ece", "error", "brier"))
 _ANGLES, _SEVERITIES = (0, 45, 90, 180), (0, 1, 3, 5)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
-from analysis.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Marker, Plot
+from analysis.report.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Marker, Plot
 
 _OURS, _CLOSED = PALETTE[0], "#e3e3e3"
 _TRUE_NOISE = 0.1

@@ -9,20 +9,20 @@ import numpy as np
 from benchmark.cells.final import FinalData, Retraining, TrainWinners, Winner
 from benchmark.cells.searches import Searches, best_entry, cohorts, trial_seed
 from benchmark.cells.trials import SearchData
-from benchmark.datasets.dataset import Dataset
+from benchmark.data.dataset import Dataset
+from benchmark.data.encoder import Encoder
 from benchmark.errors import MethodError
 from benchmark.execution.driver import Desk
 from benchmark.execution.scheduler import Work
-from benchmark.features.encoder import Encoder
-from benchmark.learners.learner import Rows
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
 from benchmark.store.journal import Entry
 from benchmark.store.scores import Repeat, Score
 from benchmark.store.search_files import SearchStore
+from benchmark.training.learner import Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions, Setup
 from benchmark.tuners.tuner import Tuner, resolve_tuner
-from methods.problem import Config, Problem
+from methods.core.problem import Config, Problem
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ import torch
 from benchmark.cells.bundle import Bundle
 from benchmark.errors import MethodError, blaming_method
 from benchmark.execution.executor import attempt
-from benchmark.learners.learner import Network
-from benchmark.learners.recipes import plain_values
-from benchmark.learners.runtime import clock, one_thread
-from methods.problem import Config
+from benchmark.training.learner import Network
+from benchmark.training.recipes import plain_values
+from benchmark.training.runtime import clock, one_thread
+from methods.core.problem import Config
 
 _PROBE_ROWS = 2000
 _PROBE_TRIALS = 16

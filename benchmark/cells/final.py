@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from analysis.predictive import Predictive
+from analysis.distributions.predictive import Predictive
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network, Rows, State, to_predictive
-from benchmark.learners.runtime import clock, one_thread, within_memory
-from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
-from methods.model import Structure
-from methods.problem import Config
+from benchmark.training.learner import Network, Rows, State, to_predictive
+from benchmark.training.runtime import clock, one_thread, within_memory
+from benchmark.training.setup import Setup
+from methods.core.model import Structure
+from methods.core.problem import Config
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.scoring import score_cell
-from benchmark.datasets.dataset import Dataset
+from benchmark.data.dataset import Dataset
 from benchmark.execution.driver import done_here, quiet_desk
 from benchmark.store.journal import Entry
 from benchmark.store.scores import Score

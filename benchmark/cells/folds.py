@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from benchmark.cells.final import FinalModel
 from benchmark.cells.trials import Check, SearchData, Trial, validate
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network
-from benchmark.learners.runtime import one_thread, within_memory
-from benchmark.learners.setup import Setup
-from methods.model import Structure
+from benchmark.training.learner import Network
+from benchmark.training.runtime import one_thread, within_memory
+from benchmark.training.setup import Setup
+from methods.core.model import Structure
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from benchmark.store.search_files import SearchMemory
 from benchmark.tuners.asking import checked_budget, checked_config
 from benchmark.tuners.search import Proposal
 from benchmark.tuners.tuner import Tuner
-from methods.problem import Config
+from methods.core.problem import Config
 
 
 class Objective:

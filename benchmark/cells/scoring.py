@@ -4,8 +4,8 @@ import json
 import math
 from dataclasses import replace
 
+from analysis.distributions.predictive import Predictive
 from analysis.metrics import score
-from analysis.predictive import Predictive
 from benchmark.cells.bundle import Bundle, Cell
 from benchmark.store.scores import Score
 

@@ -15,14 +15,14 @@ from benchmark.errors import InputError
 from benchmark.execution.driver import Desk
 from benchmark.execution.executor import WorkItem
 from benchmark.execution.scheduler import Work
-from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import LostCheckpointError, SearchStore
+from benchmark.training.setup import Setup
 from benchmark.tuners.asking import Waves
 from benchmark.tuners.search import Proposal, Search
 from benchmark.tuners.tuner import Tuner, resolve_tuner
-from methods.problem import Config
+from methods.core.problem import Config
 
 T = TypeVar("T")
 

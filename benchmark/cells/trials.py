@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network, Prediction, Rows, State, to_predictive
-from benchmark.learners.runtime import clock, one_thread, within_memory
-from benchmark.learners.setup import Setup
-from benchmark.protocols import NoiseFitting
-from methods.forms import ContractError
-from methods.problem import Config
+from benchmark.protocol import NoiseFitting
+from benchmark.training.learner import Network, Prediction, Rows, State, to_predictive
+from benchmark.training.runtime import clock, one_thread, within_memory
+from benchmark.training.setup import Setup
+from methods.core.forms import ContractError
+from methods.core.problem import Config
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmark.cli.options import AddCommand
 from benchmark.presets import Sizes
-from benchmark.protocols import NEWEST
-from methods.registry import BUILT_IN
+from benchmark.protocol import PROTOCOL
+from methods.core.registry import BUILT_IN
 
 
 def register(add: AddCommand) -> None:
@@ -22,9 +22,9 @@ def register(add: AddCommand) -> None:
 
 
 def list_all(options: argparse.Namespace) -> int:
-    from benchmark.datasets.catalog import DATASETS, SUITES
-    from benchmark.learners.recipes import Recipe
+    from benchmark.data.catalog import DATASETS, SUITES
     from benchmark.terminal import print_table
+    from benchmark.training.recipes import Recipe
 
     methods = {name: Recipe(name) for name in BUILT_IN}
     print_table(
@@ -49,9 +49,9 @@ def list_all(options: argparse.Namespace) -> int:
             "preset",
             "use",
             "splits",
-            f"under {NEWEST.presets[0].large_rows} rows",
+            f"under {PROTOCOL.presets[0].large_rows} rows",
             "larger",
-            f"from {NEWEST.presets[0].huge_rows}",
+            f"from {PROTOCOL.presets[0].huge_rows}",
             "images",
         ),
         (
@@ -61,7 +61,7 @@ def list_all(options: argparse.Namespace) -> int:
                 p.splits,
                 *(shown(s, p.in_epochs) for s in (p.small, p.large, p.huge or p.large, p.images)),
             )
-            for p in NEWEST.presets
+            for p in PROTOCOL.presets
         ),
     )
     return 0
@@ -100,7 +100,7 @@ def status(options: argparse.Namespace) -> int:
 
 
 def data(options: argparse.Namespace) -> int:
-    from benchmark.datasets.catalog import DATASETS, FILES, SUITES, fetch, locate, members
+    from benchmark.data.catalog import DATASETS, FILES, SUITES, fetch, locate, members
     from benchmark.terminal import print_table
 
     def place(name: str) -> str:

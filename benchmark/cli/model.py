@@ -60,7 +60,7 @@ def register(add: AddCommand) -> None:
 
 
 def fit(options: argparse.Namespace) -> int:
-    from benchmark.datasets.dataset import Split
+    from benchmark.data.dataset import Split
     from benchmark.execution.workers import WorkerRequest, local_workers
     from benchmark.models.appraisal import described
     from benchmark.models.bounds import checked_bounds, hints

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.options import COLUMN_TYPES, ReadOptions
 
 AddCommand = Callable[[str, str], argparse.ArgumentParser]
@@ -17,7 +17,7 @@ def add_preset_and_seed(parser: argparse.ArgumentParser, *, seeds: bool = False)
         "--preset",
         default="quick",
         metavar="NAME",
-        help=f"{', '.join(p.name for p in NEWEST.presets)}, or but for a study FILE.toml (default: quick)",
+        help=f"{', '.join(p.name for p in PROTOCOL.presets)}, or but for a study FILE.toml (default: quick)",
     )
     seed = f"seeds all that is random{'; several repeat the run' if seeds else ''} (default: 0)"
     how: dict[str, Any] = {"nargs": "+", "action": "extend"} if seeds else {"default": 0}

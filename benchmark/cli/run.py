@@ -11,7 +11,7 @@ from benchmark.cli.options import (
     worker_options,
 )
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
-from methods.registry import BUILT_IN
+from methods.core.registry import BUILT_IN
 
 
 def register(add: AddCommand) -> None:

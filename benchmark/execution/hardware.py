@@ -8,7 +8,7 @@ import joblib
 import psutil
 import torch
 
-from methods.compiled.library import library
+from methods.kernel.library import library
 
 
 def available_cores() -> int:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import torch
 
-from benchmark.datasets.dataset import Dataset
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
 from benchmark.execution.executor import Executor, InProcess
 from benchmark.execution.hardware import available_cores, can_compile, describe_hardware, total_memory
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
 from benchmark.execution.watchdog import can_limit_time
-from benchmark.learners.runtime import check_device, gpu_trouble, resolve_device
+from benchmark.training.runtime import check_device, gpu_trouble, resolve_device
 
 _BYTES_A_WORKER = 500_000_000
 _BUSY = "other jobs fill the cluster, so this one waits"

@@ -12,13 +12,13 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
-from analysis.appraisal import COVERED, Appraisal, model_page
+from analysis.distributions.mixtures import CategoricalMixture
+from analysis.distributions.points import Samples
+from analysis.distributions.predictive import Predictive
 from analysis.files import write_atomically
 from analysis.metrics import METRICS
-from analysis.mixtures import CategoricalMixture
-from analysis.points import Samples
-from analysis.predictive import Predictive
-from benchmark.datasets.dataset import Dataset
+from analysis.report.appraisal import COVERED, Appraisal, model_page
+from benchmark.data.dataset import Dataset
 from benchmark.models.fitting import SCORES, shown_scores
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import PAGE, save_model

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from analysis.calibration import Bounds
-from analysis.formatting import counted
-from benchmark.datasets.dataset import Dataset
+from analysis.distributions.calibration import Bounds
+from analysis.report.formatting import counted
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.models.pipeline import Pipeline
 from benchmark.reading.text import Caution

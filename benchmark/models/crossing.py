@@ -13,24 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from analysis.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
+from analysis.distributions.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
 from benchmark.cells.bundle import Bundle
 from benchmark.cells.final import FinalModel
 from benchmark.cells.folds import Snapshot, TrainFolds
 from benchmark.cells.searches import Searches, cohorts, score_of, trial_seed
 from benchmark.cells.trials import SearchData, Trial
-from benchmark.datasets.splittings import Fold
+from benchmark.data.encoder import Encoder
+from benchmark.data.ranges import STAND_INS
+from benchmark.data.splittings import Fold
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Desk
 from benchmark.execution.scheduler import Work
-from benchmark.features.encoder import Encoder
-from benchmark.features.ranges import STAND_INS
 from benchmark.models.sample import Sample
 from benchmark.store.search_files import SearchMemory
 from benchmark.tuners.asking import asking
 from benchmark.tuners.search import Search
 from benchmark.tuners.starts import FromStarts
-from methods.problem import Config
+from methods.core.problem import Config
 
 _STOPS = (0.5, 1, 1.4, 2, 2.8, 4)
 """Multiples of the search's best steps, at which the folds are compared. A pool gains from longer training."""

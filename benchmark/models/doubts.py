@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from analysis.formatting import counted
+from analysis.report.formatting import counted
 from benchmark.models.pipeline import Pipeline
 from benchmark.reading.text import Caution, quote
 

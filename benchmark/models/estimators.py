@@ -16,18 +16,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from benchmark.cells.bundle import Bundle
-from benchmark.datasets.dataset import Task
+from benchmark.data.dataset import Task
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.learners.resolving import Given, idle_hooks, refuse_task, resolve_method
-from benchmark.learners.setup import Conditions
 from benchmark.models.bounds import checked_bounds, hints
 from benchmark.models.doubts import Doubts
 from benchmark.models.fitting import fit_model
 from benchmark.models.pickles import from_plain, to_plain
 from benchmark.models.pipeline import Pipeline, checked_level, interval
 from benchmark.models.saving import load_model, save_model
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
 from benchmark.reading.preset_file import resolve_preset
@@ -35,6 +33,8 @@ from benchmark.reading.targets import one_per_row
 from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
 from benchmark.terminal import plain_console
+from benchmark.training.resolving import Given, idle_hooks, refuse_task, resolve_method
+from benchmark.training.setup import Conditions
 
 
 class _Estimator(BaseEstimator):
@@ -94,7 +94,7 @@ class _Estimator(BaseEstimator):
                 each if each is None else _safe_indexing(each, kept) for each in (X, y, weights, groups)
             )
         dataset = from_memory(
-            X, y, NEWEST, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
+            X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
         )
         labels, bounds = self._labels(y), checked_bounds(getattr(self, "bounds", None), dataset)
         console = plain_console(quiet=not self.verbose)
@@ -102,7 +102,7 @@ class _Estimator(BaseEstimator):
         _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
         workers = local_workers(wanted.suited_to([dataset]))
-        bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(NEWEST, seed, workers.device))
+        bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(PROTOCOL, seed, workers.device))
         self._adopt(replace(fit_model(bundle, preset, workers, console, bounds, weights), labels=labels))
         _warn(hints(self._model, dataset))
         return self

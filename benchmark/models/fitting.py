@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from analysis.calibration import Bounds
+from analysis.distributions.calibration import Bounds
 from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.estimate import estimate_bundles
 from benchmark.cells.final import FinalModel
 from benchmark.cells.scoring import score_cell
-from benchmark.datasets.dataset import Dataset
+from benchmark.data.dataset import Dataset
+from benchmark.data.encoder import Encoder
+from benchmark.data.ranges import known_of
+from benchmark.data.wild import MOST_CODED_TARGETS, is_wild
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Desk, Job, drive
 from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import Workers
-from benchmark.features.encoder import Encoder
-from benchmark.features.ranges import known_of
-from benchmark.features.wild import MOST_CODED_TARGETS, is_wild
 from benchmark.models.crossing import Crossing
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.models.sample import Sample
 from benchmark.presets import Preset
-from benchmark.protocols import Encoding
+from benchmark.protocol import Encoding
 from benchmark.store.scores import Score
 from benchmark.store.search_files import SearchMemory
 from benchmark.terminal import duration

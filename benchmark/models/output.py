@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.escaping import spreadsheet_safe
 from analysis.files import replacing
+from analysis.report.escaping import spreadsheet_safe
 from benchmark.errors import InputError
 from benchmark.models.doubts import Doubts
 from benchmark.models.pipeline import Pipeline, checked_level, interval

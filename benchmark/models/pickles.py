@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from benchmark.learners.classes import MethodClass
-from benchmark.learners.files import Helper, MethodFile
-from benchmark.learners.recipes import Recipe
 from benchmark.models.pipeline import Pipeline
 from benchmark.models.saving import pack, unpack
 from benchmark.store.older import Relic
+from benchmark.training.classes import MethodClass
+from benchmark.training.files import Helper, MethodFile
+from benchmark.training.recipes import Recipe
 
 
 def to_plain(model: Pipeline) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from analysis.calibration import Calibration, with_density
-from analysis.predictive import OfNumbers, Predictive, pooled
+from analysis.distributions.calibration import Calibration, with_density
+from analysis.distributions.predictive import OfNumbers, Predictive, pooled
 from benchmark.cells.final import FinalModel
-from benchmark.datasets.schema import Schema
+from benchmark.data.encoder import Encoder
+from benchmark.data.ranges import STAND_INS, Known, with_stand_ins
+from benchmark.data.schema import Schema
 from benchmark.errors import InputError
-from benchmark.features.encoder import Encoder
-from benchmark.features.ranges import STAND_INS, Known, with_stand_ins
-from benchmark.learners.recipes import Recipe
+from benchmark.training.recipes import Recipe
 
 Label = str | int | float | bool
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from benchmark.datasets.dataset import Dataset
-from benchmark.datasets.splittings import Fold, Splitting
+from benchmark.data.dataset import Dataset
+from benchmark.data.splittings import Fold, Splitting
 
 _FEWEST_DISTINCT, _MOST_OF_ONE = 8, 20
 _MOST_COPIES = 4  # of a row on average: to be merged, or in a sample that follows the weights

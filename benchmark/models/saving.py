@@ -13,27 +13,27 @@ import numpy as np
 from filelock import FileLock
 from safetensors.numpy import load, save
 
-from analysis.calibration import Calibration
+from analysis.distributions.calibration import Calibration
 from analysis.files import write_atomically
 from benchmark.cells.final import FinalModel
-from benchmark.datasets.schema import Schema
+from benchmark.data.encoder import Encoder
+from benchmark.data.ranges import Known
+from benchmark.data.schema import Schema
 from benchmark.errors import InputError, MethodError
-from benchmark.features.encoder import Encoder
-from benchmark.features.ranges import Known
-from benchmark.learners.learner import Network, section
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.resolving import Given, resolve_method
-from benchmark.learners.runtime import resolve_device
-from benchmark.learners.setup import Conditions, Setup
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.presets import Sizes
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.store.documents import FORMAT, dump, parse, refuse_newer_protocol
 from benchmark.store.environment import describe_versions
 from benchmark.store.lock import refuse_fleeting
 from benchmark.store.older import complete_model
-from methods.problem import Problem
-from methods.registry import BUILT_IN
+from benchmark.training.learner import Network, section
+from benchmark.training.recipes import Recipe
+from benchmark.training.resolving import Given, resolve_method
+from benchmark.training.runtime import resolve_device
+from benchmark.training.setup import Conditions, Setup
+from methods.core.problem import Problem
+from methods.core.registry import BUILT_IN
 
 _INDEX = "model.json"
 PAGE = "report.html"
@@ -180,7 +180,7 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     index = _read_index(text, _INDEX)
     encoder = index.encoder
     setup = Setup(
-        recipe, index.problem, index.sizes, Conditions(NEWEST, index.seed, device), encoder.pixels()
+        recipe, index.problem, index.sizes, Conditions(PROTOCOL, index.seed, device), encoder.pixels()
     )
     stored = load(weights)
     states = [{k: v for k, v in stored.items() if not re.match(r"pool\d+/", k)}]

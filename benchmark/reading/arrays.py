@@ -9,8 +9,8 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from benchmark.datasets.dataset import row_chunks
-from benchmark.datasets.schema import Schema
+from benchmark.data.dataset import row_chunks
+from benchmark.data.schema import Schema
 from benchmark.errors import InputError
 from benchmark.reading import images, limits
 from benchmark.reading.options import ReadOptions

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pyarrow as pa
 
-from benchmark.datasets.schema import Column
+from benchmark.data.schema import Column
 from benchmark.errors import InputError
 from benchmark.reading.dates import parse_date
 from benchmark.reading.numerals import parse_numeral, plain_numbers

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from analysis.formatting import counted
+from analysis.report.formatting import counted
 from benchmark.errors import InputError
 from benchmark.reading.decoding import count_lines, detect_encoding, open_text
 from benchmark.reading.layout import SAMPLE_RECORDS, Record, find_layout, is_empty, remark_once

@@ -6,7 +6,7 @@ import pandas as pd
 
 from analysis.metrics import METRICS
 from analysis.results import FIGURE_COLUMNS
-from benchmark.datasets.schema import Column
+from benchmark.data.schema import Column
 from benchmark.errors import InputError
 from benchmark.reading.conversion import values
 from benchmark.reading.inference import Spelling

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom
 
-from analysis.formatting import counted
-from benchmark.datasets.schema import UNSEEN
+from analysis.report.formatting import counted
+from benchmark.data.schema import UNSEEN
 from benchmark.errors import InputError
 from benchmark.reading import arrays, targets
 from benchmark.reading.new_data import NewData, read_file, read_frame

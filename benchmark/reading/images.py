@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from analysis.formatting import counted
-from benchmark.datasets.dataset import row_chunks
-from benchmark.datasets.schema import White
+from analysis.report.formatting import counted
+from benchmark.data.dataset import row_chunks
+from benchmark.data.schema import White
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import listing, quote, tidy

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-from benchmark.datasets.schema import Column, DecimalMark, Kind
+from benchmark.data.schema import Column, DecimalMark, Kind
 from benchmark.errors import InputError
 from benchmark.reading.numerals import CURRENCIES
 from benchmark.reading.options import ReadOptions

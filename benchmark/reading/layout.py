@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from analysis.formatting import counted
+from analysis.report.formatting import counted
 from benchmark.errors import InputError
 from benchmark.reading.dates import parse_date
 from benchmark.reading.numerals import parse_numeral

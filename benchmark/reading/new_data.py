@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from analysis.formatting import counted
-from benchmark.datasets.dataset import row_chunks
-from benchmark.datasets.schema import UNSEEN, Column, Schema
+from analysis.report.formatting import counted
+from benchmark.data.dataset import row_chunks
+from benchmark.data.schema import UNSEEN, Column, Schema
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images
 from benchmark.reading.conversion import values

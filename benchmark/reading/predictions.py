@@ -1,4 +1,4 @@
-"""A file of predictions that were made elsewhere, as a frame with the columns that `analysis.tidy` knows."""
+"""A file of predictions that were made elsewhere, as a frame with the columns that `analysis` knows."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from analysis.tidy import CLASS, FORMS, MIXED, PARTS
+from analysis.distributions.tidy import CLASS, FORMS, MIXED, PARTS
 from benchmark.errors import InputError
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.sources import existing, open_table

@@ -11,7 +11,7 @@ import msgspec
 
 from benchmark.errors import InputError
 from benchmark.presets import Bracket, Preset, Sizes
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.decoding import detect_encoding, open_text
 from benchmark.reading.sources import existing
 
@@ -32,11 +32,11 @@ class _Changes(msgspec.Struct, forbid_unknown_fields=True):
 def resolve_preset(given: str | os.PathLike[str]) -> Preset:
     """One from a file is named by what it changes, so that runs merge only with their like, whatever its name."""
     if not is_file(given) and " with " not in str(given):
-        return NEWEST.preset(str(given))
+        return PROTOCOL.preset(str(given))
     path = existing(Path(given).expanduser()) if is_file(given) else None
     try:
         changes = msgspec.convert(_read(path) if path else _named(str(given)), _Changes)
-        base = NEWEST.preset(changes.base)
+        base = PROTOCOL.preset(changes.base)
         sizes: dict[str, Any] = {k: _changed(getattr(base, k), changes) for k in _KINDS if getattr(base, k)}
     except (ValueError, msgspec.ValidationError) as error:
         keys = ", ".join(_Changes.__struct_fields__)

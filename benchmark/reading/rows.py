@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmark.datasets.dataset import Task
-from benchmark.datasets.schema import Column, Schema
+from benchmark.data.dataset import Task
+from benchmark.data.schema import Column, Schema
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.options import ReadOptions

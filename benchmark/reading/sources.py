@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from analysis.formatting import counted
-from benchmark.datasets.dataset import CHUNK_VALUES, row_chunks
+from analysis.report.formatting import counted
+from benchmark.data.dataset import CHUNK_VALUES, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.delimited import open_delimited

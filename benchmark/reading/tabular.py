@@ -8,9 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from analysis.formatting import counted
-from benchmark.datasets.dataset import Task, row_chunks
-from benchmark.datasets.schema import Column, Kind, Schema
+from analysis.report.formatting import counted
+from benchmark.data.dataset import Task, row_chunks
+from benchmark.data.schema import Column, Kind, Schema
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.conversion import Vocabulary, values

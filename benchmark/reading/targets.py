@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.datasets.dataset import Task
+from benchmark.data.dataset import Task
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import quote

@@ -11,13 +11,13 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from analysis.formatting import counted
-from benchmark.datasets.dataset import Dataset, Task
-from benchmark.datasets.given import Given, Pair, by_folds, checked_pairs
-from benchmark.datasets.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
+from analysis.report.formatting import counted
+from benchmark.data.dataset import Dataset, Task
+from benchmark.data.given import Given, Pair, by_folds, checked_pairs
+from benchmark.data.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
+from benchmark.data.wild import is_wild
 from benchmark.errors import InputError
-from benchmark.features.wild import is_wild
-from benchmark.protocols import Protocol
+from benchmark.protocol import Protocol
 from benchmark.reading import arrays, limits, targets
 from benchmark.reading.held_out import with_test_rows
 from benchmark.reading.rows import FileRequest, Rows, read_rows

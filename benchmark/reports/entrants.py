@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from analysis.results import MethodInfo
-from benchmark.learners.recipes import palette_index
 from benchmark.reports.view import View
 from benchmark.store.manifest import Manifest
-from methods.registry import BUILT_IN
+from benchmark.training.recipes import palette_index
+from methods.core.registry import BUILT_IN
 
 Pair = tuple[str, str]
 """A method and a tuner."""

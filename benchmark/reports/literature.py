@@ -16,7 +16,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.results import FIGURE_COLUMNS
-from benchmark.datasets import gaps
+from benchmark.data import gaps
 
 
 @dataclass(frozen=True)

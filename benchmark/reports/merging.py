@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.predictive import Predictive
+from analysis.distributions.predictive import Predictive
 from analysis.results import FIGURE_COLUMNS, DatasetInfo, Results, StudyResults
-from analysis.seeds import unpaired
-from benchmark.datasets.catalog import DATASETS
-from benchmark.datasets.image_sets import IMAGE_SETS
-from benchmark.datasets.splittings import Standard
+from analysis.statistics.seeds import unpaired
+from benchmark.data.catalog import DATASETS
+from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.data.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.presets import Sizes
 from benchmark.reading.figures import read_figures

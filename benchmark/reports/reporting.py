@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmark.datasets.gaps import Gap
+from benchmark.data.gaps import Gap
 from benchmark.errors import InputError
 from benchmark.reports.merging import merged_manifest, merged_scores, read_results, read_study
 from benchmark.reports.view import View
@@ -43,7 +43,7 @@ def report_on(paths: Sequence[Path], out: Path | None, view: View) -> Path:
 def build_report(
     folders: Sequence[RunFolder], out: Path, view: View | None = None, studies: Sequence[StudyFolder] = ()
 ) -> Path:
-    from analysis.report import write_report
+    from analysis.report.run import write_report
 
     view = view or View()
     results = read_results(folders, view, _shipped_for(folders) if view.published else None)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmark.datasets.catalog import plain_name
+from benchmark.data.catalog import plain_name
 from benchmark.errors import InputError
 from benchmark.reading.text import listing, quote
-from methods.registry import ALL
+from methods.core.registry import ALL
 
 
 @dataclass(frozen=True)

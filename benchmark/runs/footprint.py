@@ -11,8 +11,8 @@ from benchmark.cells.bundle import Bundle
 from benchmark.errors import InputError
 from benchmark.execution.hardware import total_memory
 from benchmark.execution.workers import Workers
-from benchmark.learners.trainer import MAX_PROBABILITIES
 from benchmark.terminal import size
+from benchmark.training.trainer import MAX_PROBABILITIES
 
 _WORKER_BYTES = 300e6  # of torch and the other libraries, beside what processes share
 _RAY_BYTES = 300e6

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
+from analysis.distributions.predictive import Predictive
+from analysis.distributions.tidy import CLASS, from_lines
 from analysis.metrics import score
-from analysis.predictive import Predictive
-from analysis.tidy import CLASS, from_lines
-from benchmark.datasets import catalog
-from benchmark.datasets.dataset import Dataset
+from benchmark.data import catalog
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
-from benchmark.learners.setup import Conditions
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.predictions import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
 from benchmark.runs.plan import Plan
@@ -22,7 +21,8 @@ from benchmark.runs.request import Request
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
 from benchmark.store.scores import KEY, Score
-from methods.registry import BUILT_IN
+from benchmark.training.setup import Conditions
+from methods.core.registry import BUILT_IN
 
 _MOST_SPLITS = 1000
 
@@ -50,7 +50,9 @@ def score_file(path: Path, name: str, folder: RunFolder, request: Request, conso
         raise InputError(
             f"{path.name} has one data set under two splittings; score each into a run of its own."
         )
-    plan = Plan((), datasets, preset, 1 + max(split for _, split in cells), Conditions(NEWEST, request.seed))
+    plan = Plan(
+        (), datasets, preset, 1 + max(split for _, split in cells), Conditions(PROTOCOL, request.seed)
+    )
     return _store(cells, name, folder, plan.manifest(""), console)
 
 

@@ -8,12 +8,12 @@ from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperpar
 
 from analysis.results import Range
 from benchmark.cells.bundle import Bundle
-from benchmark.datasets.dataset import Dataset
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions
+from benchmark.data.dataset import Dataset
 from benchmark.presets import Preset, Sizes
 from benchmark.store.environment import describe_environment
 from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, stated
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 
 BUNDLE_SPLITS = {"cpu": 5, "cuda": 20}

@@ -8,14 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from benchmark.datasets.dataset import Dataset
-from benchmark.datasets.given import MOST_FOLDS
-from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.data.dataset import Dataset
+from benchmark.data.given import MOST_FOLDS
+from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, whole_number
-from benchmark.learners.resolving import Given, refuse_task
-from benchmark.learners.setup import Conditions
 from benchmark.presets import Preset
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.preset_file import is_file, resolve_preset
 from benchmark.reading.rows import FileRequest
 from benchmark.reading.sources import refuse_idle_sheet
@@ -32,6 +30,8 @@ from benchmark.runs.sources import (
 )
 from benchmark.runs.vetting import vetted
 from benchmark.store.names import folder_name
+from benchmark.training.resolving import Given, refuse_task
+from benchmark.training.setup import Conditions
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 from benchmark.tuners.winners import Winners
@@ -114,7 +114,7 @@ class Request:
             raise InputError(f"{count} splits were asked for, but there are only {most}; give fewer.")
         if self.bf16 and not any(dataset.schema.image_shape for dataset in loaded):
             raise InputError("--bf16 applies to images only; leave it out.")
-        return Plan(recipes, loaded, preset, count, Conditions(NEWEST, seed, bf16=bool(self.bf16)), tuner)
+        return Plan(recipes, loaded, preset, count, Conditions(PROTOCOL, seed, bf16=bool(self.bf16)), tuner)
 
     def load(self, preset: Preset, splits: int) -> tuple[Dataset, ...]:
         sources = self._sources()
@@ -137,7 +137,7 @@ class Request:
                 data = load_built_in(source, preset, asked)
                 return data if self.pairs is None else on_own_splits(data, self.pairs, splits)
             source, files = from_openml(source, files)
-        return load_file(source, NEWEST, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs)
+        return load_file(source, PROTOCOL, **vars(files), seed=self.seed, splits=splits, pairs=self.pairs)
 
     def _sources(self) -> list[Found]:
         sources = find_sources(self.suite, self.datasets)

@@ -13,7 +13,6 @@ from benchmark.cells.estimate import Estimate, estimate_bundles, probe_device, w
 from benchmark.errors import InputError
 from benchmark.execution.driver import Job, drive
 from benchmark.execution.workers import Workers
-from benchmark.learners.resolving import idle_hooks
 from benchmark.runs.footprint import estimate_footprint
 from benchmark.runs.making import Maker
 from benchmark.runs.plan import Plan
@@ -21,6 +20,7 @@ from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest
 from benchmark.store.scores import KEY, Key
 from benchmark.terminal import duration, plain_console
+from benchmark.training.resolving import idle_hooks
 
 
 def execute(

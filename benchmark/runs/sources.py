@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from benchmark.datasets import catalog, openml
-from benchmark.datasets.dataset import Dataset, Task
-from benchmark.datasets.given import Given, checked_pairs
-from benchmark.datasets.image_sets import IMAGE_SETS
-from benchmark.datasets.splittings import split_dataset
+from benchmark.data import catalog, openml
+from benchmark.data.dataset import Dataset, Task
+from benchmark.data.given import Given, checked_pairs
+from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.data.splittings import split_dataset
 from benchmark.errors import InputError
 from benchmark.presets import Preset
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.rows import FileRequest
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -56,7 +56,7 @@ def _found(given: Source) -> Found:
 def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
     """If it cannot be had, the error also says how to go on without it."""
     try:
-        return catalog.load(name, NEWEST, preset.train_images, preset.test_images)
+        return catalog.load(name, PROTOCOL, preset.train_images, preset.test_images)
     except InputError as error:
         message = str(error)
         if others := [str(each) for each in asked if each != name]:
@@ -69,7 +69,9 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
 
 def on_own_splits(data: Dataset, pairs: Sequence[Any], count: int) -> Dataset:
     own = Given("lists", checked_pairs(pairs, len(data.targets)))
-    split = split_dataset(data.name, data.schema, data.inputs, data.targets, data.classes, own, count, NEWEST)
+    split = split_dataset(
+        data.name, data.schema, data.inputs, data.targets, data.classes, own, count, PROTOCOL
+    )
     return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own)
 
 

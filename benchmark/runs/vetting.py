@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from benchmark.errors import MethodError
 from benchmark.execution.watchdog import OverdueError, can_limit_time, time_limit
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.resolving import Given, resolve_method, resolve_methods, stand_in, unopened
 from benchmark.presets import Preset
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
+from benchmark.training.recipes import Recipe
+from benchmark.training.resolving import Given, resolve_method, resolve_methods, stand_in, unopened
 
 SPACE_SECONDS = 30.0
 
@@ -37,7 +37,7 @@ def try_space(recipe: Recipe, max_depth: int, timeout: float | None = None) -> N
     try:
         with time_limit(seconds if can_limit_time() else None):
             for task in recipe.tasks:
-                recipe.space(task, max_depth, NEWEST, embeds=True)
+                recipe.space(task, max_depth, PROTOCOL, embeds=True)
     except OverdueError as error:
         raise MethodError(
             f"{recipe.name}: search_space() took over {seconds:g} s, and was at {error.place}."

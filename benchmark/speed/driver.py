@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmark.datasets import catalog
+from benchmark.data import catalog
 from benchmark.execution.executor import Executor
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.learners.resolving import resolve_methods
-from benchmark.learners.setup import Conditions
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.runs.plan import Plan
 from benchmark.runs.runner import execute
 from benchmark.speed.timing import Section
@@ -21,6 +19,8 @@ from benchmark.speed.whole_run import peak_bytes
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import Score
 from benchmark.terminal import plain_console
+from benchmark.training.resolving import resolve_methods
+from benchmark.training.setup import Conditions
 
 _DATASETS, _SPLITS = 110, 15  # with eight methods, 13,200 cells
 _BUNDLES_A_SECOND = 5
@@ -28,10 +28,10 @@ _BUNDLES_A_SECOND = 5
 
 def measure_driver(seconds: float) -> Iterator[Section]:
     """Finish, through Ray, a run with placeholder scores for its other cells. Searches are whole, but trials short."""
-    quick, table = NEWEST.preset("quick"), catalog.load("diabetes", NEWEST)
+    quick, table = PROTOCOL.preset("quick"), catalog.load("diabetes", PROTOCOL)
     preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
-    plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(NEWEST))
+    plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(PROTOCOL))
     bundles, workers, times = list(plan.bundles()), local_workers(WorkerRequest(2, "cpu")), list[float]()
     made = bundles[-math.ceil(_BUNDLES_A_SECOND * seconds) :]
 

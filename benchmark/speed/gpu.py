@@ -11,16 +11,16 @@ import torch
 
 from benchmark.errors import InputError
 from benchmark.execution.hardware import available_cores, describe_hardware
-from benchmark.learners.learner import Network
-from benchmark.learners.recipes import Recipe, plain_values
-from benchmark.learners.replayed import LANES
-from benchmark.learners.runtime import one_thread
-from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.runs.plan import BUNDLE_SPLITS
 from benchmark.speed.timing import Section, Work, advancing, race, random_rows
-from methods.problem import Problem
+from benchmark.training.learner import Network
+from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.replayed import LANES
+from benchmark.training.runtime import one_thread
+from benchmark.training.setup import Conditions, Setup
+from methods.core.problem import Problem
 
 _METHODS = ("bpd", "dropout", "plain")
 _TABLE = Problem("regression", (8,), 0, rows=1024, width=0, max_depth=0, numbers=tuple(range(8)))
@@ -62,20 +62,24 @@ def measure_gpu(seconds: float) -> Iterator[Section]:
 
 def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
     """The data and the sizes to time, with each cohort's number of networks and whether it uses bfloat16."""
-    standard, splits = NEWEST.preset("standard"), BUNDLE_SPLITS["cuda"]
+    standard, splits = PROTOCOL.preset("standard"), BUNDLE_SPLITS["cuda"]
     for sizes in (standard.small, standard.large):
         first_wave = splits * sizes.brackets[0].waves[0]
         yield "a table", _TABLE, sizes, [(splits, False), (first_wave, False)]
-    for width in (standard.images.width, NEWEST.preset("paper").images.width):
+    for width in (standard.images.width, PROTOCOL.preset("paper").images.width):
         sizes = replace(standard.images, width=width)
         yield "28x28 images", _IMAGES, sizes, [(1, False), (LANES, False), (LANES, True)]
 
 
 def _setup(name: str, shape: Problem, sizes: Sizes) -> Setup:
     problem = replace(
-        shape, width=sizes.width, max_depth=sizes.max_depth, truncation=sizes.truncation, design=NEWEST.design
+        shape,
+        width=sizes.width,
+        max_depth=sizes.max_depth,
+        truncation=sizes.truncation,
+        design=PROTOCOL.design,
     )
-    return Setup(Recipe(name), problem, sizes, Conditions(NEWEST))
+    return Setup(Recipe(name), problem, sizes, Conditions(PROTOCOL))
 
 
 def _networks(setup: Setup, count: int) -> list[Network]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.learners.runtime import one_thread
 from benchmark.presets import Sizes
 from benchmark.speed.timing import race, random_rows, training
-from methods.problem import Problem
+from benchmark.training.runtime import one_thread
+from methods.core.problem import Problem
 
 _RATE, _DECAY, _KEEP, _DRAWS = 0.003, 0.1, 0.9, 16
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from benchmark.execution.hardware import describe_hardware
-from benchmark.learners.runtime import one_thread
 from benchmark.presets import Sizes
 from benchmark.speed.peer import race_with_jax
 from benchmark.speed.timing import Section, Work, in_fresh_process, peak, race, training
-from methods.compiled.library import library
-from methods.problem import Design, Problem
-from methods.registry import ALL
+from benchmark.training.runtime import one_thread
+from methods.core.problem import Design, Problem
+from methods.core.registry import ALL
+from methods.kernel.library import library
 
 TABLE = Problem("regression", (8,), 0, rows=1024, width=50, max_depth=6, design=Design(components=1))
 """Its noise is one Gaussian, as the peer's is."""

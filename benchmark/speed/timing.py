@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from benchmark.learners.learner import Learner, Network, Rows
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
-from benchmark.protocols import NEWEST
-from methods.compiled.library import library
-from methods.problem import Problem
+from benchmark.protocol import PROTOCOL
+from benchmark.training.learner import Learner, Network, Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions, Setup
+from methods.core.problem import Problem
+from methods.kernel.library import library
 
 T = TypeVar("T")
 Work = Callable[[], float]
@@ -59,9 +59,9 @@ def race(works: Sequence[Work], seconds: float) -> list[float]:
 
 def training(name: str, problem: Problem, sizes: Sizes, steps: int, networks: int = 1) -> Work:
     """Steps of a method's networks with all their layers in use."""
-    setup = Setup(Recipe(name), problem, sizes, Conditions(NEWEST))
+    setup = Setup(Recipe(name), problem, sizes, Conditions(PROTOCOL))
     depth = problem.max_depth - (name == "dun")  # its stem is not counted
-    config = {**setup.recipe.defaults(problem.task, problem.max_depth, NEWEST), "depth": depth, **_ALL_LIVE}
+    config = {**setup.recipe.defaults(problem.task, problem.max_depth, PROTOCOL), "depth": depth, **_ALL_LIVE}
     rows = random_rows(problem)
     learner = setup.recipe.kind.learner(setup, [Network(config, seed, rows) for seed in range(networks)])
     return advancing(learner, steps)

@@ -12,14 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.cells.estimate import estimate_bundles, wall_seconds
-from benchmark.datasets.schema import Schema
-from benchmark.datasets.splittings import Standard, split_dataset
+from benchmark.data.schema import Schema
+from benchmark.data.splittings import Standard, split_dataset
 from benchmark.execution.executor import Executor, WorkItem
 from benchmark.execution.scheduler import Work, schedule
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.runs.plan import Plan
 from benchmark.runs.request import Request
 from benchmark.runs.runner import execute
@@ -27,6 +25,8 @@ from benchmark.speed.steps import TABLE
 from benchmark.speed.timing import Section, in_fresh_process, random_rows
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions
 
 _PRESET = "quick"
 _ROWS = (10_000, 100_000, 1_000_000)
@@ -100,9 +100,9 @@ def _warm_up(plan: Plan, executor: Executor, items: int) -> Work[None]:
 
 
 def _peak_with_rows(count: int) -> int:
-    rows, preset = random_rows(replace(TABLE, rows=count)), NEWEST.preset(_PRESET)
+    rows, preset = random_rows(replace(TABLE, rows=count)), PROTOCOL.preset(_PRESET)
     inputs, targets = rows.inputs.astype(np.float64), rows.targets.astype(np.float64)
     del rows
-    table = split_dataset("table", Schema.numeric(8), inputs, targets, (), Standard(), 1, NEWEST)
+    table = split_dataset("table", Schema.numeric(8), inputs, targets, (), Standard(), 1, PROTOCOL)
     short = replace(preset, large=replace(preset.large, budgets=(10, 20, 30)[-len(preset.large.budgets) :]))
-    return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, Conditions(NEWEST)), 1).peak_bytes
+    return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, Conditions(PROTOCOL)), 1).peak_bytes

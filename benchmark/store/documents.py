@@ -10,7 +10,7 @@ import msgspec
 
 from analysis.files import write_atomically
 from benchmark.errors import InputError
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ def _carried(new: Any, stored: Any, known: Any) -> Any:
 
 
 def refuse_newer_protocol(number: int, source: Path | str) -> None:
-    if number > NEWEST.number:
+    if number > PROTOCOL.number:
         raise InputError(f"{source} has protocol {number}, which this depthbench lacks; upgrade it.")
 
 
@@ -73,9 +73,9 @@ def refuse_other_protocol(folder: Path) -> None:
     """Refuse to add to a run or a study whose cells were made by other rules than today's."""
     number = _protocol_of(folder)
     refuse_newer_protocol(number, folder)
-    if number < NEWEST.number:
+    if number < PROTOCOL.number:
         raise InputError(
-            f"{folder} has protocol {number}, and this depthbench runs only protocol {NEWEST.number}; "
+            f"{folder} has protocol {number}, and this depthbench runs only protocol {PROTOCOL.number}; "
             "give another --out. `report` still opens it."
         )
 
@@ -83,9 +83,9 @@ def refuse_other_protocol(folder: Path) -> None:
 def default_folder(name: str) -> Path:
     """Name the folder of a command without --out. It lies beside the usual one if that has another protocol."""
     folder = Path("results", "runs", name)
-    if _protocol_of(folder) == NEWEST.number:
+    if _protocol_of(folder) == PROTOCOL.number:
         return folder
-    return folder.with_name(f"{name}-protocol{NEWEST.number}")
+    return folder.with_name(f"{name}-protocol{PROTOCOL.number}")
 
 
 def _protocol_of(folder: Path) -> int:
@@ -93,4 +93,4 @@ def _protocol_of(folder: Path) -> int:
     for name in ("run.json", "study.json"):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             return int(json.loads((folder / name).read_bytes())["protocol"])
-    return NEWEST.number
+    return PROTOCOL.number

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from analysis.distributions.predictive import Predictive, from_arrays
 from analysis.files import write_atomically
-from analysis.predictive import Predictive, from_arrays
 from benchmark.errors import InputError
 from benchmark.store.documents import read_document, write_document
 from benchmark.store.journal import Entry, read_journal

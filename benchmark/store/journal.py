@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from analysis.files import write_atomically
-from analysis.formatting import counted
+from analysis.report.formatting import counted
 from benchmark.store.aside import set_aside
 
 

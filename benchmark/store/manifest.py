@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from analysis.results import Range
-from benchmark.datasets.dataset import Task
+from benchmark.data.dataset import Task
 from benchmark.presets import Sizes
 from benchmark.store.documents import FORMAT
 from benchmark.store.scores import Repeat

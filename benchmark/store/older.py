@@ -1,6 +1,7 @@
 """What is kept only so that the models and pickles of older releases open."""
 
 import hashlib
+import importlib
 import json
 import sys
 import types
@@ -56,10 +57,10 @@ class Relic:
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
         }
         text = json.dumps(index, default=vars)
-        return {"index": text, "weights": weights, "code": self.code, "device": setup.device}
+        return {"index": text, "weights": weights, "code": self.code, "device": vars(setup)["device"]}
 
 
-# Those pickles name these modules and classes.
+# Those pickles name these modules and classes. A class of today that has such a name holds the old fields as well.
 _RELICS = {
     "data.dataset": ("Augmentation",),
     "data.encoding": ("ColumnEncoding", "Encoder", "Pixels"),
@@ -71,5 +72,9 @@ _RELICS = {
     "tuning.final": ("FinalModel",),
 }
 for _name, _classes in _RELICS.items():
-    sys.modules[f"benchmark.{_name}"] = _module = types.ModuleType(f"benchmark.{_name}")
-    vars(_module).update(dict.fromkeys(_classes, Relic))
+    try:
+        _module = importlib.import_module(f"benchmark.{_name}")
+    except ModuleNotFoundError:
+        _module = sys.modules[f"benchmark.{_name}"] = types.ModuleType(f"benchmark.{_name}")
+    for _class in _classes:
+        vars(_module).setdefault(_class, Relic)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
 from analysis.files import write_atomically
 from analysis.metrics import METRICS
+from analysis.report.escaping import from_spreadsheet_safe, spreadsheet_safe
 from benchmark.errors import InputError
 
 

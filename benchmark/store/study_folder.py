@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.escaping import from_spreadsheet_safe, spreadsheet_safe
 from analysis.files import write_atomically
+from analysis.report.escaping import from_spreadsheet_safe, spreadsheet_safe
 from benchmark.errors import InputError
 from benchmark.store.aside import set_aside
 from benchmark.store.documents import FORMAT, read_document, write_document

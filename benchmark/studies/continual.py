@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from benchmark.cells.trials import SearchData
-from benchmark.datasets.image_sets import CLASSES
+from benchmark.data.image_sets import CLASSES
 from benchmark.errors import blaming_method
-from benchmark.learners.learner import Network, Rows, to_predictive
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.runtime import one_thread, within_memory
 from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables, mnist, search_record
-from methods.problem import Config, Problem
+from benchmark.training.learner import Network, Rows, to_predictive
+from benchmark.training.recipes import Recipe
+from benchmark.training.runtime import one_thread, within_memory
+from methods.core.problem import Config, Problem
 
 METHODS = {
     "bpd": "continual-bpd",

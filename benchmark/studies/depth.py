@@ -12,18 +12,18 @@ import pandas as pd
 
 from analysis.metrics import score
 from benchmark.cells.bundle import Bundle
-from benchmark.datasets import catalog
-from benchmark.datasets.dataset import Dataset
+from benchmark.data import catalog
+from benchmark.data.dataset import Dataset
 from benchmark.errors import MethodError, blaming_method
-from benchmark.learners.learner import Network, Rows, to_predictive
-from benchmark.learners.networks import make_trainer
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.runtime import one_thread
-from benchmark.learners.setup import Setup
 from benchmark.presets import Sizes
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.seeds import derive_seed
 from benchmark.studies.study import Bench, Making, Piece, Study
+from benchmark.training.learner import Network, Rows, to_predictive
+from benchmark.training.networks import make_trainer
+from benchmark.training.recipes import Recipe
+from benchmark.training.runtime import one_thread
+from benchmark.training.setup import Setup
 from methods.bpd import BetaProcessDropout, beta_kl, prior_alpha
 
 TARGETS = ("noise", "linear", "real")
@@ -77,7 +77,7 @@ class Depth(Study):
 
     def __init__(self, preset: str) -> None:
         self.sizes = _SCALES[preset]
-        self._dataset = catalog.load(self.sizes.dataset, NEWEST)
+        self._dataset = catalog.load(self.sizes.dataset, PROTOCOL)
 
     @property
     def scale(self) -> str:

@@ -7,17 +7,17 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from analysis.distributions.mixtures import CategoricalMixture
 from analysis.metrics import score
-from analysis.mixtures import CategoricalMixture
 from benchmark.cells.final import FinalModel
-from benchmark.datasets.transforms import corrupt_pixels
+from benchmark.data.transforms import corrupt_pixels
 from benchmark.errors import MethodError, blaming_method
 from benchmark.execution.scheduler import Work
-from benchmark.learners.learner import Network, Rows
-from benchmark.learners.runtime import one_thread
-from benchmark.learners.setup import Setup
 from benchmark.seeds import derive_seed
 from benchmark.studies.study import Bench, Tables
+from benchmark.training.learner import Network, Rows
+from benchmark.training.runtime import one_thread
+from benchmark.training.setup import Setup
 
 Data = tuple[Rows, Rows]
 

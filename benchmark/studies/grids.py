@@ -12,22 +12,22 @@ import pandas as pd
 
 from analysis.metrics import RANKED, score
 from benchmark.cells.bundle import Bundle
-from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.data.encoder import Encoder
+from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, blaming_method
-from benchmark.features.encoder import Encoder
-from benchmark.learners.learner import Network, Rows, to_predictive
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.resolving import resolve_methods
-from benchmark.learners.runtime import clock, one_thread
-from benchmark.learners.setup import Setup
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.runs.sources import load_built_in
 from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
 from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
+from benchmark.training.learner import Network, Rows, to_predictive
+from benchmark.training.recipes import Recipe
+from benchmark.training.resolving import resolve_methods
+from benchmark.training.runtime import clock, one_thread
+from benchmark.training.setup import Setup
 from benchmark.tuners.winners import Winners
 from methods.bpd import BetaProcessDropout, prior_alpha
-from methods.problem import Config
+from methods.core.problem import Config
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _GridStudy(Study):
         if winners:
             self.sizes = replace(self.sizes, settings=f"the {winners.name}")
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
-        self._preset = replace(NEWEST.preset(preset), test_images=self.sizes.test_images).on_images(
+        self._preset = replace(PROTOCOL.preset(preset), test_images=self.sizes.test_images).on_images(
             subjects.train_images
         )
         names = list(dict.fromkeys(subjects.datasets or (IMAGE_SETS if preset == "paper" else ["mnist"])))
@@ -66,14 +66,14 @@ class _GridStudy(Study):
         self._configs = {
             (name, r): winners.config(name, 0, r, deepest)
             if winners
-            else r.defaults("classification", deepest, NEWEST)
+            else r.defaults("classification", deepest, PROTOCOL)
             for name in names
             for r in self.recipes
         }
         self.cells = [f"{recipe.name} on {name}" for name, recipe in self._configs]
         self._datasets = {name: load_built_in(name, self._preset, names) for name in names}
         self._encoders = {
-            name: Encoder.fit(d, d.splits[0].train, NEWEST.encoding) for name, d in self._datasets.items()
+            name: Encoder.fit(d, d.splits[0].train, PROTOCOL.encoding) for name, d in self._datasets.items()
         }
 
     @property

@@ -8,9 +8,6 @@ import numpy as np
 import pandas as pd
 
 from benchmark.cells.trials import SearchData
-from benchmark.learners.learner import Network, Rows
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Setup
 from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import (
@@ -23,6 +20,9 @@ from benchmark.studies.dropout_trials import (
     passes_table,
 )
 from benchmark.studies.study import Bench, Making, Piece, Study, mnist, search_record
+from benchmark.training.learner import Network, Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Setup
 
 TRAINING_RATES = (0.0, 0.1, 0.25, RATE, 0.75)
 TEST_RATES = (0.1, 0.25, RATE, 0.7)

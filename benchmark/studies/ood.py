@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.mixtures import CategoricalMixture
+from analysis.distributions.mixtures import CategoricalMixture
 from benchmark.cells.final import FinalModel
-from benchmark.datasets import download
-from benchmark.datasets.image_sets import IMAGE_SETS
+from benchmark.data import download
+from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, MethodError
 from benchmark.studies.saved import OfSavedModels
 from benchmark.studies.study import Bench, Making, Piece, Subjects

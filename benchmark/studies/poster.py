@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from benchmark.learners.learner import Network
-from benchmark.learners.recipes import Recipe
 from benchmark.presets import Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import BATCH, RATE, TrainWithCurve, corruption_table, passes_table
 from benchmark.studies.study import Bench, Making, Piece, Study, mnist
-from methods.poster import POSITIONS
+from benchmark.training.learner import Network
+from benchmark.training.recipes import Recipe
+from methods.studies.poster import POSITIONS
 
 _NO_DROPOUT = "no dropout"
 _CURVE_PERCENTS = (0, 20, 40)

@@ -14,14 +14,14 @@ from benchmark.errors import InputError, MethodError, whole_number
 from benchmark.execution.driver import Desk, Job, drive
 from benchmark.execution.scheduler import Work
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
-from benchmark.learners.setup import Conditions
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.store.documents import refuse_other_protocol
 from benchmark.store.environment import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
 from benchmark.studies.study import Bench, Piece, Study, Subjects, Tables, method_table
 from benchmark.terminal import plain_console, print_table
+from benchmark.training.setup import Conditions
 
 
 def run_study(
@@ -35,7 +35,7 @@ def run_study(
         raise InputError(
             f"The {name} study takes no --run, --dataset, --method or --train-images; leave them out."
         )
-    preset = NEWEST.preset(preset).name
+    preset = PROTOCOL.preset(preset).name
     study: Study = cls(preset, subjects) if cls.takes_subjects else cls(preset)
     pieces = study.pieces()
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:
@@ -50,17 +50,17 @@ def run_study(
             pieces=[p.key for p in pieces],
             environments=environments,
             cells=list(study.cells),
-            protocol=NEWEST.number,
+            protocol=PROTOCOL.number,
         )
         folder.admit(wanted)
         console.print(
-            f"Study {name}. Preset {preset}, seed {seed}. Protocol {NEWEST.number}.\n  {study.scale}"
+            f"Study {name}. Preset {preset}, seed {seed}. Protocol {PROTOCOL.number}.\n  {study.scale}"
         )
         if dry_run:
             _announce(pieces, folder, workers, console)
             return
         with folder.open_for(wanted):
-            conditions = Conditions(NEWEST, seed, workers.device)
+            conditions = Conditions(PROTOCOL, seed, workers.device)
             jobs = [
                 Job(
                     functools.partial(_make, piece, folder, conditions, console),

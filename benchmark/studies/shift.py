@@ -10,10 +10,10 @@ import pandas as pd
 from analysis.formulas import confidence_bins, top_label
 from analysis.metrics import score
 from benchmark.cells.final import FinalModel
-from benchmark.datasets import download, image_files
-from benchmark.datasets.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from benchmark.datasets.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
-from benchmark.datasets.transforms import rotate
+from benchmark.data import download, image_files
+from benchmark.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from benchmark.data.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
+from benchmark.data.transforms import rotate
 from benchmark.errors import MethodError
 from benchmark.seeds import derive_seed
 from benchmark.studies.saved import OfSavedModels

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmark.datasets.transforms import permute, rotate
-from benchmark.features.encoder import Pixels
-from benchmark.learners.batches import Feed
-from benchmark.learners.learner import Learner, Network, Prediction, Rows, State
-from benchmark.learners.networks import make_model
-from benchmark.learners.optimiser import CohortSGD
-from benchmark.learners.setup import Setup
-from benchmark.learners.trainer import Trainer
+from benchmark.data.encoder import Pixels
+from benchmark.data.transforms import permute, rotate
 from benchmark.seeds import derive_seed
-from methods.continual.base import Continual
-from methods.model import Structure
-from methods.problem import Config
-from methods.randomness import Streams
+from benchmark.training.batches import Feed
+from benchmark.training.learner import Learner, Network, Prediction, Rows, State
+from benchmark.training.networks import make_model
+from benchmark.training.optimiser import CohortSGD
+from benchmark.training.setup import Setup
+from benchmark.training.trainer import Trainer
+from methods.core.model import Structure
+from methods.core.problem import Config
+from methods.core.randomness import Streams
+from methods.studies.continual.base import Continual
 
 TASKS = 5
 STREAMS = ("permuted", "rotated")

@@ -9,17 +9,17 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from benchmark.cells.searches import Searches, best_entry
-from benchmark.datasets.image_sets import CLASSES, IMAGE_SETS
+from benchmark.data.image_sets import CLASSES, IMAGE_SETS
 from benchmark.errors import MethodError
 from benchmark.execution.driver import Desk
 from benchmark.execution.scheduler import Work
-from benchmark.learners.learner import Rows
-from benchmark.learners.recipes import Recipe, palette_index
-from benchmark.learners.setup import Conditions, Setup
 from benchmark.presets import Sizes
 from benchmark.store.journal import Entry
 from benchmark.store.search_files import SearchFiles
-from methods.problem import Problem
+from benchmark.training.learner import Rows
+from benchmark.training.recipes import Recipe, palette_index
+from benchmark.training.setup import Conditions, Setup
+from methods.core.problem import Problem
 
 Tables = dict[str, pd.DataFrame]
 Making = Work[Tables]

@@ -11,19 +11,19 @@ import numpy as np
 import pandas as pd
 import torch
 
-from analysis.predictive import OfNumbers
+from analysis.distributions.predictive import OfNumbers
 from benchmark.cells.bundle import Bundle, Cell, tune
 from benchmark.cells.scoring import score_cell
-from benchmark.datasets.dataset import Dataset, Split, content_checksum
-from benchmark.datasets.schema import Schema
+from benchmark.data.dataset import Dataset, Split, content_checksum
+from benchmark.data.schema import Schema
 from benchmark.errors import MethodError
 from benchmark.execution.scheduler import Work
-from benchmark.learners.networks import make_trainer
-from benchmark.learners.recipes import Recipe
 from benchmark.presets import Bracket, Sizes
 from benchmark.studies.study import Bench, Making, Piece, Study, Tables
+from benchmark.training.networks import make_trainer
+from benchmark.training.recipes import Recipe
 from methods.bpd import BetaProcessDropout
-from methods.randomness import Randomness
+from methods.core.randomness import Randomness
 
 POINTS = (20, 500, 2000)
 TEST_POINTS = 700

@@ -13,10 +13,10 @@ from ConfigSpace import Configuration, ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
 from benchmark.errors import InputError, blaming_method
-from benchmark.learners.recipes import plain_values
-from benchmark.learners.runtime import all_seeded
-from benchmark.learners.spaces import choices_of
 from benchmark.seeds import derive_seed
+from benchmark.training.recipes import plain_values
+from benchmark.training.runtime import all_seeded
+from benchmark.training.spaces import choices_of
 from benchmark.tuners.search import Proposal, Search, TrialId
 
 Waves = Generator[list[Proposal], Sequence[float], None]

@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from benchmark.learners.recipes import plain_values
 from benchmark.overriding import overriding
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.seeds import derive_seed
+from benchmark.training.recipes import plain_values
 from benchmark.tuners.search import BuiltIn, Proposal
-from methods.problem import Config
+from methods.core.problem import Config
 
 _LOGGER = logging.getLogger(__name__)
 _LOGGER.setLevel(logging.ERROR)
@@ -32,7 +32,7 @@ class BOHB(BuiltIn):
             from hpbandster.optimizers.config_generators import bohb
             from hpbandster.optimizers.iterations import SuccessiveHalving
 
-            bandwidth = (self.search.protocol if self.search else NEWEST).min_bandwidth
+            bandwidth = (self.search.protocol if self.search else PROTOCOL).min_bandwidth
             self._bohb, self._generator = bohb, bohb.BOHB(self.space, min_bandwidth=bandwidth, logger=_LOGGER)
         self._waves = [
             (halving, count)

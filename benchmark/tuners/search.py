@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 from ConfigSpace import ConfigurationSpace
 
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocols import Protocol
-from methods.problem import Config
+from benchmark.protocol import Protocol
+from methods.core.problem import Config
 
 TrialId = tuple[int, int, int]
 """A configuration's name, as in hpbandster: its bracket, the rung at which it entered, and its number there."""

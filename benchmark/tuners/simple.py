@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
-from benchmark.learners.recipes import plain_values
 from benchmark.presets import Sizes
-from benchmark.protocols import Protocol
+from benchmark.protocol import Protocol
 from benchmark.seeds import derive_seed
+from benchmark.training.recipes import plain_values
 from benchmark.tuners.search import BuiltIn, Proposal, TrialId, at_top_budget
 
 

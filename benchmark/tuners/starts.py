@@ -3,12 +3,12 @@
 import math
 from dataclasses import replace
 
-from benchmark.learners.recipes import plain_values
-from benchmark.learners.spaces import nearest
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocols import Protocol
+from benchmark.protocol import Protocol
+from benchmark.training.recipes import plain_values
+from benchmark.training.spaces import nearest
 from benchmark.tuners.search import BuiltIn
-from methods.problem import Config
+from methods.core.problem import Config
 
 
 class FromStarts(BuiltIn):

@@ -8,10 +8,10 @@ from ConfigSpace.exceptions import ForbiddenValueError
 from ConfigSpace.hyperparameters import FloatHyperparameter, Hyperparameter, IntegerHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
-from benchmark.learners.recipes import plain_values
-from benchmark.learners.spaces import choices_of
+from benchmark.training.recipes import plain_values
+from benchmark.training.spaces import choices_of
 from benchmark.tuners.search import BuiltIn, Proposal
-from methods.problem import Config
+from methods.core.problem import Config
 
 _RANDOM_PICKS = 10  # Optuna's own number
 _Wave = tuple[int, int, int, bool]

@@ -6,17 +6,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmark.datasets.dataset import Dataset
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
-from benchmark.learners.classes import MethodClass
-from benchmark.learners.files import MethodFile, read_source
-from benchmark.learners.recipes import Recipe
 from benchmark.presets import Sizes
-from benchmark.protocols import Protocol
+from benchmark.protocol import Protocol
+from benchmark.training.classes import MethodClass
+from benchmark.training.files import MethodFile, read_source
+from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
 from benchmark.tuners.asking import Waves, asking
 from benchmark.tuners.search import BuiltIn, Search
-from methods.problem import Config
+from methods.core.problem import Config
 
 
 @dataclass(frozen=True)

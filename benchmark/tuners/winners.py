@@ -3,17 +3,17 @@
 import json
 from pathlib import Path
 
-from benchmark.datasets.dataset import Dataset
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
-from benchmark.learners.recipes import Recipe, plain_values
-from benchmark.learners.spaces import nearest
 from benchmark.presets import Sizes
-from benchmark.protocols import Protocol
+from benchmark.protocol import Protocol
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
+from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.spaces import nearest
 from benchmark.tuners.simple import Defaults
 from benchmark.tuners.tuner import Tuner
-from methods.problem import Config
+from methods.core.problem import Config
 from search_spaces.common import EMBEDDING
 
 

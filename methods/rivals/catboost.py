@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from methods.problem import Config, Problem
+from methods.core.problem import Config, Problem
 from search_spaces.rivals import boosting, catboost
 
 TREES = 2000

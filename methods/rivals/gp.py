@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 
-from methods.problem import Config, Problem
+from methods.core.problem import Config, Problem
 from search_spaces.rivals import gp
 
 KERNEL_ROWS = 800

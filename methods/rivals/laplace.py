@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from methods.core.randomness import Randomness
 from methods.plain import PlainNetwork
-from methods.randomness import Randomness
 from search_spaces.rivals import laplace
 
 _CHUNK = 1024

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from methods.problem import Config, Problem
+from methods.core.problem import Config, Problem
 from search_spaces.rivals import boosting, ngboost
 
 TREES = 600

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from analysis.mixtures import CategoricalMixture, GaussianMixture
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.results import DatasetInfo, MethodInfo, Range, Results
 
 RANGES = {"rate": Range(1e-4, 1e-1, log=True), "depth": Range(1, 8, log=True, integer=True)}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from analysis.calibration import Calibration, for_classes, for_numbers
-from analysis.mixtures import CategoricalMixture, GaussianMixture
+from analysis.distributions.calibration import Calibration, for_classes, for_numbers
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 
 ROWS = 20_000
 RANDOM = np.random.default_rng(0)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.escaping import from_spreadsheet_safe, latex, markdown, spreadsheet_safe
+from analysis.report.escaping import from_spreadsheet_safe, latex, markdown, spreadsheet_safe
 
 
 @given(st.text("'=+-@\t\r\n a1", max_size=6))

@@ -6,16 +6,16 @@ import pytest
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from analysis.figures.comparison import comparison_plot, rank_plot, score_panel
-from analysis.figures.compute import compute_plot
-from analysis.figures.dots import Dot, readable_limits
-from analysis.figures.prior import prior_plot
-from analysis.figures.reliability import LEVELS, reliability_of
-from analysis.figures.style import Look, looks, render, styled
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import METRICS
-from analysis.mixtures import CategoricalMixture, GaussianMixture
+from analysis.report.figures.comparison import comparison_plot, rank_plot, score_panel
+from analysis.report.figures.compute import compute_plot
+from analysis.report.figures.dots import Dot, readable_limits
+from analysis.report.figures.prior import prior_plot
+from analysis.report.figures.reliability import LEVELS, reliability_of
+from analysis.report.figures.style import Look, looks, render, styled
 from analysis.results import Results
-from analysis.standings import standings_of
+from analysis.statistics.standings import standings_of
 from analysis.studies.lines import draw_range
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.findings import cautions, findings, limits
+from analysis.report.findings import cautions, findings, limits
 from analysis.results import Results
-from analysis.standings import standings_of
+from analysis.statistics.standings import standings_of
 from tests.analysis.synthetic import cells, dataset, method
 
 

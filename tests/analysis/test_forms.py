@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from analysis import tidy
-from analysis.families import GumbelMixture, LaplaceMixture, StudentMixture
+from analysis.distributions import tidy
+from analysis.distributions.families import GumbelMixture, LaplaceMixture, StudentMixture
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
+from analysis.distributions.nested import NestedMixture
+from analysis.distributions.points import Quantiles, Samples
+from analysis.distributions.predictive import from_arrays
 from analysis.metrics import score
-from analysis.mixtures import CategoricalMixture, GaussianMixture
-from analysis.nested import NestedMixture
-from analysis.points import Quantiles, Samples
-from analysis.predictive import from_arrays
 
 GENERATOR = np.random.default_rng(0)
 PORTIONS, LOC = GENERATOR.dirichlet([1, 1, 1], 4).T, GENERATOR.normal(0, 2, (3, 4))

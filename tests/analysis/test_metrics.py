@@ -3,9 +3,9 @@ import pytest
 from scipy import optimize, stats
 from sklearn.metrics import log_loss
 
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.formulas import coverage_error
 from analysis.metrics import score
-from analysis.mixtures import CategoricalMixture, GaussianMixture
 
 
 def standard_normal(rows):

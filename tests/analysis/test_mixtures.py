@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from analysis.mixtures import CategoricalMixture, GaussianMixture
-from analysis.predictive import from_arrays
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
+from analysis.distributions.predictive import from_arrays
 
 
 def fit_noise_factor(mixture, y):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from analysis.nested import NestedMixture
-from analysis.predictive import from_arrays
+from analysis.distributions.nested import NestedMixture
+from analysis.distributions.predictive import from_arrays
 
 
 def nested(draws=3, rows=4, equal=False, seed=0):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from analysis.metrics import METRICS
-from analysis.paired import bootstrap_interval, compare, corrected_interval, least_p_holm, wilcoxon
+from analysis.statistics.paired import bootstrap_interval, compare, corrected_interval, least_p_holm, wilcoxon
 from tests.analysis.synthetic import cells, dataset
 
 

@@ -5,11 +5,11 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
-from analysis.findings import cautions, findings
 from analysis.metrics import METRICS
-from analysis.report import write_report
+from analysis.report.findings import cautions, findings
+from analysis.report.run import write_report
 from analysis.results import Results, no_predictions
-from analysis.standings import standings_of
+from analysis.statistics.standings import standings_of
 from benchmark.reports.literature import published_figures
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from analysis.results import Range, Results
-from analysis.searches import Edge, best_so_far, crowded_edges, edge_of
+from analysis.statistics.searches import Edge, best_so_far, crowded_edges, edge_of
 from tests.analysis.synthetic import dataset, method
 
 

@@ -8,16 +8,16 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from analysis.escaping import latex
-from analysis.formatting import GAP, MINUS, decimals_for, number
 from analysis.metrics import METRICS
+from analysis.report.escaping import latex
+from analysis.report.formatting import GAP, MINUS, decimals_for, number
+from analysis.report.tables import summary
+from analysis.report.tables.audit import fairness_table
+from analysis.report.tables.comparisons import mean_rank_table
+from analysis.report.tables.scores import score_table
+from analysis.report.tables.table import Entry, Table
 from analysis.results import Results
-from analysis.standings import standings_of
-from analysis.tables import summary
-from analysis.tables.audit import fairness_table
-from analysis.tables.comparisons import mean_rank_table
-from analysis.tables.scores import score_table
-from analysis.tables.table import Entry, Table
+from analysis.statistics.standings import standings_of
 from tests.analysis.synthetic import cells, dataset, method
 
 
@@ -44,7 +44,9 @@ def test_summary_by_hand():
 
 
 def test_the_summary_loads_no_plotting_library():
-    code = "import sys, analysis.tables; print(sorted({'matplotlib', 'scipy.stats'} & set(sys.modules)))"
+    code = (
+        "import sys, analysis.report.tables; print(sorted({'matplotlib', 'scipy.stats'} & set(sys.modules)))"
+    )
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip() == "[]"
 

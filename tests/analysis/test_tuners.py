@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import REJECTED, errors_after_rejecting
-from analysis.lessons import lessons, rung_agreement
-from analysis.mixtures import CategoricalMixture
-from analysis.report import write_report
+from analysis.report.run import write_report
 from analysis.results import Results
-from analysis.tuners import SHARES, race_of
+from analysis.statistics.effects import lessons, rung_agreement
+from analysis.statistics.tuners import SHARES, race_of
 from tests.analysis.synthetic import dataset, method
 
 

@@ -16,18 +16,18 @@ from benchmark.cells.bundle import Bundle
 from benchmark.cells.scoring import score_cell
 from benchmark.cells.trials import TrainTrials
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.learners.learner import Network
-from benchmark.learners.optimiser import CohortSGD
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions
 from benchmark.models.fitting import fit_model
 from benchmark.presets import Bracket
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
 from benchmark.terminal import plain_console
+from benchmark.training.learner import Network
+from benchmark.training.optimiser import CohortSGD
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
-from methods.model import Slot
+from methods.core.model import Slot
 from tests import golden
 from tests.support import CPU, SMOKE, config, easy_rows, problem, setup, tuned
 
@@ -44,7 +44,7 @@ def leaves(value, path=()):
 def test_the_protocol_keeps_its_values():
     """This covers the sizes and limits that the golden runs are too small to meet. A new field joins the file."""
     frozen = json.loads((golden.FOLDER / "values.json").read_text())
-    assert leaves(NEWEST) == frozen
+    assert leaves(PROTOCOL) == frozen
 
 
 def cell(protocol, folder):
@@ -176,7 +176,7 @@ def changed(value, path, new):
 
 
 def test_every_value_is_tried_below():
-    assert CHANGES.keys() == leaves(replace(NEWEST, presets=())).keys() - {"number"}
+    assert CHANGES.keys() == leaves(replace(PROTOCOL, presets=())).keys() - {"number"}
 
 
 @pytest.fixture(scope="module")
@@ -186,16 +186,16 @@ def outcome(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_changed_value_changes_the_outcome(name, outcome):
-    (value, probe), restarting = CHANGES[name], changed(NEWEST, "restarts.shortfall", -9.0)
+    (value, probe), restarting = CHANGES[name], changed(PROTOCOL, "restarts.shortfall", -9.0)
     assert outcome(probe, changed(restarting, name, value)) != outcome(probe, restarting)
 
 
 def test_a_protocol_that_changes_nothing_changes_no_outcome(outcome):
-    assert outcome(cell, replace(NEWEST, number=0)) == outcome(cell, NEWEST)
+    assert outcome(cell, replace(PROTOCOL, number=0)) == outcome(cell, PROTOCOL)
 
 
 def test_a_problem_of_a_users_own_has_the_protocols_design():
-    assert benchmark.Problem("regression", (3,), 0, 100, 6, 4).design == NEWEST.design
+    assert benchmark.Problem("regression", (3,), 0, 100, 6, 4).design == PROTOCOL.design
 
 
 def test_bpd_names_the_space_that_is_searched():

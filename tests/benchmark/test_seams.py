@@ -11,20 +11,20 @@ from ConfigSpace import ConfigurationSpace, Float
 from scipy import stats
 
 import benchmark
-from analysis import predictive
-from analysis.predictive import OfNumbers
-from benchmark.datasets import catalog
-from benchmark.datasets.splittings import Splitting, validating_on_last
+from analysis.distributions import predictive
+from analysis.distributions.predictive import OfNumbers
+from benchmark.data import catalog
+from benchmark.data.splittings import Splitting, validating_on_last
 from benchmark.errors import InputError
-from benchmark.learners import kind
-from benchmark.learners.learner import Learner
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
+from benchmark.training import kind
+from benchmark.training.learner import Learner
 from benchmark.tuners import TUNERS
 from benchmark.tuners.search import BuiltIn
-from methods.model import Structure
-from methods.registry import BUILT_IN
+from methods.core.model import Structure
+from methods.core.registry import BUILT_IN
 
 SMOKE = {"preset": "smoke", "workers": 1, "verbose": False}
 
@@ -147,7 +147,7 @@ def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monk
     monkeypatch.setitem(BUILT_IN, "constant", f"{__name__}:Constant")
     (row,) = benchmark.run("constant", dataset="diabetes", out=tmp_path, **SMOKE).itertuples()
 
-    diabetes = catalog.load("diabetes", NEWEST)
+    diabetes = catalog.load("diabetes", PROTOCOL)
     train, test = (diabetes.targets[rows] for rows in (diabetes.splits[0].train, diabetes.splits[0].test))
     (spread,) = json.loads(row.config).values()
     assert row.ll == pytest.approx(stats.laplace.logpdf(test, train.mean(), spread * train.std()).mean())

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from docs import claims, tables
-from docs.claims.judging import Measure
-from methods.registry import ALL
+from methods.core.registry import ALL
+from results.scripts import claims, tables
+from results.scripts.claims.judging import Measure
 
 SEEDS, IMAGES = range(5), ("mnist", "fashion-mnist", "cifar10")
 

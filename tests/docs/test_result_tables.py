@@ -4,7 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from docs import tables
+from results.scripts import tables
 
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in tables.PAGES}
 

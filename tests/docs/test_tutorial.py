@@ -24,7 +24,9 @@ def test_the_method_is_that_of_the_example_file():
 
 def test_its_commands_lead_to_the_latex_table(cli, tmp_path, monkeypatch, no_report):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("analysis.page.render", lambda figure: {"png": b"", "pdf": b""})  # the slow part
+    monkeypatch.setattr(
+        "analysis.report.page.render", lambda figure: {"png": b"", "pdf": b""}
+    )  # the slow part
     Path("mine.py").write_text(blocks("python")[0], encoding="utf-8")
     printed = ""
     for command in "".join(blocks("sh")).splitlines():

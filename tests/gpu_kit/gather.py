@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark.datasets.catalog import fetch
-from benchmark.datasets.download import cache_folder, data_folders
+from benchmark.data.catalog import fetch
+from benchmark.data.download import cache_folder, data_folders
 
 ROOT = Path(__file__).parents[2]
 COMPILED = ("chardet", "msgspec")

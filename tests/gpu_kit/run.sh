@@ -48,7 +48,7 @@ step install 20 -m pip install --no-index --no-deps --upgrade --target packages 
 step device 40 -c '
 import sys, numpy, torch, benchmark.api
 from benchmark.execution.hardware import describe_hardware
-from benchmark.learners.runtime import gpu_trouble
+from benchmark.training.runtime import gpu_trouble
 print(sys.version, numpy.__version__, torch.__version__, gpu_trouble() or describe_hardware("cuda"), sep="\n")
 sys.exit(bool(gpu_trouble()))' || exit 1
 

@@ -7,7 +7,7 @@ from torch import nn
 from torch.distributions import Beta, Normal, kl_divergence
 from torch.nn.functional import cross_entropy, leaky_relu
 
-from methods.randomness import Randomness
+from methods.core.randomness import Randomness
 from tests.support import CPU
 
 

@@ -8,13 +8,13 @@ import torch
 from scipy import integrate, special, stats
 from torch.nn.functional import leaky_relu
 
-from analysis.predictive import from_arrays
-from benchmark.learners.learner import Network
-from benchmark.learners.networks import build_model
-from benchmark.learners.resolving import resolve_method
+from analysis.distributions.predictive import from_arrays
+from benchmark.training.learner import Network
+from benchmark.training.networks import build_model
+from benchmark.training.resolving import resolve_method
 from methods.bal import size_mask
+from methods.core.randomness import Randomness
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean
-from methods.randomness import Randomness
 from tests.support import CPU, MFVI, FixedRandomness, batch, build, config, easy_rows, problem, setup
 
 X = torch.tensor([[[0.5, -1.0, 2.0]]])

@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
-from benchmark.learners.learner import Network
+from benchmark.training.learner import Network
 from methods.bpd import BetaProcessDropout, beta_kl
-from methods.randomness import Randomness
+from methods.core.randomness import Randomness
 from tests.methods.plain_bpd import PlainBPD, SharedRandomness
 from tests.support import CPU, batch, build, config, easy_rows, problem, setup
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmark.learners.learner import Network, Rows
+from benchmark.training.learner import Network, Rows
 from methods.bpd import BetaProcessDropout
 from methods.bpd_bic import PenalisedBetaProcess
-from methods.randomness import Randomness
+from methods.core.randomness import Randomness
 from tests.support import CPU, build, config, problem, setup
 
 

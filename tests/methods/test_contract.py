@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from benchmark.learners.contract import check_method, corners
-from benchmark.learners.learner import Network, to_predictive
-from benchmark.learners.networks import build_model
-from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST
-from methods.randomness import Streams
+from benchmark.checks.method import check_method, corners
+from benchmark.protocol import PROTOCOL
+from benchmark.training.learner import Network, to_predictive
+from benchmark.training.networks import build_model
+from benchmark.training.recipes import Recipe
+from methods.core.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
 from tests.support import CPU, NETWORKS, FixedRandomness, batch, build, config, easy_rows, problem, setup
 
@@ -23,7 +23,7 @@ def test_it_keeps_the_contract(name):
 
 def test_every_corner_is_finite_at_the_greatest_depth(name):
     task = problem(max_depth=40, rows=16)
-    space = Recipe(name).space(task.task, task.max_depth, NEWEST)
+    space = Recipe(name).space(task.task, task.max_depth, PROTOCOL)
     configs = corners(space, 2**MAX_DIMENSIONS)
     model = build_model(Recipe(name), task, configs, range(len(configs)))
     x, y = (part.expand(len(configs), *part.shape[1:]) for part in batch(easy_rows(task)))

@@ -5,7 +5,7 @@ import torch
 from scipy import integrate, special
 from torch.distributions.relaxed_categorical import ExpRelaxedCategorical
 
-from methods.distributions import (
+from methods.core.distributions import (
     binary_concrete_kl,
     binary_concrete_log_density,
     concrete_log_density,

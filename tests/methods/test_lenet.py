@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from methods.randomness import Randomness
+from methods.core.randomness import Randomness
 from tests.support import CPU, build, problem
 
 TASK = problem(classes=10, shape=(2, 20, 24), width=3)

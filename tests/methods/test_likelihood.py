@@ -5,15 +5,15 @@ import pytest
 import torch
 from torch import distributions
 
-from analysis.predictive import from_arrays
-from benchmark.learners.networks import TorchModule
-from benchmark.protocols import NEWEST
-from methods.embedding import Embedding, embedded
-from methods.likelihood import Likelihood
-from methods.modules import checked
+from analysis.distributions.predictive import from_arrays
+from benchmark.protocol import PROTOCOL
+from benchmark.training.networks import TorchModule
+from methods.core.embedding import Embedding, embedded
+from methods.core.likelihood import Likelihood
+from methods.core.modules import checked
 from tests.support import CPU, problem
 
-TASK = replace(problem(), design=replace(NEWEST.design, noise_floor=0.3))
+TASK = replace(problem(), design=replace(PROTOCOL.design, noise_floor=0.3))
 
 
 @pytest.mark.parametrize("per_input_noise", [0, 1])

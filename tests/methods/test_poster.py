@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from methods.poster import POSITIONS
-from methods.randomness import Randomness
+from methods.core.randomness import Randomness
+from methods.studies.poster import POSITIONS
 from tests.support import CPU, build, problem
 
 TASK = problem(classes=10, shape=(1, 12, 16), width=4)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import special, stats
 
-from methods.randomness import Randomness, Streams
+from methods.core.randomness import Randomness, Streams
 from tests.support import CPU
 
 both = pytest.mark.parametrize("source", [Randomness, Streams])

@@ -7,11 +7,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 import benchmark
-from benchmark.learners.learner import to_predictive
-from benchmark.learners.networks import build_model
-from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST
-from methods.problem import Problem
+from benchmark.protocol import PROTOCOL
+from benchmark.training.learner import to_predictive
+from benchmark.training.networks import build_model
+from benchmark.training.recipes import Recipe
+from methods.core.problem import Problem
 from methods.rivals import catboost, gp, ngboost
 from tests.support import FixedRandomness, config, problem
 
@@ -29,7 +29,7 @@ def test_it_keeps_the_contract(name, monkeypatch):
 
 
 def test_a_missing_package_is_named_in_one_line(refused, monkeypatch):
-    monkeypatch.setattr("benchmark.learners.resolving.find_spec", lambda name: None)
+    monkeypatch.setattr("benchmark.training.resolving.find_spec", lambda name: None)
     assert "pip install ngboost" in refused("run", "--method", "ngboost", "--suite", "demo")
 
 
@@ -69,7 +69,7 @@ def test_the_sparse_process_is_fitc(monkeypatch):
 
 @torch.no_grad()
 def test_laplace_blurs_the_plain_density_by_the_variance_of_a_bayesian_linear_model():
-    task = Problem("regression", (3,), 0, 150, 6, 4, NEWEST.design)
+    task = Problem("regression", (3,), 0, 150, 6, 4, PROTOCOL.design)
     settings = config("laplace", task, per_input_noise=1, prior_precision=0.5)
     plain, laplace = (
         build_model(Recipe(name), task, [settings], [0]).eval() for name in ("plain", "laplace")

@@ -11,22 +11,22 @@ from benchmark.cells.final import FinalData, TrainWinners, Winner
 from benchmark.cells.scoring import score_cell
 from benchmark.cells.searches import best_entry
 from benchmark.cells.trials import Check, SearchData, better, validate
-from benchmark.datasets import catalog
-from benchmark.learners.learner import Rows
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions
-from benchmark.learners.trainer import Trainer
-from benchmark.protocols import NEWEST
+from benchmark.data import catalog
+from benchmark.protocol import PROTOCOL
 from benchmark.store.journal import Entry
 from benchmark.store.scores import to_frame
+from benchmark.training.learner import Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions
+from benchmark.training.trainer import Trainer
 from tests import support
 from tests.support import SMOKE, config, easy_rows, setup
 
-DIABETES = catalog.load("diabetes", NEWEST)
+DIABETES = catalog.load("diabetes", PROTOCOL)
 
 
 def tuned(folder, dataset=DIABETES, name="bpd"):
-    bundle = Bundle(dataset, (0,), Recipe(name, fixed=(("per_input_noise", 1),)), SMOKE, Conditions(NEWEST))
+    bundle = Bundle(dataset, (0,), Recipe(name, fixed=(("per_input_noise", 1),)), SMOKE, Conditions(PROTOCOL))
     return bundle, support.tuned(bundle, folder)
 
 
@@ -74,7 +74,7 @@ def test_the_final_model_trains_for_the_validated_epochs_and_has_the_validated_n
 
 
 def test_the_final_model_of_a_method_that_fits_itself_keeps_its_trials_noise_factor(tmp_path):
-    cell = support.tuned(Bundle(DIABETES, (0,), Recipe("gp"), SMOKE, Conditions(NEWEST)), tmp_path)
+    cell = support.tuned(Bundle(DIABETES, (0,), Recipe("gp"), SMOKE, Conditions(PROTOCOL)), tmp_path)
     margin = 1 + 0.75 / math.sqrt(len(DIABETES.splits[0].validation))
     assert cell.retrained.model.noise_factor == pytest.approx(cell.winner.noise_factor * margin)
 
@@ -99,14 +99,14 @@ def test_validation_scores_in_original_units_after_fitting_the_noise():
         {"weights": np.ones(1), "mean": mean, "std": np.full((1, 4), 0.01)},
         split,
         7,
-        replace(NEWEST.noise, doubt=0),
+        replace(PROTOCOL.noise, doubt=0),
     )
     best = optimize.minimize_scalar(
         lambda std: -stats.norm.logpdf(10 * y, 10 * mean[0], std).mean(), bounds=(0.1, 100), method="bounded"
     )
     assert (check.merit, check.typical_noise) == pytest.approx((-best.fun, best.x), rel=1e-6)
     assert (
-        validate({"weights": np.ones(1), "mean": mean * math.nan, "std": mean}, split, 7, NEWEST.noise)
+        validate({"weights": np.ones(1), "mean": mean * math.nan, "std": mean}, split, 7, PROTOCOL.noise)
         is None
     )
 
@@ -133,4 +133,4 @@ def test_a_final_model_far_below_the_validated_score_starts_again(validated, res
 def test_a_noise_that_overflows_in_one_row_fails_the_trial():
     rows, std = Rows(np.zeros((4, 1)), np.linspace(-1, 1, 4)), np.array([[1e160, 1, 1, 1]])
     prediction = {"weights": np.ones(1), "mean": np.zeros((1, 4)), "std": std}
-    assert validate(prediction, SearchData(rows, rows), 7, NEWEST.noise) is None
+    assert validate(prediction, SearchData(rows, rows), 7, PROTOCOL.noise) is None

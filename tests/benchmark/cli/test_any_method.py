@@ -13,10 +13,10 @@ from ConfigSpace import ConfigurationSpace, Float
 from torch import nn
 
 import benchmark
-from benchmark.learners.compiled import CompiledTrainer
-from benchmark.learners.learner import Network, to_predictive
-from benchmark.learners.networks import make_trainer
-from benchmark.learners.resolving import resolve_method
+from benchmark.training.compiled import CompiledTrainer
+from benchmark.training.learner import Network, to_predictive
+from benchmark.training.networks import make_trainer
+from benchmark.training.resolving import resolve_method
 from tests import support
 from tests.support import ROOT, config, easy_rows, setup, shell, without_compiler
 

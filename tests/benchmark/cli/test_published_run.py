@@ -5,15 +5,15 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from benchmark.datasets import catalog
-from benchmark.protocols import NEWEST
+from benchmark.data import catalog
+from benchmark.protocol import PROTOCOL
 from benchmark.reports.reporting import PUBLISHED
 from benchmark.store.documents import write_document
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
 from tests.support import ROOT
 
-PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST.number) / "quick")
+PUBLISHED_RUN = RunFolder(PUBLISHED / str(PROTOCOL.number) / "quick")
 
 
 def own_run(path, **changes):
@@ -43,9 +43,9 @@ def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
         scores["status"].tolist()
         == ["ok"] * len(manifest.methods) * {"quick": 45, "standard": 165, "quick-gap": 44}[path.name]
     )
-    if manifest.protocol == NEWEST.number:
+    if manifest.protocol == PROTOCOL.number:
         for record in manifest.datasets.values():
-            assert record.sizes == NEWEST.preset(name).sizes((record.rows, 1), 0)
+            assert record.sizes == PROTOCOL.preset(name).sizes((record.rows, 1), 0)
         for file in ("run.json", "scores.csv"):
             assert (path / file).read_bytes() == (ROOT / "results" / f"uci-{gap or name}" / file).read_bytes()
 

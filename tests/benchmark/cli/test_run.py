@@ -10,11 +10,11 @@ import pytest
 from filelock import FileLock
 
 import benchmark
+from analysis.distributions.predictive import from_arrays
 from analysis.metrics import score
-from analysis.predictive import from_arrays
 from benchmark.cells import estimate
-from benchmark.datasets import catalog
-from benchmark.protocols import NEWEST
+from benchmark.data import catalog
+from benchmark.protocol import PROTOCOL
 from benchmark.store.folder import RunFolder
 from tests.support import MFVI, ROOT, assert_same, outcome
 
@@ -39,7 +39,7 @@ def test_every_method_beats_guessing_on_both_tasks(demo):
     diabetes, digits = (scores[scores["dataset"] == name] for name in ("diabetes", "digits"))
     assert len(diabetes) == len(digits) == 9
     assert (scores["status"] == "ok").all()
-    assert (diabetes["rmse"] < catalog.load("diabetes", NEWEST).targets.std()).all()
+    assert (diabetes["rmse"] < catalog.load("diabetes", PROTOCOL).targets.std()).all()
     assert (digits["error"] < 0.25).all()
     passes = diabetes.set_index("method")["passes"]
     assert passes[["bpd", "dun", "sdepth", "ensemble", "MFVI"]].tolist() == [16, 1, 1, 5, 16]
@@ -53,7 +53,7 @@ def test_the_files_of_a_run(demo):
     assert "Mean-field VI" in (folder / "report.html").read_text()
     assert not (folder / "checkpoints").exists()
     for row in scores.itertuples():
-        dataset = catalog.load(row.dataset, NEWEST)
+        dataset = catalog.load(row.dataset, PROTOCOL)
         with np.load(folder / "predictions" / row.dataset / row.method / "0.npz") as arrays:
             np.testing.assert_array_equal(arrays["index"], dataset.splits[0].test)
             assert score(from_arrays(arrays), dataset.targets[arrays["index"]])["ll"] == pytest.approx(row.ll)

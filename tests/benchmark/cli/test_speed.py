@@ -4,8 +4,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmark.speed import driver, gpu, steps, whole_run
 from benchmark.speed.peer import JaxCohort
-from methods.randomness import Randomness
-from methods.registry import ALL
+from methods.core.randomness import Randomness
+from methods.core.registry import ALL
 from tests.support import CPU, DEVICES, SMOKE, batch, build, easy_rows, problem
 
 

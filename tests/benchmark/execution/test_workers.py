@@ -69,7 +69,7 @@ def fake_ray(nodes):
 def test_by_default_every_gpu_gets_a_worker(monkeypatch, gpus, kind):
     for name, value in (("is_available", True), ("device_count", gpus), ("get_device_name", "logical")):
         monkeypatch.setattr(f"torch.cuda.{name}", lambda value=value: value)
-    monkeypatch.setattr("benchmark.learners.runtime.gpu_trouble", lambda: "")
+    monkeypatch.setattr("benchmark.training.runtime.gpu_trouble", lambda: "")
     monkeypatch.setattr(
         "benchmark.execution.ray_session.local_ray",
         lambda cpus, gpus: contextlib.nullcontext(fake_ray([{"CPU": cpus, "GPU": gpus}])),

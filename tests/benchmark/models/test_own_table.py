@@ -10,11 +10,11 @@ from scipy import sparse
 
 import benchmark
 from benchmark import Classifier, Regressor
-from benchmark.datasets.splittings import ByGroup, ByTime
+from benchmark.data.ranges import known_of
+from benchmark.data.splittings import ByGroup, ByTime
 from benchmark.errors import InputError
-from benchmark.features.ranges import known_of
 from benchmark.models.sample import Sample
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions
 from tests.reading import from_memory, load_file
@@ -123,7 +123,7 @@ def test_by_time_the_latest_rows_are_learnt_too(cli, tmp_path):
 
 def test_a_category_of_the_held_out_rows_alone_is_unknown():
     data = from_memory(pd.DataFrame({"store": list("ab") * 10 + ["c"]}), np.arange(21.0))
-    (known,) = known_of(data.schema, data.inputs[:20], NEWEST.encoding)
+    (known,) = known_of(data.schema, data.inputs[:20], PROTOCOL.encoding)
     assert known.unknown(np.array([0.0, 1, 2, -1, np.nan])).tolist() == [False, False, True, True, True]
 
 

@@ -5,7 +5,7 @@ import pytest
 import benchmark
 from benchmark.errors import InputError
 from benchmark.presets import Bracket
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
 from benchmark.reading.preset_file import resolve_preset
 
 
@@ -18,14 +18,14 @@ def preset(folder, text, name="own.toml", encoding="utf-8"):
 def test_it_changes_what_it_names_and_no_more(tmp_path, encoding):
     found = preset(tmp_path, 'base = "standard"\r\nwidth = 48\ndepth = 40\nsplits = 7\n', encoding=encoding)
     assert (found.name, found.splits) == ("standard with width 48, depth 40", 7)
-    assert found.huge == replace(NEWEST.preset("standard").huge, width=48, max_depth=40, truncation=40)
+    assert found.huge == replace(PROTOCOL.preset("standard").huge, width=48, max_depth=40, truncation=40)
     assert resolve_preset(found.name) == replace(found, splits=20)
 
 
 @pytest.mark.parametrize(
     ("text", "bracket"),
     [
-        ("trials = 27", NEWEST.preset("quick").small.brackets[0]),
+        ("trials = 27", PROTOCOL.preset("quick").small.brackets[0]),
         ("trials = 40", Bracket((18, 9, 9, 4), (13, 4))),
         ("trials = [6, 6, 1]", Bracket((4, 2), (6, 1))),
         ("budgets = [100]", Bracket((18, 9))),

@@ -6,9 +6,9 @@ import subprocess
 import pandas as pd
 import pytest
 
-from analysis.escaping import latex
 from analysis.metrics import METRICS
-from analysis.tables.published import published_table
+from analysis.report.escaping import latex
+from analysis.report.tables.published import published_table
 from benchmark.errors import InputError
 from benchmark.reports.merging import read_results
 from benchmark.reports.reporting import PUBLISHED

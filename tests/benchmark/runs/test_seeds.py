@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import benchmark
-from analysis.findings import cautions
+from analysis.report.findings import cautions
 from analysis.results import Results
-from analysis.seeds import spreads
+from analysis.statistics.seeds import spreads
 from benchmark.errors import InputError
 from benchmark.reports.merging import read_results
 from benchmark.reports.view import View

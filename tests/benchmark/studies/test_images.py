@@ -11,22 +11,22 @@ import pytest
 from scipy.stats import entropy
 
 import benchmark
+from analysis.distributions.predictive import from_arrays
 from analysis.metrics import score
-from analysis.predictive import from_arrays
 from benchmark.cli.main import dispatch
-from benchmark.datasets import image_files
-from benchmark.datasets.download import RemoteFile
-from benchmark.datasets.image_sets import IMAGE_SETS
-from benchmark.learners.learner import Network
-from benchmark.learners.networks import make_model
-from benchmark.learners.setup import Conditions
-from benchmark.protocols import NEWEST
+from benchmark.data import image_files
+from benchmark.data.download import RemoteFile
+from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.protocol import PROTOCOL
 from benchmark.reports.reporting import report_study
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies.grids import Truncation, Width
 from benchmark.studies.study import Subjects
+from benchmark.training.learner import Network
+from benchmark.training.networks import make_model
+from benchmark.training.setup import Conditions
 from tests import stand_ins
 from tests.support import ROOT
 
@@ -138,7 +138,7 @@ def test_the_grids_set_depth_and_width(done):
 
 @pytest.mark.parametrize(("study", "depths"), [(Truncation, {5, 10, 25, 50}), (Width, {50})])
 def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, study, depths):
-    bench = Mock(conditions=Conditions(NEWEST), seed=0, gather=lambda works, data: iter(works))
+    bench = Mock(conditions=Conditions(PROTOCOL), seed=0, gather=lambda works, data: iter(works))
     pieces = study("quick", Subjects(methods=("bpd",), train_images=20)).pieces()
     works = [next(piece.make(bench)) for piece in pieces]
     models = [make_model(work.setup, [Network(work.config, 0)]) for work in works]

@@ -5,17 +5,17 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from benchmark.datasets import catalog
-from benchmark.learners.batches import Feed
-from benchmark.learners.learner import Network, Rows
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.setup import Conditions
-from benchmark.protocols import NEWEST
+from benchmark.data import catalog
+from benchmark.protocol import PROTOCOL
 from benchmark.studies import synthetic
 from benchmark.studies.continual import METHODS, ContinualLearning
 from benchmark.studies.depth import with_target
 from benchmark.studies.dropout_trials import finding_errors
 from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
+from benchmark.training.batches import Feed
+from benchmark.training.learner import Network, Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Conditions
 from tests.support import SMOKE, config, easy_rows, problem, setup
 
 
@@ -76,7 +76,7 @@ def test_while_a_task_is_learnt_only_its_own_images_are_read(method, monkeypatch
     generator, task = np.random.default_rng(0), problem(classes=3, shape=(16,), rows=30)
     digits = Rows(generator.integers(256, size=(30, 4, 4), dtype=np.uint8), generator.integers(3, size=30))
     recipe, stream = Recipe(method, fixed=(("depth", 2), ("stored_gradients", 5))), Stream("permuted", 0)
-    learner = StreamSetup(recipe, task, SMOKE, Conditions(NEWEST), stream=stream).learner(
+    learner = StreamSetup(recipe, task, SMOKE, Conditions(PROTOCOL), stream=stream).learner(
         [Network(config(recipe, task), 0, digits)]
     )
     seen, gather = set(), Feed.gather_on_host
@@ -96,7 +96,7 @@ def test_while_a_task_is_learnt_only_its_own_images_are_read(method, monkeypatch
 
 
 def test_the_made_up_targets_are_noise_and_a_line():
-    real = catalog.load("diabetes", NEWEST)
+    real = catalog.load("diabetes", PROTOCOL)
     design, explained = np.c_[real.inputs, np.ones(len(real.inputs))], []
     for target in ("noise", "linear"):
         y = with_target(real, target, seed=0).targets

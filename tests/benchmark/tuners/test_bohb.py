@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
+from benchmark.training.recipes import Recipe
 from benchmark.tuners.bohb import _truncated_normal
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
-from methods.registry import BUILT_IN
+from methods.core.registry import BUILT_IN
 from tests import golden
 
-QUICK = NEWEST.preset("quick").small
+QUICK = PROTOCOL.preset("quick").small
 
 
 def loss(proposal):
@@ -24,8 +24,8 @@ def loss(proposal):
 
 
 def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None):
-    space = Recipe(name).space("regression", sizes.max_depth, NEWEST, embeds=True)
-    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, NEWEST, known or {}))
+    space = Recipe(name).space("regression", sizes.max_depth, PROTOCOL, embeds=True)
+    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, PROTOCOL, known or {}))
     asked = [next(searching)]
     with contextlib.suppress(StopIteration):
         while True:
@@ -44,7 +44,7 @@ def test_every_method_gets_model_based_picks_in_quick(name):
 def test_a_quick_search_ends_on_its_golden_pick():
     """Searches in the golden runs are too short for a model, so they say nothing about it."""
     for name, expected in json.loads((golden.FOLDER / "bohb-picks.json").read_text()).items():
-        found = waves(name, NEWEST.preset("quick").small)[-1][0].config
+        found = waves(name, PROTOCOL.preset("quick").small)[-1][0].config
         assert found == pytest.approx(expected, rel=1e-9), name
 
 
@@ -81,7 +81,7 @@ def test_a_search_is_repeatable_from_any_point_and_leaves_numpy_alone():
 
 
 def test_the_paper_preset_has_the_dun_papers_search():
-    sizes = NEWEST.preset("paper").sizes((506, 13), 386)
+    sizes = PROTOCOL.preset("paper").sizes((506, 13), 386)
     proposals = [proposal for wave in waves("dun", sizes) for proposal in wave]
     assert (len({proposal.id for proposal in proposals}), len(proposals), sizes.trials) == (102, 137, 137)
     assert sizes.budgets[-1] == 2000 * 4

@@ -12,8 +12,8 @@ from ConfigSpace import Categorical, ConfigurationSpace, EqualsCondition, Float,
 
 import benchmark
 from benchmark.errors import InputError
-from benchmark.learners.recipes import Recipe
-from benchmark.protocols import NEWEST
+from benchmark.protocol import PROTOCOL
+from benchmark.training.recipes import Recipe
 from benchmark.tuners import TUNERS
 from benchmark.tuners.asking import checked_config
 from benchmark.tuners.search import Search
@@ -22,15 +22,15 @@ from tests import support
 
 EXAMPLE = f"{support.ROOT / 'docs' / 'examples' / 'tuner.py'}:LocalSearch"
 SMOKE = {"dataset": "diabetes", "preset": "smoke", "workers": 1, "verbose": False}
-SPACE = Recipe("dun").space("regression", 12, NEWEST)
+SPACE = Recipe("dun").space("regression", 12, PROTOCOL)
 USUAL = dict(SPACE.get_default_configuration())
 OTHER = USUAL | {"depth": 5}
-QUICK = NEWEST.preset("quick")
+QUICK = PROTOCOL.preset("quick")
 
 
 def batches(tuner, sizes=QUICK.small, space=SPACE):
     tuner = resolve_tuner(tuner)
-    search = tuner.search(Search(copy.deepcopy(space), tuner.sizes(sizes, NEWEST), 0, NEWEST))
+    search = tuner.search(Search(copy.deepcopy(space), tuner.sizes(sizes, PROTOCOL), 0, PROTOCOL))
     asked = [next(search)]
     with contextlib.suppress(StopIteration):
         while True:
@@ -59,7 +59,7 @@ def scripted(*waves):
 
 
 @pytest.mark.parametrize("name", [name for name in TUNERS if name != "default"])
-@pytest.mark.parametrize("sizes", [QUICK.small, QUICK.huge, NEWEST.preset("paper").small])
+@pytest.mark.parametrize("sizes", [QUICK.small, QUICK.huge, PROTOCOL.preset("paper").small])
 def test_the_built_in_tuners_spend_the_same_steps(name, sizes):
     assert spent(batches(name, sizes)) == sizes.search_steps
 

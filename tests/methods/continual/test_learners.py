@@ -6,14 +6,14 @@ import torch
 from torch.distributions import Beta, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
-from benchmark.learners.learner import Network, Rows
-from benchmark.learners.networks import build_model
-from benchmark.learners.optimiser import CohortSGD
-from benchmark.learners.recipes import Recipe
-from benchmark.learners.trainer import Trainer
-from benchmark.protocols import NEWEST
-from methods.continual.ewc import fisher
-from methods.randomness import Randomness
+from benchmark.protocol import PROTOCOL
+from benchmark.training.learner import Network, Rows
+from benchmark.training.networks import build_model
+from benchmark.training.optimiser import CohortSGD
+from benchmark.training.recipes import Recipe
+from benchmark.training.trainer import Trainer
+from methods.core.randomness import Randomness
+from methods.studies.continual.ewc import fisher
 from tests.support import CPU, SMOKE, FixedRandomness, config, problem, setup
 
 TASK = problem(classes=3, shape=(5,), rows=12, width=6, max_depth=3)
@@ -43,7 +43,7 @@ def train(model, seed, steps=30):
     networks = [Network({}, i, Rows(x[0].numpy(), y[0].numpy())) for i in range(model.networks)]
     rates = [each["learning_rate"] for each in model.configs]
     model.begin_task(rates)
-    Trainer(model, CohortSGD(rates, NEWEST.optimisation, CPU), in_batches(TASK, 8), networks).advance(steps)
+    Trainer(model, CohortSGD(rates, PROTOCOL.optimisation, CPU), in_batches(TASK, 8), networks).advance(steps)
     return x.expand(model.networks, -1, -1), y.expand(model.networks, -1)
 
 
@@ -179,7 +179,7 @@ def test_under_one_prior_a_hard_task_adds_a_layer_and_an_easy_one_in_the_same_co
         recipe, task, [config(recipe, task, alpha=1.0, beta=6.0, temperature=1.0)] * 2, [0, 0]
     )
     networks = [Network({}, 0, rows) for rows in (easy, hard)]
-    Trainer(model, CohortSGD([0.2, 0.2], NEWEST.optimisation, CPU), in_batches(task, 64), networks).advance(
+    Trainer(model, CohortSGD([0.2, 0.2], PROTOCOL.optimisation, CPU), in_batches(task, 64), networks).advance(
         600
     )
     model.end_task(*sample(0), Randomness(0, CPU))
@@ -189,7 +189,7 @@ def test_under_one_prior_a_hard_task_adds_a_layer_and_an_easy_one_in_the_same_co
 
 def test_cohort_sgd_matches_torchs():
     ours, theirs = learner("sgd", networks=2), learner("sgd", networks=2)
-    optimiser, reference = CohortSGD([0.3, 0.1], NEWEST.optimisation, CPU), None
+    optimiser, reference = CohortSGD([0.3, 0.1], PROTOCOL.optimisation, CPU), None
     for seed in range(4):
         for model in (ours, theirs):
             model.loss(*sample(seed, 2), FixedRandomness()).sum().backward()

@@ -1,0 +1,1 @@
+"""The forms that a prediction can take, their calibration, and their tables."""

@@ -1,0 +1,129 @@
+"""Mixtures of Student-t, Laplace or Gumbel distributions, whose weights may vary by row.
+
+Every array is (components, rows). The noise that is scaled or floored is each component's own scale.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+from scipy.optimize.elementwise import find_root
+from scipy.special import expit, logsumexp
+
+from analysis.distributions.predictive import OfNumbers, check_level
+
+# CRPS is integrated between each component's quantiles at these levels, with Gauss and Legendre's rule.
+_LEVELS = expit(np.sinh(np.linspace(-3.4, 3.4, 17)))
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(5)
+_MOST_KNOTS = 68
+
+
+@dataclass(frozen=True, eq=False)
+class _FamilyMixture(OfNumbers):
+    portions: np.ndarray
+    loc: np.ndarray
+    scale: np.ndarray
+
+    family: ClassVar[Any]
+
+    def __post_init__(self) -> None:
+        for name, values in list(vars(self).items()):
+            object.__setattr__(self, name, np.asarray(values, np.float64))
+        object.__setattr__(self, "portions", self.portions / self.portions.sum(axis=0))
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._mixed(self._means)
+
+    @property
+    def aleatoric(self) -> np.ndarray:
+        """Infinite where a component's tails are too heavy for a variance."""
+        variances = self.family.var(*self._shapes, scale=self.scale)
+        return np.sqrt(self._mixed(np.where(np.isnan(variances), np.inf, variances)))
+
+    @property
+    def epistemic(self) -> np.ndarray:
+        return np.sqrt(self._mixed((self._means - self.mean) ** 2))
+
+    @property
+    def typical_noise(self) -> float:
+        return float(np.exp(self._mixed(np.log(self.scale)).mean()))
+
+    def log_density(self, y: ArrayLike) -> np.ndarray:
+        logs = self.family.logpdf(self._targets(y), *self._shapes, self.loc, self.scale)
+        return logsumexp(logs, axis=0, b=self.portions)
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        return self._cdf(self._targets(y))
+
+    def quantile(self, level: float) -> np.ndarray:
+        check_level(level)
+        own = self.family.ppf(level, *self._shapes, self.loc, self.scale)
+        if len(own) == 1:
+            return own[0]
+        margin, rows = self.scale.min(axis=0), np.arange(own.shape[1])
+        bracket = (own.min(axis=0) - margin, own.max(axis=0) + margin)
+        return find_root(lambda y, rows: self._cdf(y, rows.astype(int)) - level, bracket, args=(rows,)).x
+
+    def crps(self, y: ArrayLike) -> np.ndarray:
+        """The integral of ``(F(x) - [x >= y])^2``, piece by piece."""
+        targets = self._targets(y)
+        own = self.family.ppf(_LEVELS[:, None, None], *self._shapes, self.loc, self.scale)
+        knots = np.sort(own.reshape(-1, len(targets)), axis=0)
+        if len(knots) > _MOST_KNOTS:
+            knots = knots[np.linspace(0, len(knots) - 1, _MOST_KNOTS).round().astype(int)]
+        knots, total = np.sort(np.vstack([knots, targets]), axis=0), np.zeros(len(targets))
+        for middle, half in zip((knots[1:] + knots[:-1]) / 2, np.diff(knots, axis=0) / 2, strict=True):
+            for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
+                total += weight * half * (self._cdf(middle + node * half) - (middle > targets)) ** 2
+        return total
+
+    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float]) -> float:
+        return self._best_factor(y, limits)
+
+    def scale_noise(self, factor: float) -> Self:
+        return replace(self, scale=self.scale * factor)
+
+    def floor_noise(self, least: float) -> Self:
+        peak = self.family.pdf(0, *self._shapes)
+        return replace(self, scale=np.maximum(self.scale, least * math.sqrt(2 * math.pi) * peak))
+
+    def affine(self, scale: float, shift: float) -> Self:
+        return replace(self, loc=self.loc * scale + shift, scale=self.scale * scale)
+
+    @property
+    def _shapes(self) -> list[np.ndarray]:
+        return list(vars(self).values())[3:]
+
+    @property
+    def _means(self) -> np.ndarray:
+        """A component that has no mean counts with its centre."""
+        means = self.family.mean(*self._shapes, self.loc, self.scale)
+        return np.where(np.isfinite(means), means, self.loc)
+
+    def _mixed(self, values: np.ndarray) -> np.ndarray:
+        return (self.portions * np.where(self.portions > 0, values, 0)).sum(axis=0)
+
+    def _cdf(self, y: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        own = self.family.cdf(y, *(each[:, rows] for each in (*self._shapes, self.loc, self.scale)))
+        return np.minimum((self.portions[:, rows] * own).sum(axis=0), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentMixture(_FamilyMixture):
+    df: np.ndarray
+
+    family, keys = stats.t, ("portions", "loc", "scale", "df")
+
+
+class LaplaceMixture(_FamilyMixture):
+    family, keys = stats.laplace, ("portions", "loc", "laplace_scale")
+
+
+class GumbelMixture(_FamilyMixture):
+    family, keys = stats.gumbel_r, ("portions", "loc", "gumbel_scale")

@@ -1,0 +1,286 @@
+"""The built-in predictive forms: weighted mixtures of Gaussians or of categoricals.
+
+Axes are ``(components, rows)`` or ``(components, rows, classes)``, and all arithmetic is in float64.
+A component of weight zero has no effect, whatever it holds. NaN elsewhere (a diverged network) gives NaN
+results and no exception, so that the caller can fail that one trial.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr, erf, ndtr, ndtri
+
+from analysis.distributions.predictive import OfClasses, OfNumbers, check_level
+
+PROBABILITY_FLOOR = 1e-40
+"""Floor under a class probability before its logarithm is taken, as in the DUN paper."""
+
+_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_CHUNK_ELEMENTS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianMixture(OfNumbers):
+    """One mixture per row: ``weights`` (T,) are shared by the rows, ``means`` and ``stds`` are (T, n)."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    stds: np.ndarray
+
+    keys: ClassVar[tuple[str, ...]] = ("weights", "mean", "std")
+
+    def __post_init__(self) -> None:
+        weights = _checked_weights(self.weights)
+        means, stds = np.asarray(self.means, np.float64), np.asarray(self.stds, np.float64)
+        if means.ndim != 2 or means.shape != stds.shape or len(means) != len(weights):
+            raise ValueError(
+                f"means and stds must both have shape ({len(weights)}, rows), a line per weight; "
+                f"got {means.shape} and {stds.shape}"
+            )
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "means", means)
+        object.__setattr__(self, "stds", stds)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The predictive mean, (n,)."""
+        weights, means, _ = self._live()
+        return weights @ means
+
+    @property
+    def aleatoric(self) -> np.ndarray:
+        """Standard deviation due to noise: the root of the components' mean variance, (n,)."""
+        weights, _, stds = self._live()
+        return np.sqrt(weights @ stds**2)
+
+    @property
+    def epistemic(self) -> np.ndarray:
+        """Standard deviation of the components' means, (n,)."""
+        weights, means, _ = self._live()
+        return np.sqrt(weights @ (means - weights @ means) ** 2)
+
+    @property
+    def typical_noise(self) -> float:
+        """The geometric mean of the rows' noise. A root mean square would follow the few noisiest rows."""
+        return float(np.exp(np.log(self.aleatoric).mean()))
+
+    def log_density(self, y: ArrayLike) -> np.ndarray:
+        """Log of the mixture's density at each row's target, (n,)."""
+        weights, means, stds = self._gaussians
+        with np.errstate(all="ignore"):
+            terms = np.log(weights / stds) - 0.5 * ((self._targets(y) - means) / stds) ** 2
+            return _log_sum_exp(terms) - _HALF_LOG_TWO_PI
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """Probability of a value at most each row's target, (n,)."""
+        weights, means, stds = self._gaussians
+        return np.minimum((weights * ndtr((self._targets(y) - means) / stds)).sum(axis=0), 1.0)
+
+    def quantile(self, level: float) -> np.ndarray:
+        """The value under which each row has probability ``level``, (n,)."""
+        check_level(level)
+        weights, means, stds = self._gaussians
+        guess, result = self.mean + self.std * ndtri(level), np.empty(means.shape[1])
+        for rows in chunks(*means.shape):
+            result[rows] = _quantile(weights[:, rows], means[:, rows], stds[:, rows], level, guess[rows])
+        return result
+
+    def crps(self, y: ArrayLike) -> np.ndarray:
+        """Continuous ranked probability score ``E|X - y| - E|X - X'| / 2``, exact, in y's units, (n,)."""
+        weights, means, stds = self._live()
+        targets = self._targets(y)
+        result = np.empty(len(targets))
+        for rows in chunks(*means.shape):
+            centre, spread = means[:, rows], stds[:, rows]
+            variance = spread**2
+            total = weights @ mean_absolute(targets[rows] - centre, spread)
+            total -= weights**2 @ spread / math.sqrt(math.pi)
+            for t in range(1, len(weights)):
+                pairs = mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
+                total -= weights[t] * (weights[:t] @ pairs)
+            result[rows] = total
+        return result
+
+    def scale_noise(self, factor: float) -> GaussianMixture:
+        """The same means, with every component's standard deviation multiplied by ``factor``."""
+        return GaussianMixture(self.weights, self.means, self.stds * factor)
+
+    def floor_noise(self, least: float) -> GaussianMixture:
+        return GaussianMixture(self.weights, self.means, np.maximum(self.stds, least))
+
+    def affine(self, scale: float, shift: float) -> GaussianMixture:
+        """The distribution of ``scale * y + shift``: from standardised to original units."""
+        return GaussianMixture(self.weights, self.means * scale + shift, self.stds * abs(scale))
+
+    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float]) -> float:
+        """The factor on ``stds`` that maximises the mean log-density of ``y``.
+
+        NaN if the mixture or the targets are not finite. With z the standardised residuals, every stationary
+        point has ``factor**2 = mean_rows E[z**2]`` under the components' responsibilities, so all lie between the
+        rows' mean smallest and mean largest ``z**2``. There may be several: a coarse scan of that bracket on a
+        few rows picks the hill, and Newton steps in the log of the factor climb it, bisecting if one overshoots.
+        """
+        rows = slice(None, None, self._stride)
+        weights, means, stds = (each[:, rows] for each in self._gaussians)
+        with np.errstate(all="ignore"):
+            squares = ((self._targets(y)[rows] - means) / stds) ** 2
+            heights = np.log(weights / stds)
+            ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
+        if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
+            return math.nan
+        smallest, largest = np.clip(ends, *limits)
+        if smallest == largest:
+            return float(smallest)
+
+        low, high = math.log(smallest), math.log(largest)
+        log_factor = _scan(heights, squares, low, high)
+        for _ in range(60):
+            slope, curvature = _derivatives(heights, squares, log_factor)
+            low, high = (log_factor, high) if slope > 0 else (low, log_factor)
+            proposal = log_factor - slope / curvature if curvature < 0 else math.inf
+            newton = low <= proposal <= high
+            if not newton:
+                proposal = 0.5 * (low + high)
+            moved, log_factor = abs(proposal - log_factor), proposal
+            if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
+                break
+        return float(np.clip(math.exp(log_factor), smallest, largest))
+
+    @property
+    def _stride(self) -> int:
+        """The noise factor is fitted on one row in so many."""
+        return 1
+
+    @property
+    def _gaussians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights, means and stds of all its Gaussians, each (Gaussians, n)."""
+        weights, means, stds = self._live()
+        return np.broadcast_to(weights[:, None], means.shape), means, stds
+
+    def _live(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        live = self.weights != 0
+        if live.all():
+            return self.weights, self.means, self.stds
+        return self.weights[live], self.means[live], self.stds[live]
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalMixture(OfClasses):
+    """One mixture per row: ``weights`` (T,) are shared by the rows, ``probs`` is (T, n, classes)."""
+
+    weights: np.ndarray
+    probs: np.ndarray
+
+    keys = ("weights", "probs")
+
+    def __post_init__(self) -> None:
+        weights, probs = _checked_weights(self.weights), np.asarray(self.probs, np.float64)
+        if probs.ndim != 3 or len(probs) != len(weights):
+            raise ValueError(f"probs must have shape ({len(weights)}, rows, classes); got {probs.shape}")
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "probs", probs)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The predictive class probabilities, (n, classes)."""
+        live = self.weights != 0
+        return np.tensordot(self.weights[live], self.probs if live.all() else self.probs[live], axes=1)
+
+    @property
+    def mutual_information(self) -> np.ndarray:
+        """The part of the entropy that comes from the draws' disagreeing, in nats, (n,)."""
+        live = self.weights != 0
+        return np.maximum(self.entropy - self.weights[live] @ entr(self.probs[live]).sum(axis=2), 0)
+
+    def log_density(self, labels: ArrayLike) -> np.ndarray:
+        """Log-probability of each row's class, floored at ``PROBABILITY_FLOOR``, (n,)."""
+        _, rows, classes = self.probs.shape
+        given = np.asarray(labels)
+        if given.shape != (rows,):
+            raise ValueError(f"expected a label per row, shape ({rows},); got {given.shape}")
+        unknown = given[~np.isin(given, np.arange(classes))]
+        if len(unknown):
+            raise ValueError(f"labels must be whole numbers from 0 to {classes - 1}; got {unknown[0]}")
+        return np.log(np.maximum(self.mean[np.arange(rows), given.astype(np.intp)], PROBABILITY_FLOOR))
+
+
+def _quantile(
+    weights: np.ndarray, means: np.ndarray, stds: np.ndarray, level: float, guess: np.ndarray
+) -> np.ndarray:
+    """Newton's steps within the components' own quantiles, bisecting where a gap between modes misleads them."""
+    own = means + stds * ndtri(level)
+    low, high, tolerance = own.min(axis=0), own.max(axis=0), 1e-6 * stds.min(axis=0)
+    result, moved, rows = np.clip(guess, low, high), high - low, np.arange(len(guess))
+    for _ in range(200):
+        at, z = result[rows], (result[rows] - means[:, rows]) / stds[:, rows]
+        excess = (weights[:, rows] * ndtr(z)).sum(axis=0) - level
+        density = (weights[:, rows] / stds[:, rows] * np.exp(-0.5 * z * z - _HALF_LOG_TWO_PI)).sum(axis=0)
+        low[rows], high[rows] = np.where(excess < 0, at, low[rows]), np.where(excess < 0, high[rows], at)
+        with np.errstate(all="ignore"):
+            proposal = at - excess / density
+        newton = (low[rows] <= proposal) & (proposal <= high[rows]) & (2 * abs(proposal - at) <= moved[rows])
+        result[rows] = np.where(newton, proposal, 0.5 * (low[rows] + high[rows]))
+        moved[rows] = abs(result[rows] - at)
+        rows = rows[
+            moved[rows] > tolerance[rows] * np.where(newton, 1, 1e-4)
+        ]  # Newton's error is its step squared
+        if not len(rows):
+            break
+    return result
+
+
+def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> float:
+    """The best log factor on a coarse grid, judged on at most 64 evenly spaced rows."""
+    stride = -(-squares.shape[1] // 64)
+    grid = np.linspace(low, high, 3 + int(2 * (high - low)))
+    terms = heights[:, None, ::stride] - squares[:, None, ::stride] * (0.5 * np.exp(-2 * grid))[:, None]
+    return float(grid[np.argmax(_log_sum_exp(terms).mean(axis=1) - grid)])
+
+
+def _derivatives(heights: np.ndarray, squares: np.ndarray, log_factor: float) -> tuple[float, float]:
+    """First and second derivative of the mean log-density with respect to the log factor."""
+    precision = math.exp(-2 * log_factor)
+    shares = squares * (-0.5 * precision)
+    shares += heights
+    shares -= shares.max(axis=0)
+    np.exp(shares, out=shares)
+    total = shares.sum(axis=0)
+    shares *= squares
+    first = precision * shares.sum(axis=0) / total
+    second = precision**2 * np.einsum("tn,tn->n", shares, squares) / total
+    return float(first.mean()) - 1, float(np.mean(second - first**2 - 2 * first))
+
+
+def _checked_weights(given: ArrayLike) -> np.ndarray:
+    """Weights in float64, with the rounding error of float32 normalised away."""
+    weights = np.asarray(given, np.float64)
+    if weights.ndim != 1 or not len(weights):
+        raise ValueError(f"weights must have shape (components,); got {weights.shape}")
+    total = weights.sum()
+    if (weights < 0).any() or abs(total - 1) > 1e-3:
+        raise ValueError(
+            f"weights must be non-negative and sum to 1; the least is {weights.min():g}, the sum {total:g}"
+        )
+    return weights if abs(total - 1) < 1e-12 else weights / total
+
+
+def _log_sum_exp(terms: np.ndarray) -> np.ndarray:
+    """Over the first axis. scipy's version costs several times as much on arrays this small."""
+    peak = np.maximum(terms.max(axis=0), np.finfo(np.float64).min)
+    return peak + np.log(np.exp(terms - peak).sum(axis=0))
+
+
+def mean_absolute(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """``E|X|`` for a Gaussian X."""
+    z = mean / std
+    return std * math.sqrt(2 / math.pi) * np.exp(-0.5 * z * z) + mean * erf(z / math.sqrt(2))
+
+
+def chunks(components: int, rows: int) -> list[slice]:
+    size = max(1, _CHUNK_ELEMENTS // components)
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -1,0 +1,128 @@
+"""Panels with a line per method, each a dot with a bar. An outlier is pinned to the edge with its value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from analysis.report.figures.style import GREY, PAGE_WIDTH, Look, balanced_columns
+from analysis.report.formatting import MINUS
+
+
+@dataclass(frozen=True)
+class Dot:
+    """``low`` and ``high`` are NaN where there is no bar."""
+
+    value: float
+    low: float
+    high: float
+    filled: bool = True
+
+
+@dataclass(frozen=True)
+class Panel:
+    """``dots`` and ``gaps`` (a word in place of a dot) are by method. ``direction`` is 1 if right is better.
+
+    ``overall`` shades a panel that sums up the others, and ``zero`` draws a line at 0 and keeps it in view.
+    ``places``, if given, makes the axis one of ranks from 1 to that number. ``target`` is a percentage to mark.
+    """
+
+    title: str
+    label: str
+    dots: Mapping[str, Dot]
+    direction: int
+    gaps: Mapping[str, str] = field(default_factory=dict)
+    overall: bool = False
+    zero: bool = False
+    places: int = 0
+    target: float | None = None
+
+
+def dot_figure(blocks: Sequence[Sequence[Panel]], lines: Mapping[str, Look]) -> Figure:
+    """Each block of panels starts a new row, unless all of them fit in one."""
+    if sum(map(len, blocks)) <= 4:
+        blocks = [[panel for block in blocks for panel in block]]
+    columns = balanced_columns(max(map(len, blocks)), 5)
+    rows = [block[start : start + columns] for block in blocks for start in range(0, len(block), columns)]
+    size = (min(PAGE_WIDTH, 1.6 + 1.7 * columns), len(rows) * (0.7 + 0.115 * max(len(lines), 2)) + 0.25)
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.add_gridspec(len(rows), columns, hspace=0.06)
+    for row, panels in enumerate(rows):
+        for column, panel in enumerate(panels):
+            axes = figure.add_subplot(grid[row, column])
+            _draw(axes, panel, lines)
+            labels = [look.label for look in lines.values()] if column == 0 else []
+            axes.set_yticks(range(len(labels)), labels)
+            axes.tick_params(axis="y", length=0)
+    return figure
+
+
+def readable_limits(dots: Sequence[Dot], direction: int, zero: bool = False) -> tuple[float, float]:
+    """Axis limits that hold the bulk of the dots and their bars.
+
+    A dot is left outside only if it lies far on the worse side: the best method is always in view.
+    """
+    values = np.array([dot.value for dot in dots])
+    halves = np.nan_to_num([(dot.high - dot.low) / 2 for dot in dots])
+    centre = float(np.median(values))
+    typical = max(np.median(np.abs(values - centre)), np.median(halves), abs(centre) / 2 if zero else 0)
+    kept = (centre - values) * direction <= 7 * typical if typical > 0 else np.full(len(values), True)
+    reach = np.minimum(halves[kept], 3 * max(np.median(halves), np.ptp(values[kept]) / 3))
+    ends = [*(values[kept] - reach), *(values[kept] + reach), *([0.0] if zero else [])]
+    margin = 0.1 * np.ptp(ends) or 0.05 * abs(centre) or 0.05
+    return float(min(ends) - margin), float(max(ends) + margin)
+
+
+def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
+    axes.set_title(panel.title, y=1, fontweight="bold" if panel.overall else "normal")
+    axes.set_xlabel(panel.label)
+    axes.set_ylim(len(lines) - 0.4, -0.6)
+    axes.spines["left"].set_visible(False)
+    axes.set_facecolor("#f4f4f0" if panel.overall else "white")
+    axes.hlines(range(len(lines)), 0, 1, "#e4e4e4", lw=0.5, transform=axes.get_yaxis_transform(), zorder=0)
+    low, high = 0.0, 1.0
+    if panel.dots:
+        low, high = readable_limits(list(panel.dots.values()), panel.direction, panel.zero)
+        if panel.places:
+            low, high = 0.5, panel.places + 0.5
+        if panel.target:
+            low = min(panel.target, *(dot.low for dot in panel.dots.values()))
+            low, high = low - 0.08 * (100 - low), 100 + 0.05 * (100 - low)
+            axes.axvline(panel.target, color=GREY, linewidth=0.6, zorder=1)
+        narrow = high - low < 0.02 or max(abs(low), abs(high)) > 1e3  # such tick labels are long
+        axes.xaxis.set_major_locator(MaxNLocator(3 if narrow else 4, steps=[1, 2, 4, 5, 10]))
+        if panel.places:
+            axes.set_xticks(range(1, panel.places + 1, math.ceil(panel.places / 5)))
+        if panel.zero:
+            axes.axvline(0, color=GREY, linewidth=0.6, zorder=1)
+    else:
+        axes.set_xticks([])
+    axes.set_xlim(low, high)
+
+    for line, (method, look) in enumerate(lines.items()):
+        dot = panel.dots.get(method)
+        if dot is None:
+            _remark(axes, panel.gaps.get(method, "no score"), 0.5, line, GREY, "center")
+        elif low <= dot.value <= high:
+            if not math.isnan(dot.low):
+                axes.plot([max(dot.low, low), min(dot.high, high)], [line, line], color=look.colour)
+            face = look.colour if dot.filled else "white"
+            axes.plot(dot.value, line, marker=look.marker, color=look.colour, mfc=face, mew=0.7)
+        else:
+            value = f"{dot.value:.3g}".replace("-", MINUS)
+            if dot.value < low:
+                _remark(axes, f"◀ {value}", 0, line, look.colour, "left")
+            else:
+                _remark(axes, f"{value} ▶", 1, line, look.colour, "right")
+
+
+def _remark(axes: Axes, text: str, x: float, line: int, colour: str, align: str) -> None:
+    backdrop = {"facecolor": axes.get_facecolor(), "edgecolor": "none", "pad": 0.5}
+    place = axes.get_yaxis_transform()
+    axes.text(x, line, text, transform=place, color=colour, size=6, ha=align, va="center", bbox=backdrop)

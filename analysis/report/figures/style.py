@@ -1,0 +1,183 @@
+"""One look for all figures: sizes for a paper's text width, and a fixed colour and marker per method."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.path import Path
+
+from analysis.report.escaping import one_line
+from analysis.results import Results
+
+PALETTE = (
+    *("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933"),
+    *("#785EF0", "#225522", "#663333", "#222255", "#EE8866", "#648FFF"),
+)
+"""Built-in methods' colours, from the sets that Okabe and Ito, Paul Tol and IBM made for colour-blind readers."""
+Marker = str | Path
+_HOURGLASS = Path([(-1, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)], closed=True)
+_BOW_TIE = Path([(-1, -1), (-1, 1), (1, -1), (1, 1), (-1, -1)], closed=True)
+_STARS = tuple(Path.unit_regular_star(points, 0.3) for points in (3, 4, 6))
+_DOME = Path([(-1, -0.7), (-0.5, 0.7), (0.5, 0.7), (1, -0.7), (-1, -0.7)], closed=True)
+MARKERS: tuple[Marker, ...] = ("o", "s", "D", "^", "v", "P", "X", "p", _HOURGLASS, _BOW_TIE, *_STARS, _DOME)
+"""None points sideways, because such an arrowhead stands for a value beyond the axis."""
+GREY = "#666666"
+PAGE_WIDTH = 7.2
+DPI = 200
+
+_USERS_PALETTE = ("#000000", "#882255", "#888888", "#44AA99", "#8C510A", "#AA4499")
+_USERS_MARKERS = ("*", "h", "d", "H", "8")
+_SETTINGS: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "axes.titlepad": 4,
+    "axes.labelpad": 2,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 5),
+    "xtick.labelsize": 6.5,
+    "ytick.labelsize": 6.5,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "grid.color": "#e8e8e8",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """How one method is drawn."""
+
+    label: str
+    colour: str
+    marker: Marker
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """A figure with the words that go under it."""
+
+    figure: Figure
+    title: str
+    caption: str
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Build and render figures inside this. The user's own matplotlib settings neither apply nor change."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        sns.set_style("ticks")
+        mpl.rcParams.update(_SETTINGS)
+        warnings.filterwarnings("ignore", message="Glyph .* missing from")
+        yield
+
+
+def looks(results: Results) -> dict[str, Look]:
+    return looks_of([(m.name, results.titles[m.name], m.colour) for m in results.methods])
+
+
+def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
+    """From names, titles and palette indices. A built-in method's look follows from its index alone.
+
+    Users' methods have no index. They take, in their order, colours and markers that no built-in method has.
+    """
+    users = itertools.count()
+    return {
+        name: _look(title, next(users), _USERS_PALETTE, _USERS_MARKERS, lightness=0.45)
+        if index is None
+        else _look(title, index, PALETTE, MARKERS, lightness=0.65)
+        for name, title, index in methods
+    }
+
+
+def _look(
+    title: str, place: int, palette: Sequence[str], markers: Sequence[Marker], lightness: float
+) -> Look:
+    """Beyond the palette, the hue turns by the golden angle, which keeps any number of hues apart."""
+    beyond = sns.husl_palette(1, h=0.382 * place, l=lightness).as_hex()[0]
+    colour = palette[place] if place < len(palette) else beyond
+    return Look(shortened(title, 34), colour, markers[place % len(markers)])
+
+
+def shortened(text: str, length: int = 18) -> str:
+    """One line of at most ``length`` characters. The middle goes, since similar names differ at the ends."""
+    text = one_line(text)
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+
+
+def balanced_columns(panels: int, most: int) -> int:
+    """The fewest columns that need no more rows than ``most`` columns would."""
+    return math.ceil(panels / math.ceil(panels / most))
+
+
+def panel_grid(count: int, height: float) -> tuple[Figure, list[Axes], int]:
+    """A figure of ``count`` panels, and its number of columns."""
+    columns = balanced_columns(count, 3 if count <= 9 else 4)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(min(PAGE_WIDTH, 1.2 + 2.3 * columns), rows * height + 0.4), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    return figure, [figure.add_subplot(grid[index]) for index in range(count)], columns
+
+
+def add_legend(figure: Figure, shown: Sequence[Look]) -> None:
+    """A legend above the panels, in as many columns as fit. The figure grows to make room for it."""
+    handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in shown]
+    entry_width = 0.5 + 0.058 * max(len(look.label) for look in shown)
+    width = min(PAGE_WIDTH, max(figure.get_figwidth(), math.ceil(len(shown) / 3) * entry_width + 0.1))
+    columns = balanced_columns(len(shown), int(width / entry_width))
+    figure.set_size_inches(width, figure.get_figheight() + 0.15 * math.ceil(len(shown) / columns))
+    legend = figure.legend(handles, ["name"] * len(shown), loc="outside upper center", ncols=columns)
+    for text, look in zip(legend.get_texts(), shown, strict=True):
+        text.set_text(look.label)  # set afterwards: a legend may skip a label that starts with "_"
+
+
+def stamp(figure: Figure, results: Results, remark: str) -> None:
+    """A footer that keeps a figure honest when it is pasted without its caption."""
+    preset = shortened(results.settings.get("preset", "not recorded"), 40)
+    separator = " " if figure.get_figwidth() > 6 else "\n"
+    scale = f"\n{wrapped(figure, results.statement)}" if results.statement else ""
+    footer(figure, f"{remark}{separator}Preset: {preset}.{scale}")
+
+
+def wrapped(figure: Figure, text: str) -> str:
+    """In lines as long as a footer can hold."""
+    return textwrap.fill(text, int(21 * figure.get_figwidth()))
+
+
+def footer(figure: Figure, text: str) -> None:
+    figure.supxlabel(text, fontsize=6, color=GREY, x=0.995, ha="right")
+
+
+def render(figure: Figure) -> dict[str, bytes]:
+    """The figure as PNG and as PDF, by suffix. Neither holds a date, so equal results give equal files."""
+    if (engine := figure.get_layout_engine()) is not None:
+        engine.execute(figure)
+        figure.set_layout_engine(None)  # laying out is the slow part: do it once, and not per format
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}

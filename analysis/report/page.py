@@ -1,0 +1,128 @@
+"""Writes one self-contained page, and each of its figures and tables as files of its own."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from analysis.files import write_atomically
+from analysis.report.figures.style import Plot, render
+from analysis.report.tables.table import Table
+
+FIGURE_SUFFIXES = ("png", "pdf")
+TABLE_SUFFIXES = ("csv", "tex", "md")
+LEAD = ""
+"""The heading of the section whose figures stand beside the verdict."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """Figures and tables by file name. None stands for one that these results do not call for.
+
+    A section always lists every name that it can write, which is how stale files are known from a user's.
+    ``folded`` tables are shown on request.
+    """
+
+    heading: str
+    plots: Mapping[str, Plot | None] = field(default_factory=dict)
+    tables: Mapping[str, Table | None] = field(default_factory=dict)
+    folded: Mapping[str, Table | None] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def shown(self) -> bool:
+        """Whether there is anything under the heading."""
+        return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
+
+    def stating(self, text: str) -> Section:
+        """With this text after the caption of each table."""
+
+        def changed(tables: Mapping[str, Table | None]) -> dict[str, Table | None]:
+            return {
+                name: t and replace(t, caption=f"{t.caption} {text}".strip()) for name, t in tables.items()
+            }
+
+        return replace(self, tables=changed(self.tables), folded=changed(self.folded))
+
+    def prefixed(self, prefix: str) -> Section:
+        """With file names that cannot be another section's."""
+
+        def renamed(items: Mapping[str, Any]) -> dict[str, Any]:
+            return {prefix + name: item for name, item in items.items()}
+
+        return replace(
+            self, plots=renamed(self.plots), tables=renamed(self.tables), folded=renamed(self.folded)
+        )
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    facts: Sequence[str]
+    sections: Sequence[Section]
+    settings: Mapping[str, str]
+    findings: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+    verdicts: Sequence[str] = ()
+    """With these, the page opens on them, and its findings follow the picture."""
+
+
+def write_page(page: Page, out: Path) -> Path:
+    """Call it inside ``styled``. Everything is built before anything is written."""
+    images = _images(page)
+    text = _html(page, images, links=True)
+    for name, content in {**_files(page.sections, images), "report.html": _encoded(text)}.items():
+        if content is None:
+            (out / name).unlink(missing_ok=True)
+        else:
+            write_atomically(out / name, content)
+    return out / "report.html"
+
+
+def single_page(page: Page) -> str:
+    """With no files beside it. Call it inside ``styled``."""
+    return _html(page, _images(page), links=False)
+
+
+def _images(page: Page) -> dict[str, dict[str, bytes]]:
+    return {name: render(plot.figure) for one in page.sections for name, plot in one.plots.items() if plot}
+
+
+def _html(page: Page, images: Mapping[str, Mapping[str, bytes]], links: bool) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("report.html.j2").render(
+        page=page,
+        links=links,
+        lead=[section for section in page.sections if section.heading == LEAD],
+        sections=[section for section in page.sections if section.shown and section.heading != LEAD],
+        images={name: base64.b64encode(formats["png"]).decode() for name, formats in images.items()},
+    )
+
+
+def _files(sections: Sequence[Section], images: Mapping[str, Mapping[str, bytes]]) -> dict[str, bytes | None]:
+    """Content by relative path, with None for a file that an earlier report may have left."""
+    files: dict[str, bytes | None] = {}
+    for section in sections:
+        for name in section.plots:
+            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in FIGURE_SUFFIXES}
+        for name, table in {**section.tables, **section.folded}.items():
+            texts = (table.csv(), table.tex(name), table.md()) if table else (None, None, None)
+            for end, text in zip(TABLE_SUFFIXES, texts, strict=True):
+                files[f"tables/{name}.{end}"] = None if text is None else _encoded(text)
+    return files
+
+
+def _encoded(text: str) -> bytes:
+    """A name taken from a file name may hold bytes that are not text; they must not cost the report."""
+    return text.encode("utf-8", errors="replace")

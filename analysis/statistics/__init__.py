@@ -1,0 +1,1 @@
+"""What scores and searches say: ranks, paired differences and the effects of settings."""

@@ -1,0 +1,1 @@
+"""The `check` command's tests of a user's method or tuner."""

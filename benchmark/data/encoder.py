@@ -1,0 +1,263 @@
+"""From raw rows to a network's inputs and targets, with everything fitted on chosen rows alone."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from benchmark.data.dataset import NO_AUGMENTATION, Augmentation, Dataset, Task, row_chunks
+from benchmark.data.schema import Kind
+from benchmark.data.sparse import SparseRows
+from benchmark.data.wild import TameRange, tame_range, tamed
+from benchmark.errors import InputError
+from benchmark.protocol import Encoding
+
+CLIP = 1e6
+"""Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
+_SPARSE_FEATURES = 8  # for each column, from which sparse rows save most of the memory
+_ROUNDING = 1e-6  # of the targets' spread: a smaller gap is the rounding of whatever computed them
+
+
+@dataclass(frozen=True)
+class ColumnEncoding:
+    """The features of one raw column, or the scaling of one image channel.
+
+    A number or date gives (x - mean) / scale, with 0 for a missing value and 0 throughout where `scale` is 0
+    (a constant). A date adds a sine and a cosine for each of `cycles`. A category gives one indicator for
+    each code in `levels`, and with `other` one for all further codes. `flags_missing` adds an indicator.
+    No field has a default, which would stand in silently for one that a saved model has lost.
+    """
+
+    kind: Kind
+    mean: float
+    scale: float
+    levels: tuple[int, ...]
+    other: bool
+    cycles: tuple[float, ...]
+    flags_missing: bool
+
+    def __post_init__(self) -> None:
+        finite = all(map(math.isfinite, (self.mean, self.scale, *self.cycles)))
+        if not finite or min((self.scale, *self.levels)) < 0 or min(self.cycles, default=1) <= 0:
+            raise ValueError(f"a column of kind {self.kind!r} has impossible settings")
+
+    @property
+    def width(self) -> int:
+        values = len(self.levels) + self.other if self.kind == "category" else 1 + 2 * len(self.cycles)
+        return values + self.flags_missing
+
+    def write(self, raw: np.ndarray, out: np.ndarray, clip: float | None, bend: float | None) -> None:
+        """Fill `out` (rows x width) from one column of raw values."""
+        missing = np.isnan(raw)
+        if self.kind == "category":
+            hits = raw[:, None] == np.array(self.levels)
+            out[:, : len(self.levels)] = hits
+            if self.other:
+                out[:, len(self.levels)] = ~(hits.any(axis=1) | missing)
+        else:
+            z = self.standardise(raw)
+            z = bend * np.arcsinh(z / bend) if bend else z
+            out[:, 0] = np.where(missing, 0.0, z / np.hypot(1, z / clip) if clip else z)
+            for position, period in enumerate(self.cycles):
+                angle = 2 * np.pi * (raw % period) / period
+                out[:, 1 + 2 * position] = np.where(missing, 0.0, np.sin(angle))
+                out[:, 2 + 2 * position] = np.where(missing, 0.0, np.cos(angle))
+        if self.flags_missing:
+            out[:, -1] = missing
+
+    def standardise(self, raw: np.ndarray) -> np.ndarray:
+        if self.scale == 0:
+            return np.zeros(raw.shape)
+        with np.errstate(over="ignore"):
+            return np.clip((raw - self.mean) / self.scale, -CLIP, CLIP)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """How uint8 images reach a network: as (x - mean) / scale by channel, and by default within [0, 1]."""
+
+    means: tuple[float, ...] = (0.0,)
+    scales: tuple[float, ...] = (255.0,)
+    """0 for a constant channel, which becomes 0."""
+    augmentation: Augmentation = NO_AUGMENTATION
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Scaling, imputation and category vocabularies. `columns` has an entry per raw column or per channel."""
+
+    task: Task
+    columns: tuple[ColumnEncoding, ...]
+    image_shape: tuple[int, ...] | None
+    target_mean: float
+    target_scale: float
+    clip: float | None = None
+    """Scaled numbers approach this smoothly. Images and older saved models have none."""
+    bend: float | None = None
+    """Before that, they grow as their logarithm from about here."""
+    numbers: tuple[int, ...] = ()
+    """The features that are worth embedding: scaled numbers with more than two values."""
+    noise_floor: float = 0.0
+    """In the target's units. At this noise a Gaussian's density is 1 / the step between the targets' values."""
+    tame_targets: TameRange | None = None
+
+    @classmethod
+    def fit(
+        cls, dataset: Dataset, rows: np.ndarray, encoding: Encoding, among: np.ndarray | None = None
+    ) -> Encoder:
+        """Look at `rows` of the data set and at no others. A constant target keeps the scale 1.
+
+        Only whether a target is wild may be judged `among` more rows, so that a search and its final model agree.
+        """
+        if len(rows) == 0:
+            raise InputError(f"{dataset.name} has no rows to fit on; give it more rows.")
+        rows = np.sort(rows)
+        schema = dataset.schema
+        if schema.image_shape:
+            columns = _fit_channels(dataset.inputs, rows)
+        else:
+            columns = tuple(
+                _fit_column(column.kind, dataset.inputs[rows, position], encoding)
+                for position, column in enumerate(schema.columns)
+            )
+        encoder = cls(dataset.task, columns, schema.image_shape, 0.0, 1.0)
+        if not schema.image_shape:
+            starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
+            raws = (dataset.inputs[rows, position] for position in range(len(columns)))
+            numbers = [
+                start
+                for start, column, raw in zip(starts, columns, raws, strict=False)
+                if column.scale and len(np.unique(raw[~np.isnan(raw)])) > 2
+            ]
+            encoder = replace(encoder, clip=encoding.clip, bend=encoding.bend, numbers=tuple(numbers))
+        if dataset.task != "regression":
+            return encoder
+        tame = tame_range(dataset.targets[rows if among is None else among], encoding)
+        targets = tamed(dataset.targets[rows], tame)
+        mean, scale = _moments(targets)
+        floor = _step(targets) / math.sqrt(2 * math.pi) if scale else 0.0
+        return replace(
+            encoder, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
+        )
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """(features,) or (channels, height, width). It depends on the rows that were fitted on."""
+        return self.image_shape or (sum(column.width for column in self.columns),)
+
+    def inputs(self, raw: np.ndarray) -> np.ndarray:
+        """float32 rows x `input_shape`. Images stay as they are, and are scaled by `pixels` a batch at a time."""
+        expected = self.image_shape or (len(self.columns),)
+        if raw.shape[1:] != expected:
+            raise InputError(f"Rows have the shape {raw.shape[1:]}; pass rows of the shape {expected}.")
+        if self.image_shape:
+            return np.asarray(raw)
+        encoded = np.empty((len(raw), *self.input_shape), dtype=np.float32)
+        for rows in row_chunks(len(raw), math.prod(self.input_shape)):
+            chunk, out, start = np.asarray(raw[rows], dtype=np.float64), encoded[rows], 0
+            for position, column in enumerate(self.columns):
+                column.write(chunk[:, position], out[:, start : start + column.width], self.clip, self.bend)
+                start += column.width
+        return encoded
+
+    def kept_inputs(self, raw: np.ndarray) -> np.ndarray:
+        """`inputs`, in memory that follows the raw rows' even where columns have many categories."""
+        features = math.prod(self.input_shape)
+        if self.image_shape or features < _SPARSE_FEATURES * len(self.columns) or not len(raw):
+            return self.inputs(raw)
+        return cast(np.ndarray, SparseRows(self.inputs(raw[rows]) for rows in row_chunks(len(raw), features)))
+
+    def pixels(self, augmentation: Augmentation = NO_AUGMENTATION) -> Pixels:
+        if not self.image_shape:
+            return Pixels()
+        return Pixels(tuple(c.mean for c in self.columns), tuple(c.scale for c in self.columns), augmentation)
+
+    def targets(self, raw: np.ndarray) -> np.ndarray:
+        """float32 standardised values, or int64 class codes."""
+        if self.task == "classification":
+            return np.array(raw, dtype=np.int64)
+        return (
+            (tamed(np.asarray(raw, dtype=np.float64), self.tame_targets) - self.target_mean)
+            / self.target_scale
+        ).astype(np.float32)
+
+    def __post_init__(self) -> None:
+        if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
+            raise ValueError("the preprocessing needs columns, and a finite and positive target scale")
+        if not all(0 <= (each or 0) < math.inf for each in (self.noise_floor, self.clip, self.bend)):
+            raise ValueError(
+                "the preprocessing has a noise floor, clip or bend that is negative or not finite"
+            )
+        shape = self.image_shape
+        if shape is not None and not (len(shape) == 3 and min(shape) > 0 and shape[0] == len(self.columns)):
+            raise ValueError(f"the image shape is {shape!r}")
+
+
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    """Mean and standard deviation. Constancy is judged by the range: a computed spread holds rounding."""
+    if len(values) == 0:
+        return 0.0, 0.0
+    low, high = float(values.min()), float(values.max())
+    size = max(abs(low), abs(high))
+    if high - low <= 4 * math.ulp(size):
+        return low, 0.0
+    unit = math.ldexp(0.5, math.frexp(size)[1])  # a power of two: exact, and squares stay in range
+    scaled = np.asarray(values, dtype=np.float64) / unit
+    return float(scaled.mean()) * unit, float(scaled.std()) * unit
+
+
+def _quartiles(values: np.ndarray) -> tuple[float, float]:
+    """The median, and the range between the quartiles. Where they meet, the median distance of the other values."""
+    mean, scale = _moments(values)
+    if not scale:
+        return mean, scale
+    halves = values / 2  # so that differences cannot overflow
+    low, middle, high = np.quantile(halves, (0.25, 0.5, 0.75))
+    distances, rounding = np.abs(halves - middle), 2 * math.ulp(middle)
+    spread = high - low if high - low > rounding else np.median(distances[distances > rounding])
+    return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
+
+
+def _step(targets: np.ndarray) -> float:
+    """The lower quartile of the gaps between distinct values. 0.3 - 0.1 and 0.2 are not distinct."""
+    gaps = np.diff(np.unique(targets))
+    gaps = gaps[gaps > _ROUNDING * _quartiles(targets)[1]]
+    return float(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 0.0
+
+
+def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncoding:
+    present = raw[~np.isnan(raw)]
+    flags_missing = len(present) < len(raw)
+    if kind == "category":
+        (codes, counts), most = np.unique(present, return_counts=True), encoding.max_levels
+        levels = tuple(sorted(int(code) for code in codes[np.argsort(-counts, kind="stable")[:most]]))
+        return ColumnEncoding(kind, 0.0, 0.0, levels, len(codes) > most, (), flags_missing)
+    cycles: tuple[float, ...] = ()
+    if kind == "date" and len(present):
+        # A cycle tells the network something only if the rows go round it and differ in their phase.
+        span = np.ptp(present)
+        cycles = tuple(
+            period for period in encoding.cycles if span >= period and np.ptp(present % period) > 1e-6
+        )
+    mean, scale = _quartiles(present)
+    return ColumnEncoding(kind, mean, scale, (), False, cycles, flags_missing)
+
+
+def _fit_channels(images: np.ndarray, rows: np.ndarray) -> tuple[ColumnEncoding, ...]:
+    """Exact moments of each channel, from its histogram of bytes."""
+    counts = np.zeros((images.shape[1], 256), dtype=np.int64)
+    for part in row_chunks(len(rows), images[0].size):
+        chunk = images[rows[part]]
+        for channel, histogram in enumerate(counts):
+            histogram += np.bincount(chunk[:, channel].ravel(), minlength=256)
+    levels = np.arange(256)
+    channels = []
+    for histogram in counts:
+        mean = float(np.average(levels, weights=histogram))
+        scale = math.sqrt(np.average((levels - mean) ** 2, weights=histogram))
+        channels.append(ColumnEncoding("number", mean, scale, (), False, (), False))
+    return tuple(channels)

@@ -1,0 +1,326 @@
+"""The `Splitting` seam: ways to divide rows into parts to fit, validate and test on."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from analysis.report.formatting import counted
+from benchmark.data.dataset import Dataset, Split, Task, content_checksum
+from benchmark.data.schema import Schema
+from benchmark.errors import InputError
+from benchmark.protocol import Protocol
+
+TEST_SHARE = 0.1
+MIN_WINDOW = 10
+"""The fewest rows that an earlier origin in time may be left with."""
+
+Fold = tuple[np.ndarray, np.ndarray]
+"""The positions of the rows that train, and of those that validate."""
+
+
+class Splitting(ABC):
+    @classmethod
+    def of(cls, name: str) -> Splitting:
+        """For that built-in table."""
+        return cls()
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Its name and settings. Runs store it, and cells of different identities are never compared."""
+
+    @abstractmethod
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        """Split 0, 1 and so on, for as long as there are any. `percent` of the training rows validate.
+
+        `classes` holds each row's class code, and is None for regression.
+        """
+
+    @property
+    def keys(self) -> tuple[np.ndarray, ...]:
+        """Any values beside the inputs and targets that decide the splits."""
+        return ()
+
+    @property
+    def unseeded(self) -> str | None:
+        """Its identity without the run's seed, if it depends on that."""
+        return None
+
+    def among(self, rows: np.ndarray) -> Splitting:
+        """The same way of splitting, for a table of only these rows."""
+        return self
+
+    looks_ahead: ClassVar[bool] = False
+    """Whether it tests on rows that come after the training rows, so that its folds leave rows untrained."""
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        """For cross-fitting on so many rows. There are fewer than `count` if the rows do not allow those."""
+        return _dealt(np.arange(rows), classes, count, seed)
+
+    def caveat(self, found: int) -> str:
+        """What a report should say of this many splits."""
+        return ""
+
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        """What to tell the user, given how many splits there were."""
+        return []
+
+
+def validating_on_last(train: np.ndarray, test: np.ndarray, percent: int) -> Split:
+    """The split of these rows whose last training rows validate."""
+    train, fit = train.astype(np.int64, copy=False), max(1, len(train) * (100 - percent) // 100)
+    return Split(train[:fit], train[fit:], test.astype(np.int64, copy=False))
+
+
+def training_rows(rows: int, test_share: float) -> int:
+    """No part that was asked for is empty if the rows allow it."""
+    return min(rows, max(2, min(math.floor((1 - test_share) * rows + 0.5), rows - (test_share > 0))))
+
+
+class Standard(Splitting):
+    """The splits of Hernández-Lobato and Adams (2015): successive permutations from the legacy seed 1."""
+
+    identity = "standard"
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        generator = np.random.RandomState(1)
+        while True:
+            yield _cut(generator.permutation(len(inputs)), TEST_SHARE, percent)
+
+
+@dataclass(frozen=True)
+class Official(Splitting):
+    """One split, of so many training rows followed by the test rows."""
+
+    train: int
+
+    @property
+    def identity(self) -> str:
+        return f"official, {self.train} to train"
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        yield validating_on_last(np.arange(self.train), np.arange(self.train, len(inputs)), percent)
+
+
+@dataclass(frozen=True)
+class AtRandom(Splitting):
+    """Splits of equal sizes, stratified by class."""
+
+    seed: int
+    test_share: float = TEST_SHARE
+
+    @property
+    def identity(self) -> str:
+        return f"{self.unseeded} {self.seed}"
+
+    @property
+    def unseeded(self) -> str:
+        return f"random {float(self.test_share)}"
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        for generator in _generators(self.seed):
+            order = (
+                generator.permutation(len(inputs))
+                if classes is None
+                else _stratified_order(classes, generator)
+            )
+            yield _shuffled(_cut(order, self.test_share, percent), generator)
+
+
+@dataclass(frozen=True, eq=False)
+class ByGroup(Splitting):
+    """Keeps each group in one part, as near the usual sizes as it can, stratified by each one's commonest class."""
+
+    groups: np.ndarray
+    """Each row's, coded 0, 1 and so on."""
+    seed: int
+    test_share: float = TEST_SHARE
+    labels: tuple[str, ...] = ()
+    """Of the groups, if they are known."""
+
+    @property
+    def identity(self) -> str:
+        return f"{self.unseeded} {self.seed}"
+
+    @property
+    def unseeded(self) -> str:
+        return f"group {float(self.test_share)}"
+
+    def among(self, rows: np.ndarray) -> Splitting:
+        return replace(self, groups=np.unique(self.groups[rows], return_inverse=True)[1], labels=())
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        return _dealt(
+            self.groups, None if classes is None else _commonest_class(self.groups, classes), count, seed
+        )
+
+    @property
+    def keys(self) -> tuple[np.ndarray, ...]:
+        return (self.groups,)
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        sizes = np.bincount(self.groups)
+        for generator in _generators(self.seed):
+            if classes is None:
+                group_order = generator.permutation(len(sizes))
+            else:
+                group_order = _stratified_order(_commonest_class(self.groups, classes), generator)
+            order = np.argsort(np.argsort(group_order)[self.groups], kind="stable")
+            split = _cut_at_ends(order, np.cumsum(sizes[group_order]), self.test_share, percent)
+            if split is None:
+                raise InputError(
+                    f"There are only {len(sizes)} groups; --group needs a column with 3 or more values."
+                )
+            yield _shuffled(split, generator)
+
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        return [f"Each of the {self.groups.max() + 1:,} groups stays in one part; the group is not an input."]
+
+
+@dataclass(frozen=True, eq=False)
+class ByTime(Splitting):
+    """Rolling origins: split 0 tests on the latest rows, and each further one divides the training rows of the one
+    before, until the rows run out. Equal times stay in one part."""
+
+    times: np.ndarray
+    test_share: float = TEST_SHARE
+
+    @property
+    def identity(self) -> str:
+        return f"time {float(self.test_share)} "  # the space is part of the checksums that runs hold
+
+    @property
+    def keys(self) -> tuple[np.ndarray, ...]:
+        return (self.times,)
+
+    def among(self, rows: np.ndarray) -> Splitting:
+        return replace(self, times=self.times[rows])
+
+    looks_ahead = True
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        """The later half of the rows is validated a piece at a time, the latest first, by all that came before."""
+        later = self.times[self.times > self.times.min()]
+        starts = np.unique(np.quantile(later, np.linspace(0.5, 1, count, endpoint=False), method="lower"))
+        pieces = list(zip(starts, [*starts[1:], np.inf], strict=True))[::-1]
+        return [
+            (np.flatnonzero(self.times < a), np.flatnonzero((a <= self.times) & (self.times < b)))
+            for a, b in pieces
+        ]
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        order = np.argsort(self.times, kind="stable")
+        ends = np.cumsum(np.unique(self.times, return_counts=True)[1])
+        while split := _cut_at_ends(order, ends, self.test_share, percent):
+            yield split
+            order = order[: len(order) - len(split.test)]
+            ends = ends[ends <= len(order)]
+            if len(order) < MIN_WINDOW or not self.test_share:
+                return
+        if len(order) == len(self.times):
+            raise InputError(
+                f"There are only {len(ends)} different times; --time needs a column with 3 or more."
+            )
+
+    def remarks(self, found: int, wanted: int) -> list[str]:
+        fewer = [f"The rows allow only {counted(found, 'split')} by time."] if found < wanted else []
+        return ["Validation rows follow the fitted rows in time, and test rows follow both.", *fewer]
+
+
+def _dealt(groups: np.ndarray, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+    """Deal the groups out among the folds in a random order, each class in turn."""
+    order = np.random.default_rng(seed).permutation(groups.max() + 1)
+    order = order if classes is None else order[np.argsort(classes[order], kind="stable")]
+    fold = np.argsort(order)[groups] % count
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+
+def _generators(seed: int) -> Iterator[np.random.Generator]:
+    return (np.random.default_rng([seed, index]) for index in itertools.count())
+
+
+def _cut(order: np.ndarray, test_share: float, percent: int) -> Split:
+    train = training_rows(len(order), test_share)
+    return validating_on_last(order[:train], order[train:], percent)
+
+
+def _stratified_order(classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """A random order that spreads every class evenly, and starts with one member of each."""
+    shuffled = generator.permutation(len(classes))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    counts = np.bincount(classes)
+    codes = classes[by_class]
+    rank = np.arange(len(classes)) - (np.cumsum(counts) - counts)[codes]
+    place = np.where(rank == 0, -1.0, (rank + generator.random(len(classes))) / counts[codes])
+    return by_class[np.argsort(place, kind="stable")]
+
+
+def _commonest_class(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    base = int(classes.max()) + 1
+    pairs, counts = np.unique(groups * base + classes, return_counts=True)
+    pairs = pairs[np.argsort(-counts, kind="stable")]
+    return pairs[np.unique(pairs // base, return_index=True)[1]] % base
+
+
+def _cut_at_ends(order: np.ndarray, ends: np.ndarray, test_share: float, percent: int) -> Split | None:
+    """Cut `order` only at some of `ends`. None if there are too few of them to fill the parts."""
+    if len(ends) < 2 + (test_share > 0):
+        return None
+    train = _nearest(ends[1:-1], training_rows(len(order), test_share)) if test_share else len(order)
+    fit = _nearest(ends[ends < train], train * (100 - percent) // 100)
+    return Split(order[:fit], order[fit:train], order[train:])
+
+
+def _nearest(values: np.ndarray, wanted: int) -> int:
+    return int(values[np.argmin(np.abs(values - wanted))])
+
+
+def _shuffled(split: Split, generator: np.random.Generator) -> Split:
+    for part in (split.fit, split.validation, split.test):
+        generator.shuffle(part)
+    return split
+
+
+def split_dataset(
+    name: str,
+    schema: Schema,
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    classes: tuple[str, ...],
+    splitting: Splitting,
+    count: int,
+    protocol: Protocol,
+) -> Dataset:
+    """These rows with their first `count` splits, or with all that there are. Regression has no `classes`."""
+    task: Task = "classification" if classes else "regression"
+    found = splitting.splits(inputs, targets if classes else None, protocol.validation.percent)
+    splits = tuple(itertools.islice(found, count))
+    for split in splits:
+        if np.bincount(np.concatenate([split.fit, split.validation, split.test])).max() > 1:
+            raise ValueError(f"The splitting {splitting.identity!r} puts a row of {name} in a split twice.")
+    checksum, unseeded = (
+        content_checksum(task, schema, inputs, targets, identity, *splitting.keys) if identity else ""
+        for identity in (splitting.identity, splitting.unseeded)
+    )
+    remarks = tuple(splitting.remarks(len(splits), count))
+    return Dataset(
+        name,
+        task,
+        inputs,
+        targets,
+        classes,
+        splits,
+        splitting.identity.strip(),
+        checksum,
+        schema,
+        remarks=remarks,
+        unseeded=unseeded,
+        rule=splitting,
+    )

@@ -1,0 +1,211 @@
+"""Everything that moves a score, frozen under a number. docs/protocol.md gives the reasons for the values.
+
+Only this protocol makes cells. Folders and models record its number, so a released protocol never changes: a new
+choice gets the next number, and takes its place. Golden scores in the tests hold it to that.
+"""
+
+from dataclasses import dataclass
+
+from benchmark.errors import InputError
+from benchmark.presets import Bracket, Preset, Sizes
+from methods.core.problem import Design
+from search_spaces.ranges import CommonSpace, LogRange
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a table's columns become features."""
+
+    max_levels: int
+    """The commonest categories of a column get a feature each, up to this many; the rest share one."""
+    cycles: tuple[float, ...]
+    """The periods, in days, whose phases a date may add."""
+    clip: float
+    """Numbers are scaled by their quartiles, and then approach this smoothly."""
+    bend: float
+    """Beyond this a scaled number grows as its logarithm, so that a long tail is not lost in the clip."""
+    wild_spans: float
+    """A few targets this far beyond the rest, in spans of the rest, count as the most extreme other one."""
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    betas: tuple[float, float]
+    epsilon: float
+    """AdamW's constants."""
+    momentum: float
+    """Of the SGD that the continual learners use."""
+    structure_rate: float
+    """The learning rate of the parameters of structure and noise."""
+    warm_up: int
+    """Steps over which a parameter's rate rises to its constant value."""
+    averaging: int
+    """With n for this, step t enters the average with weight n / (t + n - 1), so it spans about the last 1/n."""
+    statistics_batches: int
+    """Batches on which batch norm's statistics are measured for the averaged weights."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    percent: int
+    """Of a split's training rows."""
+    max_rows: int
+    """Beyond this an evenly spaced sample is scored, because scoring them all would dwarf the training."""
+    max_checks: int
+    """How often a trial is validated within a rung."""
+    cost_share: float
+    """The share of a trial's arithmetic that its checks may take, unless a single one costs more."""
+    earliest: float
+    """The checks of a trial's first rung are spread from this share of its budget."""
+
+
+@dataclass(frozen=True)
+class NoiseFitting:
+    limits: tuple[float, float]
+    """Of the factor on the noise scale that each validation fits."""
+    margin: float
+    """Over the root of the number of validation rows, this is the share by which the final noise is widened."""
+    doubt: float
+    """With n validation rows, the fitted factor is taken to the power n / (n + doubt)."""
+
+
+@dataclass(frozen=True)
+class Restarts:
+    most: int
+    shortfall: float
+    """A final model starts again if it fits the validation rows this many nats a row worse than its trial did."""
+
+
+@dataclass(frozen=True)
+class CrossFitting:
+    """How `fit` and the estimators make a model of a table. A comparison of methods never does this."""
+
+    folds: int
+    draws: int
+    """Of each network, in a prediction."""
+    trials_share: float
+    """Of the preset's configurations, which its search tries."""
+    large_rows: int
+    """From these rows on a table gets the preset's `large` sizes, which a short search can afford."""
+    search_rows: int
+    """The search scores on as many folds as it takes to have these."""
+    starts: tuple[tuple[tuple[str, float], ...], ...]
+    """Settings that did well on the development tables. The search begins with them."""
+
+
+@dataclass(frozen=True)
+class Protocol:
+    number: int
+    encoding: Encoding
+    design: Design
+    optimisation: Optimisation
+    space: CommonSpace
+    min_bandwidth: float
+    """Of BOHB's density. hpbandster's own 0.001 lets it collapse on its first good point."""
+    validation: Validation
+    noise: NoiseFitting
+    restarts: Restarts
+    cross_fitting: CrossFitting
+    presets: tuple[Preset, ...]
+
+    def preset(self, name: str) -> Preset:
+        for preset in self.presets:
+            if preset.name == name:
+                return preset
+        raise InputError(f"Unknown preset {name!r}; choose from {', '.join(p.name for p in self.presets)}.")
+
+
+def _table(width: int, batch_size: int, budgets: tuple[int, ...], bracket: Bracket) -> Sizes:
+    return Sizes(width, 12, budgets, (bracket,), batch_size, validation_draws=10, draws=50, truncation=32)
+
+
+def _images(width: int, budgets: tuple[int, ...], bracket: Bracket) -> Sizes:
+    return Sizes(width, 8, budgets, (bracket,), batch_size=64, validation_draws=4, draws=10, truncation=16)
+
+
+_TINY = Sizes(16, 3, (30, 90), (Bracket((4, 2), (2,)),), 64, validation_draws=8, draws=16, truncation=32)
+_HYPERBAND = ((Bracket((9,), (3, 1)), Bracket((3,), (1,)), Bracket((3,))) * 7)[:20]
+
+_SMOKE = Preset(
+    "smoke",
+    "for tests: seconds a cell",
+    splits=1,
+    small=_TINY,
+    large=_TINY,
+    images=Sizes(8, 3, (10, 30), (Bracket((3,), (1,)),), batch_size=64, validation_draws=4, draws=10),
+    train_images=400,
+    test_images=200,
+)
+_QUICK = Preset(
+    "quick",
+    "for a laptop",
+    splits=5,
+    small=_table(32, 64, (600, 1800, 5400), Bracket((18, 9), (9, 3))),
+    large=_table(64, 64, (800, 3200, 12800), Bracket((18, 9), (6, 2))),
+    huge=_table(96, 128, (700, 2800, 12800), Bracket((18, 6), (5, 2))),
+    images=_images(16, (75, 300, 1200), Bracket((14, 4), (5, 2))),
+    train_images=10_000,
+)
+_STANDARD = Preset(
+    "standard",
+    "for a paper's table",
+    splits=20,
+    small=_table(32, 64, (900, 2700, 8100), Bracket((18, 12), (9, 3))),
+    large=_table(64, 128, (800, 3200, 19200), Bracket((18, 9), (5, 2))),
+    huge=_table(128, 128, (1000, 5000, 40000), Bracket((18, 6), (4, 1))),
+    images=_images(32, (700, 2100, 6300), Bracket((16, 11), (9, 3))),
+)
+_PAPER = Preset(
+    "paper",
+    "the sizes of the DUN paper, for GPUs and many cores",
+    splits=20,
+    small=Sizes(100, 40, (222, 667, 2000), _HYPERBAND),
+    large=Sizes(100, 40, (56, 167, 500), _HYPERBAND),
+    images=Sizes(64, 40, (6, 17, 50), _HYPERBAND, batch_size=64, validation_draws=4, draws=10),
+    in_epochs=True,
+)
+
+# Eight are from results/scripts/starts.py, and one is the best of seven that were tried on its table of computers.
+_STARTS = tuple(
+    tuple(zip(("learning_rate", "weight_decay", "embedding_frequency", "depth"), values, strict=True))
+    for values in (
+        (0.0059, 0.032, 0.13, 5),
+        (0.0011, 0.0049, 2.7, 3),
+        (0.0031, 0.0078, 1.0, 4),
+        (0.018, 0.0015, 3.3, 1),
+        (0.035, 0.0041, 8.2, 2),
+        (0.002, 0.0027, 0.31, 1),
+        (0.011, 0.84, 2.0, 1),
+        (0.0026, 0.0045, 6.0, 1),
+        (0.01, 0.1, 6.0, 2),
+    )
+)
+
+PROTOCOL = Protocol(
+    number=3,
+    encoding=Encoding(max_levels=100, cycles=(1.0, 7.0, 365.2425), clip=8.0, bend=2.0, wild_spans=20.0),
+    design=Design(),  # its values are its defaults, since `Problem` and `BPD` need them outside any run
+    optimisation=Optimisation(
+        betas=(0.9, 0.95),
+        epsilon=1e-8,
+        momentum=0.8,
+        structure_rate=0.02,
+        warm_up=20,
+        averaging=10,
+        statistics_batches=16,
+    ),
+    space=CommonSpace(
+        learning_rate=LogRange(5e-4, 0.05, 0.01),
+        weight_decay=LogRange(1e-3, 2.0, 0.1),
+        embedding=LogRange(0.05, 10.0, 0.5),
+        per_input_noise=1,
+    ),
+    min_bandwidth=0.03,
+    validation=Validation(percent=15, max_rows=10_000, max_checks=5, cost_share=0.1, earliest=1 / 16),
+    noise=NoiseFitting(limits=(1e-3, 1e3), margin=0.75, doubt=5.0),
+    restarts=Restarts(most=2, shortfall=0.25),
+    cross_fitting=CrossFitting(
+        folds=5, draws=2, trials_share=0.5, large_rows=2000, search_rows=1000, starts=_STARTS
+    ),
+    presets=(_SMOKE, _QUICK, _STANDARD, _PAPER),
+)

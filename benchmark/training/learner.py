@@ -1,0 +1,164 @@
+"""The `Learner` seam, which is all that a search sees of a method, and two ways of making one learner from others."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analysis.distributions.predictive import Predictive, from_arrays
+from methods.core.model import Structure
+from methods.core.problem import Config
+
+State = dict[str, np.ndarray]
+"""All that one trial needs to continue, whatever cohort it then joins."""
+
+Prediction = dict[str, np.ndarray]
+"""The arrays of one of the predictive `FORMS`, each `(T,)` or `(T, rows, ...)`. NaN marks divergence."""
+
+DIVERGED: Prediction = {"weights": np.full(1, np.nan)}
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded inputs and targets. Inputs of type uint8 are pixels, which the trainer scales.
+
+    The inputs of a table with many categories may be `SparseRows`, which `np.asarray` makes into an array.
+    """
+
+    inputs: np.ndarray
+    targets: np.ndarray
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(self.inputs[rows], self.targets[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """What one trial trains. A network that only predicts has no rows."""
+
+    config: Config
+    seed: int
+    rows: Rows | None = None
+
+
+class Learner(ABC):
+    """Trains several trials in step. Every sequence has one entry per trial."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def advance(self, budget: int) -> None:
+        """Train until the total number of steps is `budget`."""
+
+    @abstractmethod
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        """`options` are those that the model's own `predict` takes."""
+
+    @abstractmethod
+    def structures(self) -> list[Structure]: ...
+
+    @abstractmethod
+    def states(self, *, final: bool = False) -> list[State]:
+        """With `final`, only what prediction needs."""
+
+    @abstractmethod
+    def restore(self, states: Sequence[State]) -> None: ...
+
+
+class SideBySide(Learner):
+    """Learners that cannot share a program, such as CNNs and users' modules. Each has one trial."""
+
+    def __init__(self, learners: Sequence[Learner]) -> None:
+        self._learners = learners
+
+    def __len__(self) -> int:
+        return len(self._learners)
+
+    def advance(self, budget: int) -> None:
+        for learner in self._learners:
+            learner.advance(budget)
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        return [
+            learner.predict([x], draws, **options)[0]
+            for learner, x in zip(self._learners, inputs, strict=True)
+        ]
+
+    def structures(self) -> list[Structure]:
+        return [learner.structures()[0] for learner in self._learners]
+
+    def states(self, *, final: bool = False) -> list[State]:
+        return [learner.states(final=final)[0] for learner in self._learners]
+
+    def restore(self, states: Sequence[State]) -> None:
+        for learner, state in zip(self._learners, states, strict=True):
+            learner.restore([state])
+
+
+class Pooled(Learner):
+    """Presents each run of `members` networks of a learner as one trial, which predicts their equal mixture."""
+
+    def __init__(self, learner: Learner, members: int) -> None:
+        self._learner = learner
+        self._members = members
+        self._trials = [slice(start, start + members) for start in range(0, len(learner), members)]
+
+    def __len__(self) -> int:
+        return len(self._trials)
+
+    def advance(self, budget: int) -> None:
+        self._learner.advance(budget)
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        each = self._learner.predict([x for x in inputs for _ in range(self._members)], draws, **options)
+        shares = {"weights": self._members}
+        return [
+            {key: np.concatenate([p[key] for p in members]) / shares.get(key, 1) for key in members[0]}
+            if all(p.keys() == members[0].keys() for p in members)
+            else DIVERGED
+            for members in (each[trial] for trial in self._trials)
+        ]
+
+    def structures(self) -> list[Structure]:
+        each = self._learner.structures()
+        return [
+            Structure(
+                float(np.mean([member.depth for member in each[trial]])),
+                sum(member.active_units for member in each[trial]),
+                sum(member.parameters for member in each[trial]),
+            )
+            for trial in self._trials
+        ]
+
+    def states(self, *, final: bool = False) -> list[State]:
+        each = self._learner.states(final=final)
+        return [
+            {
+                f"{member}/{key}": value
+                for member, state in enumerate(each[trial])
+                for key, value in state.items()
+            }
+            for trial in self._trials
+        ]
+
+    def restore(self, states: Sequence[State]) -> None:
+        self._learner.restore(
+            [section(state, f"{member}/") for state in states for member in range(self._members)]
+        )
+
+
+def section(state: State, prefix: str) -> State:
+    """The entries under a prefix, without it."""
+    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+
+
+def to_predictive(prediction: Prediction) -> Predictive | None:
+    """None for a network that has diverged."""
+    finite = all(np.isfinite(values).all() for values in prediction.values())
+    positive = all(
+        np.all(values > 0) for key, values in prediction.items() if key.endswith(("std", "scale", "df"))
+    )
+    return from_arrays(prediction) if finite and positive else None

@@ -1,0 +1,52 @@
+"""The built-in methods, by name. Importing this does not import torch."""
+
+import pkgutil
+from typing import Any
+
+# The order is that of tables, and fixes each method's colour.
+BUILT_IN = {
+    "bpd": "methods.bpd:BetaProcessDropout",
+    "dropout": "methods.dropout:MCDropout",
+    "concrete": "methods.concrete:ConcreteDropout",
+    "ibp": "methods.ibp:IndianBuffetDropout",
+    "bal": "methods.bal:ArchitectureLearning",
+    "sdepth": "methods.sdepth:StochasticDepth",
+    "dun": "methods.dun:DepthUncertainty",
+    "ensemble": "methods.ensemble:DeepEnsemble",
+    "bpd-bic": "methods.bpd_bic:PenalisedBetaProcess",
+    "plain": "methods.plain:PlainNetwork",
+    "catboost": "methods.rivals.catboost:CatBoost",
+    "ngboost": "methods.rivals.ngboost:NGBoost",
+    "gp": "methods.rivals.gp:GaussianProcess",
+    "laplace": "methods.rivals.laplace:LastLayerLaplace",
+}
+
+ALL = tuple(BUILT_IN)[:8]
+"""What `all` stands for: the paper's method and its seven baselines, whatever else is built in."""
+
+FOR_STUDIES = {
+    "bpd-gate-kl": "methods.studies.ablations:WithGateKL",
+    "bpd-alternating": "methods.studies.ablations:Alternating",
+    "lenet": "methods.studies.lenet:DropoutLeNet",
+    "poster": "methods.studies.poster:PosterLeNet",
+    "continual-bpd": "methods.studies.continual.bpd:ContinualBPD",
+    "continual-bpd-fresh": "methods.studies.continual.variants:FreshPrior",
+    "continual-bpd-growing": "methods.studies.continual.variants:Growing",
+    "continual-ewc": "methods.studies.continual.ewc:EWC",
+    "continual-ogd": "methods.studies.continual.ogd:OGD",
+    "continual-sgd": "methods.studies.continual.sgd:SGD",
+    "continual-dropout": "methods.studies.continual.sgd:SGDWithDropout",
+}
+
+
+def built_in(name: str) -> Any:
+    """The class of a built-in method, to subclass."""
+    if name not in (homes := BUILT_IN | FOR_STUDIES):
+        raise ValueError(f"Unknown method {name!r}; choose from {', '.join(BUILT_IN)}.")
+    return pkgutil.resolve_name(homes[name])
+
+
+def name_of(cls: type) -> str | None:
+    """None unless it is a built-in method's own class."""
+    home = f"{cls.__module__}:{cls.__qualname__}"
+    return next((name for name, each in BUILT_IN.items() if each == home), None)

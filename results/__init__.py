@@ -1,0 +1,1 @@
+"""Measured results, and in `scripts` the programs that belong to them."""

@@ -1,0 +1,47 @@
+"""The claims of the poster on MC dropout, for its own network, which drops units before pooling."""
+
+from collections.abc import Iterator
+
+from results.scripts.claims.judging import Measure, Read, claim, wide
+
+STUDY = "study poster --preset standard", 1.1
+POSTERS = "position == 'before pooling'"
+
+
+@claim(20, "Poster: dropout curbs overfitting on little data.", *STUDY)
+def curbs_overfitting(read: Read) -> Iterator[Measure]:
+    rows = read("poster", "curves").query(
+        "part == 'test' and training_images < training_images.max() "
+        "and (prediction == 'mc' or position == 'no dropout')"
+    )
+    for images, each in rows.query("step == step.max()").groupby("training_images"):
+        ll = wide(each, "ll", "position")
+        yield Measure(
+            f"Test LL that it adds on {images:,} images", ll["before pooling"] - ll["no dropout"], 0
+        )
+
+
+@claim(21, "Poster: under corruption MC dropout is less confident than one pass, and more accurate.", *STUDY)
+def less_confident(read: Read) -> Iterator[Measure]:
+    rows = read("poster", "corruption").query(f"{POSTERS} and corrupted > 0")
+    confidence, accuracy = (100 * wide(rows, value, "prediction") for value in ("confidence", "accuracy"))
+    yield Measure(
+        "Its confidence minus one pass's, in points", confidence["mc"] - confidence["standard"], high=0
+    )
+    yield Measure("Its accuracy, likewise", accuracy["mc"] - accuracy["standard"], 0)
+
+
+@claim(22, "Poster: one pass is biased, and the rate at test time trades bias for variance.", *STUDY)
+def bias_and_variance(read: Read) -> Iterator[Measure]:
+    rows = read("poster", "passes")
+    many = 100 * wide(rows.query("passes == passes.max() or test_rate == 0"), "error", "test_rate")
+    spread = 100 * wide(rows.query("passes == 1"), "error_sd", "test_rate")
+    yield Measure("The error of one pass minus that of many, in points", many[0.0] - many[0.5], 0)
+    yield Measure("A draw's sd of error at the rate 0.5 minus that at 0.1", spread[0.5] - spread[0.1], 0)
+
+
+@claim(23, "Poster: the samples estimate posterior probabilities well.", *STUDY)
+def reliable(read: Read) -> Iterator[Measure]:
+    rows = read("poster", "corruption").query(f"{POSTERS} and prediction == 'mc' and corrupted == 0")
+    yield Measure("The ECE of their mean on clean images, in percent", 100 * rows["ece"], high=2)
+    yield Measure("The AUROC with which their spread finds the errors", rows["error_auroc"], 0.8)

@@ -1,0 +1,124 @@
+"""The claims that are tested on tables and on one curve."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from methods.core.registry import ALL
+from results.scripts.claims.judging import Measure, Read, claim, wide
+
+DEPTH = "study depth", 0.2
+SYNTHETIC = "study synthetic --preset standard", 0.7
+UCI = "run --method all --suite uci --preset standard", 7.6
+
+
+@claim(1, "The objective tends to BIC as the rows grow (Theorem 1).", *DEPTH)
+def tends_to_bic(read: Read) -> Iterator[Measure]:
+    rows = read("depth", "networks").query("method == 'bpd' and target == 'real'")
+    ratios = wide(rows.assign(ratio=rows["kl"] / rows["bic"]), "ratio", "rows")
+    yield Measure("The KL over BIC's penalty at the fewest rows", ratios.iloc[:, 0])
+    yield Measure("At the most rows", ratios.iloc[:, -1], 0.5, 2)
+
+
+@claim(2, "The data decide the depth.", *DEPTH)
+def data_decide(read: Read) -> Iterator[Measure]:
+    rows = read("depth", "networks").query("method == 'bpd'")
+    targets, starts = wide(rows.query("rows == rows.max()"), "depth", "target"), wide(rows, "depth", "start")
+    yield Measure("Layers for the real target minus those for noise", targets["real"] - targets["noise"], 0)
+    yield Measure("Minus those for a linear target", targets["real"] - targets["linear"], 0)
+    yield Measure(
+        "Under the deepest prior minus the shallowest, over all cases",
+        starts.iloc[:, -1] - starts.iloc[:, 0],
+        -2,
+        2,
+    )
+    starts = wide(rows.query("rows == rows.max() and target == 'real'"), "depth", "start")
+    yield Measure("The same for the real target at the most rows", starts.iloc[:, -1] - starts.iloc[:, 0])
+
+
+def prior_draws(alpha: float, beta: float, seed: int) -> pd.DataFrame:
+    """A thousand structures of width 100 from equation 3. A layer counts if any of its units is on."""
+    generator = np.random.default_rng(seed)
+    units = generator.binomial(100, generator.beta(alpha, beta, (1000, 200)).cumprod(1))
+    depth = (units > 0).sum(1)
+    return pd.DataFrame({"depth": depth, "width": units.sum(1) / np.maximum(depth, 1)})
+
+
+@claim(
+    3, "A prior with alpha over beta gives deep, narrow networks, and the reverse shallow, wide ones.", "", 0
+)
+def shape_of_prior(read: Read) -> Iterator[Measure]:
+    difference = prior_draws(4, 2, seed=0) - prior_draws(2, 4, seed=1)
+    yield Measure("Layers under Beta(4, 2) minus those under Beta(2, 4)", difference["depth"], 0)
+    yield Measure("Units in a layer, likewise", difference["width"], high=0)
+
+
+def _by_points(read: Read, value: str) -> pd.DataFrame:
+    return wide(read("synthetic", "runs").query("method == 'bpd'"), value, "points")
+
+
+@claim(
+    4, "Depth and active units grow with the data: 1, 3 and 4 layers at 20, 500 and 2,000 points.", *SYNTHETIC
+)
+def grows(read: Read) -> Iterator[Measure]:
+    for value, name in (("depth", "Layers"), ("active_units", "Units")):
+        values = _by_points(read, value)
+        yield Measure(f"{name} gained from 20 points to 500", values[500] - values[20], 0)
+        yield Measure("From 500 to 2,000", values[2000] - values[500], 0)
+    for points, depth in ((20, 1), (500, 3), (2000, 4)):
+        yield Measure(
+            f"Layers at {points:,} points", _by_points(read, "depth")[points], depth - 1.5, depth + 1.5
+        )
+
+
+@claim(5, "With more data the epistemic uncertainty falls, and the aleatoric nears the true 0.1.", *SYNTHETIC)
+def uncertainties(read: Read) -> Iterator[Measure]:
+    epistemic = _by_points(read, "epistemic")
+    yield Measure("The epistemic sd's fall from 20 points to 2,000", epistemic[20] - epistemic[2000], 0)
+    yield Measure("The aleatoric sd at 2,000", _by_points(read, "aleatoric")[2000], 0.08, 0.12)
+
+
+@claim(6, "It beats dropout of equal size on many points, and is steadier on few.", *SYNTHETIC)
+def beats_dropout(read: Read) -> Iterator[Measure]:
+    tried = read("synthetic", "runs").query("method == 'dropout'")
+    chosen = tried.loc[tried.groupby(["points", "seed"])["validation_ll"].idxmax()]
+    theirs, ours = wide(chosen, "rmse", "points"), _by_points(read, "rmse")
+    yield Measure(
+        "The RMSE of dropout at its validated rate minus ours, at 2,000 points", theirs[2000] - ours[2000], 0
+    )
+    spreads = [(each[20] - each[20].median()).abs() for each in (theirs, ours)]
+    yield Measure("Its distance from its median RMSE minus ours, at 20 points", spreads[0] - spreads[1], 0)
+
+
+def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:
+    """Data sets x the paper's eight methods."""
+    return read("uci-standard", "scores").pivot_table(metric, "dataset", "method", summary)[list(ALL)]
+
+
+@claim(7, "It ranks first of the eight on the UCI tables, by LL and by RMSE, with dropout second.", *UCI)
+def first_on_uci(read: Read) -> Iterator[Measure]:
+    for metric, lowest_first in (("ll", False), ("rmse", True)):
+        ranks = _uci(read, metric, "mean").rank(axis=1, ascending=lowest_first)
+        best = ranks.drop(columns="bpd").mean().idxmin()
+        yield Measure(
+            f"The rank of `{best}` by {metric.upper()} minus ours", ranks[best] - ranks["bpd"], 0, best_of=7
+        )
+        yield Measure("The rank of `dropout`", ranks["dropout"], high=3)
+
+
+@claim(8, "Its scores spread less over the splits than the baselines' do.", *UCI)
+def narrower_spread(read: Read) -> Iterator[Measure]:
+    for metric in ("ll", "rmse"):
+        ranks = _uci(read, metric, "std").rank(axis=1)
+        yield Measure(f"The rank of its sd of {metric.upper()}, of eight", ranks["bpd"], high=4.5)
+
+
+@claim(19, "The KL over gates and alternating updates, which the text describes, do no harm.", *DEPTH)
+def as_the_text_has_it(read: Read) -> Iterator[Measure]:
+    rows = read("depth", "networks")
+    rows = rows.merge(rows.query("method == 'bpd-gate-kl'")[["target", "rows", "start"]].drop_duplicates())
+    ll, depth = (wide(rows, value, "method") for value in ("ll", "depth"))
+    for method, name in (("bpd-gate-kl", "the KL over gates"), ("bpd-alternating", "alternating")):
+        yield Measure(f"LL gained by {name}", ll[method] - ll["bpd"], -0.05)
+        yield Measure("Layers added by it", depth[method] - depth["bpd"], high=2)

@@ -1,0 +1,367 @@
+"""Writes the result tables of the README and the docs from results/. Run it with `make tables`.
+
+A line ``<!-- make tables: NAME -->`` marks the table under it as the output of the function NAME. Each of
+those gives a frame of Markdown, whose index is the first column.
+"""
+
+import math
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.report.formatting import decimals_for, plus_minus
+from results.scripts import claims
+
+DOCS = Path(__file__).parents[2] / "docs"
+RESULTS = DOCS.parent / "results"
+PAGES = (DOCS.parent / "README.md", DOCS / "results.md", DOCS / "studies.md", DOCS / "claims.md")
+QUOTED = tomllib.loads(Path(__file__).with_name("quoted.toml").read_text(encoding="utf-8"))
+MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
+TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
+
+IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
+IMAGE_RUNS = "images-quick images-seeds"
+IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
+"""Heading, factor and decimals."""
+
+
+def table(function: Callable[[], pd.DataFrame]) -> Callable[[], pd.DataFrame]:
+    TABLES[function.__name__] = function
+    return function
+
+
+def read(folder: str, name: str = "scores") -> pd.DataFrame:
+    return pd.read_csv(RESULTS / folder / f"{name}.csv")
+
+
+def means(folders: str, metric: str) -> pd.DataFrame:
+    """Data sets x methods. Spaces separate the folders."""
+    return pd.concat(map(read, folders.split())).pivot_table(metric, "dataset", "method")
+
+
+def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Series:
+    """With the sign that makes higher better."""
+    return values if metric.startswith("ll") else -values
+
+
+def mean_ranks(folders: str, metric: str) -> pd.Series:
+    """By method, best first. Ties share the lowest rank, as in the report."""
+    ranks = merit(means(folders, metric), metric).rank(axis=1, method="min", ascending=False)
+    return ranks.mean().sort_values(kind="stable")
+
+
+def text(values: pd.Series, spec: str, bold: pd.Series | None = None) -> pd.Series:
+    texts = values.map(lambda value: format(value, spec))
+    return texts if bold is None else texts.mask(bold, "**" + texts + "**")
+
+
+def best_bold(values: pd.Series, spec: str, metric: str) -> pd.Series:
+    return text(values, spec, merit(values, metric) == merit(values, metric).max())
+
+
+def places(value: float, least: int) -> str:
+    """A format with ``least`` decimals, or with that many significant digits for a small value."""
+    return f".{max(least, least - 1 - math.floor(math.log10(abs(value))))}f"
+
+
+def by_method(columns: dict[str, pd.Series], order: pd.Index | pd.Series) -> pd.DataFrame:
+    return pd.DataFrame(columns).loc[order].rename("`{}`".format).rename_axis("Method")
+
+
+@table
+def runs() -> pd.DataFrame:
+    rows = {}
+    for folder in sorted(path.parent.name for path in RESULTS.glob("*/run.json")):
+        cells = read(folder)
+        rows[f"[results/{folder}](../results/{folder})"] = {
+            "Data sets": cells["dataset"].nunique(),
+            "Methods": cells["method"].nunique(),
+            "Cells": len(cells),
+            "Failed": (cells["status"] != "ok").sum(),
+            "Processor minutes": round(cells["seconds"].sum() / 60),
+            "Of those, `bpd`'s": round(cells.loc[cells["method"] == "bpd", "seconds"].sum() / 60),
+        }
+    return pd.DataFrame(rows).T.rename_axis("Folder")
+
+
+def rank_table(folder: str, spec: str) -> pd.DataFrame:
+    headings = {
+        "ll": "Log-likelihood",
+        "ll_uncalibrated": "The same, without the noise factor",
+        "rmse": "RMSE",
+        "crps": "CRPS",
+        "coverage_error": "Calibration",
+    }
+    columns = {name: best_bold(mean_ranks(folder, key), spec, "rank") for key, name in headings.items()}
+    return by_method(columns, mean_ranks(folder, "ll").index)
+
+
+def ranks_and_seconds(folder: str) -> pd.DataFrame:
+    seconds = text(means(folder, "seconds").mean(), ".0f").rename("`{}`".format)
+    return rank_table(folder, ".2f").assign(Seconds=seconds)
+
+
+def published(folder: str, label: str, metric: str) -> pd.Series:
+    """A paper's figure for each data set, as the folder's report has it."""
+    return read(folder, f"tables/published-{metric}").set_index(["label", "dataset"])["mean"][label]
+
+
+@table
+def headline() -> pd.DataFrame:
+    return rank_table("uci-standard", ".1f")
+
+
+@table
+def uci_ranks() -> pd.DataFrame:
+    return ranks_and_seconds("uci-standard")
+
+
+@table
+def rival_ranks() -> pd.DataFrame:
+    return ranks_and_seconds("uci-quick")
+
+
+@table
+def uci_scores() -> pd.DataFrame:
+    rows: dict[str, dict[str, str]] = {}
+    for dataset, cells in read("uci-standard").groupby("dataset"):
+        row = rows[str(dataset)] = {}
+        for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
+            values = cells.groupby("method")[metric]
+            mean, error = values.mean(), values.sem()
+            decimals = decimals_for(mean, error)
+            for method in ("bpd", "plain", "ensemble"):
+                row[f"{heading}: `{method}`"] = plus_minus(mean[method], error[method], decimals)
+    return pd.DataFrame(rows).T.rename_axis("Data set")
+
+
+@table
+def lead_over_gal() -> pd.DataFrame:
+    gal, columns = published("uci-standard", "MC dropout, Gal, all splits", "ll"), {}
+    for method in ("bpd", "dropout"):
+        for metric, remark in (("ll", ""), ("ll_uncalibrated", " without the noise factor")):
+            lead = means("uci-standard", metric)[method] - gal
+            totals = pd.Series({"Mean": f"{lead.mean():+.2f}", "Ahead on": str((lead > 0).sum())})
+            columns[f"`{method}`{remark}"] = pd.concat([text(lead, "+.2f"), totals])
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def best_against_best() -> pd.DataFrame:
+    columns = {}
+    for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
+        values = means("uci-standard", metric)
+        columns[f"Our {heading}"] = {
+            dataset: f"{values.at[dataset, method]:{places(values.at[dataset, method], 2)}} `{method}`"
+            for dataset, method in merit(values, metric).idxmax(axis=1).items()
+        }
+        columns |= {name: values for name, values in QUOTED["best"].items() if name.endswith(heading)}
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def depths() -> pd.DataFrame:
+    headings = {
+        ("bpd", "prior_depth"): "`bpd`: prior's depth",
+        ("bpd", "depth"): "Depth",
+        ("bpd", "pi_sum"): "Σπ",
+        ("bpd-bic", "depth"): "`bpd-bic`: depth",
+        ("bpd-bic", "pi_sum"): "Its Σπ",
+        ("plain", "depth"): "`plain`: searched depth",
+    }
+    columns = {
+        name: text(means("uci-standard", key)[method], ".1f") for (method, key), name in headings.items()
+    }
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def gaps() -> pd.DataFrame:
+    cells = read("uci-gap")
+    medians = cells.pivot_table("ll", "dataset", "method", "median")
+    ranks = medians.rank(axis=1, method="min", ascending=False).mean().sort_values(kind="stable")
+    coverage = 100 * means("uci-gap", "coverage95")
+    columns = {
+        "Rank by median LL": best_bold(ranks, ".2f", "rank"),
+        "Coverage, %": text(coverage.mean(), ".1f"),
+        "On the standard splits": text(100 * means("uci-quick", "coverage95").mean(), ".1f"),
+        "On the worst data set": text(coverage.min(), ".0f") + " " + coverage.idxmin(),
+        "Splits under 90%, of 44": (cells["coverage95"] < 0.9).groupby(cells["method"]).sum().astype(str),
+    }
+    return by_method(columns, ranks.index)
+
+
+@table
+def gaps_against_dun() -> pd.DataFrame:
+    columns = {}
+    for method, label in (("dun", "DUN"), ("ensemble", "Ensemble of 5")):
+        columns[f"Our `{method}`"] = text(means("uci-gap", "ll_gaussian")[method], ".2f")
+        columns[f"Their {label}"] = text(published("uci-gap", f"{label}, DUN paper", "ll_gaussian"), ".2f")
+    return pd.DataFrame(columns).rename_axis("Data set")
+
+
+@table
+def rivals() -> pd.DataFrame:
+    values = means("uci-quick", "ll")[["bpd", "ensemble", "laplace", "gp", "catboost", "ngboost"]]
+    return (
+        values.apply(best_bold, axis=1, args=(".2f", "ll"))
+        .rename(columns="`{}`".format)
+        .rename_axis("Data set")
+    )
+
+
+def from_bohb(folder: str) -> pd.DataFrame:
+    """Each tuner's difference from BOHB, as the report gives it."""
+    rows = read(folder, "tables/tuners")
+    rows = rows[(rows["method"] == rows["method"][0]) & (rows["tuner"] != "bohb")].set_index("tuner")
+    columns = {}
+    for key, heading in (("validation_ll", "Validation LL"), ("ll", "Test LL")):
+        mean, low, high = (text(rows[f"{key}_{part}"], "+.3f") for part in ("difference", "low", "high"))
+        columns[heading] = mean + " [" + low + ", " + high + "]"
+    return pd.DataFrame(columns).rename("`{}`".format).rename_axis("Minus `bohb`")
+
+
+@table
+def tuners() -> pd.DataFrame:
+    return from_bohb("tuners")
+
+
+@table
+def longer_searches() -> pd.DataFrame:
+    rows = {str(trials): from_bohb(f"tuners-{trials}").loc["`hyperband`"] for trials in (81, 243)}
+    return pd.DataFrame(rows).T.rename_axis("Configurations")
+
+
+@table
+def own_tables() -> pd.DataFrame:
+    rows = read("own-tables").set_index("table")
+    columns = {"Rows": text(rows["rows"], ",d")}
+    for ours, theirs, heading in (
+        ("crps", "catboost_crps", "CRPS against CatBoost's"),
+        ("interval_score", "conformal_interval_score", "Interval score against the trees'"),
+    ):
+        columns[heading] = text(rows[ours] / rows[theirs] - 1, "+.1%")
+    for level in (50, 80, 90, 95):
+        columns[f"Coverage at {level}%"] = text(100 * rows[f"coverage{level}"], ".1f")
+    return pd.DataFrame(columns | {"Seconds": text(rows["seconds"], ".0f")}).rename_axis("Table")
+
+
+@table
+def images() -> pd.DataFrame:
+    columns = {
+        f"{name}: {heading}": best_bold(factor * means(IMAGE_RUNS, metric).loc[key], f".{decimals}f", metric)
+        for metric, (heading, factor, decimals) in IMAGE_METRICS.items()
+        for key, name in IMAGES.items()
+    }
+    return by_method(columns, mean_ranks(IMAGE_RUNS, "ll").index)
+
+
+@table
+def synthetic() -> pd.DataFrame:
+    runs = read("synthetic", "runs").query("method != 'dropout' or rate == rate.min()")
+    rows = runs.groupby(["points", "method"]).mean(numeric_only=True).reset_index("method")
+    columns = {
+        "Method": "`" + rows["method"] + "`",
+        "Depth": text(rows["depth"], ".1f"),
+        "Active units": text(rows["active_units"], ".1f"),
+    }
+    for name, heading in {
+        "rmse": "Test RMSE",
+        "epistemic": "Epistemic sd",
+        "aleatoric": "Aleatoric sd",
+    }.items():
+        columns[heading] = text(rows[name], ".3f")
+    return pd.DataFrame(columns).rename("{:,}".format).rename_axis("Points")
+
+
+@table
+def continual() -> pd.DataFrame:
+    summary = read("continual", "summary").set_index("method")
+    columns: dict[str, pd.Series] = {}
+    for stream, rows in summary.groupby("stream"):
+        mean, sd, lost = (text(100 * rows[name], ".1f") for name in ("accuracy", "accuracy_sd", "forgetting"))
+        columns |= {f"{stream.title()}: accuracy": mean + " ± " + sd, f"{stream.title()}: forgetting": lost}
+    return by_method(columns, summary.index.unique())
+
+
+def beside_the_poster(summary: pd.DataFrame) -> pd.DataFrame:
+    rows, columns = summary.set_index("corrupted").rename(str), {}
+    for heading, posters in QUOTED["poster"].items():
+        ours = text(100 * rows[heading.lower().replace(", ", "_")], ".1f")
+        columns[heading] = ours + " (" + pd.Series(posters) + ")"
+    return pd.DataFrame(columns).rename_axis("Corrupted pixels")
+
+
+@table
+def mc_dropout() -> pd.DataFrame:
+    return beside_the_poster(read("mc-dropout", "summary"))
+
+
+@table
+def poster() -> pd.DataFrame:
+    return beside_the_poster(read("poster", "summary").query("position == 'dense layer only'"))
+
+
+@table
+def shift() -> pd.DataFrame:
+    summary = read("shift", "summary").set_index(["dataset", "method"])
+    columns = {
+        f"{name}: {metric.upper()}": best_bold(summary.loc[key, f"shifted_{metric}"], spec, metric)
+        for key, name in IMAGES.items()
+        for metric, spec in (("ll", ".2f"), ("ece", ".3f"))
+    }
+    return by_method(columns, read("shift", "methods")["method"])
+
+
+@table
+def truncation() -> pd.DataFrame:
+    columns = {}
+    for depth, rows in read("truncation", "points").groupby("max_depth"):
+        mean = rows.groupby("method")[["error", "seconds"]].mean(skipna=False)
+        error, seconds = text(100 * mean["error"], ".1f"), text(mean["seconds"], ".0f")
+        columns[f"Depth {depth}"] = error + " (" + seconds + ")"
+    return by_method(columns, read("truncation", "methods")["method"])
+
+
+@table
+def width() -> pd.DataFrame:
+    sets, columns = read("width", "points").set_index(["dataset", "width"]).sort_index(), {}
+    for key, name in IMAGES.items():
+        columns[f"{name}: depth"] = text(sets.loc[key, "depth"], ".0f")
+        columns[f"{name}: active units, %"] = text(100 * sets.loc[key, "active_share"], ".1f")
+    return pd.DataFrame(columns).rename_axis("Channels")
+
+
+@table
+def verdicts() -> pd.DataFrame:
+    rows = pd.read_csv(RESULTS / "claims.csv", index_col="claim", keep_default_na=False).rename(str)
+    command = (" (`" + rows["command"] + "`)").where(rows["command"] != "", "")
+    columns = {
+        "Claim": rows["statement"],
+        "Verdict": "**" + rows["verdict"] + "**",
+        "Measured": rows["measured"] + command,
+    }
+    return pd.DataFrame(columns).rename_axis("No.")
+
+
+def filled(page: str) -> str:
+    """The page with each marked table written afresh."""
+
+    def fresh(marked: re.Match[str]) -> str:
+        marker, name = marked.groups()
+        if name not in TABLES:
+            raise ValueError(f"There is no table {name!r}; choose from {', '.join(TABLES)}.")
+        frame = TABLES[name]()
+        sides = ["left", *["left" if name == "verdicts" else "right"] * frame.shape[1]]
+        return f"{marker}\n{frame.to_markdown(colalign=sides, disable_numparse=True)}"
+
+    return MARKED.sub(fresh, page)
+
+
+if __name__ == "__main__":
+    claims.verdicts(claims.stored(RESULTS)).to_csv(RESULTS / "claims.csv", index=False, lineterminator="\n")
+    for path in PAGES:
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
