@@ -14,7 +14,7 @@ from benchmark.training.trainer import Trainer
 from methods.core.base import Method
 from methods.core.randomness import Streams
 
-LANES = 8
+LANES = 16
 """How many trainers share a GPU at once. One small network's kernels leave most of it idle."""
 _TURN = 32  # steps that one trainer queues before the next does
 _SPARE_LAYERS = 2  # recorded beyond a network's reach, into which it can grow during a turn

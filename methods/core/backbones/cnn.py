@@ -16,6 +16,18 @@ from methods.kernel.library import library
 _POOL = nn.AvgPool2d(2, ceil_mode=True)
 
 
+class _Norm(nn.BatchNorm2d):
+    """On a GPU it trains with torch's own kernels. cuDNN's hold the whole card, so that networks cannot overlap."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not (images.is_cuda and self.training and self.momentum):
+            return super().forward(images)
+        statistics = self.running_mean, self.running_var
+        return torch.native_batch_norm(
+            images, self.weight, self.bias, *statistics, True, self.momentum, self.eps
+        )[0]
+
+
 class Convolution(nn.Module):
     """A convolution of `(1, rows, draws, height, width, channels)`, and the batch norm that comes later."""
 
@@ -24,7 +36,7 @@ class Convolution(nn.Module):
         shape = (outputs, inputs, kernel, kernel)
         self.weight = nn.Parameter(initial_weights(seed, layer, shape, inputs * kernel**2))
         self.bias = nn.Parameter(self.weight.new_zeros(outputs))
-        self.norm = nn.BatchNorm2d(outputs)
+        self.norm = _Norm(outputs)
 
     def forward(self, h: Tensor) -> Tensor:
         return _as_images(self.norm, functional.leaky_relu(self.sums(h)))

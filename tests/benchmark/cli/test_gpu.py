@@ -17,9 +17,10 @@ def on(tmp_path):
     """Runs a command on a device, in a folder with an easy table and easy pictures."""
     generator = np.random.default_rng(0)
     x = generator.normal(size=(400, 3))
-    pd.DataFrame(x, columns=list("abc")).assign(y=2 * x[:, 0] + 0.2 * x[:, 1] ** 2).to_csv(
-        tmp_path / "table.csv", index=False
-    )
+    y = (
+        2 * x[:, 0] + 0.2 * x[:, 1] ** 2 + generator.normal(0, 0.3, 400)
+    )  # without noise, rounding moves the LL
+    pd.DataFrame(x, columns=list("abc")).assign(y=y).to_csv(tmp_path / "table.csv", index=False)
     labels = np.arange(400) % 2
     pixels = generator.integers(128, size=(400, 12, 12)) + 100 * labels[:, None, None]
     np.savez(tmp_path / "pictures.npz", x=pixels.astype(np.uint8), y=labels)
