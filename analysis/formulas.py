@@ -11,6 +11,9 @@ from scipy.special import erf
 from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
 
 BINS = 10
+FEWEST_ROWS = 5
+"""A confidence bin with fewer rows than this is not drawn."""
+REJECTED = np.arange(0, 100, 5) / 100
 
 
 def ll(predictive: Predictive, targets: np.ndarray) -> float:
@@ -106,9 +109,6 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.nda
 def _bin_of(probability: np.ndarray) -> np.ndarray:
     """Bins are closed on the left, and 1 belongs to the last."""
     return np.minimum((probability * BINS).astype(np.intp), BINS - 1)
-
-
-REJECTED = np.arange(0, 100, 5) / 100
 
 
 def errors_after_rejecting(doubt: np.ndarray, correct: np.ndarray) -> np.ndarray:

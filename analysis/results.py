@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from analysis.distributions.predictive import Predictive, Task
-from analysis.metrics import METRICS
+from analysis.metrics import METRICS, by_split
 from analysis.statistics.seeds import over_seeds
 
 Predictions = Callable[[str, str, int], Sequence[tuple[Predictive, np.ndarray]]]
 """(data set, method, split) to the test predictions and targets of each seed whose predictions are stored."""
+ReadTable = Callable[[str], pd.DataFrame]
+"""Gives a study's table of that name."""
 
 SCORE_TEXT = ("dataset", "method", "status", "reason", "config")
 SCORE_NUMBERS = (
@@ -22,17 +24,7 @@ SCORE_NUMBERS = (
     *("steps", "seconds", "parameters", "passes", "restarts", "seed", "shipped", "predict_seconds"),
 )
 TRIAL_TEXT = ("dataset", "method", "id", "config")
-TRIAL_NUMBERS = (
-    "split",
-    "seed",
-    "order",
-    "budget",
-    "steps",
-    "seconds",
-    "validation_ll",
-    "merit",
-    "model_based",
-)
+TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "validation_ll", "merit")
 FIGURE_COLUMNS = [
     *("dataset", "label", "metric", "mean", "spread", "spread_kind", "splits", "method"),
     *("source", "protocol", "caution"),
@@ -140,6 +132,11 @@ class Results:
         return self.scores[self.scores["status"] == "ok"]
 
     @cached_property
+    def by_split(self) -> Callable[[str, str], pd.DataFrame]:
+        """Gives `by_split` of the scores for a data set and a column. Each frame is made once, so do not change it."""
+        return cache(partial(by_split, self.scores))
+
+    @cached_property
     def ok_cells(self) -> pd.DataFrame:
         return self.cells[self.cells["status"] == "ok"]
 
@@ -148,10 +145,7 @@ class Results:
         """Display title by method name, in display order. Equal titles are told apart by the name."""
         titles = [method.title for method in self.methods]
         return {
-            method.name: method.title
-            if titles.count(method.title) == 1
-            else f"{method.title} ({method.name})"
-            for method in self.methods
+            m.name: m.title if titles.count(m.title) == 1 else f"{m.title} ({m.name})" for m in self.methods
         }
 
     @cached_property
@@ -166,7 +160,7 @@ class Results:
         if not origins["max"].any():
             return self.scale
         own = [
-            self.titles[str(m)] + " in part" * bool(some)
+            self.titles[str(m)] + (" in part" if some else "")
             for m, (every, some) in origins.iterrows()
             if not every
         ]
@@ -176,8 +170,17 @@ class Results:
     @cached_property
     def scored_methods(self) -> list[str]:
         """Names of the methods with any cell that did not fail, in display order."""
-        scored = set(self.ok["method"])
-        return [method.name for method in self.methods if method.name in scored]
+        return list(self.titles_of(self.ok["method"]))
+
+    def titles_of(self, methods: Iterable[str]) -> dict[str, str]:
+        """Give the titles of these methods, in display order."""
+        wanted = set(methods)
+        return {name: title for name, title in self.titles.items() if name in wanted}
+
+    def failed_on(self, dataset: str) -> list[str]:
+        """Name the methods that have a failed split on this data set."""
+        failed = self.scores[self.scores["status"] != "ok"]
+        return failed.loc[failed["dataset"] == dataset, "method"].tolist()
 
     def started(self, task: Task | None = None) -> list[DatasetInfo]:
         """The data sets with any finished cell, of one task or of both."""
@@ -188,8 +191,7 @@ class Results:
 @dataclass(frozen=True)
 class StudyResults:
     name: str
-    read: Callable[[str], pd.DataFrame]
-    """Gives its table of that name."""
+    read: ReadTable
     scale: str
     settings: Mapping[str, str]
 

@@ -10,10 +10,9 @@ from analysis.metrics import METRICS, TESTED
 from analysis.report.formatting import counted, probability
 from analysis.results import Results
 from analysis.statistics.paired import ALPHA, Verdict, least_p_holm
-from analysis.statistics.ranks import Ranking, critical_difference
 from analysis.statistics.searches import Edge
 from analysis.statistics.seeds import unpaired
-from analysis.statistics.standings import Standings
+from analysis.statistics.standings import Ranking, Standings, critical_difference
 
 OFTEN_CAPPED = 0.05
 """The share of a method's cells at the truncation level that is worth a caution."""

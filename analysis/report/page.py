@@ -11,17 +11,15 @@ from typing import Any
 import jinja2
 
 from analysis.files import write_atomically
-from analysis.report.figures.style import Plot, render
-from analysis.report.tables.table import Table
+from analysis.report.figures import Plot, render
+from analysis.report.tables import ReportTable
 
-FIGURE_SUFFIXES = ("png", "pdf")
-TABLE_SUFFIXES = ("csv", "tex", "md")
 LEAD = ""
 """The heading of the section whose figures stand beside the verdict."""
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """Figures and tables by file name. None stands for one that these results do not call for.
 
     A section always lists every name that it can write, which is how stale files are known from a user's.
@@ -30,8 +28,8 @@ class Section:
 
     heading: str
     plots: Mapping[str, Plot | None] = field(default_factory=dict)
-    tables: Mapping[str, Table | None] = field(default_factory=dict)
-    folded: Mapping[str, Table | None] = field(default_factory=dict)
+    tables: Mapping[str, ReportTable | None] = field(default_factory=dict)
+    folded: Mapping[str, ReportTable | None] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
 
     @property
@@ -39,17 +37,17 @@ class Section:
         """Whether there is anything under the heading."""
         return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
 
-    def stating(self, text: str) -> Section:
+    def stating(self, text: str) -> PageSection:
         """With this text after the caption of each table."""
 
-        def changed(tables: Mapping[str, Table | None]) -> dict[str, Table | None]:
+        def changed(tables: Mapping[str, ReportTable | None]) -> dict[str, ReportTable | None]:
             return {
                 name: t and replace(t, caption=f"{t.caption} {text}".strip()) for name, t in tables.items()
             }
 
         return replace(self, tables=changed(self.tables), folded=changed(self.folded))
 
-    def prefixed(self, prefix: str) -> Section:
+    def prefixed(self, prefix: str) -> PageSection:
         """With file names that cannot be another section's."""
 
         def renamed(items: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,7 +62,7 @@ class Section:
 class Page:
     title: str
     facts: Sequence[str]
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
     settings: Mapping[str, str]
     findings: Sequence[str] = ()
     cautions: Sequence[str] = ()
@@ -110,15 +108,17 @@ def _html(page: Page, images: Mapping[str, Mapping[str, bytes]], links: bool) ->
     )
 
 
-def _files(sections: Sequence[Section], images: Mapping[str, Mapping[str, bytes]]) -> dict[str, bytes | None]:
+def _files(
+    sections: Sequence[PageSection], images: Mapping[str, Mapping[str, bytes]]
+) -> dict[str, bytes | None]:
     """Content by relative path, with None for a file that an earlier report may have left."""
     files: dict[str, bytes | None] = {}
     for section in sections:
         for name in section.plots:
-            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in FIGURE_SUFFIXES}
+            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in ("png", "pdf")}
         for name, table in {**section.tables, **section.folded}.items():
             texts = (table.csv(), table.tex(name), table.md()) if table else (None, None, None)
-            for end, text in zip(TABLE_SUFFIXES, texts, strict=True):
+            for end, text in zip(("csv", "tex", "md"), texts, strict=True):
                 files[f"tables/{name}.{end}"] = None if text is None else _encoded(text)
     return files
 

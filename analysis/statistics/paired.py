@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 from analysis.metrics import Metric, by_split
+from analysis.report.formatting import number
 from analysis.results import DatasetInfo
 
 ALPHA = 0.05
@@ -36,6 +36,12 @@ class Interval:
         if not (self.low > 0 or self.high < 0):
             return "cannot tell"
         return "better" if self.mean * direction > 0 else "worse"
+
+    def ends(self, decimals: int, signed: bool = False) -> str:
+        """Write its ends in brackets, or nothing if it has none."""
+        if math.isnan(self.low):
+            return ""
+        return f"[{number(self.low, decimals, signed)}, {number(self.high, decimals, signed)}]"
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ def compare(
 
     means = {name: np.array([one.mean for one in found.values()]) for name, found in within.items() if found}
     p_values = [wilcoxon(differences) for differences in means.values()]
-    adjusted = multipletests(p_values, method="holm")[1].tolist()
+    adjusted = holm(p_values)
     comparisons = []
     for method, p_value, p_holm in zip(means, p_values, adjusted, strict=True):
         across = bootstrap_interval(means[method])
@@ -116,6 +122,13 @@ def wilcoxon(differences: np.ndarray) -> float:
     """Two-sided p-value of the signed-rank test. Zero differences are dropped."""
     nonzero = differences[differences != 0]
     return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values by Holm's method. statsmodels' version collects garbage in each call, which takes 0.3 s."""
+    order = np.argsort(p_values)
+    scaled = np.sort(p_values) * np.arange(len(order), 0, -1)
+    return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
 
 
 def least_p_holm(datasets: int, comparisons: int) -> float:

@@ -2,12 +2,95 @@
 
 from __future__ import annotations
 
+import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from analysis.metrics import METRICS, RANKED, TESTED
+import pandas as pd
+from scipy import stats
+
+from analysis.metrics import METRICS, RANKED, TESTED, Metric, by_split
 from analysis.results import DatasetInfo, Results, Task
-from analysis.statistics.paired import Comparison, compare
-from analysis.statistics.ranks import Ranking, rank_methods
+from analysis.statistics.paired import ALPHA, Comparison, Interval, compare
+
+FEWEST_FOR_FRIEDMAN = 3
+"""Of methods, and of data sets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """``ranks`` is data sets x methods, with 1 for the best and NaN for a gap.
+
+    Only data sets on which every method has a rank enter the mean: second of two is not second of eight.
+    """
+
+    ranks: pd.DataFrame
+
+    @functools.cached_property
+    def complete(self) -> pd.DataFrame:
+        """The rows of ``ranks`` without a gap."""
+        return self.ranks.dropna() if self.ranks.shape[1] else self.ranks.iloc[:0]
+
+    @functools.cached_property
+    def left_out(self) -> list[str]:
+        """The data sets that do not enter the mean."""
+        return list(self.ranks.index.difference(self.complete.index, sort=False))
+
+    @functools.cached_property
+    def mean(self) -> pd.Series:
+        """Mean rank by method; NaN if no data set is complete."""
+        return self.complete.mean()
+
+    @functools.cached_property
+    def std(self) -> pd.Series:
+        """Standard deviation (divisor n - 1) of the rank by method; NaN under two complete data sets."""
+        return self.complete.std()
+
+    @functools.cached_property
+    def intervals(self) -> dict[str, Interval]:
+        """By method, the t interval of its mean rank over data sets, cut to the ranks that exist.
+
+        Ranks that are all equal say nothing of their spread, and give no ends.
+        """
+        count, places = self.complete.shape
+        halves = stats.t.ppf(1 - ALPHA / 2, count - 1) * self.complete.sem().where(self.std > 0)
+        lows, highs = (self.mean - halves).clip(lower=1), (self.mean + halves).clip(upper=places)
+        return {
+            str(name): Interval(mean, lows[str(name)], highs[str(name)], count)
+            for name, mean in self.mean.dropna().items()
+        }
+
+    @functools.cached_property
+    def friedman(self) -> float:
+        """The p-value of Friedman's test that no method tends to outrank another; NaN with too little data."""
+        if min(self.complete.shape) < FEWEST_FOR_FRIEDMAN:
+            return math.nan
+        if (self.complete == 1).all(axis=None):
+            return 1.0
+        return float(stats.friedmanchisquare(*self.complete.to_numpy().T).pvalue)
+
+
+def critical_difference(datasets: int, methods: int) -> float:
+    """The gap between two mean ranks that Nemenyi's test of all pairs needs at the level ``ALPHA``."""
+    widest = stats.studentized_range.ppf(1 - ALPHA, methods, math.inf)
+    return float(widest * math.sqrt(methods * (methods + 1) / (12 * datasets)))
+
+
+def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], metric: Metric) -> Ranking:
+    """Rank by the mean over the splits that a data set's methods share.
+
+    Ties share the lowest rank, as in the DUN paper. A method with no score anywhere is not ranked, and a
+    data set with fewer than two methods, or with no shared split, gives no ranks.
+    """
+    rows = {}
+    for dataset in datasets:
+        means = by_split(scores, dataset, metric.name).dropna().mean()
+        # Twelve digits, so that the order of summation cannot break a tie between equal error rates.
+        losses = means.map(lambda mean: float(f"{-metric.direction * mean:.12g}"))
+        ranks = losses.rank(method="min")
+        rows[dataset] = ranks.where(pd.Series(len(ranks) > 1, index=ranks.index))
+    return Ranking(pd.DataFrame(rows, dtype=float).T.reindex(list(datasets)))
 
 
 @dataclass(frozen=True)
@@ -27,15 +110,15 @@ class Standings:
     """The metric of the verdict: the CRPS if some method has no density."""
 
 
-def standings_of(results: Results, task: Task, reference: str | None) -> Standings | None:
-    """None if no cell of the task has a score. The reference defaults to the first method that has one."""
+def standings_of(results: Results, task: Task, reference: str | None) -> Standings:
+    """They are empty if no cell of the task has a score. The reference defaults to the first method that has one."""
     datasets = results.started(task)
     names = [info.name for info in datasets]
     cells = results.scores[results.scores["dataset"].isin(names)]
     finished, scored = set(cells["method"]), set(cells.loc[cells["status"] == "ok", "method"])
     if not scored:
-        return None
-    methods = [name for name in results.titles if name in finished]
+        return Standings(task, [], [], "", {}, {})
+    methods = list(results.titles_of(finished))
     if reference is None:
         reference = next(name for name in methods if name in scored)
     having = cells[cells["status"] == "ok"].groupby("method")[["ll", "crps"]].count().gt(0).sum()
@@ -43,13 +126,7 @@ def standings_of(results: Results, task: Task, reference: str | None) -> Standin
     if len(scored) == 1:
         return Standings(task, datasets, methods, reference, {}, {}, lead)
     rankings = {name: rank_methods(cells, names, METRICS[name]) for name in RANKED[task]}
+    rankings = {name: ranking for name, ranking in rankings.items() if ranking.ranks.shape[1] > 1}
     comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in TESTED[task]}
-    return Standings(
-        task,
-        datasets,
-        methods,
-        reference,
-        {name: ranking for name, ranking in rankings.items() if ranking.ranks.shape[1] > 1},
-        {name: found for name, found in comparisons.items() if found},
-        lead,
-    )
+    comparisons = {name: found for name, found in comparisons.items() if found}
+    return Standings(task, datasets, methods, reference, rankings, comparisons, lead)

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import (
+    NullLocator,
+)
 
-from analysis.report.figures.style import Look, looks_of
+from analysis.report.figures import Look, looks_of, mean_and_range
 
 
 def method_looks(methods: pd.DataFrame) -> dict[str, Look]:
@@ -22,7 +24,7 @@ def draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, looks: Mapping[st
     """A line for each method, the first on top, through the means over any seeds."""
     for method, look in reversed(list(looks.items())):
         line = rows[rows["method"] == method].groupby(x)[y].mean()
-        axes.plot(line.index, line, color=look.colour, marker=look.marker, ms=2.6, lw=0.8)
+        look.plot(axes, line.index, line, ms=2.6, lw=0.8)
     axes.grid(axis="y")
 
 
@@ -30,9 +32,8 @@ def draw_range(
     axes: Axes, rows: pd.DataFrame, x: str, y: str, look: Look, shift: float = 1.0, logarithmic: bool = True
 ) -> None:
     """One line through the means over seeds, with their range. `shift` moves it aside by that factor."""
-    spread = rows.groupby(x)[y].agg(["mean", "min", "max"])
-    axes.vlines(spread.index * shift, spread["min"], spread["max"], color=look.colour, linewidth=0.8)
-    axes.plot(spread.index * shift, spread["mean"], color=look.colour, marker=look.marker)
+    spread = mean_and_range(rows, x, y)
+    look.plot_range(axes, spread.index * shift, spread)
     axes.set_xscale("log" if logarithmic else "linear")
     axes.set_xticks(spread.index, [f"{value:,}" for value in spread.index])
     if logarithmic and len(spread) == 1:  # matplotlib can give one value an axis of no width

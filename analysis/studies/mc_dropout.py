@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
-from analysis.report.figures.style import GREY, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
+from analysis.report.figures import GREY, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
 
 _WAYS = {"standard": Look("standard dropout", PALETTE[4], "^"), "mc": Look("MC dropout", PALETTE[1], "s")}
 _NONE = Look("no dropout", "#000000", "o")

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from analysis.report.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
+from analysis.report.figures import GREY, MARKERS, PAGE_WIDTH, PALETTE, Look, Plot, add_legend
 from analysis.studies.lines import draw_range
 
 _MEASURES = ("confidence", "accuracy")

@@ -8,58 +8,54 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.report.figures.style import Plot, footer, styled, wrapped
+from analysis.report.figures import Plot, footer, styled, wrapped
 from analysis.report.formatting import GAP
-from analysis.report.page import Page, Section, write_page
-from analysis.report.tables.table import Entry, Table
-from analysis.results import StudyResults
-from analysis.studies import continual, depth, grids, mc_dropout, ood, poster, shift, synthetic
+from analysis.report.page import Page, PageSection, write_page
+from analysis.report.tables import ReportTable
+from analysis.results import ReadTable, StudyResults
+from analysis.studies import continual, depth, mc_dropout, poster, shift, synthetic
 
-Read = Callable[[str], pd.DataFrame]
-
-_PLOTS: dict[str, tuple[str, Callable[[Read], dict[str, Plot]]]] = {
+_PLOTS: dict[str, tuple[str, Callable[[ReadTable], dict[str, Plot]]]] = {
     "synthetic": ("Depth that grows with data", synthetic.plots),
     "depth": ("What decides the depth", depth.plots),
-    "truncation": ("Truncation level and depth", grids.truncation_plots),
+    "truncation": ("Truncation level and depth", depth.truncation_plots),
     "shift": ("Rotation and corruption", shift.plots),
-    "ood": ("Out-of-distribution detection", ood.plots),
-    "width": ("Width", grids.width_plots),
-    "width-mlp": ("Width of an MLP", functools.partial(grids.width_plots, units="units")),
+    "ood": ("Out-of-distribution detection", shift.detection_plots),
+    "width": ("Width", depth.width_plots),
+    "width-mlp": ("Width of an MLP", functools.partial(depth.width_plots, units="units")),
     "continual": ("Continual learning", continual.plots),
     "mc-dropout": ("MC dropout against standard dropout", mc_dropout.plots),
     "poster": ("MC dropout as the poster's code ran it", poster.plots),
 }
-_FURTHER_TABLES: dict[str, Callable[[Read], dict[str, Table]]] = {"shift": shift.tables}
 
 
 def write_study_report(study: StudyResults, out: Path) -> Path:
     with styled():
         section = study_section(study)
         parts = [
-            Section("Figures", section.plots),
-            Section("Tables", tables=section.tables, folded=section.folded),
+            PageSection("Figures", section.plots),
+            PageSection("Tables", tables=section.tables, folded=section.folded),
         ]
         facts = (f"depthbench study {study.name}", f"preset {study.settings['preset']}")
         return write_page(Page(section.heading, facts, parts, study.settings, [study.scale]), out)
 
 
-def study_section(study: StudyResults) -> Section:
+def study_section(study: StudyResults) -> PageSection:
     """Every figure and table states the scale that it was run at. Call it inside ``styled``."""
     (title, draw), scale = _PLOTS[study.name], f"{study.scale} Preset: {study.settings['preset']}."
     plots = draw(study.read)
     for plot in plots.values():
         footer(plot.figure, wrapped(plot.figure, scale))
-    further = _FURTHER_TABLES[study.name](study.read) if study.name in _FURTHER_TABLES else {}
-    return Section(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(scale)
+    further = shift.tables(study.read) if study.name == "shift" else {}
+    return PageSection(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(scale)
 
 
-def _shown(summary: pd.DataFrame) -> Table:
-    def entry(value: object) -> Entry:
-        return Entry(GAP if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value))
+def _shown(summary: pd.DataFrame) -> ReportTable:
+    def entry(value: object) -> str:
+        return GAP if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
 
     rows = [list(map(entry, row)) for row in summary.itertuples(index=False)]
     header = [name.replace("_", " ") for name in summary.columns]
     text_columns = sum(not pd.api.types.is_numeric_dtype(kind) for kind in summary.dtypes)
-    return Table(
-        "Summary", "Means over any seeds. Shares are fractions.", header, rows, summary, text_columns
-    )
+    caption = "Means over any seeds. Shares are fractions."
+    return ReportTable("Summary", caption, header, rows, summary, text_columns)

@@ -1,25 +1,27 @@
-"""The paper's figure 5, with reliability diagrams and tables by corruption."""
+"""The paper's figure 5 with reliability diagrams and tables, and how well doubt picks out another data set's images."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from analysis.formulas import BINS
+from analysis.formulas import BINS, FEWEST_ROWS
 from analysis.metrics import METRICS
-from analysis.report.figures.reliability import FEWEST_ROWS
-from analysis.report.figures.style import GREY, PAGE_WIDTH, Look, Plot, add_legend
-from analysis.report.tables.table import Entry, Table
+from analysis.report.dots import Dot, Panel, dot_figure
+from analysis.report.figures import GREY, Look, Plot, add_legend, blank_figure
+from analysis.report.tables import ReportTable, Text
+from analysis.results import ReadTable
 from analysis.studies.lines import draw_lines, method_looks
 
+_DOUBTS = {"auroc_entropy": "entropy", "auroc_mutual_information": "mutual information"}
 _SHOWN = tuple(METRICS[name] for name in ("ll", "ece", "error", "brier"))
 _ANGLES, _SEVERITIES = (0, 45, 90, 180), (0, 1, 3, 5)
 
 
-def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
+def plots(read: ReadTable) -> dict[str, Plot]:
     scores, looks = read("scores"), method_looks(read("methods"))
     turned = scores["shift"] == "rotation"
     drawn = {"rotation": _rotation(scores[turned], looks)} if turned.any() else {}
@@ -30,17 +32,17 @@ def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
 
 def _rotation(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     datasets = scores.groupby("dataset", sort=False)
-    figure = Figure(figsize=(PAGE_WIDTH, 0.4 + 1.9 * len(datasets)), layout="constrained")
+    figure = blank_figure(0.4 + 1.9 * len(datasets))
     for row, (dataset, rows) in zip(figure.subplots(len(datasets), 4, squeeze=False), datasets, strict=True):
         for axes, metric in zip(row, _SHOWN, strict=True):
             draw_lines(axes, rows, "level", metric.name, looks)
             axes.set(title=dataset, xlabel="degrees", ylabel=metric.label, xticks=range(0, 181, 45))
-    add_legend(figure, list(looks.values()))
+    add_legend(figure, looks.values())
     return Plot(figure, "Rotation", "All methods see the same test images, turned counter-clockwise.")
 
 
 def _corruption(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
-    figure = Figure(figsize=(PAGE_WIDTH, 4.8), layout="constrained")
+    figure = blank_figure(4.8)
     dataset, shift = scores.iloc[0][["dataset", "shift"]]
     offsets = 0.7 * (np.arange(len(looks)) - (len(looks) - 1) / 2) / len(looks)
     for axes, metric in zip(figure.subplots(2, 2).flat, _SHOWN, strict=True):
@@ -49,28 +51,23 @@ def _corruption(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
             x = values.median().index + offset
             axes.vlines(x, values.min(), values.max(), color=look.colour, linewidth=0.4)
             axes.vlines(x, values.quantile(0.25), values.quantile(0.75), color=look.colour, linewidth=1.6)
-            axes.plot(
-                x, values.median(), color=look.colour, marker=look.marker, ms=3.4, lw=0, mec="white", mew=0.3
-            )
+            look.plot(axes, x, values.median(), ms=3.4, lw=0, mec="white", mew=0.3)
         axes.set(title=f"{dataset}, {shift}", xlabel="severity", ylabel=metric.label)
         axes.grid(axis="y")
-    add_legend(figure, list(looks.values()))
+    add_legend(figure, looks.values())
     count = scores.loc[scores["level"] > 0, "change"].nunique()
-    return Plot(
-        figure, "Corruption", f"Median, quartiles and range over {count} corruptions. Severity 0 is clean."
-    )
+    caption = f"Median, quartiles and range over {count} corruptions. Severity 0 is clean."
+    return Plot(figure, "Corruption", caption)
 
 
 def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
-    tenth = np.minimum(bins["confidence"] * BINS // 1, BINS - 1)
-    sums = bins.assign(
-        tenth=tenth, **{name: bins[name] * bins["images"] for name in ("confidence", "accuracy")}
-    )
+    sums = bins.assign(**{name: bins[name] * bins["images"] for name in ("confidence", "accuracy")})
+    sums["tenth"] = np.minimum(bins["confidence"] * BINS // 1, BINS - 1)
     keys = ["dataset", "shift", "level", "method", "tenth"]
     sums = sums.groupby(keys, sort=False, as_index=False)[["images", "confidence", "accuracy"]].sum()
     pooled = sums.assign(**{name: sums[name] / sums["images"] for name in ("confidence", "accuracy")})
     datasets = pooled.groupby(["dataset", "shift"], sort=False)
-    figure = Figure(figsize=(PAGE_WIDTH, 0.4 + 1.8 * len(datasets)), layout="constrained")
+    figure = blank_figure(0.4 + 1.8 * len(datasets))
     grid = figure.subplots(len(datasets), 4, squeeze=False, sharex=True, sharey=True)
     for row, ((dataset, shift), rows) in zip(grid, datasets, strict=True):
         for axes, level in zip(row, _ANGLES if shift == "rotation" else _SEVERITIES, strict=True):
@@ -81,7 +78,7 @@ def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
         row[0].set_ylabel("accuracy")
     for axes in grid[-1]:
         axes.set(xlabel="confidence in the top class", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-    add_legend(figure, list(looks.values()))
+    add_legend(figure, looks.values())
     caption = (
         f"Accuracy in each tenth of confidence that has {FEWEST_ROWS} images or more, with the corruptions pooled. "
         "Below the diagonal, a method is overconfident."
@@ -89,22 +86,19 @@ def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     return Plot(figure, "Reliability under shift", caption)
 
 
-def tables(read: Callable[[str], pd.DataFrame]) -> dict[str, Table]:
+def tables(read: ReadTable) -> dict[str, ReportTable]:
     scores, looks = read("scores"), method_looks(read("methods"))
     corrupted = scores[(scores["shift"] != "rotation") & (scores["level"] > 0)]
     found = {}
     for (dataset, shift), rows in corrupted.groupby(["dataset", "shift"], sort=False):
         for metric in _SHOWN:
             means = rows.pivot_table(metric.name, "change", "method", sort=False)
-            body = [
-                [Entry(str(change).replace("_", " "))]
-                + [
-                    Entry(f"{v:.3f}", "best" if (metric.direction * (row - v)).max() <= 0 else "")
-                    for v in row
-                ]
-                for change, row in means.iterrows()
-            ]
-            found[f"corruption-{dataset}-{metric.name}"] = Table(
+            body: list[list[str | Text]] = []
+            for change, row in means.iterrows():
+                best = (metric.direction * row).max()
+                entries = [Text(f"{v:.3f}", "best" if metric.direction * v == best else "") for v in row]
+                body.append([str(change).replace("_", " "), *entries])
+            found[f"corruption-{dataset}-{metric.name}"] = ReportTable(
                 f"{metric.short} on {dataset}, by {shift}",
                 f"{metric.description}, as a mean over the five severities. The best is in bold.",
                 ["Corruption", *(looks[method].label for method in means.columns)],
@@ -112,3 +106,21 @@ def tables(read: Callable[[str], pd.DataFrame]) -> dict[str, Table]:
                 means.reset_index(),
             )
     return found
+
+
+def detection_plots(read: ReadTable) -> dict[str, Plot]:
+    pairs = read("detection").set_index("method").groupby(["dataset", "against"], sort=False)
+    blocks: list[list[Panel]] = [[] for _ in _DOUBTS]
+    for (dataset, against), rows in pairs:
+        for block, (column, name) in zip(blocks, _DOUBTS.items(), strict=True):
+            dots = {str(m): Dot(value, math.nan, math.nan) for m, value in rows[column].dropna().items()}
+            gaps = dict.fromkeys(rows.index, "no spread")
+            block.append(
+                Panel(f"{dataset}\nagainst {against}", f"AUROC ↑\n{name}", dots, direction=1, gaps=gaps)
+            )
+    caption = (
+        "The AUROC is the chance that an image of the other data set gets more doubt than one of the model's own: "
+        "0.5 is guessing, and 1 is perfect. Entropy is all of a prediction's doubt, and mutual information is the "
+        "part that comes from its draws' disagreeing."
+    )
+    return {"detection": Plot(dot_figure(blocks, method_looks(read("methods"))), "Detection", caption)}

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, ScalarFormatter
+from matplotlib.ticker import (
+    NullLocator,
+    ScalarFormatter,
+)
 
-from analysis.report.figures.style import GREY, MARKERS, PAGE_WIDTH, PALETTE, Marker, Plot
+from analysis.report.figures import GREY, MARKERS, PALETTE, Look, Plot, blank_figure, mean_and_range
+from analysis.report.formatting import counted
+from analysis.results import ReadTable
 
 _OURS, _CLOSED = PALETTE[0], "#e3e3e3"
 _TRUE_NOISE = 0.1
 _FAINT_PI = 0.005
 
 
-def plots(read: Callable[[str], pd.DataFrame]) -> dict[str, Plot]:
+def plots(read: ReadTable) -> dict[str, Plot]:
     runs = read("runs")
     ours = runs[runs["method"] == runs["method"].iloc[0]]
     return {
@@ -33,21 +35,14 @@ def _structure(
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
     chosen = runs.merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
     heights = (0.3 + 0.11 * shown["layer"].max(), 1.8)
-    figure = Figure(figsize=(PAGE_WIDTH, 1.2 + sum(heights)), layout="constrained")
+    figure = blank_figure(1.2 + sum(heights))
     grid = figure.add_gridspec(2, len(sizes), height_ratios=heights, wspace=0.08)
     for column, points in enumerate(sizes):
-        bars, dots = (
-            grid[0, column]
-            .subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0)
-            .subplots(sharey=True, squeeze=False)[0]
-        )
+        pair = grid[0, column].subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0)
+        bars, dots = pair.subplots(sharey=True, squeeze=False)[0]
         _draw_layers(bars, dots, shown[shown["points"] == points])
-        depth = int(chosen.loc[points, "depth"])
-        dots.set_title(
-            f"{depth} layer{'s' * (depth != 1)}, {chosen.loc[points, 'active_units']:.0f} units",
-            color=GREY,
-            loc="center",
-        )
+        depth, units = int(chosen.loc[points, "depth"]), chosen.loc[points, "active_units"]
+        dots.set_title(f"{counted(depth, 'layer')}, {units:.0f} units", color=GREY, loc="center")
         bars.set_title(f"{points:,} points", fontsize=8.5, fontweight="bold", loc="left", x=-0.2)
         axes = figure.add_subplot(grid[1, column])
         _draw_fit(axes, fit[fit["points"] == points], observations[observations["points"] == points])
@@ -83,16 +78,8 @@ def _draw_layers(bars: Axes, dots: Axes, layers: pd.DataFrame) -> None:
 def _draw_fit(axes: Axes, fit: pd.DataFrame, observations: pd.DataFrame) -> None:
     few = len(observations) < 100
     size, opacity = (9, 1.0) if few else (3, min(0.6, 500 / len(observations)))
-    axes.scatter(
-        observations["x"],
-        observations["y"],
-        size,
-        "#1b2a41",
-        alpha=opacity,
-        linewidths=0,
-        label="data",
-        zorder=4 if few else 2,
-    )
+    x, y = observations["x"], observations["y"]
+    axes.scatter(x, y, size, "#1b2a41", alpha=opacity, linewidths=0, label="data", zorder=4 if few else 2)
     axes.plot(fit["x"], fit["truth"], color=GREY, linewidth=0.6, linestyle=(0, (3, 2)), label="true function")
     axes.plot(fit["x"], fit["mean"], color=_OURS, linewidth=1.1, label="prediction", zorder=3)
     low, high = fit["mean"] - fit["std"], fit["mean"] + fit["std"]
@@ -101,18 +88,16 @@ def _draw_fit(axes: Axes, fit: pd.DataFrame, observations: pd.DataFrame) -> None
 
 
 def _scores(runs: pd.DataFrame, ours: pd.DataFrame) -> Plot:
-    figure = Figure(figsize=(PAGE_WIDTH, 2.8), layout="constrained")
+    figure = blank_figure(2.8)
     error, uncertainty = figure.subplots(1, 2)
-    lines = runs.groupby(
-        runs["method"] + runs["rate"].map(" {:g}".format).str.removesuffix(" nan"), sort=False
-    )
+    labels = runs["method"] + runs["rate"].map(" {:g}".format).str.removesuffix(" nan")
+    lines = runs.groupby(labels, sort=False)
     for i, (label, rows) in enumerate(lines):
-        _draw_spread(
-            error, rows, "rmse", str(label), PALETTE[i], MARKERS[i], 1.09 ** (i - (len(lines) - 1) / 2)
-        )
-    looks = (("total", "#000000", 1.09), ("aleatoric", PALETTE[3], 1.0), ("epistemic", PALETTE[5], 1 / 1.09))
-    for (part, colour, shift), marker in zip(looks, MARKERS, strict=False):
-        _draw_spread(uncertainty, ours, part, part, colour, marker, shift)
+        shift = 1.09 ** (i - (len(lines) - 1) / 2)
+        _draw_spread(error, rows, "rmse", Look(str(label), PALETTE[i], MARKERS[i]), shift)
+    parts = (("total", "#000000", 1.09), ("aleatoric", PALETTE[3], 1.0), ("epistemic", PALETTE[5], 1 / 1.09))
+    for (part, colour, shift), marker in zip(parts, MARKERS, strict=False):
+        _draw_spread(uncertainty, ours, part, Look(part, colour, marker), shift)
     for axes, label in ((error, "test RMSE"), (uncertainty, "predictive standard deviation")):
         axes.axhline(_TRUE_NOISE, color=GREY, linewidth=0.6, linestyle="--", label="true noise", zorder=0)
         axes.set(
@@ -127,9 +112,6 @@ def _scores(runs: pd.DataFrame, ours: pd.DataFrame) -> Plot:
     return Plot(figure, "Error and uncertainty", caption)
 
 
-def _draw_spread(
-    axes: Axes, runs: pd.DataFrame, column: str, label: str, colour: str, marker: Marker, shift: float
-) -> None:
-    spread = runs.groupby("points")[column].agg(["mean", "min", "max"])
-    axes.vlines(spread.index * shift, spread["min"], spread["max"], color=colour, linewidth=0.8)
-    axes.plot(spread.index * shift, spread["mean"], color=colour, marker=marker, label=label)
+def _draw_spread(axes: Axes, runs: pd.DataFrame, column: str, look: Look, shift: float) -> None:
+    spread = mean_and_range(runs, "points", column)
+    look.plot_range(axes, spread.index * shift, spread, label=look.label)

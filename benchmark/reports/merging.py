@@ -21,9 +21,8 @@ from benchmark.errors import InputError
 from benchmark.presets import Sizes
 from benchmark.reading.figures import read_figures
 from benchmark.reading.text import key, listing, quote
-from benchmark.reports.entrants import entrants_of
 from benchmark.reports.literature import published_figures
-from benchmark.reports.view import View
+from benchmark.reports.view import View, entrants_of
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import Entry
 from benchmark.store.manifest import Manifest

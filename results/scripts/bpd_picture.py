@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from analysis.report.figures.style import DPI, GREY, PAGE_WIDTH, PALETTE, styled
+from analysis.report.figures import DPI, GREY, PAGE_WIDTH, PALETTE, styled
 from benchmark import BPD
 from methods.bpd import expected_pi
 from methods.core.randomness import Randomness

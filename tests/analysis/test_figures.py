@@ -1,19 +1,24 @@
 import dataclasses
+import io
+import re
+import zlib
 
 import numpy as np
 import pandas as pd
 import pytest
+from fontTools.ttLib import TTFont
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import METRICS
-from analysis.report.figures.comparison import comparison_plot, rank_plot, score_panel
-from analysis.report.figures.compute import compute_plot
-from analysis.report.figures.dots import Dot, readable_limits
-from analysis.report.figures.prior import prior_plot
-from analysis.report.figures.reliability import LEVELS, reliability_of
-from analysis.report.figures.style import Look, looks, render, styled
+from analysis.report.dots import Dot, readable_limits
+from analysis.report.figures import Look, blank_figure, looks, render, styled
+from analysis.report.sections.audit import compute_plot
+from analysis.report.sections.calibration import LEVELS, reliability_of
+from analysis.report.sections.depth import prior_plot
+from analysis.report.sections.ranks import rank_plot
+from analysis.report.sections.scores import score_panel, score_plot
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
 from analysis.studies.lines import draw_range
@@ -48,7 +53,7 @@ def test_a_panel_holds_standard_deviations_over_the_shared_splits():
 
 
 def looks_among(*methods):
-    found = looks(Results(pd.DataFrame(), pd.DataFrame(), methods, (), {}))
+    found = looks(Results(pd.DataFrame(), pd.DataFrame(), methods, (), {}), [one.name for one in methods])
     return {name: (look.colour.upper(), look.marker) for name, look in found.items()}
 
 
@@ -84,7 +89,7 @@ def test_a_figure_of_fourteen_methods_draws_each_in_its_look():
     methods = [*built_in(12), *users(2)]
     results = made_up_results(methods, [dataset("x", splits=2)])
     with styled():
-        figure = comparison_plot(results, standings_of(results, "regression", None)).figure
+        figure = score_plot(results, standings_of(results, "regression", None)).figure
         assert render(figure)["png"].startswith(b"\x89PNG")
     marked = [line for line in figure.axes[0].lines if line.get_marker() != "None"]
     drawn = [(to_hex(line.get_color()).upper(), line.get_marker()) for line in marked]
@@ -149,3 +154,14 @@ def test_curves_of_one_point_have_room_on_a_logarithmic_axis():
     for _ in range(3):
         draw_range(axes, pd.DataFrame({"step": 20, "ll": [1, 2]}), "step", "ll", Look("a", "red", "o"))
     assert axes.get_xlim() == (10, 40)
+
+
+def test_a_pdf_embeds_its_glyphs_without_the_fonts_slow_tables_of_layout():
+    with styled():
+        figure = blank_figure(1)
+        figure.add_subplot(title="AV")
+        pdf = render(figure)["pdf"]
+    streams = [zlib.decompress(each) for each in re.findall(rb"stream\n(.*?)\nendstream", pdf, re.DOTALL)]
+    (font,) = (TTFont(io.BytesIO(each)) for each in streams if each.startswith(b"\0\1\0\0"))
+    assert {"A", "V"} <= set(font.getGlyphOrder())
+    assert not {"GPOS", "GSUB"} & set(font.keys())

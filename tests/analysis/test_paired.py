@@ -2,9 +2,17 @@ import itertools
 
 import numpy as np
 import pytest
+from statsmodels.stats.multitest import multipletests
 
 from analysis.metrics import METRICS
-from analysis.statistics.paired import bootstrap_interval, compare, corrected_interval, least_p_holm, wilcoxon
+from analysis.statistics.paired import (
+    bootstrap_interval,
+    compare,
+    corrected_interval,
+    holm,
+    least_p_holm,
+    wilcoxon,
+)
 from tests.analysis.synthetic import cells, dataset
 
 
@@ -100,3 +108,8 @@ def test_rmse_is_a_log_ratio_on_the_splits_that_each_pair_shares():
     assert (b.count, b.mean) == (3, pytest.approx(np.log(2)))
     assert "c" not in found
     assert found["a"].verdict == "cannot tell"
+
+
+@pytest.mark.parametrize("p_values", [[0.04], [0.03, 0.01, 0.9, 0.011, 0.03], [0.6, 1.0, 0.5]])
+def test_holms_adjustment_is_that_of_statsmodels(p_values):
+    assert holm(p_values) == multipletests(p_values, method="holm")[1].tolist()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from analysis.metrics import METRICS
-from analysis.statistics.ranks import critical_difference, rank_methods
+from analysis.statistics.standings import critical_difference, rank_methods
 from tests.analysis.synthetic import cells
 
 

@@ -11,11 +11,10 @@ from markdown_it import MarkdownIt
 from analysis.metrics import METRICS
 from analysis.report.escaping import latex
 from analysis.report.formatting import GAP, MINUS, decimals_for, number
-from analysis.report.tables import summary
-from analysis.report.tables.audit import fairness_table
-from analysis.report.tables.comparisons import mean_rank_table
-from analysis.report.tables.scores import score_table
-from analysis.report.tables.table import Entry, Table
+from analysis.report.sections.audit import fairness_table
+from analysis.report.sections.ranks import mean_rank_table
+from analysis.report.sections.scores import score_table
+from analysis.report.tables import ReportTable, Text, summary
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
 from tests.analysis.synthetic import cells, dataset, method
@@ -107,8 +106,8 @@ def test_results_refuse_unplanned_and_repeated_cells():
 
 
 def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
-    row = [Entry("word " * 20 + "a/b"), Entry("5%", "best", "[1, 9]")]
-    table = Table("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
+    row = [Text("word " * 20 + "a/b"), Text("5%", "best", "[1, 9]")]
+    table = ReportTable("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
     assert r"a/\allowbreak{}b" in table.tex("t")
     assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex("t")
     assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex("t")
@@ -120,13 +119,13 @@ def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
     "name", ["007", "1e3", "1.50", "nan", "True", "", "%s {0}", r"a|b \| <i>*c*", "Method"]
 )
 def test_a_name_is_not_taken_for_a_number_a_template_or_another_column(name):
-    table = Table(name, name, ["Method", name], [[Entry(name), Entry(name)]], pd.DataFrame())
+    table = ReportTable(name, name, ["Method", name], [[Text(name), Text(name)]], pd.DataFrame())
     shown = html.escape(name)
     assert rendered(table) == [["Method", shown], [shown, shown]]
     assert f"Method & {latex(name)} \\\\\n\\midrule\n{latex(name)} & {latex(name)} \\\\\n" in table.tex("t")
 
 
 def test_a_table_without_rows_keeps_its_header():
-    table = Table("Title", "Caption", ["a", "b"], [], pd.DataFrame())
+    table = ReportTable("Title", "Caption", ["a", "b"], [], pd.DataFrame())
     assert rendered(table) == [["a", "b"]]
     assert "a & b \\\\\n\\midrule\n\\bottomrule" in table.tex("t")

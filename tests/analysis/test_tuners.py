@@ -12,7 +12,7 @@ from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import REJECTED, errors_after_rejecting
 from analysis.report.run import write_report
 from analysis.results import Results
-from analysis.statistics.effects import lessons, rung_agreement
+from analysis.statistics.searches import effects_of_settings, rung_agreement
 from analysis.statistics.tuners import SHARES, race_of
 from tests.analysis.synthetic import dataset, method
 
@@ -71,12 +71,12 @@ def test_the_setting_that_matters_is_found_with_its_direction():
         {"budget": 1, "config": json.dumps(c), "validation_ll": c["rate"] - 0.3 * (c["kind"] == "a")}
         for c in configs
     ]
-    (lesson,) = lessons(searched(trials))
-    assert lesson.explained > 0.9
-    assert lesson.importances["rate"] > 2 * lesson.importances["kind"] > 10 * abs(lesson.importances["idle"])
-    assert lesson.effects["rate"].is_monotonic_increasing
-    assert lesson.effects["kind"]["b"] > lesson.effects["kind"]["a"] + 0.15
-    assert lessons(searched(trials[:5])) == []
+    (found,) = effects_of_settings(searched(trials))
+    assert found.explained > 0.9
+    assert found.importances["rate"] > 2 * found.importances["kind"] > 10 * abs(found.importances["idle"])
+    assert found.marginals["rate"].is_monotonic_increasing
+    assert found.marginals["kind"]["b"] > found.marginals["kind"]["a"] + 0.15
+    assert effects_of_settings(searched(trials[:5])) == []
 
 
 def test_rungs_agree_by_the_share_of_pairs_that_keep_their_order():

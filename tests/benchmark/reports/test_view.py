@@ -6,9 +6,8 @@ import subprocess
 import pandas as pd
 import pytest
 
-from analysis.metrics import METRICS
 from analysis.report.escaping import latex
-from analysis.report.tables.published import published_table
+from analysis.report.sections import published
 from benchmark.errors import InputError
 from benchmark.reports.merging import read_results
 from benchmark.reports.reporting import PUBLISHED
@@ -51,8 +50,8 @@ def test_a_wrong_name_is_refused(refused, tmp_path, options, words):
 def test_a_users_figures_stand_beside_the_runs(tmp_path, text):
     (tmp_path / "mine.csv").write_text(text)
     results = read_results([RUN], View(datasets=("yacht", "wine"), figures=tmp_path / "mine.csv"))
-    table = published_table(results, METRICS["ll"], "bpd")
-    assert [entry.text for entry in table.rows[-1]] == [
+    table = published.section(results, "bpd").tables["published-ll"]
+    assert [entry.text for entry in table.entries[-1]] == [
         "Ours (2019)",
         "\N{MINUS SIGN}1.25 ± 0.50",
         "\N{MINUS SIGN}0.9",

@@ -9,10 +9,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import (
+    MaxNLocator,
+)
 
-from analysis.report.figures.style import GREY, PAGE_WIDTH, Look, balanced_columns
+from analysis.report.figures import GREY, Look, balanced_columns, blank_figure
 from analysis.report.formatting import MINUS
+from analysis.statistics.paired import Interval, Verdict
+
+BEYOND = "An arrowhead with a number is a mean beyond the axis, and a bar that meets the edge goes on."
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,11 @@ class Dot:
     low: float
     high: float
     filled: bool = True
+
+    @classmethod
+    def of(cls, interval: Interval, verdict: Verdict | None = None) -> Dot:
+        """Show an interval, with a hollow dot if the data cannot tell."""
+        return cls(interval.mean, interval.low, interval.high, filled=verdict != "cannot tell")
 
 
 @dataclass(frozen=True)
@@ -50,8 +60,8 @@ def dot_figure(blocks: Sequence[Sequence[Panel]], lines: Mapping[str, Look]) -> 
         blocks = [[panel for block in blocks for panel in block]]
     columns = balanced_columns(max(map(len, blocks)), 5)
     rows = [block[start : start + columns] for block in blocks for start in range(0, len(block), columns)]
-    size = (min(PAGE_WIDTH, 1.6 + 1.7 * columns), len(rows) * (0.7 + 0.115 * max(len(lines), 2)) + 0.25)
-    figure = Figure(figsize=size, layout="constrained")
+    height = len(rows) * (0.7 + 0.115 * max(len(lines), 2)) + 0.25
+    figure = blank_figure(height, width=1.6 + 1.7 * columns)
     grid = figure.add_gridspec(len(rows), columns, hspace=0.06)
     for row, panels in enumerate(rows):
         for column, panel in enumerate(panels):
@@ -113,7 +123,7 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
             if not math.isnan(dot.low):
                 axes.plot([max(dot.low, low), min(dot.high, high)], [line, line], color=look.colour)
             face = look.colour if dot.filled else "white"
-            axes.plot(dot.value, line, marker=look.marker, color=look.colour, mfc=face, mew=0.7)
+            look.plot(axes, dot.value, line, mfc=face, mew=0.7)
         else:
             value = f"{dot.value:.3g}".replace("-", MINUS)
             if dot.value < low:

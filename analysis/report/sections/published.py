@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from analysis.metrics import Metric, by_split
-from analysis.report.formatting import GAP, decimals_for, plus_minus
-from analysis.report.tables.table import Entry, Table
+from analysis.metrics import METRICS, Metric
+from analysis.report.formatting import decimals_for, plus_minus
+from analysis.report.page import PageSection
+from analysis.report.tables import NO_VALUE, ReportTable, Text
 from analysis.results import Results
 
 _COLUMNS = ["dataset", "label", "method", "mean", "spread", "spread_kind", "splits", "caution", "source"]
@@ -15,9 +16,21 @@ _SPREADS = {"std": "standard deviation", "std_error": "standard error", "unclear
 _OURS = {(0,): "this run", (1,): "shipped", (0, 1): "this run and shipped"}
 
 
-def published_table(results: Results, metric: Metric, reference: str | None) -> Table | None:
+def section(results: Results, reference: str | None) -> PageSection:
+    published = results.published.reindex(columns=[*_COLUMNS, "metric", "protocol"])
+    published["caution"] = published["caution"].astype(object).where(published["caution"].notna(), "")
+    published = published[published["dataset"].isin([info.name for info in results.started()])]
+    tables = {
+        f"published-{name}": _figure_table(results, published, metric, reference)
+        for name, metric in METRICS.items()
+    }
+    return PageSection("Published figures", tables={**tables, "published-sources": _source_table(published)})
+
+
+def _figure_table(
+    results: Results, published: pd.DataFrame, metric: Metric, reference: str | None
+) -> ReportTable | None:
     """Rows are the reference and then, method by method, this run's scores above the published ones."""
-    published = _relevant(results)
     published = published[published["metric"] == metric.name]
     if published.empty:
         return None
@@ -29,7 +42,7 @@ def published_table(results: Results, metric: Metric, reference: str | None) -> 
     methods = list(dict.fromkeys([*([reference] if reference else []), *paired]))
     origins = results.ok_cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
     records = []
-    values = {dataset: by_split(results.scores, dataset, metric.name) for dataset in datasets}
+    values = {dataset: results.by_split(dataset, metric.name) for dataset in datasets}
     for method in methods:
         for dataset in datasets:
             if (own := values[dataset].get(method)) is not None:
@@ -45,42 +58,31 @@ def published_table(results: Results, metric: Metric, reference: str | None) -> 
         label, kind = group[["label", "spread_kind"]].iloc[0]
         entries = {row["dataset"]: _entry(row, decimals[row["dataset"]]) for _, row in group.iterrows()}
         spread = f"(± {_SPREADS.get(kind, kind)})" if group["spread"].notna().any() else ""
-        first = Entry(label, "best" if group["source"].iloc[0] in _OURS.values() else "", spread)
-        rows.append([first, *(entries.get(dataset, Entry(GAP, "gap")) for dataset in datasets)])
+        first = Text(label, "best" if group["source"].iloc[0] in _OURS.values() else "", spread)
+        rows.append([first, *(entries.get(dataset, NO_VALUE) for dataset in datasets)])
     caption = (
         f"{metric.description}: the mean over n splits. Each row names its spread; a standard deviation is "
         "the standard error times the root of n. The protocols differ, so this is context and not a ranking."
     )
     caption += "".join(f" † {caution}" for caution in data["caution"].unique() if caution)
-    return Table(f"{metric.label} beside published figures", caption, ["Source", *datasets], rows, data)
+    return ReportTable(f"{metric.label} beside published figures", caption, ["Source", *datasets], rows, data)
 
 
-def source_table(results: Results) -> Table | None:
+def _source_table(published: pd.DataFrame) -> ReportTable | None:
     """Where each published row comes from, and how its protocol differs from this run's."""
-    published = _relevant(results)
     if published.empty:
         return None
     groups = published.groupby(["source", "protocol"], sort=False)["label"]
-    data = groups.agg(lambda labels: "; ".join(labels.unique())).reset_index()[
-        ["label", "source", "protocol"]
-    ]
-    rows = [[Entry(text) for text in row] for row in data.itertuples(index=False)]
+    data = groups.agg(lambda labels: "; ".join(labels.unique())).reset_index()
+    data = data[["label", "source", "protocol"]]
     caption = "Where the published figures come from, and how they were obtained."
-    return Table(
-        "Sources", caption, ["Rows", "Source", "How the protocol differs"], rows, data, text_columns=3
-    )
+    header = ["Rows", "Source", "How the protocol differs"]
+    return ReportTable("Sources", caption, header, data.to_numpy().tolist(), data, text_columns=3)
 
 
-def _relevant(results: Results) -> pd.DataFrame:
-    """The published rows of the data sets that this run has begun."""
-    published = results.published.reindex(columns=[*_COLUMNS, "metric", "protocol"])
-    published["caution"] = published["caution"].astype(object).where(published["caution"].notna(), "")
-    return published[published["dataset"].isin([info.name for info in results.started()])]
-
-
-def _entry(row: pd.Series, decimals: int) -> Entry:
+def _entry(row: pd.Series, decimals: int) -> Text:
     if row["source"] not in _OURS.values():  # never pad a figure beyond the digits that its source gave
         given = (np.format_float_positional(row[name]).partition(".")[2] for name in ("mean", "spread"))
         decimals = min(decimals, max(map(len, given)))
     note = ("" if pd.isna(row["splits"]) else f"(n = {row['splits']:.0f})") + (" †" if row["caution"] else "")
-    return Entry(plus_minus(row["mean"], row["spread"], decimals), note=note.strip())
+    return Text(plus_minus(row["mean"], row["spread"], decimals), note=note.strip())

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import matplotlib as mpl
+import pandas as pd
 import seaborn as sns
+from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
+from numpy.typing import ArrayLike
 
 from analysis.report.escaping import one_line
 from analysis.results import Results
@@ -66,6 +71,10 @@ _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
 }
 
+# A PDF places each glyph itself, and never reads a font's tables of kerning and ligatures. Cutting those down to the
+# glyphs in use takes longer than drawing the figure, and matplotlib has no setting to drop them.
+_UNUSED_FONT_TABLES = (*subset.Options().drop_tables, "GPOS", "GSUB")
+
 
 @dataclass(frozen=True)
 class Look:
@@ -74,6 +83,15 @@ class Look:
     label: str
     colour: str
     marker: Marker
+
+    def plot(self, axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
+        """Draw a line or a point in this colour and marker."""
+        axes.plot(x, y, color=self.colour, marker=self.marker, **style)
+
+    def plot_range(self, axes: Axes, x: ArrayLike, spread: pd.DataFrame, **style: Any) -> None:
+        """Draw the means of `mean_and_range`, each with a bar from the least to the most."""
+        axes.vlines(x, spread["min"], spread["max"], color=self.colour, linewidth=0.8)
+        self.plot(axes, x, spread["mean"], **style)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +114,14 @@ def styled() -> Iterator[None]:
         yield
 
 
-def looks(results: Results) -> dict[str, Look]:
-    return looks_of([(m.name, results.titles[m.name], m.colour) for m in results.methods])
+def mean_and_range(rows: pd.DataFrame, by: str, column: str) -> pd.DataFrame:
+    return rows.groupby(by)[column].agg(["mean", "min", "max"])
+
+
+def looks(results: Results, among: Iterable[str]) -> dict[str, Look]:
+    """Give the looks of these methods, in display order."""
+    every = looks_of([(m.name, results.titles[m.name], m.colour) for m in results.methods])
+    return {name: every[name] for name in results.titles_of(among)}
 
 
 def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
@@ -134,16 +158,21 @@ def balanced_columns(panels: int, most: int) -> int:
     return math.ceil(panels / math.ceil(panels / most))
 
 
+def blank_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
+    """Start a figure of this size in inches, but no wider than the page."""
+    return Figure(figsize=(min(PAGE_WIDTH, width), height), layout="constrained")
+
+
 def panel_grid(count: int, height: float) -> tuple[Figure, list[Axes], int]:
     """A figure of ``count`` panels, and its number of columns."""
     columns = balanced_columns(count, 3 if count <= 9 else 4)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(min(PAGE_WIDTH, 1.2 + 2.3 * columns), rows * height + 0.4), layout="constrained")
+    figure = blank_figure(rows * height + 0.4, width=1.2 + 2.3 * columns)
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[index]) for index in range(count)], columns
 
 
-def add_legend(figure: Figure, shown: Sequence[Look]) -> None:
+def add_legend(figure: Figure, shown: Collection[Look]) -> None:
     """A legend above the panels, in as many columns as fit. The figure grows to make room for it."""
     handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in shown]
     entry_width = 0.5 + 0.058 * max(len(look.label) for look in shown)
@@ -179,5 +208,7 @@ def render(figure: Figure) -> dict[str, bytes]:
         figure.set_layout_engine(None)  # laying out is the slow part: do it once, and not per format
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=DPI)
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    options = functools.partial(subset.Options, drop_tables=list(_UNUSED_FONT_TABLES))
+    with mock.patch.object(subset, "Options", options):
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}

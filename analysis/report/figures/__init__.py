@@ -1,1 +1,0 @@
-"""The report's figures. They share the look defined in ``style``."""
