@@ -1,9 +1,8 @@
-"""The kind of method that fits itself: any class with `fit(x, y, effort)` and `predict(x, draws)`, on NumPy arrays."""
+"""The learner of a method that fits itself, with `fit(x, y, effort)` and `predict(x, draws)` on NumPy arrays."""
 
 import contextlib
 import math
 import warnings
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,43 +10,25 @@ from typing import Any
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+from torch.utils.weak import WeakIdKeyDictionary
 
 from benchmark.seeds import derive_seed
 from benchmark.training.batches import stack
-from benchmark.training.kind import Kind
-from benchmark.training.learner import Learner, Network, Prediction, Rows, SideBySide, State, to_predictive
+from benchmark.training.learner import Context, Learner, Network, Prediction, Rows, State, to_predictive
 from benchmark.training.pixels import as_inputs
 from benchmark.training.runtime import all_seeded
-from benchmark.training.setup import Setup
 from methods.core.forms import checked
 from methods.core.model import Structure
 
 _PROOF_ROWS = 16
-_FITTED: dict[int, Any] = {}
-"""The object that each live state stands for, by the identity of that state's targets."""
-
-
-class SelfFitting(Kind):
-    needs = ("search_space", "fit", "predict")
-    samples = continues = False
-    # A forest or a Gaussian process is surer of the rows that it has seen, and a final model has seen them all.
-    keeps_noise_factor = True
-
-    @staticmethod
-    def accepts(cls: type) -> bool:
-        return hasattr(cls, "fit")
-
-    def learner(self, setup: Setup, networks: Sequence[Network]) -> Learner:
-        return SideBySide([Fitter(setup, network) for network in networks])
-
-    def departures(self) -> list[str]:
-        return ["fits itself"]
+_FITTED = WeakIdKeyDictionary()
+"""A state's targets lead to its fitted object for as long as they live, or each prediction would fit it again."""
 
 
 class Fitter(Learner):
-    """One trial. Storing an arbitrary object takes a pickle, so its state is what is needed to fit it again."""
+    """Fits one trial. Storing an arbitrary object takes a pickle, so its state is what is needed to fit it again."""
 
-    def __init__(self, setup: Setup, network: Network) -> None:
+    def __init__(self, setup: Context, network: Network) -> None:
         self._setup, self._network, self._rows = setup, network, network.rows
         self._problem = replace(setup.problem, numbers=())
         self._method: Any = None
@@ -64,9 +45,8 @@ class Fitter(Learner):
         (x,) = inputs
         with self._seeded("predict"), torch.no_grad():
             given = self._method.predict(self._inputs(x), draws)
-            return [
-                {key: value.cpu().numpy() for key, value in checked(given, self._problem, len(x)).items()}
-            ]
+            tensors = checked(given, self._problem, len(x))
+        return [{key: value.cpu().numpy() for key, value in tensors.items()}]
 
     def structures(self) -> list[Structure]:
         depth = getattr(self._method, "depth", None)
@@ -80,16 +60,16 @@ class Fitter(Learner):
             "effort": np.array(self._effort),
             "proof": self._proof(),
         }
-        self._remember(state)
+        _FITTED[state["targets"]] = self._method
         return [state]
 
     def restore(self, states: Sequence[State]) -> None:
         (state,) = states
         self._rows, self._effort = Rows(state["inputs"], state["targets"]), state["effort"].item()
-        self._method = _FITTED.get(id(state["targets"]))
+        self._method = _FITTED.get(state["targets"])
         if self._method is None:
             self._fit(self._effort)
-            self._remember(state)
+            _FITTED[state["targets"]] = self._method
             if not np.allclose(self._proof(), state["proof"], atol=1e-3, equal_nan=True):
                 warnings.warn(
                     f"{self._setup.recipe.name} was fitted again from its saved rows, and predicts differently: it "
@@ -107,21 +87,16 @@ class Fitter(Learner):
 
     def _proof(self) -> np.ndarray:
         assert self._rows
-        predictive = to_predictive(
-            self.predict([self._rows.inputs[:_PROOF_ROWS]], self._setup.sizes.draws)[0]
-        )
+        (prediction,) = self.predict([self._rows.inputs[:_PROOF_ROWS]], self._setup.sizes.draws)
+        predictive = to_predictive(prediction)
         return np.ascontiguousarray(predictive.mean) if predictive else np.full(1, np.nan)
 
-    def _remember(self, state: State) -> None:
-        _FITTED[key := id(state["targets"])] = self._method
-        weakref.finalize(state["targets"], _FITTED.pop, key, None)
-
     def _inputs(self, x: np.ndarray) -> np.ndarray:
-        """A copy, which the method may change."""
+        """Give a copy, which the method may change."""
         return as_inputs(stack([np.asarray(x)])[0], self._setup.pixels).numpy().astype(np.float64)
 
     @contextlib.contextmanager
     def _seeded(self, purpose: str) -> Iterator[None]:
-        """The global generators of Python, NumPy and torch, and one thread as for every other method."""
+        """Seed the global generators of Python, NumPy and torch, and keep to one thread as every method does."""
         with all_seeded(derive_seed(purpose, self._network.seed), self._setup.device), threadpool_limits(1):
             yield

@@ -2,14 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from analysis.distributions.predictive import Predictive, from_arrays
+from benchmark.data.encoder import Pixels
+from benchmark.presets import Sizes
+from benchmark.protocol import Protocol
+from benchmark.training.recipes import Recipe
 from methods.core.model import Structure
-from methods.core.problem import Config
+from methods.core.problem import Config, Problem
 
 State = dict[str, np.ndarray]
 """All that one trial needs to continue, whatever cohort it then joins."""
@@ -41,6 +45,36 @@ class Network:
     config: Config
     seed: int
     rows: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """These hold for everything that one command trains."""
+
+    protocol: Protocol
+    seed: int = 0
+    device: str = "cpu"
+    bf16: bool = False
+    """Whether networks on images train in bfloat16. They predict in single precision."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """A learner is given what its trials have in common."""
+
+    recipe: Recipe
+    problem: Problem
+    sizes: Sizes
+    conditions: Conditions
+    pixels: Pixels = field(default_factory=Pixels)
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.conditions.protocol
+
+    @property
+    def device(self) -> str:
+        return self.conditions.device
 
 
 class Learner(ABC):

@@ -1,145 +1,161 @@
-"""A method as the rest of the package sees it, whether it is built in or the user's."""
+"""The record of a method, built in or the user's, and the space that it searches."""
 
-from dataclasses import dataclass
+import numbers
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
-from ConfigSpace import ConfigurationSpace
+from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer, OrdinalHyperparameter
+from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter, NumericalHyperparameter
+from torch import nn
 
 from benchmark.data.dataset import Task
 from benchmark.errors import blaming_method
 from benchmark.protocol import Protocol
-from benchmark.training import spaces
-from benchmark.training.classes import MethodClass
-from benchmark.training.files import MethodFile
-from benchmark.training.kind import Kind, kind_of
+from benchmark.training.user_code import UserCode, UserFile
+from methods.core.base import Method
 from methods.core.forms import ContractError
 from methods.core.problem import Config
-from methods.core.registry import BUILT_IN, built_in, name_of
+from methods.core.registry import built_in, name_of
+from methods.core.registry import palette_index as palette_index  # alias: remove
+from search_spaces.common import COMMON_SETTINGS, common
 
 
-@dataclass(frozen=True)
+def style_of(cls: object) -> Literal["route", "module", "fitting", "learner"] | None:
+    """Say how a method is written: as a route, a torch module, a class that fits itself, or a `Learner`."""
+    if not isinstance(cls, type):
+        return None
+    if issubclass(cls, Method):
+        return "route"
+    if issubclass(cls, nn.Module) and (hasattr(cls, "loss") or not hasattr(cls, "fit")):
+        return "module"
+    if hasattr(cls, "fit"):
+        return "fitting"
+    return "learner" if hasattr(cls, "advance") and hasattr(cls, "restore") else None
+
+
+@dataclass(unsafe_hash=True)
 class Recipe:
+    """A recipe holds what a method's class says of itself. docs/adding-a-method.md explains each option."""
+
     name: str
-    code: MethodFile | MethodClass | None = None
-    """None for a built-in method."""
+    code: UserCode | None = None
+    """None for a built-in method, whose changes raise the protocol's number and not its fingerprint."""
     fixed: tuple[tuple[str, float], ...] = ()
     """Settings that a study sets, and that are not searched."""
 
-    @property
-    def fingerprint(self) -> str:
-        """Changes when a user's code does. Changes to built-in methods raise the protocol number instead."""
-        return self.code.fingerprint if self.code else "built-in"
+    def __post_init__(self) -> None:
+        self.fingerprint = self.code.fingerprint if self.code else "built-in"
+        self.imports = self.code.imports if self.code else ""
+        cls = self.cls
+        with blaming_method(self.name):
+            self._read(cls)
 
-    @property
-    def imports(self) -> str:
-        """Changes when a module does that a user's file imports."""
-        return self.code.imports if self.code else ""
+    def _read(self, cls: Any) -> None:
+        self.style = style_of(cls)
+        self.is_network = self.style in ("route", "module")  # which our optimiser trains
+        self.continues = self.style != "fitting"  # if not, a promoted trial starts again
+        # A forest or a Gaussian process is surer of the rows that it has seen, and a final model has seen them all.
+        self.keeps_noise_factor = self.style == "fitting"
+        # A variant of a built-in method takes its seeds from that method's name.
+        parents = filter(None, map(name_of, cls.__mro__))
+        self.family = next(parents, self.name) if self.code else self.name
+        self.title = str(vars(cls).get("title", self.name))
+        self.infers_depth = bool(getattr(cls, "infers_depth", False))
+        self.uses_gpu = bool(getattr(cls, "uses_gpu", True))
+        self.samples = bool(getattr(cls, "samples", self.style != "fitting"))
+        self.settling_steps = int(getattr(cls, "settling_steps", 0))
+        self.prediction_options: tuple[str, ...] = cls.prediction_options if self.style == "route" else ()
+        self.has_optimiser = self.is_network and hasattr(cls, "make_optimizer")
+        self.has_last_step = self.is_network and hasattr(cls, "after_training")
+        self._reserved = COMMON_SETTINGS if self.is_network else ()
+
+        members: Any = getattr(cls, "members", 1)
+        self.members = int(cast(float, members)) if isinstance(members, numbers.Real) else 0
+        if self.members != members or self.members < 1:
+            raise ContractError(f"members must be a whole number of at least 1, not {members!r}")
+
+        tasks: Any = getattr(cls, "supported_tasks", get_args(Task))
+        self.tasks: tuple[Any, ...] = (tasks,) if isinstance(tasks, str) else tuple(tasks)
+        if not self.tasks or not set(self.tasks) <= set(get_args(Task)):
+            raise ContractError(
+                f"supported_tasks must hold regression, classification or both, not {self.tasks}"
+            )
+
+        self.ranges: dict[str, Any] = {}
+        for each in reversed(cls.__mro__):
+            self.ranges.update(vars(each).get("search_ranges", {}).items())
+        self.held = {name: value for name, value in self.ranges.items() if _is_fixed(value)}
+        self.held.update(self.fixed)
 
     @property
     def cls(self) -> Any:
+        """The class is not kept here, since only `code` knows how to send it to a worker."""
         return self.code.cls if self.code else built_in(self.name)
 
     @property
-    def family(self) -> str:
-        """The built-in method of which a user's is a variant, or else its own name. Its seeds follow from this."""
-        return next(filter(None, map(name_of, self.cls.__mro__)), self.name) if self.code else self.name
-
-    @property
-    def title(self) -> str:
-        return str(vars(self.cls).get("title", self.name))
-
-    @property
-    def members(self) -> int:
-        return int(getattr(self.cls, "members", 1))
-
-    @property
-    def infers_depth(self) -> bool:
-        return bool(getattr(self.cls, "infers_depth", False))
-
-    @property
-    def uses_gpu(self) -> bool:
-        return bool(getattr(self.cls, "uses_gpu", True))
-
-    @property
-    def samples(self) -> bool:
-        return bool(getattr(self.cls, "samples", self.kind.samples))
-
-    @property
-    def settling_steps(self) -> int:
-        """A trial is not validated before these, except at the end of a rung."""
-        return int(getattr(self.cls, "settling_steps", 0))
-
-    @property
-    def tasks(self) -> tuple[Task, ...]:
-        given: Any = getattr(self.cls, "supported_tasks", get_args(Task))
-        given = [given] if isinstance(given, str) else given
-        return tuple(given)
-
-    @property
-    def ranges(self) -> dict[str, Any]:
-        """The `search_ranges` of the class and of its bases."""
-        given = (vars(each).get("search_ranges", {}) for each in reversed(self.cls.__mro__))
-        return {name: value for each in given for name, value in each.items()}
-
-    @property
-    def held(self) -> dict[str, Any]:
-        """The settings that are not searched."""
-        return {name: value for name, value in self.ranges.items() if spaces.is_fixed(value)} | dict(
-            self.fixed
-        )
-
-    @property
     def departures(self) -> list[str]:
-        """How it is not searched and trained as the built-in networks are."""
-        return [*self.kind.departures(), *(spaces.shown(*each) for each in self.ranges.items())]
-
-    @property
-    def kind(self) -> Kind:
-        kind = kind_of(self.cls)
-        assert kind, "resolve_method has refused a class of no kind"
-        return kind
+        """These are the ways in which it is not trained and searched as the built-in networks are."""
+        found = {
+            "fits itself": self.style == "fitting",
+            "its own optimiser": self.has_optimiser,
+            "no weight averaging": self.is_network and not getattr(self.cls, "averages_weights", True),
+            "a step after training": self.has_last_step,
+        }
+        training = [text for text, holds in found.items() if holds]
+        return training + [_shown(name, given) for name, given in self.ranges.items()]
 
     def helpers(self) -> list[Path]:
-        """The user's modules and packages that a cluster's nodes need."""
-        return self.code.homes() if self.code else []
+        """List the user's modules and packages, which may hold other files that a cluster's nodes need."""
+        helpers = self.code.helpers if isinstance(self.code, UserFile) else ()
+        paths = [Path(helper.path) for helper in helpers if "." not in helper.name]
+        return [path.parent if path.name == "__init__.py" else path for path in paths]
 
     def completed(self, config: Config) -> Config:
+        """Add the settings that are not searched."""
         return {**config, **self.held}
 
     def cost(self, config: Config) -> float:
+        """Give a guess that rises with a trial's cost, by which cohorts are ordered."""
         with blaming_method(self.name):
-            return self.kind.cost(self.completed(config))
+            return self.cls.cost(self.completed(config)) if self.style == "route" else 0.0
 
     def own_space(self, max_depth: int) -> ConfigurationSpace:
         with blaming_method(self.name):
             own = self.cls.search_space(max_depth)
-            spaces.check_own(own, self.kind.reserved_settings)
+            _check_own(own, self._reserved)
         return own
 
     def space(
         self, task: str, max_depth: int, protocol: Protocol, embeds: bool = False
     ) -> ConfigurationSpace:
-        """The method's own settings and the common ones. `embeds` says whether the data has numbers to embed."""
-        own, space = self.own_space(max_depth), ConfigurationSpace()
+        """Join the method's own settings to the common ones. `embeds` says whether there are numbers to embed."""
+        own = self.own_space(max_depth)
+        space = ConfigurationSpace()
         with blaming_method(self.name):
-            ranges, held, known = self.ranges, self.held, [*own, *self.kind.reserved_settings]
-            for name, given in ranges.items():
-                if name not in known:
-                    raise ContractError(
-                        f"search_ranges names {name}, but the settings are {', '.join(known)}"
-                    )
-                if spaces.is_fixed(given):
-                    spaces.check_value(name, given)
-            for setting in (*self.kind.shared_settings(task, protocol, embeds), *own.values()):
-                if (name := setting.name) not in held:
-                    space.add(spaces.with_range(setting, ranges[name]) if name in ranges else setting)
+            _check_ranges(self.ranges, [*own, *self._reserved])
+            shared = self._common_settings(task, protocol, embeds) if self.is_network else []
+            for setting in (*shared, *own.values()):
+                name = setting.name
+                if name not in self.held:
+                    space.add(_with_range(setting, self.ranges[name]) if name in self.ranges else setting)
             space.add(*own.conditions, *own.forbidden_clauses)
         return space
 
+    def _common_settings(self, task: str, protocol: Protocol, embeds: bool) -> list[Hyperparameter]:
+        ranges = protocol.space
+        if self.style == "route" and self.cls.learning_rates:
+            ranges = replace(ranges, learning_rate=self.cls.learning_rates)
+        decays = getattr(self.cls, "uses_weight_decay", True)
+        return common(ranges, regression=task == "regression", weight_decay=decays, embeds=embeds)
+
     def defaults(self, task: str, max_depth: int, protocol: Protocol) -> Config:
         return plain_values(self.space(task, max_depth, protocol).get_default_configuration())
+
+    kind = property(lambda self: self)  # alias: remove
+    compiled = staticmethod(lambda setup: setup.compiled)  # alias: remove
+    learner = staticmethod(lambda setup, networks: setup.unpooled_learner(networks))  # alias: remove
 
 
 def plain_values(config: Config) -> dict[str, Any]:
@@ -147,6 +163,76 @@ def plain_values(config: Config) -> dict[str, Any]:
     return {name: value.item() if isinstance(value, np.generic) else value for name, value in config.items()}
 
 
-def palette_index(name: str) -> int | None:
-    """A built-in method has the same colour in every figure."""
-    return list(BUILT_IN).index(name) if name in BUILT_IN else None
+def _check_own(space: object, reserved: tuple[str, ...]) -> None:
+    if not isinstance(space, ConfigurationSpace):
+        raise ContractError(f"search_space() must return a ConfigurationSpace, not {type(space).__name__}")
+    for name, setting in space.items():
+        if name in reserved:
+            raise ContractError(
+                f"search_space() must leave out {name}: all methods search it, and search_ranges changes its range"
+            )
+        for choice in choices_of(setting):
+            _check_value(name, choice)
+        if isinstance(setting, OrdinalHyperparameter):
+            raise ContractError(f"BOHB cannot model the ordinal {name}: make it an integer")
+
+
+def _check_ranges(ranges: dict[str, Any], known: list[str]) -> None:
+    for name, given in ranges.items():
+        if name not in known:
+            raise ContractError(f"search_ranges names {name}, but the settings are {', '.join(known)}")
+        if _is_fixed(given):
+            _check_value(name, given)
+
+
+def _check_value(name: str, value: object) -> None:
+    if not isinstance(value, str | int | float | np.number | None):
+        raise ContractError(
+            f"{name} may be {value!r}, which a journal cannot hold: search over strings, numbers, booleans or None, "
+            "and look the object up in __init__"
+        )
+
+
+def choices_of(setting: Hyperparameter) -> list[Any]:
+    """List the choices of a setting that is no number, as plain values."""
+    choices = getattr(setting, "choices", [setting.default_value])
+    return [each.item() if isinstance(each, np.generic) else each for each in choices]
+
+
+def _is_fixed(given: Any) -> bool:
+    """In `search_ranges` a pair is a range, a list holds choices, and all else is one value."""
+    return not isinstance(given, tuple | list)
+
+
+def _with_range(setting: Hyperparameter, given: tuple[Any, ...] | list[Any]) -> Hyperparameter:
+    """Give a setting another range. It keeps its type, its scale, and the nearest value to its default."""
+    name, default = setting.name, setting.default_value
+    if isinstance(given, list):
+        for choice in given:
+            _check_value(name, choice)
+        return Categorical(name, given, default=default if default in given else given[0])
+    whole = isinstance(setting, IntegerHyperparameter)
+    number = numbers.Integral if whole else numbers.Real
+    ends = len(given) == 2 and all(isinstance(end, number) for end in given)
+    if not (isinstance(setting, NumericalHyperparameter) and ends and given[0] < given[1]):
+        raise ContractError(
+            f"search_ranges gives {name} {given!r}; give one value, a list of choices, or for a number "
+            f"(lower, upper){', both whole' if whole else ''}"
+        )
+    make: Any = Integer if whole else Float
+    return make(name, given, default=min(max(default, given[0]), given[1]), log=setting.log and given[0] > 0)
+
+
+def nearest(setting: Hyperparameter, value: Any) -> Any:
+    """Return the value, or the nearest one that the setting allows."""
+    if isinstance(setting, NumericalHyperparameter):
+        return min(max(value, setting.lower), setting.upper)
+    return value if setting.legal_value(value) else setting.default_value
+
+
+def _shown(name: str, given: Any) -> str:
+    if _is_fixed(given):
+        return f"{name} = {given}"
+    if isinstance(given, list):
+        return f"{name} among {', '.join(map(str, given))}"
+    return f"{name} from {given[0]} to {given[1]}"

@@ -1,51 +1,40 @@
-"""What the networks of a cohort have in common."""
+"""Makes a method's learner: it builds the networks, and picks the fastest trainer that can train them."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
+import torch
 from ConfigSpace import ConfigurationSpace
 
-from benchmark.data.encoder import Pixels
-from benchmark.presets import Sizes
-from benchmark.protocol import Protocol
+from benchmark.errors import MethodError, blaming_method
 from benchmark.seeds import derive_seed
-from benchmark.training.learner import Learner, Network, Pooled
-from benchmark.training.recipes import Recipe
-from methods.core.embedding import frequencies
-from methods.core.problem import Problem
+from benchmark.training.fitting import Fitter
+from benchmark.training.learner import Conditions as Conditions  # alias: remove
+from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
+from benchmark.training.optimiser import CohortAdamW, PackedAdamW
+from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.runtime import seeded
+from benchmark.training.user_steps import OwnOptimiser
+from methods.core import base
+from methods.core.embedding import embedded, frequencies
+from methods.core.model import Model
+from methods.core.modules import PlainModule
+from methods.core.problem import Config, Problem
+from methods.kernel.ahead import can_draw_ahead
+
+# On a GPU this is more than any wave has. A cohort that its memory does not hold is halved until it does.
+_COHORT_NETWORKS = {"cpu": 80, "cuda": 4096}
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """What holds for everything that one command trains."""
-
-    protocol: Protocol
-    seed: int = 0
-    device: str = "cpu"
-    bf16: bool = False
-    """Whether networks on images train in bfloat16. They predict in single precision."""
-
-
-@dataclass(frozen=True)
-class Setup:
-    recipe: Recipe
-    problem: Problem
-    sizes: Sizes
-    conditions: Conditions
-    pixels: Pixels = field(default_factory=Pixels)
+class Setup(Context):
+    """A setup makes the learners of one method on one problem."""
 
     @property
     def continues(self) -> bool:
-        return self.recipe.kind.continues
-
-    @property
-    def protocol(self) -> Protocol:
-        return self.conditions.protocol
-
-    @property
-    def device(self) -> str:
-        return self.conditions.device
+        return self.recipe.continues
 
     def on(self, device: str) -> Self:
         return replace(self, conditions=replace(self.conditions, device=device))
@@ -54,15 +43,115 @@ class Setup:
         problem = self.problem
         return self.recipe.space(problem.task, problem.max_depth, self.protocol, bool(frequencies(problem)))
 
-    @property
-    def cohort_trials(self) -> int:
-        """How many trials to train at once."""
-        return max(1, self.recipe.kind.cohort_networks(self) // self.recipe.members)
-
     def learner(self, trials: Sequence[Network]) -> Learner:
-        kind, members = self.recipe.kind, self.recipe.members
+        members = self.recipe.members
         trials = [replace(trial, config=self.recipe.completed(trial.config)) for trial in trials]
         if members == 1:
-            return kind.learner(self, trials)
+            return self.unpooled_learner(trials)
         networks = [replace(t, seed=derive_seed(t.seed, member)) for t in trials for member in range(members)]
-        return Pooled(kind.learner(self, networks), members)
+        return Pooled(self.unpooled_learner(networks), members)
+
+    def unpooled_learner(self, networks: Sequence[Network]) -> Learner:
+        """Make a learner in which each network is a trial, even if the method is an ensemble."""
+        from benchmark.training.replayed import Lanes  # alias: remove
+
+        if self.recipe.style == "learner":
+            return self.recipe.cls(self, networks)
+        if self.recipe.style == "fitting":
+            return SideBySide([Fitter(self, network) for network in networks])
+        if self._one_program or (len(networks) == 1 and not self.replayed):
+            return make_trainer(self, networks)
+        trainers: list[Any] = [make_trainer(self, [network]) for network in networks]
+        return Lanes(trainers) if self.replayed else SideBySide(trainers)
+
+    @property
+    def cohort_trials(self) -> int:
+        """So many trials train at once: more than one only if they are cheaper together."""
+        from benchmark.training.replayed import LANES  # alias: remove
+
+        apart = LANES if self.replayed else 1
+        networks = _COHORT_NETWORKS[self.device] if self._one_program else apart
+        return max(1, networks // self.recipe.members)
+
+    @property
+    def compiled(self) -> bool:
+        """A route on a table and a CPU may train in our compiled code, whose cost can be foreseen."""
+        if self.device != "cpu" or not self._batches:
+            return False
+        twin = self.recipe.cls.valid_twin()
+        return bool(twin.library()) if twin else _drawn_ahead(self)
+
+    @property
+    def replayed(self) -> bool:
+        """A GPU replays the steps of a route with a twin. Those of another may not have fixed shapes."""
+        return self.device == "cuda" and self.recipe.style == "route" and bool(self.recipe.cls.valid_twin())
+
+    @property
+    def _batches(self) -> bool:
+        return self.recipe.style == "route" and self.recipe.cls.batches(self.problem)
+
+    @property
+    def _one_program(self) -> bool:
+        alone = self.recipe.has_optimiser or self.recipe.has_last_step
+        return self._batches and not alone and not self.compiled
+
+
+def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
+    """Build the model of a route, with a network for each configuration, or of one torch module."""
+    configs = [recipe.completed(config) for config in configs]
+    if recipe.style == "route":
+        return recipe.cls(problem, configs, seeds)
+    (config,) = configs
+    return PlainModule(recipe.cls, problem, config)
+
+
+def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
+    configs = [network.config for network in networks]
+    seeds = [network.seed for network in networks]
+    with seeded(seeds[0], torch.device(setup.device)):
+        return build_model(setup.recipe, embedded(setup.problem), configs, seeds)
+
+
+def make_trainer(setup: Setup, networks: Sequence[Network]) -> Any:
+    """Make one program that trains these networks."""
+    from benchmark.training.compiled import CompiledTrainer  # alias: remove
+    from benchmark.training.replayed import ReplayedTrainer  # alias: remove
+    from benchmark.training.trainer import Trainer  # alias: remove
+
+    model: Any = make_model(setup, networks)
+    constants = setup.protocol.optimisation
+    is_route = setup.recipe.style == "route"
+    if setup.recipe.has_optimiser:
+        if is_route:
+            model.backbone.grow(model.problem.max_depth - 1)  # it must be given all the weights at once
+        own = model.to(setup.device).owner.make_optimizer(dict(networks[0].config))
+        return Trainer(model, OwnOptimiser(own, constants), setup, networks)
+
+    rates = [network.config["learning_rate"] for network in networks]
+    decays = [network.config.get("weight_decay", 0) for network in networks]
+    if setup.replayed:
+        packed = PackedAdamW(rates, decays, constants, torch.device("cuda"))
+        return ReplayedTrainer(model, packed, setup, networks)
+    trains_compiled = setup.compiled and (model.valid_twin() or can_draw_ahead(model))
+    predicts_compiled = setup.device == "cpu" and model.use_compiled_code()
+    trainer = CompiledTrainer if trains_compiled and predicts_compiled else Trainer
+    return trainer(model, CohortAdamW(rates, decays, constants), setup, networks)
+
+
+@functools.lru_cache(64)
+def _drawn_ahead(setup: Setup) -> bool:
+    """Say whether a user's route without a twin can train in the compiled code, at its default settings."""
+    recipe = setup.recipe
+    if not recipe.code or recipe.has_optimiser or not base.library():
+        return False
+    try:
+        with blaming_method(recipe.name):
+            network = Network(plain_values(setup.space().get_default_configuration()), 0)
+            return can_draw_ahead(cast(base.Method, make_model(setup, [network])))
+    except MethodError:  # an older saved model may not fit today's space; training reports any true error
+        return False
+
+
+def TorchModule(cls: Any) -> Any:  # alias: remove
+    build = lambda problem, configs, seeds: PlainModule(cls, problem, configs[0])  # noqa: E731  # alias: remove
+    return type("", (), {"build": build})  # alias: remove

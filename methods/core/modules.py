@@ -1,16 +1,18 @@
 """Lets the trainer train an ordinary torch module that knows nothing of cohorts."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from methods.core.forms import ContractError, checked, shown
 from methods.core.likelihood import Likelihood
 from methods.core.model import Model, Slot, Structure
-from methods.core.problem import Problem
+from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
+from search_spaces.common import EMBEDDING
 
 
 class PlainModule(Model):
@@ -18,12 +20,18 @@ class PlainModule(Model):
 
     networks = 1
 
-    def __init__(self, module: nn.Module, problem: Problem) -> None:
+    def __init__(self, cls: Any, problem: Problem, config: Config) -> None:
         super().__init__()
+        config = {name: value for name, value in config.items() if name != EMBEDDING}
+        # Only `Likelihood` knows what a mixture's outputs mean, so a module without one gets the usual two.
+        # Whether it has one shows only once it is built.
+        single = replace(problem, design=replace(problem.design, components=1))
+        module = cls(single, dict(config))
+        if problem.outputs != single.outputs and _likelihoods(module):
+            module = cls(problem, dict(config))
         self.module: Any = module
         self.problem = problem
-        likelihoods = [part for part in module.modules() if isinstance(part, Likelihood)]
-        structural = [parameter for likelihood in likelihoods for parameter in likelihood.parameters()]
+        structural = [parameter for each in _likelihoods(module) for parameter in each.parameters()]
         structural += getattr(module, "structural_parameters", list)()
         self._structural = {id(parameter) for parameter in structural}
 
@@ -53,3 +61,7 @@ class PlainModule(Model):
     def structures(self) -> list[Structure]:
         depth = float(getattr(self.module, "depth", math.nan))
         return [Structure(depth, math.nan, sum(p.numel() for p in self.parameters()))]
+
+
+def _likelihoods(module: Any) -> list[Likelihood]:
+    return [part for part in module.modules() if isinstance(part, Likelihood)]

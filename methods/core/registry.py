@@ -50,3 +50,8 @@ def name_of(cls: type) -> str | None:
     """None unless it is a built-in method's own class."""
     home = f"{cls.__module__}:{cls.__qualname__}"
     return next((name for name, each in BUILT_IN.items() if each == home), None)
+
+
+def palette_index(name: str) -> int | None:
+    """A built-in method has the same colour in every figure."""
+    return list(BUILT_IN).index(name) if name in BUILT_IN else None

@@ -19,7 +19,6 @@ from benchmark.errors import InputError
 from benchmark.protocol import PROTOCOL
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import read_journal
-from benchmark.training import kind
 from benchmark.training.learner import Learner
 from benchmark.tuners import TUNERS
 from benchmark.tuners.search import BuiltIn
@@ -96,7 +95,7 @@ class Laplace(OfNumbers):
         return Laplace(scale * self.centre + shift, scale * self.spread)
 
 
-class Constant:
+class Constant(Learner):
     """A method without torch."""
 
     samples = False
@@ -105,9 +104,7 @@ class Constant:
     def search_space(max_depth):
         return ConfigurationSpace({"spread": Float("spread", (0.5, 2.0))})
 
-
-class Constants(Learner):
-    def __init__(self, networks):
+    def __init__(self, setup, networks):
         self.spreads = [network.config["spread"] for network in networks]
 
     def __len__(self):
@@ -130,19 +127,7 @@ class Constants(Learner):
         pass
 
 
-class OfConstants(kind.Kind):
-    needs = ("search_space",)
-
-    @staticmethod
-    def accepts(cls):
-        return cls is Constant
-
-    def learner(self, setup, networks):
-        return Constants(networks)
-
-
 def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monkeypatch, cli):
-    monkeypatch.setattr(kind, "KINDS", (*kind.KINDS, f"{__name__}:OfConstants"))
     monkeypatch.setattr(predictive, "FORMS", (*predictive.FORMS, f"{__name__}:Laplace"))
     monkeypatch.setitem(BUILT_IN, "constant", f"{__name__}:Constant")
     (row,) = benchmark.run("constant", dataset="diabetes", out=tmp_path, **SMOKE).itertuples()

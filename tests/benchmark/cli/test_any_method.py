@@ -15,8 +15,8 @@ from torch import nn
 import benchmark
 from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.learner import Network, to_predictive
-from benchmark.training.networks import make_trainer
-from benchmark.training.resolving import resolve_method
+from benchmark.training.lookup import resolve_method
+from benchmark.training.setup import make_trainer
 from tests import support
 from tests.support import ROOT, config, easy_rows, setup, shell, without_compiler
 
