@@ -1,10 +1,4 @@
-"""The weight of BIC's penalty, where 1 is the criterion itself, and the temperature of the gates."""
+# alias: remove
+from search_spaces.networks import bpd_bic as space
 
-from ConfigSpace import ConfigurationSpace, Float
-
-from search_spaces.bpd import temperature
-from search_spaces.common import space_of
-
-
-def space(max_depth: int) -> ConfigurationSpace:
-    return space_of(Float("penalty", (0.3, 3.0), default=1.0, log=True), temperature())
+__all__ = ["space"]

@@ -1,9 +1,4 @@
-"""Depth, and the probability that a unit is dropped."""
+# alias: remove
+from search_spaces.networks import dropout as space
 
-from ConfigSpace import ConfigurationSpace, Float
-
-from search_spaces.common import depth, space_of
-
-
-def space(max_depth: int) -> ConfigurationSpace:
-    return space_of(depth(max_depth), Float("rate", (1e-3, 0.5), default=0.05, log=True))
+__all__ = ["space"]

@@ -1,9 +1,4 @@
-"""The greatest depth that the posterior over depths covers."""
+# alias: remove
+from search_spaces.networks import dun as space
 
-from ConfigSpace import ConfigurationSpace
-
-from search_spaces.common import depth, space_of
-
-
-def space(max_depth: int) -> ConfigurationSpace:
-    return space_of(depth(max_depth))
+__all__ = ["space"]

@@ -1,9 +1,4 @@
-"""The depth of a plain network, or of an ensemble's members."""
+# alias: remove
+from search_spaces.networks import plain as space
 
-from ConfigSpace import ConfigurationSpace
-
-from search_spaces.common import depth, space_of
-
-
-def space(max_depth: int) -> ConfigurationSpace:
-    return space_of(depth(max_depth))
+__all__ = ["space"]

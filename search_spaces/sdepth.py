@@ -1,9 +1,4 @@
-"""Depth, and the probability that the last block survives."""
+# alias: remove
+from search_spaces.networks import sdepth as space
 
-from ConfigSpace import ConfigurationSpace, Float
-
-from search_spaces.common import depth, space_of
-
-
-def space(max_depth: int) -> ConfigurationSpace:
-    return space_of(depth(max_depth), Float("survival", (0.5, 1.0), default=0.5))
+__all__ = ["space"]
