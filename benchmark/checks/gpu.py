@@ -14,7 +14,7 @@ _INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 
 
 class WrongDeviceError(RuntimeError):
-    """What a real GPU would have raised. It is not `certain` if the pretence may have lost track of a tensor."""
+    """A real GPU would have raised this. It is not `certain` if the pretence may have lost track of a tensor."""
 
     def __init__(self, message: str, certain: bool = True) -> None:
         super().__init__(message)
@@ -57,40 +57,46 @@ class PretendGpu(TorchFunctionMode):
             return self.move("to", *arguments)
         if name == "pin_memory":
             return arguments[0].clone()
-        tensors = tensors_in((arguments, keywords))
-        gpu, on_cpu = any(map(on_gpu, tensors)), [each for each in tensors if each.ndim and not on_gpu(each)]
-        if name in ("numpy", "__array__") and gpu:
-            raise WrongDeviceError("a tensor on the GPU cannot become a NumPy array")
-        if (
-            name in _INDEXING
-        ):  # a GPU's tensor takes indices from the host, and any takes values from anywhere
-            mixed = not on_gpu(tensors[0]) and any(
-                each.ndim and on_gpu(each) for each in tensors_in(arguments[1])
-            )
-        else:
-            mixed = gpu and name not in _MAY_MIX and bool(on_cpu)
-        if mixed:
-            raise WrongDeviceError(
-                f"{name} was given tensors on the CPU and on the GPU", certain=any(map(_is_stray, on_cpu))
-            )
-        stray = not tensors or any(map(_is_stray, on_cpu))
-        if keywords.get("device") is not None:
-            gpu, stray, keywords["device"] = torch.device(keywords["device"]).type == "cuda", False, "cpu"
-        if keywords.get("generator") is not None and getattr(keywords["generator"], "on_gpu", False) != gpu:
-            raise WrongDeviceError(f"the generator of {name} is on the wrong device", certain=False)
-        result = function(*arguments, **keywords)
-        if name in _MAY_MIX or (name in _INDEXING and not on_gpu(tensors[0])):
-            gpu = False
-        elif not gpu and any(map(on_gpu, tensors)):
-            result = result.clone()  # it has left the GPU's memory
-        return _placed(result) if gpu else strayed(result, stray)
+        return _compute(function, arguments, keywords)
 
     def move(self, name: str, tensor: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         device, dtype, _, layout = _parse_to(*(arguments if name == "to" else [name]), **keywords)
         gpu = on_gpu(tensor) if device is None else device.type == "cuda"
-        copy, layout = gpu != on_gpu(tensor), layout or torch.preserve_format
-        result = tensor.to(dtype=dtype or tensor.dtype, copy=copy, memory_format=layout)
+        layout = layout or torch.preserve_format
+        result = tensor.to(dtype=dtype or tensor.dtype, copy=gpu != on_gpu(tensor), memory_format=layout)
         return _placed(result) if gpu else strayed(result, _is_stray(tensor) and device is None)
+
+
+def _compute(function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> Any:
+    """Refuse what CUDA would refuse, and mark the result with the device that it would be on."""
+    name = function.__name__
+    tensors = tensors_in((arguments, keywords))
+    on_cpu = [each for each in tensors if each.ndim and not on_gpu(each)]
+    gpu = any(map(on_gpu, tensors))
+    stray = not tensors or any(map(_is_stray, on_cpu))
+    # A GPU's tensor takes indices from the host, and any tensor takes values from anywhere.
+    indexes_cpu = name in _INDEXING and not on_gpu(tensors[0])
+    if indexes_cpu:
+        mixed = any(each.ndim and on_gpu(each) for each in tensors_in(arguments[1]))
+    else:
+        mixed = gpu and bool(on_cpu) and name not in _MAY_MIX | _INDEXING
+    if name in ("numpy", "__array__") and gpu:
+        raise WrongDeviceError("a tensor on the GPU cannot become a NumPy array")
+    if mixed:
+        raise WrongDeviceError(f"{name} was given tensors on the CPU and on the GPU", certain=stray)
+    if keywords.get("device") is not None:
+        gpu = torch.device(keywords["device"]).type == "cuda"
+        stray = False
+        keywords["device"] = "cpu"
+    if keywords.get("generator") is not None and getattr(keywords["generator"], "on_gpu", False) != gpu:
+        raise WrongDeviceError(f"the generator of {name} is on the wrong device", certain=False)
+    result = function(*arguments, **keywords)
+    if name in _MAY_MIX or indexes_cpu:
+        return strayed(result, stray)
+    if gpu:
+        return _placed(result)
+    left_gpu = any(map(on_gpu, tensors))
+    return strayed(result.clone() if left_gpu else result, stray)
 
 
 def _placed(result: Any) -> Any:
