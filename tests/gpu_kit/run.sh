@@ -27,13 +27,16 @@ step() {
 }
 
 whole_run() {
-  step "$1-$2" "$3" -m benchmark run --method bpd --dataset "$1" --device "$2" --workers 1 --out "$out/$1-$2"
+  local dataset=$1 device=$2 limit=$3 name=$1-$2
+  shift 3
+  step "$name" "$limit" -m benchmark run --method bpd --dataset "$dataset" --device "$device" --workers 1 \
+    --out "$out/$name" "$@"
 }
 
 # A failed capture spoils its process, so a test that failed says little until it has run in a process of its own.
 cuda_tests() {
   local failed test number=0 jobs=()
-  step tests 160 -m pytest -m cuda -rfE --numprocesses auto --maxprocesses 12 \
+  step tests 140 -m pytest -m cuda -rfE --numprocesses auto --maxprocesses 12 \
     tests/benchmark/{cli/test_gpu.py,cli/test_speed.py,execution,learners} && return
   mapfile -t failed < <(awk '/^(FAILED|ERROR) tests/ {print $2}' "$out/tests.txt" | head -n 12)
   for test in "${failed[@]}"; do
@@ -53,13 +56,13 @@ print(sys.version, numpy.__version__, torch.__version__, gpu_trouble() or descri
 sys.exit(bool(gpu_trouble()))' || exit 1
 
 if wanted runs; then # each on one core, beside what follows
-  whole_run concrete cpu 340 &
-  whole_run mnist cpu 340 &
+  whole_run concrete cpu 300 &
+  whole_run mnist cpu 300 --tuner default & # a search would take one core too long
 fi
 if wanted tests; then cuda_tests; fi
 if wanted runs; then
-  whole_run concrete cuda 70
-  whole_run mnist cuda 60
+  whole_run concrete cuda 90
+  whole_run mnist cuda 40 --tuner default
   wait
   step scores 15 -c '
 import sys, pathlib, pandas
