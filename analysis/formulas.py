@@ -1,7 +1,5 @@
 """The formulas of the built-in metrics, and the reliability curves behind those of calibration."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

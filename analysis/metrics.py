@@ -1,7 +1,5 @@
 """The `Metric` seam: one table, from which the columns of scores.csv, the ranks, tables and figures follow."""
 
-from __future__ import annotations
-
 import math
 import pkgutil
 from dataclasses import dataclass
@@ -82,9 +80,8 @@ METRICS = {metric.name: metric for metric in (
 
 
 def _in_role(*roles: str) -> dict[Task, tuple[str, ...]]:
-    return {
-        task: tuple(n for n, m in METRICS.items() if task in m.tasks and m.role in roles) for task in BOTH
-    }
+    chosen = [metric for metric in METRICS.values() if metric.role in roles]
+    return {task: tuple(metric.name for metric in chosen if task in metric.tasks) for task in BOTH}
 
 
 MAIN = _in_role("main")
@@ -97,22 +94,17 @@ def score(
 ) -> dict[str, float]:
     """Every metric of its task that has a formula. A network that has diverged gets NaN for all."""
     predictive.log_density(targets)  # it refuses targets that do not fit
-    widened, finite = (
-        predictive.scale_noise(noise_factor).floor_noise(noise_floor),
-        np.isfinite(predictive.mean).all(),
-    )
-    predictive = predictive.floor_noise(noise_floor)
-    return {
-        name: float(
-            pkgutil.resolve_name(metric.formula)(
-                predictive if metric.before_noise_factor else widened, np.asarray(targets)
-            )
-        )
-        if finite
-        else math.nan
-        for name, metric in METRICS.items()
-        if metric.formula and predictive.task in metric.tasks
-    }
+    metrics = [metric for metric in METRICS.values() if metric.formula and predictive.task in metric.tasks]
+    widened = predictive.scale_noise(noise_factor).floor_noise(noise_floor)
+    as_trained = predictive.floor_noise(noise_floor)
+    if not np.isfinite(predictive.mean).all():
+        return {metric.name: math.nan for metric in metrics}
+    scores = {}
+    for metric in metrics:
+        formula = pkgutil.resolve_name(str(metric.formula))
+        scored = as_trained if metric.before_noise_factor else widened
+        scores[metric.name] = float(formula(scored, np.asarray(targets)))
+    return scores
 
 
 def by_split(scores: pd.DataFrame, dataset: str, column: str) -> pd.DataFrame:

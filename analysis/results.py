@@ -1,7 +1,5 @@
 """Everything the report is built from, free of how a run is stored."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial

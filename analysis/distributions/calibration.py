@@ -7,8 +7,6 @@ A row is held out by at most two networks, and new rows meet the pool of all, wh
 network to two is taken to go on changing in proportion to one over their number.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, replace
@@ -51,20 +49,15 @@ class Calibration:
     """The quantiles of the true class's probability, from a thousandth upwards."""
 
     def __post_init__(self) -> None:
-        rising = all(
-            (np.diff(each) > 0).all() and np.isfinite(each).all() for each in (self.places, self.claimed)
-        )
-        if not (
-            rising and 0 < len(self.places) == len(self.claimed) and min(self.stretch, self.temperature) > 0
-        ):
+        rising = all((np.diff(z) > 0).all() and np.isfinite(z).all() for z in (self.places, self.claimed))
+        paired = 0 < len(self.places) == len(self.claimed)
+        if not (rising and paired and min(self.stretch, self.temperature) > 0):
             raise ValueError("its calibration does not rise")
 
     def of_numbers(self, predictive: OfNumbers) -> OfNumbers:
-        return (
-            predictive
-            if self == Calibration()
-            else Calibrated(cast(OfNumbers, with_density(predictive)), self)
-        )
+        if self == Calibration():
+            return predictive
+        return Calibrated(cast(OfNumbers, with_density(predictive)), self)
 
     def of_classes(self, predictive: CategoricalMixture) -> CategoricalMixture:
         if self.temperature == 1:
@@ -92,9 +85,8 @@ def for_numbers(cdfs: np.ndarray, weights: np.ndarray, networks: int) -> Calibra
         return Calibration()
     shrink = _onwards(one, two, networks) / two
     places = shrink * _quantiles(pairs, weights, levels) + 1e-6 * ndtri(levels)  # ties are pulled apart
-    return Calibration(
-        tuple(places.tolist()), tuple(ndtri(levels).tolist()), float(shrink * two / math.sqrt(2 / math.pi))
-    )
+    stretch = float(shrink * two / math.sqrt(2 / math.pi))
+    return Calibration(tuple(places.tolist()), tuple(ndtri(levels).tolist()), stretch)
 
 
 def for_classes(
@@ -105,10 +97,8 @@ def for_classes(
 
     def best(some: np.ndarray) -> float:
         def loss(log: float) -> float:  # with a prior, which keeps a table without errors from certainty
-            return (
-                log**2
-                - (_tempered(some, math.exp(log))[:, rows, labels].mean(axis=0) @ weights) / weights.mean()
-            )
+            logs = _tempered(some, math.exp(log))[:, rows, labels].mean(axis=0)
+            return log**2 - (logs @ weights) / weights.mean()
 
         return math.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES), options={"xatol": 1e-3}).x)
 
@@ -172,11 +162,8 @@ class Calibrated(OfNumbers):
         """Of the part between the bounds."""
         (places, claimed), at = self._line, _places(self.base.cdf(targets))
         slopes = (np.diff(claimed) / np.diff(places))[np.searchsorted(places, at) - 1]
-        density = (
-            self.base.log_density(targets)
-            + np.log(slopes)
-            + (at**2 - np.interp(at, places, claimed) ** 2) / 2
-        )
+        change = (at**2 - np.interp(at, places, claimed) ** 2) / 2
+        density = self.base.log_density(targets) + np.log(slopes) + change
         return np.where(np.clip(targets, *self._bounds) == targets, density, -np.inf)
 
     def quantile(self, level: float) -> np.ndarray:
@@ -192,11 +179,8 @@ class Calibrated(OfNumbers):
 
     def affine(self, scale: float, shift: float) -> Self:
         low, high = (None if each is None else scale * each + shift for each in self.calibration.bounds)
-        return replace(
-            self,
-            base=self.base.affine(scale, shift),
-            calibration=replace(self.calibration, bounds=(low, high)),
-        )
+        calibration = replace(self.calibration, bounds=(low, high))
+        return replace(self, base=self.base.affine(scale, shift), calibration=calibration)
 
     @property
     def _bounds(self) -> tuple[float, float]:
@@ -217,6 +201,5 @@ def with_density(predictive: Predictive) -> Predictive:
         return predictive
     points = np.array([predictive.quantile(level) for level in (np.arange(_POINTS) + 0.5) / _POINTS])
     least = 1e-3 * np.ptp(points, axis=0) + 1e-9 * np.abs(points[0]) + 1e-30
-    return GaussianMixture(
-        np.full(_POINTS, 1 / _POINTS), points, np.maximum(np.gradient(points, axis=0), least)
-    )
+    stds = np.maximum(np.gradient(points, axis=0), least)
+    return GaussianMixture(np.full(_POINTS, 1 / _POINTS), points, stds)

@@ -3,8 +3,6 @@
 Every array is (components, rows). The noise that is scaled or floored is each component's own scale.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -30,6 +28,10 @@ class _FamilyMixture(OfNumbers):
     scale: np.ndarray
 
     family: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        cls.given = cls.keys[1:]
+        cls.positive = cls.keys[2:]
 
     def __post_init__(self) -> None:
         for name, values in list(vars(self).items()):
@@ -118,12 +120,15 @@ class _FamilyMixture(OfNumbers):
 class StudentMixture(_FamilyMixture):
     df: np.ndarray
 
-    family, keys = stats.t, ("portions", "loc", "scale", "df")
+    family = stats.t
+    keys = ("portions", "loc", "scale", "df")
 
 
 class LaplaceMixture(_FamilyMixture):
-    family, keys = stats.laplace, ("portions", "loc", "laplace_scale")
+    family = stats.laplace
+    keys = ("portions", "loc", "laplace_scale")
 
 
 class GumbelMixture(_FamilyMixture):
-    family, keys = stats.gumbel_r, ("portions", "loc", "gumbel_scale")
+    family = stats.gumbel_r
+    keys = ("portions", "loc", "gumbel_scale")

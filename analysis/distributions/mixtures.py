@@ -7,8 +7,9 @@ results and no exception, so that the caller can fail that one trial.
 
 from __future__ import annotations
 
+import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -22,6 +23,9 @@ PROBABILITY_FLOOR = 1e-40
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _CHUNK_ELEMENTS = 1 << 16
+_FITTED_ROWS = 500  # are enough to fit one number
+_PAIRS_OF_DRAWS = 100
+_LEAST_SHARE = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,8 @@ class GaussianMixture(OfNumbers):
     stds: np.ndarray
 
     keys: ClassVar[tuple[str, ...]] = ("weights", "mean", "std")
+    given = ("mean", "std")
+    positive = ("std",)
 
     def __post_init__(self) -> None:
         weights = _checked_weights(self.weights)
@@ -86,7 +92,7 @@ class GaussianMixture(OfNumbers):
         check_level(level)
         weights, means, stds = self._gaussians
         guess, result = self.mean + self.std * ndtri(level), np.empty(means.shape[1])
-        for rows in chunks(*means.shape):
+        for rows in _chunks(*means.shape):
             result[rows] = _quantile(weights[:, rows], means[:, rows], stds[:, rows], level, guess[rows])
         return result
 
@@ -95,13 +101,13 @@ class GaussianMixture(OfNumbers):
         weights, means, stds = self._live()
         targets = self._targets(y)
         result = np.empty(len(targets))
-        for rows in chunks(*means.shape):
+        for rows in _chunks(*means.shape):
             centre, spread = means[:, rows], stds[:, rows]
             variance = spread**2
-            total = weights @ mean_absolute(targets[rows] - centre, spread)
+            total = weights @ _mean_absolute(targets[rows] - centre, spread)
             total -= weights**2 @ spread / math.sqrt(math.pi)
             for t in range(1, len(weights)):
-                pairs = mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
+                pairs = _mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
                 total -= weights[t] * (weights[:t] @ pairs)
             result[rows] = total
         return result
@@ -170,6 +176,104 @@ class GaussianMixture(OfNumbers):
 
 
 @dataclass(frozen=True, eq=False)
+class NestedMixture(GaussianMixture):
+    """A mixture over draws, in which each draw gives each row a small mixture of Gaussians of its own.
+
+    ``means`` and ``stds`` are each draw's moments, and three arrays of (T, n, components) give its shape.
+
+    Component k has the share ``shares[k]``, the mean ``mean + std offsets[k]`` and the std ``std spreads[k]``.
+    The noise that is scaled or floored is the components' own, so modes stay where they are.
+    """
+
+    shares: np.ndarray
+    offsets: np.ndarray
+    spreads: np.ndarray
+
+    keys = (*GaussianMixture.keys, "shares", "offsets", "spreads")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.keys[3:]:
+            values = np.asarray(getattr(self, name), np.float32)
+            object.__setattr__(self, name, values)
+            if values.shape != (*self.means.shape, np.shape(self.shares)[-1]):
+                raise ValueError(
+                    f"{name} must have the means' shape and an axis of components; got {values.shape}"
+                )
+
+    @property
+    def typical_noise(self) -> float:
+        """Within a draw too, the components' stds enter by their geometric mean."""
+        live = self.weights != 0
+        within = np.exp(_dot(self.shares[live], np.log(self.spreads[live]))) * self.stds[live]
+        return float(np.exp(0.5 * np.log(self.weights[live] @ within**2).mean()))
+
+    def scale_noise(self, factor: float) -> NestedMixture:
+        return self._with_spreads(self.spreads * np.float32(factor))
+
+    def floor_noise(self, least: float) -> NestedMixture:
+        floors = (least / self.stds[..., None]).astype(np.float32)
+        return self._with_spreads(np.maximum(self.spreads, floors)) if (self.spreads < floors).any() else self
+
+    def affine(self, scale: float, shift: float) -> NestedMixture:
+        offsets = self.offsets if scale > 0 else -self.offsets
+        return replace(self, means=self.means * scale + shift, stds=self.stds * abs(scale), offsets=offsets)
+
+    def crps(self, y: ArrayLike) -> np.ndarray:
+        """``E|X - y| - E|X - X'| / 2``, (n,).
+
+        The second term needs every pair of components of every pair of draws. With many draws of equal weight, each
+        is paired with itself and with only a few others, which usually changes a mean over rows by a few thousandths.
+        """
+        weights, count = self.weights[self.weights != 0], int(np.count_nonzero(self.weights))
+        if count * (count - 1) / 2 <= _PAIRS_OF_DRAWS or np.ptp(weights) > 0:
+            first, second = np.triu_indices(count, 1)
+            stands_for = np.ones(len(first))
+        else:
+            order, lags = np.random.default_rng(0).permutation(count), max(1, _PAIRS_OF_DRAWS // count)
+            first = np.tile(order, lags)
+            second = np.concatenate([np.roll(order, lag + 1) for lag in range(lags)])
+            stands_for = np.full(len(first), (count - 1) / 2 / lags)
+        own = np.arange(count)
+        first, second = np.concatenate([own, first]), np.concatenate([own, second])
+        stands_for = np.concatenate([np.full(count, 0.5), stands_for])
+
+        targets, result = self._targets(y), np.empty(self.means.shape[1])
+        for rows in _chunks(len(first) * self.shares.shape[-1] ** 2, len(result)):
+            shares, means, stds = (
+                each[:, rows].reshape(count, self.shares.shape[-1], -1) for each in self._gaussians
+            )
+            result[rows] = (shares * _mean_absolute(targets[rows] - means, stds)).sum(axis=(0, 1))
+            spread = np.sqrt(stds[first, :, None] ** 2 + stds[second, None] ** 2)
+            apart = _mean_absolute(means[first, :, None] - means[second, None], spread)
+            pairs = (shares[first, :, None] * shares[second, None] * apart).sum(axis=(1, 2))
+            result[rows] -= stands_for @ pairs
+        return result
+
+    def _with_spreads(self, spreads: np.ndarray) -> NestedMixture:
+        growth = np.sqrt(_dot(self.shares, self.offsets**2 + spreads**2))
+        offsets, spreads = self.offsets / growth[..., None], spreads / growth[..., None]
+        return replace(self, stds=self.stds * growth, offsets=offsets, spreads=spreads)
+
+    @property
+    def _stride(self) -> int:
+        return math.ceil(self.means.shape[1] / _FITTED_ROWS)
+
+    @functools.cached_property
+    def _gaussians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        (weights, means, stds), live = self._live(), self.weights != 0
+        shares, offsets, spreads = (
+            each[live].swapaxes(1, 2).astype(np.float64, "C")
+            for each in (self.shares, self.offsets, self.spreads)
+        )
+        shares = np.maximum(shares, _LEAST_SHARE, out=shares)
+        shares *= weights[:, None, None] / shares.sum(axis=1, keepdims=True)
+        means, stds = means[:, None] + stds[:, None] * offsets, stds[:, None] * spreads
+        shape = (len(weights) * self.shares.shape[-1], self.means.shape[1])
+        return shares.reshape(shape), means.reshape(shape), stds.reshape(shape)
+
+
+@dataclass(frozen=True, eq=False)
 class CategoricalMixture(OfClasses):
     """One mixture per row: ``weights`` (T,) are shared by the rows, ``probs`` is (T, n, classes)."""
 
@@ -177,6 +281,7 @@ class CategoricalMixture(OfClasses):
     probs: np.ndarray
 
     keys = ("weights", "probs")
+    given = ("probs",)
 
     def __post_init__(self) -> None:
         weights, probs = _checked_weights(self.weights), np.asarray(self.probs, np.float64)
@@ -226,9 +331,8 @@ def _quantile(
         newton = (low[rows] <= proposal) & (proposal <= high[rows]) & (2 * abs(proposal - at) <= moved[rows])
         result[rows] = np.where(newton, proposal, 0.5 * (low[rows] + high[rows]))
         moved[rows] = abs(result[rows] - at)
-        rows = rows[
-            moved[rows] > tolerance[rows] * np.where(newton, 1, 1e-4)
-        ]  # Newton's error is its step squared
+        enough = tolerance[rows] * np.where(newton, 1, 1e-4)  # Newton's error is its step squared
+        rows = rows[moved[rows] > enough]
         if not len(rows):
             break
     return result
@@ -275,12 +379,16 @@ def _log_sum_exp(terms: np.ndarray) -> np.ndarray:
     return peak + np.log(np.exp(terms - peak).sum(axis=0))
 
 
-def mean_absolute(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+def _mean_absolute(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
     """``E|X|`` for a Gaussian X."""
     z = mean / std
     return std * math.sqrt(2 / math.pi) * np.exp(-0.5 * z * z) + mean * erf(z / math.sqrt(2))
 
 
-def chunks(components: int, rows: int) -> list[slice]:
+def _dot(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.einsum("tnk,tnk->tn", shares, values)
+
+
+def _chunks(components: int, rows: int) -> list[slice]:
     size = max(1, _CHUNK_ELEMENTS // components)
     return [slice(start, start + size) for start in range(0, rows, size)]

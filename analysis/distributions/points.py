@@ -1,7 +1,5 @@
 """The forms without a density: samples, and quantiles. Their noise is their whole spread about the median."""
 
-from __future__ import annotations
-
 import functools
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -72,7 +70,7 @@ class _Points(OfNumbers):
 
 
 class Samples(_Points):
-    keys = ("samples",)
+    keys = given = ("samples",)
 
     @property
     def _points(self) -> np.ndarray:
@@ -89,7 +87,7 @@ class Quantiles(_Points):
 
     levels: np.ndarray
 
-    keys = ("quantiles", "levels")
+    keys = given = ("quantiles", "levels")
 
     def __post_init__(self) -> None:
         levels = np.unique(np.asarray(self.levels, np.float64))

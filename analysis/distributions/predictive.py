@@ -1,10 +1,8 @@
 """The `Predictive` seam: what a method predicts, which is a distribution for each row."""
 
-from __future__ import annotations
-
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -14,6 +12,10 @@ from scipy.special import entr
 
 Task = Literal["regression", "classification"]
 
+Prediction = dict[str, np.ndarray]
+"""The arrays of one of the `FORMS`, each `(T,)` or `(T, rows, ...)`. NaN marks divergence."""
+DIVERGED: Prediction = {"weights": np.full(1, np.nan)}
+
 # Arrays are of the first form that finds all its keys among them.
 FORMS = (
     "analysis.distributions.families:StudentMixture",
@@ -22,7 +24,7 @@ FORMS = (
     "analysis.distributions.points:Samples",
     "analysis.distributions.points:Quantiles",
     "analysis.distributions.mixtures:CategoricalMixture",
-    "analysis.distributions.nested:NestedMixture",
+    "analysis.distributions.mixtures:NestedMixture",
     "analysis.distributions.mixtures:GaussianMixture",
 )
 
@@ -33,6 +35,10 @@ class Predictive(ABC):
     task: ClassVar[Task]
     keys: ClassVar[tuple[str, ...]]
     """What its fields are called in a prediction and in a predictions file, in their order."""
+    given: ClassVar[tuple[str, ...]] = ()
+    """The keys that a user's `predict` returns for this form, beside any weights. The first is its centre."""
+    positive: ClassVar[tuple[str, ...]] = ()
+    """The keys whose values must lie above zero."""
     has_density: ClassVar[bool] = True
     """If not, `log_density` is NaN."""
 
@@ -92,33 +98,31 @@ class OfNumbers(Predictive):
 
     def merit(self, targets: ArrayLike) -> float:
         """Without a density it is minus the logarithm of the CRPS, which moves with the units as the LL does."""
-        return (
-            super().merit(targets) if self.has_density else -float(np.log(self.crps(targets).mean() + 1e-300))
-        )
+        if self.has_density:
+            return super().merit(targets)
+        return -float(np.log(self.crps(targets).mean() + 1e-300))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Every form has the moments that a reader of Gaussian mixtures looks for."""
         own = super().arrays()
-        return (
-            own
-            if "std" in own
-            else {"weights": np.ones(1), "mean": self.mean[None], "std": self.std[None], **own}
-        )
+        if "std" in own:
+            return own
+        return {"weights": np.ones(1), "mean": self.mean[None], "std": self.std[None], **own}
 
     def _targets(self, y: ArrayLike) -> np.ndarray:
-        targets, rows = np.asarray(y, np.float64), next(v for v in vars(self).values() if v.ndim > 1).shape[1]
+        targets = np.asarray(y, np.float64)
+        rows = next(v for v in vars(self).values() if v.ndim > 1).shape[1]
         if targets.shape not in ((), (rows,)):
             raise ValueError(f"expected a target per row, shape ({rows},); got {targets.shape}")
         return np.broadcast_to(targets, (rows,))
 
     def _best_factor(self, targets: ArrayLike, limits: tuple[float, float]) -> float:
         """`fit_noise_factor` by a search, for a form that has no better way."""
-        best = minimize_scalar(
-            lambda log: -self.scale_noise(np.exp(log)).merit(targets),
-            bounds=np.log(limits),
-            options={"xatol": 1e-3},
-        )
-        return float(np.exp(best.x))
+
+        def loss(log_factor: float) -> float:
+            return -self.scale_noise(np.exp(log_factor)).merit(targets)
+
+        return float(np.exp(minimize_scalar(loss, bounds=np.log(limits), options={"xatol": 1e-3}).x))
 
     @abstractmethod
     def cdf(self, targets: ArrayLike) -> np.ndarray: ...
@@ -142,14 +146,17 @@ class OfClasses(Predictive):
         return entr(self.mean).sum(axis=1)
 
 
+def pool(members: Sequence[Prediction]) -> Prediction:
+    """Join predictions of one form into their equal mixture. If their keys differ, one has diverged."""
+    if any(member.keys() != members[0].keys() for member in members):
+        return DIVERGED
+    joined = {key: np.concatenate([member[key] for member in members]) for key in members[0]}
+    return {key: values / len(members) if key == "weights" else values for key, values in joined.items()}
+
+
 def pooled(members: Sequence[Predictive]) -> Predictive:
-    """The equal mixture of predictions of one form."""
-    first, parts = members[0], [Predictive.arrays(each) for each in members]
-    shares = {"weights": len(members)}
-    joined = (np.concatenate([part[key] for part in parts]) for key in first.keys)
-    return type(first)(
-        *(v / shares[k] if k in shares else v for k, v in zip(first.keys, joined, strict=True))
-    )
+    """Join distributions of one form into their equal mixture."""
+    return from_arrays(pool([Predictive.arrays(member) for member in members]))
 
 
 def check_level(level: float) -> None:
@@ -157,11 +164,29 @@ def check_level(level: float) -> None:
         raise ValueError(f"a quantile's level must lie strictly between 0 and 1; got {level}")
 
 
+def forms() -> list[type[Predictive]]:
+    return list(map(pkgutil.resolve_name, FORMS))
+
+
+def form_of(keys: Collection[str]) -> type[Predictive]:
+    """Find the form of these arrays. Other keys, such as a predictions file's ``index``, are ignored."""
+    for form in forms():
+        if set(form.keys) <= set(keys):
+            return form
+    wanted = "; or ".join(", ".join(form.keys) for form in forms())
+    raise ValueError(f"a prediction needs {wanted}; got {sorted(keys)}")
+
+
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> Predictive:
-    """The inverse of ``arrays()``. Other keys, such as a predictions file's ``index``, are ignored."""
-    forms = list(map(pkgutil.resolve_name, FORMS))
-    for form in forms:
-        if set(form.keys) <= arrays.keys():
-            return form(*(arrays[key] for key in form.keys))
-    wanted = "; or ".join(", ".join(form.keys) for form in forms)
-    raise ValueError(f"a prediction needs {wanted}; got {sorted(arrays)}")
+    """The inverse of ``arrays()``."""
+    form = form_of(arrays)
+    return form(*(arrays[key] for key in form.keys))
+
+
+def to_predictive(prediction: Prediction) -> Predictive | None:
+    """Make the distribution that a learner predicted, or None if its network has diverged."""
+    if not all(np.isfinite(values).all() for values in prediction.values()):
+        return None
+    form = form_of(prediction)
+    positive = all(np.all(prediction[key] > 0) for key in form.positive)
+    return form(*(prediction[key] for key in form.keys)) if positive else None

@@ -1,22 +1,21 @@
 """Predictions as a table, with a line for each test row or for each part of its distribution, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from analysis.distributions.families import GumbelMixture, LaplaceMixture, StudentMixture
-from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
-from analysis.distributions.nested import NestedMixture
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture, NestedMixture
 from analysis.distributions.points import Quantiles, Samples
 from analysis.distributions.predictive import OfNumbers, Predictive
 
-_FAMILIES = {form.keys[1:]: form for form in (StudentMixture, LaplaceMixture, GumbelMixture)}
-MIXED = (("mean", "std"), *_FAMILIES)
+_FAMILIES = (StudentMixture, LaplaceMixture, GumbelMixture)
+_MIXTURES = (GaussianMixture, *_FAMILIES)
+MIXED = tuple(form.given for form in _MIXTURES)
 """The columns of the forms whose lines may be the components of a mixture."""
-FORMS = (*MIXED, ("sample",), ("quantile", "level"))
+COLUMNS = (*MIXED, ("sample",), ("quantile", "level"))
+"""Those of every form for numbers. A line holds one sample or quantile."""
 PARTS = ("draw", "component", "level")
 """What tells one row's lines apart."""
 CLASS = "p_"
@@ -32,9 +31,7 @@ def summary(predictive: Predictive, index: np.ndarray, classes: Sequence[str]) -
 
 def to_lines(predictive: Predictive, index: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
     """The whole distributions. Columns are laid out as (parts, rows, components), and then flattened."""
-    arrays = {
-        key: value[..., None] if value.ndim == 2 else value for key, value in predictive.arrays().items()
-    }
+    arrays = {key: v[..., None] if v.ndim == 2 else v for key, v in predictive.arrays().items()}
     if isinstance(predictive, GaussianMixture):
         mean, std, count = arrays["mean"], arrays["std"], np.shape(arrays.get("shares", [1]))[-1]
         columns = {
@@ -48,15 +45,14 @@ def to_lines(predictive: Predictive, index: np.ndarray, classes: Sequence[str]) 
         columns = {"sample": arrays["samples"]}
     elif isinstance(predictive, Quantiles):
         columns = {"level": arrays["levels"][:, None, None], "quantile": arrays["quantiles"]}
-    elif predictive.keys[1:] in _FAMILIES:
+    elif isinstance(predictive, _FAMILIES):
         columns = {"component": np.arange(len(arrays["loc"]))[:, None, None], "weight": arrays["portions"]}
-        columns |= {key: arrays[key] for key in predictive.keys[1:]}
+        columns |= {key: arrays[key] for key in predictive.given}
     else:
         return summary(predictive, index, classes)
     spread = np.broadcast_arrays(index[:, None], *columns.values())
-    return pd.DataFrame(
-        {name: v.swapaxes(0, 1).ravel() for name, v in zip(["index", *columns], spread, strict=True)}
-    )
+    flat = (values.swapaxes(0, 1).ravel() for values in spread)
+    return pd.DataFrame(dict(zip(["index", *columns], flat, strict=True)))
 
 
 def from_lines(lines: pd.DataFrame, index: np.ndarray, classes: Sequence[str]) -> Predictive:
@@ -67,13 +63,11 @@ def from_lines(lines: pd.DataFrame, index: np.ndarray, classes: Sequence[str]) -
     given = {name: lines[name].to_numpy().reshape(len(index), -1).T for name in lines}
     for name in parts:
         _refuse((given[name] != given[name][:, :1]).any(0), index, f"has another {name} than row {index[0]}")
-    for name in given.keys() & {"std", "scale", "df", "laplace_scale", "gumbel_scale"}:
+    for name in given.keys() & {key for form in _MIXTURES for key in form.positive}:
         _refuse((given[name] <= 0).any(0), index, f"has a {name} that is not positive")
     if classes:
-        probabilities = _shares(
-            np.concatenate([given[CLASS + label] for label in classes]), index, "probabilities"
-        )
-        return CategoricalMixture(np.ones(1), probabilities.T[None])
+        stacked = np.concatenate([given[CLASS + label] for label in classes])
+        return CategoricalMixture(np.ones(1), _shares(stacked, index, "probabilities").T[None])
     if given.keys() & {"sample", "quantile"} and len(given["index"]) < 2:
         raise ValueError("each row needs at least two samples or quantiles, on a line each")
     if "sample" in given:
@@ -81,12 +75,11 @@ def from_lines(lines: pd.DataFrame, index: np.ndarray, classes: Sequence[str]) -
     if "quantile" in given:
         _refuse(((given["level"] <= 0) | (given["level"] >= 1)).any(0), index, "has a level outside 0 to 1")
         return Quantiles(given["quantile"], given["level"][:, 0])
-    weights = _shares(
-        given.get("weight", np.full(given["index"].shape, 1 / len(given["index"]))), index, "weights"
-    )
-    for keys, form in _FAMILIES.items():
-        if keys[1] in given:
-            return form(weights, *(given[key] for key in keys))
+    equal = np.full(given["index"].shape, 1 / len(given["index"]))
+    weights = _shares(given.get("weight", equal), index, "weights")
+    for form in _FAMILIES:
+        if set(form.given) <= given.keys():
+            return form(weights, *(given[key] for key in form.given))
     return _gaussians(weights, given["mean"], given["std"], given.get("draw", 0 * weights)[:, 0])
 
 

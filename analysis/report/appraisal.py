@@ -1,7 +1,5 @@
 """The page of one fitted model: how it does on held-out rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -67,9 +65,8 @@ def model_page(
             PageSection("Columns", plots={"columns": _columns(appraisal)}),
             PageSection("The data", remarks=tuple(remarks)),
         ]
-        return single_page(
-            Page(title, ["a depthbench model"], sections, settings, (), cautions, [appraisal.verdict()])
-        )
+        verdicts = [appraisal.verdict()]
+        return single_page(Page(title, ["a depthbench model"], sections, settings, (), cautions, verdicts))
 
 
 def _scores(appraisal: Appraisal) -> ReportTable:
@@ -78,9 +75,8 @@ def _scores(appraisal: Appraisal) -> ReportTable:
     caption = "The trees are scikit-learn's, untuned. The constant gives every row the training targets' distribution."
     if not appraisal.classes:
         caption += " The trees' distribution is their prediction plus their errors on validation rows."
-    return ReportTable(
-        "Held-out scores", caption, ["", *(METRICS[name].label for name in scores)], rows, scores
-    )
+    header = ["", *(METRICS[name].label for name in scores)]
+    return ReportTable("Held-out scores", caption, header, rows, scores)
 
 
 def _coverage(appraisal: Appraisal) -> ReportTable:

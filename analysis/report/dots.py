@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    MaxNLocator,
-)
+from matplotlib.ticker import MaxNLocator
 
 from analysis.report.figures import GREY, Look, balanced_columns, blank_figure
 from analysis.report.formatting import MINUS

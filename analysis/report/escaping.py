@@ -1,7 +1,5 @@
 """Keeps users' text as text in spreadsheets, LaTeX and Markdown. Jinja2 does it for HTML."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """One look for all figures: sizes for a paper's text width, and a fixed colour and marker per method."""
 
-from __future__ import annotations
-
 import functools
 import io
 import itertools

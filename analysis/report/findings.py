@@ -1,7 +1,5 @@
 """The sentences at the top of the report: what the scores say, and what should make a reader careful."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence
@@ -93,7 +91,7 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
     seeds = results.cells.groupby(["dataset", "split", "method"]).size()
     if seeds.nunique() > 1:
         fewer = set(seeds[seeds < seeds.max()].index.get_level_values("method"))
-        titles = ", ".join(title for name, title in results.titles.items() if name in fewer)
+        titles = ", ".join(results.titles_of(fewer).values())
         sentences.append(
             f"Some splits have fewer than {seeds.max()} seeds, which makes their means noisier, for: {titles}."
         )
@@ -107,10 +105,8 @@ def cautions(results: Results, edges: list[Edge]) -> list[str]:
         results.titles[each.name] for each in results.methods if each.models and picks.get(each.name) == 0
     ]
     if results.ok["trials"].max() == 1:
-        return [
-            *sentences,
-            f"No settings were searched in this run (tuner: {results.settings.get('tuner')}).",
-        ]
+        tuner = results.settings.get("tuner")
+        return [*sentences, f"No settings were searched in this run (tuner: {tuner})."]
     if random:
         sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
     if edges:

@@ -1,7 +1,5 @@
 """Numbers as text, with as many digits as their spread supports."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

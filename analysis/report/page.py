@@ -27,9 +27,9 @@ class PageSection:
     """
 
     heading: str
-    plots: Mapping[str, Plot | None] = field(default_factory=dict)
-    tables: Mapping[str, ReportTable | None] = field(default_factory=dict)
-    folded: Mapping[str, ReportTable | None] = field(default_factory=dict)
+    plots: dict[str, Plot | None] = field(default_factory=dict)
+    tables: dict[str, ReportTable | None] = field(default_factory=dict)
+    folded: dict[str, ReportTable | None] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
 
     @property
@@ -38,24 +38,20 @@ class PageSection:
         return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
 
     def stating(self, text: str) -> PageSection:
-        """With this text after the caption of each table."""
+        """Copy it, with this text after the caption of each table."""
 
         def changed(tables: Mapping[str, ReportTable | None]) -> dict[str, ReportTable | None]:
-            return {
-                name: t and replace(t, caption=f"{t.caption} {text}".strip()) for name, t in tables.items()
-            }
+            return {k: t and replace(t, caption=f"{t.caption} {text}".strip()) for k, t in tables.items()}
 
         return replace(self, tables=changed(self.tables), folded=changed(self.folded))
 
     def prefixed(self, prefix: str) -> PageSection:
-        """With file names that cannot be another section's."""
+        """Copy it, with file names that cannot be another section's."""
 
-        def renamed(items: Mapping[str, Any]) -> dict[str, Any]:
+        def named(items: Mapping[str, Any]) -> dict[str, Any]:
             return {prefix + name: item for name, item in items.items()}
 
-        return replace(
-            self, plots=renamed(self.plots), tables=renamed(self.tables), folded=renamed(self.folded)
-        )
+        return replace(self, plots=named(self.plots), tables=named(self.tables), folded=named(self.folded))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Puts together the report of a run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,17 +8,7 @@ from analysis.report.figures import styled
 from analysis.report.findings import cautions, findings, limits, verdict
 from analysis.report.formatting import counted
 from analysis.report.page import LEAD, Page, PageSection, write_page
-from analysis.report.sections import (
-    audit,
-    calibration,
-    depth,
-    differences,
-    published,
-    ranks,
-    scores,
-    search,
-    tuners,
-)
+from analysis.report.sections import audit, calibration, comparisons, depth, published, scores, search, tuners
 from analysis.results import Results, StudyResults
 from analysis.statistics.searches import crowded_edges
 from analysis.statistics.standings import standings_of
@@ -33,14 +21,9 @@ def write_report(
 ) -> Path:
     """Write ``report.html``, ``figures/`` and ``tables/`` under ``out``, and return the page's path.
 
-    Paired differences are taken from ``reference``: by default the first method that has scores. Everything
+    Paired differences are taken from ``reference``: a method that has scores, and by default the first. Everything
     is built before anything is written, so an error leaves an earlier report as it was.
     """
-    if reference is not None and reference not in results.scored_methods:
-        choices = ", ".join(results.scored_methods) or "none has scores yet"
-        raise ValueError(
-            f"the reference {reference!r} has no scores; choose among the methods that do: {choices}"
-        )
     standings = [standings_of(results, task, reference) for task in TESTED]
     scored = [one for one in standings if one.methods]
     edges, race = crowded_edges(results), race_of(results)
@@ -58,20 +41,17 @@ def write_report(
             PageSection(LEAD, plots={"verdict": lead}),
             tuners.section(results, race),
             scores.section(results, standings),
-            ranks.section(results, standings),
-            differences.section(results, standings),
+            *comparisons.sections(results, standings),
             calibration.section(results, next(one for one in standings if one.task == "regression")),
             depth.section(results),
             audit.fairness_section(results, standings),
             search.section(results, edges),
             published.section(results, scored[0].reference if scored else None),
-            audit.gap_section(results),
-            audit.data_section(results),
+            *audit.closing_sections(results),
         ]
         sections = [section.stating(results.statement) for section in sections]
         sections += [study_section(study).prefixed(f"{study.name}-") for study in studies]
         verdicts = verdicts or ["No cell has a score yet."]
         warned = cautions(results, edges)
-        return write_page(
-            Page("depthbench report", facts, sections, results.settings, found, warned, verdicts), out
-        )
+        page = Page("depthbench report", facts, sections, results.settings, found, warned, verdicts)
+        return write_page(page, out)

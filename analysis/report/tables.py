@@ -1,7 +1,5 @@
 """A table with its CSV, LaTeX and Markdown forms, and the summary for the terminal. No plotting library is loaded."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Paired differences of each method from a reference, with intervals, tests and a verdict."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the searches show: progress, winners at the edge of a range, which settings matter, and how rungs agree."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math
@@ -161,9 +159,8 @@ def _effects(method: MethodInfo, settings: pd.DataFrame, standings: np.ndarray) 
         means = partial_dependence(forest, x, [place], custom_values={place: grid})["average"][0]
         marginals[name] = pd.Series(means, choices[name][1] if name in choices else grid)
     explained = forest.score(x[fitted:], standings[fitted:])
-    return Effects(
-        method, len(x), explained, dict(zip(names, losses.importances_mean, strict=True)), marginals
-    )
+    importances = dict(zip(names, losses.importances_mean, strict=True))
+    return Effects(method, len(x), explained, importances, marginals)
 
 
 def rung_agreement(results: Results) -> pd.DataFrame:

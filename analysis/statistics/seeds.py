@@ -1,7 +1,5 @@
 """Seeds repeat a split, and are no new evidence about the data. So they are averaged before any test."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

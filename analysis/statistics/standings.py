@@ -1,7 +1,5 @@
 """The ranks and paired comparisons of one task, computed once for the tables, the figures and the text."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Compares tuners on the searches that all of them have made."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,15 +1,11 @@
 """The two panels of the paper's figure 7."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.ticker import (
-    PercentFormatter,
-)
+from matplotlib.ticker import PercentFormatter
 
 from analysis.report.figures import MARKERS, PALETTE, Look, Plot, add_legend, blank_figure, mean_and_range
 from analysis.results import ReadTable
@@ -44,18 +40,8 @@ def _structure(layers: pd.DataFrame) -> Plot:
     grid = figure.subplots(len(methods), len(streams), squeeze=False, sharey=True)
     for axes, (method, stream) in zip(grid.flat, itertools.product(methods, streams), strict=True):
         rows = layers[(layers["method"] == method) & (layers["stream"] == stream)]
-        legend = axes is grid[0, -1]
-        sns.barplot(
-            rows,
-            x="layer",
-            y="pi",
-            hue="after",
-            palette="flare",
-            errorbar=None,
-            legend=legend,
-            linewidth=0.3,
-            ax=axes,
-        )
+        style = {"palette": "flare", "errorbar": None, "linewidth": 0.3}
+        sns.barplot(rows, x="layer", y="pi", hue="after", legend=axes is grid[0, -1], ax=axes, **style)
         axes.set(title=f"{method}, {stream} MNIST", ylabel="E[π]", ylim=(0, 1.03))
     sns.move_legend(grid[0, -1], "upper left", bbox_to_anchor=(1, 1), title="after task")
     caption = "Each layer's expected share of active units, as a mean over seeds."

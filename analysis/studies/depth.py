@@ -1,16 +1,10 @@
 """What decides the depth, how far the KL is from BIC's penalty, and the paper's figures 4 and 6."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    FuncFormatter,
-    LogLocator,
-    NullFormatter,
-)
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from analysis.report.figures import GREY, MARKERS, PALETTE, Look, Plot, add_legend, blank_figure
 from analysis.results import ReadTable
@@ -108,7 +102,7 @@ def _grid(
             if y in logarithmic and (rows[y] > 0).any():
                 axes.set_yscale("log")
                 axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-                axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+                axes.yaxis.set_major_formatter("{x:g}")
                 axes.yaxis.set_minor_formatter(NullFormatter())
             else:
                 axes.set_ylim(0, 1.1 * rows[y].max() if rows[y].max() > 0 else 1)

@@ -1,23 +1,17 @@
 """What the figures of several studies share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import (
-    NullLocator,
-)
+from matplotlib.ticker import NullLocator
 
 from analysis.report.figures import Look, looks_of, mean_and_range
 
 
 def method_looks(methods: pd.DataFrame) -> dict[str, Look]:
-    rows = methods[["method", "title", "colour"]].itertuples(index=False)
-    return looks_of(
-        [(name, str(title), None if pd.isna(index) else int(index)) for name, title, index in rows]
-    )
+    colours = [None if pd.isna(index) else int(index) for index in methods["colour"]]
+    return looks_of(list(zip(methods["method"], map(str, methods["title"]), colours, strict=True)))
 
 
 def draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, looks: Mapping[str, Look]) -> None:

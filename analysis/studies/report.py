@@ -1,9 +1,8 @@
 """A study's page."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -32,10 +31,7 @@ _PLOTS: dict[str, tuple[str, Callable[[ReadTable], dict[str, Plot]]]] = {
 def write_study_report(study: StudyResults, out: Path) -> Path:
     with styled():
         section = study_section(study)
-        parts = [
-            PageSection("Figures", section.plots),
-            PageSection("Tables", tables=section.tables, folded=section.folded),
-        ]
+        parts = [PageSection("Figures", section.plots), replace(section, heading="Tables", plots={})]
         facts = (f"depthbench study {study.name}", f"preset {study.settings['preset']}")
         return write_page(Page(section.heading, facts, parts, study.settings, [study.scale]), out)
 
@@ -47,7 +43,9 @@ def study_section(study: StudyResults) -> PageSection:
     for plot in plots.values():
         footer(plot.figure, wrapped(plot.figure, scale))
     further = shift.tables(study.read) if study.name == "shift" else {}
-    return PageSection(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(scale)
+    return PageSection(title, {**plots}, {"summary": _shown(study.read("summary"))}, {**further}).stating(
+        scale
+    )
 
 
 def _shown(summary: pd.DataFrame) -> ReportTable:

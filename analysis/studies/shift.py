@@ -1,7 +1,5 @@
 """The paper's figure 5 with reliability diagrams and tables, and how well doubt picks out another data set's images."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 
@@ -98,13 +96,11 @@ def tables(read: ReadTable) -> dict[str, ReportTable]:
                 best = (metric.direction * row).max()
                 entries = [Text(f"{v:.3f}", "best" if metric.direction * v == best else "") for v in row]
                 body.append([str(change).replace("_", " "), *entries])
-            found[f"corruption-{dataset}-{metric.name}"] = ReportTable(
-                f"{metric.short} on {dataset}, by {shift}",
-                f"{metric.description}, as a mean over the five severities. The best is in bold.",
-                ["Corruption", *(looks[method].label for method in means.columns)],
-                body,
-                means.reset_index(),
-            )
+            title = f"{metric.short} on {dataset}, by {shift}"
+            caption = f"{metric.description}, as a mean over the five severities. The best is in bold."
+            header = ["Corruption", *(looks[method].label for method in means.columns)]
+            table = ReportTable(title, caption, header, body, means.reset_index())
+            found[f"corruption-{dataset}-{metric.name}"] = table
     return found
 
 
@@ -115,9 +111,8 @@ def detection_plots(read: ReadTable) -> dict[str, Plot]:
         for block, (column, name) in zip(blocks, _DOUBTS.items(), strict=True):
             dots = {str(m): Dot(value, math.nan, math.nan) for m, value in rows[column].dropna().items()}
             gaps = dict.fromkeys(rows.index, "no spread")
-            block.append(
-                Panel(f"{dataset}\nagainst {against}", f"AUROC ↑\n{name}", dots, direction=1, gaps=gaps)
-            )
+            title = f"{dataset}\nagainst {against}"
+            block.append(Panel(title, f"AUROC ↑\n{name}", dots, direction=1, gaps=gaps))
     caption = (
         "The AUROC is the chance that an image of the other data set gets more doubt than one of the model's own: "
         "0.5 is guessing, and 1 is perfect. Entropy is all of a prediction's doubt, and mutual information is the "

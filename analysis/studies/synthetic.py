@@ -1,14 +1,9 @@
 """The three panels of the paper's figure 2."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import (
-    NullLocator,
-    ScalarFormatter,
-)
+from matplotlib.ticker import NullLocator, ScalarFormatter
 
 from analysis.report.figures import GREY, MARKERS, PALETTE, Look, Plot, blank_figure, mean_and_range
 from analysis.report.formatting import counted

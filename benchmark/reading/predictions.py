@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from analysis.distributions.tidy import CLASS, FORMS, MIXED, PARTS
+from analysis.distributions.tidy import CLASS, COLUMNS, MIXED, PARTS
 from benchmark.errors import InputError
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.sources import existing, open_table
@@ -18,19 +18,13 @@ _KEYS = ("dataset", "split", "index")
 
 
 def read_predictions(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
-    """And the names of the columns that were not used. Every cell is filled, and `split` and `index` are whole."""
+    """Read the lines, and name the columns that were not used. No cell is empty, and `split` and `index` are whole."""
     if existing(path).is_dir():
         raise InputError(f"{quote(str(path))} is a folder; name a file of predictions.")
     table = open_table(path, _KEYS, options)
     names = {table.find(name, "to say which row a line predicts"): name for name in _KEYS} | _form(table)
-    types = {
-        header: "ignore"
-        if position not in names
-        else "category"
-        if names[position] == "dataset"
-        else "number"
-        for position, header in enumerate(table.header)
-    }
+    types = dict.fromkeys(table.header, "ignore")
+    types |= {table.header[p]: "category" if name == "dataset" else "number" for p, name in names.items()}
     content = read_table(table, Roles(), None, replace(options, types=types))
     positions = sorted(names)
     frame = pd.DataFrame(content.inputs, columns=[names[position] for position in positions])
@@ -47,12 +41,10 @@ def read_predictions(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, li
 
 def _form(table: Table) -> dict[int, str]:
     """The columns of the one form that the table has, by position."""
-    classes = {
-        p: CLASS + name[len(CLASS) :] for p, name in enumerate(table.names) if key(name).startswith(CLASS)
-    }
-    found = [form for form in FORMS if all(map(table.matches, form))]
+    classes = {p: CLASS + n[len(CLASS) :] for p, n in enumerate(table.names) if key(n).startswith(CLASS)}
+    found = [form for form in COLUMNS if all(map(table.matches, form))]
     if len(found) + bool(classes) != 1:
-        wanted = "; ".join(", ".join(form) for form in FORMS)
+        wanted = "; ".join(", ".join(form) for form in COLUMNS)
         raise InputError(
             f"{table.source} must have the columns of exactly one form ({wanted}; or {CLASS}LABEL for each class), "
             f"and has {listing(table.names, 12)}."

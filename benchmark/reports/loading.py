@@ -49,17 +49,16 @@ class Run:
         The `seed` and the `tuner` are by default the run's first.
         """
         first, dataset = self._manifest.repeats[0], plain_name(dataset)
-        folder = self._folder.repeats().get(
-            Repeat(first.seed if seed is None else seed, tuner or first.tuner)
-        )
+        repeat = Repeat(first.seed if seed is None else seed, tuner or first.tuner)
+        folder = self._folder.repeats().get(repeat)
         if not (stored := folder and folder.indexed_prediction(dataset, method, split)):
             raise InputError(
                 f"{self._folder.path} has no predictions of {method!r} on split {split} of {dataset!r}."
             )
-        (predictive, targets, index), classes = stored, self._manifest.datasets[dataset].classes
-        lines = (tidy.to_lines if whole else tidy.summary)(predictive, index, classes)
-        name = f"uci-gap:{dataset}" if self._manifest.datasets[dataset].splitting == Gap.identity else dataset
+        predictive, targets, index = stored
+        record = self._manifest.datasets[dataset]
+        lines = (tidy.to_lines if whole else tidy.summary)(predictive, index, record.classes)
+        name = f"uci-gap:{dataset}" if record.splitting == Gap.identity else dataset
         known = pd.DataFrame({"dataset": name, "split": split, "index": index})
-        return known.assign(target=np.array(classes)[targets] if classes else targets).merge(
-            lines, on="index"
-        )
+        known["target"] = np.array(record.classes)[targets] if record.classes else targets
+        return known.merge(lines, on="index")

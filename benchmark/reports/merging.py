@@ -62,22 +62,19 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
         return list(filter(None, (f.prediction(c.dataset, c.method, c.split) for f, c in stored[place])))
 
     trials = shown(trials_of(sources))
+    trials["config"] = trials["config"].map(json.dumps)
+    trials["merit"] = -np.log(trials["validation_crps"].astype(float))
+    infos = []
+    for name, title in datasets.items():
+        record = own.datasets[name]
+        planned = tuple(each.name for (method, _), each in entrants.items() if method in manifest.cells[name])
+        info = DatasetInfo(title, record.task, record.rows, record.splits, record.test_share, record.note)
+        infos.append(replace(info, methods=planned, splitting=record.splitting, seeded=title in seeded))
     return Results(
         scores=cells,
-        trials=trials.assign(
-            config=trials["config"].map(json.dumps), merit=-np.log(trials["validation_crps"].astype(float))
-        ),
+        trials=trials,
         methods=tuple({info.name: info for info in entrants.values()}.values()),
-        datasets=tuple(
-            DatasetInfo(
-                *(title, r.task, r.rows, r.splits, r.test_share, r.note),
-                tuple(info.name for (method, _), info in entrants.items() if method in manifest.cells[name]),
-                r.splitting,
-                bool(r.unseeded),
-            )
-            for name, title in datasets.items()
-            for r in [own.datasets[name]]
-        ),
+        datasets=tuple(infos),
         settings=_settings(replace(manifest, datasets={name: own.datasets[name] for name in datasets})),
         predictions=predictions,
         scale=_image_scale(manifest),
@@ -110,9 +107,8 @@ def read_study(folder: StudyFolder) -> StudyResults:
     if manifest.study not in STUDIES:
         raise InputError(f"{folder.path} holds the unknown study {manifest.study!r}; upgrade depthbench.")
     settings = {name: str(getattr(manifest, name)) for name in ("preset", "seed", "protocol")}
-    return StudyResults(
-        manifest.study, folder.table, manifest.scale, settings | _origins(manifest.environments)
-    )
+    settings |= _origins(manifest.environments)
+    return StudyResults(manifest.study, folder.table, manifest.scale, settings)
 
 
 def merged_manifest(folders: Sequence[RunFolder]) -> Manifest:
@@ -161,8 +157,7 @@ def _image_scale(manifest: Manifest) -> str:
             test, sizes = round(record.rows * record.test_share), record.sizes
             text = (
                 f"{record.rows - test:,} training and {test:,} test images, {sizes.width} channels, "
-                f"{_depths(sizes)}, trials of up to {sizes.budgets[-1]:,} steps, "
-                f"{sizes.draws} draws."
+                f"{_depths(sizes)}, trials of up to {sizes.budgets[-1]:,} steps, {sizes.draws} draws."
             )
             by_scale.setdefault(text, []).append(name)
     return " ".join(f"{', '.join(names)}: {text}" for text, names in by_scale.items())

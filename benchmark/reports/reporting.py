@@ -72,9 +72,8 @@ def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
     for cell, folder in sources.items():
         split = f"{cell.split}-{cell.tuner}-seed{cell.seed}" if several else str(cell.split)
         if journal := folder.journal(cell):
-            export_hpbandster(
-                journal, out.joinpath("hpbandster", *map(folder_name, (cell.dataset, cell.method, split)))
-            )
+            parts = map(folder_name, (cell.dataset, cell.method, split))
+            export_hpbandster(journal, out.joinpath("hpbandster", *parts))
     return out / "hpbandster"
 
 

@@ -10,7 +10,7 @@ from benchmark.data.catalog import plain_name
 from benchmark.errors import InputError
 from benchmark.reading.text import listing, quote
 from benchmark.store.manifest import Manifest
-from methods.core.registry import ALL, BUILT_IN
+from methods.core.registry import ALL, BUILT_IN, palette_index
 
 Pair = tuple[str, str]
 """A method and a tuner."""
@@ -35,10 +35,8 @@ class View:
 
     def datasets_of(self, known: Sequence[str]) -> dict[str, str]:
         """With the names to show."""
-        shown = {
-            name: self.names.get(name, name)
-            for name in _chosen(list(map(plain_name, self.datasets)), known, "data set")
-        }
+        chosen = _chosen(list(map(plain_name, self.datasets)), known, "data set")
+        shown = {name: self.names.get(name, name) for name in chosen}
         if len(set(shown.values())) < len(shown):
             raise InputError("Two data sets would have the same name; rename them apart.")
         return shown
@@ -87,7 +85,7 @@ def _info(name: str, manifest: Manifest, title: str | None) -> MethodInfo:
     return MethodInfo(
         name,
         (title or record.title) + ("" if record.tuned else " (not tuned here)"),
-        list(BUILT_IN).index(name) if name in BUILT_IN else None,
+        palette_index(name),
         record.infers_depth,
         record.ranges,
         tuple(record.departures),

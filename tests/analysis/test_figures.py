@@ -16,8 +16,8 @@ from analysis.report.dots import Dot, readable_limits
 from analysis.report.figures import Look, blank_figure, looks, render, styled
 from analysis.report.sections.audit import compute_plot
 from analysis.report.sections.calibration import LEVELS, reliability_of
+from analysis.report.sections.comparisons import rank_plot
 from analysis.report.sections.depth import prior_plot
-from analysis.report.sections.ranks import rank_plot
 from analysis.report.sections.scores import score_panel, score_plot
 from analysis.results import Results
 from analysis.statistics.standings import standings_of

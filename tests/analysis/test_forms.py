@@ -6,10 +6,9 @@ from scipy import integrate, stats
 
 from analysis.distributions import tidy
 from analysis.distributions.families import GumbelMixture, LaplaceMixture, StudentMixture
-from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
-from analysis.distributions.nested import NestedMixture
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture, NestedMixture
 from analysis.distributions.points import Quantiles, Samples
-from analysis.distributions.predictive import from_arrays
+from analysis.distributions.predictive import DIVERGED, from_arrays, pool, to_predictive
 from analysis.metrics import score
 
 GENERATOR = np.random.default_rng(0)
@@ -79,3 +78,17 @@ def test_weights_may_vary_by_row_within_draws():
     lines = tidy.to_lines(FORMS["gaussians"], index, ()).assign(weight=PORTIONS.T.ravel())
     expected = np.log((PORTIONS * stats.norm.pdf(Y, LOC, SCALE)).sum(0))
     np.testing.assert_allclose(tidy.from_lines(lines, index, ()).log_density(Y), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("form", [GaussianMixture, StudentMixture, LaplaceMixture, GumbelMixture])
+def test_a_scale_of_zero_or_a_nan_marks_divergence(form):
+    sound = {key: np.ones(1 if key == "weights" else (1, 2)) for key in form.keys}
+    assert type(to_predictive(sound | {form.given[0]: -np.ones((1, 2))})) is form
+    assert to_predictive(sound | {form.given[0]: np.full((1, 2), np.nan)}) is None
+    assert all(to_predictive(sound | {key: np.zeros((1, 2))}) is None for key in form.keys[2:])
+
+
+def test_a_pool_is_the_equal_mixture_unless_a_member_has_diverged():
+    members = [GaussianMixture([1.0], [[mean]], [[1.0]]).arrays() for mean in (1.0, 3.0)]
+    assert to_predictive(pool(members)).mean.tolist() == [2.0]
+    assert to_predictive(pool([*members, DIVERGED])) is None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from analysis.distributions.nested import NestedMixture
+from analysis.distributions.mixtures import NestedMixture
 from analysis.distributions.predictive import from_arrays
 
 

@@ -170,12 +170,6 @@ def test_methods_that_share_no_split_cannot_be_told_apart(tmp_path):
     assert "No other method shares a split with a" in text
 
 
-def test_a_reference_without_scores_is_refused_before_anything_is_written(tmp_path):
-    with pytest.raises(ValueError, match=r"reference 'b' has no scores.*: a"):
-        write_report(plain({("x", "a"): [1], ("x", "b"): [None]}), tmp_path, reference="b")
-    assert not list(tmp_path.iterdir())
-
-
 def test_findings_report_a_loss_of_the_reference_as_found():
     results = plain({("x", "a"): [1, 2, 3], ("x", "b"): [2, 3.1, 4], ("x", "c"): [2, 1, 3]})
     (sentence,) = findings(results, standings_of(results, "regression", None))

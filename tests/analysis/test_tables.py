@@ -12,7 +12,7 @@ from analysis.metrics import METRICS
 from analysis.report.escaping import latex
 from analysis.report.formatting import GAP, MINUS, decimals_for, number
 from analysis.report.sections.audit import fairness_table
-from analysis.report.sections.ranks import mean_rank_table
+from analysis.report.sections.comparisons import mean_rank_table
 from analysis.report.sections.scores import score_table
 from analysis.report.tables import ReportTable, Text, summary
 from analysis.results import Results

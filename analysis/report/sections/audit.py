@@ -1,14 +1,10 @@
 """What lets a reader check the comparison: what each method spent, what failed, what is missing, and the data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
 import pandas as pd
-from matplotlib.ticker import (
-    EngFormatter,
-)
+from matplotlib.ticker import EngFormatter
 
 from analysis.report.figures import Plot, add_legend, looks, panel_grid, stamp
 from analysis.report.formatting import amount, counted
@@ -39,14 +35,10 @@ def fairness_section(results: Results, standings: Sequence[Standings]) -> PageSe
     return PageSection("Fairness", plots, tables)
 
 
-def gap_section(results: Results) -> PageSection:
-    return PageSection(
-        "Gaps and failures", tables={"failures": failure_table(results), "gaps": gap_table(results)}
-    )
-
-
-def data_section(results: Results) -> PageSection:
-    return PageSection("Data", tables={"datasets": dataset_table(results)})
+def closing_sections(results: Results) -> list[PageSection]:
+    gaps = {"failures": failure_table(results), "gaps": gap_table(results)}
+    data = {"datasets": dataset_table(results)}
+    return [PageSection("Gaps and failures", tables=gaps), PageSection("Data", tables=data)]
 
 
 def score_and_costs(results: Results, datasets: list[str]) -> pd.DataFrame:
@@ -94,7 +86,7 @@ def fairness_table(results: Results) -> ReportTable | None:
         return None
     cells = results.cells.assign(failed=results.cells["status"] != "ok").groupby("method")
     totals = cells.agg(**{name: (column, how) for name, _, column, how in _FAIRNESS})
-    totals = totals.loc[[name for name in results.titles if name in totals.index]]
+    totals = totals.loc[list(results.titles_of(totals.index))]
     untuned = totals.index.isin([method.name for method in results.methods if not method.tuned])
     totals.loc[untuned, totals.columns[2:]] = math.nan
     departures = {method.name: "; ".join(method.departures) for method in results.methods}
@@ -123,7 +115,7 @@ def prediction_time_table(results: Results) -> ReportTable | None:
     seconds = results.ok_cells.pivot_table("predict_seconds", "method", "dataset", "median")
     if seconds.empty:
         return None
-    methods = [name for name in results.titles if name in seconds.index]
+    methods = list(results.titles_of(seconds.index))
     shown = 1000 * seconds.loc[methods, [info.name for info in results.datasets if info.name in seconds]]
     rows = [[results.titles[name], *map(amount, shown.loc[name])] for name in methods]
     caption = (
@@ -142,9 +134,8 @@ def failure_table(results: Results) -> ReportTable | None:
     rows = []
     for (dataset, method, reason), cells in failed.groupby(["dataset", "method", "reason"], sort=False):
         splits = ", ".join(map(str, sorted(set(cells["split"]))))
-        rows.append(
-            [str(dataset), results.titles[str(method)], splits, str(reason) or "no reason was recorded"]
-        )
+        title = results.titles[str(method)]
+        rows.append([str(dataset), title, splits, str(reason) or "no reason was recorded"])
     caption = (
         "A failed cell has no score. Its split is left out of that data set's ranks for every method, which "
         "flatters the method that failed. A method that failed on every split has no rank there."

@@ -1,16 +1,12 @@
 """Coverage, reliability diagrams, and a classifier's error when it may decline the rows that it is least sure of."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import (
-    PercentFormatter,
-)
+from matplotlib.ticker import PercentFormatter
 
 from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
 from analysis.formulas import (

@@ -1,11 +1,7 @@
 """The depth of the final models, by data set and against the prior's."""
 
-from __future__ import annotations
-
 import numpy as np
-from matplotlib.ticker import (
-    MaxNLocator,
-)
+from matplotlib.ticker import MaxNLocator
 
 from analysis.report.figures import (
     GREY,

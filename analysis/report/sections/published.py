@@ -1,7 +1,5 @@
 """Published figures beside this run's."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
@@ -35,10 +33,9 @@ def _figure_table(
     if published.empty:
         return None
     datasets = [info.name for info in results.datasets if info.name in set(published["dataset"])]
-    own_names = {
-        base: [m.name for m in results.methods if m.base == base] for base in published["method"] if base
-    }
-    paired = [name for base in published["method"] for name in (*own_names.get(base, ()), base)]
+    paired = []
+    for base in published["method"].unique():
+        paired += [*(method.name for method in results.methods if base and method.base == base), base]
     methods = list(dict.fromkeys([*([reference] if reference else []), *paired]))
     origins = results.ok_cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
     records = []

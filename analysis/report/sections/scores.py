@@ -1,7 +1,5 @@
 """The test scores: their means and medians over splits, their spread among seeds, and the page's one picture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +12,7 @@ from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
 from analysis.report.figures import Plot, looks, shortened, stamp
 from analysis.report.formatting import decimals_for, number
 from analysis.report.page import PageSection
-from analysis.report.sections.ranks import mean_rank_panel
+from analysis.report.sections.comparisons import mean_rank_panel
 from analysis.report.tables import ReportTable, Text, mean_texts, method_table
 from analysis.results import DatasetInfo, Results
 from analysis.statistics.seeds import spreads
@@ -66,10 +64,9 @@ def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
             panels.append(score_panel(results, one.datasets[0].name, metric))
     if not panels:
         return None
-    first, style = panels[0], looks(results, (method for one in standings for method in one.methods))
-    shown = sorted(
-        style, key=lambda m: -first.direction * first.dots[m].value if m in first.dots else math.inf
-    )
+    style = looks(results, (method for one in standings for method in one.methods))
+    merits = {method: panels[0].direction * dot.value for method, dot in panels[0].dots.items()}
+    shown = sorted(style, key=lambda method: -merits.get(method, -math.inf))
     figure = dot_figure([panels], {method: style[method] for method in shown})
     figure.set_figwidth(2.1 + 1.7 * len(panels))
     stamp(figure, results, "Best on top." if len(panels) == 1 else "In the order of the first panel.")
@@ -97,9 +94,7 @@ def _rank_panel(ranking: Ranking, metric: Metric) -> Panel:
 def _spread_dots(values: pd.DataFrame) -> dict[str, Dot]:
     """Each column's mean and standard deviation; nothing if there are no rows."""
     means, stds = values.mean().dropna(), values.std()
-    return {
-        name: Dot(means[name], means[name] - stds[name], means[name] + stds[name]) for name in means.index
-    }
+    return {str(name): Dot(mean, mean - stds[name], mean + stds[name]) for name, mean in means.items()}
 
 
 def score_table(results: Results, metric: Metric) -> ReportTable | None:
@@ -112,20 +107,16 @@ def score_table(results: Results, metric: Metric) -> ReportTable | None:
     having = {method for frame in values.values() for method in frame}
     titles = {name: title for name, title in results.titles.items() if metric.formula or name in having}
     entries = [entry for column in columns.values() for entry in column.values()]
-    data = pd.DataFrame(
-        [
-            (info.name, method, own.mean(), own.std(), own.sem(), own.count())
-            for info, frame in values.items()
-            for method, own in frame.items()
-        ],
-        columns=["dataset", "method", "mean", "standard_deviation", "standard_error", "splits"],
-    )
+    records = []
+    for info, frame in values.items():
+        records += [(info.name, m, own.mean(), own.std(), own.sem(), own.count()) for m, own in frame.items()]
+    names = ["dataset", "method", "mean", "standard_deviation", "standard_error", "splits"]
     caption = f"{metric.description}: mean ± standard error over splits (the mean alone for one split)."
     if any(entry.mark == "best" for entry in entries):
         caption += " Bold is the best mean, where the methods have the same splits; it is not a test."
     if any(entry.note for entry in entries):
         caption += " An incomplete mean shows how many of the planned splits it covers."
-    return method_table(metric.label, caption, titles, columns, data)
+    return method_table(metric.label, caption, titles, columns, pd.DataFrame(records, columns=names))
 
 
 def _column(results: Results, dataset: DatasetInfo, values: pd.DataFrame, metric: Metric) -> dict[str, Text]:
@@ -177,6 +168,5 @@ def _by_dataset(results: Results, data: pd.DataFrame, title: str, caption: str, 
             method: Text(number(value, decimals), note=note.format(number(aside, 0 if counts else decimals)))
             for method, value, aside in own.itertuples()
         }
-    return method_table(
-        title, caption, results.titles_of(results.scored_methods), columns, data.reset_index()
-    )
+    titles = results.titles_of(results.scored_methods)
+    return method_table(title, caption, titles, columns, data.reset_index())

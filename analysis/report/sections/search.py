@@ -1,20 +1,12 @@
 """How the searches went: their progress, the effects of the settings, the ranges and the winners."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import (
-    EngFormatter,
-    FormatStrFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullLocator,
-)
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from analysis.report.dots import Dot, readable_limits
 from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid, shortened, stamp
@@ -22,16 +14,8 @@ from analysis.report.formatting import GAP, MINUS, counted, number
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable, Text, method_table
 from analysis.results import Range, Results
-from analysis.statistics.searches import (
-    EDGE_SHARE,
-    FEWEST_TRIALS,
-    Edge,
-    Effects,
-    best_so_far,
-    effects_of_settings,
-    rung_agreement,
-    settings_of,
-)
+from analysis.statistics import searches
+from analysis.statistics.searches import EDGE_SHARE, FEWEST_TRIALS, Edge, Effects, best_so_far, settings_of
 
 _MOST_PANELS = 20
 
@@ -39,7 +23,7 @@ Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 def section(results: Results, edges: list[Edge]) -> PageSection:
-    effects = effects_of_settings(results)
+    effects = searches.effects_of_settings(results)
     few = f"The settings' importance and marginal effects need {FEWEST_TRIALS} trials of a method at the lowest budget."
     plots = {"search": search_plot(results), "effects": effect_plot(results, effects)}
     tables = {"importance": importance_table(results, effects), "rungs": rung_table(results)}
@@ -99,10 +83,8 @@ def _scale(axes: Axes, curves: Curves) -> tuple[float, float]:
     first = max(1.0, min(steps[0] for steps, _ in curves.values()))
     last = max(first, *(steps[-1] for steps, _ in curves.values()))
     axes.set(xscale="log", xlim=(first / 1.2, last * 1.3), ylim=(low, high))
-    axes.xaxis.set_major_locator(
-        LogLocator(subs=(1,) if last > 200 * first else (1, 3) if last > 8 * first else (1, 2, 5))
-    )
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    subs = (1,) if last > 200 * first else (1, 3) if last > 8 * first else (1, 2, 5)
+    axes.xaxis.set(major_locator=LogLocator(subs=subs), major_formatter=EngFormatter(sep=""))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.grid()
@@ -129,9 +111,8 @@ def effect_plot(results: Results, found: Sequence[Effects]) -> Plot | None:
         if numeric and all(name in one.method.ranges and one.method.ranges[name].log for one in some):
             axes.set_xscale("log")
             low, high = axes.get_xlim()
-            axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 3), numticks=6))
-            axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-            axes.xaxis.set_minor_locator(NullLocator())
+            locator = LogLocator(subs=(1,) if high > 200 * low else (1, 3), numticks=6)
+            axes.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_locator=NullLocator())
         axes.set(xlabel=shortened(name, 24), ylim=(0.5 - reach, 0.5 + reach))
         axes.set_ylabel("standing ↑" if place % columns == 0 else "")
     add_legend(figure, [replace(look, label=shortened(results.families[m], 34)) for m, look in style.items()])
@@ -165,16 +146,15 @@ def importance_table(results: Results, found: Sequence[Effects]) -> ReportTable 
 
 
 def rung_table(results: Results) -> ReportTable | None:
-    data = rung_agreement(results)
+    data = searches.rung_agreement(results)
     if data.empty:
         return None
     data["share"] = data["kept"] / data["pairs"]
     columns = {}
     for rung in sorted(set(data["rung"]))[:6]:
         own = data.loc[data["rung"] == rung, ["method", "share", "pairs"]].itertuples(index=False)
-        columns[f"Rung {rung} to {rung + 1}"] = {
-            m: Text(f"{share:.0%}", note=f"({pairs:,})") for m, share, pairs in own
-        }
+        column = {method: Text(f"{share:.0%}", note=f"({pairs:,})") for method, share, pairs in own}
+        columns[f"Rung {rung} to {rung + 1}"] = column
     titles = {family: family for family in results.families.values() if family in set(data["method"])}
     caption = (
         "Of the pairs of trials that went on from one budget to the next, counted in brackets, the share that kept "
@@ -243,9 +223,8 @@ def winner_table(results: Results) -> ReportTable | None:
             typical = [_typical([value for dataset, value in won if dataset == name]) for name in datasets]
             rows.append(["" if place else title, str(setting), *typical])
     caption = "The middle one of the values that won a data set's searches, or of choices the commonest."
-    return ReportTable(
-        "Winning settings", caption, ["Method", "Setting", *datasets], rows, data, text_columns=2
-    )
+    header = ["Method", "Setting", *datasets]
+    return ReportTable("Winning settings", caption, header, rows, data, text_columns=2)
 
 
 def _typical(values: list[object]) -> str:

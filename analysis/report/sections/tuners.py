@@ -1,22 +1,18 @@
 """Tuners side by side: their progress, and their winners as a figure, a table and a sentence."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import (
-    PercentFormatter,
-)
+from matplotlib.ticker import PercentFormatter
 
 from analysis.report.dots import Dot, Panel, dot_figure
 from analysis.report.figures import Look, Plot, add_legend, looks_of, panel_grid, stamp
 from analysis.report.formatting import amount, counted, number
 from analysis.report.page import PageSection
-from analysis.report.sections.differences import judged
+from analysis.report.sections.comparisons import judged
 from analysis.report.tables import ReportTable, Text
 from analysis.results import Results
 from analysis.statistics.paired import Interval
@@ -66,9 +62,8 @@ def winner_plot(results: Results, race: Race) -> Plot:
     for column, title in WINNERS.items():
         differences = {tuner: race.difference(column, tuner) for tuner in others}
         dots = {tuner: Dot.of(one, one.verdict(1)) for tuner, one in differences.items()}
-        panels.append(
-            Panel(f"{title} of the winners", f"minus {reference}'s ↑", dots, direction=1, zero=True)
-        )
+        label = f"minus {reference}'s ↑"
+        panels.append(Panel(f"{title} of the winners", label, dots, direction=1, zero=True))
     figure = dot_figure([panels], {tuner: _looks(race)[tuner] for tuner in others})
     low, high = min(a.get_xlim()[0] for a in figure.axes), max(a.get_xlim()[1] for a in figure.axes)
     for axes in figure.axes:

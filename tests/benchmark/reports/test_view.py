@@ -37,11 +37,12 @@ def test_it_selects_orders_and_renames():
         (("--rename", "bpd"), "OLD=NEW"),
         (("--rename", "bpd= "), "empty"),
         (("--rename", "yacht=wine"), "same name"),
-        (("--method", "dun", "--reference", "bpd"), "has no scores"),
+        (("--method", "dun", "--reference", "bpd"), "reference method 'bpd' has no scores; choose from dun"),
     ],
 )
 def test_a_wrong_name_is_refused(refused, tmp_path, options, words):
     assert words in refused("report", RUN.path, "--out", tmp_path, *options)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,230 @@
+"""The ranks of the methods, and their paired differences from the reference, within data sets and across them."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from analysis.metrics import MAIN, METRICS, RANKED, TESTED, Metric
+from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
+from analysis.report.figures import Plot, looks, shortened, stamp
+from analysis.report.formatting import GAP, counted, decimals_for, number, plus_minus, probability
+from analysis.report.page import PageSection
+from analysis.report.tables import NO_VALUE, ReportTable, Text, method_table
+from analysis.results import Results
+from analysis.statistics.paired import FEWEST_DATASETS, Interval, Verdict
+from analysis.statistics.standings import Ranking, Standings
+
+
+def sections(results: Results, standings: Sequence[Standings]) -> list[PageSection]:
+    ranks, differences = PageSection("Ranks"), PageSection("Paired differences")
+    for one in standings:
+        name = f"ranks-{one.task}"
+        ranks.plots[name] = rank_plot(results, one)
+        ranks.tables[name] = mean_rank_table(results, one)
+        for metric in RANKED[one.task]:
+            ranks.folded[f"{name}-{metric}"] = rank_table(results, one, METRICS[metric])
+        name = f"differences-{one.task}"
+        differences.plots[name] = difference_plot(results, one)
+        differences.tables[name] = across_table(results, one)
+        for metric in TESTED[one.task]:
+            differences.folded[f"{name}-{metric}"] = within_table(results, one, METRICS[metric])
+    return [ranks, differences]
+
+
+def rank_plot(results: Results, standings: Standings) -> Plot | None:
+    """A panel of mean ranks per tested metric, given several data sets."""
+    panels = [
+        mean_rank_panel(ranking, f"{METRICS[name].short} ({len(ranking.complete)})", "mean rank ↓")
+        for name, ranking in standings.rankings.items()
+        if name in TESTED[standings.task] and len(ranking.complete) > 1
+    ]
+    if not panels:
+        return None
+    figure = dot_figure([panels], looks(results, standings.methods))
+    stamp(figure, results, "95% intervals; data sets in brackets.")
+    caption = (
+        "The mean rank over data sets, counted in brackets, with its 95% t interval. A rank that never varies "
+        "has none. Each interval is about one method, so their overlap is no test of a pair."
+    )
+    return Plot(figure, f"Mean ranks, {standings.task}", caption)
+
+
+def mean_rank_panel(ranking: Ranking, title: str, label: str) -> Panel:
+    """Show each method's mean rank with its 95% interval."""
+    dots = {method: Dot.of(interval) for method, interval in ranking.intervals.items()}
+    gaps = dict.fromkeys(ranking.ranks.columns, "cannot tell")
+    return Panel(title, label, dots, direction=-1, gaps=gaps, places=len(ranking.ranks.columns))
+
+
+def mean_rank_table(results: Results, standings: Standings) -> ReportTable | None:
+    """Methods x metrics."""
+    rankings = standings.rankings
+    if not rankings:
+        return None
+    columns = [_mean_ranks(ranking, standings.methods) for ranking in rankings.values()]
+    rows: list[list[str | Text]] = [
+        [results.titles[m], *(each[m] for each in columns)] for m in standings.methods
+    ]
+    rows.append(["Data sets", *(str(len(one.complete)) for one in rankings.values())])
+    data = pd.concat(_rank_columns(name, ranking) for name, ranking in rankings.items())
+    caption = (
+        "Mean ± standard deviation of the rank over data sets; 1 is best. Each data set ranks the methods "
+        "by their mean over the splits that they share, and ties share the lowest rank."
+    )
+    if data["low"].notna().any():
+        caption += " In brackets: the 95% t interval of the mean, unless the method's rank never varies."
+    if data["friedman_p"].notna().any():
+        rows.append(["Friedman's p", *(probability(one.friedman) for one in rankings.values())])
+        caption += " A small p in Friedman's test says that some methods differ, and not which."
+    if left_out := list(dict.fromkeys(name for one in rankings.values() for name in one.left_out)):
+        caption += f" Left out, as not every method has a rank there: {', '.join(left_out)}."
+    header = ["Method", *(METRICS[name].short for name in rankings)]
+    return ReportTable(f"Mean ranks, {standings.task}", caption, header, rows, data)
+
+
+def _mean_ranks(ranking: Ranking, methods: list[str]) -> dict[str, Text]:
+    if ranking.complete.empty:
+        return dict.fromkeys(methods, Text("cannot tell", "gap"))
+    entries, least, stds = dict.fromkeys(methods, NO_VALUE), ranking.mean.min(), ranking.std
+    for method, one in ranking.intervals.items():
+        text = plus_minus(one.mean, stds[method], 2)
+        entries[method] = Text(text, "best" if one.mean == least else "", one.ends(1))
+    return entries
+
+
+def _rank_columns(metric: str, ranking: Ranking) -> pd.DataFrame:
+    data = pd.DataFrame({"metric": metric, "method": ranking.ranks.columns.to_series()})
+    data = data.assign(mean_rank=ranking.mean, standard_deviation=ranking.std, datasets=len(ranking.complete))
+    data["low"] = pd.Series({name: one.low for name, one in ranking.intervals.items()}, dtype=float)
+    data["high"] = pd.Series({name: one.high for name, one in ranking.intervals.items()}, dtype=float)
+    return data.assign(friedman_p=ranking.friedman)
+
+
+def rank_table(results: Results, standings: Standings, metric: Metric) -> ReportTable | None:
+    """Methods x data sets for one metric."""
+    if metric.name not in standings.rankings:
+        return None
+    ranks = standings.rankings[metric.name].ranks.reindex(columns=standings.methods)
+    titles = results.titles_of(standings.methods)
+    columns = {str(dataset): own.map(_rank).to_dict() for dataset, own in ranks.iterrows()}
+    records = [(dataset, method, rank) for method in ranks for dataset, rank in ranks[method].items()]
+    data = pd.DataFrame(records, columns=["dataset", "method", "rank"])
+    caption = "Rank by the mean over shared splits; 1 is best. A dash is a gap."
+    return method_table(f"Ranks by {metric.short}, {standings.task}", caption, titles, columns, data)
+
+
+def _rank(rank: float) -> Text:
+    return NO_VALUE if math.isnan(rank) else Text(f"{rank:.0f}", "best" if rank == 1 else "")
+
+
+def difference_plot(results: Results, standings: Standings) -> Plot | None:
+    """Per main metric: a panel for each data set, then one across them if there are several."""
+    main = {name: found for name, found in standings.comparisons.items() if name in MAIN[standings.task]}
+    if not main:
+        return None
+    blocks = []
+    for name, comparisons in main.items():
+        metric = METRICS[name]
+        label = f"log ratio, {metric.label}" if metric.ratio else f"Δ {metric.label}"
+        block = []
+        for dataset in (info.name for info in standings.datasets):
+            found = {one.method: one.within[dataset] for one in comparisons if dataset in one.within}
+            dots = {method: Dot.of(one, one.verdict(metric.direction)) for method, one in found.items()}
+            block.append(Panel(shortened(dataset), label, dots, metric.direction, zero=True))
+        if len(block) > 1:
+            dots = {one.method: Dot.of(one.across, one.verdict) for one in comparisons}
+            block.append(Panel("all data sets", label, dots, metric.direction, overall=True, zero=True))
+        blocks.append(block)
+    reference = looks(results, [standings.reference])[standings.reference]
+    figure = dot_figure(blocks, looks(results, set(standings.methods) - {standings.reference}))
+    stamp(figure, results, f"Against {reference.label}; 95% intervals; hollow: cannot tell.")
+    caption = (
+        "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a bootstrap over "
+        "data sets across them. A hollow mark means that the data cannot tell; across data sets, a filled "
+        f"one also needs Wilcoxon's test with Holm's adjustment. {BEYOND}"
+    )
+    return Plot(figure, f"Differences from {results.titles[standings.reference]}, {standings.task}", caption)
+
+
+def across_table(results: Results, standings: Standings) -> ReportTable | None:
+    """A row per metric and method: the difference from the reference over all data sets."""
+    if len(standings.datasets) < 2:
+        return None
+    rows, data = [], []
+    for name, comparisons in standings.comparisons.items():
+        metric = METRICS[name]
+        label = metric.short + (", log ratio" if metric.ratio else "")
+        decimals = _decimals([one.across for one in comparisons])
+        for one in comparisons:
+            across = one.across
+            signs = [interval.mean * metric.direction for interval in one.within.values()]
+            wins, losses = sum(sign > 0 for sign in signs), sum(sign < 0 for sign in signs)
+            row: dict[str, str | Text] = {"Metric": label, "Method": results.titles[one.method]}
+            row["Difference"] = number(across.mean, decimals, signed=True)
+            row["95% interval"] = across.ends(decimals) or GAP
+            row["Win / tie / loss"] = f"{wins} / {across.count - wins - losses} / {losses}"
+            row |= {"p": probability(one.p_value), "p (Holm)": probability(one.p_holm)}
+            row["Verdict"] = judged(one.verdict, one.verdict)
+            rows.append(list(row.values()))
+            record = {"metric": name} | _record(one.method, standings, across, metric, "datasets")
+            record |= {"wins": wins, "losses": losses, "p": one.p_value, "p_holm": one.p_holm}
+            data.append(record | {"verdict": one.verdict})
+    if not rows:
+        return None
+    reference = results.titles[standings.reference]
+    caption = (
+        f"Each method minus {reference}, averaged over data sets, with a 95% bootstrap interval over data "
+        f"sets (given {counted(FEWEST_DATASETS, 'data set')} or more). The p-values are two-sided, from "
+        "Wilcoxon's signed-rank test, adjusted by Holm's method within each metric. The verdict is on the "
+        "row's method, and needs both an adjusted p under 0.05 and an interval that excludes zero."
+    )
+    title = f"Against {reference} across data sets, {standings.task}"
+    return ReportTable(title, caption, list(row), rows, pd.DataFrame(data), text_columns=2)
+
+
+def within_table(results: Results, standings: Standings, metric: Metric) -> ReportTable | None:
+    """Methods x data sets: the difference from the reference on each data set."""
+    if metric.name not in standings.comparisons:
+        return None
+    comparisons = standings.comparisons[metric.name]
+    columns: dict[str, dict[str, Text]] = {info.name: {} for info in standings.datasets}
+    data = []
+    for dataset, column in columns.items():
+        intervals = {one.method: one.within[dataset] for one in comparisons if dataset in one.within}
+        decimals = _decimals(intervals.values())
+        for method, interval in intervals.items():
+            verdict = interval.verdict(metric.direction)
+            text = number(interval.mean, decimals, signed=True)
+            column[method] = judged(text, verdict, interval.ends(decimals))
+            record = _record(method, standings, interval, metric, "splits")
+            data.append({"dataset": dataset, **record, "verdict": verdict})
+    reference = results.titles[standings.reference]
+    what = (
+        f"Log of each method's {metric.short} over" if metric.ratio else f"Each method's {metric.short} minus"
+    )
+    caption = (
+        f"{what} that of {reference}, on the splits the two share; "
+        f"{'positive' if metric.direction > 0 else 'negative'} favours the row's method. The 95% intervals "
+        "have Nadeau and Bengio's correction for overlapping splits, and none for the number of entries. "
+        "Bold excludes zero; for the others, and where there is no interval, the data cannot tell."
+    )
+    titles = results.titles_of(one.method for one in comparisons)
+    title = f"{metric.short} against {reference} by data set, {standings.task}"
+    return method_table(title, caption, titles, columns, pd.DataFrame(data))
+
+
+def _decimals(intervals: Collection[Interval]) -> int:
+    return decimals_for([one.mean for one in intervals], [(one.high - one.low) / 2 for one in intervals])
+
+
+def _record(method: str, standings: Standings, one: Interval, metric: Metric, unit: str) -> dict[str, object]:
+    """Give the CSV's columns for one difference, whose ``unit`` is what it counts."""
+    scale = "log ratio" if metric.ratio else "difference"
+    numbers = {"mean": one.mean, "low": one.low, "high": one.high, unit: one.count}
+    return {"method": method, "reference": standings.reference, "scale": scale, **numbers}
+
+
+def judged(text: str, verdict: Verdict, note: str = "") -> Text:
+    """Mark the text as better or worse, unless the data cannot tell."""
+    return Text(text, "" if verdict == "cannot tell" else verdict, note)
