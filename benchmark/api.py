@@ -1,9 +1,10 @@
 """The functions of the Python interface, which the commands of the same names also call."""
 
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +13,29 @@ import pandas as pd
 from rich.console import Console
 
 from analysis.report.tables import summary
-from benchmark.cells.objective import Objective
 from benchmark.checks.method import check_method, doubts
 from benchmark.checks.tuner import check_tuner, is_tuner
 from benchmark.data.dataset import Split, Task
 from benchmark.data.gaps import Gap
 from benchmark.errors import InputError, whole_number
 from benchmark.execution.workers import WorkerRequest, find_workers, local_workers
+from benchmark.models.fitting import save_cell_model
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.rows import FileRequest
 from benchmark.reading.text import Caution
 from benchmark.reports.reporting import build_report, report_on
 from benchmark.reports.view import View
-from benchmark.runs.request import Request
-from benchmark.runs.runner import execute
-from benchmark.runs.sources import Source as Data
+from benchmark.runs.objective import Objective
+from benchmark.runs.request import DataSource, Request
+from benchmark.runs.run import execute
 from benchmark.store.documents import default_folder, refuse_other_protocol
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table
-from benchmark.training.resolving import Given, resolve_method
+from benchmark.training.lookup import Given, resolve_method
 from benchmark.training.runtime import has_bf16
 from benchmark.tuners.tuner import resolve_tuner
 
-Source = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 Splits = int | Iterable[Any] | None
 """How many splits, or the positions of each one's training rows and test rows."""
 
@@ -43,21 +44,21 @@ def run(
     method: Given | Sequence[Given],
     *,
     suite: str | None = None,
-    dataset: Data | Sequence[Data] = (),
+    dataset: DataSource | Sequence[DataSource] = (),
     target: str | None = None,
     task: Task | None = None,
     group: str | None = None,
     time: str | None = None,
     folds: str | None = None,
-    test: Data | None = None,
+    test: DataSource | None = None,
     read_options: ReadOptions | None = None,
-    preset: Source = "quick",
+    preset: AnyPath = "quick",
     tuner: Given | Sequence[Given] = "bohb",
-    settings_from: Source | None = None,
+    settings_from: AnyPath | None = None,
     train_images: int | None = None,
     splits: Splits = None,
     seed: int | Sequence[int] = 0,
-    out: Source | None = None,
+    out: AnyPath | None = None,
     workers: int | None = None,
     device: str = "auto",
     address: str | None = None,
@@ -97,7 +98,8 @@ def run(
             plain_console(stderr=True).print(
                 "warning: this hardware lacks bfloat16, so --bf16 makes it slower."
             )
-        scores = execute([plan.on(found.device) for plan in plans], folder, found, console, dry_run=dry_run)
+        save_model = functools.partial(save_cell_model, plans[0].preset.name)
+        scores = execute(plans, folder, found, console, dry_run=dry_run, save_model=save_model)
     if not dry_run:
         conclude(scores, folder, console)
     return scores
@@ -121,15 +123,15 @@ def check(method: Given, *, images: bool = False, verbose: bool = True) -> bool:
 
 
 def report(
-    runs: Source | Sequence[Source],
+    runs: AnyPath | Sequence[AnyPath],
     *,
-    out: Source | None = None,
+    out: AnyPath | None = None,
     reference: str | None = None,
     published: bool = False,
     methods: Sequence[str] = (),
     datasets: Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
-    literature: Source | None = None,
+    literature: AnyPath | None = None,
 ) -> Path:
     """Write the report of a study, or of runs merged with any studies, and return the path of its page."""
     paths = [Path(each).expanduser() for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
@@ -149,16 +151,16 @@ class SplitRows(Split):
 
 
 def splits(
-    dataset: Data,
+    dataset: DataSource,
     *,
     target: str | None = None,
     task: Task | None = None,
     group: str | None = None,
     time: str | None = None,
     folds: str | None = None,
-    test: Data | None = None,
+    test: DataSource | None = None,
     read_options: ReadOptions | None = None,
-    preset: Source = "quick",
+    preset: AnyPath = "quick",
     splits: Splits = None,
     seed: int = 0,
 ) -> list[SplitRows]:
@@ -177,7 +179,7 @@ def splits(
 
 def objective(
     method: Given,
-    dataset: Data,
+    dataset: DataSource,
     split: int = 0,
     *,
     target: str | None = None,
@@ -185,9 +187,9 @@ def objective(
     group: str | None = None,
     time: str | None = None,
     folds: str | None = None,
-    test: Data | None = None,
+    test: DataSource | None = None,
     read_options: ReadOptions | None = None,
-    preset: Source = "quick",
+    preset: AnyPath = "quick",
     seed: int = 0,
     device: str = "cpu",
 ) -> Objective:
@@ -197,11 +199,12 @@ def objective(
     plan = Request([method], None, [dataset], files, preset, split + 1, seed).plan()
     if len(plan.recipes) > 1:
         raise InputError("An objective is of one method.")
-    bundle = next(plan.on(local_workers(WorkerRequest(1, device).suited_to(plan.datasets)).device).bundles())
-    for remark in bundle.dataset.remarks:
+    workers = local_workers(WorkerRequest(1, device).suited_to(plan.datasets))
+    cell = plan.on(workers.device).cells()[split]
+    for remark in cell.dataset.remarks:
         if isinstance(remark, Caution):
             warnings.warn(remark, stacklevel=2)
-    return Objective(replace(bundle, splits=(split,)))
+    return Objective(cell)
 
 
 def _listed(given: Any) -> tuple[Any, ...]:
@@ -224,11 +227,11 @@ def _splits(given: Splits) -> dict[str, Any]:
     )
 
 
-def _test_rows(given: Data | None) -> Path | pd.DataFrame | None:
+def _test_rows(given: DataSource | None) -> Path | pd.DataFrame | None:
     return given if isinstance(given, pd.DataFrame) else _path(given)
 
 
-def _path(given: Source | None) -> Path | None:
+def _path(given: AnyPath | None) -> Path | None:
     return None if given is None else Path(given).expanduser()
 
 

@@ -13,18 +13,14 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmark.cells.bundle import tune
-from benchmark.execution.driver import Desk
-from benchmark.execution.executor import InProcess
-from benchmark.execution.scheduler import schedule
+from benchmark.execution.driver import run_here
 from benchmark.protocol import PROTOCOL
+from benchmark.runs.cell import run_cells
 from benchmark.store.folder import RunFolder
-from benchmark.store.journal import read_journal
-from benchmark.store.search_files import SearchFiles
-from benchmark.training.learner import Rows
-from benchmark.training.networks import build_model
+from benchmark.store.journal import SearchMemory, read_journal
+from benchmark.training.learner import Conditions, Rows
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions, Setup
+from benchmark.training.setup import Setup, build_model
 from methods.core.problem import Design, Problem
 from methods.core.randomness import Randomness
 from methods.core.registry import BUILT_IN
@@ -98,16 +94,22 @@ def without_compiler(patch):
         patch.setattr(f"{module}.library", lambda *source: None)
 
 
-def tuned(bundle, folder):
-    """The one cell of a bundle, made in this process."""
-    cells, executor = [], InProcess()
+def result_of(cell):
+    """Run one cell in this process."""
+    return run_here(run_cells([cell], [SearchMemory()]))[0]
 
-    def job():
-        files = {0: SearchFiles(folder / "journal", folder / "checkpoints")}
-        cells.extend((yield from tune(bundle, files, Desk(executor, lambda steps, new: None))))
 
-    schedule([job()], executor)
-    return cells[0]
+def waves_of(tuner, search, score):
+    """The waves of trials that a tuner asks for, if each trial gets this score."""
+    asked = []
+
+    def evaluate(wave):
+        asked.append(wave)
+        yield []
+        return list(map(score, wave))
+
+    run_here(tuner.search(search, evaluate))
+    return asked
 
 
 def command_line(*arguments):

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 
 from benchmark.checks.method import Finding
 from benchmark.errors import InputError, MethodError
+from benchmark.execution.driver import run_here
+from benchmark.execution.scheduler import Job
 from benchmark.protocol import PROTOCOL
 from benchmark.seeds import derive_seed
-from benchmark.training.kind import kind_of
-from benchmark.training.recipes import Recipe
-from benchmark.tuners.search import Proposal, Search
+from benchmark.training.recipes import Recipe, style_of
+from benchmark.training.train import Trial
+from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import Tuner, unchecked_tuner
 
 
@@ -19,7 +21,7 @@ def is_tuner(given: object) -> bool:
     """If not, it may be a method."""
     with contextlib.suppress(InputError):
         candidate = unchecked_tuner(given)
-        return bool(candidate and not kind_of(candidate.cls) and {"ask", "tell"} & set(dir(candidate.cls)))
+        return bool(candidate and not style_of(candidate.cls) and {"ask", "tell"} & set(dir(candidate.cls)))
     return False
 
 
@@ -48,17 +50,19 @@ def check_tuner(tuner: Tuner) -> Iterator[Finding]:
         yield Finding(clause, None)
 
 
-def _asked(tuner: Tuner, method: str, failing: float) -> list[Proposal]:
+def _asked(tuner: Tuner, method: str, failing: float) -> list[Trial]:
     sizes = tuner.sizes(PROTOCOL.preset("quick").small, PROTOCOL)
     space = copy.deepcopy(Recipe(method).space("regression", sizes.max_depth, PROTOCOL, embeds=True))
 
-    def score(trial: Proposal) -> float:
+    def score(trial: Trial) -> float:
         luck = derive_seed(str(trial.config)) / 2**32
         return math.nan if luck < failing else luck - 100 / trial.budget
 
-    waves = tuner.search(Search(space, sizes, 0, PROTOCOL))
-    asked = list(wave := next(waves))
-    with contextlib.suppress(StopIteration):
-        while True:
-            asked += (wave := waves.send(list(map(score, wave))))
+    def evaluate(wave: list[Trial]) -> Job[list[float]]:
+        asked.extend(wave)
+        yield []  # it has no task to wait for
+        return list(map(score, wave))
+
+    asked: list[Trial] = []
+    run_here(tuner.search(Search(space, sizes, 0, PROTOCOL), evaluate))
     return asked

@@ -79,11 +79,11 @@ def fit(options: argparse.Namespace) -> int:
     )
     plan = request.plan()
     workers = local_workers(wanted.suited_to(plan.datasets))
-    (bundle,), console = plan.on(workers.device).bundles(), plain_console()
-    dataset, bounds = bundle.dataset, checked_bounds(options.bounds, bundle.dataset)
+    (cell,), console = plan.on(workers.device).cells(), plain_console()
+    dataset, bounds = cell.dataset, checked_bounds(options.bounds, cell.dataset)
     for remark in dataset.remarks:
         console.print(remark)
-    model = fit_model(bundle, plan.preset, workers, console, bounds)
+    model = fit_model(cell, plan.preset, workers, console, bounds)
     save_model(model, options.out)  # before anything else can go wrong
     remarks, rows = hints(model, dataset), len(dataset.splits[0].test)
     if model.known:
@@ -93,7 +93,7 @@ def fit(options: argparse.Namespace) -> int:
                 "The latest rows matter most, so the saved model was fitted again with the held-out ones."
             )
             whole = Split((split := dataset.splits[0]).train, split.test, split.test[:0])
-            again = replace(bundle, dataset=replace(dataset, splits=(whole,)))
+            again = replace(cell, dataset=replace(dataset, splits=(whole,)))
             kept = fit_model(again, plan.preset, workers, console, bounds)
         model, appraisal = described(model, kept, dataset, remarks, options.out)
         remarks, rows = [appraisal.verdict(), *appraisal.cautions(), *remarks], len(appraisal.rows)
@@ -109,7 +109,7 @@ def fit(options: argparse.Namespace) -> int:
     for remark in remarks:
         console.print(remark)
     if model.depth is not None:
-        console.print(f"{'Inferred' if bundle.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
+        console.print(f"{'Inferred' if cell.recipe.infers_depth else 'Searched'} depth: {model.depth:.3g}")
     console.print(f"Model: {options.out}" + (f"\nPage: {options.out / PAGE}" if model.known else ""))
     return 0
 

@@ -28,7 +28,7 @@ def register(add: AddCommand) -> None:
 
 def score(options: argparse.Namespace) -> int:
     from benchmark.api import conclude
-    from benchmark.runs.outside import score_file
+    from benchmark.runs.external import score_file
     from benchmark.runs.request import FileRequest, Request
     from benchmark.store.documents import refuse_other_protocol
     from benchmark.store.folder import RunFolder

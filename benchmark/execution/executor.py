@@ -1,24 +1,77 @@
-"""What the scheduler asks of a place to run work, and the one that is this process."""
+"""A task, the time limit that a worker keeps for it, and the places that run it, of which this process is one."""
 
+import contextlib
+import faulthandler
+import signal
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 from benchmark.errors import MethodError
-from benchmark.execution.watchdog import OverdueError, time_limit
+
+GRACE_SECONDS = 10.0
+_STANDARD_ERROR = 2
+
+
+class OverdueError(BaseException):
+    """Like `KeyboardInterrupt`, it passes through a method's `except Exception`."""
+
+    def __init__(self, place: str) -> None:
+        super().__init__(place)
+        self.place = place
+
+
+def can_limit_time() -> bool:
+    return hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Raise `OverdueError` in code that takes too long. If it is stuck beyond Python's reach, end the process.
+
+    A worker keeps this limit for itself, so that waiting in a queue does not count.
+    """
+    if seconds is None:
+        yield
+        return
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        raise OverdueError(f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown place")
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=_STANDARD_ERROR)
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        signal.signal(signal.SIGALRM, before)
 
 
 @dataclass(frozen=True, eq=False)
-class WorkItem:
+class Task:
     """`work(data)` runs on a worker, and `done` gets its result on the driver."""
 
     work: Callable[[Any], Any]
     data: Any
-    """From `Executor.share`."""
+    """An executor is given it as `Executor.share` returns it."""
     done: Callable[[Any], None]
     name: str = "a method"
-    """Whose item it is, for errors."""
+    """Whose task it is, for errors."""
+    key: Hashable = None
+    """Names the data, which is then not sent again."""
+    steps: int = 0
+    """The training steps by which it advances the display of progress."""
+    replayed: bool = False
+    """Whether a journal holds its result already, so that it is only counted."""
+    stage: int = 0
+    """Among jobs that step together, it waits until none has a task of an earlier stage."""
 
 
 def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any:
@@ -42,18 +95,18 @@ def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any
 
 class Executor(ABC):
     capacity: int
-    """How many items to have submitted at once. It may change during `wait`."""
+    """How many tasks to have submitted at once. It may change during `wait`."""
 
     @abstractmethod
     def share(self, data: Any, key: Hashable = None) -> Any:
-        """Make data available to many items. Data with the key of a recent call is not sent again."""
+        """Make data available to many tasks. Data with the key of a recent call is not sent again."""
 
     @abstractmethod
-    def submit(self, item: WorkItem) -> None: ...
+    def submit(self, task: Task) -> None: ...
 
     @abstractmethod
-    def wait(self) -> tuple[WorkItem, Any] | None:
-        """A finished item and what `attempt` gave for it, or None if a short wait saw none finish."""
+    def wait(self) -> tuple[Task, Any] | None:
+        """A finished task and what `attempt` gave for it, or None if a short wait saw none finish."""
 
 
 class InProcess(Executor):
@@ -61,14 +114,14 @@ class InProcess(Executor):
 
     def __init__(self, timeout: float | None = None) -> None:
         self._timeout = timeout
-        self._submitted: list[WorkItem] = []
+        self._submitted: list[Task] = []
 
     def share(self, data: Any, key: Hashable = None) -> Any:
         return data
 
-    def submit(self, item: WorkItem) -> None:
-        self._submitted.append(item)
+    def submit(self, task: Task) -> None:
+        self._submitted.append(task)
 
-    def wait(self) -> tuple[WorkItem, Any]:
-        item = self._submitted.pop(0)
-        return item, attempt(item.work, item.data, self._timeout)
+    def wait(self) -> tuple[Task, Any]:
+        task = self._submitted.pop(0)
+        return task, attempt(task.work, task.data, self._timeout)

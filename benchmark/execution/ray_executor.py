@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.errors import MethodError, WorkerLostError
-from benchmark.execution.executor import Executor, WorkItem, attempt
+from benchmark.execution.executor import Executor, Task, attempt
 from benchmark.overriding import overriding
 
 RETRIES = 3
@@ -70,7 +70,7 @@ class _OnRay(Executor):
             self._shared.popitem(last=False)
         return self._shared[key]
 
-    def wait(self) -> tuple[WorkItem, Any] | None:
+    def wait(self) -> tuple[Task, Any] | None:
         if time.monotonic() - self._counted > _POLL_SECONDS:
             self._count()
         if not self._ready:
@@ -102,7 +102,7 @@ class _OnRay(Executor):
     def _awaited(self) -> list[Any]: ...
 
     @abstractmethod
-    def _collect(self, reference: Any) -> tuple[WorkItem, Any] | None: ...
+    def _collect(self, reference: Any) -> tuple[Task, Any] | None: ...
 
 
 def _call(caller: Caller, work: Callable[[Any], Any], data: Any) -> Any:
@@ -116,20 +116,20 @@ class CpuTasks(_OnRay):
         super().__init__(ray, "CPU", 1.0, limit)
         self._caller = caller
         self._call = ray.remote(num_cpus=1, max_retries=RETRIES)(_call)
-        self._running: dict[Any, WorkItem] = {}
+        self._running: dict[Any, Task] = {}
 
-    def submit(self, item: WorkItem) -> None:
-        self._running[self._call.remote(self._caller, item.work, item.data)] = item
+    def submit(self, task: Task) -> None:
+        self._running[self._call.remote(self._caller, task.work, task.data)] = task
 
     def _awaited(self) -> list[Any]:
         return list(self._running)
 
-    def _collect(self, reference: Any) -> tuple[WorkItem, Any]:
-        item = self._running.pop(reference)
+    def _collect(self, reference: Any) -> tuple[Task, Any]:
+        task = self._running.pop(reference)
         try:
-            return item, self._ray.get(reference)
+            return task, self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            raise self._lost(item.name, error) from error
+            raise self._lost(task.name, error) from error
 
 
 class _Slot:
@@ -156,29 +156,29 @@ class GpuActors(_OnRay):
         super().__init__(ray, "GPU", share, limit)
         self._caller = caller
         self._actor = ray.remote(num_cpus=0, num_gpus=share)(_Slot)
-        self._queue: deque[WorkItem] = deque()
+        self._queue: deque[Task] = deque()
         self._starting: dict[Any, Any] = {}
-        self._actors: dict[Any, dict[Any, WorkItem]] = {}
+        self._actors: dict[Any, dict[Any, Task]] = {}
         """Each started actor's tasks by their results, in the order in which it runs them."""
-        self._losses: Counter[WorkItem] = Counter()
+        self._losses: Counter[Task] = Counter()
         self._any_started = False
 
-    def submit(self, item: WorkItem) -> None:
-        self._queue.append(item)
+    def submit(self, task: Task) -> None:
+        self._queue.append(task)
 
     def _awaited(self) -> list[Any]:
         while len(self._actors) + len(self._starting) < self._workers:
             actor = self._actor.remote(self._ray.get)
             self._starting[actor.ready.remote()] = actor
         while self._queue and self._actors:
-            actor, given = min(self._actors.items(), key=lambda item: len(item[1]))
+            actor, given = min(self._actors.items(), key=lambda pair: len(pair[1]))
             if len(given) >= _DEPTH:
                 break
-            item = self._queue.popleft()
-            given[actor.call.remote(self._caller, item.work, [item.data])] = item
+            task = self._queue.popleft()
+            given[actor.call.remote(self._caller, task.work, [task.data])] = task
         return [*self._starting, *(reference for given in self._actors.values() for reference in given)]
 
-    def _collect(self, reference: Any) -> tuple[WorkItem, Any] | None:
+    def _collect(self, reference: Any) -> tuple[Task, Any] | None:
         errors = self._ray.exceptions
         if (actor := self._starting.pop(reference, None)) is not None:
             try:
@@ -191,14 +191,14 @@ class GpuActors(_OnRay):
         actor = next((each for each, given in self._actors.items() if reference in given), None)
         if actor is None:  # it was dismissed, and its tasks are back in the queue
             return None
-        item = self._actors[actor][reference]
+        task = self._actors[actor][reference]
         try:
             result = self._ray.get(reference)
         except errors.RayError as error:
-            item = next(iter(self._actors[actor].values()))  # any other had not begun
-            self._losses[item] += 1
-            if self._losses[item] > RETRIES or isinstance(error, errors.RayTaskError):
-                raise self._lost(item.name, error) from error
+            task = next(iter(self._actors[actor].values()))  # any other had not begun
+            self._losses[task] += 1
+            if self._losses[task] > RETRIES or isinstance(error, errors.RayTaskError):
+                raise self._lost(task.name, error) from error
             self._dismiss(actor)
             # Its whole node may be gone, so idle actors have to answer before they get work.
             for idle in [each for each, given in self._actors.items() if not given]:
@@ -208,7 +208,7 @@ class GpuActors(_OnRay):
         del self._actors[actor][reference]
         if isinstance(result, MethodError):  # after a failed CUDA kernel, all else in that process fails too
             self._dismiss(actor)
-        return item, result
+        return task, result
 
     def _dismiss(self, actor: Any) -> None:
         self._ray.kill(actor)

@@ -1,21 +1,24 @@
-"""Turns what a user asked for into workers: this process, a local Ray, or a cluster."""
+"""Turns what a user asked for, and what the machine offers, into workers: this process, a local Ray, or a cluster."""
 
 import contextlib
 import math
+import platform
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import joblib
+import psutil
 import torch
 
 from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError, whole_number
 from benchmark.execution import ray_session
-from benchmark.execution.executor import Executor, InProcess
-from benchmark.execution.hardware import available_cores, can_compile, describe_hardware, total_memory
+from benchmark.execution.executor import Executor, InProcess, can_limit_time
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
-from benchmark.execution.watchdog import can_limit_time
 from benchmark.training.runtime import check_device, gpu_trouble, resolve_device
+from methods.kernel.library import library
 
 _BYTES_A_WORKER = 500_000_000
 _BUSY = "other jobs fill the cluster, so this one waits"
@@ -172,3 +175,30 @@ def _local(request: WorkerRequest, count: int, share: float = 0.0, gpus: int = 0
 
     device = "cuda" if gpus else "cpu"
     return Workers(count, device, describe_hardware(device), start, request.trial_timeout, here=count)
+
+
+def available_cores() -> int:
+    """The cores that this process may use, within its affinity mask and its container's quota."""
+    return joblib.cpu_count()
+
+
+def total_memory() -> int:
+    """In bytes: the machine's, or its container's limit if that is lower."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return min(psutil.virtual_memory().total, int(text) if text.isdigit() else sys.maxsize)
+
+
+def can_compile() -> bool:
+    """It cannot where the compiler is missing or broken, or nothing may run from the temporary folder."""
+    return library("peak.c") is not None  # our smallest file
+
+
+def describe_hardware(device: str) -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
+    if device == "cuda":
+        return f"{text}, {torch.cuda.get_device_name()}"
+    return text if can_compile() else f"{text}, no C compiler that works"

@@ -15,15 +15,13 @@ from sklearn.utils import Tags, _safe_indexing, check_consistent_length, check_r
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from benchmark.cells.bundle import Bundle
 from benchmark.data.dataset import Task
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.models.bounds import checked_bounds, hints
-from benchmark.models.doubts import Doubts
 from benchmark.models.fitting import fit_model
 from benchmark.models.pickles import from_plain, to_plain
-from benchmark.models.pipeline import Pipeline, checked_level, interval
+from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
 from benchmark.models.saving import load_model, save_model
 from benchmark.protocol import PROTOCOL
 from benchmark.reading import limits
@@ -32,9 +30,10 @@ from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.targets import one_per_row
 from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
+from benchmark.runs.cell import Cell
 from benchmark.terminal import plain_console
-from benchmark.training.resolving import Given, idle_hooks, refuse_task, resolve_method
-from benchmark.training.setup import Conditions
+from benchmark.training.learner import Conditions
+from benchmark.training.lookup import Given, idle_hooks, refuse_task, resolve_method
 
 
 class _Estimator(BaseEstimator):
@@ -102,8 +101,8 @@ class _Estimator(BaseEstimator):
         _warn(dataset.remarks)
         sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
         workers = local_workers(wanted.suited_to([dataset]))
-        bundle = Bundle(dataset, (0,), recipe, sizes, Conditions(PROTOCOL, seed, workers.device))
-        self._adopt(replace(fit_model(bundle, preset, workers, console, bounds, weights), labels=labels))
+        cell = Cell(dataset, 0, recipe, sizes, Conditions(PROTOCOL, seed, workers.device))
+        self._adopt(replace(fit_model(cell, preset, workers, console, bounds, weights), labels=labels))
         _warn(hints(self._model, dataset))
         return self
 
@@ -141,8 +140,9 @@ class _Estimator(BaseEstimator):
         raw, remarks = read_memory(self._model.schema, self._checked(X, reset=False))
         if not len(raw):
             raise ValueError("X has no rows.")
-        (doubts := Doubts(self._model)).outside(raw)
-        _warn([*remarks, *doubts.cautions("row {}".format)])
+        watch = InputWatch(self._model)
+        watch.outside(raw)
+        _warn([*remarks, *watch.cautions("row {}".format)])
         return self._model.predict([raw], **options)
 
 

@@ -4,77 +4,76 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from rich.console import Console
 
 from analysis.distributions.calibration import Bounds
-from benchmark.cells.bundle import Bundle, Cell, tune
-from benchmark.cells.estimate import estimate_bundles
-from benchmark.cells.final import FinalModel
-from benchmark.cells.scoring import score_cell
 from benchmark.data.dataset import Dataset
 from benchmark.data.encoder import Encoder
 from benchmark.data.ranges import known_of
 from benchmark.data.wild import MOST_CODED_TARGETS, is_wild
 from benchmark.errors import InputError, MethodError
-from benchmark.execution.driver import Desk, Job, drive
-from benchmark.execution.scheduler import Work
+from benchmark.execution.driver import Load, drive
 from benchmark.execution.workers import Workers
-from benchmark.models.crossing import Crossing
+from benchmark.models.folds import CrossFit, Sample
 from benchmark.models.pipeline import Label, Pipeline
-from benchmark.models.sample import Sample
+from benchmark.models.saving import save_model
 from benchmark.presets import Preset
 from benchmark.protocol import Encoding
-from benchmark.store.scores import Score
-from benchmark.store.search_files import SearchMemory
+from benchmark.runs.cell import Cell, CellResult, run_cells
+from benchmark.runs.estimate import estimate_times
+from benchmark.store.journal import SearchMemory
 from benchmark.terminal import duration
+from benchmark.training.train import FinalModel
 
 SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 
 
 def fit_model(
-    bundle: Bundle,
+    cell: Cell,
     preset: Preset,
     workers: Workers,
     console: Console,
     bounds: Bounds,
     weights: np.ndarray | None = None,
 ) -> Pipeline:
-    """On the training rows of the data set's first split."""
-    dataset, protocol = bundle.dataset, bundle.conditions.protocol
-    crossing = None
-    if not dataset.schema.image_shape:
-        preset = replace(preset, large_rows=protocol.cross_fitting.large_rows)
-        sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
-        dataset = _with_tame_targets(dataset, protocol.encoding)
-        bundle = replace(bundle, dataset=dataset, sizes=sizes)
-        crossing = Crossing(bundle, Sample.of(dataset, weights))
-    elif weights is not None:
-        raise InputError("Rows can have weights only in a table; leave them out for images.")
-    planned, steps = (crossing.bundle, crossing.steps) if crossing else (bundle, bundle.steps)
-    if not console.quiet:
-        seconds = duration(estimate_bundles([planned])[planned].seconds * steps / planned.steps)
-        console.print(
-            f"Tuning {bundle.recipe.name} in {planned.sizes.trials} trials: up to about {seconds} on one worker."
-        )
-    made: list[Any] = []
-
-    def work(desk: Desk) -> Work[None]:
-        making: Work[Any] = crossing.run(desk) if crossing else tune(bundle, {0: SearchMemory()}, desk)
-        made.append((yield from making))
-
-    drive([Job(work, steps)], workers, console)
-    if crossing:
-        final, *others = (fitted := made[0]).members
-        model = _pipeline(bundle, final, fitted.encoder, preset.name, fitted.depth, {})
-        known = known_of(dataset.schema, dataset.inputs[crossing.sample.rows], protocol.encoding)
-        model = replace(model, others=tuple(others), calibration=fitted.calibration, known=known)
+    """Fit a model on the training rows of the cell's split."""
+    if not cell.dataset.schema.image_shape:
+        model = _cross_fitted(cell, preset, workers, console, weights)
+    elif weights is None:
+        _announce(cell, cell.steps, console)
+        ((result,),) = drive({run_cells([cell], [SearchMemory()]): Load(cell.steps)}, workers, console)
+        model = _pipeline_of(cell, result, preset.name)
     else:
-        (cell,) = made[0]
-        model = pipeline_of(bundle, cell, score_cell(bundle, cell)[0], preset.name)
+        raise InputError("Rows can have weights only in a table; leave them out for images.")
     return replace(model, calibration=replace(model.calibration, bounds=bounds))
+
+
+def _cross_fitted(
+    cell: Cell, preset: Preset, workers: Workers, console: Console, weights: np.ndarray | None
+) -> Pipeline:
+    protocol = cell.conditions.protocol
+    dataset = _with_tame_targets(cell.dataset, protocol.encoding)
+    preset = replace(preset, large_rows=protocol.cross_fitting.large_rows)
+    cell = replace(cell, dataset=dataset, sizes=preset.sizes(dataset.inputs.shape, len(cell.rows.fit)))
+    fit = CrossFit(cell, Sample.of(dataset, weights))
+    _announce(fit.cell, fit.steps, console)
+    (fitted,) = drive({fit.run(workers.count): Load(fit.steps)}, workers, console)
+    final, *others = fitted.members
+    model = _pipeline(cell, final, fitted.encoder, preset.name, fitted.depth, {})
+    known = known_of(dataset.schema, dataset.inputs[fit.sample.rows], protocol.encoding)
+    return replace(model, others=tuple(others), calibration=fitted.calibration, known=known)
+
+
+def _announce(cell: Cell, steps: int, console: Console) -> None:
+    if not console.quiet:
+        (estimate,) = estimate_times([(cell,)]).values()
+        time = duration(estimate.seconds * steps / cell.steps)
+        console.print(
+            f"Tuning {cell.recipe.name} in {cell.sizes.trials} trials: up to about {time} on one worker."
+        )
 
 
 def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
@@ -86,29 +85,28 @@ def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
     return replace(dataset, targets=targets)
 
 
-def pipeline_of(bundle: Bundle, cell: Cell, score: Score, preset: str) -> Pipeline:
-    if cell.encoder is None or cell.retrained is None or cell.retrained.model is None:
-        raise MethodError(f"{bundle.recipe.name} failed. {score.reason}")
-    return _pipeline(
-        bundle, cell.retrained.model, cell.encoder, preset, cell.retrained.structure.depth, score.metrics
-    )
+def save_cell_model(preset: str, cell: Cell, result: CellResult, path: Path) -> None:
+    """Save the final model of a run's cell."""
+    save_model(_pipeline_of(cell, result, preset), path)
+
+
+def _pipeline_of(cell: Cell, result: CellResult, preset: str) -> Pipeline:
+    final, score = result.final, result.score
+    if final is None or final.model is None:
+        raise MethodError(f"{cell.recipe.name} failed. {score.reason}")
+    return _pipeline(cell, final.model, cell.encoder, preset, final.structure.depth, score.metrics)
 
 
 def _pipeline(
-    bundle: Bundle,
-    final: FinalModel,
-    encoder: Encoder,
-    preset: str,
-    depth: float,
-    metrics: Mapping[str, float],
+    cell: Cell, final: FinalModel, encoder: Encoder, preset: str, depth: float, metrics: Mapping[str, float]
 ) -> Pipeline:
     return Pipeline(
         final=final,
-        schema=bundle.dataset.schema,
+        schema=cell.dataset.schema,
         encoder=encoder,
-        labels=_labels(bundle.dataset.classes),
+        labels=_labels(cell.dataset.classes),
         preset=preset,
-        seed=bundle.conditions.seed,
+        seed=cell.conditions.seed,
         depth=depth if math.isfinite(depth) else None,
         scores=shown_scores(metrics),
     )

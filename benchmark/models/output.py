@@ -12,8 +12,7 @@ import pandas as pd
 from analysis.files import replacing
 from analysis.report.escaping import spreadsheet_safe
 from benchmark.errors import InputError
-from benchmark.models.doubts import Doubts
-from benchmark.models.pipeline import Pipeline, checked_level, interval
+from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
 from benchmark.reading.new_data import NewData
 from benchmark.reading.text import quote
 
@@ -24,12 +23,12 @@ def write_predictions(
     model: Pipeline, new: NewData, path: Path, level: float, quantiles: Sequence[float] = (), **options: Any
 ) -> list[str]:
     """Write chunk by chunk, and return cautions. An error on the way leaves any earlier file as it was."""
-    written, doubts, level = 0, Doubts(model), checked_level(level)
+    written, watch, level = 0, InputWatch(model), checked_level(level)
     if quantiles and model.labels:
         raise InputError("The model predicts classes, which have no quantiles; leave out --quantiles.")
     with replacing(path) as stream:
         for raw in model.pieces(new.chunks):
-            (predictive,), outside = model.predict([raw], **options), doubts.outside(raw)
+            (predictive,), outside = model.predict([raw], **options), watch.outside(raw)
             frame = (
                 _classes(model, predictive, level) if model.labels else _numbers(predictive, level, quantiles)
             )
@@ -47,7 +46,7 @@ def write_predictions(
                 frame.insert(place, _safe(name), list(map(_safe, texts)))
             stream.write(frame.to_csv(index=False, header=not written, lineterminator="\n").encode())
             written += len(raw)
-    return list(doubts.cautions(new.place))
+    return list(watch.cautions(new.place))
 
 
 def _safe(text: str) -> str:

@@ -8,16 +8,15 @@ import torch
 from benchmark.models.pipeline import Pipeline
 from benchmark.models.saving import pack, unpack
 from benchmark.store.older import Relic
-from benchmark.training.classes import MethodClass
-from benchmark.training.files import Helper, MethodFile
 from benchmark.training.recipes import Recipe
+from benchmark.training.user_code import Helper, UserClass, UserFile
 
 
 def to_plain(model: Pipeline) -> dict[str, Any]:
     """The two files of a saved model, and any code of the user's."""
     (index, weights), setup = pack(model), model.final.setup
     plain, code = {"index": index, "weights": weights, "device": setup.device}, setup.recipe.code
-    if isinstance(code, MethodFile):
+    if isinstance(code, UserFile):
         return plain | {
             "code": (code.name, code.path, code.source),
             "helpers": list(map(astuple, code.helpers)),
@@ -36,6 +35,6 @@ def _recipe(plain: dict[str, Any]) -> Recipe:
     name, path, source = plain["code"]
     if path:
         return Recipe(
-            name, MethodFile(name, path, source, tuple(Helper(*each) for each in plain.get("helpers", ())))
+            name, UserFile(name, path, source, tuple(Helper(*each) for each in plain.get("helpers", ())))
         )
-    return Recipe(name, MethodClass.of(plain["class"]) if plain.get("class") else None)
+    return Recipe(name, UserClass.of(plain["class"]) if plain.get("class") else None)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +10,22 @@ import numpy as np
 
 from analysis.distributions.calibration import Calibration, with_density
 from analysis.distributions.predictive import OfNumbers, Predictive, pooled
-from benchmark.cells.final import FinalModel
+from analysis.report.formatting import counted
 from benchmark.data.encoder import Encoder
 from benchmark.data.ranges import STAND_INS, Known, with_stand_ins
 from benchmark.data.schema import Schema
 from benchmark.errors import InputError
+from benchmark.reading.text import Caution, quote
 from benchmark.training.recipes import Recipe
+from benchmark.training.train import FinalModel
 
 Label = str | int | float | bool
 
 _MIXTURE_VALUES = 1 << 21
+_OUTSIDE = "lies outside the training range, so do not trust the prediction"
+_ALLOWED_FOR = "is empty, as it hardly was in training, so the prediction allows for any of its values"
+_TOO_SURE = "is empty, as it never was in training, so the prediction is too sure of itself"
+_ABSENT = "has a category that no training row had"
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +94,7 @@ def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float 
         if not 0 <= dropout_rate < 1:
             raise InputError(f"The dropout rate must be at least 0 and under 1, not {dropout_rate}.")
         options["dropout_rate"] = dropout_rate
-    for name in options.keys() - recipe.kind.prediction_options:
+    for name in options.keys() - recipe.prediction_options:
         raise InputError(f"A {recipe.name} model has no option of {name.replace('_', ' ')}; leave it out.")
     return options
 
@@ -103,3 +109,38 @@ def checked_level(level: Any) -> float:
     if not (isinstance(level, float | int | np.number) and 0 < level < 1):
         raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level}.")
     return float(level)
+
+
+class InputWatch:
+    """Watches new rows for what a model has not been trained on."""
+
+    def __init__(self, model: Pipeline) -> None:
+        self._model, self._rows = model, 0
+        self._found: dict[tuple[str, str], list[int]] = {}  # the first row, and how many
+
+    def outside(self, raw: np.ndarray) -> np.ndarray:
+        """Give it all the rows in order. Returns which of these lie outside the training range."""
+        model, marks = self._model, np.zeros(len(raw), bool)
+        for position, column in enumerate(model.schema.columns):
+            values = raw[:, position]
+            if model.known:
+                known = model.known[position]
+                marks |= (outside := known.outside(values))
+                self._note(column.name, _OUTSIDE, outside)
+                self._note(column.name, _ALLOWED_FOR, np.isnan(values) & known.unknown(values))
+                self._note(column.name, _ABSENT, np.isin(values, known.absent))
+            elif not model.encoder.columns[position].flags_missing:
+                self._note(column.name, _TOO_SURE, np.isnan(values))
+        self._rows += len(raw)
+        return marks
+
+    def _note(self, column: str, what: str, hits: np.ndarray) -> None:
+        if hits.any():
+            self._found.setdefault((column, what), [self._rows + int(hits.argmax()), 0])[1] += int(hits.sum())
+
+    def cautions(self, place: Callable[[int], str]) -> list[Caution]:
+        """`place` says where the row of that position is."""
+        return [
+            Caution(f"In {counted(count, 'row')}, first in {place(first)}, {quote(column)} {what}.")
+            for (column, what), (first, count) in self._found.items()
+        ]

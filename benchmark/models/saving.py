@@ -15,7 +15,6 @@ from safetensors.numpy import load, save
 
 from analysis.distributions.calibration import Calibration
 from analysis.files import write_atomically
-from benchmark.cells.final import FinalModel
 from benchmark.data.encoder import Encoder
 from benchmark.data.ranges import Known
 from benchmark.data.schema import Schema
@@ -27,11 +26,12 @@ from benchmark.store.documents import FORMAT, dump, parse, refuse_newer_protocol
 from benchmark.store.environment import describe_versions
 from benchmark.store.lock import refuse_fleeting
 from benchmark.store.older import complete_model
-from benchmark.training.learner import Network, section
+from benchmark.training.learner import Conditions, Network, section
+from benchmark.training.lookup import Given, resolve_method
 from benchmark.training.recipes import Recipe
-from benchmark.training.resolving import Given, resolve_method
 from benchmark.training.runtime import resolve_device
-from benchmark.training.setup import Conditions, Setup
+from benchmark.training.setup import Setup
+from benchmark.training.train import FinalModel
 from methods.core.problem import Problem
 from methods.core.registry import BUILT_IN
 

@@ -1,23 +1,28 @@
 """The cells that a command asks for, in the order in which they are made."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
 from analysis.results import Range
-from benchmark.cells.bundle import Bundle
 from benchmark.data.dataset import Dataset
 from benchmark.presets import Preset, Sizes
+from benchmark.runs.cell import Cell
 from benchmark.store.environment import describe_environment
 from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, stated
+from benchmark.training.learner import Conditions
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
 from benchmark.tuners.tuner import Tuner, resolve_tuner
 
-BUNDLE_SPLITS = {"cpu": 5, "cuda": 20}
+SIDE_BY_SIDE = {"cpu": 5, "cuda": 20}
 """How many splits are searched side by side. A GPU needs large cohorts."""
+BUNDLE_SPLITS = SIDE_BY_SIDE  # alias: remove
+
+Group = tuple[Cell, ...]
+"""Cells that differ only in their splits, and whose trials can share cohorts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +56,15 @@ class Plan:
     def recipes_for(self, dataset: Dataset) -> list[Recipe]:
         return [recipe for recipe in self.recipes if dataset.task in recipe.tasks]
 
-    def bundles(self) -> Iterator[Bundle]:
-        """Each bundle of splits goes to all methods before the next, so an unfinished run is balanced."""
-        for first in range(max(map(self.split_count, self.datasets))):
-            for dataset in self.datasets:
-                for recipe in self.recipes_for(dataset):
-                    conditions = self.conditions_for(dataset, recipe)
-                    together = BUNDLE_SPLITS[conditions.device]
-                    splits = tuple(range(first, min(first + together, self.split_count(dataset))))
-                    if splits and first % together == 0:
-                        yield Bundle(dataset, splits, recipe, self.sizes(dataset), conditions, self.tuner)
+    def cells(self) -> list[Cell]:
+        """Each group of splits goes to all methods before the next, so an unfinished run is balanced."""
+        cells = []
+        for dataset in self.datasets:
+            sizes, splits = self.sizes(dataset), range(self.split_count(dataset))
+            for recipe in self.recipes_for(dataset):
+                conditions = self.conditions_for(dataset, recipe)
+                cells += [Cell(dataset, split, recipe, sizes, conditions, self.tuner) for split in splits]
+        return sorted(cells, key=_first_of_group)
 
     def manifest(self, hardware: str) -> Manifest:
         conditions = self.conditions
@@ -107,6 +111,18 @@ class Plan:
             recipe.imports,
             recipe.departures,
         )
+
+
+def grouped(cells: Iterable[Cell]) -> list[Group]:
+    """Cut cells that are in a plan's order into the groups that run side by side."""
+    groups = itertools.groupby(
+        cells, lambda c: (c.dataset, c.recipe, c.conditions, c.tuner, _first_of_group(c))
+    )
+    return [tuple(group) for _, group in groups]
+
+
+def _first_of_group(cell: Cell) -> int:
+    return cell.split - cell.split % SIDE_BY_SIDE[cell.conditions.device]
 
 
 def _ranges(space: ConfigurationSpace) -> dict[str, Range]:

@@ -13,17 +13,16 @@ from benchmark.execution.executor import Executor
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.plan import Plan
-from benchmark.runs.runner import execute
+from benchmark.runs.run import execute
 from benchmark.speed.timing import Section
 from benchmark.speed.whole_run import peak_bytes
 from benchmark.store.folder import RunFolder
-from benchmark.store.scores import Score
 from benchmark.terminal import plain_console
-from benchmark.training.resolving import resolve_methods
-from benchmark.training.setup import Conditions
+from benchmark.training.learner import Conditions
+from benchmark.training.lookup import resolve_methods
 
 _DATASETS, _SPLITS = 110, 15  # with eight methods, 13,200 cells
-_BUNDLES_A_SECOND = 5
+_CELLS_A_SECOND = 25
 
 
 def measure_driver(seconds: float) -> Iterator[Section]:
@@ -32,8 +31,10 @@ def measure_driver(seconds: float) -> Iterator[Section]:
     preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
     plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(PROTOCOL))
-    bundles, workers, times = list(plan.bundles()), local_workers(WorkerRequest(2, "cpu")), list[float]()
-    made = bundles[-math.ceil(_BUNDLES_A_SECOND * seconds) :]
+    workers, times = local_workers(WorkerRequest(2, "cpu")), list[float]()
+    placeholders = plan.cells()[
+        : -5 * math.ceil(_CELLS_A_SECOND * seconds / 5)
+    ]  # whole groups are left to make
 
     @contextlib.contextmanager
     def timed() -> Iterator[Executor]:
@@ -45,12 +46,10 @@ def measure_driver(seconds: float) -> Iterator[Section]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch))
         with folder.open_for(plan.manifest("")):
-            cells = [
-                (b.dataset.name, split, b.recipe.name) for b in bundles[: -len(made)] for split in b.splits
-            ]
-            folder.add_scores([Score(*cell, "ok", {"rmse": 1 / 3, "ll": 1 / 3}) for cell in cells])
+            metrics = {"rmse": 1 / 3, "ll": 1 / 3}
+            folder.add_scores([replace(cell.failed(), status="ok", metrics=metrics) for cell in placeholders])
         scores = execute([plan], folder, replace(workers, start=timed), plain_console(quiet=True))
-    each = (times[1] - times[0]) / (len(scores) - len(cells))
+    each = (times[1] - times[0]) / (len(scores) - len(placeholders))
     yield Section(
         f"The driver, in a run of {len(scores):,} quick cells",
         ("measure", "value"),

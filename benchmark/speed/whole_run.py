@@ -11,22 +11,22 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmark.cells.estimate import estimate_bundles, wall_seconds
 from benchmark.data.schema import Schema
 from benchmark.data.splittings import Standard, split_dataset
-from benchmark.execution.executor import Executor, WorkItem
-from benchmark.execution.scheduler import Work, schedule
+from benchmark.execution.executor import Task
+from benchmark.execution.scheduler import schedule
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.protocol import PROTOCOL
-from benchmark.runs.plan import Plan
+from benchmark.runs.estimate import estimate_times, wall_seconds
+from benchmark.runs.plan import Plan, grouped
 from benchmark.runs.request import Request
-from benchmark.runs.runner import execute
+from benchmark.runs.run import execute
 from benchmark.speed.steps import TABLE
 from benchmark.speed.timing import Section, in_fresh_process, random_rows
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
+from benchmark.training.learner import Conditions
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
 
 _PRESET = "quick"
 _ROWS = (10_000, 100_000, 1_000_000)
@@ -81,22 +81,18 @@ def peak_bytes() -> int:
 
 
 def measure_plan(plan: Plan, workers: int) -> Measured:
-    estimate = wall_seconds(estimate_bundles(list(plan.bundles())).values(), workers)
+    groups = grouped(plan.cells())
+    estimate = wall_seconds(estimate_times(groups).values(), workers)
     with tempfile.TemporaryDirectory() as scratch:
         found = local_workers(WorkerRequest(workers, "cpu"))
         with found.start() as executor:  # each worker loads its libraries, and compiles
-            schedule([_warm_up(plan, executor, 2 * workers)], executor)
-            began, started = (
-                time.perf_counter(),
-                replace(found, start=lambda: contextlib.nullcontext(executor)),
-            )
+            first = executor.share(groups[:1])
+            warm_up = [Task(estimate_times, first, lambda _: None) for _ in range(2 * workers)]
+            schedule([(tasks for tasks in [warm_up])], executor)
+            started = replace(found, start=lambda: contextlib.nullcontext(executor))
+            began = time.perf_counter()
             scores = execute([plan], RunFolder(Path(scratch)), started, plain_console(quiet=True))
             return Measured(time.perf_counter() - began, scores["seconds"].sum(), estimate, peak_bytes())
-
-
-def _warm_up(plan: Plan, executor: Executor, items: int) -> Work[None]:
-    bundles = executor.share([next(plan.bundles())])
-    yield [WorkItem(estimate_bundles, bundles, lambda _: None) for _ in range(items)]
 
 
 def _peak_with_rows(count: int) -> int:

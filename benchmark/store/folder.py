@@ -16,12 +16,11 @@ from analysis.distributions.predictive import Predictive, from_arrays
 from analysis.files import write_atomically
 from benchmark.errors import InputError
 from benchmark.store.documents import read_document, write_document
-from benchmark.store.journal import Entry, read_journal
+from benchmark.store.journal import Entry, SearchFiles, read_journal
 from benchmark.store.lock import locked, refuse_occupied
 from benchmark.store.manifest import Manifest
 from benchmark.store.names import folder_name
 from benchmark.store.scores import Key, Repeat, Score, read_scores, with_rows, write_scores
-from benchmark.store.search_files import SearchFiles
 from benchmark.store.timings import append_timing, read_timings
 
 _CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")

@@ -1,13 +1,17 @@
-"""The append-only record of one search."""
+"""The append-only journal of one search, and the checkpoints of its trials."""
 
 import json
 import math
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from analysis.files import write_atomically
 from analysis.report.formatting import counted
@@ -43,6 +47,19 @@ class Entry:
         """`Predictive.merit` in the target's units. None if it failed."""
         return -math.log(self.validation_crps) if self.validation_crps else self.validation_ll
 
+    @property
+    def score(self) -> float:
+        """Trials are compared by this. NaN is a failure."""
+        if self.merit is None or self.best_step is None:
+            return math.nan
+        return self.merit if self.accuracy is None else self.accuracy
+
+
+def best_entry(journal: Sequence[Entry]) -> Entry | None:
+    """Give the trial with the best validation score at any budget."""
+    scored = (entry for entry in journal if entry.merit is not None)
+    return max(scored, key=lambda entry: entry.score, default=None)
+
 
 def read_journal(path: Path) -> list[Entry]:
     """The entries of all whole lines that can be read, in the order asked. Unknown keys are passed over."""
@@ -61,12 +78,6 @@ def repaired_journal(path: Path) -> list[Entry]:
     if path.exists() and (content := b"".join(line + b"\n" for line in readable)) != path.read_bytes():
         write_atomically(path, content)
     return read_journal(path)
-
-
-def append_entry(path: Path, *entries: Entry) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as stream:
-        stream.write("".join(json.dumps(vars(entry), allow_nan=False) + "\n" for entry in entries).encode())
 
 
 def _whole_lines(path: Path) -> list[bytes]:
@@ -94,15 +105,92 @@ def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:
     for entry in entries:
         times = {"submitted": clock, "started": clock, "finished": clock + entry.seconds}
         clock += entry.seconds
-        ll = entry.merit
-        result = (
-            None
-            if ll is None
-            else {
-                "loss": -(ll if entry.accuracy is None else entry.accuracy),
-                "info": {"best_step": entry.best_step},
-            }
-        )
-        results.append([entry.id, entry.budget, times, result, "diverged" if ll is None else None])
+        failed = entry.merit is None
+        result = None if failed else {"loss": -entry.score, "info": {"best_step": entry.best_step}}
+        results.append([entry.id, entry.budget, times, result, "diverged" if failed else None])
     for name, lines in (("configs.json", configs.values()), ("results.json", results)):
         write_atomically(folder / name, "".join(json.dumps(line) + "\n" for line in lines))
+
+
+Arrays = dict[str, np.ndarray]
+Checkpoint = tuple[tuple[int, int, int], int]
+"""A trial's id and the budget that it reached."""
+
+
+class LostCheckpointError(Exception):
+    """A promoted trial's state is missing or damaged."""
+
+
+class SearchMemory:
+    """Stands in for `SearchFiles` in a search that is never resumed."""
+
+    def __init__(self) -> None:
+        self._entries, self._states = list[Entry](), dict[Checkpoint, Arrays]()
+
+    def entries(self) -> list[Entry]:
+        return self._entries
+
+    def append(self, entry: Entry) -> None:
+        self._entries.append(entry)
+
+    def start_again(self, reason: str) -> None:
+        self._entries.clear()
+
+    def save(self, checkpoint: Checkpoint, state: Arrays) -> None:
+        self._states[checkpoint] = state
+
+    def load(self, checkpoint: Checkpoint) -> Arrays:
+        return self._states[checkpoint]
+
+    def keep_only(self, checkpoints: Iterable[Checkpoint]) -> None:
+        self._states = {each: self._states[each] for each in checkpoints if each in self._states}
+
+    def drop_checkpoints(self) -> None:
+        self._states.clear()
+
+
+@dataclass(frozen=True)
+class SearchFiles:
+    """Where a search keeps its finished trials, and the states of those that may go on."""
+
+    journal: Path
+    checkpoints: Path
+
+    def __str__(self) -> str:
+        return str(self.journal)
+
+    def entries(self) -> list[Entry]:
+        return repaired_journal(self.journal)
+
+    def append(self, *entries: Entry) -> None:
+        self.journal.parent.mkdir(parents=True, exist_ok=True)
+        lines = "".join(json.dumps(vars(entry), allow_nan=False) + "\n" for entry in entries)
+        with self.journal.open("ab") as stream:
+            stream.write(lines.encode())
+
+    def start_again(self, reason: str) -> None:
+        set_aside(self.journal, reason)
+        self.journal.unlink(missing_ok=True)
+
+    def save(self, checkpoint: Checkpoint, state: Arrays) -> None:
+        write_atomically(self._path(checkpoint), save(state))
+
+    def load(self, checkpoint: Checkpoint) -> Arrays:
+        try:
+            return load(self._path(checkpoint).read_bytes())
+        except (FileNotFoundError, SafetensorError) as error:
+            raise LostCheckpointError(self._path(checkpoint)) from error
+
+    def keep_only(self, checkpoints: Iterable[Checkpoint]) -> None:
+        for path in set(self.checkpoints.glob("*")) - set(map(self._path, checkpoints)):
+            path.unlink()
+
+    def drop_checkpoints(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def _path(self, checkpoint: Checkpoint) -> Path:
+        trial, budget = checkpoint
+        return self.checkpoints / f"{'-'.join(map(str, trial))}@{budget}.safetensors"
+
+
+SearchStore = SearchFiles | SearchMemory

@@ -14,9 +14,9 @@ from analysis.report.escaping import from_spreadsheet_safe, spreadsheet_safe
 from benchmark.errors import InputError
 from benchmark.store.aside import set_aside
 from benchmark.store.documents import FORMAT, read_document, write_document
+from benchmark.store.journal import SearchFiles
 from benchmark.store.lock import locked, refuse_occupied
 from benchmark.store.manifest import joined
-from benchmark.store.search_files import SearchFiles
 
 
 @dataclass(frozen=True, kw_only=True)

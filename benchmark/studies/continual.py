@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from benchmark.cells.trials import SearchData
 from benchmark.data.image_sets import CLASSES
 from benchmark.errors import blaming_method
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
-from benchmark.studies.study import Bench, Making, Piece, Study, Tables, mnist, search_record
+from benchmark.studies.study import Piece, PieceContext, Study, Tables, mnist, search_record
 from benchmark.training.learner import Network, Rows, to_predictive
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import one_thread, within_memory
+from benchmark.training.train import TrialData
 from methods.core.problem import Config, Problem
 
 METHODS = {
@@ -35,7 +37,7 @@ _ABLATIONS = {"bpd-fresh": "bpd"}
 
 
 @dataclass(frozen=True)
-class Scale:
+class ContinualScale:
     images: int
     """Training images a task. The search leaves out those that it holds out."""
     epochs: int
@@ -57,15 +59,19 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale(600, 1, 2, (4, 10), Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32),
-    "quick": Scale(10_000, 1, 5, (18, 53, 157), Bracket((16, 11), (9, 3)), 100),
-    "standard": Scale(60_000, 5, 5, (104, 313, 938), Bracket((16, 8), (8, 3)), 100),
-    "paper": Scale(60_000, 5, 5, (521, 1563, 4688), Bracket((16, 16, 22), (18, 6)), 200, held_out=5000),
+    "smoke": ContinualScale(
+        600, 1, 2, (4, 10), Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32
+    ),
+    "quick": ContinualScale(10_000, 1, 5, (18, 53, 157), Bracket((16, 11), (9, 3)), 100),
+    "standard": ContinualScale(60_000, 5, 5, (104, 313, 938), Bracket((16, 8), (8, 3)), 100),
+    "paper": ContinualScale(
+        60_000, 5, 5, (521, 1563, 4688), Bracket((16, 16, 22), (18, 6)), 200, held_out=5000
+    ),
 }
 
 
 class ContinualLearning(Study):
-    sizes: Scale
+    sizes: ContinualScale
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
@@ -116,8 +122,8 @@ class ContinualLearning(Study):
         ).reset_index()
         return summary.sort_values("stream", kind="stable")
 
-    def _make(self, name: str, method: str, bench: Bench) -> Making:
-        sizes, stream = self.sizes, Stream(name, bench.seed)
+    def _make(self, name: str, method: str, context: PieceContext) -> Job[Tables]:
+        sizes, stream = self.sizes, Stream(name, context.seed)
         recipe = Recipe(METHODS[method], fixed=(("stored_gradients", sizes.stored_gradients),))
         shape, rows = (self._fit.inputs[0].size,), len(self._fit.targets)
         problem = Problem(
@@ -127,20 +133,20 @@ class ContinualLearning(Study):
             rows,
             sizes.width,
             sizes.max_depth,
-            bench.conditions.protocol.design,
+            context.conditions.protocol.design,
         )
-        setup = StreamSetup(recipe, problem, self._training, bench.conditions, stream=stream)
-        data = SearchData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
+        setup = StreamSetup(recipe, problem, self._training, context.conditions, stream=stream)
+        data = TrialData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
         if method in _ABLATIONS:
-            search = bench.finished(f"{name}-{_ABLATIONS[method]}")["searches"].iloc[0, 2:].to_dict()
+            search = context.finished(f"{name}-{_ABLATIONS[method]}")["searches"].iloc[0, 2:].to_dict()
         else:
-            search = search_record(*(yield from bench.search(setup, bench.share({0: data}, key=name))))
+            search = search_record(*(yield from context.search(setup, data, key=name)))
         config = {setting: search[setting] for setting in setup.space()}
 
         setup = replace(setup, problem=replace(problem, rows=len(self._train.targets)))
-        seeds = tuple(derive_seed(bench.seed, "run", number) for number in range(sizes.seeds))
-        shared = bench.share((self._train, self._test), key="all digits")
-        (tables,) = yield from bench.gather([RunStream(setup, config, sizes.steps, seeds)], shared)
+        seeds = tuple(derive_seed(context.seed, "run", number) for number in range(sizes.seeds))
+        work = RunStream(setup, config, sizes.steps, seeds)
+        (tables,) = yield from gather([work], (self._train, self._test), key="all digits")
         tables["searches"] = pd.DataFrame([search])
         return {
             key: table.assign(stream=name, method=method)[["stream", "method", *table]]

@@ -5,26 +5,26 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.metrics import score
-from benchmark.cells.bundle import Bundle
 from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
-from benchmark.errors import MethodError, blaming_method
+from benchmark.errors import MethodError
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
+from benchmark.runs.cell import Cell
 from benchmark.seeds import derive_seed
-from benchmark.studies.study import Bench, Making, Piece, Study
-from benchmark.training.learner import Network, Rows, to_predictive
-from benchmark.training.networks import make_trainer
+from benchmark.studies.study import Piece, PieceContext, Study, Tables, bpd_of
+from benchmark.training.learner import Rows
 from benchmark.training.recipes import Recipe
-from benchmark.training.runtime import one_thread
 from benchmark.training.setup import Setup
-from methods.bpd import BetaProcessDropout, beta_kl, prior_alpha
+from benchmark.training.train import Trial, train_alone
+from methods.bpd import beta_kl, prior_alpha
 
 TARGETS = ("noise", "linear", "real")
 METHODS = ("bpd", "bpd-bic")
@@ -34,7 +34,7 @@ _LINEAR_NOISE = 0.3  # of the linear target's own sd, which is about the real ta
 
 
 @dataclass(frozen=True)
-class Scale:
+class DepthScale:
     dataset: str
     rows: tuple[int, ...]
     starts: tuple[int, ...]
@@ -46,9 +46,9 @@ class Scale:
     batch_size: int = 64
 
 
-_QUICK = Scale("kin8nm", (200, 1200, 7373), (3, 6, 12), 5, 10_000)
+_QUICK = DepthScale("kin8nm", (200, 1200, 7373), (3, 6, 12), 5, 10_000)
 _SCALES = {
-    "smoke": Scale("diabetes", (50, 200), (2, 4), 2, 20, width=8, truncation=6),
+    "smoke": DepthScale("diabetes", (50, 200), (2, 4), 2, 20, width=8, truncation=6),
     "quick": _QUICK,
     "standard": replace(_QUICK, seeds=20, steps=40_000),
     "paper": replace(_QUICK, seeds=20, steps=200_000, width=100, truncation=40),
@@ -73,7 +73,7 @@ class Depth(Study):
     Each seed has its own standard split, of whose training rows a network gets the first so many.
     """
 
-    sizes: Scale
+    sizes: DepthScale
 
     def __init__(self, preset: str) -> None:
         self.sizes = _SCALES[preset]
@@ -103,51 +103,40 @@ class Depth(Study):
         points = tables["networks"].groupby(["method", "target", "rows", "start"], as_index=False)
         return points[["depth", "pi_sum", "kl", "bic", "rmse"]].mean()
 
-    def _train(self, method: str, target: str, rows: int, start: int, bench: Bench) -> Making:
+    def _train(self, method: str, target: str, rows: int, start: int, context: PieceContext) -> Job[Tables]:
         sizes, recipe = self.sizes, Recipe(method)
         training = Sizes(
             sizes.width, start, (sizes.steps,), (), sizes.batch_size, truncation=sizes.truncation
         )
-        dataset = with_target(self._dataset, target, bench.seed)
-        bundle, works = Bundle(dataset, (), recipe, training, bench.conditions), []
+        dataset = with_target(self._dataset, target, context.seed)
+        cell, works = Cell(dataset, 0, recipe, training, context.conditions), []
         for seed, split in enumerate(dataset.splits[: sizes.seeds]):
-            encoder = bundle.encoder(split.train[:rows])
-            train, test = (bundle.encode(encoder, each) for each in (split.train[:rows], split.test))
-            setup = bundle.setup(train, encoder)
+            encoder = cell.fit_encoder(split.train[:rows])
+            train, test = (cell.encode(encoder, each) for each in (split.train[:rows], split.test))
+            setup = cell.setup(train, encoder)
             config = {**recipe.defaults("regression", start, setup.protocol), "per_input_noise": 0}
             if "beta" in config:
                 config["alpha"] = prior_alpha({"beta": config["beta"], "prior_depth": start}, sizes.width)
-            network = Network(config, derive_seed(bench.seed, seed), train)
-            works.append(Converge(setup, network, sizes.steps * ABLATIONS.get(method, 1), test))
+            trial = Trial(
+                config, sizes.steps * ABLATIONS.get(method, 1), seed=derive_seed(context.seed, seed)
+            )
+            works.append(functools.partial(_converged, setup, trial, train, test))
         place = {"method": method, "target": target, "rows": rows, "start": start}
-        found = yield from bench.gather(works, bench.share(None))
+        found = yield from gather(works, None)
         return {"networks": pd.DataFrame(place | {"seed": seed} | row for seed, row in enumerate(found))}
 
 
-@dataclass(frozen=True, eq=False)
-class Converge:
-    setup: Setup
-    network: Network
-    steps: int
-    test: Rows
-
-    def __call__(self, _: Any) -> dict[str, float]:
-        """`kl` is over the stick weights, and `bic` is what Theorem 1 says it tends to. Scores are in target sds."""
-        with one_thread(), blaming_method(self.setup.recipe.name):
-            trainer = make_trainer(self.setup, [self.network])
-            trainer.advance(self.steps)
-            (structure,), (state,) = trainer.structures(), trainer.states(final=True)
-            predictive = to_predictive(trainer.predict([self.test.inputs], self.setup.sizes.draws)[0])
-            trainer.restore([state])  # the averaged posterior, which the structure describes
-        if predictive is None:
-            raise MethodError("The network diverged.")
-        model, scores = trainer.model, score(predictive, self.test.targets)
-        assert isinstance(model, BetaProcessDropout)
-        return {
-            "depth": structure.depth,
-            "pi_sum": structure.facts["pi_sum"],
-            "kl": beta_kl(model.posterior(), model.prior).sum().item(),
-            "bic": structure.active_units / 2 * math.log(self.setup.problem.rows / (2 * math.pi)),
-            "ll": scores["ll"],
-            "rmse": scores["rmse"],
-        }
+def _converged(setup: Setup, trial: Trial, train: Rows, test: Rows, _: None) -> dict[str, float]:
+    """`kl` is over the stick weights, and `bic` is what Theorem 1 says it tends to. Scores are in target sds."""
+    (trained,) = train_alone(setup, trial, train, test)
+    if trained.test is None or trained.model is None:
+        raise MethodError("The network diverged.")
+    model, scores = bpd_of(trained.model), score(trained.test, test.targets)
+    return {
+        "depth": trained.structure.depth,
+        "pi_sum": trained.structure.facts["pi_sum"],
+        "kl": beta_kl(model.posterior(), model.prior).sum().item(),
+        "bic": trained.structure.active_units / 2 * math.log(setup.problem.rows / (2 * math.pi)),
+        "ll": scores["ll"],
+        "rmse": scores["rmse"],
+    }

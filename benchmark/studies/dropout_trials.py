@@ -9,17 +9,20 @@ import pandas as pd
 
 from analysis.distributions.mixtures import CategoricalMixture
 from analysis.metrics import score
-from benchmark.cells.final import FinalModel
 from benchmark.data.transforms import corrupt_pixels
-from benchmark.errors import MethodError, blaming_method
-from benchmark.execution.scheduler import Work
+from benchmark.errors import MethodError
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.seeds import derive_seed
-from benchmark.studies.study import Bench, Tables
-from benchmark.training.learner import Network, Rows
-from benchmark.training.runtime import one_thread
+from benchmark.studies.study import PieceContext, Tables
+from benchmark.training.learner import Rows
 from benchmark.training.setup import Setup
+from benchmark.training.train import FinalModel, Trial, train_alone
+from methods.core.problem import Config
 
 Data = tuple[Rows, Rows]
+DIGITS = "all digits"
+"""The key under which workers keep that data."""
 
 RATE = 0.5
 """The poster's probability that a unit is dropped."""
@@ -29,19 +32,19 @@ _SHARING_MASKS = 25
 
 
 def corruption_table(
-    model: FinalModel, counts: tuple[int, ...], bench: Bench, data: Any
-) -> Work[pd.DataFrame]:
-    works = [Corrupted(model, percent, bench.seed, counts) for percent in CORRUPTED_PERCENT]
-    return pd.concat((yield from bench.gather(works, data)))
+    model: FinalModel, counts: tuple[int, ...], context: PieceContext, data: Data
+) -> Job[pd.DataFrame]:
+    works = [Corrupted(model, percent, context.seed, counts) for percent in CORRUPTED_PERCENT]
+    return pd.concat((yield from gather(works, data, DIGITS)))
 
 
 def passes_table(
-    model: FinalModel, rates: tuple[float, ...], few: int, repeats: int, bench: Bench, data: Any
-) -> Work[pd.DataFrame]:
+    model: FinalModel, rates: tuple[float, ...], few: int, repeats: int, context: PieceContext, data: Data
+) -> Job[pd.DataFrame]:
     """The mean and the sd of the error, over predictions that are repeated with other masks."""
-    seeds = [derive_seed(bench.seed, "repeat", number) for number in range(repeats)]
+    seeds = [derive_seed(context.seed, "repeat", number) for number in range(repeats)]
     works = [Passes(replace(model, network=replace(model.network, seed=seed)), rates, few) for seed in seeds]
-    errors = pd.concat((yield from bench.gather(works, data)))
+    errors = pd.concat((yield from gather(works, data, DIGITS)))
     return errors.groupby(["test_rate", "passes"], as_index=False)["error"].agg(error="mean", error_sd="std")
 
 
@@ -50,7 +53,8 @@ class TrainWithCurve:
     """Train on the first `images` rows, and score a few training and test rows at each stop. No stop is chosen."""
 
     setup: Setup
-    network: Network
+    config: Config
+    network_seed: int
     images: int
     stops: tuple[int, ...]
     few: int
@@ -65,17 +69,14 @@ class TrainWithCurve:
             for percent in self.percents
         ]
         brief = replace(self.setup, sizes=replace(self.setup.sizes, draws=self.setup.sizes.validation_draws))
-        curve = []
-        with one_thread(), blaming_method(self.setup.recipe.name):
-            learner = self.setup.learner([replace(self.network, rows=train)])
-            for step in self.stops:
-                learner.advance(step)
-                (state,) = learner.states(final=True)
-                for part, percent, rows in parts:
-                    for way, mixture in _both_ways(FinalModel(brief, self.network, state), rows.inputs):
-                        place = {"step": step, "part": part, "prediction": way}
-                        curve.append(place | _scores(mixture, rows) | {"corrupted": percent})
-        return FinalModel(self.setup, self.network, state), pd.DataFrame(curve)
+        trial, curve = Trial(self.config, self.stops[-1], seed=self.network_seed), []
+        for trained in train_alone(self.setup, trial, train, stops=self.stops):
+            model = cast(FinalModel, trained.model)
+            for part, percent, rows in parts:
+                for way, mixture in _both_ways(replace(model, setup=brief), rows.inputs):
+                    place = {"step": trained.step, "part": part, "prediction": way}
+                    curve.append(place | _scores(mixture, rows) | {"corrupted": percent})
+        return model, pd.DataFrame(curve)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,20 +11,22 @@ import numpy as np
 import pandas as pd
 
 from analysis.metrics import RANKED, score
-from benchmark.cells.bundle import Bundle
 from benchmark.data.encoder import Encoder
 from benchmark.data.image_sets import IMAGE_SETS
-from benchmark.errors import InputError, blaming_method
+from benchmark.errors import InputError
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.protocol import PROTOCOL
-from benchmark.runs.sources import load_built_in
+from benchmark.runs.cell import Cell
+from benchmark.runs.request import load_built_in
 from benchmark.seeds import derive_seed
 from benchmark.store.names import folder_name
-from benchmark.studies.study import Bench, Making, Piece, Study, Subjects
-from benchmark.training.learner import Network, Rows, to_predictive
+from benchmark.studies.study import Piece, PieceContext, Study, Subjects, Tables
+from benchmark.training.learner import Rows
+from benchmark.training.lookup import resolve_methods
 from benchmark.training.recipes import Recipe
-from benchmark.training.resolving import resolve_methods
-from benchmark.training.runtime import clock, one_thread
 from benchmark.training.setup import Setup
+from benchmark.training.train import Trial, train_alone
 from benchmark.tuners.winners import Winners
 from methods.bpd import BetaProcessDropout, prior_alpha
 from methods.core.problem import Config
@@ -106,25 +108,24 @@ class _GridStudy(Study):
             for recipe in self.recipes
         ]
 
-    def _point(self, name: str, recipe: Recipe, depth: int, width: int, bench: Bench) -> Making:
+    def _point(self, name: str, recipe: Recipe, depth: int, width: int, context: PieceContext) -> Job[Tables]:
         dataset, config = self._datasets[name], dict(self._configs[name, recipe])
         sizes = replace(self._preset.images, width=width, max_depth=depth, truncation=None)
-        bundle = Bundle(dataset, (0,), recipe, sizes, bench.conditions)
-        setup, train, test = self._prepared(bundle, self._encoders[name], bench)
+        cell = Cell(dataset, 0, recipe, sizes, context.conditions)
+        setup, train, test = self._prepared(cell, self._encoders[name], context)
         config |= {"depth": depth} if "depth" in config else {}
         if issubclass(recipe.cls, BetaProcessDropout) and "prior_depth" in config:  # one prior for all widths
             config["alpha"] = prior_alpha(config, self._preset.images.width)
-        seeds = [derive_seed(bench.seed + number, recipe.name) for number in range(self.sizes.seeds)]
-        works = [TrainAndScore(setup, config, seed, self.sizes.steps) for seed in seeds]
-        rows = yield from bench.gather(works, bench.share((train, test), key=dataset.checksum))
+        seeds = [derive_seed(context.seed + number, recipe.name) for number in range(self.sizes.seeds)]
+        works = [functools.partial(_scored, setup, Trial(config, self.sizes.steps, seed=s)) for s in seeds]
+        rows = yield from gather(works, (train, test), key=dataset.checksum)
         place = {"dataset": name, "method": recipe.name, "max_depth": depth, "width": width}
         return {"points": pd.DataFrame(place | row for row in rows)}
 
-    def _prepared(self, bundle: Bundle, encoder: Encoder, bench: Bench) -> tuple[Setup, Rows, Rows]:
+    def _prepared(self, cell: Cell, encoder: Encoder, context: PieceContext) -> tuple[Setup, Rows, Rows]:
         """With the training rows and the test rows."""
-        split = bundle.dataset.splits[0]
-        train, test = bundle.encode(encoder, split.train), bundle.encode(encoder, split.test)
-        return bundle.setup(train, encoder), train, test
+        train, test = cell.encode(encoder, cell.rows.train), cell.encode(encoder, cell.rows.test)
+        return cell.setup(train, encoder), train, test
 
 
 def _key(recipe: Recipe, config: Config) -> str:
@@ -133,28 +134,20 @@ def _key(recipe: Recipe, config: Config) -> str:
     return f"{folder_name(recipe.name)}-{digest[:8]}"
 
 
-@dataclass(frozen=True, eq=False)
-class TrainAndScore:
-    setup: Setup
-    config: Config
-    seed: int
-    steps: int
-
-    def __call__(self, data: tuple[Rows, Rows]) -> dict[str, float]:
-        """A network that has diverged has no scores."""
-        (train, test), setup = data, self.setup
-        with one_thread(), blaming_method(setup.recipe.name):
-            learner, began = setup.learner([Network(self.config, self.seed, train)]), clock(setup.device)
-            learner.advance(self.steps)
-            (structure,), seconds = learner.structures(), clock(setup.device) - began
-            mixture = to_predictive(learner.predict([test.inputs], setup.sizes.draws)[0])
-        scores = score(mixture, test.targets) if mixture else dict.fromkeys(RANKED["classification"], np.nan)
-        units = setup.recipe.members * setup.problem.width * setup.problem.max_depth
-        return scores | {
-            "depth": structure.depth,
-            "active_share": structure.active_units / units,
-            "seconds": seconds,
-        }
+def _scored(setup: Setup, trial: Trial, data: tuple[Rows, Rows]) -> dict[str, float]:
+    """A network that has diverged has no scores."""
+    train, test = data
+    (trained,) = train_alone(setup, trial, train, test)
+    scores = (
+        score(trained.test, test.targets) if trained.test else dict.fromkeys(RANKED["classification"], np.nan)
+    )
+    units = setup.recipe.members * setup.problem.width * setup.problem.max_depth
+    active_share = trained.structure.active_units / units
+    return scores | {
+        "depth": trained.structure.depth,
+        "active_share": active_share,
+        "seconds": trained.seconds,
+    }
 
 
 _PAPER_DEPTHS = tuple(range(5, 51, 5))
@@ -213,7 +206,7 @@ class WidthOfMlp(Width):
         "paper": Grid((50,), _MLP_WIDTHS, 46_875, seeds=5),
     }
 
-    def _prepared(self, bundle: Bundle, encoder: Encoder, bench: Bench) -> tuple[Setup, Rows, Rows]:
-        parts = super()._prepared(bundle, encoder, bench)[1:]
+    def _prepared(self, cell: Cell, encoder: Encoder, context: PieceContext) -> tuple[Setup, Rows, Rows]:
+        parts = super()._prepared(cell, encoder, context)[1:]
         train, test = (Rows(r.inputs.reshape(len(r.inputs), -1) / np.float32(255), r.targets) for r in parts)
-        return bench.setup(bundle.recipe, train, bundle.sizes), train, test
+        return context.setup(cell.recipe, train, cell.sizes), train, test

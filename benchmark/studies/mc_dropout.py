@@ -7,22 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from benchmark.cells.trials import SearchData
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.dropout_trials import (
     BATCH,
     CORRUPTED_PERCENT,
+    DIGITS,
     RATE,
     Ambiguous,
     TrainWithCurve,
     corruption_table,
     passes_table,
 )
-from benchmark.studies.study import Bench, Making, Piece, Study, mnist, search_record
-from benchmark.training.learner import Network, Rows
+from benchmark.studies.study import Piece, PieceContext, Study, Tables, mnist, search_record
+from benchmark.training.learner import Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup
+from benchmark.training.train import TrialData
 
 TRAINING_RATES = (0.0, 0.1, 0.25, RATE, 0.75)
 TEST_RATES = (0.1, 0.25, RATE, 0.7)
@@ -30,7 +33,7 @@ DATA_DIVISORS = (1, 4, 32)
 
 
 @dataclass(frozen=True)
-class Scale:
+class DropoutScale:
     width: int
     steps: int
     """Of every network, whatever its share of the data."""
@@ -46,24 +49,28 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale(4, 40, (5, 15), Bracket((2,), (1,)), 4, 100, 50, repeats=2, curve_points=2, images=1280),
-    "quick": Scale(16, 1875, (60, 180, 540), Bracket((6, 3), (3, 1)), 20, 10_000, 1000, curve_points=8),
-    "standard": Scale(20, 18_750, (500, 1500, 4500), Bracket((8, 10), (6, 2)), 64, 10_000, 5000),
-    "paper": Scale(32, 46_875, (2000, 6000, 18_000), Bracket((16, 11), (9, 3)), 128, 10_000, 10_000),
+    "smoke": DropoutScale(
+        4, 40, (5, 15), Bracket((2,), (1,)), 4, 100, 50, repeats=2, curve_points=2, images=1280
+    ),
+    "quick": DropoutScale(
+        16, 1875, (60, 180, 540), Bracket((6, 3), (3, 1)), 20, 10_000, 1000, curve_points=8
+    ),
+    "standard": DropoutScale(20, 18_750, (500, 1500, 4500), Bracket((8, 10), (6, 2)), 64, 10_000, 5000),
+    "paper": DropoutScale(32, 46_875, (2000, 6000, 18_000), Bracket((16, 11), (9, 3)), 128, 10_000, 10_000),
 }
 
 
 class MCDropoutStudy(Study):
     """Each training rate gets its own search for the learning rate and the decay, on held-out training images."""
 
-    sizes: Scale
+    sizes: DropoutScale
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
         train, test = mnist()
         train = train[: sizes.images]
         self._train, self._test = train, test[: sizes.test_images]
-        self._search_data = SearchData(train[: -sizes.few_images], train[-sizes.few_images :])
+        self._search_data = TrialData(train[: -sizes.few_images], train[-sizes.few_images :])
         self._training = Sizes(sizes.width, 3, sizes.budgets, (sizes.bracket,), BATCH, 8, sizes.passes)
 
     @property
@@ -102,41 +109,38 @@ class MCDropoutStudy(Study):
         }
         return pd.DataFrame(wide).reset_index()
 
-    def _setup(self, rate: float, rows: Rows, bench: Bench) -> Setup:
+    def _setup(self, rate: float, rows: Rows, context: PieceContext) -> Setup:
         recipe = Recipe("lenet", fixed=(("rate", rate), ("depth", self._training.max_depth)))
-        return bench.setup(recipe, rows, self._training)
+        return context.setup(recipe, rows, self._training)
 
-    def _search(self, rate: float, bench: Bench) -> Making:
-        shared = bench.share({0: self._search_data}, key="search")
-        found = yield from bench.search(self._setup(rate, self._search_data.fit, bench), shared)
+    def _search(self, rate: float, context: PieceContext) -> Job[Tables]:
+        setup = self._setup(rate, self._search_data.fit, context)
+        found = yield from context.search(setup, self._search_data, key="search")
         return {"searches": pd.DataFrame([{"rate": rate, **search_record(*found)}])}
 
-    def _train_one(self, rate: float, divisor: int, bench: Bench) -> Making:
+    def _train_one(self, rate: float, divisor: int, context: PieceContext) -> Job[Tables]:
         sizes, few = self.sizes, self.sizes.few_images
         config = (
-            bench.finished(f"search-{rate}")["searches"].iloc[0][["learning_rate", "weight_decay"]].to_dict()
+            context.finished(f"search-{rate}")["searches"]
+            .iloc[0][["learning_rate", "weight_decay"]]
+            .to_dict()
         )
-        setup, network = (
-            self._setup(rate, self._train, bench),
-            Network(config, derive_seed(bench.seed)),
-        )
-        shared = bench.share((self._train, self._test), key="all digits")
+        setup, shared = self._setup(rate, self._train, context), (self._train, self._test)
         stops = tuple(np.linspace(0, sizes.steps, sizes.curve_points + 1)[1:].astype(int).tolist())
         images = len(self._train.targets) // divisor
-        ((model, curve),) = yield from bench.gather(
-            [TrainWithCurve(setup, network, images, stops, few)], shared
-        )
+        work = TrainWithCurve(setup, config, derive_seed(context.seed), images, stops, few)
+        ((model, curve),) = yield from gather([work], shared, DIGITS)
         tables = {"curves": curve.drop(columns="corrupted").assign(rate=rate, training_images=images)}
         if divisor > 1:
             return tables
 
         # The poster's own rate gets all test images for its table; the rates are compared on the first few.
         counts = (few, sizes.test_images) if rate == RATE else (few,)
-        scores = (yield from corruption_table(model, counts, bench, shared)).assign(rate=rate)
+        scores = (yield from corruption_table(model, counts, context, shared)).assign(rate=rate)
         tables["training-rates"] = scores[scores["images"] == few].drop_duplicates()
         if rate != RATE:
             return tables
         tables["corruption"] = scores[scores["images"] == sizes.test_images].drop_duplicates()
-        tables["passes"] = yield from passes_table(model, TEST_RATES, few, sizes.repeats, bench, shared)
-        (digit,) = yield from bench.gather([Ambiguous(model, few, CORRUPTED_PERCENT, bench.seed)], shared)
+        tables["passes"] = yield from passes_table(model, TEST_RATES, few, sizes.repeats, context, shared)
+        (digit,) = yield from gather([Ambiguous(model, few, CORRUPTED_PERCENT, context.seed)], shared, DIGITS)
         return tables | digit

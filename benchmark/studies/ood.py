@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from analysis.distributions.mixtures import CategoricalMixture
-from benchmark.cells.final import FinalModel
 from benchmark.data import download
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import InputError, MethodError
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.studies.saved import OfSavedModels
-from benchmark.studies.study import Bench, Making, Piece, Subjects
+from benchmark.studies.study import Piece, PieceContext, Subjects, Tables
+from benchmark.training.train import FinalModel
 
 STRANGERS = {"mnist": "fashion-mnist", "fashion-mnist": "mnist", "cifar10": "svhn", "svhn": "cifar10"}
 _DOWNLOADED = ("mnist", "fashion-mnist")  # the others are large, and are used only if they are there
@@ -22,17 +24,17 @@ _ROUNDING = 1e-9  # nats, under which a single draw's information differs from 0
 
 
 @dataclass(frozen=True)
-class Scale:
+class OodScale:
     images: int
     """Of each data set's test images."""
 
 
 class OutOfDistribution(OfSavedModels):
-    sizes: Scale
+    sizes: OodScale
 
     def __init__(self, preset: str, subjects: Subjects) -> None:
         self.load("ood", subjects)
-        self.sizes = Scale(_IMAGES[preset])
+        self.sizes = OodScale(_IMAGES[preset])
         self._names = [name for name in self.models if _at_hand(STRANGERS[name])]
         self._lacking = "".join(
             f" {name} is left out, as the official test images of {STRANGERS[name]} are missing."
@@ -60,11 +62,9 @@ class OutOfDistribution(OfSavedModels):
             for name in self._names
         ]
 
-    def _detect(self, name: str, bench: Bench) -> Making:
-        works = [Detect(model.on(bench.conditions.device)) for model in self.models[name].values()]
-        rows = yield from bench.gather(
-            works, bench.share((self._images[name], self._images[STRANGERS[name]]))
-        )
+    def _detect(self, name: str, context: PieceContext) -> Job[Tables]:
+        works = [Detect(model.on(context.conditions.device)) for model in self.models[name].values()]
+        rows = yield from gather(works, (self._images[name], self._images[STRANGERS[name]]))
         return {
             "detection": pd.DataFrame({"dataset": name, "against": STRANGERS[name], **row} for row in rows)
         }

@@ -6,11 +6,19 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
 from benchmark.seeds import derive_seed
-from benchmark.studies.dropout_trials import BATCH, RATE, TrainWithCurve, corruption_table, passes_table
-from benchmark.studies.study import Bench, Making, Piece, Study, mnist
-from benchmark.training.learner import Network
+from benchmark.studies.dropout_trials import (
+    BATCH,
+    DIGITS,
+    RATE,
+    TrainWithCurve,
+    corruption_table,
+    passes_table,
+)
+from benchmark.studies.study import Piece, PieceContext, Study, Tables, mnist
 from benchmark.training.recipes import Recipe
 from methods.studies.poster import POSITIONS
 
@@ -19,7 +27,7 @@ _CURVE_PERCENTS = (0, 20, 40)
 
 
 @dataclass(frozen=True)
-class Scale:
+class PosterScale:
     stops: tuple[int, ...]
     """The steps after which a network on all the images is scored."""
     scarce_stops: tuple[int, ...]
@@ -39,10 +47,12 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale((20, 80), (20,), 2, 50, 25, 2, width=4, passes=4, curve_passes=2, repeats=2, images=1280),
-    "quick": Scale((250, 500, 1000, 2000), (250, 500, 1000), 1, 500, 250, passes=20, repeats=2),
-    "standard": Scale((250, 500, 1000, 2000, 4000, 8000), (750, 1500, 3000), 3, 1000, 500),
-    "paper": Scale(
+    "smoke": PosterScale(
+        (20, 80), (20,), 2, 50, 25, 2, width=4, passes=4, curve_passes=2, repeats=2, images=1280
+    ),
+    "quick": PosterScale((250, 500, 1000, 2000), (250, 500, 1000), 1, 500, 250, passes=20, repeats=2),
+    "standard": PosterScale((250, 500, 1000, 2000, 4000, 8000), (750, 1500, 3000), 3, 1000, 500),
+    "paper": PosterScale(
         (1000, 5000, 20_000, 80_000, 240_000, 1_000_000, 5_000_000),
         (1000, 5000, 20_000, 80_000),
         3,
@@ -58,7 +68,7 @@ _SCALES = {
 class Poster(Study):
     """Nothing is searched: the settings are the poster's."""
 
-    sizes: Scale
+    sizes: PosterScale
 
     def __init__(self, preset: str) -> None:
         self.sizes = sizes = _SCALES[preset]
@@ -99,27 +109,31 @@ class Poster(Study):
     def _stops(self, divisor: int) -> tuple[int, ...]:
         return self.sizes.stops if divisor == 1 else self.sizes.scarce_stops
 
-    def _make(self, position: str, divisor: int, seed: int, bench: Bench) -> Making:
+    def _make(self, position: str, divisor: int, seed: int, context: PieceContext) -> Job[Tables]:
         sizes, images = self.sizes, len(self._train.targets) // divisor
         rate, place = (0.0, POSITIONS[-1]) if position == _NO_DROPOUT else (RATE, position)
         recipe = Recipe("poster", fixed=(("rate", rate), ("depth", 3), ("position", POSITIONS.index(place))))
-        setup = bench.setup(
+        setup = context.setup(
             recipe, self._train, Sizes(sizes.width, 3, (), (), BATCH, sizes.curve_passes, sizes.passes)
         )
-        network, shared = (
-            Network({}, derive_seed(bench.seed, seed)),
-            bench.share((self._train, self._test), key="digits"),
-        )
+        shared, stops = (self._train, self._test), self._stops(divisor)
         percents = _CURVE_PERCENTS if divisor == 1 else (0,)
         work = TrainWithCurve(
-            setup, network, images, self._stops(divisor), sizes.few_images, percents, bench.seed
+            setup,
+            {},
+            derive_seed(context.seed, seed),
+            images,
+            stops,
+            sizes.few_images,
+            percents,
+            context.seed,
         )
-        ((model, curve),) = yield from bench.gather([work], shared)
+        ((model, curve),) = yield from gather([work], shared, DIGITS)
         tables = {"curves": curve.assign(training_images=images)}
         if divisor == 1:
-            tables["corruption"] = yield from corruption_table(model, (sizes.test_images,), bench, shared)
+            tables["corruption"] = yield from corruption_table(model, (sizes.test_images,), context, shared)
         if divisor == 1 and position == POSITIONS[0]:
             tables["passes"] = yield from passes_table(
-                model, (0.1, RATE), sizes.few_images, sizes.repeats, bench, shared
+                model, (0.1, RATE), sizes.few_images, sizes.repeats, context, shared
             )
         return {name: table.assign(position=position, seed=seed) for name, table in tables.items()}

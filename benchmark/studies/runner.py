@@ -11,17 +11,17 @@ import pandas as pd
 from rich.console import Console
 
 from benchmark.errors import InputError, MethodError, whole_number
-from benchmark.execution.driver import Desk, Job, drive
-from benchmark.execution.scheduler import Work
+from benchmark.execution.driver import Load, drive
+from benchmark.execution.scheduler import Job
 from benchmark.execution.workers import WorkerRequest, Workers, find_workers
 from benchmark.protocol import PROTOCOL
 from benchmark.store.documents import refuse_other_protocol
 from benchmark.store.environment import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
-from benchmark.studies.study import Bench, Piece, Study, Subjects, Tables, method_table
+from benchmark.studies.study import Piece, PieceContext, Study, Subjects, Tables, method_table
 from benchmark.terminal import plain_console, print_table
-from benchmark.training.setup import Conditions
+from benchmark.training.learner import Conditions
 
 
 def run_study(
@@ -61,14 +61,10 @@ def run_study(
             return
         with folder.open_for(wanted):
             conditions = Conditions(PROTOCOL, seed, workers.device)
-            jobs = [
-                Job(
-                    functools.partial(_make, piece, folder, conditions, console),
-                    piece.steps,
-                    stage=piece.stage,
-                )
+            jobs = {
+                _make(piece, folder, conditions, console): Load(piece.steps, stage=piece.stage)
                 for piece in _announce(pieces, folder, workers, console)
-            ]
+            }
             drive(jobs, workers, console)
             tables = _joined([_finished(folder, piece.key) for piece in pieces])
             if study.recipes:
@@ -94,12 +90,10 @@ def _announce(
     return missing
 
 
-def _make(
-    piece: Piece, folder: StudyFolder, conditions: Conditions, console: Console, desk: Desk
-) -> Work[None]:
+def _make(piece: Piece, folder: StudyFolder, conditions: Conditions, console: Console) -> Job[None]:
     files, finished = functools.partial(folder.search_files, piece.key), functools.partial(_finished, folder)
     try:
-        tables = yield from piece.make(Bench(desk, conditions, files, finished))
+        tables = yield from piece.make(PieceContext(conditions, files, finished))
     except MethodError as error:
         raise MethodError(f"{piece.key} failed; the finished pieces are kept. {error}") from None
     folder.add_piece(piece.key, tables)

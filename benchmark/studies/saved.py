@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Collection
 
-from benchmark.cells.final import FinalModel
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.errors import InputError
 from benchmark.models.saving import load_model
 from benchmark.store.folder import RunFolder
 from benchmark.studies.study import Study, Subjects
+from benchmark.training.lookup import resolve_method, resolve_methods
 from benchmark.training.recipes import Recipe
-from benchmark.training.resolving import resolve_method, resolve_methods
+from benchmark.training.train import FinalModel
 
 
 class OfSavedModels(Study):

@@ -9,15 +9,17 @@ import pandas as pd
 
 from analysis.formulas import confidence_bins, top_label
 from analysis.metrics import score
-from benchmark.cells.final import FinalModel
 from benchmark.data import download, image_files
 from benchmark.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from benchmark.data.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
 from benchmark.data.transforms import rotate
 from benchmark.errors import MethodError
+from benchmark.execution.driver import gather
+from benchmark.execution.scheduler import Job
 from benchmark.seeds import derive_seed
 from benchmark.studies.saved import OfSavedModels
-from benchmark.studies.study import Bench, Making, Piece, Subjects
+from benchmark.studies.study import Piece, PieceContext, Subjects, Tables
+from benchmark.training.train import FinalModel
 
 ANGLES = tuple(range(0, 181, 15))
 
@@ -26,7 +28,7 @@ Images = Callable[[int, int], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Scale:
+class ShiftScale:
     turned: int
     corrupted: int
     """Test images at each angle, and for each corruption and severity."""
@@ -36,17 +38,17 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale(40, 20, ("gaussian_noise", "fog")),
-    "quick": Scale(1000, 500),
-    "standard": Scale(10_000, 2000),
-    "paper": Scale(10_000, 10_000),
+    "smoke": ShiftScale(40, 20, ("gaussian_noise", "fog")),
+    "quick": ShiftScale(1000, 500),
+    "standard": ShiftScale(10_000, 2000),
+    "paper": ShiftScale(10_000, 10_000),
 }
 
 
 class Shift(OfSavedModels):
     """Grey images are turned, and colour images are corrupted. A piece makes its images once, for all methods."""
 
-    sizes: Scale
+    sizes: ShiftScale
 
     def __init__(self, preset: str, subjects: Subjects) -> None:
         self.load("shift", subjects)
@@ -105,12 +107,12 @@ class Shift(OfSavedModels):
         for corruption in self.sizes.corruptions:
             yield corruption, SEVERITIES, functools.partial(corrupted, corruption)
 
-    def _score(self, name: str, change: str, levels: tuple[int, ...], images: Images, bench: Bench) -> Making:
-        shifted = {level: Labelled(images(level, bench.seed), self._tests[name].labels) for level in levels}
-        works = [ScoreShifted(model.on(bench.conditions.device)) for model in self.models[name].values()]
-        shared = bench.share(shifted)
-        del shifted
-        results = yield from bench.gather(works, shared)
+    def _score(
+        self, name: str, change: str, levels: tuple[int, ...], images: Images, context: PieceContext
+    ) -> Job[Tables]:
+        shifted = {level: Labelled(images(level, context.seed), self._tests[name].labels) for level in levels}
+        works = [ScoreShifted(model.on(context.conditions.device)) for model in self.models[name].values()]
+        results = yield from gather(works, shifted)
         shift = f"{self._source(name)} corruption" if _in_colour(name) else "rotation"
         place = {"dataset": name, "shift": shift, "change": change}
         return {

@@ -12,9 +12,8 @@ from benchmark.data.transforms import permute, rotate
 from benchmark.seeds import derive_seed
 from benchmark.training.batches import Feed
 from benchmark.training.learner import Learner, Network, Prediction, Rows, State
-from benchmark.training.networks import make_model
 from benchmark.training.optimiser import CohortSGD
-from benchmark.training.setup import Setup
+from benchmark.training.setup import Setup, make_model
 from benchmark.training.trainer import Trainer
 from methods.core.model import Structure
 from methods.core.problem import Config

@@ -1,35 +1,36 @@
 """What a study is: pieces of work, each stored when it is done, and tables made from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
 
-from benchmark.cells.searches import Searches, best_entry
 from benchmark.data.image_sets import CLASSES, IMAGE_SETS
 from benchmark.errors import MethodError
-from benchmark.execution.driver import Desk
-from benchmark.execution.scheduler import Work
+from benchmark.execution.driver import together
+from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
-from benchmark.store.journal import Entry
-from benchmark.store.search_files import SearchFiles
-from benchmark.training.learner import Rows
-from benchmark.training.recipes import Recipe, palette_index
-from benchmark.training.setup import Conditions, Setup
+from benchmark.runs.cell import Trials, resuming, search
+from benchmark.store.journal import Entry, SearchFiles, best_entry
+from benchmark.training.learner import Conditions, Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.setup import Setup, make_trainer
+from benchmark.training.train import FinalModel, TrialData
+from benchmark.tuners.tuner import resolve_tuner
+from methods.bpd import BetaProcessDropout
 from methods.core.problem import Problem
+from methods.core.registry import palette_index
 
 Tables = dict[str, pd.DataFrame]
-Making = Work[Tables]
 
 
 @dataclass(frozen=True)
-class Bench:
+class PieceContext:
     """What a piece is made with."""
 
-    desk: Desk
     conditions: Conditions
     files: Callable[[int], SearchFiles]
     """Of the piece's search on a split."""
@@ -40,12 +41,6 @@ class Bench:
     def seed(self) -> int:
         return self.conditions.seed
 
-    def share(self, data: Any, key: Hashable = None) -> Any:
-        return self.desk.executor.share(data, key)
-
-    def gather(self, works: Sequence[Callable[[Any], Any]], data: Any) -> Work[list[Any]]:
-        return self.desk.gather(works, data, "the study")
-
     def setup(self, recipe: Recipe, rows: Rows, sizes: Sizes) -> Setup:
         """For networks that learn these digits."""
         (count, *shape), design = rows.inputs.shape, self.conditions.protocol.design
@@ -54,18 +49,21 @@ class Bench:
         )
         return Setup(recipe, problem, sizes, self.conditions)
 
-    def search(self, setup: Setup, data: Any) -> Work[tuple[Entry, list[Entry]]]:
-        """The winner and the journal of one search, on shared `{0: SearchData}`.
+    def search(self, setup: Setup, data: TrialData, key: str) -> Job[tuple[Entry, list[Entry]]]:
+        """Give the winner and the journal of one search. `key` names its data.
 
         Where trials start again, a small budget is another experiment, so the winner is of the largest.
         """
-        journals = yield from Searches({0: setup}, data, {0: self.files(0)}, self.desk).run()
-        scored = [entry for entry in journals[0] if entry.validation_ll is not None]
+        files = self.files(0)
+        (journal,) = yield from resuming(
+            lambda: together([search(Trials(setup, data, files, key=key), resolve_tuner())]), [files]
+        )
+        scored = [entry for entry in journal if entry.validation_ll is not None]
         top = max((entry.budget for entry in scored), default=0)
         winner = best_entry([entry for entry in scored if setup.continues or entry.budget == top])
         if winner is None:
-            raise MethodError(f"All {len(journals[0])} trials of {setup.recipe.title} diverged.")
-        return winner, journals[0]
+            raise MethodError(f"All {len(journal)} trials of {setup.recipe.title} diverged.")
+        return winner, journal
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +71,7 @@ class Piece:
     key: str
     steps: int
     """About how many optimiser steps it takes, by which progress is measured."""
-    make: Callable[[Bench], Making]
+    make: Callable[[PieceContext], Job[Tables]]
     stage: int = 0
     """It starts when all pieces of earlier stages are done."""
 
@@ -119,6 +117,14 @@ def mnist() -> tuple[Rows, Rows]:
     """The training images and the test images."""
     train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
     return Rows(train.images, train.labels), Rows(test.images, test.labels)
+
+
+def bpd_of(model: FinalModel) -> BetaProcessDropout:
+    """Give a final model's module, with the averaged posterior that its structure describes."""
+    trainer = make_trainer(model.setup, [model.network])
+    trainer.restore([model.state])
+    assert isinstance(trainer.model, BetaProcessDropout)
+    return trainer.model
 
 
 def method_table(recipes: Sequence[Recipe]) -> pd.DataFrame:

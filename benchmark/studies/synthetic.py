@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -12,17 +12,14 @@ import pandas as pd
 import torch
 
 from analysis.distributions.predictive import OfNumbers
-from benchmark.cells.bundle import Bundle, Cell, tune
-from benchmark.cells.scoring import score_cell
 from benchmark.data.dataset import Dataset, Split, content_checksum
 from benchmark.data.schema import Schema
 from benchmark.errors import MethodError
-from benchmark.execution.scheduler import Work
+from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
-from benchmark.studies.study import Bench, Making, Piece, Study, Tables
-from benchmark.training.networks import make_trainer
+from benchmark.runs.cell import Cell, CellResult, run_cells
+from benchmark.studies.study import Piece, PieceContext, Study, Tables, bpd_of
 from benchmark.training.recipes import Recipe
-from methods.bpd import BetaProcessDropout
 from methods.core.randomness import Randomness
 
 POINTS = (20, 500, 2000)
@@ -34,7 +31,7 @@ _SHARED_NOISE = ("per_input_noise", 0)
 
 
 @dataclass(frozen=True)
-class Scale:
+class SyntheticScale:
     seeds: int
     epochs: tuple[int, ...]
     bracket: Bracket
@@ -48,10 +45,12 @@ class Scale:
 
 
 _SCALES = {
-    "smoke": Scale(2, (5, 15), Bracket((3,), (1,)), (0.05,)),
-    "quick": Scale(20, (111, 333, 1000), Bracket((8, 4), (4, 1)), (0.01, 0.05, 0.2)),
-    "standard": Scale(20, (333, 1000, 3000), Bracket((16, 11), (9, 3)), (0.01, 0.05, 0.2)),
-    "paper": Scale(20, (333, 1000, 3000), Bracket((16, 16, 22), (18, 6)), (0.01, 0.05, 0.1, 0.2, 0.5)),
+    "smoke": SyntheticScale(2, (5, 15), Bracket((3,), (1,)), (0.05,)),
+    "quick": SyntheticScale(20, (111, 333, 1000), Bracket((8, 4), (4, 1)), (0.01, 0.05, 0.2)),
+    "standard": SyntheticScale(20, (333, 1000, 3000), Bracket((16, 11), (9, 3)), (0.01, 0.05, 0.2)),
+    "paper": SyntheticScale(
+        20, (333, 1000, 3000), Bracket((16, 16, 22), (18, 6)), (0.01, 0.05, 0.1, 0.2, 0.5)
+    ),
 }
 _OPEN_LAYERS = 12  # with which `bpd-bic` starts, as in a run
 _SQUARED_ERROR_SD = math.sqrt(0.5)  # the Gaussian whose negative log-likelihood is the squared error
@@ -81,7 +80,7 @@ def make_dataset(points: int, seeds: int, seed: int) -> Dataset:
 class Synthetic(Study):
     """Each seed and size is a cell of the usual protocol: a search, fitted noise and a final model."""
 
-    sizes: Scale
+    sizes: SyntheticScale
 
     def __init__(self, preset: str) -> None:
         self.sizes = _SCALES[preset]
@@ -124,46 +123,49 @@ class Synthetic(Study):
         return Sizes(sizes.width, sizes.truncation, budgets, (sizes.bracket,), _BATCH)
 
     def _tune(
-        self, points: int, recipe: Recipe, bench: Bench, least_noise: float = 0.0, **sizes: Any
-    ) -> Work[tuple[Bundle, list[Cell]]]:
+        self, points: int, recipe: Recipe, context: PieceContext, least_noise: float = 0.0, **sizes: Any
+    ) -> Job[dict[Cell, CellResult]]:
         """The input is not embedded: with waves of it one layer could fit the curve, and no depth would be needed."""
-        dataset, splits = make_dataset(points, self.sizes.seeds, bench.seed), tuple(range(self.sizes.seeds))
-        protocol, curve = bench.conditions.protocol, function(np.linspace(-2, 2, 1000))
+        dataset, splits = make_dataset(points, self.sizes.seeds, context.seed), range(self.sizes.seeds)
+        protocol, curve = context.conditions.protocol, function(np.linspace(-2, 2, 1000))
         floor = max(protocol.design.noise_floor, least_noise / float(curve.std()))
         protocol = replace(protocol, design=replace(protocol.design, frequencies=(), noise_floor=floor))
         training = replace(self._training_sizes(points), **sizes)
-        bundle = Bundle(dataset, splits, recipe, training, replace(bench.conditions, protocol=protocol))
-        files = {split: bench.files(split) for split in splits}
-        return bundle, (yield from tune(bundle, files, bench.desk))
+        conditions = replace(context.conditions, protocol=protocol)
+        cells = [Cell(dataset, split, recipe, training, conditions) for split in splits]
+        results = yield from run_cells(cells, list(map(context.files, splits)))
+        return dict(zip(cells, results, strict=True))
 
-    def _infer(self, method: str, points: int, bench: Bench) -> Making:
+    def _infer(self, method: str, points: int, context: PieceContext) -> Job[Tables]:
         alpha, beta = self.sizes.prior
         unsearched = ("prior_depth", 1)  # a given alpha overrides it
         recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), unsearched, _SHARED_NOISE))
         open_start = {"max_depth": _OPEN_LAYERS, "truncation": self.sizes.truncation}
-        bundle, cells = yield from {
-            "bpd": self._tune(points, recipe, bench),
-            "bpd-squared": self._tune(points, recipe, bench, least_noise=_SQUARED_ERROR_SD),
-            "bpd-bic": self._tune(points, Recipe("bpd-bic", fixed=(_SHARED_NOISE,)), bench, **open_start),
+        cells = yield from {
+            "bpd": self._tune(points, recipe, context),
+            "bpd-squared": self._tune(points, recipe, context, least_noise=_SQUARED_ERROR_SD),
+            "bpd-bic": self._tune(points, Recipe("bpd-bic", fixed=(_SHARED_NOISE,)), context, **open_start),
         }[method]
-        tables = {"runs": (runs := _runs(bundle, cells).assign(method=method, rate=math.nan))}
+        runs = _runs(cells).assign(method=method, rate=math.nan)
+        tables = {"runs": runs}
         if method not in self.sizes.variants:
-            tables |= _portrait(bundle, cells[runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]])
+            middle = runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]
+            tables |= _portrait(*list(cells.items())[middle])
         return {name: table.assign(points=points)[["points", *table]] for name, table in tables.items()}
 
-    def _compare(self, points: int, rate: float, bench: Bench) -> Making:
+    def _compare(self, points: int, rate: float, context: PieceContext) -> Job[Tables]:
         """Plain dropout, as wide as `bpd` and as deep as it inferred on average."""
-        depth = max(1, round(bench.finished(f"bpd-{points}")["runs"]["depth"].mean()))
+        depth = max(1, round(context.finished(f"bpd-{points}")["runs"]["depth"].mean()))
         recipe = Recipe("dropout", fixed=(("rate", rate), ("depth", depth), _SHARED_NOISE))
-        bundle, cells = yield from self._tune(points, recipe, bench)
-        return {"runs": _runs(bundle, cells).assign(points=points, rate=rate)}
+        cells = yield from self._tune(points, recipe, context)
+        return {"runs": _runs(cells).assign(points=points, rate=rate)}
 
 
-def _runs(bundle: Bundle, cells: Sequence[Cell]) -> pd.DataFrame:
+def _runs(cells: Mapping[Cell, CellResult]) -> pd.DataFrame:
     """Uncertainties are root mean squares over the test points, so that the parts' squares sum to the total's."""
     rows = []
-    for cell in cells:
-        score, predictive = score_cell(bundle, cell)
+    for cell, result in cells.items():
+        score, predictive = result.score, result.predictive
         if predictive is None:
             raise MethodError(f"Seed {cell.split}: {score.reason}")
         predictive, row = cast(OfNumbers, predictive), vars(score) | dict(score.metrics)
@@ -185,31 +187,25 @@ def _runs(bundle: Bundle, cells: Sequence[Cell]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _portrait(bundle: Bundle, cell: Cell) -> Tables:
+def _portrait(cell: Cell, result: CellResult) -> Tables:
     """One seed's structure, one draw of its gates, and its fit."""
-    assert cell.retrained and cell.retrained.model and cell.encoder
-    model = cell.retrained.model.on("cpu")
+    assert result.final and result.final.model
+    model = result.final.model.on("cpu")
     x = np.linspace(-2, 2, 400)
     predictive = cast(OfNumbers, model.predict(cell.encoder.inputs(x[:, None])))
     predictive = predictive.affine(cell.encoder.target_scale, cell.encoder.target_mean).scale_noise(
         model.noise_factor
     )
 
-    trainer = make_trainer(model.setup, [model.network])
-    trainer.restore([model.state])
-    assert isinstance(trainer.model, BetaProcessDropout)
-    _, noisy = trainer.model.draw_logits(
-        trainer.model.posterior(), 1, Randomness(bundle.conditions.seed, torch.device("cpu"))
-    )
+    bpd = bpd_of(model)
+    _, noisy = bpd.draw_logits(bpd.posterior(), 1, Randomness(cell.conditions.seed, torch.device("cpu")))
     gates = [" ".join(map(str, layer)) for layer in (noisy[:, 0, 0] > 0).int().tolist()]
 
-    profile, train = cell.retrained.structure.profile, bundle.dataset.splits[cell.split].train
+    profile, train = result.final.structure.profile, cell.rows.train
     return {
         "layers": pd.DataFrame(
             {"seed": cell.split, "layer": range(1, len(profile) + 1), "pi": profile, "gates": gates}
         ),
         "fit": pd.DataFrame({"x": x, "truth": function(x), "mean": predictive.mean, "std": predictive.std}),
-        "observations": pd.DataFrame(
-            {"x": bundle.dataset.inputs[train, 0], "y": bundle.dataset.targets[train]}
-        ),
+        "observations": pd.DataFrame({"x": cell.dataset.inputs[train, 0], "y": cell.dataset.targets[train]}),
     }

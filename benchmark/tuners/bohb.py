@@ -3,76 +3,59 @@
 import contextlib
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from benchmark.overriding import overriding
-from benchmark.protocol import PROTOCOL
 from benchmark.seeds import derive_seed
 from benchmark.training.recipes import plain_values
-from benchmark.tuners.search import BuiltIn, Proposal
-from methods.core.problem import Config
+from benchmark.training.train import Trial, TrialId
+from benchmark.tuners.search import Halving
 
 _LOGGER = logging.getLogger(__name__)
 _LOGGER.setLevel(logging.ERROR)
 
 
-class BOHB(BuiltIn):
-    """Successive halving, whose first wave is picked at random and whose later ones come from a density model."""
+class BOHB(Halving):
+    """Picks the first wave at random, and the later ones from hpbandster's density model of the scores so far."""
 
-    abandons = True
     models: ClassVar[bool] = True
 
     def start(self) -> None:
+        super().start()
         with _borrowed_globals(self.seed):
             from hpbandster.optimizers.config_generators import bohb
-            from hpbandster.optimizers.iterations import SuccessiveHalving
 
-            bandwidth = (self.search.protocol if self.search else PROTOCOL).min_bandwidth
-            self._bohb, self._generator = bohb, bohb.BOHB(self.space, min_bandwidth=bandwidth, logger=_LOGGER)
-        self._waves = [
-            (halving, count)
-            for number, each in enumerate(self.sizes.brackets)
-            for halving in [
-                SuccessiveHalving(number, list(each.counts), self.sizes.rungs(each), self._pick, _LOGGER)
-            ]
-            for count in (*each.waves, *each.promoted)
-        ]
-        self._untold: list[Proposal] = []
+            self._bohb = bohb
+            self._generator = bohb.BOHB(self.space, min_bandwidth=self.protocol.min_bandwidth, logger=_LOGGER)
 
-    def ask(self) -> list[Proposal]:
-        if not self._waves:
-            return []
-        self._halving, count = self._waves.pop(0)
-        self._untold = [
-            Proposal(trial, config, budget, self._halving.data[trial].config_info["model_based_pick"])
-            for trial, config, budget in (self._halving.get_next_run() for _ in range(count))
-        ]
-        return list(self._untold)
+    def pick(self, name: TrialId, budget: int) -> Trial:
+        if name in self.known:
+            return replace(self.known[name], budget=budget)
+        self.space.seed(derive_seed(self.seed, "space", *name))
+        with _borrowed_globals(derive_seed(self.seed, *name)), overriding(vars(self._bohb), sps=_FAST_STATS):
+            config, info = self._generator.get_config(budget)
+        return Trial(plain_values(config), budget, name, info["model_based_pick"])
 
-    def tell(self, config: Config, budget: int, score: float | None) -> None:
+    def learn(self, trial: Trial, score: float | None) -> None:
         from hpbandster.core.dispatcher import Job
 
-        job = Job(self._untold.pop(0).id, config=config, budget=budget)
-        job.result = None if score is None else {"loss": -score}
-        with _borrowed_globals(self.seed):
-            self._halving.register_result(job)
-            if self.models:
-                self._generator.new_result(job, update_model=not self._untold)
+        if self.models:
+            job = Job(trial.id, config=trial.config, budget=trial.budget)
+            job.result = None if score is None else {"loss": -score}
+            with _borrowed_globals(self.seed):
+                self._generator.new_result(job, update_model=not self.untold)
 
-    def _pick(self, budget: int) -> tuple[dict[str, Any], dict[str, bool]]:
-        halving = self._halving
-        trial = (halving.HPB_iter, halving.stage, halving.actual_num_configs[halving.stage])
-        if known := self.known.get(trial):
-            return known.config, {"model_based_pick": known.model_based}
-        self.space.seed(derive_seed(self.seed, "space", *trial))
-        with _borrowed_globals(derive_seed(self.seed, *trial)), overriding(vars(self._bohb), sps=_FAST_STATS):
-            config, info = self._generator.get_config(budget)
-        return plain_values(config), info
+    def promote(self, scored: Sequence[tuple[Trial, float | None]], count: int) -> list[Trial]:
+        """As in hpbandster, the best keep their order, and new picks take the places that failures leave empty."""
+        finished = [(trial, -score) for trial, score in scored if score is not None]
+        ranks = np.argsort(np.argsort([loss for _, loss in finished]))
+        return [trial for (trial, _), rank in zip(finished, ranks, strict=True) if rank < count]
 
 
 class Hyperband(BOHB):

@@ -1,34 +1,32 @@
-"""The tuner seam: what a tuner is told about a cell, what it asks for, and the base of the built-in ones.
+"""The search loop, the contract that it holds every tuner to, and the halving schedule of the built-in ones.
 
 A tuner is any class with `__init__(space, budgets, steps, seed)`, `ask()` and `tell(config, budget, score)`.
 docs/tuners.md has the contract.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+import itertools
+import json
+import math
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
-from ConfigSpace import ConfigurationSpace
+import numpy as np
+from ConfigSpace import Configuration, ConfigurationSpace
+from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
+from benchmark.errors import InputError, blaming_method
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocol import Protocol
+from benchmark.protocol import PROTOCOL, Protocol
+from benchmark.seeds import derive_seed
+from benchmark.training.recipes import choices_of, plain_values
+from benchmark.training.runtime import all_seeded
+from benchmark.training.train import Trial, TrialId
 from methods.core.problem import Config
 
-TrialId = tuple[int, int, int]
-"""A configuration's name, as in hpbandster: its bracket, the rung at which it entered, and its number there."""
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A pair of a configuration and a budget that also has a name. If that has been trained before, it continues."""
-
-    id: TrialId
-    config: dict[str, Any]
-    budget: int
-    model_based: bool = False
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.config, self.budget))
+Evaluate = Callable[[list[Trial]], Generator[Any, Any, Sequence[float]]]
+"""A job that trains trials side by side, and gives their validation scores, in which NaN is a failure."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Search:
     sizes: Sizes
     seed: int
     protocol: Protocol
-    known: Mapping[TrialId, Proposal] = field(default_factory=dict)
+    known: Mapping[TrialId, Trial] = field(default_factory=dict)
     """The picks that a journal already holds, which need not be worked out again."""
     settled: Config | None = None
     """The winner, if it is known without a search."""
@@ -63,13 +61,9 @@ class BuiltIn:
         search: Search | None = None,
     ) -> None:
         """Without a `search`, as when a user builds one, it has the largest bracket that the steps pay for."""
-        self.space, self.budgets, self.steps, self.seed, self.search = (
-            space,
-            tuple(budgets),
-            steps,
-            seed,
-            search,
-        )
+        self.space, self.budgets, self.steps, self.seed = space, tuple(budgets), steps, seed
+        self.protocol = search.protocol if search else PROTOCOL
+        self.settled = search.settled if search else None
         self.sizes = search.sizes if search else self._affordable()
         self.known = search.known if search else {}
         self.start()
@@ -97,5 +91,171 @@ class BuiltIn:
         return sizes
 
 
-def at_top_budget(sizes: Sizes, trials: int) -> Sizes:
-    return replace(sizes, budgets=sizes.budgets[-1:], brackets=(Bracket((trials,)),))
+class Halving(BuiltIn):
+    """Successive halving over the preset's brackets. A subclass picks the new configurations."""
+
+    abandons = True
+
+    def start(self) -> None:
+        self._waves: list[tuple[int, int, int, int]] = []
+        for number, bracket in enumerate(self.sizes.brackets):
+            budgets = self.sizes.rungs(bracket)
+            self._waves += [(number, 0, count, budgets[0]) for count in self.first_waves(number, bracket)]
+            self._waves += [(number, i, count, budgets[i]) for i, count in enumerate(bracket.promoted, 1)]
+        self._rung = (0, 0)
+        self._scored: list[tuple[Trial, float | None]] = []
+        self.untold: list[Trial] = []
+
+    def ask(self) -> list[Any]:
+        if not self._waves:
+            return []
+        bracket, rung, count, budget = self._waves.pop(0)
+        promoted = self.promote(self._scored, count) if rung else []
+        if self._rung != (bracket, rung):
+            self._rung, self._scored = (bracket, rung), []
+        empty_places = range(len(self._scored) + len(promoted), len(self._scored) + count)
+        new = [self.pick((bracket, rung, place), budget) for place in empty_places]
+        self.untold = [replace(trial, budget=budget) for trial in (*promoted, *new) if trial]
+        return list(self.untold)
+
+    def tell(self, config: Config, budget: int, score: float | None) -> None:
+        trial = self.untold.pop(0)
+        self._scored.append((trial, score))
+        self.learn(trial, score)
+
+    def first_waves(self, number: int, bracket: Bracket) -> Sequence[int]:
+        """Say how many new configurations of this bracket are picked at a time."""
+        return bracket.waves
+
+    def pick(self, name: TrialId, budget: int) -> Trial | None:
+        """Pick a new configuration for an empty place, or leave it empty."""
+        raise NotImplementedError
+
+    def learn(self, trial: Trial, score: float | None) -> None:
+        """Hear of a trial's score, to pick the next ones by."""
+
+    def promote(self, scored: Sequence[tuple[Trial, float | None]], count: int) -> list[Trial]:
+        """Give the best of a rung's trials, in the order in which they go on. Those that failed come last."""
+        ranked = sorted(scored, key=lambda each: math.inf if each[1] is None else -each[1])
+        return [trial for trial, _ in ranked[:count]]
+
+
+def run_search(
+    name: str, make: Callable[[Search], Any], search: Search, evaluate: Evaluate
+) -> Generator[Any, Any, None]:
+    """Ask, evaluate and tell, and hold the tuner to its contract. Every search goes through this loop.
+
+    The trial that reaches the search's total of steps is cut short there, and the search ends.
+    """
+    calls, ledger = itertools.count(), _Ledger(copy.deepcopy(search.space), search.sizes.budgets[-1])
+
+    def call(function: Callable[[], Any]) -> Any:
+        with all_seeded(derive_seed(search.seed, "tuner", next(calls))), blaming_method(f"The tuner {name}"):
+            return function()
+
+    def ask() -> Any:
+        wave = tuner.ask()
+        return list(wave) if isinstance(wave, Iterable) and not isinstance(wave, Mapping | str) else wave
+
+    def tell() -> None:
+        for (config, budget), score in zip(wave, scores, strict=True):
+            tuner.tell(config, budget, score if math.isfinite(score) else None)
+
+    search.space.seed(search.seed)
+    tuner, left = call(lambda: make(search)), search.sizes.search_steps
+    while left:
+        wave = call(ask)
+        if not isinstance(wave, list):
+            raise InputError(
+                f"The tuner {name} gave {type(wave).__name__} from ask(); give a list of (config, budget)."
+            )
+        if not wave:
+            break
+        scores: list[float] = []
+        batch: list[Trial] = []
+        for each in wave:
+            try:
+                trial = ledger.named(each)
+            except ValueError as error:
+                raise InputError(f"The tuner {name} asks for {error}.") from None
+            if any(trial.id == other.id for other in batch):  # it continues from one of this wave
+                scores += yield from evaluate(batch)
+                batch = []
+            reached = ledger.reached.get(trial.id, 0)
+            trial = replace(trial, budget=min(trial.budget, reached + left))
+            batch.append(trial)
+            ledger.reached[trial.id] = trial.budget
+            left -= trial.budget - reached
+            if not left:
+                break
+        scores += yield from evaluate(batch)
+        if len(scores) == len(wave) and trial.budget == tuple(wave[-1])[1]:
+            call(tell)
+    if not ledger.reached:
+        raise InputError(f"The tuner {name} asks for nothing; its first ask() must give at least one trial.")
+
+
+class _Ledger:
+    """Which configurations have been asked for, and how far each has been trained."""
+
+    def __init__(self, space: ConfigurationSpace, top: int) -> None:
+        self._space, self._top = space, top
+        self._ids: dict[str, list[TrialId]] = {}
+        self.reached: dict[TrialId, int] = {}
+
+    def named(self, asked: Any) -> Trial:
+        """A configuration continues its furthest trial that is short of the budget. Without one, it starts afresh."""
+        if isinstance(asked, Trial) and asked.budget > self.reached.get(asked.id, 0):
+            return asked
+        if not (isinstance(asked, tuple | list | Trial) and len(tuple(asked)) == 2):
+            raise ValueError(f"{asked!r:.60}, which is no pair (config, budget)")
+        config, budget = asked
+        config, budget = checked_config(self._space, config), checked_budget(budget, self._top)
+        ids = self._ids.setdefault(json.dumps(config), [])
+        short = [each for each in ids if self.reached[each] < budget]
+        if not short:
+            names = ((0, 0, number) for number in itertools.count(len(self.reached)))
+            short = [next(each for each in names if each not in self.reached)]
+            ids += short
+        return Trial(config, budget, max(short, key=lambda each: self.reached.get(each, 0)))
+
+
+def checked_budget(budget: Any, top: int) -> int:
+    """A `ValueError` completes the words "asks for"."""
+    if not (isinstance(budget, int | float | np.number) and 1 <= budget <= top and budget == int(budget)):
+        raise ValueError(f"a budget of {budget!r}; give a whole number of steps from 1 to {top}")
+    return int(budget)
+
+
+def checked_config(space: ConfigurationSpace, config: Any) -> dict[str, Any]:
+    """In plain values, in the space's order. A `ValueError` completes the words "asks for"."""
+    if not isinstance(config, Mapping):
+        raise ValueError(f"a configuration that is {type(config).__name__}; give a dict")
+    values = plain_values(config)
+    for name, value in values.items():
+        if name not in space:
+            raise ValueError(f"the setting {name!r}, which is outside the space: that has {', '.join(space)}")
+        values[name] = _within(space[name], value)
+    try:
+        Configuration(space, values)
+    except (ValueError, KeyError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise ValueError(f"a configuration outside the space: {cause}") from None
+    return {name: values[name] for name in space if name in values}
+
+
+def _within(setting: Any, value: Any) -> Any:
+    if not isinstance(setting, NumericalHyperparameter):
+        choices = choices_of(setting)
+        if value in choices:
+            return choices[choices.index(value)]
+        allowed = f"one of {choices}"
+    else:
+        whole = isinstance(setting, IntegerHyperparameter)
+        lower, upper = float(setting.lower), float(setting.upper)
+        slack = 0 if whole else 1e-12 * max(abs(lower), abs(upper))  # exp(log(bound)) may pass the bound
+        inside = isinstance(value, int | float) and lower - slack <= value <= upper + slack
+        if inside and not (whole and value % 1):
+            return int(value) if whole else min(max(float(value), lower), upper)
+        allowed = f"a {'whole ' * whole}number from {lower:g} to {upper:g}"
+    raise ValueError(f"{setting.name} = {value!r}, which is outside the space; it must be {allowed}")

@@ -1,15 +1,22 @@
-"""The tuners that learn nothing from their scores."""
+"""The tuners that have no model of their scores."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
-from benchmark.presets import Sizes
+from benchmark.presets import Bracket, Sizes
 from benchmark.protocol import Protocol
 from benchmark.seeds import derive_seed
-from benchmark.training.recipes import plain_values
-from benchmark.tuners.search import BuiltIn, Proposal, TrialId, at_top_budget
+from benchmark.training.recipes import nearest, plain_values
+from benchmark.training.train import Trial, TrialId
+from benchmark.tuners.search import BuiltIn, Halving
+
+
+def _at_top_budget(sizes: Sizes, trials: int) -> Sizes:
+    return replace(sizes, budgets=sizes.budgets[-1:], brackets=(Bracket((trials,)),))
 
 
 class RandomSearch(BuiltIn):
@@ -18,21 +25,21 @@ class RandomSearch(BuiltIn):
     @staticmethod
     def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
         trials = math.ceil(sizes.search_steps / sizes.budgets[-1])
-        return replace(at_top_budget(sizes, trials), total=sizes.search_steps)
+        return replace(_at_top_budget(sizes, trials), total=sizes.search_steps)
 
     def start(self) -> None:
         self._left = [(0, 0, number) for number in range(math.ceil(self.steps / self.budgets[-1]))]
 
-    def ask(self) -> list[Proposal]:
+    def ask(self) -> list[Trial]:
         trials, self._left = self._left, []
         return list(map(self._pick, trials))
 
-    def _pick(self, trial: TrialId) -> Proposal:
+    def _pick(self, trial: TrialId) -> Trial:
         if known := self.known.get(trial):
             return replace(known, budget=self.budgets[-1])
         self.space.seed(derive_seed(self.seed, "space", *trial))
         config = deactivate_inactive_hyperparameters(dict(self.space.sample_configuration()), self.space)
-        return Proposal(trial, plain_values(config), self.budgets[-1])
+        return Trial(plain_values(config), self.budgets[-1], trial)
 
 
 class Defaults(BuiltIn):
@@ -42,13 +49,54 @@ class Defaults(BuiltIn):
 
     @staticmethod
     def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
-        return at_top_budget(sizes, 1)
+        return _at_top_budget(sizes, 1)
 
     def start(self) -> None:
-        settled = self.search.settled if self.search else None
-        config = plain_values(self.space.get_default_configuration() if settled is None else settled)
-        self._wave = [Proposal((0, 0, 0), config, self.budgets[-1])]
+        config = plain_values(
+            self.space.get_default_configuration() if self.settled is None else self.settled
+        )
+        self._wave = [Trial(config, self.budgets[-1])]
 
-    def ask(self) -> list[Proposal]:
+    def ask(self) -> list[Trial]:
         wave, self._wave = self._wave, []
         return wave
+
+
+class FromStarts(Halving):
+    """The short search of `fit`, from settings that are known to do well and a few random ones."""
+
+    @staticmethod
+    def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
+        count = math.ceil(
+            protocol.cross_fitting.trials_share * sum(each.counts[0] for each in sizes.brackets)
+        )
+        promoted = tuple(math.ceil(count / 3**rung) for rung in range(1, len(sizes.budgets)))
+        return replace(sizes, brackets=(Bracket((count,), promoted),))
+
+    def start(self) -> None:
+        super().start()
+        usual = plain_values(self.space.get_default_configuration())
+        starts = [self._within(usual, dict(each)) for each in self.protocol.cross_fitting.starts]
+        count = self.sizes.brackets[0].counts[0] if self.space else 0
+        drawn = [plain_values(self.space.sample_configuration()) for _ in range(count)]
+        self._configs = list({str(sorted(each.items())): each for each in (*starts, usual, *drawn)}.values())
+
+    def ask(self) -> list[Any]:
+        """It asks in plain pairs, so that the search checks its settings and names its trials."""
+        return list(map(tuple, super().ask()))
+
+    def pick(self, name: TrialId, budget: int) -> Trial | None:
+        _, rung, place = name
+        return Trial(self._configs[place], budget) if rung == 0 and place < len(self._configs) else None
+
+    def promote(self, scored: Sequence[tuple[Trial, float | None]], count: int) -> list[Trial]:
+        return super().promote([each for each in scored if each[1] is not None], count)
+
+    def _within(self, usual: dict[str, object], start: dict[str, float]) -> dict[str, object]:
+        """As much of it as this method's space has. A space with conditions or forbidden values keeps to its own."""
+        if self.space.conditions or self.space.forbidden_clauses:
+            return usual
+        wanted = start | {"prior_depth": start["depth"]}
+        return usual | plain_values(
+            {n: nearest(self.space[n], v) for n, v in wanted.items() if n in self.space}
+        )

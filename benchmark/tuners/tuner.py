@@ -1,7 +1,8 @@
 """A tuner as the rest of the package sees it, whether it is built in or the user's."""
 
 import pkgutil
-from dataclasses import dataclass
+from collections.abc import Generator
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,10 @@ from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.presets import Sizes
 from benchmark.protocol import Protocol
-from benchmark.training.classes import MethodClass
-from benchmark.training.files import MethodFile, read_source
 from benchmark.training.recipes import Recipe
+from benchmark.training.user_code import UserCode, UserFile, load_code
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
-from benchmark.tuners.asking import Waves, asking
-from benchmark.tuners.search import BuiltIn, Search
+from benchmark.tuners.search import BuiltIn, Evaluate, Search, run_search
 from methods.core.problem import Config
 
 
@@ -24,7 +23,7 @@ class Tuner:
     """One serves every cell of a run, and makes an object of its class for each."""
 
     name: str
-    code: MethodFile | MethodClass | None = None
+    code: UserCode | None = None
     """None for a built-in tuner."""
 
     @property
@@ -40,8 +39,11 @@ class Tuner:
     def fingerprint(self) -> str:
         return self.code.fingerprint + self.code.imports if self.code else ""
 
-    def search(self, search: Search) -> Waves:
-        return asking(self.name, self._users if self.code else self.cls.of, search)
+    def search(self, search: Search, evaluate: Evaluate) -> Generator[Any, Any, None]:
+        """Run one search. In an empty space there is only one configuration to try."""
+        if not search.space:
+            return run_search("default", Tuner("default").cls.of, replace(search, settled={}), evaluate)
+        return run_search(self.name, self._users if self.code else self.cls.of, search, evaluate)
 
     def _users(self, search: Search) -> Any:
         return self.cls(search.space, list(search.sizes.budgets), search.sizes.search_steps, search.seed)
@@ -71,15 +73,10 @@ def resolve_tuner(given: str | type = DEFAULT_TUNER) -> Tuner:
 
 
 def unchecked_tuner(given: object) -> Tuner | None:
-    if isinstance(given, type):
-        return Tuner(given.__name__, MethodClass.of(given))
-    if not isinstance(given, str):
-        return None
-    file, _, name = given.rpartition(":")
-    if not file.endswith(".py"):
-        return Tuner(given) if given in TUNERS else None
-    path = Path(file).expanduser().resolve()
-    code = MethodFile(name, str(path), read_source(path)).with_helpers()
-    if not isinstance(getattr(code.module, name, None), type):
-        raise InputError(f"{path.name} has no class called {name!r}.")
-    return Tuner(name, code.with_helpers())
+    """Give the tuner that this would be, or None if it names none."""
+    code = load_code(given)
+    if code is None:
+        return Tuner(given) if isinstance(given, str) and given in TUNERS else None
+    if isinstance(code, UserFile) and not isinstance(getattr(code.module, code.name, None), type):
+        raise InputError(f"{Path(code.path).name} has no class called {code.name!r}.")
+    return Tuner(code.name, code)

@@ -9,8 +9,7 @@ from benchmark.presets import Sizes
 from benchmark.protocol import Protocol
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
-from benchmark.training.recipes import Recipe, plain_values
-from benchmark.training.spaces import nearest
+from benchmark.training.recipes import Recipe, nearest, plain_values
 from benchmark.tuners.simple import Defaults
 from benchmark.tuners.tuner import Tuner
 from methods.core.problem import Config

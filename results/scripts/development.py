@@ -18,13 +18,14 @@ import numpy as np
 import pandas as pd
 
 import benchmark.protocol
-from benchmark.cells.bundle import Bundle
-from benchmark.cells.finishing import Finish
 from benchmark.data.dataset import Dataset, Split
+from benchmark.execution.driver import run_here
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
+from benchmark.runs.cell import Cell, run_cells
+from benchmark.store.journal import SearchMemory
+from benchmark.training.learner import Conditions
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
 
 # The source in R, the rows to train on, the target and the features.
 TABLES = {
@@ -78,7 +79,8 @@ def cell(variant: str, table: str, method: str, seed: int) -> dict[str, Any]:
         else:
             protocol = changed(protocol, path, value)
     dataset, sizes = load(table, seed), preset.large if TABLES[table][1] >= LARGE else preset.small
-    score = Finish(Bundle(dataset, (0,), Recipe(method), sizes, Conditions(protocol, seed)), 0)(dataset).score
+    cells = [Cell(dataset, 0, Recipe(method), sizes, Conditions(protocol, seed))]
+    score = run_here(run_cells(cells, [SearchMemory()]))[0].score
     place = {"variant": variant, "table": table, "method": method, "seed": seed}
     return (
         place

@@ -13,11 +13,11 @@ import numpy as np
 from development import TABLES, load
 from scipy.stats import rankdata
 
-from benchmark.cells.bundle import Bundle
-from benchmark.cells.objective import Objective
 from benchmark.protocol import PROTOCOL
+from benchmark.runs.cell import Cell
+from benchmark.runs.objective import Objective
+from benchmark.training.learner import Conditions
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
 
 CANDIDATES, PICKS = 48, 8
 
@@ -34,7 +34,7 @@ if __name__ == "__main__":
     for name in TABLES:
         dataset = load(name, seed=0)
         sizes = PROTOCOL.preset("quick").sizes((len(dataset.splits[0].train), 1), 0)
-        objective = Objective(Bundle(dataset, (0,), Recipe("bpd"), sizes, Conditions(PROTOCOL)))
+        objective = Objective(Cell(dataset, 0, Recipe("bpd"), sizes, Conditions(PROTOCOL)))
         usual = dict(objective.space.get_default_configuration())
         scores = objective([usual | each for each in candidates], sizes.budgets[1])
         ranks.append(rankdata(-np.nan_to_num(scores, nan=-np.inf)))

@@ -12,24 +12,21 @@ import pytest
 import torch
 
 import benchmark
-from benchmark.cells.bundle import Bundle
-from benchmark.cells.scoring import score_cell
-from benchmark.cells.trials import TrainTrials
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.models.fitting import fit_model
 from benchmark.presets import Bracket
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
+from benchmark.runs.cell import Cell, validation_stops
 from benchmark.terminal import plain_console
-from benchmark.training.learner import Network
+from benchmark.training.learner import Conditions, Network
 from benchmark.training.optimiser import CohortSGD
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
 from methods.core.model import Slot
 from tests import golden
-from tests.support import CPU, SMOKE, config, easy_rows, problem, setup, tuned
+from tests.support import CPU, SMOKE, config, easy_rows, problem, result_of, setup, waves_of
 
 
 def leaves(value, path=()):
@@ -47,7 +44,7 @@ def test_the_protocol_keeps_its_values():
     assert leaves(PROTOCOL) == frozen
 
 
-def cell(protocol, folder):
+def cell(protocol):
     generator = np.random.default_rng(0)
     table = pd.DataFrame(
         {
@@ -58,19 +55,17 @@ def cell(protocol, folder):
     )
     dataset = from_memory(table, table["size"] + generator.normal(size=120), protocol)
     sizes = replace(SMOKE, budgets=(25,), brackets=(Bracket((3,)),), validation_draws=1)
-    bundle = Bundle(
-        dataset, (0,), Recipe("dropout", fixed=(("per_input_noise", 1),)), sizes, Conditions(protocol)
-    )
-    done = tuned(bundle, folder)
-    return str(replace(score_cell(bundle, done)[0], seconds=0)), [replace(e, seconds=0) for e in done.journal]
+    chosen = Cell(dataset, 0, Recipe("dropout", fixed=(("per_input_noise", 1),)), sizes, Conditions(protocol))
+    done = result_of(chosen)
+    return str(replace(done.score, seconds=0)), [replace(e, seconds=0) for e in done.journal]
 
 
-def checks(protocol, folder):
+def checks(protocol):
     chosen = replace(setup("dun"), conditions=Conditions(protocol))
-    return TrainTrials(chosen, (), 0, 90)._stops(validation_rows=10)
+    return validation_stops(chosen, 0, 90, validation_rows=10)
 
 
-def defaults(protocol, folder):
+def defaults(protocol):
     return Recipe("bpd").defaults("regression", 3, protocol)
 
 
@@ -83,19 +78,19 @@ def after_one_step(name, task, protocol):
     return {key: value.tolist() for key, value in learner.predict([rows.inputs[:2]], 1)[0].items()}
 
 
-def images(protocol, folder):
+def images(protocol):
     return after_one_step("dun", problem(2, (1, 8, 8), rows=90), protocol)
 
 
-def skips(protocol, folder):
+def skips(protocol):
     return after_one_step("bal", problem(), protocol)
 
 
-def unsearched(protocol, folder):
+def unsearched(protocol):
     return after_one_step("dun", replace(problem(), numbers=(0,)), protocol)
 
 
-def momentum(protocol, folder):
+def momentum(protocol):
     weight, optimiser = torch.nn.Parameter(torch.ones(1)), CohortSGD([0.1], protocol.optimisation, CPU)
     for _ in range(2):
         weight.grad = torch.ones(1)
@@ -103,19 +98,19 @@ def momentum(protocol, folder):
     return weight.item()
 
 
-def picks(protocol, folder):
+def picks(protocol):
     sizes = replace(SMOKE, brackets=(Bracket((12, 3)),))
-    waves = resolve_tuner().search(Search(Recipe("dun").space("regression", 3, protocol), sizes, 0, protocol))
-    return waves.send([proposal.config["learning_rate"] for proposal in next(waves)])
+    search = Search(Recipe("dun").space("regression", 3, protocol), sizes, 0, protocol)
+    return waves_of(resolve_tuner(), search, lambda trial: trial.config["learning_rate"])[1]
 
 
-def crossed(protocol, folder):
+def crossed(protocol):
     rows, quiet = easy_rows(), plain_console(quiet=True)
     preset = replace(protocol.preset("smoke"), large=replace(SMOKE, width=8))
-    bundle = Bundle(
-        from_memory(rows.inputs, rows.targets, protocol), (0,), Recipe("dropout"), SMOKE, Conditions(protocol)
+    chosen = Cell(
+        from_memory(rows.inputs, rows.targets, protocol), 0, Recipe("dropout"), SMOKE, Conditions(protocol)
     )
-    model = fit_model(bundle, preset, local_workers(WorkerRequest(1, "cpu")), quiet, (None, None))
+    model = fit_model(chosen, preset, local_workers(WorkerRequest(1, "cpu")), quiet, (None, None))
     return model.calibration, model.final.setup.sizes
 
 
@@ -180,8 +175,8 @@ def test_every_value_is_tried_below():
 
 
 @pytest.fixture(scope="module")
-def outcome(tmp_path_factory):
-    return functools.cache(lambda probe, protocol: probe(protocol, tmp_path_factory.mktemp("cell")))
+def outcome():
+    return functools.cache(lambda probe, protocol: probe(protocol))
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -172,7 +172,7 @@ def test_the_estimate_of_the_disk_is_near_what_a_run_writes(cli, tmp_path, no_re
 @pytest.mark.parametrize(
     ("name", "little", "said"),
     [
-        ("benchmark.runs.footprint.total_memory", 10**8, "of memory, and there is 100 MB"),
+        ("benchmark.runs.estimate.total_memory", 10**8, "of memory, and there is 100 MB"),
         ("shutil.disk_usage", SimpleNamespace(free=100), "of free disk at"),
     ],
 )

@@ -12,9 +12,9 @@ from filelock import FileLock
 import benchmark
 from analysis.distributions.predictive import from_arrays
 from analysis.metrics import score
-from benchmark.cells import estimate
 from benchmark.data import catalog
 from benchmark.protocol import PROTOCOL
+from benchmark.runs import estimate
 from benchmark.store.folder import RunFolder
 from tests.support import MFVI, ROOT, assert_same, outcome
 
@@ -202,8 +202,8 @@ def test_the_other_tuners_cost_what_they_say_and_do_not_mix(demo, cli, refused, 
     )
 
 
-def test_the_estimate_knows_that_one_bundle_cannot_use_many_workers(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "_step_cost", lambda bundle: estimate._StepCost(0.0, 0.01, 100))
+def test_the_estimate_knows_that_one_group_of_cells_cannot_use_many_workers(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "_step_cost", lambda cell: estimate._StepCost(0.0, 0.01, 100))
 
     def printed(workers, *methods):
         options = ["--dataset", "diabetes", "--workers", workers, "--dry-run", "--out", tmp_path]

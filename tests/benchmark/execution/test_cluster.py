@@ -128,7 +128,7 @@ def test_a_run_says_that_it_waits_for_other_jobs_and_then_goes_on(cluster, tmp_p
 SCHEDULE_ON_LOGICAL_GPUS = """
 import json, os, signal, sys, time
 from pathlib import Path
-from benchmark.execution.executor import WorkItem
+from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import schedule
 from benchmark.execution.workers import WorkerRequest, find_workers
 
@@ -147,7 +147,7 @@ def work(data):
 
 def job(executor):
     def wave(count, kill=False):
-        return [WorkItem(work, executor.share((kill, []), key=kill), results.append) for _ in range(count)]
+        return [Task(work, executor.share((kill, []), key=kill), results.append) for _ in range(count)]
     while len(set(results)) < 4:
         yield wave(8)
     yield wave(24)

@@ -50,10 +50,10 @@ def test_a_trial_that_always_hangs_stops_its_method_and_says_where(faulty, cli, 
 def test_a_hang_beyond_pythons_reach_ends_the_process():
     code = """
 import signal, time
-from benchmark.execution import watchdog
-watchdog.GRACE_SECONDS = 0.1
+from benchmark.execution import executor
+executor.GRACE_SECONDS = 0.1
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
-with watchdog.time_limit(0.1):
+with executor.time_limit(0.1):
     time.sleep(600)
 """
     result = subprocess.run(
@@ -70,17 +70,17 @@ def test_a_second_run_on_the_folder_is_refused_and_changes_nothing(faulty, refus
 
 def test_a_cut_off_checkpoint_and_eliminated_trials(faulty, cli, tmp_path, monkeypatch):
     """Stop when the promoted trials are about to run: only their checkpoints are left."""
-    from benchmark.cells.trials import TrainTrials
+    from benchmark.training.train import Train
 
-    call = TrainTrials.__call__
+    call = Train.__call__
 
     def stopping(self, data):
-        if self.start:
+        if self.trials[0].state:
             raise KeyboardInterrupt
         return call(self, data)
 
     with monkeypatch.context() as patch:
-        patch.setattr(TrainTrials, "__call__", stopping)
+        patch.setattr(Train, "__call__", stopping)
         assert cli(*faulty.arguments, "--workers", 1, "--out", tmp_path).status == 130
     checkpoints = sorted(tmp_path.glob("checkpoints/*/*/*/*"))
     assert len(checkpoints) == 5 * 2

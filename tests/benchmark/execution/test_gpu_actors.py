@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmark.errors import MethodError, WorkerLostError
-from benchmark.execution.executor import WorkItem
+from benchmark.execution.executor import Task
 from benchmark.execution.ray_executor import Caller, GpuActors
 from tests.support import MFVI, assert_same, outcome, shell
 
@@ -58,7 +58,7 @@ class Actor:
 
 
 def result_of(executor, work):
-    executor.submit(WorkItem(work, lambda: None, print, "mine"))
+    executor.submit(Task(work, lambda: None, print, "mine"))
     return next(filter(None, (executor.wait() for _ in range(100))))[1]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmark.errors import MethodError
-from benchmark.execution.executor import InProcess, WorkItem
+from benchmark.execution.executor import InProcess, Task
 from benchmark.execution.scheduler import schedule
 
 
@@ -13,7 +13,7 @@ def job(name, log, rounds=(2, 0, 1), fails=False):
 
     try:
         for number, count in enumerate(rounds):
-            yield [WorkItem(work, f"{name}{number}", log.append) for _ in range(count)]
+            yield [Task(work, f"{name}{number}", log.append) for _ in range(count)]
     except MethodError as error:
         log.append(f"{error} stopped")
 

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import math
 
@@ -12,33 +11,29 @@ from benchmark.tuners.bohb import _truncated_normal
 from benchmark.tuners.search import Search
 from benchmark.tuners.tuner import resolve_tuner
 from methods.core.registry import BUILT_IN
-from tests import golden
+from tests import golden, support
 
 QUICK = PROTOCOL.preset("quick").small
 
 
-def loss(proposal):
+def loss(trial):
     """Best at a rate of 0.02, and always better with per-input noise, so that good points agree on it."""
-    rate = next(proposal.config[k] for k in ("learning_rate", "shrinkage", "pooling") if k in proposal.config)
-    return abs(math.log(rate / 0.02)) - 10 * proposal.config.get("per_input_noise", 0)
+    rate = next(trial.config[k] for k in ("learning_rate", "shrinkage", "pooling") if k in trial.config)
+    return abs(math.log(rate / 0.02)) - 10 * trial.config.get("per_input_noise", 0)
 
 
 def waves(name="bpd", sizes=QUICK, seed=0, objective=loss, known=None):
     space = Recipe(name).space("regression", sizes.max_depth, PROTOCOL, embeds=True)
-    searching = resolve_tuner("bohb").search(Search(space, sizes, seed, PROTOCOL, known or {}))
-    asked = [next(searching)]
-    with contextlib.suppress(StopIteration):
-        while True:
-            asked.append(searching.send([-objective(proposal) for proposal in asked[-1]]))
-    return asked
+    search = Search(space, sizes, seed, PROTOCOL, known or {})
+    return support.waves_of(resolve_tuner("bohb"), search, lambda trial: -objective(trial))
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_method_gets_model_based_picks_in_quick(name):
     first, second, *_ = waves(name)
-    assert not any(proposal.model_based for proposal in first)
+    assert not any(trial.model_based for trial in first)
     assert len(second) >= 8
-    assert sum(proposal.model_based for proposal in second) >= 3
+    assert sum(trial.model_based for trial in second) >= 3
 
 
 def test_a_quick_search_ends_on_its_golden_pick():
@@ -49,8 +44,8 @@ def test_a_quick_search_ends_on_its_golden_pick():
 
 
 def test_model_based_picks_beat_random_ones():
-    proposals = [proposal for seed in range(3) for wave in waves(seed=seed)[:2] for proposal in wave]
-    by_kind = [np.mean([loss(p) for p in proposals if p.model_based == kind]) for kind in (True, False)]
+    trials = [trial for seed in range(3) for wave in waves(seed=seed)[:2] for trial in wave]
+    by_kind = [np.mean([loss(p) for p in trials if p.model_based == kind]) for kind in (True, False)]
     assert by_kind[0] < by_kind[1] - 2
 
 
@@ -66,24 +61,42 @@ def test_the_best_third_is_promoted():
     assert {p.id for p in top} == {p.id for p in sorted(middle, key=loss)[:3]}
 
 
+def test_ties_and_failures_are_promoted_as_by_hpbandsters_own_halving():
+    from hpbandster.core.dispatcher import Job
+    from hpbandster.optimizers.iterations import SuccessiveHalving
+
+    def coarse(trial):
+        return math.nan if trial.id[2] % 3 == 0 else float(round(loss(trial) / 4))
+
+    ours = [trial for wave in waves(objective=coarse) for trial in wave]
+    theirs = SuccessiveHalving(0, list(QUICK.brackets[0].counts), QUICK.budgets, lambda budget: ({}, {}))
+    for trial in ours:
+        name, _, budget = theirs.get_next_run()
+        assert (name, budget) == (trial.id, trial.budget)
+        job = Job(name, config={}, budget=budget)
+        job.result = {"loss": coarse(trial)}
+        theirs.register_result(job)
+    assert theirs.get_next_run() is None
+
+
 def test_a_failed_trial_is_never_promoted():
-    asked = waves(objective=lambda proposal: 1.0 if proposal.id[2] == 4 else math.nan)
-    assert [proposal.id for proposal in asked[2] if proposal.id[1] == 0] == [(0, 0, 4)]
+    asked = waves(objective=lambda trial: 1.0 if trial.id[2] == 4 else math.nan)
+    assert [trial.id for trial in asked[2] if trial.id[1] == 0] == [(0, 0, 4)]
     assert len(asked[2]) == 9  # new configurations take the empty places
 
 
 def test_a_search_is_repeatable_from_any_point_and_leaves_numpy_alone():
     state = np.random.get_state()[1].copy()  # noqa: NPY002
     asked = waves()
-    assert waves(known={proposal.id: proposal for proposal in asked[0] + asked[1][:4]}) == asked
+    assert waves(known={trial.id: trial for trial in asked[0] + asked[1][:4]}) == asked
     assert waves(seed=1) != asked
     np.testing.assert_array_equal(state, np.random.get_state()[1])  # noqa: NPY002
 
 
 def test_the_paper_preset_has_the_dun_papers_search():
     sizes = PROTOCOL.preset("paper").sizes((506, 13), 386)
-    proposals = [proposal for wave in waves("dun", sizes) for proposal in wave]
-    assert (len({proposal.id for proposal in proposals}), len(proposals), sizes.trials) == (102, 137, 137)
+    trials = [trial for wave in waves("dun", sizes) for trial in wave]
+    assert (len({trial.id for trial in trials}), len(trials), sizes.trials) == (102, 137, 137)
     assert sizes.budgets[-1] == 2000 * 4
 
 

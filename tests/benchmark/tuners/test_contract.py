@@ -1,6 +1,5 @@
 """A user's tuner, and the built-in ones on the same interface."""
 
-import contextlib
 import copy
 import random
 import signal
@@ -15,8 +14,7 @@ from benchmark.errors import InputError
 from benchmark.protocol import PROTOCOL
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import TUNERS
-from benchmark.tuners.asking import checked_config
-from benchmark.tuners.search import Search
+from benchmark.tuners.search import Search, checked_config
 from benchmark.tuners.tuner import resolve_tuner
 from tests import support
 
@@ -30,12 +28,8 @@ QUICK = PROTOCOL.preset("quick")
 
 def batches(tuner, sizes=QUICK.small, space=SPACE):
     tuner = resolve_tuner(tuner)
-    search = tuner.search(Search(copy.deepcopy(space), tuner.sizes(sizes, PROTOCOL), 0, PROTOCOL))
-    asked = [next(search)]
-    with contextlib.suppress(StopIteration):
-        while True:
-            asked.append(search.send([-abs(np.log(p.config["learning_rate"] / 0.02)) for p in asked[-1]]))
-    return asked
+    search = Search(copy.deepcopy(space), tuner.sizes(sizes, PROTOCOL), 0, PROTOCOL)
+    return support.waves_of(tuner, search, lambda trial: -abs(np.log(trial.config["learning_rate"] / 0.02)))
 
 
 def spent(asked):

@@ -7,15 +7,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmark.cells.bundle import Bundle
-from benchmark.cells.finishing import Finish
-from benchmark.cells.trials import SearchData, validate
 from benchmark.protocol import PROTOCOL
-from benchmark.training.learner import Rows
+from benchmark.runs.cell import Cell
+from benchmark.training.learner import Conditions, Rows
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
+from benchmark.training.train import TrialData, validate
 from tests.reading import from_memory
-from tests.support import SMOKE, easy_rows
+from tests.support import SMOKE, easy_rows, result_of
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(400, 2))
@@ -24,9 +22,7 @@ Y = 3 * X[:, 0] + X[:, 1] + GENERATOR.normal(0, 0.5, 400)
 
 def metrics(dataset):
     sizes = replace(SMOKE, budgets=(200, 600))
-    return Finish(Bundle(dataset, (0,), Recipe("plain"), sizes, Conditions(PROTOCOL)), 0)(
-        dataset
-    ).score.metrics
+    return result_of(Cell(dataset, 0, Recipe("plain"), sizes, Conditions(PROTOCOL))).score.metrics
 
 
 @pytest.mark.parametrize("rows", ["fit", "validation"])
@@ -54,8 +50,8 @@ def test_a_search_validates_on_the_targets_that_its_final_model_learns():
     clean = from_memory(X, Y)
     targets, split = clean.targets.copy(), clean.splits[0]
     targets[split.validation] += 10_000
-    bundle = Bundle(replace(clean, targets=targets), (0,), Recipe("plain"), SMOKE, Conditions(PROTOCOL))
-    seen = bundle.search(0)[1].validation.targets
+    cell = Cell(replace(clean, targets=targets), 0, Recipe("plain"), SMOKE, Conditions(PROTOCOL))
+    seen = cell.for_search()[1].validation.targets
     fitted = targets[split.fit]
     np.testing.assert_allclose(seen, (targets[split.validation] - fitted.mean()) / fitted.std(), rtol=1e-5)
 
@@ -70,7 +66,7 @@ def test_whole_number_targets_cannot_score_above_zero():
 @pytest.mark.parametrize("rows", [4, 400])
 def test_the_noise_factor_is_trusted_by_the_number_of_validation_rows(rows):
     y = np.resize([0.05, -0.05], rows)
-    split = SearchData(easy_rows(), Rows(np.zeros((rows, 3)), y), target_scale=1.0)
+    split = TrialData(easy_rows(), Rows(np.zeros((rows, 3)), y), target_scale=1.0)
     unit = {"weights": np.ones(1), "mean": np.zeros((1, rows)), "std": np.ones((1, rows))}
     check, factor = validate(unit, split, 7, PROTOCOL.noise), math.pow(0.05, rows / (rows + 5))
     assert check.typical_noise == pytest.approx(factor, rel=1e-4)

@@ -39,11 +39,11 @@ def test_a_score_does_not_depend_on_the_other_calls(objective):
 
 
 def test_a_list_trains_as_one_cohort(objective, in_pytorch, monkeypatch):
-    from benchmark.cells.trials import TrainTrials
+    from benchmark.training.train import Train
 
-    sizes, train = [], TrainTrials._train
+    sizes, train = [], Train._train
     monkeypatch.setattr(
-        TrainTrials,
+        Train,
         "_train",
         lambda self, trials, data: sizes.append(len(trials)) or train(self, trials, data),
     )

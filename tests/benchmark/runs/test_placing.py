@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 import benchmark
-from benchmark.cells.estimate import Estimate
 from benchmark.execution.workers import Workers
-from benchmark.runs import making
+from benchmark.runs import run
+from benchmark.runs.estimate import Estimate
+from benchmark.runs.plan import grouped
 from benchmark.runs.request import Request
 from benchmark.store.folder import RunFolder
-from benchmark.store.search_files import SearchFiles
+from benchmark.store.journal import SearchFiles
 from tests.support import assert_same, outcome
 
 RUN = {"dataset": "diabetes", "preset": "smoke", "splits": 2, "workers": 1, "verbose": False}
@@ -17,7 +18,7 @@ def test_a_cell_made_whole_is_the_cell_made_trial_by_trial(tmp_path, monkeypatch
     saved, save = [], SearchFiles.save
     monkeypatch.setattr(SearchFiles, "save", lambda *arguments: saved.append(save(*arguments)))
     for name, chosen in (("whole", set), ("apart", lambda estimates: set())):
-        monkeypatch.setattr(making, "made_whole", lambda estimates, workers, chosen=chosen: chosen(estimates))
+        monkeypatch.setattr(run, "made_whole", lambda estimates, workers, chosen=chosen: chosen(estimates))
         benchmark.run(["bpd", "ensemble"], out=tmp_path / name, **RUN)
         assert bool(saved) == (name == "apart")
     assert_same(tmp_path / "whole", outcome(tmp_path / "apart"))
@@ -28,7 +29,7 @@ def test_a_cell_made_whole_is_the_cell_made_trial_by_trial(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("bundles", "seconds_a_cell", "compiled", "workers", "timeout", "whole"),
+    ("groups", "seconds_a_cell", "compiled", "workers", "timeout", "whole"),
     [
         (1, 5, True, 1, None, True),
         (1, 5, True, 2, None, False),  # one worker would make the fifth cell alone
@@ -39,10 +40,10 @@ def test_a_cell_made_whole_is_the_cell_made_trial_by_trial(tmp_path, monkeypatch
         (4, 5, True, 1, 60, False),
     ],
 )
-def test_only_short_cells_are_made_whole(bundles, seconds_a_cell, compiled, workers, timeout, whole):
-    plan = Request(["bpd"], datasets=["diabetes"], splits=5 * bundles).plan()
-    estimates = dict.fromkeys(plan.bundles(), Estimate(5 * seconds_a_cell, 1, compiled))
-    assert len(making.made_whole(estimates, Workers(workers, "cpu", "", None, timeout))) == bundles * whole
+def test_only_short_cells_are_made_whole(groups, seconds_a_cell, compiled, workers, timeout, whole):
+    plan = Request(["bpd"], datasets=["diabetes"], splits=5 * groups).plan()
+    estimates = dict.fromkeys(grouped(plan.cells()), Estimate(5 * seconds_a_cell, 1, compiled))
+    assert len(run.made_whole(estimates, Workers(workers, "cpu", "", None, timeout))) == groups * whole
 
 
 def test_scores_that_wait_to_be_written_outlive_an_interrupt(tmp_path, monkeypatch, no_report):
@@ -51,7 +52,7 @@ def test_scores_that_wait_to_be_written_outlive_an_interrupt(tmp_path, monkeypat
             assert set(self.scores()["method"]) == {"dun"}
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(making, "_WRITING_SHARE", 1e-9)
+    monkeypatch.setattr(run, "_WRITING_SHARE", 1e-9)
     monkeypatch.setattr(RunFolder, "add_prediction", stopping)
     with pytest.raises(KeyboardInterrupt):
         benchmark.run(["dun", "sdepth", "ibp"], out=tmp_path, **RUN)

@@ -21,7 +21,7 @@ from benchmark.runs.request import Request
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
 from benchmark.store.scores import KEY, Score
-from benchmark.training.setup import Conditions
+from benchmark.training.learner import Conditions
 from methods.core.registry import BUILT_IN
 
 _MOST_SPLITS = 1000

@@ -6,41 +6,31 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
-from benchmark.cells.bundle import Bundle, retrain
-from benchmark.cells.scoring import score_cell
-from benchmark.cells.searches import Searches, score_of
 from benchmark.errors import InputError, MethodError
-from benchmark.execution.driver import done_here, quiet_desk
+from benchmark.execution.driver import run_here, together
+from benchmark.runs.cell import Cell, Trials, final_model, score_cell
 from benchmark.seeds import derive_seed
-from benchmark.store.journal import Entry
-from benchmark.store.search_files import SearchMemory
-from benchmark.tuners.asking import checked_budget, checked_config
-from benchmark.tuners.search import Proposal
-from benchmark.tuners.tuner import Tuner
+from benchmark.store.journal import Entry, SearchMemory
+from benchmark.training.train import Trial
+from benchmark.tuners.search import checked_budget, checked_config
 from methods.core.problem import Config
 
 
 class Objective:
     """`space` holds the settings, `budgets` the preset's rungs, and `steps` what a tuner of `run` may spend."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        (self._split,), self._bundle = bundle.splits, bundle
-        setup, data = bundle.search(self._split)
-        self.space, self.budgets = copy.deepcopy(setup.space()), list(bundle.sizes.budgets)
-        self.steps = bundle.sizes.search_steps
-        self._space, self._desk = setup.space(), quiet_desk()
-        keeping = Tuner("random")  # it abandons no trial, so every state is kept
-        self._searches = Searches(
-            {self._split: setup}, {self._split: data}, {self._split: SearchMemory()}, self._desk, keeping
-        )
-        self._searches.begin()
-        self._trials: dict[str, dict[int, Entry]] = {}
+    def __init__(self, cell: Cell) -> None:
+        self._cell, self._trials = cell, Trials(*cell.for_search(), SearchMemory(), cell.split)
+        self._space = self._trials.setup.space()
+        self.space = copy.deepcopy(self._space)
+        self.budgets, self.steps = list(cell.sizes.budgets), cell.sizes.search_steps
+        self._entries: dict[str, dict[int, Entry]] = {}
         self._tested: tuple[str, dict[str, float]] | None = None
 
     @property
     def spent(self) -> int:
         """The steps that it has trained so far, counting one network of an ensemble."""
-        return sum(entry.steps for entry in self._searches.told[self._split]) // self._bundle.recipe.members
+        return sum(entry.steps for entry in self._trials.journal) // self._cell.recipe.members
 
     @overload
     def __call__(self, config: Config, budget: int | None = None) -> float: ...
@@ -58,25 +48,25 @@ class Objective:
             steps = checked_budget(self.budgets[-1] if budget is None else budget, self.budgets[-1])
         except ValueError as error:
             raise InputError(f"The objective was asked for {error}.") from None
-        new = [key for key in dict.fromkeys(keys) if steps not in self._trials.get(key, ())]
-        done = done_here(self._searches.train({self._split: [self._proposal(key, steps) for key in new]}))
-        for key, entry in zip(new, done[self._split], strict=True):
-            self._trials.setdefault(key, {})[steps] = entry
-        scores = [score_of(self._trials[key][steps]) for key in keys]
+        new = [key for key in dict.fromkeys(keys) if steps not in self._entries.get(key, ())]
+        before = len(self._trials.journal)
+        run_here(together([self._trials.evaluate([self._trial(key, steps) for key in new])]))
+        for key, entry in zip(new, self._trials.journal[before:], strict=True):
+            self._entries.setdefault(key, {})[steps] = entry
+        scores = [self._entries[key][steps].score for key in keys]
         return scores[0] if single else scores
 
     def test(self, config: Config) -> dict[str, float]:
         """End the search: retrain this winner on all training rows as `run` does, and give its test scores."""
         key = self._key(config)
         if not self._tested:
-            if key not in self._trials:
+            if key not in self._entries:
                 self(config)
-            (cell,) = done_here(
-                retrain(self._bundle, {self._split: list(self._trials[key].values())}, self._desk)
-            )
-            score = score_cell(self._bundle, cell)[0]
+            journal = list(self._entries[key].values())
+            (attempts,) = run_here(together([final_model(self._cell, journal)]))
+            score = run_here(score_cell(self._cell, journal, attempts)).score
             if score.status != "ok":
-                raise MethodError(f"{self._bundle.recipe.name} failed. {score.reason}")
+                raise MethodError(f"{self._cell.recipe.name} failed. {score.reason}")
             self._tested = key, {name: value for name, value in score.metrics.items() if math.isfinite(value)}
         if self._tested[0] != key:
             raise InputError(
@@ -90,7 +80,9 @@ class Objective:
         except ValueError as error:
             raise InputError(f"The objective was asked for {error}.") from None
 
-    def _proposal(self, key: str, budget: int) -> Proposal:
+    def _trial(self, key: str, budget: int) -> Trial:
         """Its seed follows from its settings, whatever the order of the calls. It cannot go back in its training."""
-        passed = budget < max(self._trials.get(key, [0]))
-        return Proposal((derive_seed(key, 0), budget * passed, derive_seed(key, 1)), json.loads(key), budget)
+        passed = budget < max(self._entries.get(key, [0]))
+        return Trial(
+            json.loads(key), budget, (derive_seed(key, 0), budget if passed else 0, derive_seed(key, 1))
+        )

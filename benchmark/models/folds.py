@@ -1,0 +1,233 @@
+"""Cross-fitting: a short search, then the winner on every fold, calibrated on the rows that each network never saw.
+
+The rows are divided into folds twice, so that two networks hold out each row, and all the networks are pooled. Where
+the folds look ahead in time, or the method fits itself, they only calibrate, and the model is trained on all rows.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.distributions.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
+from benchmark.data.dataset import Dataset
+from benchmark.data.encoder import Encoder
+from benchmark.data.ranges import STAND_INS
+from benchmark.data.splittings import Fold, Splitting
+from benchmark.errors import InputError, MethodError
+from benchmark.execution.driver import cohorts, gather, together
+from benchmark.execution.scheduler import Job
+from benchmark.runs.cell import Cell, Trials, trial_seed
+from benchmark.store.journal import SearchMemory
+from benchmark.training.train import FinalModel, Train, Trained, Trial, TrialData
+from benchmark.tuners.search import Search, run_search
+from benchmark.tuners.simple import FromStarts
+from methods.core.problem import Config
+
+_STOPS = (0.5, 1, 1.4, 2, 2.8, 4)
+"""Multiples of the search's best steps, at which the folds are compared. A pool gains from longer training."""
+_CHOOSING_ROWS = 3000
+_FEWEST_DISTINCT, _MOST_OF_ONE = 8, 20
+_MOST_COPIES = 4  # of a row on average: to be merged, or in a sample that follows the weights
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that a model is cross-fitted on, with their weights and their folds."""
+
+    dataset: Dataset
+    rows: np.ndarray
+    weights: np.ndarray
+    rule: Splitting
+
+    @classmethod
+    def of(cls, dataset: Dataset, weights: np.ndarray | None = None) -> "Sample":
+        """Of the first split's training rows. Without groups or times, their order makes no difference."""
+        rows = np.sort(dataset.splits[0].train)
+        weights = np.ones(len(rows)) if weights is None else weights[rows]
+        if not dataset.rule.keys:
+            rows, weights = _without_copies(dataset, rows, weights)
+        return cls(dataset, rows, weights / weights.mean(), dataset.rule.among(rows))
+
+    def folds(self, count: int, seed: list[int]) -> list[Fold]:
+        """As positions in `rows`."""
+        classes = self.dataset.targets[self.rows] if self.dataset.classes else None
+        return self.rule.folds(len(self.rows), classes, count, seed)
+
+    def drawn(self, positions: np.ndarray, seed: int, most: float = math.inf) -> np.ndarray:
+        """These rows of the data set, each as often as its weight says. Chance only rounds that number."""
+        weights = self.weights[positions]
+        if np.ptp(weights) == 0 and len(positions) <= most:
+            return self.rows[positions]
+        count = int(min(most, len(positions) * min(_MOST_COPIES, weights.mean() / weights.min())))
+        marks = (np.arange(count) + np.random.default_rng(seed).random()) / count * weights.sum()
+        return self.rows[positions[np.searchsorted(weights.cumsum()[:-1], marks)]]
+
+
+def _without_copies(dataset: Dataset, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In an order that follows from their values. A copy in another fold would make a row look easy to predict.
+
+    So equal rows become one, with their total weight. But where equal inputs often have different targets, or rows
+    come many times each, they are equal by chance, as new ones will be, and they stay apart.
+    """
+    inputs = pd.util.hash_pandas_object(pd.DataFrame(dataset.inputs[rows]), index=False).to_numpy()
+    table = pd.DataFrame({"inputs": inputs, "target": dataset.targets[rows], "weight": weights, "row": rows})
+    table = table.sort_values(["inputs", "target", "weight"])
+    distinct = table.groupby(["inputs", "target"], as_index=False).agg({"weight": "sum", "row": "first"})
+    repeated = table.loc[table["inputs"].duplicated(), "inputs"].nunique()
+    few = len(table) <= _MOST_COPIES * len(distinct) and table["inputs"].value_counts().max() <= _MOST_OF_ONE
+    if few and len(distinct) >= _FEWEST_DISTINCT and distinct["inputs"].duplicated().sum() <= 0.05 * repeated:
+        table = distinct
+    return table["row"].to_numpy(), table["weight"].to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFitted:
+    members: list[FinalModel]
+    encoder: Encoder
+    calibration: Calibration
+    depth: float
+
+
+class CrossFit:
+    """The cross-fitting of one cell's training rows."""
+
+    def __init__(self, cell: Cell, sample: Sample) -> None:
+        protocol, self.sample = cell.conditions.protocol, sample
+        self.rules, self.pools = protocol.cross_fitting, cell.recipe.continues
+        draws = self.rules.draws if self.pools else cell.sizes.draws
+        self.cell = replace(cell, sizes=replace(FromStarts.planned(cell.sizes, protocol), draws=draws))
+        self.seed = cell.conditions.seed
+        self.rounds = [sample.folds(self.rules.folds, [self.seed, again]) for again in range(1 + self.pools)]
+        if len(self.rounds[0]) < 2 - sample.rule.looks_ahead:
+            raise InputError("The training rows are all of one group; cross-fitting needs two or more.")
+        held = np.cumsum([len(validation) for _, validation in self.rounds[0]])
+        self.searched = min(len(held), 1 + int((held < self.rules.search_rows).sum())) if self.pools else 1
+        self.retrains = sample.rule.looks_ahead or not self.pools
+        self.members = sum(map(len, self.rounds)) if not self.retrains else STAND_INS if self.pools else 1
+
+    @property
+    def steps(self) -> int:
+        """At most."""
+        finals = sum(map(len, self.rounds)) + self.retrains * self.members
+        sizes = self.cell.sizes
+        return self.cell.recipe.members * (self.searched * sizes.search_steps + finals * sizes.budgets[-1])
+
+    def run(self, workers: int) -> Job[CrossFitted]:
+        self.workers, self.encoder = workers, self.cell.fit_encoder(self.sample.rows)
+        folds = [fold for each in self.rounds for fold in each]
+        self.setup = self.cell.setup(self._data(folds[0], 0).fit, self.encoder)
+        config, steps = yield from self._search()
+        taken = yield from self._trained(config, folds, self._stops(steps))
+        usable = [each for each in zip(*taken, strict=True) if not any(one.failed for one in each)]
+        if not usable:
+            raise self._failure("The winning settings diverged on some fold.")
+        best = max(usable, key=self._merit) if usable[1:] else usable[0]
+        factor, calibration = _factor(best), self._calibration(best)
+        if self.retrains:
+            every = np.arange(len(self.sample.rows))
+            longer = round(best[0].step * len(every) / np.mean([len(train) for train, _ in folds]))
+            taken = yield from self._trained(config, [(every, every[:100])] * self.members, [longer])
+            best = tuple(one for (one,) in taken if not one.failed)
+            if not best:
+                raise self._failure("The winning settings diverged on all the rows.")
+        models = [replace(one.model, noise_factor=factor) for one in best if one.model]
+        depth = float(np.mean([one.structure.depth for one in best]))
+        return CrossFitted(models, self.encoder, calibration, depth)
+
+    def _failure(self, cause: str) -> MethodError:
+        return MethodError(f"{self.cell.recipe.name} failed. {cause}")
+
+    def _stops(self, steps: int) -> list[int]:
+        top, settled = self.setup.sizes.budgets[-1], max(1, self.cell.recipe.settling_steps)
+        stops = {min(top, max(settled, round(steps * each))) for each in _STOPS}
+        return sorted(stops) if self.pools else [top]
+
+    def _data(self, fold: Fold, seed: int) -> TrialData:
+        most = self.cell.conditions.protocol.validation.max_rows
+        train, validation = self.sample.drawn(fold[0], seed), self.sample.drawn(fold[1], seed, most)
+        return self.cell.data(self.encoder, train, validation)
+
+    def _search(self) -> Job[tuple[Config, int]]:
+        """Give the settings with the best mean score over the first folds, and the steps at which they had it."""
+        setup, searched = self.setup, enumerate(self.rounds[0][: self.searched])
+        folds = [Trials(setup, self._data(fold, k), SearchMemory(), k) for k, fold in searched]
+        means: list[float] = []
+
+        def evaluate(wave: list[Trial]) -> Job[list[float]]:
+            scores = yield from together([fold.evaluate(wave, prune=True) for fold in folds])
+            means.extend(float(np.mean(each)) for each in zip(*scores, strict=True))
+            return means[-len(wave) :]
+
+        search = Search(copy.deepcopy(setup.space()), setup.sizes, trial_seed(setup, 0), setup.protocol)
+        yield from run_search("fit", FromStarts.of, search, evaluate)
+        if not np.isfinite(means).any():
+            raise self._failure(f"All {len(means)} trials diverged.")
+        entries = [fold.journal[np.nanargmax(means)] for fold in folds]
+        return entries[0].config, round(np.median([entry.best_step for entry in entries]))
+
+    def _trained(
+        self, config: Config, folds: Sequence[Fold], stops: Sequence[int]
+    ) -> Job[list[list[Trained]]]:
+        """Train a network on each fold, and give its model at each stop."""
+        setup, trained = self.setup, []
+        seeds = [trial_seed(setup, k, len(stops)) for k in range(len(folds))]
+        trials = [Trial(config, stops[-1], seed=seed, split=k) for k, seed in enumerate(seeds)]
+        task = Train(setup, (), tuple(stops), setup.sizes.draws, keeps_models=True)
+        tasks = [replace(task, trials=tuple(cohort)) for cohort in cohorts(trials, setup)]
+        at_once = 2 * self.workers if self.workers > 1 else 1  # only their rows are in memory
+        for first in range(0, len(tasks), at_once):
+            some = tasks[first : first + at_once]
+            data = {t.split: self._data(folds[t.split], t.split) for each in some for t in each.trials}
+            steps = len(data) * stops[-1] * setup.recipe.members
+            for cohort in (yield from gather(some, data, name=setup.recipe.name, steps=steps)):
+                trained += cohort
+        return trained
+
+    def _merit(self, snapshots: Sequence[Trained]) -> float:
+        """The LL that their pool is expected to have."""
+        held, logs = self._held_out(snapshots, _CHOOSING_ROWS, lambda each, y: each.log_density(y))
+        return pooled_ll(logs, self.sample.weights[held], self.members)
+
+    def _calibration(self, snapshots: Sequence[Trained]) -> Calibration:
+        most = self.rules.folds * self.setup.protocol.validation.max_rows
+        if not self.cell.dataset.classes:
+            held, cdfs = self._held_out(snapshots, most, lambda each, y: each.cdf(y))
+            return for_numbers(cdfs, self.sample.weights[held], self.members)
+        held, probabilities = self._held_out(snapshots, most, lambda each, y: each.mean)
+        labels = self.cell.dataset.targets[self.sample.rows[held]]
+        return for_classes(probabilities, labels, self.sample.weights[held], self.members)
+
+    def _held_out(
+        self, snapshots: Sequence[Trained], most: int, measure: Callable[[Any, np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows' positions, and a measure of each by the networks that held it out, as rounds x rows."""
+        dataset, encoder = self.cell.dataset, self.encoder
+        factor, remaining = _factor(snapshots), iter(snapshots)
+        held = np.sort(np.concatenate([validation for _, validation in self.rounds[0]]))
+        held, rounds = held[:: math.ceil(len(held) / most)], []
+        for folds in self.rounds:
+            places, values = [], []
+            for (_, validation), snapshot in zip(folds, remaining, strict=False):
+                if not len(own := np.intersect1d(held, validation)):
+                    continue
+                rows = self.sample.rows[own]
+                inputs = encoder.kept_inputs(dataset.inputs[rows])
+                predictive = snapshot.model.predict(inputs) if snapshot.model else None
+                if predictive is None:
+                    raise self._failure("Some of its predictions are not finite.")
+                predictive = predictive.affine(encoder.target_scale, encoder.target_mean).scale_noise(factor)
+                predictive = with_density(predictive).floor_noise(encoder.noise_floor)
+                values.append(measure(predictive, dataset.targets[rows]))
+                places.append(own)
+            rounds.append(np.concatenate(values)[np.argsort(np.concatenate(places))])
+        return held, np.array(rounds)
+
+
+def _factor(snapshots: Sequence[Trained]) -> float:
+    """On the noise: the geometric mean of those that suit the folds."""
+    return math.exp(np.mean([math.log(one.noise_factor or 1) for one in snapshots]))

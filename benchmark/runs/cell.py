@@ -1,0 +1,372 @@
+"""One cell, from top to bottom as in docs/protocol.md: the search, the final model, and the score.
+
+Each step is a job: a generator that yields the tasks that it waits for. Where those run, and with which others a
+trial is batched, is up to benchmark/execution/driver.py. The training itself is `Train`.
+"""
+
+import copy
+import functools
+import json
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from analysis.distributions.predictive import Predictive
+from analysis.metrics import score
+from benchmark.data.dataset import Dataset, Split
+from benchmark.data.encoder import Encoder
+from benchmark.errors import InputError, MethodError
+from benchmark.execution.driver import TrialTask, together
+from benchmark.execution.executor import Task
+from benchmark.execution.scheduler import Job
+from benchmark.presets import Sizes
+from benchmark.seeds import derive_seed
+from benchmark.store.journal import Entry, LostCheckpointError, SearchStore, best_entry
+from benchmark.store.scores import Key, Score
+from benchmark.training.learner import Conditions, Rows
+from benchmark.training.recipes import Recipe
+from benchmark.training.runtime import clock
+from benchmark.training.setup import Setup
+from benchmark.training.train import Train, Trained, Trial, TrialData
+from benchmark.tuners.search import Search
+from benchmark.tuners.tuner import Tuner, resolve_tuner
+from methods.core.problem import Config, Problem
+
+T = TypeVar("T")
+_FINAL, _SCORING = 1, 2  # the stages that follow the search
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One method on one split of one data set."""
+
+    dataset: Dataset
+    split: int
+    recipe: Recipe
+    sizes: Sizes
+    conditions: Conditions
+    tuner: Tuner = field(default_factory=resolve_tuner)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.dataset.name, self.split, self.recipe.name, self.conditions.seed, self.tuner.name)
+
+    @property
+    def rows(self) -> Split:
+        return self.dataset.splits[self.split]
+
+    @property
+    def steps(self) -> int:
+        """The steps of all its networks, with a final model that is taken to have the top budget."""
+        searching = sum(count * steps for count, steps in self.sizes.waves())
+        return self.recipe.members * (searching + self.sizes.budgets[-1])
+
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        """The final model's encoder, which is fitted on all training rows."""
+        return self.fit_encoder(self.rows.train)
+
+    def failed(self, reason: str = "") -> Score:
+        """Give its row as that stands until it has scores."""
+        return Score(**self.key._asdict(), status="failed", reason=reason)
+
+    def settled(self) -> Config | None:
+        return self.tuner.settled(self.dataset, self.split, self.recipe, self.sizes, self.conditions.protocol)
+
+    def fit_encoder(self, rows: np.ndarray, among: np.ndarray | None = None) -> Encoder:
+        return Encoder.fit(self.dataset, rows, self.conditions.protocol.encoding, among)
+
+    def encode(self, encoder: Encoder, rows: np.ndarray) -> Rows:
+        inputs = encoder.kept_inputs(self.dataset.inputs[rows])
+        return Rows(inputs, encoder.targets(self.dataset.targets[rows]))
+
+    def data(self, encoder: Encoder, fit: np.ndarray, validation: np.ndarray | None = None) -> TrialData:
+        """Encode rows to fit on, and rows to validate on: by default the split's, or an even sample of them."""
+        if validation is None:
+            every = math.ceil(len(self.rows.validation) / self.conditions.protocol.validation.max_rows)
+            validation = self.rows.validation[::every]
+        parts = self.encode(encoder, fit), self.encode(encoder, validation)
+        return TrialData(*parts, encoder.target_scale, encoder.noise_floor)
+
+    def setup(self, rows: Rows, encoder: Encoder) -> Setup:
+        dataset, sizes, design = self.dataset, self.sizes, self.conditions.protocol.design
+        floor = encoder.noise_floor / encoder.target_scale
+        if floor > design.noise_floor:
+            # Rounded down, so that splits can share a cohort. The scoring applies the exact floor.
+            design = replace(design, noise_floor=2 ** (math.floor(4 * math.log2(floor)) / 4))
+        count, *shape = rows.inputs.shape
+        problem = Problem(
+            dataset.task, tuple(shape), len(dataset.classes), count, sizes.width, sizes.max_depth
+        )
+        problem = replace(problem, design=design, truncation=sizes.truncation, numbers=encoder.numbers)
+        return Setup(self.recipe, problem, sizes, self.conditions, encoder.pixels(dataset.augmentation))
+
+    def for_search(self, limit: int | None = None) -> tuple[Setup, TrialData]:
+        """Prepare what its trials train on. A `limit` on the rows to fit leaves enough to time a method."""
+        rows = self.rows.fit[:limit]
+        encoder = self.fit_encoder(rows, among=self.rows.train)
+        data = self.data(encoder, rows)
+        return self.setup(data.fit, encoder), data
+
+
+@dataclass(frozen=True, eq=False)
+class CellResult:
+    score: Score
+    journal: list[Entry]
+    final: Trained | None = None
+    predictive: Predictive | None = None
+    """On the test rows, in original units. None if the cell failed."""
+
+
+def run_cell(cell: Cell, store: SearchStore) -> Job[CellResult]:
+    """Carry out the whole protocol. `store` keeps the journal and the checkpoints."""
+    key = ("search", cell.dataset.checksum, cell.split)
+    journal = yield from search(
+        Trials(*cell.for_search(), store, cell.split, key), cell.tuner, cell.settled()
+    )
+    attempts = yield from final_model(cell, journal)
+    return (yield from score_cell(cell, journal, attempts))
+
+
+def search(trials: "Trials", tuner: Tuner, settled: Config | None = None) -> Job[list[Entry]]:
+    """Train the trials that the tuner asks for, a wave at a time, and give the journal."""
+    setup = trials.setup
+    known = {e.id: Trial(e.config, e.budget, e.id, e.model_based) for e in trials.stored.values()}
+    space, seed = copy.deepcopy(setup.space()), trial_seed(setup, trials.split)
+    given = Search(space, setup.sizes, seed, setup.protocol, known, settled)
+    try:
+        yield from tuner.search(given, functools.partial(trials.evaluate, prune=tuner.traits.abandons))
+        if len(trials.journal) < len(trials.stored):
+            raise _StrayedError("ends before the last trial")
+    except _StrayedError as how:
+        raise InputError(
+            f"The tuner {tuner.name} {how} in {trials.store}, so its search cannot be replayed. What it asks "
+            "for must follow from its seed and its scores alone; move that file away to start the search again."
+        ) from None
+    trials.store.drop_checkpoints()
+    return trials.journal
+
+
+class _StrayedError(Exception):
+    """A resumed search does not ask for what its journal holds."""
+
+
+class Trials:
+    """Trains, validates and journals the trials of one search. Those that are in its store are replayed."""
+
+    def __init__(
+        self, setup: Setup, data: TrialData, store: SearchStore, split: int = 0, key: Hashable = None
+    ) -> None:
+        """`key` names the data, so that workers can keep it for other methods."""
+        self.setup, self.store, self.split = setup, store, split
+        self._data, self._key = data, key
+        self.stored = {entry.order: entry for entry in store.entries()}
+        self.journal: list[Entry] = []
+
+    def evaluate(self, wave: Sequence[Trial], prune: bool = False) -> Job[list[float]]:
+        """Give each trial's best validation score so far. With `prune`, a promotion drops all other checkpoints."""
+        latest = {entry.id: entry for entry in self.journal if self.setup.continues}
+        orders = range(len(self.journal), len(self.journal) + len(wave))
+        tasks = [self._task(order, t, latest.get(t.id)) for order, t in zip(orders, wave, strict=True)]
+        if prune and any(task.start for task in tasks) and not all(task.replayed for task in tasks):
+            self.store.keep_only((t.trial.id, step) for t in tasks for step in (t.start, t.trial.budget))
+        yield list(tasks)
+        self.journal += [self.stored[order] for order in orders]
+        return [self.stored[order].score for order in orders]
+
+    def _task(self, order: int, trial: Trial, previous: Entry | None) -> TrialTask:
+        setup, stored = self.setup, self.stored.get(order)
+        if stored and (stored.id, stored.budget, stored.config) != (trial.id, trial.budget, trial.config):
+            raise _StrayedError(f"asks for another trial {order} than the one")
+        start = previous.budget if previous else 0
+        trial = replace(trial, seed=trial_seed(setup, self.split, *trial.id), split=self.split)
+        stops = validation_stops(setup, start, trial.budget, len(self._data.validation.targets))
+        may_continue = setup.continues and trial.budget < setup.sizes.budgets[-1]
+        return TrialTask(
+            Train(setup, (trial,), stops, setup.sizes.validation_draws, keeps_states=may_continue),
+            self._data,
+            done=functools.partial(self._record, order, trial, previous),
+            key=self._key,
+            replayed=stored is not None,
+            start=start,
+            load=functools.partial(self.store.load, (trial.id, start)) if previous else None,
+            depth=(previous.depth or 0.0) if previous and "depth" not in trial.config else 0.0,
+        )
+
+    def _record(self, order: int, trial: Trial, previous: Entry | None, stops: Sequence[Trained]) -> None:
+        """Write a trial's line in the journal, with the best of its validations in this rung and those before."""
+        last, start = stops[-1], previous.budget if previous else 0
+        if last.state is not None:  # before the journal, which vouches for it
+            self.store.save((trial.id, trial.budget), last.state)
+        scored = [each for each in (*_validated(previous), *stops) if not each.failed]
+        best = max(scored, key=lambda each: each.score, default=None)
+        self.stored[order] = Entry(
+            order=order,
+            id=trial.id,
+            budget=trial.budget,
+            config=dict(trial.config),
+            model_based=trial.model_based,
+            validation_ll=best.merit if best and best.has_density else None,
+            validation_crps=math.exp(-best.merit) if best and not best.has_density else None,
+            noise_factor=best.noise_factor if best else None,
+            best_step=best.step if best else None,
+            typical_noise=best.typical_noise if best else None,
+            accuracy=best.accuracy if best else None,
+            depth=last.structure.depth if math.isfinite(last.structure.depth) else None,
+            steps=(trial.budget - start) * self.setup.recipe.members,
+            seconds=last.seconds,
+        )
+        self.store.append(self.stored[order])
+
+
+def _validated(entry: Entry | None) -> list[Trained]:
+    """Give the validation that an entry records, if it has one."""
+    if entry is None or entry.best_step is None or entry.merit is None:
+        return []
+    best = Trained(entry.best_step, entry.merit, entry.typical_noise, entry.accuracy)
+    return [replace(best, has_density=not entry.validation_crps, noise_factor=entry.noise_factor)]
+
+
+def trial_seed(setup: Setup, split: int, *trial: int) -> int:
+    """The data set's name is left out, so that a file's scores do not depend on what it is called."""
+    return derive_seed(setup.conditions.seed, setup.recipe.family, split, *trial)
+
+
+def validation_stops(setup: Setup, start: int, budget: int, validation_rows: int) -> tuple[int, ...]:
+    """Space a rung's validations evenly in log time. A method may only forgo the early ones."""
+    if not setup.continues:
+        return (budget,)
+    sizes, validation = setup.sizes, setup.protocol.validation
+    training = 3 * (budget - start) * sizes.batch_size  # a backward pass costs two forward ones
+    affordable = int(validation.cost_share * training / (validation_rows * sizes.validation_draws))
+    checks = min(max(affordable, 1), validation.max_checks)
+    stops = np.geomspace(start or budget * validation.earliest, budget, checks + 1)[1:]
+    first = min(max(start + 1, setup.recipe.settling_steps), budget)
+    return tuple(sorted({max(first, round(stop)) for stop in stops.tolist()}))
+
+
+def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
+    """Train the winner on all training rows, for the epochs that validation chose, and give every attempt.
+
+    Training can go astray at a rate that was stable in the search. A final model has seen the validation rows, so it
+    should fit them at least as well as its trial did. One that falls clearly short starts again from another seed.
+    """
+    if any(e.validation_crps for e in journal) and any(e.validation_ll is not None for e in journal):
+        raise MethodError(
+            f"{cell.recipe.name} has a density in some trials only, so they cannot be compared."
+        )
+    winner, rows = best_entry(journal), cell.rows
+    if winner is None or winner.best_step is None or winner.merit is None:
+        return []
+    test_inputs = cell.encoder.kept_inputs(cell.dataset.inputs[rows.test])
+    data = replace(cell.data(cell.encoder, rows.train), test_inputs=test_inputs)
+    setup = cell.setup(data.fit, cell.encoder)
+    steps = round(winner.best_step * len(rows.train) / len(rows.fit))
+    seed = trial_seed(setup, cell.split, *winner.id)
+    key = ("final", cell.dataset.checksum, cell.split)
+    attempts: list[Trained] = []
+    for _ in range(setup.protocol.restarts.most + 1):
+        trial = Trial(
+            winner.config, steps, seed=seed, split=cell.split, judge=functools.partial(_judge, winner)
+        )
+        train = Train(setup, (trial,), (steps,), keeps_models=True)
+        yield [TrialTask(train, data, done=attempts.extend, key=key, stage=_FINAL)]
+        if not attempts[-1].merit < winner.merit - setup.protocol.restarts.shortfall:
+            break
+        seed = derive_seed(seed)
+    return attempts
+
+
+def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
+    """Give a final model its noise factor, its merit on the validation rows, and its prediction of the test inputs."""
+    model = trained.model
+    predictive = model.predict(data.validation.inputs) if model else None
+    if model is None or predictive is None:
+        return replace(trained, model=None, merit=-math.inf)
+    if winner.typical_noise:
+        noise = predictive.typical_noise
+        factor = winner.typical_noise / (noise * data.target_scale) if noise else 1.0
+        if model.setup.recipe.keeps_noise_factor:
+            factor = winner.noise_factor or 1.0
+        margin = 1 + model.setup.protocol.noise.margin / math.sqrt(len(data.validation.targets))
+        model = replace(model, noise_factor=factor * margin)
+        predictive = predictive.scale_noise(factor)
+    predictive = predictive.floor_noise(data.noise_floor / data.target_scale)
+    merit = predictive.merit(data.validation.targets) - math.log(data.target_scale)
+    began, inputs = clock(model.setup.device), data.test_inputs
+    test = model.predict(inputs) if inputs is not None and len(inputs) else None
+    return replace(
+        trained, model=model, merit=merit, test=test, test_seconds=clock(model.setup.device) - began
+    )
+
+
+def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) -> Job[CellResult]:
+    """Score the attempt that fits the validation rows best. Nothing before this has seen a test target."""
+    row, winner = _costs(cell, journal, attempts), best_entry(journal)
+    if winner is None or not attempts:
+        return CellResult(replace(row, reason=f"All {len(journal)} trials diverged."), journal)
+    final = max(attempts, key=lambda attempt: attempt.merit)
+    validation_ll = math.nan if winner.validation_ll is None else winner.validation_ll
+    row = replace(row, validation_ll=validation_ll, config=json.dumps(winner.config))
+    row = replace(row, restarts=len(attempts) - 1, final_steps=final.step)
+    if final.model is None:
+        return CellResult(
+            replace(row, reason=f"The final model diverged from {len(attempts)} seeds."), journal
+        )
+    if final.test is None:
+        reason = "The final model's predictions on the test rows are not finite."
+        return CellResult(replace(row, reason=reason), journal, final)
+
+    encoder, factor, structure = cell.encoder, final.model.noise_factor, final.structure
+    learnt = final.test.affine(encoder.target_scale, encoder.target_mean)
+    metrics: dict[str, float] = {}
+    given = (learnt, cell.dataset.targets[cell.rows.test], factor, encoder.noise_floor)
+    yield [Task(_metrics, given, done=metrics.update, name=cell.recipe.name, stage=_SCORING)]
+    metrics |= {name: float(value) for name, value in structure.facts.items()}
+    metrics |= {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan}
+    row = replace(
+        row,
+        status="ok",
+        metrics=metrics,
+        active_units=structure.active_units,
+        parameters=structure.parameters,
+        passes=cell.recipe.members * (cell.sizes.draws if cell.recipe.samples else 1),
+        profile=" ".join(f"{share:.3g}" for share in structure.profile),
+    )
+    return CellResult(row, journal, final, learnt.scale_noise(factor).floor_noise(encoder.noise_floor))
+
+
+def _metrics(given: tuple[Predictive, np.ndarray, float, float]) -> dict[str, float]:
+    return score(*given)
+
+
+def _costs(cell: Cell, journal: Sequence[Entry], attempts: Sequence[Trained]) -> Score:
+    """Give the cell's row with what its search and its final models cost."""
+    return replace(
+        cell.failed(),
+        trials=len(journal),
+        failed_trials=sum(entry.merit is None for entry in journal),
+        model_based=len({entry.id for entry in journal if entry.model_based}),
+        steps=sum(e.steps for e in journal) + cell.recipe.members * sum(each.step for each in attempts),
+        seconds=sum(e.seconds for e in journal) + sum(each.seconds for each in attempts),
+    )
+
+
+def run_cells(
+    cells: Sequence[Cell], stores: Sequence[SearchStore], score_here: bool = True
+) -> Job[list[CellResult]]:
+    """Run one method's cells on several splits of a data set side by side, so that their trials share cohorts."""
+    return resuming(lambda: together(list(map(run_cell, cells, stores)), score_here), stores)
+
+
+def resuming(start: Callable[[], Job[T]], stores: Sequence[SearchStore]) -> Job[T]:
+    """If one search has lost a checkpoint, start all again, so that their cohorts are those of an unbroken run."""
+    try:
+        return (yield from start())
+    except LostCheckpointError as error:
+        for store in stores:
+            store.start_again(f"cannot go on without the checkpoint {error}")
+    return (yield from start())

@@ -1,0 +1,188 @@
+"""The time, the memory and the disk that a run will need."""
+
+import copy
+import math
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+import torch
+
+from benchmark.errors import InputError, MethodError
+from benchmark.execution.executor import attempt
+from benchmark.execution.workers import Workers, total_memory
+from benchmark.runs.cell import Cell
+from benchmark.runs.plan import Group
+from benchmark.terminal import size
+from benchmark.training.recipes import plain_values
+from benchmark.training.train import Train, Trial
+from benchmark.training.trainer import MAX_PROBABILITIES
+from methods.core.problem import Config
+
+_PROBE_ROWS = 2000
+_PROBE_TRIALS = 16
+_OVERHEAD = 1.25  # validation, proposals and storage, and the best trials being deeper than most
+
+
+@dataclass(frozen=True)
+class _StepCost:
+    """A cohort's step takes `fixed` seconds, and `each` more for every trial in it."""
+
+    fixed: float
+    each: float
+    cohort_trials: int = 1
+    compiled: bool = False
+
+    def cohorts(self, trials: int) -> int:
+        return math.ceil(trials / self.cohort_trials)
+
+    def of(self, trials: int) -> float:
+        return self.cohorts(trials) * self.fixed + trials * self.each
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    """On one worker."""
+    least: float
+    """On any number of workers: waves follow each other, and a cohort is not divided."""
+    compiled: bool = False
+    """Whether it trains in the compiled code, so that these seconds can be relied on."""
+
+    def __mul__(self, share: float) -> "Estimate":
+        return Estimate(share * self.seconds, share * self.least, self.compiled)
+
+
+def wall_seconds(estimates: Collection[Estimate], workers: int) -> float:
+    return max(sum(each.seconds for each in estimates) / workers, *(each.least for each in estimates))
+
+
+def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dict[Group, Estimate]:
+    """Estimate how long each group will take, from a few timed steps of each method on this machine."""
+    costs: dict[tuple[str, int, int, int], _StepCost] = {}
+    estimates, ends = {}, {}
+    for group in groups:
+        cell = group[0]
+        sizes, dataset = cell.sizes, cell.dataset
+        if dataset not in ends:
+            features = cell.fit_encoder(dataset.splits[0].fit[:_PROBE_ROWS]).input_shape
+            ends[dataset] = math.prod(features) + len(dataset.classes)
+        # Up to a layer's width, the number of features and classes hardly matters.
+        key = (cell.recipe.name, sizes.width, sizes.batch_size, ends[dataset] // sizes.width)
+        if key not in costs:
+            measured = attempt(_step_cost, cell, timeout)
+            broken = isinstance(measured, MethodError)  # it will stop at once, and say why
+            costs[key] = _StepCost(0, 1e-9) if broken else measured
+        cost, seconds, least = costs[key], 0.0, 0.0
+        for count, steps in (*sizes.waves(), (1, sizes.budgets[-1])):  # the last is of the final models
+            wave = cost.of(len(group) * count) * steps
+            seconds += wave
+            least += wave / cost.cohorts(len(group) * count)
+        estimates[group] = Estimate(seconds, least, cost.compiled) * _OVERHEAD
+    torch.cuda.empty_cache()  # the workers need the GPU's memory, and the driver does not
+    return estimates
+
+
+def probe_device(device: str) -> str:
+    """The driver of a cluster of GPUs may have none itself."""
+    return device if torch.cuda.is_available() else "cpu"
+
+
+def _step_cost(cell: Cell) -> _StepCost:
+    """Time a cohort of random configurations, and its middle one alone."""
+    setup, data = replace(cell, split=0).for_search(limit=_PROBE_ROWS)
+    setup = setup.on(probe_device(setup.device))
+    compiled = setup.compiled and setup.device == cell.conditions.device
+    images = bool(cell.dataset.schema.image_shape)
+    warm_up, timed = (1, 2) if images else (3, 12)  # steps
+    if compiled or setup.device == "cuda":  # steps are quick there, but each call has a cost
+        timed = 150
+    space = copy.deepcopy(setup.space())
+    space.seed(0)
+    configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
+    configs.sort(key=cell.recipe.cost, reverse=True)
+
+    def trained(chosen: Sequence[Config], *stops: int) -> list[float]:
+        trials = tuple(Trial(config, stops[-1], seed=seed) for seed, config in enumerate(chosen))
+        return [len(chosen) * stop.seconds for stop in Train(setup, trials, stops)({0: data})[0]]
+
+    def seconds(chosen: Sequence[Config]) -> float:
+        warm, done = trained(chosen, warm_up, warm_up + timed)
+        return (done - warm) / timed
+
+    if not setup.continues:  # each trial is a whole fit, whose time may grow in any way: this is a guess
+        effort, usual = cell.sizes.budgets[0], [plain_values(space.get_default_configuration())]
+        trained(usual, effort)  # the first may import a library
+        rows_share = len(data.fit.targets) / len(cell.dataset.splits[0].fit)
+        return _StepCost(0, (trained(usual, effort)[0] + 1e-6) / effort / rows_share**0.5)
+    if setup.cohort_trials == 1:
+        settled = cell.settled()
+        few = [settled] if settled else configs[2::6]
+        return _StepCost(0, seconds(few) / len(few), compiled=compiled)
+    cohort = configs[2::6] if images else configs
+    alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(cohort)
+    each = max(together - alone, 0) / (len(cohort) - 1)
+    return _StepCost(max(alone - each, 0), each, setup.cohort_trials)
+
+
+_WORKER_BYTES = 300e6  # of torch and the other libraries, beside what processes share
+_RAY_BYTES = 300e6
+_TRIAL_BYTES = 550  # a line of a journal
+_DOUBT = 2  # an estimate may be this many times too high
+
+
+@dataclass(frozen=True)
+class Footprint:
+    memory: float
+    """The peak on this machine, in bytes."""
+    disk: float
+
+    def __str__(self) -> str:
+        return f"Estimated memory: {size(self.memory)}. Estimated disk: {size(self.disk)}."
+
+    def shortages(self, folder: Path, dry_run: bool) -> Iterator[str]:
+        """What may not fit. Refuses what certainly does not, unless nothing is to be run."""
+        disk = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+        for need, have, what, remedy in (
+            (self.memory, total_memory(), "memory", "give fewer --workers or --splits, or fewer rows"),
+            (
+                self.disk,
+                shutil.disk_usage(disk).free,
+                f"free disk at {disk}",
+                "give another --out, or fewer --splits",
+            ),
+        ):
+            message = f"The run needs about {size(need)} of {what}, and there is {size(have)}; {remedy}."
+            if need > _DOUBT * have and not dry_run:
+                raise InputError(message)
+            if need > have:
+                yield message
+
+
+def estimate_footprint(groups: Sequence[Group], workers: Workers) -> Footprint:
+    """The driver holds a group's rows and predictions, and each worker those of a cell. Networks are small.
+
+    This process is measured as it is, with the data sets in it. A method's own tables and caches are not foreseen.
+    """
+    cells = [cell for group in groups for cell in group]
+    held = {group: group[0].dataset.inputs.nbytes + _prediction_bytes(group[0]) for group in groups}
+    memory = psutil.Process().memory_info().rss + max(len(group) * each for group, each in held.items())
+    busy = min(workers.here, sum(cell.sizes.trials for cell in cells))
+    memory += min(busy, len(cells)) * max(held.values())
+    if workers.here > 1:
+        memory += _RAY_BYTES + busy * _WORKER_BYTES
+    disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
+    return Footprint(memory, disk)
+
+
+def _prediction_bytes(cell: Cell) -> int:
+    """Give the size of a cell's prediction on its test rows."""
+    dataset, recipe = cell.dataset, cell.recipe
+    values = len(dataset.splits[0].test) * recipe.members * (cell.sizes.draws if recipe.samples else 1)
+    if dataset.classes:
+        mean_alone = values * len(dataset.classes) > MAX_PROBABILITIES
+        return 8 * len(dataset.classes) * (len(dataset.splits[0].test) if mean_alone else values)
+    components = cell.conditions.protocol.design.components
+    return values * (16 + 12 * components * (components > 1))

@@ -1,0 +1,223 @@
+"""The one training task. Cells, folds, studies and the estimate of time all train their networks with it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from analysis.distributions.predictive import Predictive
+from benchmark.errors import blaming_method
+from benchmark.protocol import NoiseFitting
+from benchmark.training.learner import Learner, Network, Prediction, Rows, State, to_predictive
+from benchmark.training.runtime import clock, one_thread, within_memory
+from benchmark.training.setup import Setup
+from methods.core.forms import ContractError
+from methods.core.model import Structure
+from methods.core.problem import Config
+
+TrialId = tuple[int, int, int]
+"""A configuration's name, as in hpbandster: its bracket, the rung at which it entered, and its number there."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrialData:
+    """All that a trial sees of a split. It holds no test target, and in a search no test input either."""
+
+    fit: Rows
+    validation: Rows
+    target_scale: float = 1.0
+    noise_floor: float = 0.0
+    """In the target's own units."""
+    by_accuracy: bool = False
+    """Whether trials are compared by their accuracy, and not their log-likelihood."""
+    test_inputs: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A configuration to train up to a budget of steps. It unpacks as the pair that a tuner asks for."""
+
+    config: Config
+    budget: int
+    id: TrialId = (0, 0, 0)
+    """If a search has trained this one before, it continues."""
+    model_based: bool = False
+    seed: int = 0
+    split: int = 0
+    """Which of its task's data it trains on."""
+    state: State | None = None
+    """Where a promoted trial stopped."""
+    judge: Callable[["Trained", TrialData], "Trained"] | None = None
+    """Is applied at its end by the worker that trained it, where a method that fits itself is still fitted."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.config, self.budget))
+
+
+@dataclass(frozen=True, eq=False)
+class FinalModel:
+    """Averaged weights, and the factor that gives their noise the size that validation found, with a margin."""
+
+    setup: Setup
+    network: Network
+    state: State
+    noise_factor: float = 1.0
+
+    def on(self, device: str) -> "FinalModel":
+        return replace(self, setup=self.setup.on(device))
+
+    def predict(self, inputs: np.ndarray, **options: Any) -> Predictive | None:
+        """Predict in standardised units, before the noise factor. None means that the result is not finite."""
+        with one_thread(), blaming_method(self.setup.recipe.name):
+            learner = self.setup.learner([self.network])
+            learner.restore([self.state])
+            draws = 1 if options.get("mean_weights") else self.setup.sizes.draws
+            return to_predictive(learner.predict([inputs], draws, **options)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """What is known of a trial after some steps. Its scores are in the target's original units."""
+
+    step: int
+    merit: float = math.nan
+    """The validation log-likelihood, or without a density minus the logarithm of the CRPS. NaN is a failure."""
+    typical_noise: float | None = None
+    """The geometric mean of the fitted noise on the validation inputs; None for classification."""
+    accuracy: float | None = None
+    """Only where trials are compared by it."""
+    has_density: bool = True
+    noise_factor: float | None = None
+    seconds: float = 0.0
+    """Its share of its cohort's time so far."""
+    structure: Structure = Structure(math.nan, math.nan, 0)  # noqa: RUF009
+    state: State | None = None
+    model: FinalModel | None = None
+    test: Predictive | None = None
+    """On the test inputs, in standardised units. None if it is not finite."""
+    test_seconds: float = math.nan
+
+    @property
+    def score(self) -> float:
+        return self.merit if self.accuracy is None else self.accuracy
+
+    @property
+    def failed(self) -> bool:
+        return math.isnan(self.merit)
+
+
+@dataclass(frozen=True, eq=False)
+class Train:
+    """Trains trials as one cohort, and gives for each a `Trained` at every stop up to its budget."""
+
+    setup: Setup
+    trials: tuple[Trial, ...]
+    stops: tuple[int, ...]
+    """Rising steps, among which is every trial's budget."""
+    validation_draws: int = 0
+    """With any, trials are validated at every stop."""
+    test_draws: int = 0
+    """With any, trials predict the test inputs at every stop."""
+    keeps_models: bool = False
+    """Whether every stop gives a model that predicts, and its structure. If not, only the last has a structure."""
+    keeps_states: bool = False
+    """Whether the last stop gives the state from which a trial can continue."""
+
+    def __call__(self, data: Mapping[int, TrialData]) -> list[list[Trained]]:
+        found = within_memory(lambda trials: self._train(trials, data), self.trials)
+        with blaming_method(self.setup.recipe.name):
+            return [
+                [trial.judge(stops[-1], data[trial.split])] if trial.judge else stops
+                for trial, stops in zip(self.trials, found, strict=True)
+            ]
+
+    def _train(self, trials: Sequence[Trial], data: Mapping[int, TrialData]) -> list[list[Trained]]:
+        found: list[list[Trained]] = [[] for _ in trials]
+        going = dict(enumerate(trials))
+        learner, seconds = None, 0.0
+        with one_thread(), blaming_method(self.setup.recipe.name):
+            for stop in self.stops:
+                cohort = list(going.values())
+                began = clock(self.setup.device)
+                learner = learner or self._learner(cohort, data)
+                learner.advance(stop)
+                trained = self._validated(learner, stop, [data[trial.split] for trial in cohort])
+                seconds += (clock(self.setup.device) - began) / len(cohort)
+                kept = self._kept(learner, stop, cohort, data)
+                for place, each, parts in zip(going, trained, kept, strict=True):
+                    found[place].append(replace(each, seconds=seconds, **parts))
+                if all(trial.budget <= stop for trial in cohort):
+                    break
+                if any(trial.budget <= stop for trial in cohort):  # the others go on as a smaller cohort
+                    states = zip(going.items(), learner.states(), strict=True)
+                    going = {i: replace(t, state=state) for (i, t), state in states if t.budget > stop}
+                    learner = None
+        return found
+
+    def _learner(self, trials: Sequence[Trial], data: Mapping[int, TrialData]) -> Learner:
+        learner = self.setup.learner([Network(t.config, t.seed, data[t.split].fit) for t in trials])
+        if states := [trial.state for trial in trials if trial.state is not None]:
+            learner.restore(states)
+        return learner
+
+    def _validated(self, learner: Learner, stop: int, data: Sequence[TrialData]) -> list[Trained]:
+        if not self.validation_draws:
+            return [Trained(stop)] * len(data)
+        predictions = learner.predict([each.validation.inputs for each in data], self.validation_draws)
+        pairs = zip(predictions, data, strict=True)
+        return [validate(prediction, each, stop, self.setup.protocol.noise) for prediction, each in pairs]
+
+    def _kept(
+        self, learner: Learner, stop: int, trials: Sequence[Trial], data: Mapping[int, TrialData]
+    ) -> list[dict[str, Any]]:
+        """Give each trial's further fields of `Trained`. None is worked out unless it is wanted."""
+        fields: dict[str, Sequence[Any]] = {}
+        is_last = stop == self.stops[-1]
+        if self.keeps_models:
+            states = zip(trials, learner.states(final=True), strict=True)
+            fields["model"] = [
+                FinalModel(self.setup, Network(t.config, t.seed), state) for t, state in states
+            ]
+        if self.keeps_models or is_last:
+            fields["structure"] = learner.structures()
+        if self.keeps_states and is_last:
+            fields["state"] = learner.states()
+        if self.test_draws:
+            inputs = [np.asarray(data[trial.split].test_inputs) for trial in trials]
+            fields["test"] = list(map(to_predictive, learner.predict(inputs, self.test_draws)))
+        return [{name: values[i] for name, values in fields.items()} for i in range(len(trials))]
+
+
+def train_alone(
+    setup: Setup, trial: Trial, rows: Rows, test: Rows | None = None, stops: tuple[int, ...] = ()
+) -> list[Trained]:
+    """Train one network with no validation. At each stop it gives its model, and predicts any test rows."""
+    data = TrialData(rows, rows[:0], test_inputs=test.inputs if test else None)
+    draws = setup.sizes.draws if test else 0
+    task = Train(setup, (trial,), stops or (trial.budget,), test_draws=draws, keeps_models=True)
+    return task({trial.split: data})[0]
+
+
+def validate(prediction: Prediction, data: TrialData, step: int, fitting: NoiseFitting) -> Trained:
+    """Fit one factor on the noise, if there is any, and then score."""
+    predictive, targets = to_predictive(prediction), data.validation.targets
+    if predictive is None:
+        return Trained(step)
+    task = "regression" if targets.dtype.kind == "f" else "classification"
+    if predictive.task != task:
+        raise ContractError(f"predict() gave {', '.join(predictive.keys)}, which is no prediction for {task}")
+    with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
+        trust = len(targets) / (len(targets) + fitting.doubt)
+        floor = data.noise_floor / data.target_scale
+        factor = predictive.fit_noise_factor(targets, fitting.limits) ** trust
+        if floor and predictive.has_density:  # spikes on tied targets would pull the factor to 0
+            factor = max(factor, min(1, floor / (predictive.typical_noise or floor)))
+        predictive = predictive.scale_noise(factor).floor_noise(floor)
+        merit = predictive.merit(targets) - math.log(data.target_scale)
+        noise = predictive.typical_noise and predictive.typical_noise * data.target_scale
+    accuracy = float(np.mean(predictive.mean.argmax(1) == targets)) if data.by_accuracy else None
+    if not all(map(math.isfinite, (merit, noise or 0, factor))):
+        return Trained(step)
+    return Trained(step, merit, noise, accuracy, predictive.has_density, factor)
