@@ -29,10 +29,10 @@ def _is_stray(tensor: Tensor) -> bool:
     return getattr(tensor.untyped_storage(), "stray", False)
 
 
-def strayed(values: Any, stray: bool = True) -> Any:
-    """Note that these were made with no word on their device, and so would be on the CPU of any machine."""
+def marked(values: Any, **marks: bool) -> Any:
+    """Mark tensors as `on_gpu`, or as `stray`: made with no word on their device, and so on any machine's CPU."""
     for tensor in tensors_in(values):
-        tensor.untyped_storage().stray = stray  # type: ignore[attr-defined]
+        vars(tensor.untyped_storage()).update(marks)
     return values
 
 
@@ -64,7 +64,8 @@ class PretendGpu(TorchFunctionMode):
         gpu = on_gpu(tensor) if device is None else device.type == "cuda"
         layout = layout or torch.preserve_format
         result = tensor.to(dtype=dtype or tensor.dtype, copy=gpu != on_gpu(tensor), memory_format=layout)
-        return _placed(result) if gpu else strayed(result, _is_stray(tensor) and device is None)
+        stray = _is_stray(tensor) and device is None
+        return marked(result, on_gpu=True) if gpu else marked(result, stray=stray)
 
 
 def _compute(function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> Any:
@@ -92,24 +93,18 @@ def _compute(function: Callable[..., Any], arguments: Any, keywords: dict[str, A
         raise WrongDeviceError(f"the generator of {name} is on the wrong device", certain=False)
     result = function(*arguments, **keywords)
     if name in _MAY_MIX or indexes_cpu:
-        return strayed(result, stray)
+        return marked(result, stray=stray)
     if gpu:
-        return _placed(result)
+        return marked(result, on_gpu=True)
     left_gpu = any(map(on_gpu, tensors))
-    return strayed(result.clone() if left_gpu else result, stray)
-
-
-def _placed(result: Any) -> Any:
-    for tensor in tensors_in(result):
-        tensor.untyped_storage().on_gpu = True  # type: ignore[attr-defined]
-    return result
+    return marked(result.clone() if left_gpu else result, stray=stray)
 
 
 def _attribute(getter: Any, tensor: Tensor) -> Any:
     if not on_gpu(tensor):
         return getter(tensor)
     claims = {"device": CUDA, "is_cuda": True, "is_cpu": False}
-    return claims.get(getter.__self__.__name__, _placed(getter(tensor)))
+    return claims.get(getter.__self__.__name__, marked(getter(tensor), on_gpu=True))
 
 
 def _parse_to(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:

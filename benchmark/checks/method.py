@@ -13,7 +13,7 @@ from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import NumericalHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
-from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, strayed
+from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
 from benchmark.data.dataset import Task
 from benchmark.errors import MethodError, blaming_method
 from benchmark.protocol import PROTOCOL
@@ -215,7 +215,7 @@ class _Contract:
         model = make_model(self.setup, [Network(self.default, 1)])
         embed = Embedding(self.setup.problem, [self.default], 1.0, torch.device("cpu"))
         x, y = embed(stack([self.rows.inputs[:16]])), stack([self.rows.targets[:16]])
-        strayed([vars(part) for part in model.modules()])  # of which `to` moves the parameters and buffers
+        marked([vars(part) for part in model.modules()], stray=True)  # `to` moves parameters and buffers
         try:
             with PretendGpu(), seeded(0, x.device):
                 model, x, y = model.to(CUDA), x.to(CUDA), y.to(CUDA)

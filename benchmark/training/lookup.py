@@ -62,7 +62,7 @@ def _users_recipe(given: Given) -> Recipe:
         return Recipe(code.name, code)
     if not isinstance(code, UserFile):
         raise InputError(f"{code.name} is no torch module, and has no `fit`; see docs/adding-a-method.md.")
-    module = code.module
+    module = code.run()
     own = [name for name, cls in vars(module).items() if style_of(cls) and cls.__module__ == module.__name__]
     raise InputError(
         f"{Path(code.path).name} has no torch module or class with `fit` called {code.name!r}; "

@@ -83,16 +83,16 @@ class Recipe:
                 f"supported_tasks must hold regression, classification or both, not {self.tasks}"
             )
 
-        self.ranges: dict[str, Any] = {}
-        for each in reversed(cls.__mro__):
-            self.ranges.update(vars(each).get("search_ranges", {}).items())
-        self.held = {name: value for name, value in self.ranges.items() if _is_fixed(value)}
-        self.held.update(self.fixed)
-
+    # These may hold the user's objects, which only `code` can send to a worker. So they are not kept.
     @property
     def cls(self) -> Any:
-        """The class is not kept here, since only `code` knows how to send it to a worker."""
         return self.code.cls if self.code else built_in(self.name)
+
+    @property
+    def ranges(self) -> dict[str, Any]:
+        """Join the `search_ranges` of the class and of its bases."""
+        given = (vars(each).get("search_ranges", {}) for each in reversed(self.cls.__mro__))
+        return {name: value for each in given for name, value in each.items()}
 
     @property
     def departures(self) -> list[str]:
@@ -114,7 +114,8 @@ class Recipe:
 
     def completed(self, config: Config) -> Config:
         """Add the settings that are not searched."""
-        return {**config, **self.held}
+        held = {name: value for name, value in self.ranges.items() if _is_fixed(value)}
+        return {**config, **held, **dict(self.fixed)}
 
     def cost(self, config: Config) -> float:
         """Give a guess that rises with a trial's cost, by which cohorts are ordered."""
@@ -134,12 +135,13 @@ class Recipe:
         own = self.own_space(max_depth)
         space = ConfigurationSpace()
         with blaming_method(self.name):
-            _check_ranges(self.ranges, [*own, *self._reserved])
+            ranges, held = self.ranges, self.completed({})
+            _check_ranges(ranges, [*own, *self._reserved])
             shared = self._common_settings(task, protocol, embeds) if self.is_network else []
             for setting in (*shared, *own.values()):
                 name = setting.name
-                if name not in self.held:
-                    space.add(_with_range(setting, self.ranges[name]) if name in self.ranges else setting)
+                if name not in held:
+                    space.add(_with_range(setting, ranges[name]) if name in ranges else setting)
             space.add(*own.conditions, *own.forbidden_clauses)
         return space
 

@@ -60,15 +60,17 @@ class UserFile:
     def imports(self) -> str:
         return _hash(repr([(helper.name, helper.source) for helper in self.helpers]))
 
-    @property
-    def module(self) -> types.ModuleType:
+    def run(self) -> types.ModuleType:
+        """Give the file's module, which each process runs only once."""
         _FINDER.serve(self.helpers)
         return _execute(self)
+
+    module = property(run)  # alias: remove
 
     @property
     def cls(self) -> Any:
         """The class is None if the file does not define it."""
-        return getattr(self.module, self.name, None)
+        return getattr(self.run(), self.name, None)
 
     def with_helpers(self) -> "UserFile":
         """Read the helpers as they are on disk now."""
@@ -138,7 +140,10 @@ def read_code(given: object) -> UserCode | None:
 def load_code(given: object) -> UserCode | None:
     """Read the code and run it. A file may add to `sys.path`, so its helpers are then sought again."""
     code = read_code(given)
-    return code.with_helpers() if isinstance(code, UserFile) and code.module else code
+    if not isinstance(code, UserFile):
+        return code
+    code.run()
+    return code.with_helpers()
 
 
 def read_source(path: Path) -> str:
@@ -243,7 +248,7 @@ def _is_current(helper: Helper) -> bool:
 
 @functools.cache
 def _execute(file: UserFile) -> types.ModuleType:
-    """Run the file once. It may import the files beside it, which cannot shadow ours."""
+    """The file may import the files beside it, which cannot shadow ours."""
     name = f"user_method_{_hash(file.path + file.source + file.imports)[:12]}"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = file.path

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 
@@ -215,6 +216,32 @@ def test_a_class_fits_a_frame_with_growing_effort_and_is_saved(tmp_path, no_repo
     model.save(tmp_path / "model")
     loaded = benchmark.load(tmp_path / "model", method=Ridge)
     np.testing.assert_array_equal(loaded.predict_interval(frame), model.predict_interval(frame))
+
+
+def test_a_fitted_object_is_kept_for_as_long_as_its_state(tmp_path):
+    recipe = resolve_method(mean_method(tmp_path, top="FITS = []", fit="FITS.append(effort)"))
+    fits, network = recipe.code.run().FITS, Network({}, 0, easy_rows())
+    learner = setup(recipe).learner([network])
+    learner.advance(1)
+    states = learner.states(final=True)
+    counts = []
+    for each in (states, pickle.loads(pickle.dumps(states))):
+        for _ in range(2):
+            setup(recipe).learner([network]).restore(each)
+            counts.append(len(fits))
+    assert counts == [1, 1, 2, 2]
+
+
+def test_a_method_with_objects_of_its_own_reaches_a_fresh_process(tmp_path):
+    top = "import collections; Span = collections.namedtuple('Span', 'lower upper')"
+    method = mean_method(tmp_path, top=top, space="return ConfigurationSpace({'k': (0.0, 9.0)})")
+    with (tmp_path / "mean.py").open("a") as file:
+        file.write("    search_ranges = {'k': Span(1.0, 2.0)}")
+    sent = pickle.dumps(resolve_method(method))
+    (tmp_path / "mean.py").unlink()
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).departures)"
+    out = subprocess.check_output([sys.executable, "-c", code], input=sent, env=support.environment())
+    assert b"k from 1.0 to 2.0" in out
 
 
 @pytest.mark.slow
