@@ -1,15 +1,17 @@
-"""The commands that only look: `list`, `status` and `data`."""
+"""The commands that only look: `list`, `status`, `data`, `check` and `speed`."""
 
 import argparse
+import math
 from pathlib import Path
 
 from benchmark.cli.options import AddCommand
+from benchmark.errors import InputError
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from methods.core.registry import BUILT_IN
 
 
-def register(add: AddCommand) -> None:
+def add_listings(add: AddCommand) -> None:
     add("list", "List the methods, data sets and presets.").set_defaults(command=list_all)
 
     parser = add("status", "Show how far a run or a study has come.")
@@ -113,4 +115,65 @@ def data(options: argparse.Namespace) -> int:
 
     names = [each for name in options.names for each in (members(name) if name in SUITES else [name])]
     print_table(("data set", "place"), [(name, place(name)) for name in names or DATASETS | FILES])
+    return 0
+
+
+def add_check(add: AddCommand) -> None:
+    parser = add(
+        "check", "Test a method or a tuner against the contract, in seconds, and explain what is wrong."
+    )
+    parser.add_argument("method", metavar="FILE.py:Class", help="or the name of a built-in one")
+    parser.add_argument("--images", action="store_true", help="give it images in place of tables")
+    parser.set_defaults(command=check)
+
+
+def check(options: argparse.Namespace) -> int:
+    from benchmark import api
+
+    return 0 if api.check(options.method, images=options.images) else 1
+
+
+def add_speed(add: AddCommand) -> None:
+    parser = add(
+        "speed", "Measure training on one core, against the core's peak and against JAX if it is installed."
+    )
+    parser.add_argument("--seconds", type=float, default=3.0, help="time for each measurement (default: 3)")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--run", nargs="+", metavar="DATASET", help="measure whole quick runs of bpd, with one worker and two"
+    )
+    instead.add_argument("--images", action="store_true", help="measure the CNN")
+    instead.add_argument(
+        "--gpu", action="store_true", help="measure tables and the CNN on a GPU, beside all cores"
+    )
+    instead.add_argument("--driver", action="store_true", help="measure the driver of a large run")
+    instead.add_argument("--objective", metavar="DATASET", help="measure calls of benchmark.objective")
+    instead.add_argument("--fit", action="store_true", help="measure the fit and predict commands")
+    parser.set_defaults(command=speed)
+
+
+def speed(options: argparse.Namespace) -> int:
+    from benchmark.speed.gpu import measure_gpu
+    from benchmark.speed.steps import measure_images, measure_steps
+    from benchmark.speed.whole_run import measure_driver, measure_objective, measure_own_table, measure_run
+    from benchmark.terminal import print_table
+
+    if not 0 <= options.seconds < math.inf or (options.driver and not options.seconds):
+        raise InputError(f"--seconds must be a positive number, not {options.seconds}.")
+    if options.run:
+        sections = measure_run(options.run)
+    elif options.driver:
+        sections = measure_driver(options.seconds)
+    elif options.objective:
+        sections = measure_objective(options.objective)
+    elif options.fit:
+        sections = measure_own_table()
+    elif options.gpu:
+        sections = measure_gpu(options.seconds)
+    else:
+        sections = (measure_images if options.images else measure_steps)(options.seconds)
+    for section in sections:
+        print(section.title)
+        print_table(section.header, section.rows)
+        print(flush=True)
     return 0

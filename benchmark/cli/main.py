@@ -6,10 +6,22 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchmark.cli import check, inspect, model, report, run, score, speed, study
+from benchmark.cli.inspect import add_check, add_listings, add_speed
+from benchmark.cli.model import add_fit_and_predict
+from benchmark.cli.run import add_report, add_run, add_score, add_study
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_COMMANDS = (
+    add_run,
+    add_score,
+    add_study,
+    add_report,
+    add_fit_and_predict,
+    add_listings,
+    add_check,
+    add_speed,
+)
 _RESUME = "Repeating `run` or `study` keeps its finished trials; `fit` starts again."
 
 
@@ -29,8 +41,8 @@ def make_parser() -> argparse.ArgumentParser:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    for module in (run, score, study, report, model, inspect, check, speed):
-        module.register(add)
+    for register in _COMMANDS:
+        register(add)
     return parser
 
 

@@ -19,7 +19,7 @@ _DATA = "a table, an .npz file or a folder of images"
 _ENOUGH_TO_CALIBRATE = 250
 
 
-def register(add: AddCommand) -> None:
+def add_fit_and_predict(add: AddCommand) -> None:
     parser = add("fit", "Tune and train one method on your own data, score it on held-out rows, and save it.")
     parser.add_argument("file", type=Path, metavar="FILE", help=_DATA)
     parser.add_argument(
@@ -63,8 +63,7 @@ def fit(options: argparse.Namespace) -> int:
     from benchmark.data.dataset import Split
     from benchmark.execution.workers import WorkerRequest, local_workers
     from benchmark.models.appraisal import described
-    from benchmark.models.bounds import checked_bounds, hints
-    from benchmark.models.fitting import fit_model
+    from benchmark.models.fitting import checked_bounds, fit_model, hints
     from benchmark.models.saving import PAGE, check_destination, save_model
     from benchmark.runs.request import FileRequest, Request
     from benchmark.terminal import plain_console, print_table

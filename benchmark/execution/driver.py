@@ -36,7 +36,7 @@ class TrialTask(Task):
     work: Train
     data: TrialData
     start: int = 0
-    load: Callable[[], State] | None = None
+    read_state: Callable[[], State] | None = None
     """Reads its state at `start`, which is needed only if its cohort runs."""
     depth: float = 0.0
     """The depth that it has inferred so far."""
@@ -111,7 +111,9 @@ def cohorts(trials: Sequence[T], setup: Setup) -> list[list[T]]:
 
 def _merged(cohort: Sequence[TrialTask]) -> Train:
     """A cohort stops where its first trial would, and at each trial's budget."""
-    trials = tuple(replace(task.trial, state=task.load()) if task.load else task.trial for task in cohort)
+    trials = tuple(
+        replace(task.trial, state=task.read_state()) if task.read_state else task.trial for task in cohort
+    )
     stops = {*cohort[0].work.stops, *(trial.budget for trial in trials)}
     return replace(cohort[0].work, trials=trials, stops=tuple(sorted(stops)))
 

@@ -18,11 +18,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from benchmark.data.dataset import Task
 from benchmark.errors import whole_number
 from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.models.bounds import checked_bounds, hints
-from benchmark.models.fitting import fit_model
-from benchmark.models.pickles import from_plain, to_plain
+from benchmark.models.fitting import checked_bounds, fit_model, hints
 from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
-from benchmark.models.saving import load_model, save_model
+from benchmark.models.saving import from_plain, load_model, save_model, to_plain
 from benchmark.protocol import PROTOCOL
 from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory

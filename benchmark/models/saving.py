@@ -5,11 +5,12 @@ import json
 import os
 import re
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from filelock import FileLock
 from safetensors.numpy import load, save
 
@@ -25,13 +26,14 @@ from benchmark.protocol import PROTOCOL
 from benchmark.store.documents import FORMAT, dump, parse, refuse_newer_protocol
 from benchmark.store.environment import describe_versions
 from benchmark.store.lock import refuse_fleeting
-from benchmark.store.older import complete_model
+from benchmark.store.older import Relic, complete_model
 from benchmark.training.learner import Conditions, Network, section
 from benchmark.training.lookup import Given, resolve_method
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import resolve_device
 from benchmark.training.setup import Setup
 from benchmark.training.train import FinalModel
+from benchmark.training.user_code import Helper, UserClass, UserFile
 from methods.core.problem import Problem
 from methods.core.registry import BUILT_IN
 
@@ -225,3 +227,34 @@ def _recipe(index: Index, given: Given | None) -> Recipe:
 
 def _weights_path(folder: Path, digest: str) -> Path:
     return folder / f"weights-{digest[:12]}.safetensors"
+
+
+def to_plain(model: Pipeline) -> dict[str, Any]:
+    """Give a model for a pickle, as plain values, so that no pickle names a class that may move.
+
+    These are the two files of a saved model, and any code of the user's.
+    """
+    (index, weights), setup = pack(model), model.final.setup
+    plain, code = {"index": index, "weights": weights, "device": setup.device}, setup.recipe.code
+    if isinstance(code, UserFile):
+        return plain | {
+            "code": (code.name, code.path, code.source),
+            "helpers": list(map(astuple, code.helpers)),
+        }
+    return plain | {"code": (setup.recipe.name, None, None), "class": code and code.cls}
+
+
+def from_plain(plain: Any) -> Pipeline:
+    if isinstance(plain, Relic):
+        plain = plain.to_plain(_pickled_recipe({"code": plain.code}).fingerprint)
+    device = plain["device"] if torch.cuda.is_available() else "cpu"
+    return unpack(plain["index"], plain["weights"], _pickled_recipe(plain), device)
+
+
+def _pickled_recipe(plain: dict[str, Any]) -> Recipe:
+    name, path, source = plain["code"]
+    if path:
+        return Recipe(
+            name, UserFile(name, path, source, tuple(Helper(*each) for each in plain.get("helpers", ())))
+        )
+    return Recipe(name, UserClass.of(plain["class"]) if plain.get("class") else None)

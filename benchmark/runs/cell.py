@@ -1,7 +1,10 @@
 """One cell, from top to bottom as in docs/protocol.md: the search, the final model, and the score.
 
+`run_cell` is the whole of it. A trial is trained and validated by the `Train` task that `Trials._task` makes, and
+journalled by `Trials._record`. Only `score_cell` sees the test targets.
+
 Each step is a job: a generator that yields the tasks that it waits for. Where those run, and with which others a
-trial is batched, is up to benchmark/execution/driver.py. The training itself is `Train`.
+trial is batched, is up to benchmark/execution/driver.py.
 """
 
 import copy
@@ -124,9 +127,9 @@ class CellResult:
 def run_cell(cell: Cell, store: SearchStore) -> Job[CellResult]:
     """Carry out the whole protocol. `store` keeps the journal and the checkpoints."""
     key = ("search", cell.dataset.checksum, cell.split)
-    journal = yield from search(
-        Trials(*cell.for_search(), store, cell.split, key), cell.tuner, cell.settled()
-    )
+    trials = Trials(*cell.for_search(), store, cell.split, key)
+    journal = yield from search(trials, cell.tuner, cell.settled())
+    del trials  # and with it the search's rows
     attempts = yield from final_model(cell, journal)
     return (yield from score_cell(cell, journal, attempts))
 
@@ -192,13 +195,14 @@ class Trials:
             key=self._key,
             replayed=stored is not None,
             start=start,
-            load=functools.partial(self.store.load, (trial.id, start)) if previous else None,
+            read_state=functools.partial(self.store.load, (trial.id, start)) if previous else None,
             depth=(previous.depth or 0.0) if previous and "depth" not in trial.config else 0.0,
         )
 
     def _record(self, order: int, trial: Trial, previous: Entry | None, stops: Sequence[Trained]) -> None:
         """Write a trial's line in the journal, with the best of its validations in this rung and those before."""
-        last, start = stops[-1], previous.budget if previous else 0
+        last = stops[-1]
+        start = previous.budget if previous else 0
         if last.state is not None:  # before the journal, which vouches for it
             self.store.save((trial.id, trial.budget), last.state)
         scored = [each for each in (*_validated(previous), *stops) if not each.failed]
@@ -267,11 +271,10 @@ def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
     steps = round(winner.best_step * len(rows.train) / len(rows.fit))
     seed = trial_seed(setup, cell.split, *winner.id)
     key = ("final", cell.dataset.checksum, cell.split)
+    judge = functools.partial(_judge, winner)
     attempts: list[Trained] = []
     for _ in range(setup.protocol.restarts.most + 1):
-        trial = Trial(
-            winner.config, steps, seed=seed, split=cell.split, judge=functools.partial(_judge, winner)
-        )
+        trial = Trial(winner.config, steps, seed=seed, split=cell.split, judge=judge)
         train = Train(setup, (trial,), (steps,), keeps_models=True)
         yield [TrialTask(train, data, done=attempts.extend, key=key, stage=_FINAL)]
         if not attempts[-1].merit < winner.merit - setup.protocol.restarts.shortfall:
@@ -296,11 +299,11 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
         predictive = predictive.scale_noise(factor)
     predictive = predictive.floor_noise(data.noise_floor / data.target_scale)
     merit = predictive.merit(data.validation.targets) - math.log(data.target_scale)
-    began, inputs = clock(model.setup.device), data.test_inputs
+    inputs = data.test_inputs
+    began = clock(model.setup.device)
     test = model.predict(inputs) if inputs is not None and len(inputs) else None
-    return replace(
-        trained, model=model, merit=merit, test=test, test_seconds=clock(model.setup.device) - began
-    )
+    seconds = clock(model.setup.device) - began
+    return replace(trained, model=model, merit=merit, test=test, test_seconds=seconds)
 
 
 def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) -> Job[CellResult]:
@@ -313,9 +316,8 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
     row = replace(row, validation_ll=validation_ll, config=json.dumps(winner.config))
     row = replace(row, restarts=len(attempts) - 1, final_steps=final.step)
     if final.model is None:
-        return CellResult(
-            replace(row, reason=f"The final model diverged from {len(attempts)} seeds."), journal
-        )
+        reason = f"The final model diverged from {len(attempts)} seeds."
+        return CellResult(replace(row, reason=reason), journal)
     if final.test is None:
         reason = "The final model's predictions on the test rows are not finite."
         return CellResult(replace(row, reason=reason), journal, final)

@@ -1,7 +1,10 @@
-"""Where the time and memory of a whole run go. Each run has a fresh process, so that its peak memory is its own."""
+"""What whole runs, their driver, the objective and the commands `fit` and `predict` cost."""
 
 import contextlib
+import math
+import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -10,14 +13,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from benchmark.data import catalog
 from benchmark.data.schema import Schema
 from benchmark.data.splittings import Standard, split_dataset
-from benchmark.execution.executor import Task
+from benchmark.errors import MethodError
+from benchmark.execution.executor import Executor, Task
 from benchmark.execution.scheduler import schedule
 from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.estimate import estimate_times, wall_seconds
+from benchmark.runs.objective import Objective
 from benchmark.runs.plan import Plan, grouped
 from benchmark.runs.request import Request
 from benchmark.runs.run import execute
@@ -26,10 +33,15 @@ from benchmark.speed.timing import Section, in_fresh_process, random_rows
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions
+from benchmark.training.lookup import resolve_methods
 from benchmark.training.recipes import Recipe
 
 _PRESET = "quick"
 _ROWS = (10_000, 100_000, 1_000_000)
+_DATASETS, _SPLITS = 110, 15  # with eight methods, 13,200 cells
+_CELLS_A_SECOND = 25
+_CALLS = 20
+_TRAINING_ROWS, _NEW_ROWS = 6000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,7 @@ class Measured:
 
 
 def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
+    """Measure where a run's time and memory go. Each run has a fresh process, so its peak memory is its own."""
     plan = Request(["bpd"], datasets=datasets, preset=_PRESET).plan()
     one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
     yield Section(
@@ -102,3 +115,97 @@ def _peak_with_rows(count: int) -> int:
     table = split_dataset("table", Schema.numeric(8), inputs, targets, (), Standard(), 1, PROTOCOL)
     short = replace(preset, large=replace(preset.large, budgets=(10, 20, 30)[-len(preset.large.budgets) :]))
     return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, Conditions(PROTOCOL)), 1).peak_bytes
+
+
+def measure_driver(seconds: float) -> Iterator[Section]:
+    """Finish, through Ray, a run with placeholder scores for its other cells. Searches are whole, but trials short."""
+    quick, table = PROTOCOL.preset("quick"), catalog.load("diabetes", PROTOCOL)
+    preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
+    datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
+    plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(PROTOCOL))
+    workers, times = local_workers(WorkerRequest(2, "cpu")), list[float]()
+    placeholders = plan.cells()[
+        : -5 * math.ceil(_CELLS_A_SECOND * seconds / 5)
+    ]  # whole groups are left to make
+
+    @contextlib.contextmanager
+    def timed() -> Iterator[Executor]:
+        with workers.start() as executor:
+            times.append(time.thread_time())
+            yield executor
+            times.append(time.thread_time())
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(Path(scratch))
+        with folder.open_for(plan.manifest("")):
+            metrics = {"rmse": 1 / 3, "ll": 1 / 3}
+            folder.add_scores([replace(cell.failed(), status="ok", metrics=metrics) for cell in placeholders])
+        scores = execute([plan], folder, replace(workers, start=timed), plain_console(quiet=True))
+    each = (times[1] - times[0]) / (len(scores) - len(placeholders))
+    yield Section(
+        f"The driver, in a run of {len(scores):,} quick cells",
+        ("measure", "value"),
+        [("its own milliseconds for a cell", f"{1000 * each:.1f}"), ("peak GB", f"{peak_bytes() / 1e9:.2f}")],
+    )
+
+
+def measure_objective(dataset: str) -> Iterator[Section]:
+    """Measure what a call of `benchmark.objective` costs an outside optimiser."""
+    rows = []
+    for cell in Request(["bpd", "dropout"], datasets=[dataset], splits=1).plan().cells():
+        objective, seconds = Objective(cell), []
+        objective.space.seed(0)
+        for config in objective.space.sample_configuration(_CALLS + 1):
+            began = time.perf_counter()
+            objective(config)
+            seconds.append(time.perf_counter() - began)
+        first, *later = seconds
+        rows.append((cell.recipe.name, *(f"{each:.2f}" for each in (first, np.median(later), max(later)))))
+    yield Section(
+        f"Seconds for a call of the objective on {dataset}, with random settings at the top quick budget",
+        ("method", "the first, which compiles", f"median of {_CALLS} more", "slowest"),
+        rows,
+    )
+
+
+def measure_own_table() -> Iterator[Section]:
+    """Measure the `fit` and `predict` commands, each from the start of its process."""
+    with tempfile.TemporaryDirectory() as scratch:
+        train, new, model = (Path(scratch, name) for name in ("train.csv", "new.csv", "model"))
+        _write(train, _TRAINING_ROWS)
+        _write(new, _NEW_ROWS)
+        rows = [
+            (
+                f"fit on {_TRAINING_ROWS:,} rows",
+                *_cost("fit", train, "--target", "y", "--out", model, "--device", "cpu"),
+            ),
+            (f"predict {_NEW_ROWS:,} rows", *_cost("predict", model, new, "--out", Path(scratch, "out.csv"))),
+        ]
+    yield Section(
+        "A table of eight numbers and one category", ("command", "processor seconds", "peak GB"), rows
+    )
+
+
+def _write(path: Path, rows: int) -> None:
+    """Friedman's first function, with noise that grows with a category. It is written in parts, since a child's peak
+    memory starts at its parent's."""
+    random = np.random.default_rng(rows)
+    for start in range(0, rows, 50_000):
+        count = min(50_000, rows - start)
+        x, kind = random.random((8, count)), random.integers(5, size=count)
+        mean = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4] + kind
+        frame = pd.DataFrame(x.T, columns=list("abcdefgh")).assign(y=mean + random.normal(0, 1 + kind / 4))
+        frame.round(4).assign(kind=np.array(list("vwxyz"))[kind]).to_csv(
+            path, mode="a", header=not start, index=False
+        )
+
+
+def _cost(*arguments: object) -> tuple[str, str]:
+    process = subprocess.Popen(
+        [sys.executable, "-m", "benchmark", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise MethodError(f"`{arguments[0]}` failed.")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"{usage.ru_utime + usage.ru_stime:.1f}", f"{peak / 1e9:.2f}"

@@ -52,10 +52,8 @@ class Defaults(BuiltIn):
         return _at_top_budget(sizes, 1)
 
     def start(self) -> None:
-        config = plain_values(
-            self.space.get_default_configuration() if self.settled is None else self.settled
-        )
-        self._wave = [Trial(config, self.budgets[-1])]
+        config = self.space.get_default_configuration() if self.settled is None else self.settled
+        self._wave = [Trial(plain_values(config), self.budgets[-1])]
 
     def ask(self) -> list[Trial]:
         wave, self._wave = self._wave, []

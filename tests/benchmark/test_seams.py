@@ -24,6 +24,7 @@ from benchmark.tuners import TUNERS
 from benchmark.tuners.search import BuiltIn
 from methods.core.model import Structure
 from methods.core.registry import BUILT_IN
+from tests.support import ROOT
 
 SMOKE = {"preset": "smoke", "workers": 1, "verbose": False}
 
@@ -45,6 +46,18 @@ def test_a_tuner_may_continue_any_trial(tmp_path, monkeypatch, no_report):
     journal = read_journal(RunFolder(tmp_path).search_files("diabetes", "dun", 0).journal)
     assert [entry.steps for entry in journal] == [30, 30, 90, 60, 60]
     assert scores["validation_ll"][0] == max(entry.validation_ll for entry in journal)
+
+
+def test_the_documented_tuner_only_picks(tmp_path, monkeypatch, no_report):
+    page = (ROOT / "docs" / "extending.md").read_text().partition("## A tuner")[2]
+    (tmp_path / "documented.py").write_text(page.partition("```python")[2].partition("```")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(TUNERS, "halving", "documented:RandomHalving")
+    benchmark.run("dun", dataset="diabetes", tuner="halving", out=tmp_path / "run", **SMOKE)
+    journal = read_journal(RunFolder(tmp_path / "run").search_files("diabetes", "dun", 0).journal)
+    assert [entry.budget for entry in journal] == [30] * 6 + [90] * 2
+    best = sorted(journal[:6], key=lambda entry: -entry.validation_ll)[:2]
+    assert [entry.id for entry in journal[6:]] == [entry.id for entry in best]
 
 
 class LastRows(Splitting):

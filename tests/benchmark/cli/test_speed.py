@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmark.speed import driver, gpu, steps, whole_run
+from benchmark.speed import gpu, steps, whole_run
 from benchmark.speed.peer import JaxCohort
 from methods.core.randomness import Randomness
 from methods.core.registry import ALL
@@ -89,10 +89,10 @@ def test_measuring_a_gpu_needs_one(monkeypatch, refused):
 
 @pytest.mark.slow
 def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):
-    monkeypatch.setattr(driver, "_DATASETS", 1)
-    monkeypatch.setattr(driver, "_SPLITS", 1)
-    one = driver.local_workers(driver.WorkerRequest(1, "cpu"))
-    monkeypatch.setattr(driver, "local_workers", lambda request: one)
-    (section,) = driver.measure_driver(0.1)
+    monkeypatch.setattr(whole_run, "_DATASETS", 1)
+    monkeypatch.setattr(whole_run, "_SPLITS", 1)
+    one = whole_run.local_workers(whole_run.WorkerRequest(1, "cpu"))
+    monkeypatch.setattr(whole_run, "local_workers", lambda request: one)
+    (section,) = whole_run.measure_driver(0.1)
     assert "8 quick cells" in section.title
     assert float(section.rows[0][1]) > 0
