@@ -21,7 +21,7 @@ RETRIES = 3
 _POLL_SECONDS = 1.0
 _EMPTY_SECONDS = 60.0  # for which a cluster that has lost all its workers is waited for
 _KEPT_DATA = 8
-_RESIDENT_DATA = 2  # the search and the final models of a bundle
+_RESIDENT_DATA = 2  # the search and the final models of a group of cells
 _DEPTH = 2  # a task waits behind each running one while the driver proposes and writes
 
 
