@@ -9,8 +9,6 @@ import pytest
 import torch
 
 from benchmark import BPD
-from benchmark.cells.final import FinalData, TrainWinners, Winner
-from benchmark.cells.trials import SearchData, TrainTrials, Trial
 from benchmark.checks.gpu import WrongDeviceError
 from benchmark.data.dataset import Augmentation
 from benchmark.data.encoder import Pixels
@@ -25,6 +23,7 @@ from benchmark.training.pixels import as_inputs, augmented
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import within_memory
 from benchmark.training.setup import Conditions
+from benchmark.training.train import Train, Trial, TrialData
 from benchmark.training.trainer import Trainer
 from methods.core.randomness import Randomness
 from tests.support import CPU, DEVICES, NETWORKS, SMOKE, batch, build, config, easy_rows, problem, setup
@@ -135,16 +134,16 @@ def test_training_on_a_gpu_repeats_bit_for_bit(name, task):
 def test_a_cohort_that_a_real_gpu_cannot_hold_is_split():
     wide = problem(width=1024)
     chosen, rows = setup("dropout", wide).on("cuda"), easy_rows(wide)
-    trials = tuple(Trial(0, config("dropout", wide, depth=3), seed) for seed in range(16))
+    trials = tuple(Trial(config("dropout", wide, depth=3), 2, seed=seed) for seed in range(16))
     torch.cuda.empty_cache()
     failures = torch.cuda.memory_stats().get("num_ooms", 0)
     torch.cuda.set_per_process_memory_fraction(6e8 / torch.cuda.mem_get_info()[1])
     try:
-        outcomes = TrainTrials(chosen, trials, 0, 2)({0: SearchData(rows, rows)})
+        outcomes = Train(chosen, trials, (2,), 8)({0: TrialData(rows, rows)})
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures
-    assert sum(outcome.best is not None for outcome in outcomes) == 16
+    assert sum(not last.failed for (last,) in outcomes) == 16
 
 
 @pytest.mark.cuda(real=True)
@@ -159,10 +158,10 @@ def test_a_cohort_that_runs_out_of_memory_while_its_step_is_recorded_is_split(mo
                 torch.empty(torch.cuda.get_device_properties().total_memory, device="cuda")
 
     monkeypatch.setattr(Trainer, "_take_step", greedy)
-    rows, trials = easy_rows(), tuple(Trial(0, config("dropout"), seed) for seed in range(4))
-    outcomes = TrainTrials(setup("dropout").on("cuda"), trials, 0, 3)({0: SearchData(rows, rows)})
+    rows, trials = easy_rows(), tuple(Trial(config("dropout"), 3, seed=seed) for seed in range(4))
+    outcomes = Train(setup("dropout").on("cuda"), trials, (3,), 8)({0: TrialData(rows, rows)})
     assert (recorded[0], set(recorded[1:])) == (4, {2})
-    assert all(outcome.best for outcome in outcomes)
+    assert not any(last.failed for (last,) in outcomes)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -211,9 +210,9 @@ def test_the_simulated_gpu_refuses_what_a_real_one_would(gpu):
 @pytest.mark.simulated_gpu
 def test_a_later_task_on_the_same_rows_does_not_upload_them(gpu):
     rows, uploads = easy_rows(problem(rows=5000)), []
-    data = {0: SearchData(rows, rows[:10])}
+    data = {0: TrialData(rows, rows[:10])}
     for seed in (0, 1):
-        TrainTrials(setup("dun").on("cuda"), (Trial(0, config("dun"), seed),), 0, 2)(data)
+        Train(setup("dun").on("cuda"), (Trial(config("dun"), 2, seed=seed),), (2,), 8)(data)
         uploads.append(gpu.uploaded)
     assert uploads[0] > rows.inputs.size > 10 * (uploads[1] - uploads[0])
 
@@ -244,17 +243,17 @@ def room(monkeypatch, in_pytorch):
 
 def test_a_cohort_that_does_not_fit_is_split_and_keeps_its_order(room):
     rows, depths = easy_rows(), [3, 3, 2, 2, 1]
-    work = TrainTrials(setup("dropout"), tuple(Trial(0, config("dropout", depth=d), d) for d in depths), 0, 1)
-    outcomes = work({0: SearchData(rows, rows)})
-    assert ([outcome.depth for outcome in outcomes], room[1:]) == (depths, [2, 1, 2])
+    work = Train(setup("dropout"), tuple(Trial(config("dropout", depth=d), 1, seed=d) for d in depths), (1,))
+    outcomes = work({0: TrialData(rows, rows)})
+    assert ([last.structure.depth for (last,) in outcomes], room[1:]) == (depths, [2, 1, 2])
 
-    winners = tuple(Winner(i, config("dropout", depth=d), i, 2, -9.0, 0.5) for i, d in enumerate(depths))
-    data = dict.fromkeys(range(5), FinalData(rows, rows, 1.0, rows.inputs))
-    assert [each.structure.depth for each in TrainWinners(setup("dropout"), winners)(data)] == depths
+    winners = tuple(Trial(config("dropout", depth=d), d, seed=i) for i, d in enumerate(depths))
+    finals = Train(setup("dropout"), winners, (1, 2, 3), keeps_models=True)({0: TrialData(rows, rows)})
+    assert [(stops[-1].step, stops[-1].structure.depth) for stops in finals] == [(d, d) for d in depths]
 
     room[0] = 0
     with pytest.raises(MethodError, match="dropout ran out of memory"):
-        work({0: SearchData(rows, rows)})
+        work({0: TrialData(rows, rows)})
 
 
 @pytest.mark.parametrize("text", ["CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when"])
