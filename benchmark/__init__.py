@@ -80,7 +80,7 @@ def __dir__() -> list[str]:
 
 def _refuse_shadowing() -> None:
     """Our packages are known by a file in them, since on a cluster's nodes each is in a folder of its own."""
-    markers = {"methods": "sdepth.py", "search_spaces": "sdepth.py", "analysis": "statistics/standings.py"}
+    markers = {"methods": "sdepth.py", "search_spaces": "rivals.py", "analysis": "statistics/standings.py"}
     for package, marker in markers.items():
         spec = find_spec(package)
         if spec is None:

@@ -13,7 +13,7 @@ import pandas as pd
 from rich.console import Console
 
 from analysis.report.tables import summary
-from benchmark.checks.method import check_method, doubts
+from benchmark.checks.method import check_method, warnings_about
 from benchmark.checks.tuner import check_tuner, is_tuner
 from benchmark.data.dataset import Split, Task
 from benchmark.data.gaps import Gap
@@ -112,12 +112,12 @@ def check(method: Given, *, images: bool = False, verbose: bool = True) -> bool:
         name, findings = (tuner := resolve_tuner(method)).name, check_tuner(tuner)
     else:
         name, findings = (recipe := resolve_method(method)).name, check_method(recipe, images)
-        for warning in doubts(recipe):
+        for warning in warnings_about(recipe):
             console.print(f"warning {warning}")
     for finding in findings:
         passed &= finding.breach is None
-        word = "FAILED" if finding.breach else "unsure" if finding.doubt else "ok"
-        console.print(f"{word:8}{finding.clause}\n{finding.breach or finding.doubt or ''}".rstrip())
+        word = "FAILED" if finding.breach else "unsure" if finding.unsure else "ok"
+        console.print(f"{word:8}{finding.clause}\n{finding.breach or finding.unsure or ''}".rstrip())
     console.print(f"{name} {'keeps' if passed else 'breaks'} the contract.")
     return passed
 

@@ -20,6 +20,10 @@ class MethodError(RuntimeError):
     """A method's own code raised or broke the contract. The first line says how; any traceback follows."""
 
 
+class ContractError(Exception):
+    """A method did something other than what docs/adding-a-method.md asks for."""
+
+
 class NoMemoryError(MethodError):
     """The device's memory does not hold what was being trained."""
 
@@ -49,7 +53,6 @@ def blaming_method(name: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         import methods
-        from methods.core.forms import ContractError
 
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or _CUDA_MEMORY.search(str(error)):
             raise NoMemoryError(

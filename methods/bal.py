@@ -13,7 +13,7 @@ from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.bal import space
+from search_spaces.networks import bal as space
 
 _PRIOR_SPREAD = 0.25  # of a layer's size, as a share of the width
 _LOG_FLOOR = -18.42  # log(1e-8), the least probability of any size

@@ -16,7 +16,7 @@ from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.bpd import space
+from search_spaces.networks import bpd as space
 
 LOG_BOUNDS = (math.log(1e-3), math.log(1e4))
 _LIVE_LOGIT = math.log(0.01 / 0.99)  # a relaxed gate is live above 0.01

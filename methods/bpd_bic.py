@@ -13,7 +13,7 @@ from methods.core.base import Draw
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.bpd_bic import space
+from search_spaces.networks import bpd_bic as space
 
 
 class PenalisedBetaProcess(BetaProcessDropout):

@@ -12,7 +12,7 @@ from methods.core.base import Draw, Method
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.concrete import space
+from search_spaces.networks import concrete as space
 
 
 class ConcreteDropout(Method):

@@ -11,7 +11,7 @@ from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.dun import space
+from search_spaces.networks import dun as space
 
 
 class DepthUncertainty(Method):

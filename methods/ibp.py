@@ -14,7 +14,7 @@ from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.ibp import space
+from search_spaces.networks import ibp as space
 
 _TEMPERATURE = 0.1
 

@@ -4,7 +4,7 @@ from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.plain import space
+from search_spaces.networks import plain as space
 
 
 class PlainNetwork(Method):

@@ -12,7 +12,7 @@ from methods.core.base import Draw, Method
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
 from methods.kernel.mlp import Twin
-from search_spaces.sdepth import space
+from search_spaces.networks import sdepth as space
 
 
 class StochasticDepth(Method):

@@ -54,7 +54,7 @@ CASES = {
 def in_double_precision(patch):
     """In single precision, Adam magnifies two processors' rounding to a thousandth on tables, and more on images."""
     for name in (
-        "benchmark.training.networks.build_model",
+        "benchmark.training.setup.build_model",
         "benchmark.training.batches.as_inputs",
         "benchmark.training.trainer.as_inputs",
         "methods.core.randomness._inside_unit_interval",

@@ -13,18 +13,18 @@ from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import NumericalHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
+from analysis.distributions.predictive import Prediction, form_of, to_predictive
 from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
 from benchmark.data.dataset import Task
-from benchmark.errors import MethodError, blaming_method
+from benchmark.errors import ContractError, MethodError, blaming_method
 from benchmark.protocol import PROTOCOL
 from benchmark.training.batches import stack
-from benchmark.training.learner import Conditions, Learner, Network, Prediction, Rows, to_predictive
+from benchmark.training.learner import Conditions, Learner, Network, Rows
 from benchmark.training.lookup import idle_hooks
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import Setup, make_model
 from methods.core.embedding import Embedding
-from methods.core.forms import ContractError
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
@@ -32,7 +32,6 @@ from search_spaces.common import MAX_DIMENSIONS
 _ROWS, _FEATURES, _CLASSES, _DRAWS = 200, 5, 3, 7
 _IMAGE = (_ROWS, _CLASSES, 8, 8)
 _MAX_CORNERS = 16
-_CENTRES = ("probs", "mean", "loc", "samples", "quantiles")
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,6 @@ class Finding:
     breach: str | None
     unsure: str | None = None
     """Why the clause could not be checked."""
-
-    doubt = property(lambda self: self.unsure)  # alias: remove
 
 
 def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
@@ -83,9 +80,6 @@ def warnings_about(recipe: Recipe) -> Iterator[str]:
                 f"{recipe.name} has {count} settings with the common ones. BOHB can model {MAX_DIMENSIONS} after "
                 "its first wave, so more of this search will be random; search_ranges can fix some of them."
             )
-
-
-doubts = warnings_about  # alias: remove
 
 
 class _Contract:
@@ -141,7 +135,7 @@ class _Contract:
 
     def varies_draws(self) -> None:
         prediction = self._predict(self._trained(2))
-        components = prediction[next(key for key in _CENTRES if key in prediction)]
+        components = prediction[form_of(prediction).given[0]]
         components = components[: len(components) // self.recipe.members]
         if self.recipe.samples and np.allclose(components, components[0], rtol=0, atol=1e-7):
             raise ContractError(

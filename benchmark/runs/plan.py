@@ -19,7 +19,6 @@ from benchmark.tuners.tuner import Tuner, resolve_tuner
 
 SIDE_BY_SIDE = {"cpu": 5, "cuda": 20}
 """How many splits are searched side by side. A GPU needs large cohorts."""
-BUNDLE_SPLITS = SIDE_BY_SIDE  # alias: remove
 
 Group = tuple[Cell, ...]
 """Cells that differ only in their splits, and whose trials can share cohorts."""

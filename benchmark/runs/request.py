@@ -33,7 +33,6 @@ from benchmark.training.lookup import (
     resolve_method,
     resolve_methods,
     stand_in,
-    unopened,
 )
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER
@@ -231,7 +230,7 @@ def working_methods(given: Sequence[Given], preset: Preset, timeout: float | Non
                 try_space(recipe, preset.small.max_depth, timeout)
         except MethodError as error:
             errors.append(error)
-            return stand_in(unopened(each), error)
+            return stand_in(each, error)
         return recipe
 
     recipes = resolve_methods(given, resolve)

@@ -10,16 +10,16 @@ from threading import Barrier
 import torch
 
 from benchmark.errors import InputError
-from benchmark.execution.hardware import available_cores, describe_hardware
+from benchmark.execution.workers import available_cores, describe_hardware
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.runs.plan import BUNDLE_SPLITS
+from benchmark.runs.plan import SIDE_BY_SIDE
 from benchmark.speed.timing import Section, Work, advancing, race, random_rows
-from benchmark.training.learner import Network
+from benchmark.training.learner import Conditions, Network
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.replayed import LANES
 from benchmark.training.runtime import one_thread
-from benchmark.training.setup import Conditions, Setup
+from benchmark.training.setup import Setup
 from methods.core.problem import Problem
 
 _METHODS = ("bpd", "dropout", "plain")
@@ -62,7 +62,7 @@ def measure_gpu(seconds: float) -> Iterator[Section]:
 
 def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
     """The data and the sizes to time, with each cohort's number of networks and whether it uses bfloat16."""
-    standard, splits = PROTOCOL.preset("standard"), BUNDLE_SPLITS["cuda"]
+    standard, splits = PROTOCOL.preset("standard"), SIDE_BY_SIDE["cuda"]
     for sizes in (standard.small, standard.large):
         first_wave = splits * sizes.brackets[0].waves[0]
         yield "a table", _TABLE, sizes, [(splits, False), (first_wave, False)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 
-from benchmark.execution.hardware import describe_hardware
+from benchmark.execution.workers import describe_hardware
 from benchmark.presets import Sizes
 from benchmark.speed.peer import race_with_jax
 from benchmark.speed.timing import Section, Work, in_fresh_process, peak, race, training

@@ -15,9 +15,9 @@ import torch
 
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.training.learner import Learner, Network, Rows
+from benchmark.training.learner import Conditions, Learner, Network, Rows
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions, Setup
+from benchmark.training.setup import Setup
 from methods.core.problem import Problem
 from methods.kernel.library import library
 
@@ -63,7 +63,7 @@ def training(name: str, problem: Problem, sizes: Sizes, steps: int, networks: in
     depth = problem.max_depth - (name == "dun")  # its stem is not counted
     config = {**setup.recipe.defaults(problem.task, problem.max_depth, PROTOCOL), "depth": depth, **_ALL_LIVE}
     rows = random_rows(problem)
-    learner = setup.recipe.kind.learner(setup, [Network(config, seed, rows) for seed in range(networks)])
+    learner = setup.unpooled_learner([Network(config, seed, rows) for seed in range(networks)])
     return advancing(learner, steps)
 
 

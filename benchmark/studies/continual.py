@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from analysis.distributions.predictive import to_predictive
 from benchmark.data.image_sets import CLASSES
 from benchmark.errors import blaming_method
 from benchmark.execution.driver import gather
@@ -16,7 +17,7 @@ from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
 from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
 from benchmark.studies.study import Piece, PieceContext, Study, Tables, mnist, search_record
-from benchmark.training.learner import Network, Rows, to_predictive
+from benchmark.training.learner import Network, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import one_thread, within_memory
 from benchmark.training.train import TrialData

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from analysis.distributions.predictive import Prediction
 from benchmark.data.encoder import Pixels
 from benchmark.data.transforms import permute, rotate
 from benchmark.seeds import derive_seed
 from benchmark.training.batches import Feed
-from benchmark.training.learner import Learner, Network, Prediction, Rows, State
+from benchmark.training.learner import Learner, Network, Rows, State
 from benchmark.training.optimiser import CohortSGD
 from benchmark.training.setup import Setup, make_model
 from benchmark.training.trainer import Trainer

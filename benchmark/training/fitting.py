@@ -12,12 +12,13 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch.utils.weak import WeakIdKeyDictionary
 
+from analysis.distributions.predictive import Prediction, to_predictive
 from benchmark.seeds import derive_seed
 from benchmark.training.batches import stack
-from benchmark.training.learner import Context, Learner, Network, Prediction, Rows, State, to_predictive
+from benchmark.training.learner import Context, Learner, Network, Rows, State
 from benchmark.training.pixels import as_inputs
+from benchmark.training.predictions import checked
 from benchmark.training.runtime import all_seeded
-from methods.core.forms import checked
 from methods.core.model import Structure
 
 _PROOF_ROWS = 16

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.distributions.predictive import Predictive, from_arrays
+from analysis.distributions.predictive import Prediction, pool
 from benchmark.data.encoder import Pixels
 from benchmark.presets import Sizes
 from benchmark.protocol import Protocol
@@ -17,11 +17,6 @@ from methods.core.problem import Config, Problem
 
 State = dict[str, np.ndarray]
 """All that one trial needs to continue, whatever cohort it then joins."""
-
-Prediction = dict[str, np.ndarray]
-"""The arrays of one of the predictive `FORMS`, each `(T,)` or `(T, rows, ...)`. NaN marks divergence."""
-
-DIVERGED: Prediction = {"weights": np.full(1, np.nan)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,13 +143,7 @@ class Pooled(Learner):
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         each = self._learner.predict([x for x in inputs for _ in range(self._members)], draws, **options)
-        shares = {"weights": self._members}
-        return [
-            {key: np.concatenate([p[key] for p in members]) / shares.get(key, 1) for key in members[0]}
-            if all(p.keys() == members[0].keys() for p in members)
-            else DIVERGED
-            for members in (each[trial] for trial in self._trials)
-        ]
+        return [pool(each[trial]) for trial in self._trials]
 
     def structures(self) -> list[Structure]:
         each = self._learner.structures()
@@ -187,12 +176,3 @@ class Pooled(Learner):
 def section(state: State, prefix: str) -> State:
     """The entries under a prefix, without it."""
     return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-
-
-def to_predictive(prediction: Prediction) -> Predictive | None:
-    """None for a network that has diverged."""
-    finite = all(np.isfinite(values).all() for values in prediction.values())
-    positive = all(
-        np.all(values > 0) for key, values in prediction.items() if key.endswith(("std", "scale", "df"))
-    )
-    return from_arrays(prediction) if finite and positive else None

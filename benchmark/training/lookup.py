@@ -120,7 +120,3 @@ def stand_in(given: Given, error: MethodError) -> Recipe:
         fit = predict = __init__
 
     return Recipe(code.name, UserClass(Broken, code.fingerprint, imports=code.imports))
-
-
-def unopened(given: Given) -> Given:  # alias: remove
-    return given  # alias: remove

@@ -11,14 +11,12 @@ from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter, N
 from torch import nn
 
 from benchmark.data.dataset import Task
-from benchmark.errors import blaming_method
+from benchmark.errors import ContractError, blaming_method
 from benchmark.protocol import Protocol
 from benchmark.training.user_code import UserCode, UserFile
 from methods.core.base import Method
-from methods.core.forms import ContractError
 from methods.core.problem import Config
 from methods.core.registry import built_in, name_of
-from methods.core.registry import palette_index as palette_index  # alias: remove
 from search_spaces.common import COMMON_SETTINGS, common
 
 
@@ -154,10 +152,6 @@ class Recipe:
 
     def defaults(self, task: str, max_depth: int, protocol: Protocol) -> Config:
         return plain_values(self.space(task, max_depth, protocol).get_default_configuration())
-
-    kind = property(lambda self: self)  # alias: remove
-    compiled = staticmethod(lambda setup: setup.compiled)  # alias: remove
-    learner = staticmethod(lambda setup, networks: setup.unpooled_learner(networks))  # alias: remove
 
 
 def plain_values(config: Config) -> dict[str, Any]:

@@ -10,17 +10,19 @@ from ConfigSpace import ConfigurationSpace
 
 from benchmark.errors import MethodError, blaming_method
 from benchmark.seeds import derive_seed
+from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
-from benchmark.training.learner import Conditions as Conditions  # alias: remove
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
 from benchmark.training.optimiser import CohortAdamW, PackedAdamW
+from benchmark.training.plain_module import PlainModule
 from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.replayed import LANES, Lanes, ReplayedTrainer
 from benchmark.training.runtime import seeded
+from benchmark.training.trainer import Trainer
 from benchmark.training.user_steps import OwnOptimiser
 from methods.core import base
 from methods.core.embedding import embedded, frequencies
 from methods.core.model import Model
-from methods.core.modules import PlainModule
 from methods.core.problem import Config, Problem
 from methods.kernel.ahead import can_draw_ahead
 
@@ -53,7 +55,6 @@ class Setup(Context):
 
     def unpooled_learner(self, networks: Sequence[Network]) -> Learner:
         """Make a learner in which each network is a trial, even if the method is an ensemble."""
-        from benchmark.training.replayed import Lanes  # alias: remove
 
         if self.recipe.style == "learner":
             return self.recipe.cls(self, networks)
@@ -67,7 +68,6 @@ class Setup(Context):
     @property
     def cohort_trials(self) -> int:
         """So many trials train at once: more than one only if they are cheaper together."""
-        from benchmark.training.replayed import LANES  # alias: remove
 
         apart = LANES if self.replayed else 1
         networks = _COHORT_NETWORKS[self.device] if self._one_program else apart
@@ -112,11 +112,8 @@ def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
         return build_model(setup.recipe, embedded(setup.problem), configs, seeds)
 
 
-def make_trainer(setup: Setup, networks: Sequence[Network]) -> Any:
+def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:
     """Make one program that trains these networks."""
-    from benchmark.training.compiled import CompiledTrainer  # alias: remove
-    from benchmark.training.replayed import ReplayedTrainer  # alias: remove
-    from benchmark.training.trainer import Trainer  # alias: remove
 
     model: Any = make_model(setup, networks)
     constants = setup.protocol.optimisation
@@ -150,8 +147,3 @@ def _drawn_ahead(setup: Setup) -> bool:
             return can_draw_ahead(cast(base.Method, make_model(setup, [network])))
     except MethodError:  # an older saved model may not fit today's space; training reports any true error
         return False
-
-
-def TorchModule(cls: Any) -> Any:  # alias: remove
-    build = lambda problem, configs, seeds: PlainModule(cls, problem, configs[0])  # noqa: E731  # alias: remove
-    return type("", (), {"build": build})  # alias: remove

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from analysis.distributions.predictive import Predictive
-from benchmark.errors import blaming_method
+from analysis.distributions.predictive import Prediction, Predictive, to_predictive
+from benchmark.errors import ContractError, blaming_method
 from benchmark.protocol import NoiseFitting
-from benchmark.training.learner import Learner, Network, Prediction, Rows, State, to_predictive
+from benchmark.training.learner import Learner, Network, Rows, State
 from benchmark.training.runtime import clock, one_thread, within_memory
 from benchmark.training.setup import Setup
-from methods.core.forms import ContractError
 from methods.core.model import Structure
 from methods.core.problem import Config
 

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from analysis.distributions.predictive import DIVERGED, Prediction
+from benchmark.errors import ContractError
 from benchmark.seeds import derive_seed
 from benchmark.training.batches import Feed, stack
-from benchmark.training.hooks import finished, set_attributes
-from benchmark.training.learner import DIVERGED, Learner, Network, Prediction, State, section
+from benchmark.training.learner import Context, Learner, Network, State, section
 from benchmark.training.optimiser import Optimiser
 from benchmark.training.pixels import as_inputs
 from benchmark.training.runtime import keep_freed_memory, seeded
-from benchmark.training.setup import Setup
+from benchmark.training.user_steps import finished, set_attributes
 from methods.core.embedding import Embedding
-from methods.core.forms import ContractError
 from methods.core.model import Model, Structure
 from methods.core.randomness import Randomness, Streams
 
@@ -36,7 +36,9 @@ class Trainer(Learner):
     which plain modules draw, is seeded by the step at which a call begins.
     """
 
-    def __init__(self, model: Model, optimiser: Optimiser, setup: Setup, networks: Sequence[Network]) -> None:
+    def __init__(
+        self, model: Model, optimiser: Optimiser, setup: Context, networks: Sequence[Network]
+    ) -> None:
         self._setup, self._networks = setup, networks
         self._problem, self._device, self._pixels = setup.problem, torch.device(setup.device), setup.pixels
         self.model = model.to(self._device)

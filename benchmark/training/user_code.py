@@ -65,8 +65,6 @@ class UserFile:
         _FINDER.serve(self.helpers)
         return _execute(self)
 
-    module = property(run)  # alias: remove
-
     @property
     def cls(self) -> Any:
         """The class is None if the file does not define it."""

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from benchmark.errors import ContractError
 from benchmark.protocol import Optimisation
 from benchmark.training.learner import State
 from benchmark.training.optimiser import Moments, Optimiser
-from methods.core.forms import ContractError, shown
+from benchmark.training.predictions import shown
 from methods.core.model import Model, Slot
 
 

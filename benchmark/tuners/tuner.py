@@ -77,6 +77,6 @@ def unchecked_tuner(given: object) -> Tuner | None:
     code = load_code(given)
     if code is None:
         return Tuner(given) if isinstance(given, str) and given in TUNERS else None
-    if isinstance(code, UserFile) and not isinstance(getattr(code.module, code.name, None), type):
+    if isinstance(code, UserFile) and not isinstance(getattr(code.run(), code.name, None), type):
         raise InputError(f"{Path(code.path).name} has no class called {code.name!r}.")
     return Tuner(code.name, code)

@@ -50,7 +50,7 @@ cuda_tests() {
 step install 20 -m pip install --no-index --no-deps --upgrade --target packages wheels/*.whl || exit 1
 step device 40 -c '
 import sys, numpy, torch, benchmark.api
-from benchmark.execution.hardware import describe_hardware
+from benchmark.execution.workers import describe_hardware
 from benchmark.training.runtime import gpu_trouble
 print(sys.version, numpy.__version__, torch.__version__, gpu_trouble() or describe_hardware("cuda"), sep="\n")
 sys.exit(bool(gpu_trouble()))' || exit 1

@@ -10,8 +10,8 @@ from torch.nn.functional import leaky_relu
 
 from analysis.distributions.predictive import from_arrays
 from benchmark.training.learner import Network
-from benchmark.training.networks import build_model
-from benchmark.training.resolving import resolve_method
+from benchmark.training.lookup import resolve_method
+from benchmark.training.setup import build_model
 from methods.bal import size_mask
 from methods.core.randomness import Randomness
 from methods.ibp import kumaraswamy_kl, kumaraswamy_mean

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from analysis.distributions.predictive import to_predictive
 from benchmark.checks.method import check_method, corners
 from benchmark.protocol import PROTOCOL
-from benchmark.training.learner import Network, to_predictive
-from benchmark.training.networks import build_model
+from benchmark.training.learner import Network
 from benchmark.training.recipes import Recipe
+from benchmark.training.setup import build_model
 from methods.core.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
 from tests.support import CPU, NETWORKS, FixedRandomness, batch, build, config, easy_rows, problem, setup
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.parametrize("name", NETWORKS)
 
 def test_it_keeps_the_contract(name):
     findings = list(check_method(Recipe(name)))
-    assert [finding.breach or finding.doubt for finding in findings] == [None] * 18
+    assert [finding.breach or finding.unsure for finding in findings] == [None] * 18
 
 
 def test_every_corner_is_finite_at_the_greatest_depth(name):

@@ -7,10 +7,9 @@ from torch import distributions
 
 from analysis.distributions.predictive import from_arrays
 from benchmark.protocol import PROTOCOL
-from benchmark.training.networks import TorchModule
+from benchmark.training.plain_module import PlainModule, checked
 from methods.core.embedding import Embedding, embedded
 from methods.core.likelihood import Likelihood
-from methods.core.modules import checked
 from tests.support import CPU, problem
 
 TASK = replace(problem(), design=replace(PROTOCOL.design, noise_floor=0.3))
@@ -64,7 +63,7 @@ def test_only_a_module_that_has_a_likelihood_is_asked_for_a_mixtures_outputs(wit
             self.told = problem.outputs, config
             self.likelihood = Likelihood(problem, config) if with_likelihood else None
 
-    model = TorchModule(Mine).build(TASK, [{"per_input_noise": 1, "embedding_frequency": 2.0}], [0])
+    model = PlainModule(Mine, TASK, {"per_input_noise": 1, "embedding_frequency": 2.0})
     assert model.module.told == (outputs, {"per_input_noise": 1})
 
 

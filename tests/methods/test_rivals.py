@@ -7,10 +7,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 import benchmark
+from analysis.distributions.predictive import to_predictive
 from benchmark.protocol import PROTOCOL
-from benchmark.training.learner import to_predictive
-from benchmark.training.networks import build_model
 from benchmark.training.recipes import Recipe
+from benchmark.training.setup import build_model
 from methods.core.problem import Problem
 from methods.rivals import catboost, gp, ngboost
 from tests.support import FixedRandomness, config, problem
@@ -29,7 +29,7 @@ def test_it_keeps_the_contract(name, monkeypatch):
 
 
 def test_a_missing_package_is_named_in_one_line(refused, monkeypatch):
-    monkeypatch.setattr("benchmark.training.resolving.find_spec", lambda name: None)
+    monkeypatch.setattr("benchmark.training.lookup.find_spec", lambda name: None)
     assert "pip install ngboost" in refused("run", "--method", "ngboost", "--suite", "demo")
 
 

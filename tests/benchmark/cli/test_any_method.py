@@ -14,8 +14,9 @@ from ConfigSpace import ConfigurationSpace, Float
 from torch import nn
 
 import benchmark
+from analysis.distributions.predictive import to_predictive
 from benchmark.training.compiled import CompiledTrainer
-from benchmark.training.learner import Network, to_predictive
+from benchmark.training.learner import Network
 from benchmark.training.lookup import resolve_method
 from benchmark.training.setup import make_trainer
 from tests import support

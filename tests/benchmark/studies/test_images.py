@@ -24,9 +24,8 @@ from benchmark.store.scores import write_scores
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies.grids import Truncation, Width
 from benchmark.studies.study import Subjects
-from benchmark.training.learner import Network
-from benchmark.training.networks import make_model
-from benchmark.training.setup import Conditions
+from benchmark.training.learner import Conditions, Network
+from benchmark.training.setup import make_model
 from tests import stand_ins
 from tests.support import ROOT
 

@@ -13,9 +13,8 @@ from benchmark.studies.depth import with_target
 from benchmark.studies.dropout_trials import finding_errors
 from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
 from benchmark.training.batches import Feed
-from benchmark.training.learner import Network, Rows
+from benchmark.training.learner import Conditions, Network, Rows
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Conditions
 from tests.support import SMOKE, config, easy_rows, problem, setup
 
 

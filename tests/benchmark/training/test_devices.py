@@ -18,11 +18,10 @@ from benchmark.protocol import PROTOCOL
 from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
 from benchmark.training.batches import Feed
-from benchmark.training.learner import Network, Rows
+from benchmark.training.learner import Conditions, Network, Rows
 from benchmark.training.pixels import as_inputs, augmented
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import within_memory
-from benchmark.training.setup import Conditions
 from benchmark.training.train import Train, Trial, TrialData
 from benchmark.training.trainer import Trainer
 from methods.core.randomness import Randomness

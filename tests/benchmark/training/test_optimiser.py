@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from benchmark.protocol import PROTOCOL
-from benchmark.training.networks import build_model
 from benchmark.training.optimiser import CohortAdamW
 from benchmark.training.recipes import Recipe
+from benchmark.training.setup import build_model
 from methods.core.model import Slot
 from tests.methods.plain_bpd import PlainBPD, SharedRandomness, linear
 from tests.support import batch, config, easy_rows, problem

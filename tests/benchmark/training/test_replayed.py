@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 
+from analysis.distributions.predictive import to_predictive
 from benchmark.data.dataset import Augmentation
 from benchmark.data.encoder import Pixels
 from benchmark.protocol import PROTOCOL
 from benchmark.training import replayed
-from benchmark.training.learner import Network, Rows, to_predictive
-from benchmark.training.networks import make_model
+from benchmark.training.learner import Network, Rows
 from benchmark.training.optimiser import PackedAdamW
+from benchmark.training.setup import make_model
 from benchmark.training.trainer import Trainer
 from methods.bpd import expected_pi
 from methods.core.randomness import Streams

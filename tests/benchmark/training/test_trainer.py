@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from analysis.distributions.predictive import to_predictive
 from benchmark.training import trainer
 from benchmark.training.batches import RowOrder
-from benchmark.training.learner import Network, Rows, to_predictive
-from benchmark.training.resolving import resolve_method
+from benchmark.training.learner import Network, Rows
+from benchmark.training.lookup import resolve_method
 from benchmark.training.runtime import one_thread
 from tests.support import MFVI, NETWORKS, config, easy_rows, problem, setup
 

@@ -8,9 +8,9 @@ from torch.nn.utils import parameters_to_vector
 
 from benchmark.protocol import PROTOCOL
 from benchmark.training.learner import Network, Rows
-from benchmark.training.networks import build_model
 from benchmark.training.optimiser import CohortSGD
 from benchmark.training.recipes import Recipe
+from benchmark.training.setup import build_model
 from benchmark.training.trainer import Trainer
 from methods.core.randomness import Randomness
 from methods.studies.continual.ewc import fisher

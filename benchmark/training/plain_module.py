@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from methods.core.forms import ContractError, checked, shown
+from benchmark.errors import ContractError
+from benchmark.training.predictions import checked, shown
 from methods.core.likelihood import Likelihood
 from methods.core.model import Model, Slot, Structure
 from methods.core.problem import Config, Problem

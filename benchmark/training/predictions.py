@@ -10,31 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor, distributions
 
+from analysis.distributions.predictive import forms
+from benchmark.errors import ContractError
 from methods.core.problem import Problem
 
 SAMPLES = 1000
 """How many are drawn from a distribution whose density has no stored form."""
 
 _SHAPE = ("shares", "offsets", "spreads")  # of a mixture, from `Likelihood`
-_FORMS = {
-    "regression": (
-        ("mean", "std"),
-        ("loc", "scale", "df"),
-        ("loc", "laplace_scale"),
-        ("loc", "gumbel_scale"),
-        ("samples",),
-        ("quantiles", "levels"),
-    ),
-    "classification": (("probs",),),
-}
 _WANTED = {
     "regression": "mean and std; of samples; or of quantiles and levels",
     "classification": "probs",
 }
-
-
-class ContractError(Exception):
-    """A method did something other than what docs/adding-a-method.md asks for."""
 
 
 def checked(prediction: Any, problem: Problem, rows: int) -> dict[str, Tensor]:
@@ -42,24 +29,20 @@ def checked(prediction: Any, problem: Problem, rows: int) -> dict[str, Tensor]:
     if isinstance(prediction, distributions.Distribution):
         prediction = _parts(prediction)
     given = set(prediction) - {"weights", *_SHAPE} if isinstance(prediction, Mapping) else None
-    keys = next((keys for keys in _FORMS[problem.task] if set(keys) == given), None)
-    if keys is None:
+    form = next((each for each in forms() if each.task == problem.task and set(each.given) == given), None)
+    if form is None or not given:
         raise ContractError(
             f"predict() must return, for {problem.task}, a torch distribution or a dict of {_WANTED[problem.task]}; "
             f"it gave {shown(prediction)}"
         )
+    keys, tail = form.given, (rows, problem.classes) if problem.classes else (rows,)
     parts = {key: _tensor(key, value) for key, value in prediction.items()}
-    _lay_out(
-        parts,
-        [key for key in keys if key != "levels"],
-        (rows, problem.classes) if problem.classes else (rows,),
-    )
+    _lay_out(parts, [key for key in keys if key != "levels"], tail)
     first = parts[keys[0]]
-    if keys[0] in ("samples", "quantiles"):
+    if not form.has_density:
         return _without_density(parts, keys)
-    if {parts[key].shape[:-1] if key in parts else () for key in _SHAPE} != {first.shape} or keys[
-        0
-    ] != "mean":
+    shapes = {parts[key].shape[:-1] if key in parts else () for key in _SHAPE}
+    if shapes != {first.shape} or "std" not in keys:
         # The module has replaced the moments that these belonged to, so they describe nothing now.
         parts = {key: value for key, value in parts.items() if key not in _SHAPE}
     weights = parts.pop("weights", first.new_full(first.shape[:1], 1 / len(first)))
@@ -69,12 +52,12 @@ def checked(prediction: Any, problem: Problem, rows: int) -> dict[str, Tensor]:
             f"it is {shown(weights)}"
         )
     _check_probabilities("weights", weights.movedim(0, -1))
-    for key in keys[1:]:
+    for key in form.positive:
         if (parts[key] < 0).any():
             raise ContractError(f"predict()['{key}'] has negative values: return it, and not its logarithm")
     if problem.classes:
         _check_probabilities("probs", first)
-    if keys[0] == "loc":
+    if "portions" in form.keys:
         return {**parts, "portions": weights.view(len(first), -1).expand(first.shape)}
     if weights.ndim == 1:
         return {**parts, "weights": weights}
@@ -82,11 +65,8 @@ def checked(prediction: Any, problem: Problem, rows: int) -> dict[str, Tensor]:
         return {"weights": first.new_ones(1), "probs": (weights.unsqueeze(2) * first).sum(0, keepdim=True)}
     means, stds, weights = (each.unsqueeze(2) for each in (first, parts["std"], weights))
     if "shares" in parts:
-        means, stds, weights = (
-            means + stds * parts["offsets"],
-            stds * parts["spreads"],
-            weights * parts["shares"],
-        )
+        means, stds = means + stds * parts["offsets"], stds * parts["spreads"]
+        weights = weights * parts["shares"]
     return nested(*(each.transpose(0, 1).flatten(1).unsqueeze(0) for each in (weights, means, stds)))
 
 
@@ -164,11 +144,8 @@ def _parts(given: Any) -> dict[str, Tensor]:
     if kind is distributions.Normal:
         return {"mean": given.loc, "std": given.scale}
     if kind in (distributions.StudentT, distributions.Cauchy):
-        return {
-            "loc": given.loc,
-            "scale": given.scale,
-            "df": getattr(given, "df", torch.ones_like(given.loc)),
-        }
+        freedom = getattr(given, "df", torch.ones_like(given.loc))
+        return {"loc": given.loc, "scale": given.scale, "df": freedom}
     if kind in (distributions.Laplace, distributions.Gumbel):
         return {"loc": given.loc, f"{kind.__name__.lower()}_scale": given.scale}
     if isinstance(given, distributions.Categorical | distributions.OneHotCategorical):

@@ -1,1 +1,0 @@
-from benchmark.execution.workers import available_cores, describe_hardware  # noqa: F401  # alias: remove
