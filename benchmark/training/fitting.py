@@ -14,9 +14,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from analysis.distributions.predictive import Prediction, to_predictive
 from benchmark.seeds import derive_seed
-from benchmark.training.batches import stack
+from benchmark.training.batches import as_inputs, stack
 from benchmark.training.learner import Context, Learner, Network, Rows, State
-from benchmark.training.pixels import as_inputs
 from benchmark.training.predictions import checked
 from benchmark.training.runtime import all_seeded
 from methods.core.model import Structure

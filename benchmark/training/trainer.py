@@ -13,10 +13,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from analysis.distributions.predictive import DIVERGED, Prediction
 from benchmark.errors import ContractError
 from benchmark.seeds import derive_seed
-from benchmark.training.batches import Feed, stack
+from benchmark.training.batches import Feed, as_inputs, stack
 from benchmark.training.learner import Context, Learner, Network, State, section
 from benchmark.training.optimiser import Optimiser
-from benchmark.training.pixels import as_inputs
 from benchmark.training.runtime import keep_freed_memory, seeded
 from benchmark.training.user_steps import finished, set_attributes
 from methods.core.embedding import Embedding

@@ -14,7 +14,7 @@ from ConfigSpace import ConfigurationSpace
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from methods.core.backbones.base import HEAD, Backbone, Route, blocks_within
+from methods.core.backbones.base import HEAD, BaseBackbone, Route, blocks_within
 from methods.core.backbones.cnn import CNN
 from methods.core.backbones.mlp import MLP
 from methods.core.devices import send
@@ -88,7 +88,7 @@ class Method(Model):
     """Independently trained networks whose predictions are pooled."""
     training_draws: ClassVar[int | None] = 1
     """Structure draws per batch; None for one per row."""
-    image_backbone: ClassVar[type[Backbone]] = CNN
+    image_backbone: ClassVar[type[BaseBackbone]] = CNN
     twin: ClassVar[Twin | None] = None
     """Its training in C, which tests hold to the results of `draw`."""
 

@@ -42,7 +42,7 @@ class Route:
     shuts the others."""
 
 
-class Backbone(nn.Module, ABC):
+class BaseBackbone(nn.Module, ABC):
     """A stem, residual blocks and a linear head, for one or more networks.
 
     Activations are `(networks, rows, draws, ..., units)`, and only the backbone knows what `...` holds. A block
@@ -177,3 +177,6 @@ def initial_weights(seed: int, layer: int, shape: tuple[int, ...], fan_in: int) 
     bound = (fan_in * max(layer, 1)) ** -0.5
     generator = np.random.default_rng([seed, layer - HEAD])
     return torch.tensor(generator.uniform(-bound, bound, shape), dtype=torch.float32)
+
+
+Backbone = BaseBackbone  # alias: remove

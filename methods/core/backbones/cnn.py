@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from methods.core.backbones.base import HEAD, Backbone, initial_weights
+from methods.core.backbones.base import HEAD, BaseBackbone, initial_weights
 from methods.core.backbones.mlp import Dense
 from methods.core.problem import Problem
 from methods.kernel import cnn as compiled
@@ -50,7 +50,7 @@ class Convolution(nn.Module):
         return self.weight.square().sum().view(1)
 
 
-class CNN(Backbone):
+class CNN(BaseBackbone):
     """A 5x5 stem with 2x2 average pooling, 3x3 blocks, a global mean and a linear head.
 
     A layer is a convolution, a leaky ReLU and batch norm. The stem pools before its norm, which saves work.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from methods.core.backbones.base import HEAD, Backbone, initial_weights
+from methods.core.backbones.base import HEAD, BaseBackbone, initial_weights
 from methods.core.problem import Problem
 
 
@@ -31,7 +31,7 @@ class Dense(nn.Module):
         return self.weight[:, :-1].square().sum((1, 2))
 
 
-class MLP(Backbone):
+class MLP(BaseBackbone):
     """Layers are linear then leaky ReLU, without batch norm."""
 
     first: Dense

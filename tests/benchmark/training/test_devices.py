@@ -17,9 +17,8 @@ from benchmark.execution.executor import attempt
 from benchmark.protocol import PROTOCOL
 from benchmark.studies.continual import METHODS
 from benchmark.studies.streams import StreamSetup
-from benchmark.training.batches import Feed
+from benchmark.training.batches import Feed, as_inputs, augmented
 from benchmark.training.learner import Conditions, Network, Rows
-from benchmark.training.pixels import as_inputs, augmented
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import within_memory
 from benchmark.training.train import Train, Trial, TrialData

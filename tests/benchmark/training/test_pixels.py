@@ -3,9 +3,8 @@ import torch
 
 from benchmark.data.dataset import Augmentation
 from benchmark.data.encoder import Pixels
-from benchmark.training.batches import Feed
+from benchmark.training.batches import Feed, as_inputs, augmented
 from benchmark.training.learner import Network, Rows
-from benchmark.training.pixels import as_inputs, augmented
 from tests.support import CPU
 
 IMAGE = np.random.default_rng(0).integers(1, 256, (3, 5, 6), dtype=np.uint8)
