@@ -49,7 +49,7 @@ def test_a_tuner_may_continue_any_trial(tmp_path, monkeypatch, no_report):
 
 
 def test_the_documented_tuner_only_picks(tmp_path, monkeypatch, no_report):
-    page = (ROOT / "docs" / "extending.md").read_text().partition("## A tuner")[2]
+    page = (ROOT / "CONTRIBUTING.md").read_text().partition("## A tuner")[2]
     (tmp_path / "documented.py").write_text(page.partition("```python")[2].partition("```")[0])
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(TUNERS, "halving", "documented:RandomHalving")

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def tokens(page):
@@ -49,7 +49,7 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(PAGES[0]))
+    assert {str(page.relative_to(ROOT)) for page in PAGES} <= {"README.md", *links(ROOT / "README.md")}
 
 
 def test_the_pages_that_the_code_names_exist():
