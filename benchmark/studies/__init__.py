@@ -5,10 +5,10 @@ STUDIES = {
     "depth": "benchmark.studies.depth:Depth",
     "truncation": "benchmark.studies.grids:Truncation",
     "shift": "benchmark.studies.shift:Shift",
-    "ood": "benchmark.studies.ood:OutOfDistribution",
+    "ood": "benchmark.studies.shift:OutOfDistribution",
     "width": "benchmark.studies.grids:Width",
     "width-mlp": "benchmark.studies.grids:WidthOfMlp",
     "continual": "benchmark.studies.continual:ContinualLearning",
-    "mc-dropout": "benchmark.studies.mc_dropout:MCDropoutStudy",
-    "poster": "benchmark.studies.poster:Poster",
+    "mc-dropout": "benchmark.studies.mc_dropout:Tuned",
+    "poster": "benchmark.studies.mc_dropout:Poster",
 }

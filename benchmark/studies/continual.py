@@ -1,27 +1,38 @@
 """Continual learning on permuted and rotated MNIST: the paper's figure 7."""
 
-import functools
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
-from analysis.distributions.predictive import to_predictive
-from benchmark.data.image_sets import CLASSES
+from analysis.distributions.predictive import Prediction, to_predictive
+from analysis.report.formatting import counted
+from benchmark.data.encoder import Pixels
+from benchmark.data.transforms import permute, rotate
 from benchmark.errors import blaming_method
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
 from benchmark.seeds import derive_seed
-from benchmark.studies.streams import STREAMS, TASKS, Stream, StreamSetup
-from benchmark.studies.study import Piece, PieceContext, Study, Tables, mnist, search_record
-from benchmark.training.learner import Network, Rows
+from benchmark.studies.study import Piece, Study, Tables, by_preset, led_by, mnist
+from benchmark.training.batches import Feed
+from benchmark.training.learner import Learner, Network, Rows, State
+from benchmark.training.optimiser import CohortSGD
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import one_thread, within_memory
+from benchmark.training.setup import Setup, make_model
 from benchmark.training.train import TrialData
-from methods.core.problem import Config, Problem
+from benchmark.training.trainer import Trainer
+from methods.core.model import Structure
+from methods.core.problem import Config
+from methods.core.randomness import Streams
+from methods.studies.continual import Continual
 
 METHODS = {
     "bpd": "continual-bpd",
@@ -35,158 +46,199 @@ METHODS = {
 _BATCH = 64
 _ABLATIONS = {"bpd-fresh": "bpd"}
 """Each takes the winner of that method, since the luck of two searches would hide the difference."""
+TASKS = 5
+STREAMS = ("permuted", "rotated")
+_DEGREES_A_TASK = 10
+_SAMPLE_ROWS = 1000  # shown to a method when a task ends
 
 
 @dataclass(frozen=True)
-class ContinualScale:
-    images: int
+class Stream:
+    name: str = STREAMS[0]
+    seed: int = 0
+
+    def task(self, number: int, digits: Rows) -> Rows:
+        """Give the digits as that task shows them, flat. Task 0 leaves them as they are."""
+        images = digits.inputs
+        if number and self.name == "rotated":
+            images = rotate(images, _DEGREES_A_TASK * number)
+        elif number:
+            images = permute(images, np.random.default_rng([self.seed, number]))
+        return Rows(images.reshape(len(images), -1), digits.targets)
+
+    def all_tasks(self, digits: Rows) -> Rows:
+        tasks = [self.task(number, digits) for number in range(TASKS)]
+        return Rows(np.concatenate([task.inputs for task in tasks]), np.tile(digits.targets, TASKS))
+
+
+@dataclass(frozen=True)
+class StreamSetup(Setup):
+    """A network's rows are the unchanged digits, and a budget is the steps of each task."""
+
+    stream: Stream = Stream()
+
+    @property
+    def continues(self) -> bool:
+        return False
+
+    def learner(self, trials: Sequence[Network]) -> "StreamLearner":
+        return StreamLearner(self, trials)
+
+
+def task_rate(config: Config, number: int, steps: int) -> float:
+    """The rate falls by one factor a task, so that the last task's rate times its steps is `last_travel`."""
+    first = config["learning_rate"]
+    return first * min(1.0, config["last_travel"] / (steps * first)) ** (number / (TASKS - 1))
+
+
+class StreamLearner(Learner):
+    """Gives each task a new trainer and a new optimiser, which see that task's images alone."""
+
+    def __init__(self, setup: StreamSetup, networks: Sequence[Network]) -> None:
+        model = make_model(setup, networks)
+        assert isinstance(model, Continual)
+        self.model, self._setup, self._networks = model, setup, networks
+        self._device = torch.device(setup.device)
+        self.tasks_done = 0
+
+    def __len__(self) -> int:
+        return len(self._networks)
+
+    def advance(self, budget: int) -> None:
+        while self.tasks_done < TASKS:
+            self.learn_next_task(budget)
+
+    def learn_next_task(self, steps: int) -> None:
+        number, digits = self.tasks_done, self._networks[0].rows
+        assert digits is not None
+        rows = self._setup.stream.task(number, digits)
+        networks = [replace(each, seed=derive_seed(each.seed, number), rows=rows) for each in self._networks]
+        rates = [task_rate(each.config, number, steps) for each in networks]
+        self.model.begin_task(rates)
+        self._trainer(networks, rates).advance(steps)
+        sample = min(_SAMPLE_ROWS, len(rows.targets))
+        ((x, y),) = Feed(networks, self._device, Pixels()).batches(range(1), sample)
+        self.model.end_task(x, y, Streams([each.seed for each in networks], self._device))
+        self.tasks_done += 1
+
+    def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
+        return self._trainer(self._networks).predict(inputs, draws, **options)
+
+    def structures(self) -> list[Structure]:
+        return self._trainer(self._networks).structures()
+
+    def states(self, *, final: bool = False) -> list[State]:
+        raise TypeError("A stream is trained whole, and has no state to continue from.")
+
+    def restore(self, states: Sequence[State]) -> None:
+        raise TypeError("A stream is trained whole, and cannot continue from a state.")
+
+    def _trainer(self, networks: Sequence[Network], rates: Sequence[float] = ()) -> Trainer:
+        optimiser = CohortSGD(rates, self._setup.protocol.optimisation, self._device)
+        return Trainer(self.model, optimiser, self._setup, networks)
+
+
+@dataclass(init=False)
+class ContinualLearning(Study):
+    images: int = by_preset(600, 10_000, 60_000)
     """Training images a task. The search leaves out those that it holds out."""
-    epochs: int
-    seeds: int
-    budgets: tuple[int, ...]
+    epochs: int = by_preset(1, 1, 5)
+    seeds: int = by_preset(2, 5)
+    budgets: tuple[int, ...] = by_preset((4, 10), (18, 53, 157), (104, 313, 938), (521, 1563, 4688))
     """Of the search, in steps a task."""
-    bracket: Bracket
-    stored_gradients: int
-    held_out: int = 1000
-    test_images: int = 10_000
-    width: int = 100
+    bracket: Bracket = by_preset(  # noqa: RUF009
+        Bracket((3,), (1,)),
+        Bracket((16, 11), (9, 3)),
+        Bracket((16, 8), (8, 3)),
+        Bracket((16, 16, 22), (18, 6)),
+    )
+    stored_gradients: int = by_preset(20, 100, 100, 200)
+    held_out: int = by_preset(100, 1000, 1000, 5000)
+    test_images: int = by_preset(200, 10_000)
+    width: int = by_preset(32, 100)
     max_depth: int = 4
     """The most that a baseline may choose, and `bpd`'s first truncation level."""
 
-    @property
-    def steps(self) -> int:
-        """For each task."""
-        return math.ceil(self.epochs * self.images / _BATCH)
+    def load(self) -> None:
+        self._train, self._test = mnist()
+        self._task_steps = math.ceil(self.epochs * self.images / _BATCH)
 
-
-_SCALES = {
-    "smoke": ContinualScale(
-        600, 1, 2, (4, 10), Bracket((3,), (1,)), 20, held_out=100, test_images=200, width=32
-    ),
-    "quick": ContinualScale(10_000, 1, 5, (18, 53, 157), Bracket((16, 11), (9, 3)), 100),
-    "standard": ContinualScale(60_000, 5, 5, (104, 313, 938), Bracket((16, 8), (8, 3)), 100),
-    "paper": ContinualScale(
-        60_000, 5, 5, (521, 1563, 4688), Bracket((16, 16, 22), (18, 6)), 200, held_out=5000
-    ),
-}
-
-
-class ContinualLearning(Study):
-    sizes: ContinualScale
-
-    def __init__(self, preset: str) -> None:
-        self.sizes = sizes = _SCALES[preset]
-        train, test = mnist()
-        self._train, self._test = train[: sizes.images], test[: sizes.test_images]
-        self._fit = train[: -sizes.held_out][: sizes.images]
-        self._held_out = train[-sizes.held_out :]
-        self._training = Sizes(sizes.width, sizes.max_depth, sizes.budgets, (sizes.bracket,), _BATCH, 5, 10)
-
-    @property
     def scale(self) -> str:
-        sizes = self.sizes
         return (
-            f"{TASKS} tasks of {sizes.images:,} images and {sizes.epochs} epoch{'s' * (sizes.epochs > 1)}, width "
-            f"{sizes.width}, a search of {sizes.bracket.counts[0]} configurations, then {sizes.seeds} seeds, scored "
-            f"on {sizes.test_images:,} test images a task."
+            f"{TASKS} tasks of {self.images:,} images and {counted(self.epochs, 'epoch')}, width {self.width}, "
+            f"a search of {self.bracket.counts[0]} configurations, then {self.seeds} seeds, scored "
+            f"on {self.test_images:,} test images a task."
         )
 
-    def pieces(self) -> list[Piece]:
-        trials = zip(self.sizes.bracket.counts, self._training.budgets, strict=True)
-        steps = sum(count * budget for count, budget in trials) + self.sizes.seeds * self.sizes.steps
-        return [
-            Piece(
-                f"{stream}-{method}",
-                steps,
-                functools.partial(self._make, stream, method),
-                method in _ABLATIONS,
-            )
-            for method in METHODS
-            for stream in STREAMS
-        ]
+    def pieces(self) -> Iterator[Piece]:
+        trials = zip(self.bracket.counts, self.budgets, strict=True)
+        steps = sum(count * budget for count, budget in trials) + self.seeds * self._task_steps
+        for method in METHODS:
+            for name in STREAMS:
+                yield Piece(f"{name}-{method}", steps, self._learn(name, method), int(method in _ABLATIONS))
 
-    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    def summarise(self, tables: Tables) -> pd.DataFrame:
         """Accuracy is the mean over tasks after the last. Forgetting is how far the others fell from their best."""
         run = ["stream", "method", "seed"]
         tasks = tables["accuracies"].groupby([*run, "task"], sort=False)["accuracy"].agg(["max", "last"])
         fallen = (tasks["max"] - tasks["last"]).drop(index=TASKS, level="task")
-        runs = (
-            pd.DataFrame({"accuracy": tasks["last"]})
-            .assign(forgetting=fallen)
-            .groupby(run, sort=False)
-            .mean()
-        )
-        methods = runs.groupby(run[:2], sort=False)
+        scores = pd.DataFrame({"accuracy": tasks["last"]}).assign(forgetting=fallen)
+        methods = scores.groupby(run, sort=False).mean().groupby(run[:2], sort=False)
         summary = methods.mean().join(methods.std().add_suffix("_sd"))
-        summary = summary.assign(
-            diverged=methods["accuracy"].agg(lambda each: int((each == 0).sum()))
-        ).reset_index()
-        return summary.sort_values("stream", kind="stable")
+        summary["diverged"] = methods["accuracy"].agg(lambda each: int((each == 0).sum()))
+        return summary.reset_index().sort_values("stream", kind="stable")
 
-    def _make(self, name: str, method: str, context: PieceContext) -> Job[Tables]:
-        sizes, stream = self.sizes, Stream(name, context.seed)
-        recipe = Recipe(METHODS[method], fixed=(("stored_gradients", sizes.stored_gradients),))
-        shape, rows = (self._fit.inputs[0].size,), len(self._fit.targets)
-        problem = Problem(
-            "classification",
-            shape,
-            CLASSES,
-            rows,
-            sizes.width,
-            sizes.max_depth,
-            context.conditions.protocol.design,
-        )
-        setup = StreamSetup(recipe, problem, self._training, context.conditions, stream=stream)
-        data = TrialData(self._fit, stream.all_tasks(self._held_out), by_accuracy=True)
+    def _setup(self, stream: Stream, method: str, digits: Rows) -> StreamSetup:
+        recipe = Recipe(METHODS[method], fixed=(("stored_gradients", self.stored_gradients),))
+        sizes = Sizes(self.width, self.max_depth, self.budgets, (self.bracket,), _BATCH, 5, 10)
+        problem = self.setup(recipe, stream.task(0, digits), sizes).problem
+        return StreamSetup(recipe, problem, sizes, self.conditions, stream=stream)
+
+    def _learn(self, name: str, method: str) -> Job[Tables]:
+        stream = Stream(name, self.seed)
         if method in _ABLATIONS:
-            search = context.finished(f"{name}-{_ABLATIONS[method]}")["searches"].iloc[0, 2:].to_dict()
+            found = self.finished(f"{name}-{_ABLATIONS[method]}")["searches"].iloc[0, 2:].to_dict()
         else:
-            search = search_record(*(yield from context.search(setup, data, key=name)))
-        config = {setting: search[setting] for setting in setup.space()}
-
-        setup = replace(setup, problem=replace(problem, rows=len(self._train.targets)))
-        seeds = tuple(derive_seed(context.seed, "run", number) for number in range(sizes.seeds))
-        work = RunStream(setup, config, sizes.steps, seeds)
-        (tables,) = yield from gather([work], (self._train, self._test), key="all digits")
-        tables["searches"] = pd.DataFrame([search])
-        return {
-            key: table.assign(stream=name, method=method)[["stream", "method", *table]]
-            for key, table in tables.items()
-        }
+            fit = self._train[: -self.held_out][: self.images]
+            data = TrialData(fit, stream.all_tasks(self._train[-self.held_out :]), by_accuracy=True)
+            found = yield from self.search(f"{name}-{method}", self._setup(stream, method, fit), data, name)
+        train, test = self._train[: self.images], self._test[: self.test_images]
+        setup = self._setup(stream, method, train)
+        config = {setting: found[setting] for setting in setup.space()}
+        seeds = [derive_seed(self.seed, "run", number) for number in range(self.seeds)]
+        work = partial(_final_runs, setup, config, self._task_steps, seeds)
+        (tables,) = yield from gather([work], (train, test), key="all digits")
+        return led_by(tables | {"searches": pd.DataFrame([found])}, stream=name, method=method)
 
 
-@dataclass(frozen=True, eq=False)
-class RunStream:
+def _final_runs(
+    setup: StreamSetup, config: Config, steps: int, seeds: Sequence[int], data: tuple[Rows, Rows]
+) -> Tables:
     """Train one configuration from several seeds, and after each task test on the tasks so far."""
+    train, test = data
+    tests = [setup.stream.task(number, test) for number in range(TASKS)]
 
-    setup: StreamSetup
-    config: Config
-    steps: int
-    seeds: tuple[int, ...]
+    def run(cohort: Sequence[int]) -> list[tuple[list[tuple], list[tuple]]]:
+        """Give the rows of both tables for each of these seeds, by its number."""
+        accuracies: dict[int, list[tuple]] = {number: [] for number in cohort}
+        layers: dict[int, list[tuple]] = {number: [] for number in cohort}
+        learner = setup.learner([Network(config, seeds[number], train) for number in cohort])
+        for after in range(1, TASKS + 1):
+            learner.learn_next_task(steps)
+            for task, rows in enumerate(tests[:after], start=1):
+                predictions = learner.predict([rows.inputs] * len(cohort), setup.sizes.draws)
+                for number, mixture in zip(cohort, map(to_predictive, predictions), strict=True):
+                    # A network that has diverged gets no image right.
+                    right = float(np.mean(mixture.mean.argmax(1) == rows.targets)) if mixture else 0.0
+                    accuracies[number].append((number, after, task, right))
+            for number, structure in zip(cohort, learner.structures(), strict=True):
+                layers[number] += [(number, after, *each) for each in enumerate(structure.profile, start=1)]
+        return [(accuracies[number], layers[number]) for number in cohort]
 
-    def __call__(self, data: tuple[Rows, Rows]) -> Tables:
-        runs = within_memory(lambda seeds: self._run(seeds, *data), self.seeds)
-        accuracies = [(seed, *row) for seed, (rows, _) in enumerate(runs) for row in rows]
-        layers = [(seed, *row) for seed, (_, rows) in enumerate(runs) for row in rows]
-        tables = {"accuracies": pd.DataFrame(accuracies, columns=["seed", "after", "task", "accuracy"])}
-        return tables | (
-            {"layers": pd.DataFrame(layers, columns=["seed", "after", "layer", "pi"])} if layers else {}
-        )
-
-    def _run(self, seeds: Sequence[int], train: Rows, test: Rows) -> list[tuple[list[tuple], list[tuple]]]:
-        setup = self.setup
-        runs: list[tuple[list[tuple], list[tuple]]] = [([], []) for _ in seeds]
-        with one_thread(), blaming_method(setup.recipe.name):
-            learner = setup.learner([Network(self.config, seed, train) for seed in seeds])
-            tests = [setup.stream.task(number, test) for number in range(TASKS)]
-            for after in range(1, TASKS + 1):
-                learner.learn_next_task(self.steps)
-                for task, rows in enumerate(tests[:after], start=1):
-                    predictions = learner.predict([rows.inputs] * len(seeds), setup.sizes.draws)
-                    for (accuracies, _), mixture in zip(runs, map(to_predictive, predictions), strict=True):
-                        # A network that has diverged gets no image right.
-                        right = float(np.mean(mixture.mean.argmax(1) == rows.targets)) if mixture else 0.0
-                        accuracies.append((after, task, right))
-                for (_, layers), structure in zip(runs, learner.structures(), strict=True):
-                    layers += [(after, layer, pi) for layer, pi in enumerate(structure.profile, start=1)]
-        return runs
+    with one_thread(), blaming_method(setup.recipe.name):
+        runs = within_memory(run, range(len(seeds)))
+    accuracies, layers = (list(itertools.chain(*each)) for each in zip(*runs, strict=True))
+    tables = {"accuracies": pd.DataFrame(accuracies, columns=["seed", "after", "task", "accuracy"])}
+    if layers:
+        tables["layers"] = pd.DataFrame(layers, columns=["seed", "after", "layer", "pi"])
+    return tables

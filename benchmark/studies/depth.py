@@ -1,10 +1,10 @@
 """Whether the data decide the depth, or the start does: the paper's Theorem 1, put to targets of known difficulty."""
 
-import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.cell import Cell
 from benchmark.seeds import derive_seed
-from benchmark.studies.study import Piece, PieceContext, Study, Tables, bpd_of
+from benchmark.studies.study import Piece, Study, Tables, bpd_of, by_preset, led_by
 from benchmark.training.learner import Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup
@@ -33,97 +33,65 @@ ABLATIONS = {"bpd-gate-kl": 1, "bpd-alternating": 2}
 _LINEAR_NOISE = 0.3  # of the linear target's own sd, which is about the real target's share
 
 
-@dataclass(frozen=True)
-class DepthScale:
-    dataset: str
-    rows: tuple[int, ...]
-    starts: tuple[int, ...]
-    """`bpd`'s prior depth, and the layers of `bpd-bic` that start open."""
-    seeds: int
-    steps: int
-    width: int = 32
-    truncation: int = 32
-    batch_size: int = 64
-
-
-_QUICK = DepthScale("kin8nm", (200, 1200, 7373), (3, 6, 12), 5, 10_000)
-_SCALES = {
-    "smoke": DepthScale("diabetes", (50, 200), (2, 4), 2, 20, width=8, truncation=6),
-    "quick": _QUICK,
-    "standard": replace(_QUICK, seeds=20, steps=40_000),
-    "paper": replace(_QUICK, seeds=20, steps=200_000, width=100, truncation=40),
-}
-
-
 def with_target(dataset: Dataset, target: str, seed: int) -> Dataset:
-    """The same inputs, with a target that needs no hidden layer, or that no network can predict."""
+    """Give the same inputs a target that needs no hidden layer, or that no network can predict."""
     if target == "real":
         return dataset
     generator, inputs = np.random.default_rng([seed, TARGETS.index(target)]), dataset.inputs
-    noise, line = (
-        generator.normal(size=len(inputs)),
-        inputs / inputs.std(0) @ generator.normal(size=inputs.shape[1]),
-    )
+    noise = generator.normal(size=len(inputs))
+    line = inputs / inputs.std(0) @ generator.normal(size=inputs.shape[1])
     return replace(dataset, targets=noise if target == "noise" else line / line.std() + _LINEAR_NOISE * noise)
 
 
+@dataclass(init=False)
 class Depth(Study):
     """Nothing is searched and nothing stops early, so the depth is that which the objective itself leads to.
 
     Each seed has its own standard split, of whose training rows a network gets the first so many.
     """
 
-    sizes: DepthScale
+    dataset: str = by_preset("diabetes", "kin8nm")
+    rows: tuple[int, ...] = by_preset((50, 200), (200, 1200, 7373))
+    starts: tuple[int, ...] = by_preset((2, 4), (3, 6, 12))
+    """`bpd`'s prior depth, and the layers of `bpd-bic` that start open."""
+    seeds: int = by_preset(2, 5, 20)
+    steps: int = by_preset(20, 10_000, 40_000, 200_000)
+    width: int = by_preset(8, 32, 32, 100)
+    truncation: int = by_preset(6, 32, 32, 40)
+    batch_size: int = 64
 
-    def __init__(self, preset: str) -> None:
-        self.sizes = _SCALES[preset]
-        self._dataset = catalog.load(self.sizes.dataset, PROTOCOL)
+    def load(self) -> None:
+        self._real = catalog.load(self.dataset, PROTOCOL)
 
-    @property
     def scale(self) -> str:
-        sizes = self.sizes
         return (
-            f"The inputs of {sizes.dataset}, width {sizes.width}, truncation level {sizes.truncation}, "
-            f"{sizes.steps:,} steps of {sizes.batch_size} rows, default settings, {sizes.seeds} seeds."
+            f"The inputs of {self.dataset}, width {self.width}, truncation level {self.truncation}, "
+            f"{self.steps:,} steps of {self.batch_size} rows, default settings, {self.seeds} seeds."
         )
 
-    def pieces(self) -> list[Piece]:
-        sizes = self.sizes
-        ablations = itertools.product(
-            ABLATIONS, ["real"], sizes.rows[-1:], [sizes.starts[len(sizes.starts) // 2]]
-        )
-        return [
-            Piece(
-                "-".join(map(str, point)), sizes.seeds * sizes.steps, functools.partial(self._train, *point)
-            )
-            for point in (*ablations, *itertools.product(METHODS, TARGETS, sizes.rows, sizes.starts))
-        ]
+    def pieces(self) -> Iterator[Piece]:
+        ablations = [(each, "real", self.rows[-1], self.starts[len(self.starts) // 2]) for each in ABLATIONS]
+        for point in (*ablations, *itertools.product(METHODS, TARGETS, self.rows, self.starts)):
+            yield Piece("-".join(map(str, point)), self.seeds * self.steps, self._train(*point))
 
-    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    def summarise(self, tables: Tables) -> pd.DataFrame:
         points = tables["networks"].groupby(["method", "target", "rows", "start"], as_index=False)
         return points[["depth", "pi_sum", "kl", "bic", "rmse"]].mean()
 
-    def _train(self, method: str, target: str, rows: int, start: int, context: PieceContext) -> Job[Tables]:
-        sizes, recipe = self.sizes, Recipe(method)
-        training = Sizes(
-            sizes.width, start, (sizes.steps,), (), sizes.batch_size, truncation=sizes.truncation
-        )
-        dataset = with_target(self._dataset, target, context.seed)
-        cell, works = Cell(dataset, 0, recipe, training, context.conditions), []
-        for seed, split in enumerate(dataset.splits[: sizes.seeds]):
+    def _train(self, method: str, target: str, rows: int, start: int) -> Job[Tables]:
+        sizes = Sizes(self.width, start, (self.steps,), (), self.batch_size, truncation=self.truncation)
+        cell = Cell(with_target(self._real, target, self.seed), 0, Recipe(method), sizes, self.conditions)
+        config = {**cell.recipe.defaults("regression", start, PROTOCOL), "per_input_noise": 0}
+        if "beta" in config:
+            config["alpha"] = prior_alpha({"beta": config["beta"], "prior_depth": start}, self.width)
+        works = []
+        for seed, split in enumerate(cell.dataset.splits[: self.seeds]):
             encoder = cell.fit_encoder(split.train[:rows])
-            train, test = (cell.encode(encoder, each) for each in (split.train[:rows], split.test))
-            setup = cell.setup(train, encoder)
-            config = {**recipe.defaults("regression", start, setup.protocol), "per_input_noise": 0}
-            if "beta" in config:
-                config["alpha"] = prior_alpha({"beta": config["beta"], "prior_depth": start}, sizes.width)
-            trial = Trial(
-                config, sizes.steps * ABLATIONS.get(method, 1), seed=derive_seed(context.seed, seed)
-            )
-            works.append(functools.partial(_converged, setup, trial, train, test))
-        place = {"method": method, "target": target, "rows": rows, "start": start}
-        found = yield from gather(works, None)
-        return {"networks": pd.DataFrame(place | {"seed": seed} | row for seed, row in enumerate(found))}
+            train, test = cell.encode(encoder, split.train[:rows]), cell.encode(encoder, split.test)
+            trial = Trial(config, self.steps * ABLATIONS.get(method, 1), seed=derive_seed(self.seed, seed))
+            works.append(partial(_converged, cell.setup(train, encoder), trial, train, test))
+        networks = pd.DataFrame((yield from gather(works, None))).reset_index(names="seed")
+        return led_by({"networks": networks}, method=method, target=target, rows=rows, start=start)
 
 
 def _converged(setup: Setup, trial: Trial, train: Rows, test: Rows, _: None) -> dict[str, float]:

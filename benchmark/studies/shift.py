@@ -1,152 +1,233 @@
-"""The paper's figure 5: a run's saved models, scored on turned and on corrupted test images."""
+"""The studies that train nothing: a run's saved models, on altered images and on those of another data set."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
+from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import confidence_bins, top_label
 from analysis.metrics import score
 from benchmark.data import download, image_files
 from benchmark.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from benchmark.data.image_sets import IMAGE_SETS, Labelled, read_cifar10_c
+from benchmark.data.image_sets import IMAGE_SETS, read_cifar10_c
 from benchmark.data.transforms import rotate
-from benchmark.errors import MethodError
+from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
+from benchmark.models.saving import load_model
 from benchmark.seeds import derive_seed
-from benchmark.studies.saved import OfSavedModels
-from benchmark.studies.study import Piece, PieceContext, Subjects, Tables
+from benchmark.store.folder import RunFolder
+from benchmark.studies.study import Piece, Study, Subjects, Tables, by_preset, led_by
+from benchmark.training.lookup import resolve_method, resolve_methods
+from benchmark.training.recipes import Recipe
 from benchmark.training.train import FinalModel
 
-ANGLES = tuple(range(0, 181, 15))
+_ANGLES = tuple(range(0, 181, 15))
+_STRANGERS = {"mnist": "fashion-mnist", "fashion-mnist": "mnist", "cifar10": "svhn", "svhn": "cifar10"}
+_DOWNLOADED = ("mnist", "fashion-mnist")  # the others are large, and are used only if they are there
+_ROUNDING = 1e-9  # nats, under which a single draw's information differs from 0 by chance
 
-Images = Callable[[int, int], np.ndarray]
-"""The test images at a level of shift, given that level and a seed."""
+
+class _OfSavedModels(Study):
+    """It takes the models of the run's first seed and tuner."""
+
+    takes_subjects = True
+    name: ClassVar[str]
+
+    def load(self) -> None:
+        if self.subjects.run is None or self.subjects.train_images is not None:
+            advice = "it scores the models of a run on images, from --run DIR"
+            raise InputError(f"The {self.name} study trains nothing: {advice}.")
+        self._run = RunFolder(self.subjects.run)
+        cells = _finished_cells(self._run, self.subjects)
+        self.cells = [f"{recipe.name} on {name}" for name, recipe in cells]
+        self.recipes = list(dict.fromkeys(recipe for _, recipe in cells))
+        self._models: dict[str, list[FinalModel]] = {name: [] for name, _ in cells}
+        self._digests = {name: hashlib.sha256() for name in self._models}
+        for name, recipe in cells:
+            place, file = self._run.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
+            self._models[name].append(load_model(place, file and f"{file}:{recipe.name}").final)
+            self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
+
+    def _key(self, name: str, change: str) -> str:
+        """Name a piece, so that other models make other pieces."""
+        return f"{name}-{change}-{self._digests[name].hexdigest()[:8]}"
+
+    def _trained(self, names: Collection[str]) -> str:
+        """Describe the models of these data sets in a sentence."""
+        sizes = dict.fromkeys(
+            f"{setup.problem.rows:,} training images, {setup.sizes.width} channels, {setup.sizes.draws} draws"
+            for setup in (self._models[name][0].setup for name in names)
+        )
+        return f"Models of a {self._run.manifest().settings['preset']} run: {'; '.join(sizes)}."
+
+    def _on_device(self, name: str) -> list[FinalModel]:
+        return [model.on(self.conditions.device) for model in self._models[name]]
 
 
-@dataclass(frozen=True)
-class ShiftScale:
-    turned: int
-    corrupted: int
+@dataclass(init=False)
+class Shift(_OfSavedModels):
+    """This is the paper's figure 5. Grey images are turned, and colour images are corrupted."""
+
+    name = "shift"
+    turned: int = by_preset(40, 1000, 10_000)
+    corrupted: int = by_preset(20, 500, 2000, 10_000)
     """Test images at each angle, and for each corruption and severity."""
-    corruptions: tuple[str, ...] = tuple(CORRUPTIONS)
+    corruptions: tuple[str, ...] = by_preset(("gaussian_noise", "fog"), tuple(CORRUPTIONS))
     official: bool = False
     """Whether cifar10's corruptions are the files of CIFAR-10-C."""
 
+    def load(self) -> None:
+        super().load()
+        files = {name: image_files.CIFAR10_C[name] for name in self.corruptions}
+        self.official = "cifar10" in self._models and any(map(download.copies, files.values()))
+        self._files = {name: download.fetch(file) for name, file in files.items() if self.official}
+        self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self._models}
 
-_SCALES = {
-    "smoke": ShiftScale(40, 20, ("gaussian_noise", "fog")),
-    "quick": ShiftScale(1000, 500),
-    "standard": ShiftScale(10_000, 2000),
-    "paper": ShiftScale(10_000, 10_000),
-}
-
-
-class Shift(OfSavedModels):
-    """Grey images are turned, and colour images are corrupted. A piece makes its images once, for all methods."""
-
-    sizes: ShiftScale
-
-    def __init__(self, preset: str, subjects: Subjects) -> None:
-        self.load("shift", subjects)
-        sizes = _SCALES[preset]
-        files = {name: image_files.CIFAR10_C[name] for name in sizes.corruptions}
-        self.sizes = replace(
-            sizes, official="cifar10" in self.models and any(map(download.copies, files.values()))
-        )
-        self._official = {name: download.fetch(file) for name, file in files.items() if self.sizes.official}
-        self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self.models}
-
-    def _count(self, name: str) -> int:
-        return self.sizes.corrupted if _in_colour(name) else self.sizes.turned
-
-    @property
     def scale(self) -> str:
-        tested = dict.fromkeys(
-            f"{self._count(name):,} test images "
-            + (
-                f"for each corruption ({self._source(name)}) and severity"
-                if _in_colour(name)
-                else "at each angle"
-            )
-            for name in self.models
-        )
-        return f"{self.trained(self.models)} {', and '.join(tested)}."
+        tested = []
+        for name in self._models:
+            each = f"for each corruption ({self._source(name)}) and severity"
+            tested.append(f"{self._count(name):,} test images {'at each angle' if _is_grey(name) else each}")
+        return f"{self._trained(self._models)} {', and '.join(dict.fromkeys(tested))}."
 
-    def _source(self, name: str) -> str:
-        return "CIFAR-10-C" if name == "cifar10" and self.sizes.official else "generated"
+    def pieces(self) -> Iterator[Piece]:
+        corrupting = {"clean": (0,), **dict.fromkeys(self.corruptions, SEVERITIES)}
+        for name, models in self._models.items():
+            for change, levels in ({"rotation": _ANGLES} if _is_grey(name) else corrupting).items():
+                steps = len(levels) * self._count(name) * len(models) // 20
+                yield Piece(self._key(name, change), steps, self._score(name, change, levels))
 
-    def pieces(self) -> list[Piece]:
-        return [
-            Piece(
-                self.key(name, change),
-                len(levels) * self._count(name) * len(models) // 20,
-                functools.partial(self._score, name, change, levels, images),
-            )
-            for name, models in self.models.items()
-            for change, levels, images in self._changes(name)
-        ]
-
-    def _changes(self, name: str) -> Iterator[tuple[str, tuple[int, ...], Images]]:
-        clean = self._tests[name].images
-        if not _in_colour(name):
-            yield "rotation", ANGLES, lambda angle, seed: rotate(clean, angle)
-            return
-
-        def corrupted(corruption: str, severity: int, seed: int) -> np.ndarray:
-            if self._source(name) != "generated":
-                return read_cifar10_c(self._official[corruption], severity, len(clean))
-            return corrupt(
-                clean, corruption, severity, np.random.default_rng(derive_seed(seed, corruption, severity))
-            )
-
-        yield "clean", (0,), lambda level, seed: clean
-        for corruption in self.sizes.corruptions:
-            yield corruption, SEVERITIES, functools.partial(corrupted, corruption)
-
-    def _score(
-        self, name: str, change: str, levels: tuple[int, ...], images: Images, context: PieceContext
-    ) -> Job[Tables]:
-        shifted = {level: Labelled(images(level, context.seed), self._tests[name].labels) for level in levels}
-        works = [ScoreShifted(model.on(context.conditions.device)) for model in self.models[name].values()]
-        results = yield from gather(works, shifted)
-        shift = f"{self._source(name)} corruption" if _in_colour(name) else "rotation"
-        place = {"dataset": name, "shift": shift, "change": change}
-        return {
-            table: pd.DataFrame([place | row for result in results for row in result[table]])
-            for table in ("scores", "reliability")
-        }
-
-    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-        """Means over all shifted levels and corruptions, beside the error on the clean images."""
+    def summarise(self, tables: Tables) -> pd.DataFrame:
+        """Give the means over all shifted levels and corruptions, beside the error on the clean images."""
         scores, keys = tables["scores"], ["dataset", "shift", "method"]
-        clean = scores[scores["level"] == 0].set_index(keys)["error"].rename("clean_error")
-        shifted = (
-            scores[scores["level"] > 0].groupby(keys, sort=False)[["error", "ll", "brier", "ece"]].mean()
-        )
+        clean = scores.query("level == 0").set_index(keys)["error"].rename("clean_error")
+        shifted = scores.query("level > 0").groupby(keys, sort=False)[["error", "ll", "brier", "ece"]].mean()
         return pd.concat([clean, shifted.add_prefix("shifted_")], axis=1).reset_index()
 
+    def _count(self, name: str) -> int:
+        return self.turned if _is_grey(name) else self.corrupted
 
-def _in_colour(name: str) -> bool:
-    return IMAGE_SETS[name].shape[0] == 3
+    def _source(self, name: str) -> str:
+        return "CIFAR-10-C" if name == "cifar10" and self.official else "generated"
+
+    def _changed(self, name: str, change: str, level: int) -> np.ndarray:
+        clean = self._tests[name].images
+        if change == "clean":
+            return clean
+        if change == "rotation":
+            return rotate(clean, level)
+        if self._source(name) == "CIFAR-10-C":
+            return read_cifar10_c(self._files[change], level, len(clean))
+        return corrupt(clean, change, level, np.random.default_rng(derive_seed(self.seed, change, level)))
+
+    def _score(self, name: str, change: str, levels: tuple[int, ...]) -> Job[Tables]:
+        """The images are made once, for all methods."""
+        images = {level: self._changed(name, change, level) for level in levels}
+        works = [partial(_shifted_scores, model, self._tests[name].labels) for model in self._on_device(name)]
+        found = yield from gather(works, images)
+        tables = {table: pd.concat([each[table] for each in found]) for table in found[0]}
+        shift = "rotation" if _is_grey(name) else f"{self._source(name)} corruption"
+        return led_by(tables, dataset=name, shift=shift, change=change)
 
 
-@dataclass(frozen=True, eq=False)
-class ScoreShifted:
-    model: FinalModel
+def _is_grey(name: str) -> bool:
+    return IMAGE_SETS[name].shape[0] == 1
 
-    def __call__(self, shifted: Mapping[int, Labelled]) -> dict[str, list[dict[str, object]]]:
-        method, scores, bins = self.model.setup.recipe.name, [], []
-        for level, test in shifted.items():
-            predictive, place = self.model.predict(test.images), {"level": level, "method": method}
-            if predictive is None:
-                raise MethodError(f"{method}'s predictions on shifted images are not finite.")
-            scores.append(place | score(predictive, test.labels))
-            for count, confidence, accuracy in zip(
-                *confidence_bins(*top_label(predictive, test.labels)), strict=True
-            ):
-                bins.append(place | {"images": count, "confidence": confidence, "accuracy": accuracy})
-        return {"scores": scores, "reliability": bins}
+
+def _predict(model: FinalModel, images: np.ndarray, what: str) -> CategoricalMixture:
+    predictive = model.predict(images)
+    if not isinstance(predictive, CategoricalMixture):
+        raise MethodError(f"{model.setup.recipe.name}'s predictions on {what} images are not finite.")
+    return predictive
+
+
+def _shifted_scores(model: FinalModel, labels: np.ndarray, by_level: Mapping[int, np.ndarray]) -> Tables:
+    scores, bins = [], []
+    for level, images in by_level.items():
+        predictive = _predict(model, images, "shifted")
+        place = {"level": level, "method": model.setup.recipe.name}
+        scores.append(place | score(predictive, labels))
+        for count, confidence, accuracy in zip(*confidence_bins(*top_label(predictive, labels)), strict=True):
+            bins.append(place | {"images": count, "confidence": confidence, "accuracy": accuracy})
+    return {"scores": pd.DataFrame(scores), "reliability": pd.DataFrame(bins)}
+
+
+@dataclass(init=False)
+class OutOfDistribution(_OfSavedModels):
+    """It asks whether a model's doubt tells the images of another data set from its own."""
+
+    name = "ood"
+    images: int = by_preset(40, 2000, 10_000)
+    """Of each data set's test images."""
+
+    def load(self) -> None:
+        super().load()
+        self._names, self._lacking = [], ""
+        for name in self._models:
+            stranger = _STRANGERS[name]
+            if stranger in _DOWNLOADED or all(map(download.locate, IMAGE_SETS[stranger].test_files)):
+                self._names.append(name)
+            else:
+                self._lacking += (
+                    f" {name} is left out, as the official test images of {stranger} are missing."
+                )
+        if not self._names or (self._lacking and self.subjects.datasets):
+            raise InputError(f"{self._lacking.strip()} The `data` command downloads them.")
+        needed = {each for name in self._names for each in (name, _STRANGERS[name])}
+        self._tests = {name: IMAGE_SETS[name].test(self.images).images for name in sorted(needed)}
+
+    def scale(self) -> str:
+        return f"{self._trained(self._names)} {self.images:,} test images of each data set.{self._lacking}"
+
+    def pieces(self) -> Iterator[Piece]:
+        for name in self._names:
+            steps = self.images * len(self._models[name]) // 10
+            yield Piece(self._key(name, _STRANGERS[name]), steps, self._detect(name, _STRANGERS[name]))
+
+    def summarise(self, tables: Tables) -> pd.DataFrame:
+        return tables["detection"]
+
+    def _detect(self, name: str, stranger: str) -> Job[Tables]:
+        works = [partial(_detection, model) for model in self._on_device(name)]
+        rows = yield from gather(works, (self._tests[name], self._tests[stranger]))
+        return led_by({"detection": pd.DataFrame(rows)}, dataset=name, against=stranger)
+
+
+def _detection(model: FinalModel, images: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
+    """`images` are the model's own test images, and the strange ones."""
+    predictive = _predict(model, np.concatenate(images), "the other")
+    strange = np.repeat([False, True], list(map(len, images)))
+    information = predictive.mutual_information
+    row = {"method": model.setup.recipe.name, "auroc_entropy": roc_auc_score(strange, predictive.entropy)}
+    has_spread = information.max() > _ROUNDING
+    return row | {"auroc_mutual_information": roc_auc_score(strange, information) if has_spread else np.nan}
+
+
+def _finished_cells(folder: RunFolder, subjects: Subjects) -> list[tuple[str, Recipe]]:
+    """Give the run's data sets and methods that were asked for; by default all on images."""
+    manifest, path = folder.manifest(), folder.path
+    scored = folder.scores().query("status == 'ok'").itertuples()
+    done = {(row.dataset, row.method) for row in scored if (row.seed, row.tuner) == manifest.repeats[0]}
+    images = [name for name, record in manifest.datasets.items() if record.built_in and name in IMAGE_SETS]
+    held = [name for name in images if any((name, method) in done for method in manifest.methods)]
+    names = list(dict.fromkeys(subjects.datasets or held))
+    if not names or set(names) - set(held):
+        raise InputError(f"The image sets in {path} are: {', '.join(held) or 'none'}; give another --run.")
+    methods = [method for method in manifest.methods if any((name, method) in done for name in names)]
+    own = [method for method in methods if manifest.methods[method].fingerprint != "built-in"]
+    if own and not subjects.methods:
+        raise InputError(f"{path} does not hold the code of {own[0]}; add --method all FILE.py:{own[0]}.")
+    for recipe in (resolve_method(each) for each in subjects.methods if each != "all"):
+        if recipe.name not in methods:
+            raise InputError(f"{path} has no score of {recipe.name} on those images; run it first.")
+    recipes = resolve_methods(subjects.methods or methods)
+    if cells := [(name, recipe) for name in names for recipe in recipes if (name, recipe.name) in done]:
+        return cells
+    raise InputError(f"{path} has no score of a built-in method; name yours with --method FILE.py:Class.")

@@ -1,20 +1,22 @@
-"""What a study is: pieces of work, each stored when it is done, and tables made from them."""
+"""What a study is: sizes that its preset decides, pieces of work that are each stored when done, and tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pandas as pd
 
 from benchmark.data.image_sets import CLASSES, IMAGE_SETS
-from benchmark.errors import MethodError
+from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import together
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
+from benchmark.protocol import PROTOCOL
 from benchmark.runs.cell import Trials, resuming, search
-from benchmark.store.journal import Entry, SearchFiles, best_entry
+from benchmark.store.journal import best_entry
+from benchmark.store.study_folder import StudyFolder
 from benchmark.training.learner import Conditions, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup, make_trainer
@@ -22,56 +24,24 @@ from benchmark.training.train import FinalModel, TrialData
 from benchmark.tuners.tuner import resolve_tuner
 from methods.bpd import BetaProcessDropout
 from methods.core.problem import Problem
-from methods.core.registry import palette_index
 
+T = TypeVar("T")
 Tables = dict[str, pd.DataFrame]
+_PRESETS = ("smoke", "quick", "standard", "paper")
 
 
-@dataclass(frozen=True)
-class PieceContext:
-    """What a piece is made with."""
-
-    conditions: Conditions
-    files: Callable[[int], SearchFiles]
-    """Of the piece's search on a split."""
-    finished: Callable[[str], Tables]
-    """The tables of a piece of an earlier stage."""
-
-    @property
-    def seed(self) -> int:
-        return self.conditions.seed
-
-    def setup(self, recipe: Recipe, rows: Rows, sizes: Sizes) -> Setup:
-        """For networks that learn these digits."""
-        (count, *shape), design = rows.inputs.shape, self.conditions.protocol.design
-        problem = Problem(
-            "classification", tuple(shape), CLASSES, count, sizes.width, sizes.max_depth, design
-        )
-        return Setup(recipe, problem, sizes, self.conditions)
-
-    def search(self, setup: Setup, data: TrialData, key: str) -> Job[tuple[Entry, list[Entry]]]:
-        """Give the winner and the journal of one search. `key` names its data.
-
-        Where trials start again, a small budget is another experiment, so the winner is of the largest.
-        """
-        files = self.files(0)
-        (journal,) = yield from resuming(
-            lambda: together([search(Trials(setup, data, files, key=key), resolve_tuner())]), [files]
-        )
-        scored = [entry for entry in journal if entry.validation_ll is not None]
-        top = max((entry.budget for entry in scored), default=0)
-        winner = best_entry([entry for entry in scored if setup.continues or entry.budget == top])
-        if winner is None:
-            raise MethodError(f"All {len(journal)} trials of {setup.recipe.title} diverged.")
-        return winner, journal
+def by_preset(*values: T) -> T:
+    """Declare a study's size at `smoke`, `quick`, `standard` and `paper`. The last value given serves the rest."""
+    padded = values + values[-1:] * (len(_PRESETS) - len(values))
+    return field(metadata=dict(zip(_PRESETS, padded, strict=True)))
 
 
-@dataclass(frozen=True, eq=False)
-class Piece:
+class Piece(NamedTuple):
     key: str
     steps: int
     """About how many optimiser steps it takes, by which progress is measured."""
-    make: Callable[[PieceContext], Job[Tables]]
+    job: Job[Tables]
+    """It is started only if the folder lacks the piece."""
     stage: int = 0
     """It starts when all pieces of earlier stages are done."""
 
@@ -86,35 +56,72 @@ class Subjects:
     train_images: int | None = None
 
 
+@dataclass(init=False)
 class Study(ABC):
-    sizes: Any
-    """A dataclass of all that its preset decides."""
-    recipes: Sequence[Recipe] = ()
-    """The methods, if the user chooses them."""
-    cells: Sequence[str] = ()
-    """Then also which method meets which data set, each as 'METHOD on DATASET'."""
+    """A study's fields are its sizes. They are stored in study.json, and must agree when it is resumed."""
+
     takes_subjects: ClassVar[bool] = False
-    """Whether `__init__` takes `Subjects` after the preset."""
+
+    def __init__(self, preset: str, subjects: Subjects, seed: int, folder: StudyFolder) -> None:
+        self.preset, self.subjects, self.seed, self.folder = preset, subjects, seed, folder
+        self.conditions = Conditions(PROTOCOL, seed)
+        self.recipes: Sequence[Recipe] = ()  # the methods, if the user chooses them
+        self.cells: Sequence[str] = ()  # and then each 'METHOD on DATASET'
+        for size in fields(self):
+            setattr(self, size.name, size.metadata.get(preset, size.default))
+        self.load()
 
     @abstractmethod
-    def __init__(self, preset: str) -> None:
-        """Read the data too, so that missing data is reported before anything is written."""
+    def load(self) -> None:
+        """Read the data, so that any that is missing is reported before anything is written."""
 
-    @property
     @abstractmethod
     def scale(self) -> str:
-        """Its sizes in a sentence, for the plan and for every figure."""
+        """State the sizes in a sentence, for the plan and for every figure."""
 
     @abstractmethod
-    def pieces(self) -> list[Piece]: ...
+    def pieces(self) -> Iterator[Piece]:
+        """Give the pieces, the longest first."""
 
     @abstractmethod
-    def summarise(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-        """summary.csv, from the pieces' tables of each name joined together."""
+    def summarise(self, tables: Tables) -> pd.DataFrame:
+        """Make summary.csv from the pieces' tables, in which those of one name are joined."""
+
+    def finished(self, key: str) -> Tables:
+        """Read the tables of a piece that is done."""
+        if (tables := self.folder.piece(key)) is None:
+            raise InputError(f"The piece {key} has gone from {self.folder.path}; repeat the command.")
+        return tables
+
+    def setup(self, recipe: Recipe, rows: Rows, sizes: Sizes) -> Setup:
+        """Give the setup of networks that learn these images of ten classes."""
+        count, shape, design = len(rows.inputs), rows.inputs.shape[1:], PROTOCOL.design
+        problem = Problem("classification", shape, CLASSES, count, sizes.width, sizes.max_depth, design)
+        return Setup(recipe, problem, sizes, self.conditions)
+
+    def search(self, piece: str, setup: Setup, data: TrialData, key: str) -> Job[dict[str, Any]]:
+        """Give a row that says what a piece's search cost and what it found. `key` names its data.
+
+        Where trials start again, a small budget is another experiment, so the winner is of the largest.
+        """
+        files = self.folder.search_files(piece, 0)
+        (journal,) = yield from resuming(
+            lambda: together([search(Trials(setup, data, files, key=key), resolve_tuner())]), [files]
+        )
+        scored = [entry for entry in journal if entry.validation_ll is not None]
+        top = max((entry.budget for entry in scored), default=0)
+        winner = best_entry([entry for entry in scored if setup.continues or entry.budget == top])
+        if winner is None:
+            raise MethodError(f"All {len(journal)} trials of {setup.recipe.title} diverged.")
+        picks = len({entry.id for entry in journal if entry.model_based})
+        row = {"trials": len(journal), "model_based": picks, "validation_ll": winner.validation_ll}
+        if winner.accuracy is not None:
+            row["validation_accuracy"] = winner.accuracy
+        return {**row, **winner.config}
 
 
 def mnist() -> tuple[Rows, Rows]:
-    """The training images and the test images."""
+    """Read the training images and the test images."""
     train, test = IMAGE_SETS["mnist"].training(), IMAGE_SETS["mnist"].test()
     return Rows(train.images, train.labels), Rows(test.images, test.labels)
 
@@ -127,19 +134,6 @@ def bpd_of(model: FinalModel) -> BetaProcessDropout:
     return trainer.model
 
 
-def method_table(recipes: Sequence[Recipe]) -> pd.DataFrame:
-    """How figures name and colour the methods."""
-    return pd.DataFrame(
-        [{"method": r.name, "title": r.title, "colour": palette_index(r.name)} for r in recipes]
-    )
-
-
-def search_record(winner: Entry, journal: Sequence[Entry]) -> dict[str, Any]:
-    """A row that says what a search found and what it cost."""
-    return {
-        "trials": len(journal),
-        "model_based": len({entry.id for entry in journal if entry.model_based}),
-        "validation_ll": winner.validation_ll,
-        **({} if winner.accuracy is None else {"validation_accuracy": winner.accuracy}),
-        **winner.config,
-    }
+def led_by(tables: Tables, **columns: Any) -> Tables:
+    """Put these columns, each of one value, at the left of every table."""
+    return {name: table.assign(**columns)[[*columns, *table]] for name, table in tables.items()}

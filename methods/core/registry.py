@@ -28,14 +28,14 @@ FOR_STUDIES = {
     "bpd-gate-kl": "methods.studies.ablations:WithGateKL",
     "bpd-alternating": "methods.studies.ablations:Alternating",
     "lenet": "methods.studies.lenet:DropoutLeNet",
-    "poster": "methods.studies.poster:PosterLeNet",
-    "continual-bpd": "methods.studies.continual.bpd:ContinualBPD",
-    "continual-bpd-fresh": "methods.studies.continual.variants:FreshPrior",
-    "continual-bpd-growing": "methods.studies.continual.variants:Growing",
-    "continual-ewc": "methods.studies.continual.ewc:EWC",
-    "continual-ogd": "methods.studies.continual.ogd:OGD",
-    "continual-sgd": "methods.studies.continual.sgd:SGD",
-    "continual-dropout": "methods.studies.continual.sgd:SGDWithDropout",
+    "poster": "methods.studies.lenet:PosterLeNet",
+    "continual-bpd": "methods.studies.continual:ContinualBPD",
+    "continual-bpd-fresh": "methods.studies.continual:FreshPrior",
+    "continual-bpd-growing": "methods.studies.continual:Growing",
+    "continual-ewc": "methods.studies.continual:EWC",
+    "continual-ogd": "methods.studies.continual:OGD",
+    "continual-sgd": "methods.studies.continual:SGD",
+    "continual-dropout": "methods.studies.continual:SGDWithDropout",
 }
 
 

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from methods.core.randomness import Randomness
-from methods.studies.poster import POSITIONS
+from methods.studies.lenet import POSITIONS
 from tests.support import CPU, build, problem
 
 TASK = problem(classes=10, shape=(1, 12, 16), width=4)

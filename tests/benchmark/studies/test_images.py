@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -17,14 +16,13 @@ from benchmark.cli.main import dispatch
 from benchmark.data import image_files
 from benchmark.data.download import RemoteFile
 from benchmark.data.image_sets import IMAGE_SETS
-from benchmark.protocol import PROTOCOL
 from benchmark.reports.reporting import report_study
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies.grids import Truncation, Width
 from benchmark.studies.study import Subjects
-from benchmark.training.learner import Conditions, Network
+from benchmark.training.learner import Network
 from benchmark.training.setup import make_model
 from tests import stand_ins
 from tests.support import ROOT
@@ -136,11 +134,11 @@ def test_the_grids_set_depth_and_width(done):
 
 
 @pytest.mark.parametrize(("study", "depths"), [(Truncation, {5, 10, 25, 50}), (Width, {50})])
-def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, study, depths):
-    bench = Mock(conditions=Conditions(PROTOCOL), seed=0, gather=lambda works, data: iter(works))
-    pieces = study("quick", Subjects(methods=("bpd",), train_images=20)).pieces()
-    works = [next(piece.make(bench)) for piece in pieces]
-    models = [make_model(work.setup, [Network(work.config, 0)]) for work in works]
+def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, tmp_path, study, depths):
+    subjects = Subjects(methods=("bpd",), train_images=20)
+    pieces = study("quick", subjects, 0, StudyFolder(tmp_path)).pieces()
+    trained = [task.work.args for piece in pieces for task in next(piece.job)]
+    models = [make_model(setup, [Network(trial.config, 0)]) for setup, trial in trained]
     assert {model.problem.max_depth for model in models} == depths
     assert len({tuple(model.prior.flatten().tolist()) for model in models}) == 1
 

@@ -8,10 +8,9 @@ from sklearn.metrics import roc_auc_score
 from benchmark.data import catalog
 from benchmark.protocol import PROTOCOL
 from benchmark.studies import synthetic
-from benchmark.studies.continual import METHODS, ContinualLearning
+from benchmark.studies.continual import METHODS, TASKS, ContinualLearning, Stream, StreamSetup, task_rate
 from benchmark.studies.depth import with_target
-from benchmark.studies.dropout_trials import finding_errors
-from benchmark.studies.streams import TASKS, Stream, StreamSetup, task_rate
+from benchmark.studies.mc_dropout import finding_errors
 from benchmark.training.batches import Feed
 from benchmark.training.learner import Conditions, Network, Rows
 from benchmark.training.recipes import Recipe

@@ -13,7 +13,7 @@ from benchmark.training.recipes import Recipe
 from benchmark.training.setup import build_model
 from benchmark.training.trainer import Trainer
 from methods.core.randomness import Randomness
-from methods.studies.continual.ewc import fisher
+from methods.studies.continual import fisher
 from tests.support import CPU, SMOKE, FixedRandomness, config, problem, setup
 
 TASK = problem(classes=3, shape=(5,), rows=12, width=6, max_depth=3)

@@ -1,1 +1,0 @@
-"""Methods that learn tasks one after another, with one shared head and no task label."""
