@@ -1,21 +1,107 @@
-"""A data set and its splits."""
-
-from __future__ import annotations
+"""A data set: its raw rows, the schema that says what they mean, and its splits."""
 
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, Self
 
+import msgspec
 import numpy as np
 
-from benchmark.data.schema import Schema
+from benchmark.errors import InputError
 
-Task = Literal["regression", "classification"]
+TaskType = Literal["regression", "classification"]
+Task = TaskType  # alias: remove
+ColumnKind = Literal["number", "category", "date"]
+DecimalMark = Literal[".", ","]
+White = Literal[1, 255]
+_Side = Annotated[int, msgspec.Meta(gt=0)]
+_ImageShape = Annotated[tuple[_Side, ...], msgspec.Meta(min_length=3, max_length=3)]
+
+UNSEEN = -1.0
+"""The raw code of a category that the schema does not list."""
+
 
 CHUNK_VALUES = 1 << 20
 """How many values a temporary array may hold."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of raw inputs. NaN is a missing value in every kind.
+
+    A number is itself, a category is its position in `categories` (or `UNSEEN`), and a date is days since
+    1970-01-01 UTC. `decimal` and `day_first` record how the training file spelled this column, if it showed
+    that; they settle values in new data that could be read two ways. `unit` stood beside its numbers.
+    """
+
+    name: str
+    kind: ColumnKind = "number"
+    categories: tuple[str, ...] = ()
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Either the columns of a table or the (channels, height, width) of images.
+
+    `named` is false where the source had no column names, so that new data is matched by position.
+    `header` names all the source's columns in order, inputs or not, and `target` is one of them.
+    `white` is the value of a white pixel in arrays other than uint8, if the training images settled it.
+    """
+
+    columns: tuple[Column, ...] = ()
+    image_shape: _ImageShape | None = None
+    named: bool = True
+    target: str | None = None
+    header: tuple[str, ...] = ()
+    white: White | None = None
+    separator: str = field(default="", compare=False)
+    """What stood between the cells, if the source was a text file."""
+
+    @classmethod
+    def numeric(cls, count: int) -> Self:
+        """The schema of a plain array with `count` columns."""
+        return cls(tuple(map(Column, numbered(count))), named=False, header=numbered(count))
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one row of raw inputs."""
+        return self.image_shape or (len(self.columns),)
+
+    def to_json(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self, enc_hook=str)  # a data frame's names may be numpy's strings
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """Unknown keys are ignored. A lost key is damage, since its default could change what a column means."""
+        try:
+            schema = msgspec.convert(saved, cls)
+            _require_keys(cls, {"white": None, "separator": ""} | saved)  # early models lack these
+            for column in saved["columns"]:
+                _require_keys(Column, column)
+            if bool(schema.columns) == bool(schema.image_shape):
+                raise ValueError("it needs either columns or an image shape")
+            if not {column.name for column in schema.columns} <= set(schema.header):
+                raise ValueError("its header lacks one of its columns")
+        except (KeyError, ValueError, msgspec.ValidationError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            remedy = "restore the file or fit the model again"
+            raise InputError(f"The saved schema is damaged ({cause}); {remedy}.") from error
+        return schema
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """Name so many columns that have no names."""
+    return tuple(str(position + 1) for position in range(count))
+
+
+def _require_keys(kind: type[Schema | Column], entry: dict[str, Any]) -> None:
+    if lost := {each.name for each in fields(kind)} - entry.keys():
+        raise KeyError(min(lost))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +139,7 @@ class Dataset:
     """
 
     name: str
-    task: Task
+    task: TaskType
     inputs: np.ndarray
     targets: np.ndarray
     classes: tuple[str, ...]
@@ -68,7 +154,7 @@ class Dataset:
     unseeded: str = ""
     """Where the seed decides the splits, a checksum that is the same for every seed."""
     rule: Any = None
-    """The `Splitting` itself."""
+    """The `Splitting` that made the splits."""
 
 
 def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:
@@ -79,7 +165,7 @@ def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:
 
 
 def content_checksum(
-    task: Task, schema: Schema, inputs: np.ndarray, targets: np.ndarray, splitting: str, *keys: np.ndarray
+    task: TaskType, schema: Schema, inputs: np.ndarray, targets: np.ndarray, splitting: str, *keys: np.ndarray
 ) -> str:
     """SHA-256 of all that decides a cell's numbers, and of nothing else: no name and no spelling.
 

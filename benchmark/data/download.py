@@ -1,7 +1,5 @@
 """Find a published file on this machine, or download it once. No copy is used unless its checksum matches."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import logging
@@ -13,6 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+import platformdirs
 
 from benchmark.errors import InputError
 
@@ -32,7 +32,7 @@ class RemoteFile:
     """SHA-256, or MD5 where its makers published nothing else."""
     gzipped: bool = False
     """Whether the checksum is of the decompressed bytes: copies differ in their gzip headers."""
-    archive: Archive | None = None
+    archive: "Archive | None" = None
     """What holds it, under the same path, if it has no address of its own."""
 
 
@@ -57,9 +57,12 @@ def cache_folder() -> Path:
     """Where downloads go: BENCHMARK_CACHE, or else the platform's cache folder for this user."""
     if override := os.environ.get("BENCHMARK_CACHE"):
         return Path(override).expanduser()
-    import platformdirs
-
     return platformdirs.user_cache_path("depthbench")
+
+
+def places(*paths: str) -> list[Path]:
+    """List where these files are looked for, in order. The cache comes last."""
+    return [folder / path for folder in (*data_folders(), cache_folder()) for path in paths]
 
 
 def is_offline() -> bool:
@@ -68,18 +71,13 @@ def is_offline() -> bool:
 
 def locate(file: RemoteFile) -> Path | None:
     """The first intact copy in the data folders or the cache."""
-    for folder in data_folders():
-        if _intact(folder / file.path, file):
-            return folder / file.path
-    cached = cache_folder() / file.path
-    return cached if _intact(cached, file) else None
+    return next((path for path in places(file.path) if _intact(path, file)), None)
 
 
 def copies(file: RemoteFile) -> list[Path]:
     """All files in its place or its archive's, intact or not."""
     paths = [file.path, *([file.archive.file.path] if file.archive else [])]
-    places = [folder / path for folder in (*data_folders(), cache_folder()) for path in paths]
-    return [place for place in places if os.path.isfile(place)]  # noqa: PTH113
+    return [place for place in places(*paths) if os.path.isfile(place)]  # noqa: PTH113
 
 
 def fetch(file: RemoteFile) -> Path:
@@ -125,9 +123,8 @@ def _obtain(file: RemoteFile, source: RemoteFile, archive: Path | None) -> list[
         with filelock.FileLock(f"{destination}.lock", timeout=LOCK_SECONDS):
             if _intact(cache_folder() / file.path, file):  # another process has just got it
                 return []
-            if not archive and (
-                failures := download(source.urls, destination, partial(_intact, file=source))
-            ):
+            failures = [] if archive else download(source.urls, destination, partial(_intact, file=source))
+            if failures:
                 return failures
             if file.archive:
                 _unpack(file.archive, archive or destination)

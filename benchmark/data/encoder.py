@@ -1,18 +1,18 @@
-"""From raw rows to a network's inputs and targets, with everything fitted on chosen rows alone."""
+"""From raw rows to a network's inputs and targets, with everything fitted on chosen rows alone.
 
-from __future__ import annotations
+A wild value lies so far beyond the others of its column that it is taken for a mistake.
+"""
 
 import math
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy import sparse
 
-from benchmark.data.dataset import NO_AUGMENTATION, Augmentation, Dataset, Task, row_chunks
-from benchmark.data.schema import Kind
-from benchmark.data.sparse import SparseRows
-from benchmark.data.wild import TameRange, tame_range, tamed
+from benchmark.data.dataset import NO_AUGMENTATION, Augmentation, ColumnKind, Dataset, TaskType, row_chunks
 from benchmark.errors import InputError
 from benchmark.protocol import Encoding
 
@@ -20,6 +20,13 @@ CLIP = 1e6
 """Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
 _SPARSE_FEATURES = 8  # for each column, from which sparse rows save most of the memory
 _ROUNDING = 1e-6  # of the targets' spread: a smaller gap is the rounding of whatever computed them
+
+TameRange = tuple[float, float, float, float]
+"""The first stands for a value under the third, and the second for one over the fourth."""
+
+MOST_CODED_TARGETS = 0.02
+"""A far value that more than this share of the targets have is learnt as it is."""
+_FEWEST_TO_JUDGE = 20  # with fewer values, nothing says which are wild
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class ColumnEncoding:
     No field has a default, which would stand in silently for one that a saved model has lost.
     """
 
-    kind: Kind
+    kind: ColumnKind
     mean: float
     scale: float
     levels: tuple[int, ...]
@@ -90,7 +97,7 @@ class Pixels:
 class Encoder:
     """Scaling, imputation and category vocabularies. `columns` has an entry per raw column or per channel."""
 
-    task: Task
+    task: TaskType
     columns: tuple[ColumnEncoding, ...]
     image_shape: tuple[int, ...] | None
     target_mean: float
@@ -108,7 +115,7 @@ class Encoder:
     @classmethod
     def fit(
         cls, dataset: Dataset, rows: np.ndarray, encoding: Encoding, among: np.ndarray | None = None
-    ) -> Encoder:
+    ) -> Self:
         """Look at `rows` of the data set and at no others. A constant target keeps the scale 1.
 
         Only whether a target is wild may be judged `among` more rows, so that a search and its final model agree.
@@ -116,33 +123,20 @@ class Encoder:
         if len(rows) == 0:
             raise InputError(f"{dataset.name} has no rows to fit on; give it more rows.")
         rows = np.sort(rows)
-        schema = dataset.schema
-        if schema.image_shape:
-            columns = _fit_channels(dataset.inputs, rows)
+        shape = dataset.schema.image_shape
+        if shape:
+            encoder = cls(dataset.task, _fit_channels(dataset.inputs, rows), shape, 0.0, 1.0)
         else:
-            columns = tuple(
-                _fit_column(column.kind, dataset.inputs[rows, position], encoding)
-                for position, column in enumerate(schema.columns)
-            )
-        encoder = cls(dataset.task, columns, schema.image_shape, 0.0, 1.0)
-        if not schema.image_shape:
-            starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
-            raws = (dataset.inputs[rows, position] for position in range(len(columns)))
-            numbers = [
-                start
-                for start, column, raw in zip(starts, columns, raws, strict=False)
-                if column.scale and len(np.unique(raw[~np.isnan(raw)])) > 2
-            ]
-            encoder = replace(encoder, clip=encoding.clip, bend=encoding.bend, numbers=tuple(numbers))
+            columns, numbers = _fit_columns(dataset, rows, encoding)
+            encoder = cls(dataset.task, columns, shape, 0.0, 1.0, encoding.clip, encoding.bend, numbers)
         if dataset.task != "regression":
             return encoder
         tame = tame_range(dataset.targets[rows if among is None else among], encoding)
         targets = tamed(dataset.targets[rows], tame)
         mean, scale = _moments(targets)
         floor = _step(targets) / math.sqrt(2 * math.pi) if scale else 0.0
-        return replace(
-            encoder, target_mean=mean, target_scale=scale or 1.0, noise_floor=floor, tame_targets=tame
-        )
+        encoder = replace(encoder, target_mean=mean, target_scale=scale or 1.0)
+        return replace(encoder, noise_floor=floor, tame_targets=tame)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -180,10 +174,8 @@ class Encoder:
         """float32 standardised values, or int64 class codes."""
         if self.task == "classification":
             return np.array(raw, dtype=np.int64)
-        return (
-            (tamed(np.asarray(raw, dtype=np.float64), self.tame_targets) - self.target_mean)
-            / self.target_scale
-        ).astype(np.float32)
+        values = tamed(np.asarray(raw, dtype=np.float64), self.tame_targets)
+        return ((values - self.target_mean) / self.target_scale).astype(np.float32)
 
     def __post_init__(self) -> None:
         if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
@@ -229,20 +221,34 @@ def _step(targets: np.ndarray) -> float:
     return float(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 0.0
 
 
-def _fit_column(kind: Kind, raw: np.ndarray, encoding: Encoding) -> ColumnEncoding:
+def _fit_columns(
+    dataset: Dataset, rows: np.ndarray, encoding: Encoding
+) -> tuple[tuple[ColumnEncoding, ...], tuple[int, ...]]:
+    """Give each column's encoding, and the features that are worth embedding."""
+    columns, numbers, start = [], [], 0
+    for position, described in enumerate(dataset.schema.columns):
+        raw = dataset.inputs[rows, position]
+        column = _fit_column(described.kind, raw, encoding)
+        columns.append(column)
+        if column.scale and len(np.unique(raw[~np.isnan(raw)])) > 2:
+            numbers.append(start)
+        start += column.width
+    return tuple(columns), tuple(numbers)
+
+
+def _fit_column(kind: ColumnKind, raw: np.ndarray, encoding: Encoding) -> ColumnEncoding:
     present = raw[~np.isnan(raw)]
     flags_missing = len(present) < len(raw)
     if kind == "category":
-        (codes, counts), most = np.unique(present, return_counts=True), encoding.max_levels
-        levels = tuple(sorted(int(code) for code in codes[np.argsort(-counts, kind="stable")[:most]]))
-        return ColumnEncoding(kind, 0.0, 0.0, levels, len(codes) > most, (), flags_missing)
+        codes, counts = np.unique(present, return_counts=True)
+        commonest = codes[np.argsort(-counts, kind="stable")[: encoding.max_levels]]
+        levels = tuple(sorted(map(int, commonest)))
+        return ColumnEncoding(kind, 0.0, 0.0, levels, len(codes) > len(levels), (), flags_missing)
     cycles: tuple[float, ...] = ()
     if kind == "date" and len(present):
         # A cycle tells the network something only if the rows go round it and differ in their phase.
-        span = np.ptp(present)
-        cycles = tuple(
-            period for period in encoding.cycles if span >= period and np.ptp(present % period) > 1e-6
-        )
+        spanned = [period for period in encoding.cycles if np.ptp(present) >= period]
+        cycles = tuple(period for period in spanned if np.ptp(present % period) > 1e-6)
     mean, scale = _quartiles(present)
     return ColumnEncoding(kind, mean, scale, (), False, cycles, flags_missing)
 
@@ -261,3 +267,62 @@ def _fit_channels(images: np.ndarray, rows: np.ndarray) -> tuple[ColumnEncoding,
         scale = math.sqrt(np.average((levels - mean) ** 2, weights=histogram))
         channels.append(ColumnEncoding("number", mean, scale, (), False, (), False))
     return tuple(channels)
+
+
+def is_wild(values: np.ndarray, encoding: Encoding, most: float = 0.2) -> np.ndarray:
+    """The few outermost values if they are far from the rest, and codes that are at `most` that share of all."""
+    known = values[~np.isnan(values)]
+    outermost = (tamed(values, _ordinary_range(known, encoding.wild_spans)) != values) & ~np.isnan(values)
+    return outermost | _is_code(values, encoding.wild_spans, most)
+
+
+def tame_range(targets: np.ndarray, encoding: Encoding) -> TameRange | None:
+    spans = encoding.wild_spans
+    return _ordinary_range(targets[~_is_code(targets, spans, MOST_CODED_TARGETS)], spans)
+
+
+def tamed(targets: np.ndarray, tame: TameRange | None) -> np.ndarray:
+    return np.select([targets < tame[2], targets > tame[3]], tame[:2], targets) if tame else targets
+
+
+def _ordinary_range(values: np.ndarray, spans: float) -> TameRange | None:
+    """Only the two outermost values on each side, and one more in a thousand, can be wild. More are a pattern."""
+    ordered, ends = np.sort(values), 2 + len(values) // 1000
+    if len(values) < _FEWEST_TO_JUDGE or not (span := float(ordered[-1 - ends]) - float(ordered[ends])):
+        return None
+    lowest, highest = float(ordered[ends]) - spans * span, float(ordered[-1 - ends]) + spans * span
+    tame = ordered[(lowest <= ordered) & (ordered <= highest)]
+    return (float(tame[0]), float(tame[-1]), lowest, highest) if math.isfinite(highest - lowest) else None
+
+
+def _is_code(values: np.ndarray, spans: float, most: float) -> np.ndarray:
+    """One or two repeated values past a wide gap, such as 9999 for a missing value."""
+    known, codes = np.sort(values[~np.isnan(values)]), np.zeros(len(values), dtype=bool)
+    if len(known) < _FEWEST_TO_JUDGE:
+        return codes
+    ends = math.ceil(most * len(known))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for sign, ordered in ((1, known), (-1, -known[::-1])):
+            widths = ordered[-1 - ends : -1] - ordered[ends]
+            if (far := (widths > 0) & (np.diff(ordered[-1 - ends :]) > 2 * spans * widths)).any():
+                beyond = sign * values > ordered[-1 - ends + far.argmax()]
+                codes |= beyond & (len(np.unique(values[beyond])) <= 2)
+    return codes
+
+
+class SparseRows:
+    """Stands in for a float32 array of rows x features. Whatever is taken from it is an ordinary array."""
+
+    def __init__(self, chunks: Iterable[np.ndarray]) -> None:
+        self._rows = sparse.vstack([sparse.csr_array(chunk) for chunk in chunks], format="csr")
+        self.shape: tuple[int, ...] = self._rows.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows)
+        return self._rows[numbers.ravel()].toarray().reshape(*numbers.shape, self.shape[1])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)

@@ -1,6 +1,5 @@
 """Tables from OpenML. Each is fetched once, and kept as a Parquet file."""
 
-import io
 import re
 
 import pandas as pd
@@ -13,17 +12,14 @@ PREFIX = "openml:"
 
 
 def table(name: str) -> pd.DataFrame:
-    """Of `openml:ID`. Its `attrs` hold that `name`, and the `targets` that OpenML lists."""
+    """Give the table of `openml:ID`. Its `attrs` hold that `name`, and the `targets` that OpenML lists."""
     if not (found := re.fullmatch(f"{PREFIX}0*([1-9][0-9]{{0,9}})", name)):
         raise InputError(f"{name!r} has no number; give the data set's id, as in {PREFIX}44957.")
-    place = f"openml/{found[1]}.parquet"
-    paths = [folder / place for folder in (*download.data_folders(), download.cache_folder())]
+    paths = download.places(f"openml/{found[1]}.parquet")
     path = next((each for each in paths if each.exists()), paths[-1])
+    if not path.exists() and download.is_offline():
+        raise InputError(f"Cannot get {name}: there is no {path}, and BENCHMARK_OFFLINE forbids downloads.")
     if not path.exists():
-        if download.is_offline():
-            raise InputError(
-                f"Cannot get {name}: there is no {path}, and BENCHMARK_OFFLINE forbids downloads."
-            )
         write_atomically(path, _fetched(int(found[1])))
     try:
         frame = pd.read_parquet(path)
@@ -42,6 +38,5 @@ def _fetched(number: int) -> bytes:
         raise InputError(
             f"Cannot get {PREFIX}{number} ({error}); check the id and the connection, or download it as a CSV file."
         ) from error
-    found.frame.attrs, buffer = {"targets": list(found.target_names)}, io.BytesIO()
-    found.frame.to_parquet(buffer, index=False)
-    return buffer.getvalue()
+    found.frame.attrs = {"targets": list(found.target_names)}
+    return found.frame.to_parquet(index=False)

@@ -1,19 +1,16 @@
 """The `Splitting` seam: ways to divide rows into parts to fit, validate and test on."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Dataset, Split, Task, content_checksum
-from benchmark.data.schema import Schema
+from benchmark.data.dataset import Dataset, Schema, Split, TaskType, content_checksum
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
 
@@ -27,8 +24,8 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 class Splitting(ABC):
     @classmethod
-    def of(cls, name: str) -> Splitting:
-        """For that built-in table."""
+    def of(cls, name: str) -> Self:
+        """Make the splitting of the built-in table with this name."""
         return cls()
 
     @property
@@ -53,7 +50,7 @@ class Splitting(ABC):
         """Its identity without the run's seed, if it depends on that."""
         return None
 
-    def among(self, rows: np.ndarray) -> Splitting:
+    def among(self, rows: np.ndarray) -> Self:
         """The same way of splitting, for a table of only these rows."""
         return self
 
@@ -126,11 +123,7 @@ class AtRandom(Splitting):
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         for generator in _generators(self.seed):
-            order = (
-                generator.permutation(len(inputs))
-                if classes is None
-                else _stratified_order(classes, generator)
-            )
+            order = _random_order(len(inputs), classes, generator)
             yield _shuffled(_cut(order, self.test_share, percent), generator)
 
 
@@ -153,13 +146,11 @@ class ByGroup(Splitting):
     def unseeded(self) -> str:
         return f"group {float(self.test_share)}"
 
-    def among(self, rows: np.ndarray) -> Splitting:
+    def among(self, rows: np.ndarray) -> Self:
         return replace(self, groups=np.unique(self.groups[rows], return_inverse=True)[1], labels=())
 
     def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
-        return _dealt(
-            self.groups, None if classes is None else _commonest_class(self.groups, classes), count, seed
-        )
+        return _dealt(self.groups, _commonest_class(self.groups, classes), count, seed)
 
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
@@ -168,16 +159,12 @@ class ByGroup(Splitting):
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         sizes = np.bincount(self.groups)
         for generator in _generators(self.seed):
-            if classes is None:
-                group_order = generator.permutation(len(sizes))
-            else:
-                group_order = _stratified_order(_commonest_class(self.groups, classes), generator)
+            group_order = _random_order(len(sizes), _commonest_class(self.groups, classes), generator)
             order = np.argsort(np.argsort(group_order)[self.groups], kind="stable")
             split = _cut_at_ends(order, np.cumsum(sizes[group_order]), self.test_share, percent)
             if split is None:
-                raise InputError(
-                    f"There are only {len(sizes)} groups; --group needs a column with 3 or more values."
-                )
+                remedy = "--group needs a column with 3 or more values"
+                raise InputError(f"There are only {len(sizes)} groups; {remedy}.")
             yield _shuffled(split, generator)
 
     def remarks(self, found: int, wanted: int) -> list[str]:
@@ -200,7 +187,7 @@ class ByTime(Splitting):
     def keys(self) -> tuple[np.ndarray, ...]:
         return (self.times,)
 
-    def among(self, rows: np.ndarray) -> Splitting:
+    def among(self, rows: np.ndarray) -> Self:
         return replace(self, times=self.times[rows])
 
     looks_ahead = True
@@ -209,11 +196,8 @@ class ByTime(Splitting):
         """The later half of the rows is validated a piece at a time, the latest first, by all that came before."""
         later = self.times[self.times > self.times.min()]
         starts = np.unique(np.quantile(later, np.linspace(0.5, 1, count, endpoint=False), method="lower"))
-        pieces = list(zip(starts, [*starts[1:], np.inf], strict=True))[::-1]
-        return [
-            (np.flatnonzero(self.times < a), np.flatnonzero((a <= self.times) & (self.times < b)))
-            for a, b in pieces
-        ]
+        piece = np.searchsorted(starts, self.times, side="right") - 1
+        return [(np.flatnonzero(piece < k), np.flatnonzero(piece == k)) for k in reversed(range(len(starts)))]
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         order = np.argsort(self.times, kind="stable")
@@ -225,9 +209,8 @@ class ByTime(Splitting):
             if len(order) < MIN_WINDOW or not self.test_share:
                 return
         if len(order) == len(self.times):
-            raise InputError(
-                f"There are only {len(ends)} different times; --time needs a column with 3 or more."
-            )
+            remedy = "--time needs a column with 3 or more"
+            raise InputError(f"There are only {len(ends)} different times; {remedy}.")
 
     def remarks(self, found: int, wanted: int) -> list[str]:
         fewer = [f"The rows allow only {counted(found, 'split')} by time."] if found < wanted else []
@@ -251,9 +234,11 @@ def _cut(order: np.ndarray, test_share: float, percent: int) -> Split:
     return validating_on_last(order[:train], order[train:], percent)
 
 
-def _stratified_order(classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """A random order that spreads every class evenly, and starts with one member of each."""
-    shuffled = generator.permutation(len(classes))
+def _random_order(count: int, classes: np.ndarray | None, generator: np.random.Generator) -> np.ndarray:
+    """Shuffle so many positions. Any classes are spread evenly, and one member of each comes first."""
+    shuffled = generator.permutation(count)
+    if classes is None:
+        return shuffled
     by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
     counts = np.bincount(classes)
     codes = classes[by_class]
@@ -262,7 +247,9 @@ def _stratified_order(classes: np.ndarray, generator: np.random.Generator) -> np
     return by_class[np.argsort(place, kind="stable")]
 
 
-def _commonest_class(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _commonest_class(groups: np.ndarray, classes: np.ndarray | None) -> np.ndarray | None:
+    if classes is None:
+        return None
     base = int(classes.max()) + 1
     pairs, counts = np.unique(groups * base + classes, return_counts=True)
     pairs = pairs[np.argsort(-counts, kind="stable")]
@@ -299,28 +286,15 @@ def split_dataset(
     protocol: Protocol,
 ) -> Dataset:
     """These rows with their first `count` splits, or with all that there are. Regression has no `classes`."""
-    task: Task = "classification" if classes else "regression"
+    task: TaskType = "classification" if classes else "regression"
     found = splitting.splits(inputs, targets if classes else None, protocol.validation.percent)
     splits = tuple(itertools.islice(found, count))
     for split in splits:
         if np.bincount(np.concatenate([split.fit, split.validation, split.test])).max() > 1:
             raise ValueError(f"The splitting {splitting.identity!r} puts a row of {name} in a split twice.")
-    checksum, unseeded = (
-        content_checksum(task, schema, inputs, targets, identity, *splitting.keys) if identity else ""
-        for identity in (splitting.identity, splitting.unseeded)
-    )
-    remarks = tuple(splitting.remarks(len(splits), count))
-    return Dataset(
-        name,
-        task,
-        inputs,
-        targets,
-        classes,
-        splits,
-        splitting.identity.strip(),
-        checksum,
-        schema,
-        remarks=remarks,
-        unseeded=unseeded,
-        rule=splitting,
-    )
+    identity, keys = splitting.identity, splitting.keys
+    checksum = content_checksum(task, schema, inputs, targets, identity, *keys)
+    dataset = Dataset(name, task, inputs, targets, classes, splits, identity.strip(), checksum, schema)
+    if unseeded := splitting.unseeded:
+        dataset = replace(dataset, unseeded=content_checksum(task, schema, inputs, targets, unseeded, *keys))
+    return replace(dataset, remarks=tuple(splitting.remarks(len(splits), count)), rule=splitting)

@@ -37,16 +37,12 @@ def download(urls: Sequence[str], destination: Path, is_intact: Callable[[Path],
             cause = "wrong checksum"
         except (requests.RequestException, ValueError) as error:  # the latter for a malformed header
             cause = "timed out" if "timed out" in str(error) else "the connection failed"
-            if status := _status(error):
-                cause = f"status {status}"
+            if (response := getattr(error, "response", None)) is not None and response.status_code:
+                cause = f"status {response.status_code}"
             if partial.stat().st_size == 0:
                 partial.unlink()
         failures.append(f"{urlsplit(url).netloc}: {cause}")
     return failures
-
-
-def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _complete(url: str, partial: Path) -> None:

@@ -1,16 +1,14 @@
 """Inputs that come as arrays: in memory, or in an .npz file."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, cast
 from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 
-from benchmark.data.dataset import row_chunks
-from benchmark.data.schema import Schema
+from benchmark.data.dataset import Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import images, limits
 from benchmark.reading.options import ReadOptions
@@ -25,8 +23,6 @@ TARGET_NAMES = ("y", "targets", "target", "labels", "label")
 
 def as_rows(data: Any, source: str) -> np.ndarray | Table:
     """An array of numbers with two or more axes, or a table if the columns have names or hold text."""
-    import pandas as pd
-
     if hasattr(data, "toarray"):
         raise InputError(f"{source} is sparse, which is not supported; convert it with toarray().")
     if not isinstance(data, pd.DataFrame) and hasattr(data, "to_pandas"):
@@ -104,3 +100,9 @@ def input_name(path: Path, arrays: dict[str, np.ndarray]) -> str:
     """The only array with two or more axes, or else the one with a usual name."""
     wide = [name for name, array in arrays.items() if array.ndim > 1]
     return wide[0] if len(wide) == 1 else array_name(path, arrays, INPUT_NAMES, "of inputs")
+
+
+def pop_targets(path: Path, arrays: dict[str, np.ndarray], wanted: str | None) -> tuple[str, np.ndarray]:
+    """Take out the array of targets, and give it with its name."""
+    name = array_name(path, arrays, (wanted,) if wanted else TARGET_NAMES, "of targets")
+    return name, arrays.pop(name)

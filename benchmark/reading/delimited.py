@@ -1,26 +1,28 @@
-"""Text files with a separator: their separator and their records."""
+"""Text files, gzipped or not: their encoding, their separator and their records."""
 
-from __future__ import annotations
-
+import codecs
 import csv
+import gzip
+import io
 import itertools
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO, cast
 
+import chardet
 import numpy as np
 import pyarrow as pa
 
 from analysis.report.formatting import counted
 from benchmark.errors import InputError
-from benchmark.reading.decoding import count_lines, detect_encoding, open_text
-from benchmark.reading.layout import SAMPLE_RECORDS, Record, find_layout, is_empty, remark_once
-from benchmark.reading.numerals import parse_numeral
+from benchmark.reading.cells import parse_numeral
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.table import Chunk, Table
+from benchmark.reading.table import SAMPLE_RECORDS, Chunk, Record, Table, find_table, is_empty
 from benchmark.reading.text import key
 
 BLOCK_CHARACTERS = 1 << 23
@@ -30,6 +32,10 @@ SPACES = "spaces"
 
 _SEPARATORS = ("\t", ";", "|", ",", SPACES, " ")
 _NO_SEPARATOR = "\x1f"
+
+_ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+"""Other code pages cannot be told apart by a table's few words, so they need --encoding."""
+_BLOCK_BYTES = 1 << 16
 
 
 def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
@@ -47,27 +53,15 @@ def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) ->
     sample = _sample(head, separator)
     if all(len(cells) == 1 for _, cells in sample):
         separator = _NO_SEPARATOR
-    layout = find_layout(path.name, sample, expected, options.header)
-    names = layout.names
-    body = [cells for line, cells in sample if line >= layout.first_line]
-    if layout.named and separator != "," and _has_row_names(names, body):
-        names = ("", *names)
-    remarks = list(layout.remarks)
+    table = find_table(path.name, sample, expected, options.header)
+    body = [cells for line, cells in sample if line >= table.first_line]
+    if table.named and separator != "," and _has_row_names(table.names, body):
+        table = replace(table, names=("", *table.names))
     if encoding == "cp1252" and not options.encoding:
-        remarks.append("The file is not UTF-8 and was read as Windows-1252; --encoding overrides that.")
-    reader = _Reader(path, encoding, separator, names, layout.first_line, remarks)
-    return Table(
-        source=path.name,
-        names=names,
-        chunks=reader.chunks,
-        remarks=remarks,
-        named=layout.named,
-        line_word="line",
-        late=layout.late,
-        rows_hint=max(0, lines - layout.first_line + 1),
-        separator=separator,
-        laid_out=True,
-    )
+        table.remark("The file is not UTF-8 and was read as Windows-1252; --encoding overrides that.")
+    table = replace(table, line_word="line", separator=separator)
+    rows = max(0, lines - table.first_line + 1)
+    return replace(table, chunks=_Reader(path, encoding, table).chunks, rows_hint=rows)
 
 
 def _parse(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -138,10 +132,7 @@ def _has_row_names(names: tuple[str, ...], body: list[list[str]]) -> bool:
 class _Reader:
     path: Path
     encoding: str
-    separator: str
-    names: tuple[str, ...]
-    first_line: int
-    remarks: list[str]
+    table: Table
 
     def chunks(self) -> Iterator[Chunk]:
         cells: list[str] = []  # row after row
@@ -156,27 +147,22 @@ class _Reader:
             yield self._chunk(cells, lines)
 
     def _chunk(self, cells: list[str], lines: list[int]) -> Chunk:
-        width, flat = len(self.names), pa.array(cells, pa.string())
-        return Chunk(
-            [flat.take(np.arange(first, len(flat), width)) for first in range(width)], np.array(lines)
-        )
+        width, flat = len(self.table.names), pa.array(cells, pa.string())
+        columns = [flat.take(np.arange(first, len(flat), width)) for first in range(width)]
+        return Chunk(columns, np.array(lines))
 
     def _rows(self) -> Iterator[tuple[int, list[str], int]]:
         """The line, the cells and the number of characters of each row that is not empty."""
-        line, width, empty = self.first_line, len(self.names), 0
+        line, separator, empty = self.table.first_line, self.table.separator, 0
         try:
             with open_text(self.path, self.encoding) as stream:
-                for cells, texts in _records(itertools.islice(stream, line - 1, None), self.separator):
+                for cells, texts in _records(itertools.islice(stream, line - 1, None), separator):
                     if len(texts) > 1 or (cells and cells[-1].endswith(("\n", "\r"))):
-                        next(_parse(texts, self.separator, strict=True))  # a stray quote would swallow rows
+                        next(_parse(texts, separator, strict=True))  # a stray quote would swallow rows
                     if is_empty(cells):
                         empty += 1
                     else:
-                        yield (
-                            line,
-                            cells if len(cells) == width else self._fit(cells, line),
-                            sum(map(len, texts)),
-                        )
+                        yield line, self._fit(cells, line), sum(map(len, texts))
                     line += len(texts)
         except csv.Error as error:
             raise InputError(
@@ -184,14 +170,71 @@ class _Reader:
                 "correct the line."
             ) from error
         if empty:
-            remark_once(self.remarks, f"Skipped {counted(empty, 'empty row')}.")
+            self.table.remark(f"Skipped {counted(empty, 'empty row')}.")
 
     def _fit(self, cells: list[str], line: int) -> list[str]:
         """A row may lack cells under no name, and have more if they are empty."""
-        width = len(self.names)
-        if any(self.names[len(cells) :]) or not is_empty(cells[width:]):
+        width = len(self.table.names)
+        if len(cells) == width:
+            return cells
+        if any(self.table.names[len(cells) :]) or not is_empty(cells[width:]):
             raise InputError(
                 f"{self.path.name}, line {line}: {counted(len(cells), 'cell')} where the table has "
                 f"{width} columns; correct or remove the line, or quote cells that hold a separator."
             )
         return cells[:width] + [""] * (width - len(cells))
+
+
+@contextmanager
+def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("rb") as stream:
+            is_gzip = stream.peek(2)[:2] == b"\x1f\x8b"
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzip else stream
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path.name} ({error}); copy or export it again.") from error
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Line ends stay as they are, and UTF-8's byte-order mark is dropped."""
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    with _open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+        yield text
+
+
+def detect_encoding(path: Path) -> str:
+    """Judged where the file first leaves ASCII, which may be at its very end."""
+    with _open_bytes(path) as stream:
+        sample = stream.read(_BLOCK_BYTES)
+        while sample.isascii() and (block := stream.read(_BLOCK_BYTES)):
+            sample = sample[-_BLOCK_BYTES:] + block
+        sample += stream.read(4)  # the rest of a character at the block's end
+    if sample.startswith(codecs.BOM_UTF8):  # chardet would overrule the mark for one bad byte
+        return "utf-8"
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path.name} is not text; give a CSV, Excel, Parquet or .npz file, a folder, or --encoding."
+        )
+    return "ascii" if encoding == "cp1252" and sample.isascii() else encoding  # as with a form feed in it
+
+
+def count_lines(path: Path, encoding: str) -> int:
+    """Up to the last that is not blank. Refuses a file that is not in this encoding throughout."""
+    decoder, lines, last = codecs.getincrementaldecoder(encoding)(), 0, 0
+    try:
+        with _open_bytes(path) as stream:
+            while block := stream.read(1 << 20):
+                text = decoder.decode(block)
+                end = "\n" if "\n" in text else "\r"
+                lines += text.count(end)
+                if filled := len(text.rstrip()):
+                    last = lines - text.count(end, filled) + 1
+            decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        line = lines + block[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise InputError(
+            f"{path.name}, line {line}: this is not {encoding} text; save it as UTF-8, or give --encoding."
+        ) from error
+    return last

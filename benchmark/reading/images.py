@@ -1,25 +1,19 @@
 """Images from arrays and from folders, as uint8 rows x channels x height x width."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import row_chunks
-from benchmark.data.schema import White
+from benchmark.data.dataset import White, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import listing, quote, tidy
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -97,9 +91,7 @@ def _hidden(name: str) -> bool:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Image]:
-    from PIL import Image
-
+def _opened(file: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(file, formats=_FORMATS) as image:
             yield image
@@ -111,8 +103,6 @@ def _opened(file: Path) -> Iterator[Image]:
 
 def common_shape(files: Sequence[Path]) -> tuple[int, ...]:
     """The commonest size, shrunk to the limit; one channel if all are grey. Reads headers alone."""
-    from PIL import Image
-
     sizes: Counter[tuple[int, int]] = Counter()
     channels = 1
     for file in files:
@@ -127,8 +117,6 @@ def common_shape(files: Sequence[Path]) -> tuple[int, ...]:
 
 def read_images(files: Sequence[Path], shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
     """The pixels, upright and on white where transparent, and how many images had to be resized."""
-    from PIL import Image, ImageOps
-
     channels, height, width = shape
     if channels not in (1, 3):
         raise InputError(f"The model needs images with {channels} channels; pass them in an .npz file.")
@@ -144,7 +132,8 @@ def read_images(files: Sequence[Path], shape: tuple[int, ...]) -> tuple[np.ndarr
                 image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
             image = image.convert("L" if channels == 1 else "RGB")
             if image.size != (width, height):
-                image, resized = image.resize((width, height), Image.Resampling.BILINEAR), resized + 1
+                image = image.resize((width, height), Image.Resampling.BILINEAR)
+                resized += 1
             pixels[row] = np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
     return pixels, resized
 

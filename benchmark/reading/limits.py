@@ -1,7 +1,5 @@
 """The largest and smallest inputs that are accepted."""
 
-from __future__ import annotations
-
 from benchmark.errors import InputError
 
 MIN_ROWS = 20

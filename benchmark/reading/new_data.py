@@ -1,7 +1,5 @@
 """New data for prediction, read into the raw layout of the data that a model was trained on."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,21 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import row_chunks
-from benchmark.data.schema import UNSEEN, Column, Schema
+from benchmark.data.dataset import UNSEEN, Column, Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images
-from benchmark.reading.conversion import values
-from benchmark.reading.inference import Spelling
-from benchmark.reading.layout import without_totals
-from benchmark.reading.options import ReadOptions
-from benchmark.reading.sources import existing, frame_table, open_table, refuse_idle_sheet
-from benchmark.reading.survey import distinct_texts, survey
-from benchmark.reading.table import Table
-from benchmark.reading.tabular import missing_remarks
+from benchmark.reading.inference import Spelling, distinct_texts, survey
+from benchmark.reading.options import ReadOptions, refuse_idle_sheet
+from benchmark.reading.sources import existing, frame_table, open_table
+from benchmark.reading.table import Table, without_totals
+from benchmark.reading.tabular import column_values, missing_remarks
 from benchmark.reading.text import MISSING, Caution, key, listing, quote, tidy
 
 _UNSEEN_EXAMPLES = 5
@@ -110,8 +105,6 @@ def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
 
 
 def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
-    import pandas as pd
-
     if isinstance(data, pd.DataFrame) and schema.named and schema.columns:
         wanted = {key(column.name) for column in schema.columns}
         used = data.loc[:, [isinstance(name, str) and key(name) in wanted for name in data.columns]]
@@ -182,16 +175,13 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions, keep: Sequen
     spelling = Spelling(table, evidence, options, trained=True, separator=schema.separator)
     columns = {position: spelling.settle(position, column) for position, column in pairs}
     remarks = list(table.remarks)
-    known = {key(name) for name in (*schema.header, *keep)}
-    if extra := [
-        name for p, name in enumerate(table.names) if p not in columns and key(name) not in known | {""}
-    ]:
+    known = {key(name) for name in (*schema.header, *keep, "")}
+    unused = [name for position, name in enumerate(table.names) if position not in columns]
+    if extra := [name for name in unused if key(name) not in known]:
         remarks.append(f"Not used by the model: {listing(extra)}.")
 
     def chunks() -> Iterator[np.ndarray]:
-        coders = {
-            position: _Coder(column) for position, column in columns.items() if column.kind == "category"
-        }
+        coders = {p: _Coder(column) for p, column in columns.items() if column.kind == "category"}
         missing = np.zeros(len(columns), dtype=np.int64)
         for chunk in table.chunks():
             raw = np.empty((len(chunk.lines), len(columns)))
@@ -199,7 +189,7 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions, keep: Sequen
                 if position in coders:
                     raw[:, place] = coders[position].codes(chunk.columns[position])
                 else:
-                    raw[:, place] = values(table, chunk, position, column)
+                    raw[:, place] = column_values(table, chunk, position, column)
             missing += np.isnan(raw).sum(axis=0)
             yield raw
         remarks.extend(coder.remark() for coder in coders.values() if coder.unseen_rows)

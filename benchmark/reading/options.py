@@ -1,15 +1,14 @@
 """The user's answers to what a file leaves open."""
 
-from __future__ import annotations
-
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmark.errors import InputError
 
 COLUMN_TYPES = ("number", "category", "exact", "date", "ignore")
+WORKBOOK = b"PK\x03\x04"  # the first bytes of any ZIP file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +31,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name, kind in self.types.items():
             if kind not in COLUMN_TYPES:
-                raise InputError(
-                    f"Unknown type {kind!r} for {name!r}; choose from {', '.join(COLUMN_TYPES)}."
-                )
+                choices = ", ".join(COLUMN_TYPES)
+                raise InputError(f"Unknown type {kind!r} for {name!r}; choose from {choices}.")
         if self.header is not None and self.header < 0:
             raise InputError(f"--header is {self.header}; give a line number, or 0 for a file without names.")
         if self.decimal not in (None, ".", ","):
@@ -53,3 +51,15 @@ class ReadOptions:
             raise InputError(
                 f"--type, --header and the other options for tables do not apply to {path.name}; leave them out."
             )
+
+
+def refuse_idle_sheet(options: ReadOptions, sources: Sequence[object]) -> None:
+    """Refuse --sheet unless one of the sources is a workbook."""
+    files = (each for each in sources if isinstance(each, Path) and each.is_file())
+    if options.sheet is not None and not any(begins_with(path, WORKBOOK) for path in files):
+        raise InputError("--sheet applies to Excel workbooks only; leave it out.")
+
+
+def begins_with(path: Path, magic: bytes) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(magic)) == magic

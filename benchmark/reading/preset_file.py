@@ -12,7 +12,7 @@ import msgspec
 from benchmark.errors import InputError
 from benchmark.presets import Bracket, Preset, Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.reading.decoding import detect_encoding, open_text
+from benchmark.reading.delimited import detect_encoding, open_text
 from benchmark.reading.sources import existing
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
@@ -29,20 +29,19 @@ class _Changes(msgspec.Struct, forbid_unknown_fields=True):
     trials: _Count | _Counts | None = None
 
 
-def resolve_preset(given: str | os.PathLike[str]) -> Preset:
+def resolve_preset(preset: str | os.PathLike[str]) -> Preset:
     """One from a file is named by what it changes, so that runs merge only with their like, whatever its name."""
-    if not is_file(given) and " with " not in str(given):
-        return PROTOCOL.preset(str(given))
-    path = existing(Path(given).expanduser()) if is_file(given) else None
+    if not is_file(preset) and " with " not in str(preset):
+        return PROTOCOL.preset(str(preset))
+    path = existing(Path(preset).expanduser()) if is_file(preset) else None
     try:
-        changes = msgspec.convert(_read(path) if path else _named(str(given)), _Changes)
+        changes = msgspec.convert(_read(path) if path else _named(str(preset)), _Changes)
         base = PROTOCOL.preset(changes.base)
         sizes: dict[str, Any] = {k: _changed(getattr(base, k), changes) for k in _KINDS if getattr(base, k)}
     except (ValueError, msgspec.ValidationError) as error:
         keys = ", ".join(_Changes.__struct_fields__)
-        raise InputError(
-            f"{str(given)!r} is no preset: {str(error).rstrip('.')}. Its keys are {keys}."
-        ) from error
+        cause = str(error).rstrip(".")
+        raise InputError(f"{str(preset)!r} is no preset: {cause}. Its keys are {keys}.") from error
     stated = {name: getattr(changes, name) for name in ("width", "depth", "budgets", "trials")}
     words = [f"{k} {'/'.join(map(str, v)) if isinstance(v, tuple) else v}" for k, v in stated.items() if v]
     name = f"{base.name} with {', '.join(words)}" if words else base.name
@@ -79,7 +78,5 @@ def _changed(sizes: Sizes, changes: _Changes) -> Sizes:
     if changes.trials or len(budgets) != len(sizes.budgets):
         brackets = (Bracket.of(changes.trials or brackets[0].counts[0], len(budgets)),)
     truncation = sizes.truncation and max(sizes.truncation, depth)
-    width = changes.width or sizes.width
-    return replace(
-        sizes, width=width, max_depth=depth, truncation=truncation, budgets=budgets, brackets=brackets
-    )
+    sizes = replace(sizes, width=changes.width or sizes.width, max_depth=depth, truncation=truncation)
+    return replace(sizes, budgets=budgets, brackets=brackets)

@@ -1,7 +1,5 @@
 """A user's rows before they are split: from a table, an .npz file or a folder of images."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmark.data.dataset import Task
-from benchmark.data.schema import Column, Schema
+from benchmark.data.dataset import Column, Schema, TaskType
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.options import ReadOptions
@@ -30,7 +27,7 @@ class FileRequest:
     """
 
     target: str | None = None
-    task: Task | None = None
+    task: TaskType | None = None
     group: str | None = None
     time: str | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -45,7 +42,7 @@ class FileRequest:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RawRows:
     schema: Schema
     inputs: np.ndarray
     target: Target
@@ -55,7 +52,7 @@ class Rows:
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """What the codes of the groups and of the folds stand for."""
     target_column: Column | None = None
-    """Of a table."""
+    """The target's column, if the source is a table."""
     whole: bool = True
     """Whether each row has the place that it has in the source."""
     lines: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -65,7 +62,7 @@ class Rows:
         return f"{self.line_word} {self.lines[row]}" if row < len(self.lines) else f"row {row}"
 
 
-def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> Rows:
+def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> RawRows:
     if isinstance(source, pd.DataFrame):
         return _from_table(frame_table(source, "the data frame"), asked)
     path = existing(source)
@@ -83,7 +80,7 @@ def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> Rows:
     return _from_folder(path)
 
 
-def _from_table(table: Table, asked: FileRequest) -> Rows:
+def _from_table(table: Table, asked: FileRequest) -> RawRows:
     if asked.target is None:
         raise InputError(
             f"Which column of {table.source} is to be predicted? Give --target, one of {listing(table.names)}."
@@ -113,24 +110,13 @@ def _from_table(table: Table, asked: FileRequest) -> Rows:
         distinct, keys[part] = np.unique(content.keys[divider], return_inverse=True)
         if part != "time":
             labels[part] = tuple(content.special[divider].categories[int(code)] for code in distinct)
-    return Rows(
-        content.schema,
-        content.inputs,
-        found,
-        list(content.remarks),
-        keys,
-        labels,
-        column,
-        content.whole,
-        content.lines,
-        table.line_word,
-    )
+    rows = RawRows(content.schema, content.inputs, found, list(content.remarks), keys, labels, column)
+    return replace(rows, whole=content.whole, lines=content.lines, line_word=table.line_word)
 
 
-def _from_npz(path: Path, asked: FileRequest) -> Rows:
+def _from_npz(path: Path, asked: FileRequest) -> RawRows:
     stored, task = arrays.read_npz(path), asked.task
-    names = (asked.target,) if asked.target else arrays.TARGET_NAMES
-    values = stored.pop(target := arrays.array_name(path, stored, names, "of targets"))
+    target, values = arrays.pop_targets(path, stored, asked.target)
     name = arrays.input_name(path, stored)
     schema, inputs, remarks = arrays.read_inputs(stored[name], f"{path.name}: {name}")
     found = targets.from_array(values, len(inputs), task, f"{path.name}: {target}")
@@ -139,20 +125,21 @@ def _from_npz(path: Path, asked: FileRequest) -> Rows:
     targets.check_learnable(found, path.name, target, lambda row: f"{path.name}: {target}[{row}]")
     used, keys, labels = {name}, {}, {}
     for part, divider in asked.dividers.items():
-        used.add(divider := arrays.array_name(path, stored, (divider,), f"for --{part}"))
-        given = targets.one_per_row(stored[divider], len(inputs), f"{path.name}: {divider}")
-        if part == "time" and given.dtype.kind not in "iufM":
+        divider = arrays.array_name(path, stored, (divider,), f"for --{part}")
+        used.add(divider)
+        cells = targets.one_per_row(stored[divider], len(inputs), f"{path.name}: {divider}")
+        if part == "time" and cells.dtype.kind not in "iufM":
             raise InputError(
-                f"{path.name}: {quote(divider)} holds {given.dtype}; --time needs numbers or datetime64."
+                f"{path.name}: {quote(divider)} holds {cells.dtype}; --time needs numbers or datetime64."
             )
-        distinct, keys[part] = np.unique(given, return_inverse=True)
+        distinct, keys[part] = np.unique(cells, return_inverse=True)
         labels[part] = tuple(map(str, distinct))
     if unused := [name for name in stored if name not in used]:
         remarks.append(f"Left out the arrays {listing(unused)}.")
-    return Rows(replace(schema, target=target), inputs, found, remarks, keys, labels)
+    return RawRows(replace(schema, target=target), inputs, found, remarks, keys, labels)
 
 
-def _from_folder(folder: Path) -> Rows:
+def _from_folder(folder: Path) -> RawRows:
     files, remarks = images.image_files(folder)
     parts = [file.relative_to(folder).parts for file in files]
     if loose := [part[0] for part in parts if len(part) == 1]:
@@ -165,12 +152,8 @@ def _from_folder(folder: Path) -> Rows:
             f"{quote(str(folder))} is divided into train and test; name the first, and give the second as --test."
         )
     codes = {label: code for code, label in enumerate(labels)}
-    target = Target(
-        "classification",
-        np.array([codes[part[0]] for part in parts]),
-        tuple(map(tidy, labels)),
-        "a class per folder",
-    )
+    values = np.array([codes[part[0]] for part in parts])
+    target = Target("classification", values, tuple(map(tidy, labels)), "a class per folder")
     targets.check_learnable(target, quote(str(folder)), "folder name", lambda row: repr(str(files[row])))
     shape = images.common_shape(files)
     if len(files) * math.prod(shape) > limits.MAX_ARRAY_BYTES:
@@ -179,4 +162,6 @@ def _from_folder(folder: Path) -> Rows:
             "use fewer or smaller images."
         )
     pixels, resized = images.read_images(files, shape)
-    return Rows(Schema(image_shape=shape), pixels, target, remarks + images.resized_remarks(resized, shape))
+    return RawRows(
+        Schema(image_shape=shape), pixels, target, remarks + images.resized_remarks(resized, shape)
+    )

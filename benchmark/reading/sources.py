@@ -1,32 +1,27 @@
 """Open a file or a data frame as a `Table`. A file's first bytes decide its format, not its name."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import CHUNK_VALUES, row_chunks
+from benchmark.data.dataset import CHUNK_VALUES, numbered, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
+from benchmark.reading import options as _options  # alias: remove
+from benchmark.reading.cells import TWO_WAY
 from benchmark.reading.delimited import open_delimited
-from benchmark.reading.layout import SAMPLE_RECORDS, find_layout, is_empty
-from benchmark.reading.numerals import TWO_WAY
-from benchmark.reading.options import ReadOptions
-from benchmark.reading.table import Chunk, Table
+from benchmark.reading.options import WORKBOOK, ReadOptions, begins_with
+from benchmark.reading.table import SAMPLE_RECORDS, Chunk, Table, find_table, is_empty
 from benchmark.reading.text import key, listing, quote, tidy
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_ZIP = b"PK\x03\x04"
 
 
 def existing(path: str | Path) -> Path:
@@ -46,28 +41,15 @@ def existing(path: str | Path) -> Path:
 
 def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
     """`expected` names columns that the header should hold, which helps to find it."""
-    magic = _magic(path)
-    if magic.startswith(_ZIP):
+    if begins_with(path, WORKBOOK):
         return _open_workbook(path, expected, options)
-    if magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+    if begins_with(path, b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return _open_parquet(path)
-    if magic.startswith(b"\xd0\xcf\x11\xe0"):
+    if begins_with(path, b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is an old or password-protected workbook; save it as .xlsx or CSV.")
     if path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
         raise InputError(f"{path.suffix} files are not read; save {path.name} as CSV, Parquet or .npz.")
     return open_delimited(path, expected, options)
-
-
-def refuse_idle_sheet(options: ReadOptions, sources: Sequence[object]) -> None:
-    """One workbook among the sources is enough."""
-    files = (each for each in sources if isinstance(each, Path) and each.is_file())
-    if options.sheet is not None and not any(_magic(path).startswith(_ZIP) for path in files):
-        raise InputError("--sheet applies to Excel workbooks only; leave it out.")
-
-
-def _magic(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(8)
 
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
@@ -80,16 +62,9 @@ def frame_table(frame: pd.DataFrame, source: str) -> Table:
             columns = [_from_series(frame.iloc[rows, position], source) for position in positions]
             yield Chunk(columns, np.arange(rows.start, rows.stop))
 
-    return Table(
-        source=source,
-        names=tuple(frame.columns) if named else tuple(str(position + 1) for position in positions),
-        chunks=chunks,
-        remarks=[],
-        named=named,
-        rows_hint=len(frame),
-        categorical=frozenset(p for p, dtype in enumerate(frame.dtypes) if dtype.name == "category"),
-        in_memory=True,
-    )
+    names = tuple(frame.columns) if named else numbered(len(positions))
+    typed = frozenset(p for p, dtype in enumerate(frame.dtypes) if dtype.name == "category")
+    return Table(source, names, chunks, named=named, rows_hint=len(frame), categorical=typed, in_memory=True)
 
 
 def _from_series(series: pd.Series, source: str) -> pa.Array:
@@ -144,9 +119,7 @@ def _open_parquet(path: Path) -> Table:
             raise unreadable(error) from error
 
     categorical = frozenset(p for p, kind in enumerate(schema.types) if pa.types.is_dictionary(kind))
-    return Table(
-        path.name, tuple(map(tidy, schema.names)), chunks, [], rows_hint=rows, categorical=categorical
-    )
+    return Table(path.name, tuple(map(tidy, schema.names)), chunks, rows_hint=rows, categorical=categorical)
 
 
 def _open_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
@@ -205,9 +178,9 @@ def _read_sheet(source: str, sheet: Any, expected: Sequence[str], options: ReadO
     head = list(itertools.islice(rows, SAMPLE_RECORDS + (options.header or 0)))
     width = max((len(cells) for _, cells in head), default=0)
     sample = [(number, _texts(cells) + [""] * (width - len(cells))) for number, cells in head]
-    layout = find_layout(source, sample, expected, options.header)
-    width, remarks = len(layout.names), list(layout.remarks)
-    body = (row for row in itertools.chain(head, rows) if row[0] >= layout.first_line)
+    table = find_table(source, sample, expected, options.header)
+    width = len(table.names)
+    body = (row for row in itertools.chain(head, rows) if row[0] >= table.first_line)
     chunks, count = [], 0
     while block := list(itertools.islice(body, max(1, CHUNK_VALUES // width))):
         count += len(block)
@@ -217,11 +190,9 @@ def _read_sheet(source: str, sheet: Any, expected: Sequence[str], options: ReadO
                 raise InputError(f"{source}, row {number}: a cell lies right of the table; move or clear it.")
         columns = [[cells[p] if p < len(cells) else None for _, cells in block] for p in range(width)]
         chunks.append(Chunk(list(map(_from_cells, columns)), np.array([number for number, _ in block])))
-    if chunks and (empty := int(chunks[-1].lines[-1]) - layout.first_line + 1 - count):
-        remarks.append(f"Skipped {counted(empty, 'empty row')}.")
-    return Table(
-        source, layout.names, lambda: iter(chunks), remarks, layout.named, late=layout.late, laid_out=True
-    )
+    if chunks and (empty := int(chunks[-1].lines[-1]) - table.first_line + 1 - count):
+        table.remark(f"Skipped {counted(empty, 'empty row')}.")
+    return replace(table, chunks=lambda: iter(chunks))
 
 
 def _from_cells(cells: list[Any]) -> pa.Array:
@@ -230,3 +201,6 @@ def _from_cells(cells: list[Any]) -> pa.Array:
     # Among text, the stored number 1.234 becomes 1.2340, whose point cannot be taken for a thousands mark.
     exact = [f"{cell}0" if type(cell) is float and re.match(TWO_WAY, str(cell)) else cell for cell in cells]
     return pa.array(_texts(exact), pa.string())
+
+
+refuse_idle_sheet = _options.refuse_idle_sheet  # alias: remove

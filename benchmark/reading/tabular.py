@@ -1,25 +1,23 @@
 """Read a table for training: choose its input columns, and convert them, the target and the split keys."""
 
-from __future__ import annotations
-
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Task, row_chunks
-from benchmark.data.schema import Column, Kind, Schema
+from benchmark.data.dataset import Column, ColumnKind, Schema, TaskType, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
-from benchmark.reading.conversion import Vocabulary, values
-from benchmark.reading.inference import Spelling, infer_kind
-from benchmark.reading.layout import without_totals
+from benchmark.reading.cells import parse_date, parse_numeral, plain_numbers
+from benchmark.reading.inference import Evidence, Spelling, distinct_texts, infer_kind, survey
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.survey import Evidence, survey
-from benchmark.reading.table import Table
-from benchmark.reading.text import Caution, listing, quote
+from benchmark.reading.table import Chunk, Table, without_totals
+from benchmark.reading.text import MISSING, Caution, key, label_order, listing, quote, tidy
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
@@ -52,7 +50,46 @@ class Content:
     remarks: tuple[str, ...]
 
 
-def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptions) -> Content:
+class Vocabulary:
+    """Collects the labels of a column. Codes follow the order of appearance until `finish` sorts them.
+
+    With `exact`, every spelling is a label of its own, and only an empty cell is missing.
+    """
+
+    def __init__(self, exact: bool = False) -> None:
+        self._exact = exact
+        self._codes: dict[str, int] = {}
+        self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        self.missing: Counter[str] = Counter()
+        """The texts that it has taken for a missing value."""
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def add(self, cells: pa.Array) -> np.ndarray:
+        texts, rows = distinct_texts(cells)
+        codes = np.full(len(texts), np.nan)
+        identify, missing = (tidy, {""}) if self._exact and pa.types.is_string(cells.type) else (key, MISSING)
+        for place, (text, count) in enumerate(zip(texts, np.bincount(rows).tolist(), strict=True)):
+            if (label := identify(text)) not in missing:
+                codes[place] = self._codes.setdefault(label, len(self._codes))
+                self._spellings[label][tidy(text)] += count
+            elif label and pa.types.is_string(cells.type):
+                self.missing[tidy(text)] += count
+        return codes[rows]
+
+    def finish(self, codes: np.ndarray) -> tuple[tuple[str, ...], list[list[str]]]:
+        """Renumber `codes` in place. Returns each label's commonest spelling, and those with several."""
+        labels = sorted(self._codes, key=lambda each: (label_order(key(each) if self._exact else each), each))
+        rank = np.argsort([self._codes[label] for label in labels])
+        present = ~np.isnan(codes)
+        codes[present] = rank[codes[present].astype(np.int64)]
+        counts = (self._spellings[label] for label in labels)
+        spellings = [sorted(each, key=lambda text: (-each[text], text)) for each in counts]
+        return tuple(each[0] for each in spellings), [each for each in spellings if len(each) > 1]
+
+
+def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadOptions) -> Content:
     table = without_totals(table)
     limits.check_size(table.source, table.rows_hint, len(table.names))
     for name in table.header:
@@ -60,9 +97,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     special = [position for position in astuple(roles) if position is not None]
     types = {table.find(name, "for --type"): kind for name, kind in options.types.items()}
     ignored = {position for position, kind in types.items() if kind == "ignore"}
-    declared = dict.fromkeys(table.categorical, "exact") | {
-        position: kind for position, kind in types.items() if kind != "ignore"
-    }
+    declared = dict.fromkeys(table.categorical, "exact") | {p: types[p] for p in types if p not in ignored}
     exact = {position for position, kind in declared.items() if kind == "exact"}
     declared |= dict.fromkeys(exact, "category")
     if roles.target is not None and task is not None:
@@ -79,7 +114,7 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     columns: dict[int, Column] = {}
     spelling = Spelling(table, evidence, options)
     for position, seen in evidence.items():
-        kind = cast(Kind, declared.get(position) or infer_kind(seen, position not in special))
+        kind = cast(ColumnKind, declared.get(position) or infer_kind(seen, position not in special))
         if position not in special and position not in declared and (why := _unusable(table, seen, kind)):
             left_out[position] = why
         else:
@@ -90,17 +125,20 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
     inputs = np.empty((len(lines), len(chosen)))
     outputs = {position: np.empty(len(lines)) for position in special}
     outputs |= {position: inputs[:, place] for place, position in enumerate(chosen)}
-    remarks += _convert(table, columns, outputs, roles, exact, roles.target in types)
-    if padded := [
-        header[p]
-        for p in chosen
-        if columns[p].categories and p not in declared and "padded" in evidence[p].examples
-    ]:
-        remarks.append(
-            Caution(
-                f"Read as codes, for their leading zeros: {listing(padded)}. --type COLUMN=number undoes that."
-            )
-        )
+    vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
+    _convert(table, columns, vocabularies, outputs, roles.group)
+    for position, vocabulary in vocabularies.items():
+        categories, merged = vocabulary.finish(outputs[position])
+        columns[position] = replace(columns[position], categories=categories)
+        if position == roles.target and vocabulary.missing and position not in types:
+            remarks.append(_missing_class(table, columns[position], vocabulary.missing))
+        if merged:
+            remarks.append(_merged_labels(table, header[position], merged))
+    remarks += _spelling_remarks(columns.values())
+    inferred = [p for p in chosen if columns[p].categories and p not in declared]
+    if padded := [header[p] for p in inferred if "padded" in evidence[p].examples]:
+        codes = f"Read as codes, for their leading zeros: {listing(padded)}"
+        remarks.append(Caution(f"{codes}. --type COLUMN=number undoes that."))
 
     for position in chosen:
         free = not table.in_memory and position not in declared and position != roles.time
@@ -121,19 +159,15 @@ def read_table(table: Table, roles: Roles, task: Task | None, options: ReadOptio
         remarks.append(Caution(f"Dropped {counted(int((~rows).sum()), 'row')} without a target, {first}."))
     keys = {position: outputs[position][rows] for position in special}
     inputs = _compact(inputs, rows, [place for place, p in enumerate(chosen) if p not in left_out])
-    schema = Schema(
-        columns=tuple(columns[position] for position in kept),
-        named=table.named,
-        target=None if roles.target is None else header[roles.target],
-        header=header,
-        separator=table.separator,
-    )
+    target = None if roles.target is None else header[roles.target]
+    schema = Schema(tuple(columns[p] for p in kept), named=table.named, target=target, header=header)
+    schema = replace(schema, separator=table.separator)
     whole = bool(rows.all() and (np.diff(lines) == 1).all() and not table.late)
     remarks += _column_remarks(schema, inputs)
     return Content(schema, inputs, keys, {p: columns[p] for p in special}, lines[rows], whole, tuple(remarks))
 
 
-def _unusable(table: Table, evidence: Evidence, kind: Kind) -> str | None:
+def _unusable(table: Table, evidence: Evidence, kind: ColumnKind) -> str | None:
     if evidence.present == 0 and not table.in_memory:
         return "empty"
     if kind == "category" and _mostly_distinct(evidence):
@@ -162,9 +196,8 @@ def _numbering(table: Table, position: int, outputs: dict[int, np.ndarray]) -> s
 
 def _check_roles(table: Table, roles: Roles, columns: dict[int, Column], seen: dict[int, Evidence]) -> None:
     if roles.time is not None and columns[roles.time].kind == "category":
-        example = seen[roles.time].examples.get("text") or min(
-            seen[roles.time].examples.values(), default=None
-        )
+        examples = seen[roles.time].examples
+        example = examples.get("text") or min(examples.values(), default=None)
         where = table.at(example.line, roles.time) if example else table.source
         raise InputError(f"{where}: --time needs dates or numbers; write dates like 2024-01-31.")
     if roles.target is None:
@@ -180,57 +213,53 @@ def _check_roles(table: Table, roles: Roles, columns: dict[int, Column], seen: d
 def _convert(
     table: Table,
     columns: dict[int, Column],
+    vocabularies: dict[int, Vocabulary],
     outputs: dict[int, np.ndarray],
-    roles: Roles,
-    exact: set[int],
-    typed: bool,
-) -> list[str]:
-    """Fill `outputs`, and the categories of `columns`. Returns remarks. `typed`: the user gave the target's type."""
-    vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
+    group: int | None,
+) -> None:
+    """Fill `outputs` in the second walk over the table. Only the `group` may have any number of labels."""
     start, total = 0, len(next(iter(outputs.values()), ()))
     for chunk in table.chunks() if outputs else ():
-        rows = slice(start, start := start + len(chunk.lines))
+        rows = slice(start, start + len(chunk.lines))
+        start = rows.stop
         if start > total:
             break
         for position, out in outputs.items():
             if position not in vocabularies:
-                out[rows] = values(table, chunk, position, columns[position])
+                out[rows] = column_values(table, chunk, position, columns[position])
                 continue
             out[rows] = vocabularies[position].add(chunk.columns[position])
-            if len(vocabularies[position]) > limits.MAX_CATEGORIES and position != roles.group:
+            if len(vocabularies[position]) > limits.MAX_CATEGORIES and position != group:
                 raise InputError(
                     f"{table.source}: column {quote(columns[position].name)} has more than "
                     f"{limits.MAX_CATEGORIES:,} categories; merge rare ones, or give --type COLUMN=ignore."
                 )
     if start != total:
         raise InputError(f"{table.source} changed while it was being read; run again when it is complete.")
-    remarks: list[str] = []
-    for position, vocabulary in vocabularies.items():
-        categories, merged = vocabulary.finish(outputs[position])
-        columns[position] = replace(columns[position], categories=categories)
-        if position == roles.target and vocabulary.missing and not typed:
-            remarks.append(_missing_class(table, columns[position], vocabulary))
-        if merged:
-            more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
-            remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
-            merging = f"In {quote(columns[position].name)}, {listing(merged[0], 4)} are one label{more}"
-            remarks.append(Caution(f"{merging}; {remedy} keeps them apart."))
-    spelled: dict[str, list[str]] = {}
-    for column in columns.values():
+
+
+def _merged_labels(table: Table, name: str, merged: list[list[str]]) -> Caution:
+    more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
+    remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
+    merging = f"In {quote(name)}, {listing(merged[0], 4)} are one label{more}"
+    return Caution(f"{merging}; {remedy} keeps them apart.")
+
+
+def _spelling_remarks(columns: Iterable[Column]) -> list[str]:
+    spelled = defaultdict(list)
+    for column in columns:
         if column.decimal == ",":
-            spelled.setdefault("with decimal commas", []).append(column.name)
+            spelled["with decimal commas"].append(column.name)
         if column.day_first is not None:
-            spelled.setdefault(f"with the {'day' if column.day_first else 'month'} first", []).append(
-                column.name
-            )
+            spelled[f"with the {'day' if column.day_first else 'month'} first"].append(column.name)
         if column.unit:
-            spelled.setdefault(f"without the unit {quote(column.unit)}", []).append(column.name)
-    return remarks + [f"Read {how}: {listing(names)}." for how, names in spelled.items()]
+            spelled[f"without the unit {quote(column.unit)}"].append(column.name)
+    return [f"Read {how}: {listing(names)}." for how, names in spelled.items()]
 
 
-def _missing_class(table: Table, target: Column, vocabulary: Vocabulary) -> Caution:
+def _missing_class(table: Table, target: Column, missing: Counter[str]) -> Caution:
     """NA is no value among most labels, but North America among codes such as EU."""
-    (text, count), *_ = vocabulary.missing.most_common()
+    text, count = missing.most_common(1)[0]
     found = f"The target {quote(target.name)} is {quote(text)} in {counted(count, 'row')}"
     remedy = "give it the dtype 'category'" if table.in_memory else "give --type COLUMN=exact"
     if all(re.fullmatch("[A-Z]{2,5}", label) for label in (text, *target.categories)):
@@ -265,19 +294,14 @@ def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
     for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
         if names := [column.name for column in schema.columns if column.kind == kind]:
             remarks.append(f"{title}: {listing(names, 20 if kind == 'number' else 100)}.")
-    remarks += [
-        Caution(
-            f"{quote(column.name)} is an input. If it marks your own splits, give it to `run` as --folds, "
-            "or leave it out with --type COLUMN=ignore."
-        )
-        for column in schema.columns
-        if _FOLD_NAME.fullmatch(column.name)
-    ]
+    remedy = "give it to `run` as --folds, or leave it out with --type COLUMN=ignore"
+    for name in filter(_FOLD_NAME.fullmatch, (column.name for column in schema.columns)):
+        remarks.append(Caution(f"{quote(name)} is an input. If it marks your own splits, {remedy}."))
     return remarks + missing_remarks(schema, count_missing(inputs))
 
 
 def count_missing(inputs: np.ndarray) -> np.ndarray:
-    """By column."""
+    """Count the missing values of each column."""
     counts = np.zeros(inputs.shape[1], dtype=np.int64)
     for part in row_chunks(*inputs.shape):
         counts += np.isnan(inputs[part]).sum(axis=0)
@@ -287,3 +311,28 @@ def count_missing(inputs: np.ndarray) -> np.ndarray:
 def missing_remarks(schema: Schema, counts: np.ndarray) -> list[str]:
     names = [column.name for column, count in zip(schema.columns, counts, strict=True) if count]
     return [f"Filled in {counted(int(counts.sum()), 'missing value')} in {listing(names)}."] if names else []
+
+
+def column_values(table: Table, chunk: Chunk, position: int, column: Column) -> np.ndarray:
+    """float64 values of a column of numbers or dates whose spelling has been settled."""
+    cells = chunk.columns[position]
+    result = plain_numbers(cells, column.decimal or ".")
+    if result is None:
+        texts, codes = distinct_texts(cells)
+        result = np.array([_value(tidy(text), column) for text in texts], dtype=np.float64)[codes]
+    if (infinite := np.isinf(result)).any():
+        row = int(infinite.argmax())
+        raise InputError(
+            f"{table.at(chunk.lines[row], position)}: {quote(str(cells[row].as_py()).strip())} is infinite; "
+            "replace it with a number, or empty the cell."
+        )
+    return result
+
+
+def _value(text: str, column: Column) -> float | None:
+    """None for a missing value, the only other kind of cell that a settled column has."""
+    if column.kind == "date":
+        date = parse_date(text)
+        return None if date is None else date.day_first if column.day_first else date.month_first
+    numeral = parse_numeral(text)
+    return None if numeral is None else numeral.comma if column.decimal == "," else numeral.point

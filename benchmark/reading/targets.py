@@ -1,14 +1,13 @@
 """From a column of target values to a task, with the checks that a file's target must pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from benchmark.data.dataset import Task
+from benchmark.data.dataset import TaskType
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import quote
@@ -21,34 +20,32 @@ MAX_INFERRED_CLASSES = 10
 class Target:
     """`values` is float64, or int64 positions in `classes`. `reason` says how the task was chosen."""
 
-    task: Task
+    task: TaskType
     values: np.ndarray
     classes: tuple[str, ...]
     reason: str
 
 
-def from_codes(codes: np.ndarray, labels: tuple[str, ...], task: Task | None) -> Target:
+def from_codes(codes: np.ndarray, labels: tuple[str, ...], task: TaskType | None) -> Target:
     return Target("classification", codes.astype(np.int64), labels, "as asked" if task else "it holds labels")
 
 
-def from_numbers(values: np.ndarray, task: Task | None) -> Target:
+def from_numbers(values: np.ndarray, task: TaskType | None) -> Target:
     distinct, codes = np.unique(values, return_inverse=True)
     whole = bool((distinct % 1 == 0).all())
     few = whole and len(distinct) <= MAX_INFERRED_CLASSES and len(values) >= 5 * len(distinct)
-    reason = "as asked" if task else f"it holds {len(distinct):,} different {'whole ' * whole}numbers"
+    found = f"it holds {len(distinct):,} different {'whole numbers' if whole else 'numbers'}"
+    reason = "as asked" if task else found
     if task == "classification" or (task is None and few):
         classes = tuple(str(int(value) if whole else value) for value in distinct.tolist())
-        doubt = (
-            "; if they are counts or amounts, give --task regression" if not task and len(classes) > 2 else ""
-        )
-        return Target("classification", codes.astype(np.int64), classes, reason + doubt)
+        if not task and len(classes) > 2:
+            reason += "; if they are counts or amounts, give --task regression"
+        return Target("classification", codes.astype(np.int64), classes, reason)
     return Target("regression", values.astype(np.float64), (), reason)
 
 
 def one_per_row(data: Any, rows: int, source: str) -> np.ndarray:
     """A flat array with a value for each row, none of them missing or infinite."""
-    import pandas as pd
-
     values = np.asarray(data)
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
@@ -65,15 +62,13 @@ def one_per_row(data: Any, rows: int, source: str) -> np.ndarray:
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 
-def from_array(data: Any, rows: int, task: Task | None, source: str) -> Target:
+def from_array(data: Any, rows: int, task: TaskType | None, source: str) -> Target:
     """Labels are taken exactly as they are, and class codes follow the order of `numpy.unique`."""
     values = one_per_row(data, rows, source)
     if task is None and getattr(getattr(data, "dtype", None), "name", "") == "category":
         task = "classification"
-    is_numeric = values.dtype.kind in "iuf" or (
-        values.dtype.kind == "O" and all(type(value) in (int, float) for value in values)
-    )
-    if is_numeric or task == "regression":
+    holds_numbers = values.dtype.kind == "O" and all(type(value) in (int, float) for value in values)
+    if values.dtype.kind in "iuf" or holds_numbers or task == "regression":
         try:
             numbers = values if values.dtype.kind in "iuf" else values.astype(np.float64)
         except (TypeError, ValueError) as error:

@@ -1,7 +1,5 @@
 """Names and labels: when two spellings are the same, which mean "missing", and how messages show them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -1,6 +1,4 @@
-"""A user's own data as a `Dataset`, with its splits."""
-
-from __future__ import annotations
+"""A user's own data as a `Dataset`, with its splits and any test rows from a second file."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,18 +8,24 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.stats import betabinom
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Dataset, Task
-from benchmark.data.given import Given, Pair, by_folds, checked_pairs
+from benchmark.data.dataset import UNSEEN, Dataset, TaskType
+from benchmark.data.encoder import is_wild
+from benchmark.data.predefined import Predefined, TrainTest, by_folds, checked_pairs
 from benchmark.data.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
-from benchmark.data.wild import is_wild
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
 from benchmark.reading import arrays, limits, targets
-from benchmark.reading.held_out import with_test_rows
-from benchmark.reading.rows import FileRequest, Rows, read_rows
+from benchmark.reading.inference import distinct_texts
+from benchmark.reading.new_data import read_file, read_frame
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.rows import FileRequest, RawRows, read_rows
+from benchmark.reading.sources import frame_table, open_table
 from benchmark.reading.text import Caution, key, listing, quote
+
+_BY_CHANCE = 0.999  # so often, the copies that chance puts among the test rows are let through
 
 
 def load_file(
@@ -49,15 +53,13 @@ def load_file(
         raise InputError("--folds, --test and a list of splits each choose the test rows; give one of them.")
     rows, name = read_rows(path, asked), dataset_name(path if isinstance(path, pd.DataFrame) else Path(path))
     count = len(rows.inputs)
-    own: tuple[Pair, ...]
+    own: tuple[TrainTest, ...]
     if asked.test is not None:
-        rows = with_test_rows(rows, asked.test, asked)
+        rows = _with_test_rows(rows, asked.test, asked)
         way, own = "a test file", ((np.arange(count), np.arange(count, len(rows.inputs))),)
     elif asked.folds is not None:
-        way, own = (
-            "folds",
-            by_folds(rows.keys["folds"], list(map(key, rows.labels["folds"])), key(asked.folds)),
-        )
+        labels = list(map(key, rows.labels["folds"]))
+        way, own = "folds", by_folds(rows.keys["folds"], labels, key(asked.folds))
     elif pairs is not None:
         if not rows.whole:
             raise InputError(
@@ -72,10 +74,10 @@ def load_file(
             raise InputError(
                 f"In split {number}, a group has both training and test rows; keep each on one side."
             )
-    return _dataset(name, rows, Given(way, own, _drawn(rows, 0, 0)), splits, protocol)
+    return _dataset(name, rows, Predefined(way, own, _drawn(rows, 0, 0)), splits, protocol)
 
 
-def _drawn(rows: Rows, seed: int, test_share: float) -> Splitting:
+def _drawn(rows: RawRows, seed: int, test_share: float) -> Splitting:
     if "group" in rows.keys:
         return ByGroup(rows.keys["group"].astype(np.int64), seed, test_share, rows.labels.get("group", ()))
     if "time" in rows.keys:
@@ -96,7 +98,7 @@ def from_memory(
     y: Any,
     protocol: Protocol,
     *,
-    task: Task | None = None,
+    task: TaskType | None = None,
     seed: int = 0,
     test_share: float = TEST_SHARE,
     groups: np.ndarray | None = None,
@@ -111,15 +113,15 @@ def from_memory(
     schema, inputs, remarks = arrays.read_inputs(X, "X")
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
-    rows = Rows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
+    rows = RawRows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
     rows = rows if places is None else replace(rows, lines=places)
     if groups is not None:
         rows = replace(rows, keys={"group": pd.factorize(groups)[0]})
     return _dataset("data", rows, _drawn(rows, seed, test_share), 1, protocol)
 
 
-def _check_settings(task: Task | None, seed: int, splits: int, test_share: float) -> None:
-    if task is not None and task not in get_args(Task):
+def _check_settings(task: TaskType | None, seed: int, splits: int, test_share: float) -> None:
+    if task is not None and task not in get_args(TaskType):
         raise InputError(f"Unknown task {task!r}; choose regression or classification.")
     if seed < 0:
         raise InputError(f"The seed is {seed}; give 0 or more.")
@@ -129,7 +131,7 @@ def _check_settings(task: Task | None, seed: int, splits: int, test_share: float
         raise InputError(f"The share of test rows is {test_share}; give at least 0 and less than 1.")
 
 
-def _dataset(name: str, rows: Rows, splitting: Splitting, count: int, protocol: Protocol) -> Dataset:
+def _dataset(name: str, rows: RawRows, splitting: Splitting, count: int, protocol: Protocol) -> Dataset:
     target, schema, size, levels = rows.target, rows.schema, len(rows.inputs), protocol.encoding.max_levels
     features = sum(min(len(column.categories), levels + 1) or 1 for column in schema.columns)
     if any(column.categories for column in schema.columns) and size * features > limits.MAX_ENCODED_VALUES:
@@ -144,24 +146,115 @@ def _dataset(name: str, rows: Rows, splitting: Splitting, count: int, protocol: 
     if names := [column.name for column in schema.columns if len(column.categories) > levels]:
         remarks.append(f"Only the {levels} commonest categories are told apart in {listing(names)}.")
     remarks += _wild_cells(rows, protocol)
-    dataset = split_dataset(
-        name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol
-    )
-    return replace(dataset, remarks=(*remarks, *dataset.remarks))
+    data = split_dataset(name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol)
+    return replace(data, remarks=(*remarks, *data.remarks))
 
 
-def _wild_cells(rows: Rows, protocol: Protocol) -> Iterator[Caution]:
+def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Caution]:
     pairs = zip(rows.schema.columns, rows.inputs.T, strict=False)
-    columns = [
-        (f"column {quote(c.name)}", str(c.kind), values) for c, values in pairs if c.kind != "category"
-    ]
+    columns = [(f"column {quote(c.name)}", str(c.kind), each) for c, each in pairs if c.kind != "category"]
     columns += [] if rows.target.classes else [("the target", "target", rows.target.values)]
     for name, kind, values in columns:
         if len(wild := np.flatnonzero(is_wild(values, protocol.encoding))):
             value = "a date" if kind == "date" else f"{values[wild[0]]:g},"
             more = f", as in {counted(len(wild) - 1, 'more cell')}" if len(wild) > 1 else ""
-            real = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
-            yield Caution(
-                f"In {rows.place(wild[0])}, {name} is {value} far beyond its other values{more}. If that is a mistake "
-                f"or stands for a missing value, correct or empty it.{real * (kind == 'target')}"
-            )
+            remedy = "If that is a mistake or stands for a missing value, correct or empty it."
+            if kind == "target":
+                remedy += (
+                    " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
+                )
+            found = f"In {rows.place(wild[0])}, {name} is {value} far beyond its other values{more}."
+            yield Caution(f"{found} {remedy}")
+
+
+def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: FileRequest) -> RawRows:
+    """Give the training rows, followed by those of a test file or frame."""
+    name = "the test frame" if isinstance(source, pd.DataFrame) else source.name
+    inputs, values, remarks = _read(train, source, name, asked.options)
+    groups = set() if asked.group is None else _groups(source, name, asked)
+    if shared := groups.intersection(map(key, train.labels.get("group", ()))):
+        raise InputError(
+            f"{quote(name)} has {counted(len(shared), 'group')} of the training rows, such as {quote(min(shared))}; "
+            "keep each group on one side."
+        )
+    if not (known := ~np.isnan(values)).any():
+        raise InputError(f"{name} has no targets, so nothing can be scored; give rows whose target is known.")
+    if not known.all():
+        remarks.append(f"Dropped {counted(int((~known).sum()), 'row')} without a target.")
+    if train.target.classes and (unseen := np.flatnonzero(values == UNSEEN)).size:
+        raise InputError(
+            f"{name} has a class that no training row has, first in its row of data number {unseen[0] + 1}; "
+            "correct its spelling, or move some of its rows to the training data."
+        )
+    joined = np.concatenate([train.target.values, values[known].astype(train.target.values.dtype)])
+    inputs = np.concatenate([train.inputs, inputs[known]])
+    rows = replace(train, inputs=inputs, target=replace(train.target, values=joined))
+    remarks += _copies(rows, len(train.inputs), name)
+    return replace(rows, remarks=[*train.remarks, *(type(each)(f"In {name}: {each}") for each in remarks)])
+
+
+def _read(
+    train: RawRows, source: Path | pd.DataFrame, name: str, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Inputs, targets and remarks. A missing target is NaN, and an unknown class is `UNSEEN`."""
+    schema, column, options = train.schema, train.target_column, replace(options, types={})
+    is_table = isinstance(source, pd.DataFrame) or not (source.is_dir() or source.suffix.lower() == ".npz")
+    if is_table != bool(column):
+        raise InputError(f"{name} is not the kind of file that the training rows are in; give the same kind.")
+    if column:
+        columns = sorted((*schema.columns, column), key=lambda each: schema.header.index(each.name))
+        both = replace(schema, columns=tuple(columns), target=None)
+        new = read_file(both, source, options) if isinstance(source, Path) else read_frame(both, source, name)
+        raw, place = np.concatenate(list(new.chunks)), both.columns.index(column)
+        values = raw[:, place] if column.categories else _coded(raw[:, place], train.target.classes)
+        return np.delete(raw, place, axis=1), values, new.remarks
+    assert isinstance(source, Path)
+    new = read_file(schema, source)
+    inputs = np.concatenate(list(new.chunks))
+    if source.is_dir():
+        values = np.array([each.partition("/")[0] for each in new.names])
+    else:
+        target, values = arrays.pop_targets(source, arrays.read_npz(source), schema.target)
+        values = targets.one_per_row(values, len(inputs), f"{name}: {target}")
+        if not train.target.classes:
+            values = targets.from_array(values, len(inputs), "regression", f"{name}: {target}").values
+    return inputs, _coded(values, train.target.classes), new.remarks
+
+
+def _groups(source: Path | pd.DataFrame, name: str, asked: FileRequest) -> set[str]:
+    group, purpose = str(asked.group), "for --group"
+    if isinstance(source, Path) and source.suffix.lower() == ".npz":
+        stored = arrays.read_npz(source)
+        groups = stored[arrays.array_name(source, stored, (group,), purpose)]
+        return {key(str(each)) for each in np.unique(groups)}
+    options = asked.options
+    table = open_table(source, [group], options) if isinstance(source, Path) else frame_table(source, name)
+    position = table.find(group, purpose)
+    return {key(text) for chunk in table.chunks() for text in distinct_texts(chunk.columns[position])[0]}
+
+
+def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    if not classes:
+        return values.astype(np.float64)
+    codes = {key(label): code for code, label in enumerate(classes)} | {c: i for i, c in enumerate(classes)}
+    found = [codes.get(label, codes.get(key(label), UNSEEN)) for label in map(str, values.tolist())]
+    return np.where(pd.isna(values), np.nan, found)
+
+
+def _copies(rows: RawRows, trained: int, name: str) -> list[str]:
+    """Real tables repeat some rows. So copies of training rows are refused where the training rows' own repeats
+    cannot account for them."""
+    with np.errstate(over="ignore"):  # a copy may have been kept in single precision
+        inputs = (each.astype(np.float32) + 0 for each in rows.inputs.reshape(len(rows.inputs), -1))
+        pairs = zip(inputs, rows.target.values.astype(np.float32).tolist(), strict=True)
+        hashes = pd.Series([hash((row.tobytes(), target)) for row, target in pairs])
+    copies, repeated = hashes[trained:].isin(hashes[:trained]), hashes[:trained].duplicated(keep=False).sum()
+    found = f"{copies.sum():,} of its {counted(len(copies), 'row')} are also training rows"
+    shape = repeated / 2, (trained - repeated + 1) / 2  # repeats come in pairs, so they count half
+    explained = betabinom.ppf(_BY_CHANCE, len(copies), *shape) if repeated else 0
+    if copies.sum() > explained:
+        raise InputError(
+            f"{quote(name)} overlaps the training data: {found}, the first being its row of data number "
+            f"{copies.to_numpy().argmax() + 1}. Keep each row on one side."
+        )
+    return [Caution(f"{found}, which repeat as often among themselves.")] if copies.any() else []

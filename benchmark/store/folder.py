@@ -1,8 +1,10 @@
-"""A run's folder, and where each thing goes in it."""
+"""A run's folder: where each thing goes in it, and which command may write to it."""
 
 import contextlib
+import hashlib
 import io
 import itertools
+import json
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
@@ -11,19 +13,28 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from analysis.distributions.predictive import Predictive, from_arrays
 from analysis.files import write_atomically
 from benchmark.errors import InputError
-from benchmark.store.documents import read_document, write_document
+from benchmark.protocol import PROTOCOL
 from benchmark.store.journal import Entry, SearchFiles, read_journal
-from benchmark.store.lock import locked, refuse_occupied
-from benchmark.store.manifest import Manifest
-from benchmark.store.names import folder_name
-from benchmark.store.scores import Key, Repeat, Score, read_scores, with_rows, write_scores
-from benchmark.store.timings import append_timing, read_timings
+from benchmark.store.manifest import Manifest, read_document, refuse_newer_protocol, write_document
+from benchmark.store.scores import (
+    Key,
+    Repeat,
+    Score,
+    append_timing,
+    read_scores,
+    read_timings,
+    with_rows,
+    write_scores,
+)
 
 _CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
+
+_MOST_BYTES = 255  # of a name, on the usual file systems
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,7 @@ class RunFolder:
     def indexed_prediction(
         self, dataset: str, method: str, split: int
     ) -> tuple[Predictive, np.ndarray, np.ndarray] | None:
-        """With the rows' places in the data set."""
+        """Give `prediction`, and then the rows' places in the data set."""
         path = self._cells("predictions", dataset, method) / f"{split}.npz"
         if not path.exists():
             return None
@@ -89,34 +100,25 @@ class RunFolder:
             refuse_occupied(self.path, "run")
             return None
         stored = self.manifest()
-        if (
-            stored.tuners
-        ):  # one that has no scores yet may be mended: its journals are checked as they are replayed
+        if stored.tuners:  # one without scores may be mended: its journals are checked as they are replayed
             scored = set(self.scores().query("status == 'ok'")["tuner"])
-            stored = replace(
-                stored,
-                tuners={
-                    name: code
-                    for name, code in stored.tuners.items()
-                    if name in scored or name not in wanted.tuners
-                },
-            )
+            mended = wanted.tuners.keys() - scored
+            stored = replace(stored, tuners={n: code for n, code in stored.tuners.items() if n not in mended})
         if conflicts := stored.conflicts(wanted):
             raise InputError(f"The run in {self.path} has {'; '.join(conflicts)}; give another --out.")
         if strangers := stored.strangers(wanted):
-            raise InputError(
-                f"The run in {self.path} has {'; '.join(strangers)}; give another --out, or name both to add to it."
-            )
+            remedy = "give another --out, or name both to add to it"
+            raise InputError(f"The run in {self.path} has {'; '.join(strangers)}; {remedy}.")
         return stored
 
     @contextlib.contextmanager
     def open_for(self, wanted: Manifest) -> Iterator[None]:
-        """Lock the folder and add the wanted cells to its plan. Stale cells are moved aside, not deleted."""
+        """Lock the folder and add the wanted cells to its plan. Stale cells are moved, not deleted."""
         self.admit(wanted)
         with locked(self.path):
             stored = self.admit(wanted)
             for method in stored.stale_methods(wanted) if stored else ():
-                self.set_aside(method)
+                self.move_to_stale(method)
             write_document(self.path / "run.json", stored.union(wanted) if stored else wanted)
             yield
 
@@ -135,21 +137,89 @@ class RunFolder:
         """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""
         write_scores(self.path / "scores.csv", with_rows(self.scores(), scores))
 
-    def set_aside(self, method: str) -> None:
+    def move_to_stale(self, method: str) -> None:
         """Move a method's cells to a new folder under stale/, which is itself a run."""
         names = (self.path / "stale" / folder_name(method, f"-{n}") for n in itertools.count(1))
-        aside = RunFolder(next(name for name in names if not name.exists()))
+        old = RunFolder(next(name for name in names if not name.exists()))
         manifest, scores = self.manifest(), self.scores()
         stale = scores["method"] == method
-        write_atomically(aside.path / "run.json", (self.path / "run.json").read_bytes())
-        write_scores(aside.path / "scores.csv", scores[stale])
-        for each, kind, dataset in itertools.product(
-            self.repeats().values(), _CELL_FOLDERS, manifest.datasets
-        ):
+        write_atomically(old.path / "run.json", (self.path / "run.json").read_bytes())
+        write_scores(old.path / "scores.csv", scores[stale])
+        repeats = self.repeats().values()
+        for each, kind, dataset in itertools.product(repeats, _CELL_FOLDERS, manifest.datasets):
             if (source := each._cells(kind, dataset, method)).exists():
-                shutil.move(source, RunFolder(aside.path, each.later)._cells(kind, dataset, method))
+                shutil.move(source, RunFolder(old.path, each.later)._cells(kind, dataset, method))
         write_scores(self.path / "scores.csv", scores[~stale])
+
+    set_aside = move_to_stale  # alias: remove
 
     def _cells(self, kind: str, dataset: str, method: str) -> Path:
         within = ("repeats", folder_name(self.later.tuner, f"-seed{self.later.seed}")) if self.later else ()
         return self.path.joinpath(*within) / kind / folder_name(dataset) / folder_name(method)
+
+
+def refuse_occupied(folder: Path, kind: str) -> None:
+    """A folder that is not ours must be new or empty."""
+    if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
+        raise InputError(f"{folder} is not a {kind} and is not an empty folder; give another --out.")
+
+
+def refuse_fleeting(folder: Path) -> None:
+    if "working_dir_files" in folder.resolve().parts:
+        raise InputError(
+            f"{folder} is in a Ray job's working directory, which Ray deletes when the job ends; "
+            "give --out an absolute path that lasts."
+        )
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder, and tidy it if all goes well."""
+    refuse_fleeting(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}; wait for it, or give another --out.") from None
+    with lock:
+        yield
+        for partial in folder.rglob(".*.partial"):  # left by a writer that was killed
+            partial.unlink(missing_ok=True)
+        for each in sorted(folder.glob("checkpoints/**"), reverse=True):
+            with contextlib.suppress(OSError):  # only the empty ones go
+                each.rmdir()
+
+
+def folder_name(name: str, suffix: str = "") -> str:
+    """One path component that stays inside its parent. Distinct names stay distinct."""
+    escaped = "".join(c if c.isalnum() or c in "-_" else "%" + c.encode().hex("%").upper() for c in name)
+    if len((escaped + suffix).encode()) > _MOST_BYTES:
+        escaped = f"{escaped[:40]}~{hashlib.sha256(escaped.encode()).hexdigest()[:16]}"
+    return escaped + suffix
+
+
+def refuse_other_protocol(folder: Path) -> None:
+    """Refuse to add to a run or a study whose cells were made by other rules than today's."""
+    number = _protocol_of(folder)
+    refuse_newer_protocol(number, folder)
+    if number < PROTOCOL.number:
+        raise InputError(
+            f"{folder} has protocol {number}, and this depthbench runs only protocol {PROTOCOL.number}; "
+            "give another --out. `report` still opens it."
+        )
+
+
+def default_folder(name: str) -> Path:
+    """Name the folder of a command without --out. It lies beside the usual one if that has another protocol."""
+    folder = Path("results", "runs", name)
+    if _protocol_of(folder) == PROTOCOL.number:
+        return folder
+    return folder.with_name(f"{name}-protocol{PROTOCOL.number}")
+
+
+def _protocol_of(folder: Path) -> int:
+    """A new folder has today's protocol. So has one with a damaged file, which its own reader will explain."""
+    for name in ("run.json", "study.json"):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            return int(json.loads((folder / name).read_bytes())["protocol"])
+    return PROTOCOL.number

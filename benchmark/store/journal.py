@@ -1,8 +1,10 @@
 """The append-only journal of one search, and the checkpoints of its trials."""
 
+import itertools
 import json
 import math
 import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +17,6 @@ from safetensors.numpy import load, save
 
 from analysis.files import write_atomically
 from analysis.report.formatting import counted
-from benchmark.store.aside import set_aside
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def repaired_journal(path: Path) -> list[Entry]:
     lines = _whole_lines(path)
     readable = [line for line in lines if _entry(line)]
     if len(readable) < len(lines):
-        set_aside(path, f"has {counted(len(lines) - len(readable), 'line')} that cannot be read")
+        back_up(path, f"has {counted(len(lines) - len(readable), 'line')} that cannot be read")
     if path.exists() and (content := b"".join(line + b"\n" for line in readable)) != path.read_bytes():
         write_atomically(path, content)
     return read_journal(path)
@@ -98,9 +99,7 @@ def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:
 
     The loss is the negative validation score, and the clock counts the trials' own seconds.
     """
-    configs = {
-        entry.id: [entry.id, entry.config, {"model_based_pick": entry.model_based}] for entry in entries
-    }
+    configs = {each.id: [each.id, each.config, {"model_based_pick": each.model_based}] for each in entries}
     results, clock = [], 0.0
     for entry in entries:
         times = {"submitted": clock, "started": clock, "finished": clock + entry.seconds}
@@ -169,7 +168,7 @@ class SearchFiles:
             stream.write(lines.encode())
 
     def start_again(self, reason: str) -> None:
-        set_aside(self.journal, reason)
+        back_up(self.journal, reason)
         self.journal.unlink(missing_ok=True)
 
     def save(self, checkpoint: Checkpoint, state: Arrays) -> None:
@@ -194,3 +193,12 @@ class SearchFiles:
 
 
 SearchStore = SearchFiles | SearchMemory
+
+
+def back_up(path: Path, why: str) -> None:
+    """Keep a copy of finished work that cannot be used, and say so. `why` goes on from the file's name."""
+    if path.exists():
+        copies = (path.with_name(f"{path.name}.aside-{number}") for number in itertools.count(1))
+        copy = next(each for each in copies if not each.exists())
+        write_atomically(copy, path.read_bytes())
+        print(f"{path} {why}. It is kept as {copy.name}, and what is missing is made again.", file=sys.stderr)

@@ -1,7 +1,12 @@
-"""scores.csv: a row for each finished cell."""
+"""The rows of finished cells, in scores.csv and timings.jsonl.
 
+The time that a cell took to predict is kept apart, so that scores.csv is the same in every run but for `seconds`.
+"""
+
+import contextlib
 import csv
 import io
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -38,6 +43,7 @@ class Key(NamedTuple):
 
 
 KEY = list(Key._fields)
+_TIMING_COLUMNS = [*KEY, "predict_seconds"]
 _USUAL = Repeat()
 
 
@@ -70,34 +76,12 @@ class Score:
 
 
 # Every scores.csv begins with these, in this order. Later metrics follow them, and then a user's own columns.
-_FIRST = (
-    *(
-        "dataset",
-        "split",
-        "method",
-        "status",
-        "rmse",
-        "ll",
-        "ll_gaussian",
-        "ll_uncalibrated",
-        "noise_factor",
-        "crps",
-        "coverage95",
-        "rce",
-    ),
-    *("error", "brier", "ece", "validation_ll", "depth", "active_units", "parameters", "passes", "trials"),
-    *(
-        "failed_trials",
-        "model_based",
-        "restarts",
-        "steps",
-        "final_steps",
-        "seconds",
-        "profile",
-        "config",
-        "reason",
-    ),
+_FIRST_HEADER = (
+    "dataset,split,method,status,rmse,ll,ll_gaussian,ll_uncalibrated,noise_factor,crps,coverage95,rce,"
+    "error,brier,ece,validation_ll,depth,active_units,parameters,passes,trials,failed_trials,model_based,"
+    "restarts,steps,final_steps,seconds,profile,config,reason"
 )
+_FIRST = _FIRST_HEADER.split(",")
 _FIELDS = {each.name: each for each in fields(Score) if each.name != "metrics"}
 _TYPES = {name: _FIELDS[name].type if name in _FIELDS else float for name in (*_FIRST, *_FIELDS, *METRICS)}
 _TEXT = [name for name, kind in _TYPES.items() if kind is str]
@@ -110,9 +94,8 @@ def to_frame(scores: list[Score]) -> pd.DataFrame:
 def with_rows(stored: pd.DataFrame, scores: list[Score]) -> pd.DataFrame:
     """New rows replace the failed rows of their cells, and a failure replaces no success. Unknown columns stay."""
     rows = pd.concat([stored[list(_TYPES)], to_frame(scores)]).sort_values("status", kind="stable")
-    unknown = stored[[*KEY, *stored.columns.difference(list(_TYPES), sort=False)]].drop_duplicates(
-        KEY, keep="last"
-    )
+    further = stored.columns.difference(list(_TYPES), sort=False)
+    unknown = stored[[*KEY, *further]].drop_duplicates(KEY, keep="last")
     return rows.drop_duplicates(KEY, keep="last").merge(unknown, how="left", on=KEY)
 
 
@@ -125,33 +108,25 @@ def read_scores(path: Path, repeat: Callable[[], Repeat] = Repeat) -> pd.DataFra
         return to_frame([])
     try:
         text = pd.read_csv(_whole_rows(path), dtype=str, keep_default_na=False)  # a data set may be called NA
-        newer = {
-            name: _FIELDS[name].default if name in _FIELDS else math.nan
-            for name in _TYPES
-            if name not in {*text, *_FIRST}
-        }
-        known = {
-            name: [_parse(cell, kind) for cell in text[name]]
-            for name, kind in _TYPES.items()
-            if name not in newer
-        }
+        present = [name for name in _TYPES if name in text or name in _FIRST]
+        known = {name: [_parse(cell, _TYPES[name]) for cell in text[name]] for name in present}
     except (ValueError, KeyError, AttributeError, csv.Error) as error:
         cause = str(error).strip().splitlines()[0]
-        raise InputError(
-            f"{path} is damaged ({cause}); restore it, or delete it and repeat the run."
-        ) from error
+        remedy = "restore it, or delete it and repeat the run"
+        raise InputError(f"{path} is damaged ({cause}); {remedy}.") from error
+    newer = {name: getattr(Score, name) if name in _FIELDS else math.nan for name in _TYPES.keys() - known}
     if "seed" in newer:
         newer |= repeat()._asdict()
     frame = pd.DataFrame(known | newer, columns=list(_TYPES)).astype(_TYPES)
-    return frame.join(text.drop(columns=list(known)))
+    return frame.join(text.drop(columns=present))
 
 
 def _whole_rows(path: Path) -> io.BytesIO:
     """Without a last row that was cut off, whose cell then counts as not yet made."""
-    rest, _, last = (content := path.read_bytes()).rpartition(b"\n")
-    names, cells = (
-        next(csv.reader([line.decode(errors="replace")])) for line in (rest.partition(b"\n")[0], last)
-    )
+    content = path.read_bytes()
+    rest, _, last = content.rpartition(b"\n")
+    first = rest.partition(b"\n")[0]
+    names, cells = (next(csv.reader([line.decode(errors="replace")])) for line in (first, last))
     return io.BytesIO(rest if rest and len(cells) < len(names) else content)
 
 
@@ -163,3 +138,20 @@ def _parse(cell: str, kind: Any) -> Any:
 def write_scores(path: Path, frame: pd.DataFrame) -> None:
     frame = frame.sort_values(KEY).assign(**{name: frame[name].map(spreadsheet_safe) for name in _TEXT})
     write_atomically(path, frame.to_csv(index=False, lineterminator="\n"))
+
+
+def append_timing(path: Path, score: Score, seconds: float) -> None:
+    line = {name: getattr(score, name) for name in KEY} | {"predict_seconds": seconds}
+    with path.open("a", encoding="utf-8") as stream:
+        stream.write(json.dumps(line) + "\n")
+
+
+def read_timings(path: Path) -> pd.DataFrame:
+    """A cell's last line counts. One that was cut off is passed over."""
+    rows = []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            known = json.loads(line)
+            rows.append([known[name] for name in _TIMING_COLUMNS])
+    frame = pd.DataFrame(rows, columns=_TIMING_COLUMNS).drop_duplicates(KEY, keep="last")
+    return frame.astype({"split": int, "seed": int, "predict_seconds": float})

@@ -12,11 +12,9 @@ import pandas as pd
 from analysis.files import write_atomically
 from analysis.report.escaping import from_spreadsheet_safe, spreadsheet_safe
 from benchmark.errors import InputError
-from benchmark.store.aside import set_aside
-from benchmark.store.documents import FORMAT, read_document, write_document
-from benchmark.store.journal import SearchFiles
-from benchmark.store.lock import locked, refuse_occupied
-from benchmark.store.manifest import joined
+from benchmark.store.folder import locked, refuse_occupied
+from benchmark.store.journal import SearchFiles, back_up
+from benchmark.store.manifest import FORMAT, joined, read_document, write_document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +53,8 @@ class StudyFolder:
         if any(stored.sizes.get(key, size) != size for key, size in wanted.sizes.items()):
             raise InputError(f"{self.path} has other sizes; give another --out.")
         if dropped := [cell for cell in stored.cells if cell not in wanted.cells]:
-            raise InputError(
-                f"{self.path} has {dropped[0]}, which its tables would lose; name that too, or give another --out."
-            )
+            remedy = "name that too, or give another --out"
+            raise InputError(f"{self.path} has {dropped[0]}, which its tables would lose; {remedy}.")
         return stored
 
     @contextlib.contextmanager
@@ -68,17 +65,13 @@ class StudyFolder:
             stored = self.admit(wanted) or replace(wanted, cells=[])
             environments = joined(stored.environments, wanted.environments)
             wanted = replace(wanted, sizes=stored.sizes | wanted.sizes, environments=environments)
-            self._write(replace(wanted, cells=stored.cells))
+            write_document(self.path / "study.json", replace(wanted, cells=stored.cells))
             yield
-            self._write(wanted)
-
-    def _write(self, manifest: StudyManifest) -> None:
-        write_document(self.path / "study.json", manifest)
+            write_document(self.path / "study.json", wanted)
 
     def search_files(self, piece: str, split: int) -> SearchFiles:
-        return SearchFiles(
-            self.path / "journals" / piece / f"{split}.jsonl", self.path / "checkpoints" / piece / str(split)
-        )
+        journal = self.path / "journals" / piece / f"{split}.jsonl"
+        return SearchFiles(journal, self.path / "checkpoints" / piece / str(split))
 
     def piece(self, key: str) -> dict[str, pd.DataFrame] | None:
         """A piece's tables, or None if it is missing or damaged, and so has to be made."""
@@ -96,13 +89,12 @@ class StudyFolder:
 
     def add_piece(self, key: str, tables: Mapping[str, pd.DataFrame]) -> None:
         columns = {name: table.to_dict("list") for name, table in tables.items()}
-        set_aside(self.path / "pieces" / f"{key}.json", "cannot be read")
+        back_up(self.path / "pieces" / f"{key}.json", "cannot be read")
         write_atomically(self.path / "pieces" / f"{key}.json", json.dumps(columns))
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        text = _with_text(table, spreadsheet_safe).to_csv(
-            index=False, lineterminator="\n", float_format="%.6g"
-        )
+        safe = _with_text(table, spreadsheet_safe)
+        text = safe.to_csv(index=False, lineterminator="\n", float_format="%.6g")
         write_atomically(self.path / f"{name}.csv", text)
 
     def table(self, name: str) -> pd.DataFrame:
@@ -110,9 +102,8 @@ class StudyFolder:
         try:
             table = pd.read_csv(path, keep_default_na=False, na_values=[""])  # a method may be called NA
         except (FileNotFoundError, ValueError):
-            raise InputError(
-                f"{path} is missing or damaged; repeat the `study` command that makes it."
-            ) from None
+            remedy = "repeat the `study` command that makes it"
+            raise InputError(f"{path} is missing or damaged; {remedy}.") from None
         return _with_text(table, from_spreadsheet_safe)
 
 

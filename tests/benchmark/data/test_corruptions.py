@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from benchmark.data.corruptions import CORRUPTIONS, corrupt
+from benchmark.data.transforms import CORRUPTIONS, corrupt
 
 _FIELD = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(12, 3, 32, 32)), (0, 0.5, 1.5, 1.5))
 IMAGES = (128 + 45 * _FIELD / _FIELD.std()).clip(0, 255).astype(np.uint8)

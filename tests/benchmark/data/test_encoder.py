@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn.preprocessing import RobustScaler
 
 from benchmark.data import dataset as dataset_module
+from benchmark.data.dataset import UNSEEN, Schema
 from benchmark.data.encoder import Encoder
-from benchmark.data.schema import UNSEEN, Schema
 from benchmark.errors import InputError
 from benchmark.protocol import PROTOCOL
 from benchmark.training.pixels import as_inputs

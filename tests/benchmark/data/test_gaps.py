@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import benchmark
-from benchmark.data import catalog, download, gaps
+from benchmark.data import catalog, download, predefined
 from benchmark.errors import InputError
 
 
-@pytest.mark.parametrize("name", gaps.FILES)
+@pytest.mark.parametrize("name", predefined.GAP_FILES)
 def test_the_test_rows_are_the_published_ones_and_lie_in_the_middle(name):
     if not all(paths := catalog.locate(f"uci-gap:{name}")):
         pytest.skip("BENCHMARK_DATA lacks the gap splits")
@@ -22,7 +22,7 @@ def test_the_test_rows_are_the_published_ones_and_lie_in_the_middle(name):
 
 
 def test_there_are_83():
-    assert sum(map(len, gaps.FILES.values())) == 83
+    assert sum(map(len, predefined.GAP_FILES.values())) == 83
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def made_up_yacht(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCHMARK_DATA", str(tmp_path))
     monkeypatch.setitem(catalog.FILES, "yacht", (file("data.txt", table, "%f"),))
     monkeypatch.setitem(
-        gaps.FILES, "yacht", tuple(file(f"{i}.txt", np.arange(30, 60), "%d") for i in range(2))
+        predefined.GAP_FILES, "yacht", tuple(file(f"{i}.txt", np.arange(30, 60), "%d") for i in range(2))
     )
 
 
@@ -88,7 +88,7 @@ def test_gap_predictions_go_back_through_score_into_a_run_of_any_tuner(
 
 
 def test_a_changed_file_is_not_used_and_repeated_splits_are_owned_up_to(made_up_yacht, tmp_path):
-    assert "only 1 different set of rows" in gaps.Gap.of("yacht").caveat(2)
+    assert "only 1 different set of rows" in predefined.Gap.of("yacht").caveat(2)
     (tmp_path / "1.txt").write_text("1\n")
     with pytest.raises(InputError, match="is cut off, damaged"):
         benchmark.splits("uci-gap:yacht")

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmark.data.schema import Column, Schema
+from benchmark.data.dataset import Column, Schema
 from benchmark.errors import InputError
 
 COLUMN = {"name": "a", "kind": "category", "categories": ["x"], "decimal": ",", "day_first": None, "unit": ""}

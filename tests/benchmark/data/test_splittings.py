@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmark.data.schema import Schema
+from benchmark.data.dataset import Schema
 from benchmark.data.splittings import (
     AtRandom,
     ByGroup,

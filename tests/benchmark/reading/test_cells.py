@@ -2,8 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from benchmark.reading.dates import parse_date
-from benchmark.reading.numerals import parse_numeral
+from benchmark.reading.cells import parse_date, parse_numeral
 
 
 @pytest.mark.parametrize(

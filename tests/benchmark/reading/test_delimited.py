@@ -5,7 +5,7 @@ import codecs
 import pytest
 
 from benchmark.errors import InputError
-from benchmark.reading import decoding
+from benchmark.reading import delimited
 from benchmark.reading.delimited import open_delimited
 from benchmark.reading.options import ReadOptions
 
@@ -24,7 +24,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
-@pytest.mark.parametrize("place", [100, *(decoding._BLOCK_BYTES + step for step in (-3, -1, 0, 3)), 300_000])
+@pytest.mark.parametrize("place", [100, *(delimited._BLOCK_BYTES + step for step in (-3, -1, 0, 3)), 300_000])
 def test_the_first_accent_may_stand_anywhere(read, encoding, place):
     label = "a" * (place - len("y,x\n1,")) + "é€é"  # in the last case, longer than csv's own limit on a cell
     rows, remarks = read(f"y,x\n1,{label}".encode(encoding))

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmark.data.schema import UNSEEN, Column, Schema
+from benchmark.data.dataset import UNSEEN, Column, Schema
 from benchmark.errors import InputError
 from benchmark.reading import delimited
 from benchmark.reading.new_data import read_file, read_memory

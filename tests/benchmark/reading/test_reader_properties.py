@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from benchmark.errors import InputError
 from benchmark.reading import delimited
+from benchmark.reading.cells import parse_numeral, plain_numbers
 from benchmark.reading.new_data import read_file
-from benchmark.reading.numerals import parse_numeral, plain_numbers
 from tests.reading import load_file
 
 QUICK = settings(max_examples=80, derandomize=True, database=None, deadline=None)

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmark.store.folder import RunFolder
-from benchmark.store.names import folder_name
+from benchmark.store.folder import RunFolder, folder_name
 from benchmark.store.scores import Score
 
 

@@ -1,0 +1,113 @@
+"""Results that were made elsewhere: a file of predictions, or a table of published figures."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis.distributions.tidy import CLASS, COLUMNS, MIXED, PARTS
+from analysis.metrics import METRICS
+from analysis.results import FIGURE_COLUMNS
+from benchmark.data.dataset import Column
+from benchmark.errors import InputError
+from benchmark.reading.inference import Spelling, distinct_texts, survey
+from benchmark.reading.options import ReadOptions
+from benchmark.reading.sources import existing, open_table
+from benchmark.reading.table import Table
+from benchmark.reading.tabular import Roles, column_values, read_table
+from benchmark.reading.text import key, listing, quote, tidy
+
+_KEYS = ("dataset", "split", "index")
+
+_NEEDED = ("dataset", "method", "metric", "mean")
+_NUMBERS = ("mean", "spread", "splits")
+_SPREADS = ("", "std", "std_error", "unclear")
+
+
+def read_predictions(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
+    """Read the lines, and name the columns that were not used. No cell is empty, and `split` and `index` are whole."""
+    if existing(path).is_dir():
+        raise InputError(f"{quote(str(path))} is a folder; name a file of predictions.")
+    table = open_table(path, _KEYS, options)
+    names = {table.find(name, "to say which row a line predicts"): name for name in _KEYS} | _form(table)
+    types = dict.fromkeys(table.header, "ignore")
+    types |= {table.header[p]: "category" if name == "dataset" else "number" for p, name in names.items()}
+    content = read_table(table, Roles(), None, replace(options, types=types))
+    positions = sorted(names)
+    frame = pd.DataFrame(content.inputs, columns=[names[position] for position in positions])
+    for position, (name, values) in zip(positions, frame.items(), strict=True):
+        whole = name in _KEYS
+        if (wrong := values.isna() | (whole & ((values % 1 != 0) | ~values.between(0, 2**53)))).any():
+            wanted = "a name" if name == "dataset" else "a whole number from 0" if whole else "a number"
+            raise InputError(f"{table.at(content.lines[wrong.argmax()], position)}: it needs {wanted}.")
+    frame = frame.astype(dict.fromkeys(_KEYS, np.int64))
+    labels = content.schema.columns[list(frame).index("dataset")].categories
+    unused = [name for position, name in enumerate(table.names) if name and position not in names]
+    return frame.assign(dataset=pd.Categorical.from_codes(frame["dataset"], labels)), unused
+
+
+def _form(table: Table) -> dict[int, str]:
+    """The columns of the one form that the table has, by position."""
+    classes = {p: CLASS + n[len(CLASS) :] for p, n in enumerate(table.names) if key(n).startswith(CLASS)}
+    found = [form for form in COLUMNS if all(map(table.matches, form))]
+    if len(found) + bool(classes) != 1:
+        wanted = "; ".join(", ".join(form) for form in COLUMNS)
+        raise InputError(
+            f"{table.source} must have the columns of exactly one form ({wanted}; or {CLASS}LABEL for each class), "
+            f"and has {listing(table.names, 12)}."
+        )
+    if classes:
+        return classes
+    further = (*PARTS[:2], "weight") if found[0] in MIXED else ("draw",) if "sample" in found[0] else ()
+    names = [*found[0], *filter(table.matches, further)]
+    if "component" in names or ("draw" in names and table.matches("weights")):
+        names.append("weight")
+    if found[0] not in MIXED and (table.matches("weight") or table.matches("weights")):
+        raise InputError(
+            f"{table.source} has weights, which {found[0][0]}s do not take; leave the column out."
+        )
+    return {table.find(name, "for a mixture's components"): name for name in names}
+
+
+def read_figures(path: Path) -> pd.DataFrame:
+    """Read a table into the columns of the shipped figures. Its `method` becomes their `label`."""
+    if existing(path).is_dir():
+        raise InputError(f"{quote(str(path))} is a folder; name a table of figures.")
+    table = open_table(path, _NEEDED, ReadOptions())
+    optional = filter(table.matches, ("spread", "spread_kind", "splits", "source", "protocol"))
+    positions = {name: table.find(name, "for published figures") for name in (*_NEEDED, *optional)}
+    frame = _cells(table, positions)
+    for name in {"metric", "spread_kind"} & positions.keys():
+        frame[name] = frame[name].map(key)
+    checks = [(name, frame[name].isna() | frame[name].eq(""), "a value") for name in _NEEDED]
+    checks.append(("metric", ~frame["metric"].isin(list(METRICS)), f"one of {listing(list(METRICS), 8)}"))
+    repeated = frame[["dataset", "method", "metric"]].map(key).duplicated()
+    checks.append(("mean", repeated, "to be the only such figure"))
+    if "spread_kind" in frame:
+        checks.append(("spread_kind", ~frame["spread_kind"].isin(_SPREADS), "std, std_error or unclear"))
+    for name, wrong, wanted in checks:
+        if wrong.any():
+            raise InputError(f"{table.at(wrong.idxmax(), positions[name])}: it needs {wanted}.")
+    frame = frame.assign(label=frame["method"]).reindex(columns=FIGURE_COLUMNS).replace({"": None})
+    words = {"spread_kind": "unclear", "source": path.name, "protocol": "Not stated.", "caution": ""}
+    return frame.astype(dict.fromkeys(words, object)).fillna(words)
+
+
+def _cells(table: Table, positions: dict[str, int]) -> pd.DataFrame:
+    """Read these columns, indexed by line. Text stays as it was typed."""
+    numeric = {name: position for name, position in positions.items() if name in _NUMBERS}
+    evidence, lines = survey(table, numeric.values())
+    if not len(lines):
+        raise InputError(f"{table.source} has no rows of data.")
+    spelling = Spelling(table, evidence, ReadOptions())
+    columns = {name: spelling.settle(position, Column(name)) for name, position in numeric.items()}
+    cells: dict[str, list[object]] = {name: [] for name in positions}
+    for chunk in table.chunks():
+        for name, position in positions.items():
+            if name in columns:
+                cells[name] += column_values(table, chunk, position, columns[name]).tolist()
+            else:
+                texts, rows = distinct_texts(chunk.columns[position])
+                cells[name] += [tidy(texts[row]) for row in rows]
+    return pd.DataFrame(cells, index=lines)
