@@ -3,16 +3,18 @@
 The names in `__all__` are the Python interface. Everything else is internal.
 """
 
+# ruff: noqa: F401
 import pkgutil
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmark.api import check, objective, report, run, splits
+    from benchmark.api import check, objective, run, splits
     from benchmark.models.estimators import Classifier, Regressor, load
     from benchmark.reading.options import ReadOptions
     from benchmark.reports.loading import load_run
+    from benchmark.reports.reporting import report
     from methods.bpd import BetaProcessDropout
     from methods.core.backbones.base import Route
     from methods.core.base import Draw, Method
@@ -21,50 +23,23 @@ if TYPE_CHECKING:
     from methods.core.problem import Problem
     from methods.core.registry import built_in
 
-__all__ = [
-    "BPD",
-    "Backbone",
-    "BetaProcessDropout",
-    "Classifier",
-    "Draw",
-    "Likelihood",
-    "Method",
-    "Problem",
-    "ReadOptions",
-    "Regressor",
-    "Route",
-    "built_in",
-    "check",
-    "load",
-    "load_run",
-    "objective",
-    "report",
-    "run",
-    "splits",
-]
-
-# Imported on first use, so that the command line starts at once.
-_HOMES = {
-    "Backbone": "methods.core.network",
-    "Draw": "methods.core.base",
-    "Method": "methods.core.base",
-    "Route": "methods.core.backbones.base",
-    "built_in": "methods.core.registry",
-    "check": "benchmark.api",
-    "load_run": "benchmark.reports.loading",
-    "objective": "benchmark.api",
-    "report": "benchmark.api",
-    "splits": "benchmark.api",
-    "BPD": "methods.core.network",
-    "BetaProcessDropout": "methods.bpd",
-    "Classifier": "benchmark.models.estimators",
-    "Likelihood": "methods.core.likelihood",
-    "Problem": "methods.core.problem",
-    "ReadOptions": "benchmark.reading.options",
-    "Regressor": "benchmark.models.estimators",
-    "load": "benchmark.models.estimators",
-    "run": "benchmark.api",
+# The same names, which are imported on first use so that the command line starts at once.
+_MODULES = {
+    "benchmark.api": ("check", "objective", "run", "splits"),
+    "benchmark.models.estimators": ("Classifier", "Regressor", "load"),
+    "benchmark.reading.options": ("ReadOptions",),
+    "benchmark.reports.loading": ("load_run",),
+    "benchmark.reports.reporting": ("report",),
+    "methods.bpd": ("BetaProcessDropout",),
+    "methods.core.backbones.base": ("Route",),
+    "methods.core.base": ("Draw", "Method"),
+    "methods.core.likelihood": ("Likelihood",),
+    "methods.core.network": ("BPD", "Backbone"),
+    "methods.core.problem": ("Problem",),
+    "methods.core.registry": ("built_in",),
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,10 @@ def plain_console(*, quiet: bool = False, stderr: bool = False) -> Console:
     return console
 
 
+def print_warning(text: str) -> None:
+    plain_console(stderr=True).print(f"warning: {text}")
+
+
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], console: Console | None = None
 ) -> None:
@@ -34,5 +38,5 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
-    """Of bytes."""
+    """Write a number of bytes in MB or GB."""
     return f"{max(1, round(count / 1e6))} MB" if count < 1e9 else f"{count / 1e9:,.1f} GB"

@@ -6,22 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchmark.cli.inspect import add_check, add_listings, add_speed
-from benchmark.cli.model import add_fit_and_predict
-from benchmark.cli.run import add_report, add_run, add_score, add_study
+from benchmark.cli import inspect, model, run
+from benchmark.cli.options import Command
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_COMMANDS = (
-    add_run,
-    add_score,
-    add_study,
-    add_report,
-    add_fit_and_predict,
-    add_listings,
-    add_check,
-    add_speed,
-)
 _RESUME = "Repeating `run` or `study` keeps its finished trials; `fit` starts again."
 
 
@@ -38,11 +27,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def add(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def add(name: str, command: Command) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        own.set_defaults(command=command)
+        return own
 
-    for register in _COMMANDS:
-        register(add)
+    for module in (run, model, inspect):
+        module.add_commands(add)
     return parser
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import os
 import time
 from abc import abstractmethod
 from collections import Counter, OrderedDict, deque
@@ -14,7 +13,7 @@ from typing import Any
 
 from benchmark.errors import MethodError, WorkerLostError
 from benchmark.execution.executor import Executor, Task, attempt
-from benchmark.overriding import overriding
+from benchmark.execution.ray_session import environment_with
 
 RETRIES = 3
 """How often a task whose worker was lost is run again."""
@@ -36,7 +35,7 @@ class Caller:
     def __call__(self, work: Callable[[Any], Any], data: Any) -> Any:
         if self.folder is None:
             return attempt(work, data, self.timeout)
-        with contextlib.chdir(self.folder), overriding(os.environ, HOME=str(self.home)):
+        with contextlib.chdir(self.folder), environment_with(HOME=str(self.home)):
             return attempt(work, data, self.timeout)
 
 

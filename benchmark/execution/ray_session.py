@@ -22,7 +22,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from benchmark.errors import InputError
-from benchmark.overriding import overriding
 from benchmark.terminal import size
 
 _QUIET = {
@@ -40,6 +39,19 @@ _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set by `ray job submit`
 _CONNECT_SECONDS = 5
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 _HTTP2_SETTINGS = b"\x04"  # the type of the frame with which a gRPC server answers, in its fourth byte
+
+
+@contextlib.contextmanager
+def environment_with(**values: str) -> Iterator[None]:
+    """Set variables for a while. `mock.patch.dict` would empty the environment under Ray's threads to restore it."""
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def refuse_windows() -> None:
@@ -70,7 +82,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
         Path(home, ".ray").mkdir(mode=0o700)
         Path(home, ".ray", "auth_token").touch(mode=0o600)
         Path(home, ".ray", "auth_token").write_text(_TOKEN)
-        with overriding(os.environ, **_QUIET, **_LOOPBACK, HOME=home, PYTHONPATH=_python_path()):
+        with environment_with(**_QUIET, **_LOOPBACK, HOME=home, PYTHONPATH=_python_path()):
             for name in ("RAY_ADDRESS", _JOB):
                 os.environ.pop(name, None)
             ray = _import_ray()
@@ -101,7 +113,7 @@ def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
     Under `ray job submit` the job's own modules are kept: Ray would refuse to join its list with ours.
     """
     with (
-        overriding(os.environ, **_QUIET, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"),
+        environment_with(**_QUIET, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"),
         tempfile.TemporaryDirectory() as empty,
     ):
         ray = _import_ray()

@@ -1,4 +1,4 @@
-"""Tries a cross-fitted model on held-out rows, beside a constant and scikit-learn's boosted trees."""
+"""What the `fit` command adds to a model: a trial on held-out rows, beside a constant and boosted trees."""
 
 import math
 import pkgutil
@@ -18,44 +18,70 @@ from analysis.distributions.predictive import Predictive
 from analysis.files import write_atomically
 from analysis.metrics import METRICS
 from analysis.report.appraisal import COVERED, Appraisal, model_page
-from benchmark.data.dataset import Dataset
-from benchmark.models.fitting import SCORES, shown_scores
+from benchmark.data.dataset import Dataset, Split
+from benchmark.models.fitting import SCORES, fit_model, hints, shown_scores
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import PAGE, save_model
+from benchmark.options import WorkerOptions
 from benchmark.reading.text import Caution
+from benchmark.runs.plan import Plan
+from benchmark.terminal import plain_console, print_table
 
 _MOST_ROWS = 5000
 _SHUFFLED_ROWS = 10_000  # predicted in all, to find which columns matter
 _MOST_COLUMNS = 200
-_NAMES = ("Boosted trees", "A constant")
+_ENOUGH_TO_CALIBRATE = 250
+_FITTED_AGAIN = "The latest rows matter most, so the saved model was fitted again with the held-out ones."
 _RESIDUALS = (np.arange(200) + 0.5) / 200
 
 
-def described(
-    scored: Pipeline, model: Pipeline, dataset: Dataset, hints: Sequence[str], folder: Path
-) -> tuple[Pipeline, Appraisal]:
-    """Save `model` with the held-out scores of `scored`, which is usually the same, and write its page."""
-    appraisal, setup = appraise(scored, dataset), model.final.setup
-    model = replace(model, scores=shown_scores(dict(appraisal.scores.iloc[0])))
-    said = (*dataset.remarks, *hints)
+def fit_and_appraise(plan: Plan, options: WorkerOptions, bounds: Any, folder: Path) -> None:
+    """Fit a model, save it with its scores on the held-out rows and for a table with its page, and print them."""
+    (dataset,), console = plan.datasets, plain_console()
+    split = dataset.splits[0]
+    for remark in dataset.remarks:
+        console.print(remark)
+    model = fit_model(plan, options, console, bounds)
+    save_model(model, folder)  # before anything else can go wrong
+    remarks, held_out, validated = hints(model, dataset), len(split.test), len(split.validation)
+    if plan.tables_only:
+        appraisal = appraise(model, dataset)
+        if dataset.rule.looks_ahead:
+            remarks.append(_FITTED_AGAIN)
+            whole = replace(dataset, splits=(Split(split.train, split.test, split.test[:0]),))
+            model = fit_model(replace(plan, datasets=(whole,)), options, console, bounds)
+        model = replace(model, scores=shown_scores(dict(appraisal.scores.iloc[0])))
+        save_model(model, folder)
+        write_atomically(folder / PAGE, _page(model, dataset, appraisal, remarks).encode(errors="replace"))
+        remarks = [appraisal.verdict(), *appraisal.cautions(), *remarks]
+        held_out, validated = len(appraisal.rows), len(split.train)
+
+    console.print(f"\nScores on {held_out:,} held-out rows:")
+    print_table(list(model.scores), [[f"{value:.4g}" for value in model.scores.values()]], console)
+    if "coverage95" in model.scores:
+        console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
+        if validated < _ENOUGH_TO_CALIBRATE:
+            console.print(
+                f"Only {validated} rows validated the search, so the widths of the intervals are rough."
+            )
+    for remark in remarks:
+        console.print(remark)
+    if model.depth is not None:
+        console.print(
+            f"{'Inferred' if plan.recipes[0].infers_depth else 'Searched'} depth: {model.depth:.3g}"
+        )
+    console.print(f"Model: {folder}" + (f"\nPage: {folder / PAGE}" if plan.tables_only else ""))
+
+
+def _page(model: Pipeline, dataset: Dataset, appraisal: Appraisal, remarks: Sequence[str]) -> str:
+    setup, said = model.final.setup, (*dataset.remarks, *remarks)
     cautions = [*appraisal.cautions(), *(each for each in said if isinstance(each, Caution))]
-    settings = {
-        "method": setup.recipe.name,
-        "preset": model.preset,
-        "seed": model.seed,
-        "protocol": setup.protocol.number,
-    }
-    chosen = {
-        name: f"{v:.3g}" if isinstance(v, float) else v for name, v in model.final.network.config.items()
-    }
-    shown = {
-        name: str(value) for name, value in (settings | {"pooled": 1 + len(model.others)} | chosen).items()
-    }
+    settings = {"method": setup.recipe.name, "preset": model.preset, "seed": model.seed}
+    settings |= {"protocol": setup.protocol.number, "pooled": 1 + len(model.others)}
+    settings |= model.final.network.config
+    shown = {name: f"{v:.3g}" if isinstance(v, float) else str(v) for name, v in settings.items()}
     title = f"{dataset.schema.target} in {dataset.name}"
-    page = model_page(appraisal, title, [each for each in said if each not in cautions], cautions, shown)
-    save_model(model, folder)
-    write_atomically(folder / PAGE, page.encode(errors="replace"))
-    return model, appraisal
+    return model_page(appraisal, title, [each for each in said if each not in cautions], cautions, shown)
 
 
 def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
@@ -63,7 +89,8 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
     test = test[:: math.ceil(len(test) / _MOST_ROWS)]
     x, y = dataset.inputs[test], dataset.targets[test]
     ours: Any = model.predictive(x)
-    predictions = {"This model": ours, **_yardsticks(dataset, x)}
+    trees, constant = _yardsticks(dataset, x)
+    predictions = {"This model": ours, "Boosted trees": trees, "A constant": constant}
     scores = pd.DataFrame({name: _scores(each, y) for name, each in predictions.items()}).T
     if dataset.classes:
         sets = [model.calibration.sets(ours.mean, level) for level in COVERED]
@@ -87,36 +114,24 @@ def _scores(predictive: Any, y: np.ndarray) -> dict[str, float]:
     return scores
 
 
-def _yardsticks(dataset: Dataset, x: np.ndarray) -> dict[str, Predictive]:
-    """For a number, the trees' distribution is their prediction plus their errors on the validation rows."""
+def _yardsticks(dataset: Dataset, x: np.ndarray) -> tuple[Predictive, Predictive]:
+    """Predict by trees and by a constant. For a number, the trees add their errors on the validation rows."""
     split, classes = dataset.splits[0], len(dataset.classes)
     coded = [0 < len(column.categories) < 255 for column in dataset.schema.columns]
     inputs, y, rows = dataset.inputs, dataset.targets, split.train if classes else split.fit
     used = ~np.isnan(inputs[rows]).all(axis=0)
     kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
     trees = kind(categorical_features=np.array(coded)[used], early_stopping=False, random_state=0)
-    with threadpool_limits(
-        1
-    ):  # on a busy machine, the trees' threads would spend minutes waiting for each other
+    with threadpool_limits(1):  # on a busy machine, threads would spend minutes waiting for each other
         trees.fit(inputs[rows][:, used], y[rows])
         if classes:
-            probabilities, shares = (
-                np.zeros((len(x), classes)),
-                np.bincount(y[rows], minlength=classes) / len(rows),
-            )
-            probabilities[:, trees.classes_] = trees.predict_proba(x[:, used])[:, : len(trees.classes_)]
-            found = probabilities, np.tile(shares, (len(x), 1))
-            return dict(
-                zip(_NAMES, (CategoricalMixture(np.ones(1), each[None]) for each in found), strict=True)
-            )
-        errors = np.quantile(
-            y[split.validation] - trees.predict(inputs[split.validation][:, used]), _RESIDUALS
-        )
-        found = (
-            errors[:, None] + trees.predict(x[:, used]),
-            np.tile(np.quantile(y[split.train], _RESIDUALS)[:, None], len(x)),
-        )
-    return dict(zip(_NAMES, map(Samples, found), strict=True))
+            probabilities = np.zeros((1, len(x), classes))
+            probabilities[0][:, trees.classes_] = trees.predict_proba(x[:, used])[:, : len(trees.classes_)]
+            shares = np.tile(np.bincount(y[rows], minlength=classes) / len(rows), (1, len(x), 1))
+            return CategoricalMixture(np.ones(1), probabilities), CategoricalMixture(np.ones(1), shares)
+        errors = y[split.validation] - trees.predict(inputs[split.validation][:, used])
+        samples = np.quantile(errors, _RESIDUALS)[:, None] + trees.predict(x[:, used])
+    return Samples(samples), Samples(np.tile(np.quantile(y[split.train], _RESIDUALS)[:, None], len(x)))
 
 
 def _groups(dataset: Dataset, test: np.ndarray, rows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
@@ -130,10 +145,8 @@ def _groups(dataset: Dataset, test: np.ndarray, rows: pd.DataFrame) -> Iterator[
         yield "Group", np.array(labels)[dataset.rule.groups[test]]
     for column, codes in zip(dataset.schema.columns, dataset.inputs[test].T, strict=True):
         if column.categories:
-            yield (
-                f"{column.name} ",
-                np.array([*column.categories, "(empty)"])[np.nan_to_num(codes, nan=-1).astype(int)],
-            )
+            names = np.array([*column.categories, "(empty)"])
+            yield f"{column.name} ", names[np.nan_to_num(codes, nan=-1).astype(int)]
 
 
 def _importances(model: Pipeline, x: np.ndarray, y: np.ndarray) -> pd.Series:

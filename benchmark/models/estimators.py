@@ -17,10 +17,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from benchmark.data.dataset import Task
 from benchmark.errors import whole_number
-from benchmark.execution.workers import WorkerRequest, local_workers
-from benchmark.models.fitting import checked_bounds, fit_model, hints
+from benchmark.models.fitting import fit_model, hints, warn_of
 from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
 from benchmark.models.saving import from_plain, load_model, save_model, to_plain
+from benchmark.options import WorkerOptions
 from benchmark.protocol import PROTOCOL
 from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
@@ -28,7 +28,7 @@ from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.targets import one_per_row
 from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
-from benchmark.runs.cell import Cell
+from benchmark.runs.plan import Plan
 from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions
 from benchmark.training.lookup import Given, idle_hooks, refuse_task, resolve_method
@@ -76,9 +76,9 @@ class _Estimator(BaseEstimator):
         """A row of weight 2 counts as two equal rows. Rows of one group are never on both sides of a fold."""
         recipe = resolve_method(self.method)
         refuse_task(recipe, self._task)
-        _warn(map(Caution, idle_hooks(recipe)))
+        warn_of(map(Caution, idle_hooks(recipe)))
         preset = resolve_preset(self.preset)
-        wanted, seed = WorkerRequest(self.workers, self.device), self._seed()
+        options, seed = WorkerOptions(workers=self.workers, device=self.device), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
@@ -93,15 +93,13 @@ class _Estimator(BaseEstimator):
         dataset = from_memory(
             X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
         )
-        labels, bounds = self._labels(y), checked_bounds(getattr(self, "bounds", None), dataset)
-        console = plain_console(quiet=not self.verbose)
+        labels, console = self._labels(y), plain_console(quiet=not self.verbose)
         console.print("\n".join(dataset.remarks))
-        _warn(dataset.remarks)
-        sizes = preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
-        workers = local_workers(wanted.suited_to([dataset]))
-        cell = Cell(dataset, 0, recipe, sizes, Conditions(PROTOCOL, seed, workers.device))
-        self._adopt(replace(fit_model(cell, preset, workers, console, bounds, weights), labels=labels))
-        _warn(hints(self._model, dataset))
+        warn_of(dataset.remarks)
+        plan = Plan((recipe,), (dataset,), preset, 1, Conditions(PROTOCOL, seed))
+        model = fit_model(plan, options, console, getattr(self, "bounds", None), weights)
+        self._adopt(replace(model, labels=labels))
+        warn_of(hints(self._model, dataset))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -140,7 +138,7 @@ class _Estimator(BaseEstimator):
             raise ValueError("X has no rows.")
         watch = InputWatch(self._model)
         watch.outside(raw)
-        _warn([*remarks, *watch.cautions("row {}".format)])
+        warn_of([*remarks, *watch.cautions("row {}".format)])
         return self._model.predict([raw], **options)
 
 
@@ -161,12 +159,6 @@ def _checked_weights(given: Any, rows: int) -> np.ndarray:
             stacklevel=3,
         )
     return weights
-
-
-def _warn(remarks: Iterable[str]) -> None:
-    for remark in remarks:
-        if isinstance(remark, Caution):
-            warnings.warn(remark, stacklevel=3)
 
 
 class Regressor(RegressorMixin, _Estimator):

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,17 @@ from benchmark.data.ranges import known_of
 from benchmark.data.wild import MOST_CODED_TARGETS, is_wild
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Load, drive
-from benchmark.execution.workers import Workers
+from benchmark.execution.workers import Workers, local_workers
 from benchmark.models.folds import CrossFit, Sample
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.models.saving import save_model
+from benchmark.options import WorkerOptions
 from benchmark.presets import Preset
 from benchmark.protocol import Encoding
 from benchmark.reading.text import Caution
 from benchmark.runs.cell import Cell, CellResult, run_cells
 from benchmark.runs.estimate import estimate_times
+from benchmark.runs.plan import Plan
 from benchmark.store.journal import SearchMemory
 from benchmark.terminal import duration
 from benchmark.training.train import FinalModel
@@ -36,20 +39,22 @@ _HINT_ROWS, _FEWEST_GROUPS = 200, 20
 
 
 def fit_model(
-    cell: Cell,
-    preset: Preset,
-    workers: Workers,
+    plan: Plan,
+    options: WorkerOptions,
     console: Console,
-    bounds: Bounds,
+    bounds: Any = None,
     weights: np.ndarray | None = None,
 ) -> Pipeline:
-    """Fit a model on the training rows of the cell's split."""
-    if not cell.dataset.schema.image_shape:
-        model = _cross_fitted(cell, preset, workers, console, weights)
+    """Fit the plan's one method on the training rows of its one split. The command and the estimators call this."""
+    workers = local_workers(options, plan.tables_only)
+    (cell,) = plan.on(workers).cells()
+    workers, bounds = workers.on(cell.conditions.device), _checked_bounds(bounds, cell.dataset)
+    if plan.tables_only:
+        model = _cross_fitted(cell, plan.preset, workers, console, weights)
     elif weights is None:
         _announce(cell, cell.steps, console)
         ((result,),) = drive({run_cells([cell], [SearchMemory()]): Load(cell.steps)}, workers, console)
-        model = _pipeline_of(cell, result, preset.name)
+        model = _pipeline_of(cell, result, plan.preset.name)
     else:
         raise InputError("Rows can have weights only in a table; leave them out for images.")
     return replace(model, calibration=replace(model.calibration, bounds=bounds))
@@ -127,7 +132,7 @@ def _labels(classes: tuple[str, ...]) -> tuple[Label, ...]:
     )
 
 
-def checked_bounds(given: Any, dataset: Dataset) -> Bounds:
+def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
     """None and infinity both leave a side open."""
     if given is None:
         return None, None
@@ -149,6 +154,13 @@ def checked_bounds(given: Any, dataset: Dataset) -> Bounds:
             f"The bounds leave out {counted(len(beyond), 'target')}, such as {beyond[0]:g}; correct one or the other."
         )
     return low if math.isfinite(low) else None, high if math.isfinite(high) else None
+
+
+def warn_of(remarks: Iterable[str]) -> None:
+    """Make Python's warnings of the remarks that are cautions."""
+    for remark in remarks:
+        if isinstance(remark, Caution):
+            warnings.warn(remark, stacklevel=3)
 
 
 def hints(model: Pipeline, dataset: Dataset) -> list[str]:

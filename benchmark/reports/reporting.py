@@ -1,10 +1,12 @@
 """Writes the report of one or more runs, and exports their searches."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark.data.gaps import Gap
 from benchmark.errors import InputError
+from benchmark.options import ReportOptions, as_path, listed, takes
 from benchmark.reports.merging import merged_manifest, merged_scores, read_results, read_study
 from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
@@ -22,8 +24,13 @@ def sort_folders(paths: Sequence[Path]) -> tuple[list[RunFolder], list[StudyFold
     return [RunFolder(path) for path in paths if StudyFolder(path) not in studies], studies
 
 
-def report_on(paths: Sequence[Path], out: Path | None, view: View) -> Path:
-    """Without `out`, the report goes into the first run."""
+@takes(ReportOptions)
+def report(options: ReportOptions) -> Path:
+    """Write the report of a study, or of runs merged with any studies, and return the path of its page."""
+    given = [options.runs] if isinstance(options.runs, str | os.PathLike) else options.runs
+    paths, out = [Path(each).expanduser() for each in given], as_path(options.out)
+    chosen, names = (listed(options.methods), listed(options.datasets)), dict(options.rename or {})
+    view = View(options.reference, options.published, *chosen, names, as_path(options.literature))
     if not paths:
         raise InputError("Name at least one folder to report on.")
     runs, studies = sort_folders(paths)

@@ -55,8 +55,8 @@ class Estimate:
         return Estimate(share * self.seconds, share * self.least, self.compiled)
 
 
-def wall_seconds(estimates: Collection[Estimate], workers: int) -> float:
-    return max(sum(each.seconds for each in estimates) / workers, *(each.least for each in estimates))
+def wall_seconds(estimates: Collection[Estimate], processors: int) -> float:
+    return max(sum(each.seconds for each in estimates) / processors, *(each.least for each in estimates))
 
 
 def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dict[Group, Estimate]:

@@ -13,11 +13,15 @@ from analysis.metrics import score
 from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
+from benchmark.options import RunOptions
+from benchmark.presets import Preset
 from benchmark.protocol import PROTOCOL
+from benchmark.reading.options import ReadOptions
 from benchmark.reading.predictions import read_predictions
+from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.text import key, listing, quote, tidy
 from benchmark.runs.plan import Plan
-from benchmark.runs.request import Request
+from benchmark.runs.request import load_built_in, load_datasets
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
 from benchmark.store.scores import KEY, Score
@@ -27,19 +31,22 @@ from methods.core.registry import BUILT_IN
 _MOST_SPLITS = 1000
 
 
-def score_file(path: Path, name: str, folder: RunFolder, request: Request, console: Console) -> pd.DataFrame:
-    """`request` holds the user's own data sets, if any. Nothing is written unless every cell can be scored."""
-    if not (name := tidy(name)) or name.casefold() in (*BUILT_IN, "all"):
+def score_file(
+    path: Path, name: str, folder: RunFolder, options: RunOptions, console: Console
+) -> pd.DataFrame:
+    """`options` names the user's own data sets, if any. Nothing is written unless every cell can be scored."""
+    name, seed = tidy(name), options.seeds[0]
+    if not name or name.casefold() in (*BUILT_IN, "all"):
         raise InputError(f"--name {quote(name)} is empty, or that of a built-in method; choose another.")
-    lines, unused = read_predictions(path, replace(request.files.options, types={}))
+    lines, unused = read_predictions(path, replace(options.read_options or ReadOptions(), types={}))
     if unused:
         console.print(f"Not used: {listing(unused)}.")
-    preset = request.sized()
+    preset = resolve_preset(options.preset)
     count = min(_MOST_SPLITS, max(preset.splits, int(lines["split"].max()) + 1))
-    own = {key(d.name): d for d in request.load(preset, count)} if request.datasets else {}
+    own = {key(d.name): d for d in load_datasets(options, preset, seed, count)} if options.dataset else {}
     cells: dict[tuple[Dataset, int], Predictive] = {}
     for label, part in lines.groupby("dataset", observed=True):
-        dataset = own.get(key(label)) or _built_in(label, path, request, count)
+        dataset = own.get(key(label)) or _built_in(label, path, preset)
         for split, cell in part.drop(columns="dataset").groupby("split"):
             try:
                 cells[dataset, int(split)] = _predictive(cell, dataset, int(split))
@@ -50,19 +57,39 @@ def score_file(path: Path, name: str, folder: RunFolder, request: Request, conso
         raise InputError(
             f"{path.name} has one data set under two splittings; score each into a run of its own."
         )
-    plan = Plan(
-        (), datasets, preset, 1 + max(split for _, split in cells), Conditions(PROTOCOL, request.seed)
-    )
-    return _store(cells, name, folder, plan.manifest(""), console)
+    plan = Plan((), datasets, preset, 1 + max(split for _, split in cells), Conditions(PROTOCOL, seed))
+    wanted = _admitted(plan.manifest(""), name, folder)
+    repeat = wanted.repeats[0]._replace(seed=seed)
+    scores = []
+    for (data, split), predictive in cells.items():
+        metrics = score(predictive, data.targets[data.splits[split].test])
+        scores.append(Score(data.name, split, name, "ok", metrics, seed=seed, tuner=repeat.tuner))
+    keys = pd.DataFrame(scores)[KEY]
+    with folder.open_for(wanted):
+        before = keys.merge(folder.scores(), how="left", on=KEY)
+        if any(_differs(old, new) for (_, old), new in zip(before.iterrows(), scores, strict=True)):
+            stale = folder.path / "stale"
+            console.print(f"{name} had other predictions: all its earlier cells go to {stale}.")
+            folder.set_aside(name)
+        for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
+            test = data.splits[split].test
+            folder.repeats()[repeat].add_prediction(row, predictive.arrays(), test, data.targets[test])
+        folder.add_scores(scores)
+        return keys.merge(folder.scores(), on=KEY)
 
 
-def _built_in(label: str, path: Path, request: Request, count: int) -> Dataset:
+def _differs(old: pd.Series, new: Score) -> bool:
+    names, values = list(new.metrics), list(new.metrics.values())
+    return old["status"] == "ok" and not np.allclose(old[names].astype(float), values, equal_nan=True)
+
+
+def _built_in(label: str, path: Path, preset: Preset) -> Dataset:
     if not catalog.knows(key(label)):
         raise InputError(
             f"{path.name} names the data set {quote(label)}, which is not built in ({', '.join(catalog.DATASETS)}); "
             "give a file of that name with --dataset."
         )
-    return Request(None, datasets=[key(label)]).load(request.sized(), count)[0]
+    return load_built_in(key(label), preset, ())
 
 
 def _predictive(lines: pd.DataFrame, dataset: Dataset, split: int) -> Predictive:
@@ -78,51 +105,17 @@ def _predictive(lines: pd.DataFrame, dataset: Dataset, split: int) -> Predictive
     return from_lines(lines.rename(columns=renamed), dataset.splits[split].test, dataset.classes)
 
 
-def _store(
-    cells: dict[tuple[Dataset, int], Predictive],
-    name: str,
-    folder: RunFolder,
-    bare: Manifest,
-    console: Console,
-) -> pd.DataFrame:
+def _admitted(bare: Manifest, name: str, folder: RunFolder) -> Manifest:
+    """Add the method to a manifest of its data. It has no tuner, and so joins a run of any, with any seed."""
     record = MethodRecord(name, "scored elsewhere", False, {}, tuned=False)
     wanted = replace(bare, methods={name: record}, cells={dataset: [name] for dataset in bare.datasets})
-    (repeat,) = wanted.repeats
-    if first := next(
-        iter(folder.repeats()), None
-    ):  # it has no tuner, and so joins a run of any, with any seed
-        repeat, seeds = repeat._replace(tuner=first.tuner), joined([first.seed], [repeat.seed])
+    if first := next(iter(folder.repeats()), None):
+        seeds = joined([first.seed], [bare.settings["seed"]])
         wanted = replace(wanted, settings=wanted.settings | stated(tuner=first.tuner, seeds=seeds))
-    for other, known in stored.methods.items() if (stored := folder.admit(wanted)) else ():
+    stored = folder.admit(wanted)
+    for other, known in stored.methods.items() if stored else ():
         if other.casefold() == name.casefold() and (known.tuned or other != name):
             raise InputError(
                 f"The run in {folder.path} already has a method {quote(other)}; choose another --name."
             )
-    scores = [
-        Score(
-            *(data.name, split, name, "ok"),
-            score(predictive, data.targets[data.splits[split].test]),
-            seed=repeat.seed,
-            tuner=repeat.tuner,
-        )
-        for (data, split), predictive in cells.items()
-    ]
-    keys = pd.DataFrame(scores)[KEY]
-    with folder.open_for(wanted):
-        before = keys.merge(folder.scores(), how="left", on=KEY)
-        pairs = [(old, each.metrics) for (_, old), each in zip(before.iterrows(), scores, strict=True)]
-        if any(
-            old["status"] == "ok"
-            and not np.allclose(old[list(new)].astype(float), list(new.values()), equal_nan=True)
-            for old, new in pairs
-        ):
-            console.print(
-                f"{name} had other predictions: all its earlier cells go to {folder.path / 'stale'}."
-            )
-            folder.set_aside(name)
-        for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
-            folder.repeats()[repeat].add_prediction(
-                row, predictive.arrays(), test := data.splits[split].test, data.targets[test]
-            )
-        folder.add_scores(scores)
-        return keys.merge(folder.scores(), on=KEY)
+    return wanted

@@ -23,7 +23,7 @@ from benchmark.store.folder import RunFolder
 from benchmark.store.journal import SearchFiles, SearchMemory
 from benchmark.store.manifest import Manifest
 from benchmark.store.scores import KEY, Score
-from benchmark.terminal import duration, plain_console
+from benchmark.terminal import duration, plain_console, print_warning
 from benchmark.training.lookup import idle_hooks
 
 _LONGEST_WHOLE = 60  # seconds of a cell that an interruption may lose
@@ -46,7 +46,7 @@ def execute(
 
     `save_model` is given each finished cell on images, and the place for its model.
     """
-    plans = [each.on(workers.device, tables_on_cpu=not workers.trains_tables) for each in plans]
+    plans = [each.on(workers) for each in plans]
     cells = [cell for plan in plans for cell in plan.cells()]
     wanted = functools.reduce(Manifest.union, (each.manifest(workers.hardware) for each in plans))
     stored = folder.admit(wanted)
@@ -62,7 +62,7 @@ def execute(
         footprint = estimate_footprint(lacking, most)
         console.print(str(footprint))
         for shortage in footprint.shortages(folder.path, dry_run):
-            plain_console(stderr=True).print(f"warning: {shortage}")
+            print_warning(shortage)
     if dry_run:
         _announce(cells, folder, stale, workers, console)
         return _scores_of(cells, folder)
@@ -239,7 +239,7 @@ def _print_plan(plan: Plan, wanted: Manifest, cells: Sequence[Cell], console: Co
     steps = sum(cell.recipe.members * cell.sizes.search_steps for cell in cells)
     console.print(f"Cells: {len(cells):,}. Trials: {trials:,}. Search steps: {steps:,}.")
     for warning in (each for recipe in plan.recipes for each in idle_hooks(recipe)):
-        plain_console(stderr=True).print(f"warning: {warning}")
+        print_warning(warning)
 
 
 def _lacking(cells: Sequence[Cell], folder: RunFolder, stale: Sequence[str]) -> list[Group]:
@@ -263,7 +263,7 @@ def _announce(
         done = sum(e.steps for cell in group if cell.recipe.name not in stale for e in journal(cell.key))
         left[group] = estimate * (1 - done / (len(group) * group[0].steps))
     divided = _by_workers(left, workers)
-    seconds = sum(wall_seconds(some.values(), each.count) for each, some in divided.items())
+    seconds = sum(wall_seconds(some.values(), each.processors) for each, some in divided.items())
     basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
     console.print(
         f"Cells to make in {folder.path}: {sum(map(len, estimates)):,}. Estimated time: "

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import ClassVar
+from unittest.mock import patch
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from benchmark.overriding import overriding
 from benchmark.seeds import derive_seed
 from benchmark.training.recipes import plain_values
 from benchmark.training.train import Trial, TrialId
@@ -38,7 +38,7 @@ class BOHB(Halving):
         if name in self.known:
             return replace(self.known[name], budget=budget)
         self.space.seed(derive_seed(self.seed, "space", *name))
-        with _borrowed_globals(derive_seed(self.seed, *name)), overriding(vars(self._bohb), sps=_FAST_STATS):
+        with _borrowed_globals(derive_seed(self.seed, *name)), patch.object(self._bohb, "sps", _FAST_STATS):
             config, info = self._generator.get_config(budget)
         return Trial(plain_values(config), budget, name, info["model_based_pick"])
 

@@ -2,9 +2,12 @@
 
 import inspect
 import pkgutil
+import pydoc
 import re
 
 import pytest
+
+import benchmark
 
 READING = "header decimal date-order encoding sheet"
 FILES = f"target task group time type {READING}"
@@ -25,6 +28,9 @@ ARGUMENTS = {  # those before the star can be given by position
     "run": "method * suite dataset target task group time read_options preset tuner settings_from "
     "train_images splits seed out workers device address gpus_per_worker trial_timeout bf16 dry_run "
     "verbose",
+    "splits": "dataset * target task group time folds test read_options preset splits seed",
+    "objective": "method dataset split * target task group time folds test read_options preset seed device",
+    "report": "runs * out reference published methods datasets rename literature",
     "load": "path * method device",
     "ReadOptions": "* types header decimal date_order encoding sheet",
     "Regressor": ESTIMATOR,
@@ -62,3 +68,11 @@ def test_a_name_keeps_its_arguments(name):
     parameters = list(inspect.signature(pkgutil.resolve_name(f"benchmark:{name}")).parameters)
     assert parameters[: len(positional)] == positional
     assert set(keywords) <= set(parameters)
+
+
+def test_help_shows_the_keywords_and_others_are_refused():
+    shown = pydoc.plain(pydoc.render_doc(benchmark.run))
+    assert all(f"{name}: " in shown for name in ARGUMENTS["run"].replace("*", "").split())
+    assert "Tune, retrain and score methods" in shown
+    with pytest.raises(TypeError, match="'sweet'"):
+        benchmark.run("bpd", sweet="demo")

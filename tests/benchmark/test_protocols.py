@@ -12,12 +12,13 @@ import pytest
 import torch
 
 import benchmark
-from benchmark.execution.workers import WorkerRequest, local_workers
 from benchmark.models.fitting import fit_model
+from benchmark.options import WorkerOptions
 from benchmark.presets import Bracket
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
 from benchmark.runs.cell import Cell, validation_stops
+from benchmark.runs.plan import Plan
 from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions, Network
 from benchmark.training.optimiser import CohortSGD
@@ -107,10 +108,9 @@ def picks(protocol):
 def crossed(protocol):
     rows, quiet = easy_rows(), plain_console(quiet=True)
     preset = replace(protocol.preset("smoke"), large=replace(SMOKE, width=8))
-    chosen = Cell(
-        from_memory(rows.inputs, rows.targets, protocol), 0, Recipe("dropout"), SMOKE, Conditions(protocol)
-    )
-    model = fit_model(chosen, preset, local_workers(WorkerRequest(1, "cpu")), quiet, (None, None))
+    dataset = from_memory(rows.inputs, rows.targets, protocol)
+    plan = Plan((Recipe("dropout"),), (dataset,), preset, 1, Conditions(protocol))
+    model = fit_model(plan, WorkerOptions(workers=1, device="cpu"), quiet)
     return model.calibration, model.final.setup.sizes
 
 

@@ -130,7 +130,8 @@ import json, os, signal, sys, time
 from pathlib import Path
 from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import schedule
-from benchmark.execution.workers import WorkerRequest, find_workers
+from benchmark.execution.workers import find_workers
+from benchmark.options import WorkerOptions
 
 folder, results = Path.cwd(), []
 
@@ -156,7 +157,7 @@ def job(executor):
     yield wave(8, kill=True)
     print(len(results))
 
-with find_workers(WorkerRequest(address=sys.argv[1], gpus_per_worker=0.5)) as workers, workers.start() as executor:
+with find_workers(WorkerOptions(address=sys.argv[1], gpus_per_worker=0.5)) as workers, workers.start() as executor:
     print(json.dumps([workers.count, workers.device]))
     schedule([job(executor)], executor)
 """

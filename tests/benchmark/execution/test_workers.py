@@ -10,7 +10,9 @@ from benchmark.errors import InputError, WorkerLostError
 from benchmark.execution import ray_executor
 from benchmark.execution.executor import InProcess
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors
-from benchmark.execution.workers import WorkerRequest, local_workers
+from benchmark.execution.workers import local_workers, on_gpus
+from benchmark.options import WorkerOptions
+from benchmark.runs import estimate
 from tests.support import DEVICES
 
 DRY_RUN = ("run", "--method", "plain", "--preset", "smoke", "--dry-run", "--dataset")
@@ -34,12 +36,12 @@ def pictures(tmp_path, monkeypatch):
     ],
 )
 def test_workers_on_two_gpus(request_, expected):
-    assert WorkerRequest(**request_).on_gpus(2) == expected
+    assert on_gpus(WorkerOptions(**request_), 2) == expected
 
 
 def test_more_workers_than_the_shares_allow_are_refused():
     with pytest.raises(InputError, match="hold only 4"):
-        WorkerRequest(workers=5, gpus_per_worker=0.4).on_gpus(2)
+        on_gpus(WorkerOptions(workers=5, gpus_per_worker=0.4), 2)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_by_default_every_gpu_gets_a_worker(monkeypatch, gpus, kind):
         "benchmark.execution.ray_session.local_ray",
         lambda cpus, gpus: contextlib.nullcontext(fake_ray([{"CPU": cpus, "GPU": gpus}])),
     )
-    workers = local_workers(WorkerRequest())
+    workers = local_workers(WorkerOptions())
     with workers.start() as executor:
         assert (workers.count, workers.device, type(executor)) == (gpus, "cuda", kind)
         assert executor.capacity >= gpus
@@ -94,6 +96,26 @@ def test_by_default_every_gpu_gets_a_worker(monkeypatch, gpus, kind):
 def test_what_needs_no_gpu_goes_to_the_cores(cli, pictures, monkeypatch, options, said):
     monkeypatch.setattr("benchmark.execution.workers.available_cores", lambda: 7)
     assert said in cli(*DRY_RUN, *options).out
+
+
+@pytest.mark.simulated_gpu
+@pytest.mark.parametrize(
+    ("gpus", "options", "time"),
+    [
+        (1, (), "40 min"),
+        (1, ("--workers", 4), "40 min"),
+        (1, ("--gpus-per-worker", 0.25), "40 min"),
+        (2, ("--gpus-per-worker", 0.25), "20 min"),
+        (2, ("--workers", 5), "20 min"),
+    ],
+)
+def test_the_estimate_is_divided_by_the_cards_and_not_by_their_shares(
+    cli, pictures, monkeypatch, gpus, options, time
+):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
+    forty_minutes = estimate.Estimate(seconds=2400, least=1)
+    monkeypatch.setattr("benchmark.runs.run.estimate_times", lambda groups, _: {groups[0]: forty_minutes})
+    assert f"Estimated time: {time} (" in cli(*DRY_RUN, pictures, *options).out
 
 
 @pytest.mark.slow

@@ -3,10 +3,10 @@ import pytest
 
 import benchmark
 from benchmark.execution.workers import Workers
+from benchmark.options import RunOptions
 from benchmark.runs import run
 from benchmark.runs.estimate import Estimate
-from benchmark.runs.plan import grouped
-from benchmark.runs.request import Request
+from benchmark.runs.plan import grouped, make_plans
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import SearchFiles
 from tests.support import assert_same, outcome
@@ -41,7 +41,7 @@ def test_a_cell_made_whole_is_the_cell_made_trial_by_trial(tmp_path, monkeypatch
     ],
 )
 def test_only_short_cells_are_made_whole(groups, seconds_a_cell, compiled, workers, timeout, whole):
-    plan = Request(["bpd"], datasets=["diabetes"], splits=5 * groups).plan()
+    (plan,) = make_plans(RunOptions("bpd", dataset="diabetes", splits=5 * groups))
     estimates = dict.fromkeys(grouped(plan.cells()), Estimate(5 * seconds_a_cell, 1, compiled))
     assert len(run.made_whole(estimates, Workers(workers, "cpu", "", None, timeout))) == groups * whole
 

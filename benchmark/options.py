@@ -1,0 +1,195 @@
+"""The options that the commands and the Python functions share, each declared once.
+
+A field here is a keyword of the function that `takes` its class, and a flag of each command that names it.
+"""
+
+# ruff: noqa: RUF009
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, MISSING, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+
+from benchmark.errors import InputError, whole_number
+from benchmark.protocol import PROTOCOL
+from benchmark.reading.options import ReadOptions
+from benchmark.tuners import DEFAULT_TUNER, TUNERS
+from methods.core.registry import BUILT_IN
+
+if TYPE_CHECKING:  # the command line starts without pandas
+    import pandas as pd
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+DataSource: TypeAlias = "AnyPath | pd.DataFrame"
+"""A built-in data set's name, `openml:ID`, a path, or a data frame."""
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+"""For a flag that takes several values, and may be repeated."""
+_DEVICES = ("auto", "cpu", "cuda")
+_PRESETS = ", ".join(preset.name for preset in PROTOCOL.presets)
+
+
+def option(default: Any, metavar: str | None, help: str, **parsing: Any) -> Any:
+    """Declare an option. All but its default is passed on to argparse's `add_argument`."""
+    return field(default=default, metadata={"metavar": metavar, "help": help, **parsing})
+
+
+def switch(help: str) -> Any:
+    """Declare an option that is off unless it is given."""
+    return field(default=False, metadata={"action": "store_true", "help": help})
+
+
+def takes(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
+    """Turn a function of one object of options into a function of its fields, also for `help` and for editors."""
+
+    def decorate(function: Callable[[T], R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def public(*arguments: P.args, **keywords: P.kwargs) -> R:
+            return function(options(*arguments, **keywords))
+
+        result = inspect.signature(function).return_annotation
+        vars(public)["__signature__"] = inspect.signature(options).replace(return_annotation=result)
+        return public
+
+    return decorate
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """How a data set is read and split, and how much is spent on it."""
+
+    target: str | None = option(None, "COLUMN", "the column to predict")
+    task: str | None = option(None, None, "default: inferred", choices=("regression", "classification"))
+    group: str | None = option(None, "COLUMN", "keep rows with the same value in one part of a split")
+    time: str | None = option(None, "COLUMN", "validate and test on later rows than those trained on")
+    folds: str | None = option(None, "COLUMN", "test on the rows of each of its values in turn")
+    test: DataSource | None = option(None, "FILE", "test on this file, and train on all of --dataset")
+    read_options: ReadOptions | None = None
+    preset: AnyPath = option("quick", "NAME", f"{_PRESETS}, or but for a study FILE.toml")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions:
+    """Where the work is done. None leaves a choice to the hardware."""
+
+    workers: int | None = option(None, "N", "1 runs in this process, more start a local Ray", type=int)
+    device: str = option("auto", None, "where networks run", choices=_DEVICES)
+    address: str | None = option(None, "HOST:PORT", "work on this running Ray cluster, or auto")
+    gpus_per_worker: float | None = option(None, "SHARE", "such as 0.25, for four on each GPU", type=float)
+    trial_timeout: float | None = option(None, "SECONDS", "a limit for trials trained together", type=float)
+
+    def __post_init__(self) -> None:
+        share, timeout = self.gpus_per_worker, self.trial_timeout
+        if self.workers is not None:
+            whole_number("The number of workers", self.workers, least=1)
+        if self.device not in _DEVICES:
+            raise InputError(f"Unknown device {self.device!r}; choose from {', '.join(_DEVICES)}.")
+        if share is not None and not 0.01 <= share <= 1:
+            raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {share}.")
+        if share is not None and self.device == "cpu":
+            raise InputError("--gpus-per-worker does not go with --device cpu; leave one of them out.")
+        if timeout is not None and not 0 < timeout < 1e8:
+            raise InputError(f"--trial-timeout must be a positive number of seconds, not {timeout}.")
+
+    @property
+    def wanted_device(self) -> str:
+        return "cuda" if self.gpus_per_worker else self.device
+
+
+@dataclass(frozen=True)
+class RunOptions(WorkerOptions, DataOptions):
+    """The options of `run`. The commands `score`, `study` and `fit` have some of them."""
+
+    method: str | type | Sequence[str | type] = option(
+        MISSING, "NAME", f"{', '.join(BUILT_IN)}, all, or FILE.py:Class", **SEVERAL
+    )
+    _: KW_ONLY
+    suite: str | None = option(None, "NAME", "such as demo, uci or images; see `list`")
+    dataset: DataSource | Sequence[DataSource] = option(
+        (), "NAME", "from `list`, openml:ID, or your own table, .npz file or folder of images", **SEVERAL
+    )
+    tuner: str | type | Sequence[str | type] = option(
+        DEFAULT_TUNER, "NAME", f"{', '.join(TUNERS)} or FILE.py:Class; several are compared", **SEVERAL
+    )
+    settings_from: AnyPath | None = option(None, "DIR", "no search: use the winners of that run")
+    train_images: int | None = option(None, "N", "of a built-in image set (default: the preset's)", type=int)
+    splits: int | Iterable[Any] | None = option(None, "N", "the first N (default: the preset's)", type=int)
+    seed: int | Sequence[int] = option(0, "N", "seeds all that is random", type=int)
+    out: AnyPath | None = option(None, "DIR", "default: results/runs/SUITE-PRESET", type=Path)
+    bf16: bool = switch("train on images in bfloat16")
+    dry_run: bool = switch("print the plan, and write nothing")
+    verbose: bool = True
+
+    @functools.cached_property
+    def seeds(self) -> list[int]:
+        return [whole_number("The seed", each, least=0) for each in _at_least_one(self.seed, "seed")]
+
+    @functools.cached_property
+    def tuners(self) -> tuple[str | type, ...]:
+        return _at_least_one(self.tuner, "tuner")
+
+    @functools.cached_property
+    def pairs(self) -> list[Any] | None:
+        """The user's own training and test rows for each split, if `splits` is no number."""
+        given = self.splits
+        return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+
+
+@dataclass(frozen=True)
+class SplitsOptions(DataOptions):
+    """The options of `splits`, which is about one data set and one seed."""
+
+    dataset: DataSource
+    _: KW_ONLY
+    splits: int | Iterable[Any] | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class ObjectiveOptions(DataOptions):
+    """The options of `objective`, which is about one cell."""
+
+    method: str | type
+    dataset: DataSource
+    split: int = 0
+    _: KW_ONLY
+    seed: int = 0
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    runs: AnyPath | Sequence[AnyPath]
+    _: KW_ONLY
+    out: AnyPath | None = option(None, "DIR", "default: the first run")
+    reference: str | None = option(None, "METHOD", "the method that the others are tested against")
+    published: bool = switch("rank against our own UCI scores of the built-in methods")
+    methods: Sequence[str] = option((), "NAME", "show only these methods, in this order", **SEVERAL)
+    datasets: Sequence[str] = option((), "NAME", "show only these data sets, in this order", **SEVERAL)
+    rename: Mapping[str, str] | None = option(None, "OLD=NEW", "show a method or data set by another name")
+    literature: AnyPath | None = option(None, "FILE", "a table of published figures to show too")
+
+
+def listed(given: Any) -> tuple[Any, ...]:
+    """Give one thing or several as a tuple, with each once."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(dict.fromkeys(given if several else [given]))
+
+
+def _at_least_one(given: Any, what: str) -> tuple[Any, ...]:
+    values = listed(given)
+    if not values:
+        raise InputError(f"Give at least one {what}.")
+    return values
+
+
+def as_path(given: AnyPath | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
