@@ -167,6 +167,8 @@ class ObjectiveOptions(DataOptions):
 
 @dataclass(frozen=True)
 class ReportOptions:
+    """The options of `report`."""
+
     runs: AnyPath | Sequence[AnyPath]
     _: KW_ONLY
     out: AnyPath | None = option(None, "DIR", "default: the first run")

@@ -25,12 +25,12 @@ class Bracket:
 
         After a first wave, the configurations come a few at a time, so that a model can learn from each wave.
         """
-        counts = (
-            tuple(max(1, trials // 3**rung) for rung in range(rungs)) if isinstance(trials, int) else trials
-        )
-        first = min(counts[0] - counts[0] // 3, _FIRST_WAVE)
-        whole, rest = divmod(counts[0] - first, _LATER_WAVE)
-        return cls((first, *[_LATER_WAVE] * whole, *[rest] * bool(rest)), counts[1:])
+        if isinstance(trials, int):
+            trials = tuple(max(1, trials // 3**rung) for rung in range(rungs))
+        started, *promoted = trials
+        first = min(started - started // 3, _FIRST_WAVE)
+        later = (min(_LATER_WAVE, started - done) for done in range(first, started, _LATER_WAVE))
+        return cls((first, *later), tuple(promoted))
 
     @property
     def counts(self) -> tuple[int, ...]:

@@ -67,9 +67,9 @@ def score(arguments: argparse.Namespace) -> int:
     from benchmark.terminal import plain_console
 
     options = RunOptions((), **keywords(arguments))
-    folder, console = RunFolder(arguments.out.expanduser()), plain_console()
+    folder = RunFolder(arguments.out.expanduser())
     refuse_other_protocol(folder.path)
-    conclude(score_file(arguments.file, arguments.name, folder, options, console), folder, console)
+    conclude(score_file(arguments.file, arguments.name, folder, options), folder, plain_console())
     return 0
 
 

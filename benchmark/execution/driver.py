@@ -85,9 +85,8 @@ def _batched(tasks: Sequence[TrialTask], final_cohorts: dict[int, Hashable]) -> 
     `final_cohorts` remembers each split's, since a final model that starts again does so among the same others.
     """
     groups: dict[tuple[Setup, Hashable], list[TrialTask]] = {}
-    for task in sorted(
-        tasks, key=lambda t: (t.depth, t.work.setup.recipe.cost(t.trial.config)), reverse=True
-    ):
+    by_cost = sorted(tasks, key=lambda t: (t.depth, t.work.setup.recipe.cost(t.trial.config)), reverse=True)
+    for task in by_cost:
         likeness = final_cohorts.get(task.trial.split) if task.stage else (task.start, task.trial.budget)
         groups.setdefault((task.work.setup, likeness), []).append(task)
     data = {task.trial.split: task.data for task in tasks}
@@ -111,9 +110,7 @@ def cohorts(trials: Sequence[T], setup: Setup) -> list[list[T]]:
 
 def _merged(cohort: Sequence[TrialTask]) -> Train:
     """A cohort stops where its first trial would, and at each trial's budget."""
-    trials = tuple(
-        replace(task.trial, state=task.read_state()) if task.read_state else task.trial for task in cohort
-    )
+    trials = tuple(replace(t.trial, state=t.read_state()) if t.read_state else t.trial for t in cohort)
     stops = {*cohort[0].work.stops, *(trial.budget for trial in trials)}
     return replace(cohort[0].work, trials=trials, stops=tuple(sorted(stops)))
 
@@ -236,7 +233,7 @@ class ProgressDisplay:
 
     def __init__(self, console: Console, total: float) -> None:
         self._console = console
-        self._total, self._replayed, self._worked = total, 0.0, 0.0
+        self._total, self._done, self._worked = total, 0.0, 0.0
         columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._task = self._bar.add_task("", total=1)
@@ -252,13 +249,14 @@ class ProgressDisplay:
 
     def advance(self, amount: float, new: bool) -> None:
         """Count work that was just done, or (not `new`) found in a journal."""
-        self._worked += amount * new
-        self._replayed += amount * (not new)
-        share, now = min(1.0, (self._worked + self._replayed) / self._total), time.monotonic()
-        left = ""
+        self._done += amount
+        if new:
+            self._worked += amount
+        share, now = min(1.0, self._done / self._total), time.monotonic()
+        spent, left = now - self._began, ""
         if self._worked > _SETTLED * self._total:
-            left = f"about {duration((now - self._began) * (1 - share) * self._total / self._worked)} left"
-        self._bar.update(self._task, completed=share, description=left)
+            left = f", about {duration(spent * (1 - share) * self._total / self._worked)} left"
+        self._bar.update(self._task, completed=share, description=left.removeprefix(", "))
         if not self._console.is_terminal and now - self._last_line >= _LINE_SECONDS:
             self._last_line = now
-            self._console.print(f"{share:.0%} done after {duration(now - self._began)}{left and ', ' + left}")
+            self._console.print(f"{share:.0%} done after {duration(spent)}{left}")

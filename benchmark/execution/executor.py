@@ -17,11 +17,7 @@ _STANDARD_ERROR = 2
 
 
 class OverdueError(BaseException):
-    """Like `KeyboardInterrupt`, it passes through a method's `except Exception`."""
-
-    def __init__(self, place: str) -> None:
-        super().__init__(place)
-        self.place = place
+    """Its text is the place in the code. Like `KeyboardInterrupt`, it passes a method's `except Exception`."""
 
 
 def can_limit_time() -> bool:
@@ -86,7 +82,7 @@ def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any
         except MethodError as error:
             return MethodError(str(error))  # the error's own traceback would keep its tensors alive
         except OverdueError as error:
-            place = error.place
+            place = str(error)
     return MethodError(
         f"A trial passed the --trial-timeout of {timeout:g} s twice, the last time at {place}; "
         "raise the limit, or mend the method."
@@ -97,9 +93,9 @@ class Executor(ABC):
     capacity: int
     """How many tasks to have submitted at once. It may change during `wait`."""
 
-    @abstractmethod
     def share(self, data: Any, key: Hashable = None) -> Any:
         """Make data available to many tasks. Data with the key of a recent call is not sent again."""
+        return data
 
     @abstractmethod
     def submit(self, task: Task) -> None: ...
@@ -115,9 +111,6 @@ class InProcess(Executor):
     def __init__(self, timeout: float | None = None) -> None:
         self._timeout = timeout
         self._submitted: list[Task] = []
-
-    def share(self, data: Any, key: Hashable = None) -> Any:
-        return data
 
     def submit(self, task: Task) -> None:
         self._submitted.append(task)

@@ -131,7 +131,7 @@ class CpuTasks(_OnRay):
             raise self._lost(task.name, error) from error
 
 
-class _Slot:
+class _GpuWorker:
     """Keeps the data of its latest tasks, because rows stay on the GPU for as long as their objects live."""
 
     def __init__(self, fetch: Callable[[Any], Any]) -> None:
@@ -154,7 +154,7 @@ class GpuActors(_OnRay):
     def __init__(self, ray: Any, caller: Caller, share: float, limit: int | None = None) -> None:
         super().__init__(ray, "GPU", share, limit)
         self._caller = caller
-        self._actor = ray.remote(num_cpus=0, num_gpus=share)(_Slot)
+        self._actor = ray.remote(num_cpus=0, num_gpus=share)(_GpuWorker)
         self._queue: deque[Task] = deque()
         self._starting: dict[Any, Any] = {}
         self._actors: dict[Any, dict[Any, Task]] = {}
@@ -179,7 +179,8 @@ class GpuActors(_OnRay):
 
     def _collect(self, reference: Any) -> tuple[Task, Any] | None:
         errors = self._ray.exceptions
-        if (actor := self._starting.pop(reference, None)) is not None:
+        if reference in self._starting:
+            actor = self._starting.pop(reference)
             try:
                 self._ray.get(reference)
                 self._actors[actor], self._any_started = {}, True

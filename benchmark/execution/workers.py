@@ -58,7 +58,7 @@ class Workers:
         return self.cores if self.cores and device == "cpu" else self
 
     def __str__(self) -> str:
-        return f"workers: {self.count}, device: {self.device}" + (self.remark and f"; {self.remark}")
+        return f"workers: {self.count}, device: {self.device}" + (f"; {self.remark}" if self.remark else "")
 
 
 @contextlib.contextmanager
@@ -88,9 +88,8 @@ def _cluster_workers(ray: Any, options: WorkerOptions, tables_only: bool) -> Wor
     if device == "auto":
         device = "cuda" if gpus and not (tables_only and cpus) else "cpu"
     if not (gpus if device == "cuda" else cpus):
-        raise InputError(
-            f"The cluster has no {_RESOURCES[device]}; add a node with one, or give another --device."
-        )
+        lacking = _RESOURCES[device]
+        raise InputError(f"The cluster has no {lacking}; add a node with one, or give another --device.")
 
     def workers(device: str, count: int, share: float, executor: Executor) -> Workers:
         hardware = f"a Ray cluster of {cpus} cores and {gpus} GPUs"
@@ -100,7 +99,7 @@ def _cluster_workers(ray: Any, options: WorkerOptions, tables_only: bool) -> Wor
 
     cores = workers("cpu", min(options.workers or cpus, cpus), 1.0, CpuTasks(ray, caller, options.workers))
     if device == "cpu":
-        _refuse_too_many(options, cpus, "the cluster's CPUs")
+        _refuse_too_many(options.workers, cpus, "the cluster's CPUs")
         return cores
     count, share = on_gpus(options, gpus)
     cards = workers(device, count, share, GpuActors(ray, caller, share, options.workers))
@@ -145,15 +144,13 @@ def on_gpus(options: WorkerOptions, gpus: int) -> tuple[int, float]:
     """Give the number of workers, and each one's share of a GPU."""
     share = options.gpus_per_worker or math.floor(1e4 / math.ceil((options.workers or gpus) / gpus)) / 1e4
     slots = workers_on(gpus, share)
-    _refuse_too_many(options, slots, f"{gpus} GPUs at {share:g} a worker")
+    _refuse_too_many(options.workers, slots, f"{gpus} GPUs at {share:g} a worker")
     return options.workers or slots, share
 
 
-def _refuse_too_many(options: WorkerOptions, slots: int, what: str) -> None:
-    if options.workers is not None and options.workers > slots:
-        raise InputError(
-            f"{options.workers} workers were asked for, but {what} hold only {slots}; give fewer."
-        )
+def _refuse_too_many(count: int | None, slots: int, what: str) -> None:
+    if count is not None and count > slots:
+        raise InputError(f"{count} workers were asked for, but {what} hold only {slots}; give fewer.")
 
 
 def available_cores() -> int:

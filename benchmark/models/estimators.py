@@ -1,10 +1,9 @@
 """scikit-learn estimators that tune and train one method."""
 
 import numbers
-import os
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,7 +19,7 @@ from benchmark.errors import whole_number
 from benchmark.models.fitting import fit_model, hints, warn_of
 from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
 from benchmark.models.saving import from_plain, load_model, save_model, to_plain
-from benchmark.options import WorkerOptions
+from benchmark.options import AnyPath, WorkerOptions
 from benchmark.protocol import PROTOCOL
 from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
@@ -34,25 +33,17 @@ from benchmark.training.learner import Conditions
 from benchmark.training.lookup import Given, idle_hooks, refuse_task, resolve_method
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):
     _task: ClassVar[Task]
 
-    def __init__(
-        self,
-        method: Given = "bpd",
-        *,
-        preset: str = "quick",
-        random_state: int | np.random.RandomState | None = 0,
-        workers: int = 1,
-        device: str = "auto",
-        verbose: bool = False,
-    ) -> None:
-        self.method = method
-        self.preset = preset
-        self.random_state = random_state
-        self.workers = workers
-        self.device = device
-        self.verbose = verbose
+    method: Given = "bpd"
+    _: KW_ONLY
+    preset: str = "quick"
+    random_state: int | np.random.RandomState | None = 0
+    workers: int = 1
+    device: str = "auto"
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -84,12 +75,12 @@ class _Estimator(BaseEstimator):
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         groups = None if groups is None else one_per_row(groups, len(y), "groups")
-        kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        if kept is not None:
+        kept = None
+        if weights is not None and not weights.all():
             check_consistent_length(X, y)
-            X, y, weights, groups = (
-                each if each is None else _safe_indexing(each, kept) for each in (X, y, weights, groups)
-            )
+            kept = np.flatnonzero(weights)
+            X, y, weights = _safe_indexing(X, kept), y[kept], weights[kept]
+            groups = None if groups is None else groups[kept]
         dataset = from_memory(
             X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
         )
@@ -102,7 +93,7 @@ class _Estimator(BaseEstimator):
         warn_of(hints(self._model, dataset))
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: AnyPath) -> None:
         """Save as a folder that `benchmark.load` and the `predict` command open."""
         check_is_fitted(self)
         save_model(self._model, Path(path).expanduser())
@@ -153,14 +144,14 @@ def _checked_weights(given: Any, rows: int) -> np.ndarray:
         raise ValueError(
             "Each sample weight must be finite and not negative, and not all weights may be zero."
         )
-    if (effective := 1 / ((weights / weights.sum()) ** 2).sum()) < np.count_nonzero(weights) / 20:
-        warnings.warn(
-            f"The uneven weights make the rows count as {effective:.0f}; the heaviest is row {weights.argmax()}.",
-            stacklevel=3,
-        )
+    effective = 1 / ((weights / weights.sum()) ** 2).sum()
+    if effective < np.count_nonzero(weights) / 20:
+        uneven = f"The uneven weights make the rows count as {effective:.0f}"
+        warnings.warn(f"{uneven}; the heaviest is row {weights.argmax()}.", stacklevel=3)
     return weights
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Regressor(RegressorMixin, _Estimator):
     """Predicts a number with calibrated uncertainty, from arrays or data frames with gaps and categories.
 
@@ -169,22 +160,7 @@ class Regressor(RegressorMixin, _Estimator):
     """
 
     _task = "regression"
-
-    def __init__(
-        self,
-        method: Given = "bpd",
-        *,
-        bounds: tuple[float | None, float | None] | None = None,
-        preset: str = "quick",
-        random_state: int | np.random.RandomState | None = 0,
-        workers: int = 1,
-        device: str = "auto",
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            method, preset=preset, random_state=random_state, workers=workers, device=device, verbose=verbose
-        )
-        self.bounds = bounds
+    bounds: tuple[float | None, float | None] | None = None
 
     def predict(
         self,
@@ -204,19 +180,14 @@ class Regressor(RegressorMixin, _Estimator):
 
     def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
         """The central interval of each row's distribution, as `(rows, 2)`: lower, then upper."""
-        return np.concatenate(
-            [np.column_stack(interval(predictive, level)) for predictive in self._predictives(X)]
-        )
+        return np.concatenate([np.column_stack(interval(each, level)) for each in self._predictives(X)])
 
     def predict_quantiles(self, X: Any, levels: Iterable[float]) -> np.ndarray:
         """`(rows, levels)`, of the same distribution as the intervals."""
-        if not (
-            checked := list(map(checked_level, np.ravel(levels if np.isscalar(levels) else list(levels))))
-        ):
+        levels = list(map(checked_level, np.ravel(levels if np.isscalar(levels) else list(levels))))
+        if not levels:
             raise ValueError("Give at least one level.")
-        return np.concatenate(
-            [np.column_stack(list(map(each.quantile, checked))) for each in self._predictives(X)]
-        )
+        return np.concatenate([np.column_stack([*map(p.quantile, levels)]) for p in self._predictives(X)])
 
     def log_density(self, X: Any, y: Any) -> np.ndarray:
         """The logarithm of that distribution's density at each row's `y`."""
@@ -258,9 +229,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self.classes_ = np.array(model.labels)
 
 
-def load(
-    path: str | os.PathLike[str], *, method: Given | None = None, device: str = "cpu"
-) -> Regressor | Classifier:
+def load(path: AnyPath, *, method: Given | None = None, device: str = "cpu") -> Regressor | Classifier:
     """Open a saved model, on the CPU unless told otherwise. No code is run from its files.
 
     A model fitted with your own method needs that code again, as `method="FILE.py:Class"` or as the class.

@@ -21,7 +21,7 @@ from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Load, drive
 from benchmark.execution.workers import Workers, local_workers
 from benchmark.models.folds import CrossFit, Sample
-from benchmark.models.pipeline import Label, Pipeline
+from benchmark.models.pipeline import Pipeline
 from benchmark.models.saving import save_model
 from benchmark.options import WorkerOptions
 from benchmark.presets import Preset
@@ -32,7 +32,7 @@ from benchmark.runs.estimate import estimate_times
 from benchmark.runs.plan import Plan
 from benchmark.store.journal import SearchMemory
 from benchmark.terminal import duration
-from benchmark.training.train import FinalModel
+from benchmark.training.train import Trained
 
 SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 _HINT_ROWS, _FEWEST_GROUPS = 200, 20
@@ -54,7 +54,7 @@ def fit_model(
     elif weights is None:
         _announce(cell, cell.steps, console)
         ((result,),) = drive({run_cells([cell], [SearchMemory()]): Load(cell.steps)}, workers, console)
-        model = _pipeline_of(cell, result, plan.preset.name)
+        model = _of_cell(cell, result, plan.preset.name)
     else:
         raise InputError("Rows can have weights only in a table; leave them out for images.")
     return replace(model, calibration=replace(model.calibration, bounds=bounds))
@@ -69,20 +69,16 @@ def _cross_fitted(
     cell = replace(cell, dataset=dataset, sizes=preset.sizes(dataset.inputs.shape, len(cell.rows.fit)))
     fit = CrossFit(cell, Sample.of(dataset, weights))
     _announce(fit.cell, fit.steps, console)
-    (fitted,) = drive({fit.run(workers.count): Load(fit.steps)}, workers, console)
-    final, *others = fitted.members
-    model = _pipeline(cell, final, fitted.encoder, preset.name, fitted.depth, {})
+    ((pool, calibration),) = drive({fit.run(workers.count): Load(fit.steps)}, workers, console)
     known = known_of(dataset.schema, dataset.inputs[fit.sample.rows], protocol.encoding)
-    return replace(model, others=tuple(others), calibration=fitted.calibration, known=known)
+    return replace(_pipeline(cell, pool, fit.encoder, preset.name), calibration=calibration, known=known)
 
 
 def _announce(cell: Cell, steps: int, console: Console) -> None:
     if not console.quiet:
         (estimate,) = estimate_times([(cell,)]).values()
-        time = duration(estimate.seconds * steps / cell.steps)
-        console.print(
-            f"Tuning {cell.recipe.name} in {cell.sizes.trials} trials: up to about {time} on one worker."
-        )
+        time, trials = duration(estimate.seconds * steps / cell.steps), cell.sizes.trials
+        console.print(f"Tuning {cell.recipe.name} in {trials} trials: up to about {time} on one worker.")
 
 
 def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
@@ -96,28 +92,30 @@ def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
 
 def save_cell_model(preset: str, cell: Cell, result: CellResult, path: Path) -> None:
     """Save the final model of a run's cell."""
-    save_model(_pipeline_of(cell, result, preset), path)
+    save_model(_of_cell(cell, result, preset), path)
 
 
-def _pipeline_of(cell: Cell, result: CellResult, preset: str) -> Pipeline:
-    final, score = result.final, result.score
-    if final is None or final.model is None:
-        raise MethodError(f"{cell.recipe.name} failed. {score.reason}")
-    return _pipeline(cell, final.model, cell.encoder, preset, final.structure.depth, score.metrics)
+def _of_cell(cell: Cell, result: CellResult, preset: str) -> Pipeline:
+    if result.final is None or result.final.model is None:
+        raise MethodError(f"{cell.recipe.name} failed. {result.score.reason}")
+    model = _pipeline(cell, [result.final], cell.encoder, preset)
+    return replace(model, scores=shown_scores(result.score.metrics))
 
 
-def _pipeline(
-    cell: Cell, final: FinalModel, encoder: Encoder, preset: str, depth: float, metrics: Mapping[str, float]
-) -> Pipeline:
+def _pipeline(cell: Cell, pool: list[Trained], encoder: Encoder, preset: str) -> Pipeline:
+    """Classes that are all plain whole numbers become numbers, as they would be in a data frame."""
+    final, *others = (each.model for each in pool if each.model)
+    depth, classes = float(np.mean([each.structure.depth for each in pool])), cell.dataset.classes
+    are_numbers = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", each) for each in classes)
     return Pipeline(
-        final=final,
-        schema=cell.dataset.schema,
+        final,
+        cell.dataset.schema,
+        tuple(others),
         encoder=encoder,
-        labels=_labels(cell.dataset.classes),
+        labels=tuple(map(int, classes)) if are_numbers else classes,
         preset=preset,
         seed=cell.conditions.seed,
         depth=depth if math.isfinite(depth) else None,
-        scores=shown_scores(metrics),
     )
 
 
@@ -125,22 +123,14 @@ def shown_scores(metrics: Mapping[str, float]) -> dict[str, float]:
     return {name: value for name in SCORES if math.isfinite(value := metrics.get(name, math.nan))}
 
 
-def _labels(classes: tuple[str, ...]) -> tuple[Label, ...]:
-    """Classes that are all plain whole numbers are numbers, as they would be in a data frame."""
-    return (
-        tuple(map(int, classes)) if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", c) for c in classes) else classes
-    )
-
-
 def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
     """None and infinity both leave a side open."""
     if given is None:
         return None, None
     try:
-        low, high = (
-            side if each is None else float(each)
-            for each, side in zip(given, (-math.inf, math.inf), strict=True)
-        )
+        low, high = given
+        low = -math.inf if low is None else float(low)
+        high = math.inf if high is None else float(high)
     except (TypeError, ValueError):
         low = high = math.nan
     if not low < high:
@@ -149,7 +139,8 @@ def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
         )
     if dataset.classes:
         raise InputError("Bounds apply to numbers, and the target holds classes; give --task regression.")
-    if len(beyond := dataset.targets[(dataset.targets < low) | (dataset.targets > high)]):
+    beyond = dataset.targets[(dataset.targets < low) | (dataset.targets > high)]
+    if len(beyond):
         raise InputError(
             f"The bounds leave out {counted(len(beyond), 'target')}, such as {beyond[0]:g}; correct one or the other."
         )
@@ -166,9 +157,9 @@ def warn_of(remarks: Iterable[str]) -> None:
 def hints(model: Pipeline, dataset: Dataset) -> list[str]:
     """What a user should know of a model that has just been fitted."""
     groups = getattr(dataset.rule, "groups", None)
-    count = _FEWEST_GROUPS if groups is None else len(np.unique(groups[dataset.splits[0].train]))
+    count = math.inf if groups is None else len(np.unique(groups[dataset.splits[0].train]))
     few = Caution(f"Only {count} groups were trained on, so the uncertainty for a new group is rough.")
-    return [few] * (count < _FEWEST_GROUPS) + _of_one_sign(model, dataset)
+    return ([few] if count < _FEWEST_GROUPS else []) + _of_one_sign(model, dataset)
 
 
 def _of_one_sign(model: Pipeline, dataset: Dataset) -> list[str]:
@@ -177,11 +168,9 @@ def _of_one_sign(model: Pipeline, dataset: Dataset) -> list[str]:
     if dataset.classes or not sign or not model.known or model.calibration.bounds[sign < 0] is not None:
         return []
     some: Any = model.predictive(dataset.inputs[:: math.ceil(len(dataset.inputs) / _HINT_ROWS)])
-    crossing = (sign * some.quantile(0.5 - sign * 0.475) < 0).mean() if np.ptp(dataset.targets) else 0
+    share = (sign * some.quantile(0.5 - sign * 0.475) < 0).mean() if np.ptp(dataset.targets) else 0
     side, flag, pair = ("negative", "0 inf", "0, None") if sign > 0 else ("positive", "-inf 0", "None, 0")
     advice = f"If none can be, give --bounds {flag}, or bounds=({pair}) in Python."
-    if crossing >= 0.05:
-        return [
-            Caution(f"No target is {side}, yet {crossing:.0%} of the 95% intervals reach there. {advice}")
-        ]
+    if share >= 0.05:
+        return [Caution(f"No target is {side}, yet {share:.0%} of the 95% intervals reach there. {advice}")]
     return [f"No target is {side}. {advice}"]

@@ -15,7 +15,6 @@ import pandas as pd
 
 from analysis.distributions.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
 from benchmark.data.dataset import Dataset
-from benchmark.data.encoder import Encoder
 from benchmark.data.ranges import STAND_INS
 from benchmark.data.splittings import Fold, Splitting
 from benchmark.errors import InputError, MethodError
@@ -23,7 +22,7 @@ from benchmark.execution.driver import cohorts, gather, together
 from benchmark.execution.scheduler import Job
 from benchmark.runs.cell import Cell, Trials, trial_seed
 from benchmark.store.journal import SearchMemory
-from benchmark.training.train import FinalModel, Train, Trained, Trial, TrialData
+from benchmark.training.train import Train, Trained, Trial, TrialData
 from benchmark.tuners.search import Search, run_search
 from benchmark.tuners.simple import FromStarts
 from methods.core.problem import Config
@@ -85,14 +84,6 @@ def _without_copies(dataset: Dataset, rows: np.ndarray, weights: np.ndarray) -> 
     return table["row"].to_numpy(), table["weight"].to_numpy()
 
 
-@dataclass(frozen=True, eq=False)
-class CrossFitted:
-    members: list[FinalModel]
-    encoder: Encoder
-    calibration: Calibration
-    depth: float
-
-
 class CrossFit:
     """The cross-fitting of one cell's training rows."""
 
@@ -103,7 +94,7 @@ class CrossFit:
         self.cell = replace(cell, sizes=replace(FromStarts.planned(cell.sizes, protocol), draws=draws))
         self.seed = cell.conditions.seed
         self.rounds = [sample.folds(self.rules.folds, [self.seed, again]) for again in range(1 + self.pools)]
-        if len(self.rounds[0]) < 2 - sample.rule.looks_ahead:
+        if len(self.rounds[0]) < (1 if sample.rule.looks_ahead else 2):
             raise InputError("The training rows are all of one group; cross-fitting needs two or more.")
         held = np.cumsum([len(validation) for _, validation in self.rounds[0]])
         self.searched = min(len(held), 1 + int((held < self.rules.search_rows).sum())) if self.pools else 1
@@ -112,12 +103,13 @@ class CrossFit:
 
     @property
     def steps(self) -> int:
-        """At most."""
-        finals = sum(map(len, self.rounds)) + self.retrains * self.members
+        """The most training steps that it takes."""
+        finals = sum(map(len, self.rounds)) + (self.members if self.retrains else 0)
         sizes = self.cell.sizes
         return self.cell.recipe.members * (self.searched * sizes.search_steps + finals * sizes.budgets[-1])
 
-    def run(self, workers: int) -> Job[CrossFitted]:
+    def run(self, workers: int) -> Job[tuple[list[Trained], Calibration]]:
+        """Give the networks of the pool, with their noise factor set, and its calibration."""
         self.workers, self.encoder = workers, self.cell.fit_encoder(self.sample.rows)
         folds = [fold for each in self.rounds for fold in each]
         self.setup = self.cell.setup(self._data(folds[0], 0).fit, self.encoder)
@@ -135,9 +127,8 @@ class CrossFit:
             best = tuple(one for (one,) in taken if not one.failed)
             if not best:
                 raise self._failure("The winning settings diverged on all the rows.")
-        models = [replace(one.model, noise_factor=factor) for one in best if one.model]
-        depth = float(np.mean([one.structure.depth for one in best]))
-        return CrossFitted(models, self.encoder, calibration, depth)
+        pool = [replace(one, model=replace(one.model, noise_factor=factor)) for one in best if one.model]
+        return pool, calibration
 
     def _failure(self, cause: str) -> MethodError:
         return MethodError(f"{self.cell.recipe.name} failed. {cause}")
@@ -170,9 +161,7 @@ class CrossFit:
         entries = [fold.journal[np.nanargmax(means)] for fold in folds]
         return entries[0].config, round(np.median([entry.best_step for entry in entries]))
 
-    def _trained(
-        self, config: Config, folds: Sequence[Fold], stops: Sequence[int]
-    ) -> Job[list[list[Trained]]]:
+    def _trained(self, config: Config, folds: list[Fold], stops: list[int]) -> Job[list[list[Trained]]]:
         """Train a network on each fold, and give its model at each stop."""
         setup, trained = self.setup, []
         seeds = [trial_seed(setup, k, len(stops)) for k in range(len(folds))]
@@ -213,7 +202,8 @@ class CrossFit:
         for folds in self.rounds:
             places, values = [], []
             for (_, validation), snapshot in zip(folds, remaining, strict=False):
-                if not len(own := np.intersect1d(held, validation)):
+                own = np.intersect1d(held, validation)
+                if not len(own):
                     continue
                 rows = self.sample.rows[own]
                 inputs = encoder.kept_inputs(dataset.inputs[rows])

@@ -28,25 +28,24 @@ def write_predictions(
         raise InputError("The model predicts classes, which have no quantiles; leave out --quantiles.")
     with replacing(path) as stream:
         for raw in model.pieces(new.chunks):
-            (predictive,), outside = model.predict([raw], **options), watch.outside(raw)
-            frame = (
-                _classes(model, predictive, level) if model.labels else _numbers(predictive, level, quantiles)
-            )
+            (found,), outside = model.predict([raw], **options), watch.outside(raw)
+            frame = _classes(model, found, level) if model.labels else _numbers(found, level, quantiles)
             if model.known:
                 frame["outside_range"] = outside.astype(int)
-            rows = slice(written, written + len(raw))
-            carried = {name: cells[rows].to_pylist() for name, cells in new.kept.items()}
-            for place, (name, texts) in enumerate(
-                ({"file": new.names[rows]} if new.names else carried).items()
-            ):
-                if name in frame:
-                    raise InputError(
-                        f"The predictions have a column {quote(name)} of their own; rename yours."
-                    )
-                frame.insert(place, _safe(name), list(map(_safe, texts)))
+            _carry_over(new, slice(written, written + len(raw)), frame)
             stream.write(frame.to_csv(index=False, header=not written, lineterminator="\n").encode())
             written += len(raw)
     return list(watch.cautions(new.place))
+
+
+def _carry_over(new: NewData, rows: slice, frame: pd.DataFrame) -> None:
+    """Put the images' names, or the columns to keep, in front of the predictions of these rows."""
+    kept = {name: cells[rows].to_pylist() for name, cells in new.kept.items()}
+    carried = {"file": new.names[rows]} if new.names else kept
+    for place, (name, texts) in enumerate(carried.items()):
+        if name in frame:
+            raise InputError(f"The predictions have a column {quote(name)} of their own; rename yours.")
+        frame.insert(place, _safe(name), list(map(_safe, texts)))
 
 
 def _safe(text: str) -> str:
@@ -67,8 +66,7 @@ def _classes(model: Pipeline, predictive: Any, level: float) -> pd.DataFrame:
     frame = pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": predictive.entropy})
     if model.known:
         sets, rows = np.unique(model.calibration.sets(probabilities, level), axis=0, return_inverse=True)
-        texts = [
-            json.dumps([model.labels[i] for i in np.flatnonzero(each)], ensure_ascii=False) for each in sets
-        ]
+        members = [[model.labels[i] for i in np.flatnonzero(each)] for each in sets]
+        texts = [json.dumps(each, ensure_ascii=False) for each in members]
         frame["set"] = np.array(texts, dtype=object)[rows.ravel()]
     return frame

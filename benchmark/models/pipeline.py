@@ -32,21 +32,21 @@ _ABSENT = "has a category that no training row had"
 class Pipeline:
     final: FinalModel
     schema: Schema
+    others: tuple[FinalModel, ...]
+    """The networks of the other folds, which are pooled with `final`."""
     encoder: Encoder
     labels: tuple[Label, ...]
     """The classes, in the order of the probabilities; none for regression."""
     preset: str
     seed: int
     depth: float | None
-    scores: dict[str, float]
+    scores: dict[str, float] = field(default_factory=dict)
     """On held-out rows, if there were any."""
-    files: tuple[str, bytes] | None = None
-    """Those that it was loaded from. They are saved again as they are, with any keys that this version lacks."""
-    others: tuple[FinalModel, ...] = ()
-    """The networks of the other folds, which are pooled with `final`."""
     calibration: Calibration = field(default_factory=Calibration)
     known: tuple[Known, ...] = ()
     """For each column, if it was cross-fitted."""
+    files: tuple[str, bytes] | None = None
+    """Those that it was loaded from. They are saved again as they are, with any keys that this version lacks."""
 
     def predict(
         self, chunks: Iterable[np.ndarray], *, mean_weights: bool = False, dropout_rate: float | None = None
@@ -64,25 +64,24 @@ class Pipeline:
 
     def predictive(self, raw: np.ndarray, **options: Any) -> Predictive:
         members = (self.final, *self.others)
+        inputs: Iterable[np.ndarray]
         if any(each.unknown(column).any() for each, column in zip(self.known, raw.T, strict=False)):
             count = math.lcm(STAND_INS, len(members))  # so that the other rows' pool stays as it is
-            inputs = (
-                self.encoder.inputs(with_stand_ins(raw, self.known, k % STAND_INS)) for k in range(count)
-            )
-            found = [member.predict(x, **options) for member, x in zip(itertools.cycle(members), inputs)]
+            filled = (with_stand_ins(raw, self.known, k % STAND_INS) for k in range(count))
+            inputs = map(self.encoder.inputs, filled)
         else:
-            x = self.encoder.inputs(raw)
-            found = [member.predict(x, **options) for member in members]
+            inputs = itertools.repeat(self.encoder.inputs(raw), len(members))
+        found = [member.predict(x, **options) for member, x in zip(itertools.cycle(members), inputs)]
         finite = [each for each in found if each is not None]
         if len(finite) < len(found):
             raise InputError(
                 "Some predictions are not finite; look for inputs far beyond the training range."
             )
-        factor, (scale, mean) = self.final.noise_factor, (self.encoder.target_scale, self.encoder.target_mean)
-        parts = [each.affine(scale, mean).scale_noise(factor) for each in finite]
-        base: Any = pooled(list(map(with_density, parts)) if self.known else parts).floor_noise(
-            self.encoder.noise_floor
-        )
+        scale, mean = self.encoder.target_scale, self.encoder.target_mean
+        parts = [each.affine(scale, mean).scale_noise(self.final.noise_factor) for each in finite]
+        if self.known:
+            parts = list(map(with_density, parts))
+        base: Any = pooled(parts).floor_noise(self.encoder.noise_floor)
         return self.calibration.of_classes(base) if self.labels else self.calibration.of_numbers(base)
 
 
@@ -116,7 +115,7 @@ class InputWatch:
 
     def __init__(self, model: Pipeline) -> None:
         self._model, self._rows = model, 0
-        self._found: dict[tuple[str, str], list[int]] = {}  # the first row, and how many
+        self._found: dict[tuple[str, str], tuple[int, int]] = {}  # the first row, and how many
 
     def outside(self, raw: np.ndarray) -> np.ndarray:
         """Give it all the rows in order. Returns which of these lie outside the training range."""
@@ -125,7 +124,8 @@ class InputWatch:
             values = raw[:, position]
             if model.known:
                 known = model.known[position]
-                marks |= (outside := known.outside(values))
+                outside = known.outside(values)
+                marks |= outside
                 self._note(column.name, _OUTSIDE, outside)
                 self._note(column.name, _ALLOWED_FOR, np.isnan(values) & known.unknown(values))
                 self._note(column.name, _ABSENT, np.isin(values, known.absent))
@@ -136,7 +136,8 @@ class InputWatch:
 
     def _note(self, column: str, what: str, hits: np.ndarray) -> None:
         if hits.any():
-            self._found.setdefault((column, what), [self._rows + int(hits.argmax()), 0])[1] += int(hits.sum())
+            first, count = self._found.get((column, what), (self._rows + int(hits.argmax()), 0))
+            self._found[column, what] = first, count + int(hits.sum())
 
     def cautions(self, place: Callable[[int], str]) -> list[Caution]:
         """`place` says where the row of that position is."""

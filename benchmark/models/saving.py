@@ -39,11 +39,13 @@ from methods.core.registry import BUILT_IN
 
 _INDEX = "model.json"
 PAGE = "report.html"
+_SHARED = ("encoder", "labels", "preset", "seed", "depth", "scores", "calibration", "known")
+"""The fields that a `Pipeline` and its `Index` both have."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Index:
-    """What model.json holds."""
+    """What model.json holds. Keep the order of its keys: a study names its pieces by the file's hash."""
 
     newest_format: ClassVar[int] = 2
     format: int = FORMAT
@@ -137,9 +139,8 @@ def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -
         ) from error
     recipe = model.final.setup.recipe
     if recipe.fingerprint != index.fingerprint or index.imports not in ("", recipe.imports):
-        warnings.warn(
-            f"{recipe.name} has been edited since {folder} was fitted; predictions may differ.", stacklevel=3
-        )
+        edited = f"{recipe.name} has been edited since {folder} was fitted; predictions may differ."
+        warnings.warn(edited, stacklevel=3)
     return model
 
 
@@ -151,28 +152,21 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
     others = {f"pool{n}/{k}": v for n, each in enumerate(model.others, 1) for k, v in each.state.items()}
     weights = save(final.state | others)
     index = Index(
+        **{name: getattr(model, name) for name in _SHARED},
         format=FORMAT if model.calibration == Calibration() and not model.known else Index.newest_format,
         protocol=setup.protocol.number,
         method=setup.recipe.name,
         fingerprint=setup.recipe.fingerprint,
         imports=setup.recipe.imports,
-        preset=model.preset,
-        seed=model.seed,
-        depth=model.depth,
-        scores=model.scores,
         config=dict(final.network.config),
         network_seed=final.network.seed,
         noise_factor=final.noise_factor,
         problem=setup.problem,
         sizes=setup.sizes,
-        labels=model.labels,
         schema=model.schema.to_json(),
-        encoder=model.encoder,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         versions=describe_versions(),
         other_seeds=tuple(each.network.seed for each in model.others),
-        calibration=model.calibration,
-        known=model.known,
     )
     return dump(index), weights
 
@@ -180,10 +174,8 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
 def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     """An older model predicts as it did, because its index holds all that a prediction depends on."""
     index = _read_index(text, _INDEX)
-    encoder = index.encoder
-    setup = Setup(
-        recipe, index.problem, index.sizes, Conditions(PROTOCOL, index.seed, device), encoder.pixels()
-    )
+    conditions = Conditions(PROTOCOL, index.seed, device)
+    setup = Setup(recipe, index.problem, index.sizes, conditions, index.encoder.pixels())
     stored = load(weights)
     states = [{k: v for k, v in stored.items() if not re.match(r"pool\d+/", k)}]
     states += [section(stored, f"pool{n + 1}/") for n in range(len(index.other_seeds))]
@@ -191,17 +183,8 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
         FinalModel(setup, Network(index.config, seed), state, index.noise_factor)
         for seed, state in zip((index.network_seed, *index.other_seeds), states, strict=True)
     )
-    facts = index.labels, index.preset, index.seed, index.depth, index.scores
-    return Pipeline(
-        final,
-        Schema.from_json(index.schema),
-        encoder,
-        *facts,
-        (text, weights),
-        tuple(others),
-        index.calibration,
-        index.known,
-    )
+    shared = {name: getattr(index, name) for name in _SHARED}
+    return Pipeline(final, Schema.from_json(index.schema), tuple(others), **shared, files=(text, weights))
 
 
 def _read_index(text: str | bytes, source: Path | str) -> Index:
@@ -212,9 +195,8 @@ def _read_index(text: str | bytes, source: Path | str) -> Index:
 
 def _recipe(index: Index, given: Given | None) -> Recipe:
     saved = index.method  # a user's method may have the name of a later built-in one
-    if given is None and (
-        saved not in BUILT_IN or index.fingerprint not in (None, Recipe(saved).fingerprint)
-    ):
+    is_ours = saved in BUILT_IN and index.fingerprint in (None, Recipe(saved).fingerprint)
+    if given is None and not is_ours:
         raise InputError(
             f"The model was fitted with the method {saved!r}, whose code it does not hold; "
             "name that with --method FILE.py:Class (`method=` in Python)."
@@ -237,10 +219,8 @@ def to_plain(model: Pipeline) -> dict[str, Any]:
     (index, weights), setup = pack(model), model.final.setup
     plain, code = {"index": index, "weights": weights, "device": setup.device}, setup.recipe.code
     if isinstance(code, UserFile):
-        return plain | {
-            "code": (code.name, code.path, code.source),
-            "helpers": list(map(astuple, code.helpers)),
-        }
+        helpers = list(map(astuple, code.helpers))
+        return plain | {"code": (code.name, code.path, code.source), "helpers": helpers}
     return plain | {"code": (setup.recipe.name, None, None), "class": code and code.cls}
 
 
@@ -254,7 +234,6 @@ def from_plain(plain: Any) -> Pipeline:
 def _pickled_recipe(plain: dict[str, Any]) -> Recipe:
     name, path, source = plain["code"]
     if path:
-        return Recipe(
-            name, UserFile(name, path, source, tuple(Helper(*each) for each in plain.get("helpers", ())))
-        )
+        helpers = tuple(Helper(*each) for each in plain.get("helpers", ()))
+        return Recipe(name, UserFile(name, path, source, helpers))
     return Recipe(name, UserClass.of(plain["class"]) if plain.get("class") else None)

@@ -3,19 +3,20 @@
 import copy
 import math
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 import torch
+from rich.console import Console
 
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.executor import attempt
 from benchmark.execution.workers import Workers, total_memory
 from benchmark.runs.cell import Cell
 from benchmark.runs.plan import Group
-from benchmark.terminal import size
+from benchmark.terminal import print_warning, size
 from benchmark.training.recipes import plain_values
 from benchmark.training.train import Train, Trial
 from benchmark.training.trainer import MAX_PROBABILITIES
@@ -24,6 +25,10 @@ from methods.core.problem import Config
 _PROBE_ROWS = 2000
 _PROBE_TRIALS = 16
 _OVERHEAD = 1.25  # validation, proposals and storage, and the best trials being deeper than most
+_WORKER_BYTES = 300e6  # of torch and the other libraries, beside what processes share
+_RAY_BYTES = 300e6
+_TRIAL_BYTES = 550  # a line of a journal
+_DOUBT = 2  # an estimate may be this many times too high
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,6 @@ class _StepCost:
     each: float
     cohort_trials: int = 1
     compiled: bool = False
-
-    def cohorts(self, trials: int) -> int:
-        return math.ceil(trials / self.cohort_trials)
-
-    def of(self, trials: int) -> float:
-        return self.cohorts(trials) * self.fixed + trials * self.each
 
 
 @dataclass(frozen=True)
@@ -77,9 +76,10 @@ def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dic
             costs[key] = _StepCost(0, 1e-9) if broken else measured
         cost, seconds, least = costs[key], 0.0, 0.0
         for count, steps in (*sizes.waves(), (1, sizes.budgets[-1])):  # the last is of the final models
-            wave = cost.of(len(group) * count) * steps
+            cohorts = math.ceil(len(group) * count / cost.cohort_trials)
+            wave = (cohorts * cost.fixed + len(group) * count * cost.each) * steps
             seconds += wave
-            least += wave / cost.cohorts(len(group) * count)
+            least += wave / cohorts
         estimates[group] = Estimate(seconds, least, cost.compiled) * _OVERHEAD
     torch.cuda.empty_cache()  # the workers need the GPU's memory, and the driver does not
     return estimates
@@ -127,44 +127,29 @@ def _step_cost(cell: Cell) -> _StepCost:
     return _StepCost(max(alone - each, 0), each, setup.cohort_trials)
 
 
-_WORKER_BYTES = 300e6  # of torch and the other libraries, beside what processes share
-_RAY_BYTES = 300e6
-_TRIAL_BYTES = 550  # a line of a journal
-_DOUBT = 2  # an estimate may be this many times too high
+def check_footprint(
+    groups: list[Group], workers: Workers, out: Path, console: Console, dry_run: bool
+) -> None:
+    """Say what the run needs, and warn of what may not fit. Refuse what certainly does not, unless it is a dry run."""
+    memory, disk = _footprint(groups, workers)
+    console.print(f"Estimated memory: {size(memory)}. Estimated disk: {size(disk)}.")
+    place = next(path for path in (out.absolute(), *out.absolute().parents) if path.exists())
+    for need, have, what, remedy in (
+        (memory, total_memory(), "memory", "fewer --workers or --splits, or fewer rows"),
+        (disk, shutil.disk_usage(place).free, f"free disk at {place}", "another --out, or fewer --splits"),
+    ):
+        message = f"The run needs about {size(need)} of {what}, and there is {size(have)}; give {remedy}."
+        if need > _DOUBT * have and not dry_run:
+            raise InputError(message)
+        if need > have:
+            print_warning(message)
 
 
-@dataclass(frozen=True)
-class Footprint:
-    memory: float
-    """The peak on this machine, in bytes."""
-    disk: float
+def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]:
+    """Estimate the peak of memory on this machine and the size of the folder, in bytes.
 
-    def __str__(self) -> str:
-        return f"Estimated memory: {size(self.memory)}. Estimated disk: {size(self.disk)}."
-
-    def shortages(self, folder: Path, dry_run: bool) -> Iterator[str]:
-        """What may not fit. Refuses what certainly does not, unless nothing is to be run."""
-        disk = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-        for need, have, what, remedy in (
-            (self.memory, total_memory(), "memory", "give fewer --workers or --splits, or fewer rows"),
-            (
-                self.disk,
-                shutil.disk_usage(disk).free,
-                f"free disk at {disk}",
-                "give another --out, or fewer --splits",
-            ),
-        ):
-            message = f"The run needs about {size(need)} of {what}, and there is {size(have)}; {remedy}."
-            if need > _DOUBT * have and not dry_run:
-                raise InputError(message)
-            if need > have:
-                yield message
-
-
-def estimate_footprint(groups: Sequence[Group], workers: Workers) -> Footprint:
-    """The driver holds a group's rows and predictions, and each worker those of a cell. Networks are small.
-
-    This process is measured as it is, with the data sets in it. A method's own tables and caches are not foreseen.
+    The driver holds a group's rows and predictions, and each worker those of a cell. Networks are small. This
+    process is measured as it is, with the data sets in it. A method's own tables and caches are not foreseen.
     """
     cells = [cell for group in groups for cell in group]
     held = {group: group[0].dataset.inputs.nbytes + _prediction_bytes(group[0]) for group in groups}
@@ -174,7 +159,7 @@ def estimate_footprint(groups: Sequence[Group], workers: Workers) -> Footprint:
     if workers.here > 1:
         memory += _RAY_BYTES + busy * _WORKER_BYTES
     disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
-    return Footprint(memory, disk)
+    return memory, disk
 
 
 def _prediction_bytes(cell: Cell) -> int:

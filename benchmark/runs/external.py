@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
 
 from analysis.distributions.predictive import Predictive
 from analysis.distributions.tidy import CLASS, from_lines
@@ -14,14 +13,12 @@ from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.options import RunOptions
-from benchmark.presets import Preset
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.predictions import read_predictions
 from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.text import key, listing, quote, tidy
-from benchmark.runs.plan import Plan
-from benchmark.runs.request import load_built_in, load_datasets
+from benchmark.runs.plan import Plan, load_built_in, load_datasets
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
 from benchmark.store.scores import KEY, Score
@@ -31,22 +28,25 @@ from methods.core.registry import BUILT_IN
 _MOST_SPLITS = 1000
 
 
-def score_file(
-    path: Path, name: str, folder: RunFolder, options: RunOptions, console: Console
-) -> pd.DataFrame:
+def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) -> pd.DataFrame:
     """`options` names the user's own data sets, if any. Nothing is written unless every cell can be scored."""
     name, seed = tidy(name), options.seeds[0]
     if not name or name.casefold() in (*BUILT_IN, "all"):
         raise InputError(f"--name {quote(name)} is empty, or that of a built-in method; choose another.")
     lines, unused = read_predictions(path, replace(options.read_options or ReadOptions(), types={}))
     if unused:
-        console.print(f"Not used: {listing(unused)}.")
+        print(f"Not used: {listing(unused)}.")
     preset = resolve_preset(options.preset)
     count = min(_MOST_SPLITS, max(preset.splits, int(lines["split"].max()) + 1))
     own = {key(d.name): d for d in load_datasets(options, preset, seed, count)} if options.dataset else {}
     cells: dict[tuple[Dataset, int], Predictive] = {}
     for label, part in lines.groupby("dataset", observed=True):
-        dataset = own.get(key(label)) or _built_in(label, path, preset)
+        if key(label) not in own and not catalog.knows(key(label)):
+            raise InputError(
+                f"{path.name} names the data set {quote(label)}, which is not built in "
+                f"({', '.join(catalog.DATASETS)}); give a file of that name with --dataset."
+            )
+        dataset = own.get(key(label)) or load_built_in(key(label), preset, ())
         for split, cell in part.drop(columns="dataset").groupby("split"):
             try:
                 cells[dataset, int(split)] = _predictive(cell, dataset, int(split))
@@ -69,7 +69,7 @@ def score_file(
         before = keys.merge(folder.scores(), how="left", on=KEY)
         if any(_differs(old, new) for (_, old), new in zip(before.iterrows(), scores, strict=True)):
             stale = folder.path / "stale"
-            console.print(f"{name} had other predictions: all its earlier cells go to {stale}.")
+            print(f"{name} had other predictions: all its earlier cells go to {stale}.")
             folder.set_aside(name)
         for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
             test = data.splits[split].test
@@ -83,15 +83,6 @@ def _differs(old: pd.Series, new: Score) -> bool:
     return old["status"] == "ok" and not np.allclose(old[names].astype(float), values, equal_nan=True)
 
 
-def _built_in(label: str, path: Path, preset: Preset) -> Dataset:
-    if not catalog.knows(key(label)):
-        raise InputError(
-            f"{path.name} names the data set {quote(label)}, which is not built in ({', '.join(catalog.DATASETS)}); "
-            "give a file of that name with --dataset."
-        )
-    return load_built_in(key(label), preset, ())
-
-
 def _predictive(lines: pd.DataFrame, dataset: Dataset, split: int) -> Predictive:
     if split >= len(dataset.splits):
         raise ValueError(f"there is nothing to predict: its splits are 0 to {len(dataset.splits) - 1}")
@@ -99,9 +90,8 @@ def _predictive(lines: pd.DataFrame, dataset: Dataset, split: int) -> Predictive
     spelled = {key(label): label for label in dataset.classes}
     renamed = {n: n if n in wanted else CLASS + spelled.get(key(n.removeprefix(CLASS)), n) for n in given}
     if sorted(renamed.values()) != sorted(wanted):
-        raise ValueError(
-            f"the target needs {listing(wanted, 12) if wanted else 'a form for numbers, such as mean and std'}"
-        )
+        needed = listing(wanted, 12) if wanted else "a form for numbers, such as mean and std"
+        raise ValueError(f"the target needs {needed}")
     return from_lines(lines.rename(columns=renamed), dataset.splits[split].test, dataset.classes)
 
 

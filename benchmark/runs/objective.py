@@ -15,6 +15,8 @@ from benchmark.training.train import Trial
 from benchmark.tuners.search import checked_budget, checked_config
 from methods.core.problem import Config
 
+_ASKS = "The objective was asked for"
+
 
 class Objective:
     """`space` holds the settings, `budgets` the preset's rungs, and `steps` what a tuner of `run` may spend."""
@@ -44,10 +46,7 @@ class Objective:
             raise InputError("This objective has shown its test scores, so its search is over.")
         single = isinstance(config, Mapping) or not isinstance(config, Iterable)
         keys = [self._key(each) for each in ([config] if single else config)]
-        try:
-            steps = checked_budget(self.budgets[-1] if budget is None else budget, self.budgets[-1])
-        except ValueError as error:
-            raise InputError(f"The objective was asked for {error}.") from None
+        steps = self.budgets[-1] if budget is None else checked_budget(budget, self.budgets[-1], _ASKS)
         new = [key for key in dict.fromkeys(keys) if steps not in self._entries.get(key, ())]
         before = len(self._trials.journal)
         run_here(together([self._trials.evaluate([self._trial(key, steps) for key in new])]))
@@ -75,14 +74,10 @@ class Objective:
         return dict(self._tested[1])
 
     def _key(self, config: Any) -> str:
-        try:
-            return json.dumps(checked_config(self._space, config))
-        except ValueError as error:
-            raise InputError(f"The objective was asked for {error}.") from None
+        return json.dumps(checked_config(self._space, config, _ASKS))
 
     def _trial(self, key: str, budget: int) -> Trial:
         """Its seed follows from its settings, whatever the order of the calls. It cannot go back in its training."""
         passed = budget < max(self._entries.get(key, [0]))
-        return Trial(
-            json.loads(key), budget, (derive_seed(key, 0), budget if passed else 0, derive_seed(key, 1))
-        )
+        name = (derive_seed(key, 0), budget if passed else 0, derive_seed(key, 1))
+        return Trial(json.loads(key), budget, name)

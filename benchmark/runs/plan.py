@@ -1,29 +1,43 @@
-"""Turns the options of a command into the cells that it asks for, in the order in which they are made."""
+"""Turns the options of a command into the cells that it asks for, in the order in which they are made.
+
+`make_plans` is the way in. Below it, the data sets are found and loaded, and then the methods.
+"""
 
 import itertools
-from collections.abc import Iterable
+import math
+import os
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
+import pandas as pd
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
 from analysis.results import Range
+from benchmark.data import catalog, openml
 from benchmark.data.dataset import Dataset
-from benchmark.data.given import MOST_FOLDS
-from benchmark.errors import InputError, whole_number
+from benchmark.data.given import MOST_FOLDS, checked_pairs
+from benchmark.data.given import Given as GivenSplits
+from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.data.splittings import split_dataset
+from benchmark.errors import InputError, MethodError, whole_number
+from benchmark.execution.executor import OverdueError, can_limit_time, time_limit
 from benchmark.execution.workers import Workers
-from benchmark.options import RunOptions, as_path
+from benchmark.options import DataSource, RunOptions, as_path, listed
 from benchmark.presets import Preset, Sizes
 from benchmark.protocol import PROTOCOL
+from benchmark.reading.options import ReadOptions
 from benchmark.reading.preset_file import is_file, resolve_preset
-from benchmark.reading.user import dataset_name
+from benchmark.reading.sources import refuse_idle_sheet
+from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.cell import Cell
-from benchmark.runs.request import find_sources, load_datasets, working_methods
 from benchmark.store.environment import describe_environment
 from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, stated
 from benchmark.store.names import folder_name
 from benchmark.training.learner import Conditions
-from benchmark.training.lookup import refuse_task
+from benchmark.training.lookup import refuse_task, resolve_method, resolve_methods, stand_in
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.tuner import Tuner, resolve_tuner
@@ -31,7 +45,11 @@ from benchmark.tuners.winners import Winners
 
 SIDE_BY_SIDE = {"cpu": 5, "cuda": 20}
 """How many splits are searched side by side. A GPU needs large cohorts."""
+SPACE_SECONDS = 30.0
+_OF_OWN_FILES = ("target", "task", "group", "time", "folds", "test")
 
+Located: TypeAlias = str | Path | pd.DataFrame
+"""A `DataSource`, where no string is a path."""
 Group = tuple[Cell, ...]
 """Cells that differ only in their splits, and whose trials can share cohorts."""
 
@@ -79,15 +97,13 @@ class Plan:
             for recipe in self.recipes_for(dataset):
                 conditions = self.conditions_for(dataset, recipe)
                 cells += [Cell(dataset, split, recipe, sizes, conditions, self.tuner) for split in splits]
-        return sorted(cells, key=_first_of_group)
+        return sorted(cells, key=_first_split)
 
     def manifest(self, hardware: str) -> Manifest:
-        conditions = self.conditions
+        preset, conditions = self.preset.name, self.conditions
         return Manifest(
             protocol=conditions.protocol.number,
-            settings=stated(
-                preset=self.preset.name, seed=conditions.seed, bf16=conditions.bf16, tuner=self.tuner.name
-            ),
+            settings=stated(preset=preset, seed=conditions.seed, bf16=conditions.bf16, tuner=self.tuner.name),
             datasets={dataset.name: self._dataset_record(dataset) for dataset in self.datasets},
             methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
             cells={data.name: [recipe.name for recipe in self.recipes_for(data)] for data in self.datasets},
@@ -124,10 +140,21 @@ class Plan:
         )
 
 
+def grouped(cells: Iterable[Cell]) -> list[Group]:
+    """Cut cells that are in a plan's order into the groups that run side by side."""
+    runs = itertools.groupby(cells, lambda c: (c.dataset, c.recipe, c.conditions, c.tuner, _first_split(c)))
+    return [tuple(group) for _, group in runs]
+
+
+def _first_split(cell: Cell) -> int:
+    """Give the first split of the cell's group."""
+    return cell.split - cell.split % SIDE_BY_SIDE[cell.conditions.device]
+
+
 def make_plans(options: RunOptions) -> list[Plan]:
     """Give a plan for each seed and tuner. Data is read again only where the seed decides its splits."""
     tuners = {seed: _tuners(options, seed) for seed in options.seeds}
-    recipes = working_methods(options, resolve_preset(options.preset))
+    recipes = _working_methods(options, resolve_preset(options.preset))
     plan, plans = plan_data(options, options.seeds[0]), list[Plan]()
     for recipe in recipes:
         if not any(dataset.task in recipe.tasks for dataset in plan.datasets):
@@ -148,7 +175,8 @@ def plan_data(options: RunOptions, seed: int) -> Plan:
     if pairs is None and options.splits is not None:
         count = whole_number("The number of splits", options.splits, least=1)
         datasets = load_datasets(options, preset, seed, count)
-        if count > (most := max(len(dataset.splits) for dataset in datasets)):
+        most = max(len(dataset.splits) for dataset in datasets)
+        if count > most:
             raise InputError(f"{count} splits were asked for, but there are only {most}; give fewer.")
     elif pairs is not None or options.folds is not None:  # all of the user's own
         datasets = load_datasets(options, preset, seed, len(pairs or ()) or MOST_FOLDS)
@@ -172,7 +200,7 @@ def _tuners(options: RunOptions, seed: int) -> list[Tuner]:
 
 def default_name(options: RunOptions) -> str:
     """Name the run's folder, for when the user does not."""
-    first, *others = find_sources(options)
+    first, *others = _sources(options)
     subject = first.replace(":", "-") if isinstance(first, str) else dataset_name(first)
     preset = Path(options.preset).stem if is_file(options.preset) else str(options.preset)
     parts = [options.suite or ("mixed" if others else subject), preset]
@@ -185,13 +213,129 @@ def default_name(options: RunOptions) -> str:
     return folder_name("-".join(parts))
 
 
-def grouped(cells: Iterable[Cell]) -> list[Group]:
-    """Cut cells that are in a plan's order into the groups that run side by side."""
-    groups = itertools.groupby(
-        cells, lambda c: (c.dataset, c.recipe, c.conditions, c.tuner, _first_of_group(c))
+def _sources(options: RunOptions) -> list[Located]:
+    """Give each data set that was asked for once."""
+    suite, given = options.suite, options.dataset
+    datasets = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else given
+    if (suite is None) == (not datasets):
+        raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
+    if suite is not None and suite not in catalog.SUITES:
+        raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
+    asked = catalog.members(suite) if suite else datasets
+    distinct = {id(each) if isinstance(each, pd.DataFrame) else each: each for each in asked}
+    sources, reading = list(map(_located, distinct.values())), options.read_options or ReadOptions()
+    for_files = reading != ReadOptions() or any(getattr(options, name) is not None for name in _OF_OWN_FILES)
+    if for_files and all(isinstance(each, str) and catalog.knows(each) for each in sources):
+        raise InputError(
+            "--target and the other options for reading apply to your own files only; leave them out."
+        )
+    refuse_idle_sheet(reading, [*sources, _test_rows(options)])
+    return sources
+
+
+def _located(given: DataSource) -> Located:
+    if isinstance(given, pd.DataFrame):
+        return given
+    if isinstance(given, str) and (catalog.knows(given) or given.startswith(openml.PREFIX)):
+        return given
+    if (path := Path(given).expanduser()).exists():
+        return path
+    known = ", ".join(catalog.DATASETS)
+    raise InputError(f"{os.fspath(given)!r} is neither a file nor a built-in data set ({known}).")
+
+
+def _test_rows(options: RunOptions) -> Path | pd.DataFrame | None:
+    return options.test if isinstance(options.test, pd.DataFrame) else as_path(options.test)
+
+
+def load_datasets(options: RunOptions, preset: Preset, seed: int, splits: int) -> tuple[Dataset, ...]:
+    """Load the data sets, with up to this many splits each."""
+    sources = _sources(options)
+    names = [source for source in sources if not isinstance(source, pd.DataFrame)]
+    if options.train_images is not None and not IMAGE_SETS.keys() & names:
+        raise InputError("--train-images applies to the built-in image sets only; leave it out.")
+    loaded = tuple(
+        _on_own_splits(load_built_in(source, preset, names), options.pairs, splits)
+        if isinstance(source, str) and catalog.knows(source)
+        else _load_own(source, options, seed, splits)
+        for source in sources
     )
-    return [tuple(group) for _, group in groups]
+    folded = [dataset.name.casefold() for dataset in loaded]
+    for dataset in loaded:
+        if folded.count(dataset.name.casefold()) > 1:
+            raise InputError(
+                f"Two data sets are called {dataset.name!r}; rename a file, or set a frame's attrs['name']."
+            )
+    return loaded
 
 
-def _first_of_group(cell: Cell) -> int:
-    return cell.split - cell.split % SIDE_BY_SIDE[cell.conditions.device]
+def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
+    """If it cannot be had, the error also says how to go on without it."""
+    try:
+        return catalog.load(name, PROTOCOL, preset.train_images, preset.test_images)
+    except InputError as error:
+        message = str(error)
+        if others := [str(each) for each in asked if each != name]:
+            message += f" To go without {name}, give --dataset {shlex.join(others)}."
+        each_file = IMAGE_SETS[name].images_a_file if name in IMAGE_SETS else None
+        if each_file and (preset.train_images or math.inf) > each_file:
+            message += f" Each batch holds {each_file:,} images, and --train-images N needs fewer."
+        raise InputError(message) from error
+
+
+def _on_own_splits(data: Dataset, pairs: Sequence[Any] | None, count: int) -> Dataset:
+    if pairs is None:
+        return data
+    own = GivenSplits("lists", checked_pairs(pairs, len(data.targets)))
+    split = split_dataset(
+        data.name, data.schema, data.inputs, data.targets, data.classes, own, count, PROTOCOL
+    )
+    return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own)
+
+
+def _load_own(source: Located, options: RunOptions, seed: int, splits: int) -> Dataset:
+    """OpenML says which column is the target, and whether it holds classes. Its other targets are no inputs."""
+    given: dict[str, Any] = {name: getattr(options, name) for name in _OF_OWN_FILES}
+    given |= {"test": _test_rows(options), "pairs": options.pairs}
+    reading = options.read_options or ReadOptions()
+    if isinstance(source, str):
+        source = openml.table(source)
+        targets = source.attrs["targets"]
+        if options.target:
+            others = {each: "ignore" for each in targets if each != options.target}
+            reading = replace(reading, types={**others, **reading.types})
+        elif len(targets) == 1:
+            task = "classification" if source[targets[0]].dtype == "category" else "regression"
+            given |= {"target": targets[0], "task": options.task or task}
+    return load_file(source, PROTOCOL, **given, options=reading, seed=seed, splits=splits)
+
+
+def _working_methods(options: RunOptions, preset: Preset) -> tuple[Recipe, ...]:
+    """A broken method gets a stand-in whose cells fail. If all are broken, the first error is raised."""
+    errors = []
+
+    def resolve(each: str | type) -> Recipe:
+        try:
+            recipe = resolve_method(each)
+            if recipe.code:
+                _try_space(recipe, preset.small.max_depth, options.trial_timeout)
+        except MethodError as error:
+            errors.append(error)
+            return stand_in(each, error)
+        return recipe
+
+    recipes = resolve_methods(listed(options.method), resolve)
+    if len(errors) >= len(recipes):
+        raise errors[0]
+    return recipes
+
+
+def _try_space(recipe: Recipe, max_depth: int, timeout: float | None) -> None:
+    seconds = min(timeout or SPACE_SECONDS, SPACE_SECONDS)
+    try:
+        with time_limit(seconds if can_limit_time() else None):
+            for task in recipe.tasks:
+                recipe.space(task, max_depth, PROTOCOL, embeds=True)
+    except OverdueError as place:
+        message = f"{recipe.name}: search_space() took over {seconds:g} s, and was at {place}."
+        raise MethodError(message) from None

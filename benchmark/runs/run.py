@@ -3,7 +3,7 @@
 import functools
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.execution.workers import Workers
 from benchmark.runs.cell import Cell, CellResult, run_cells
-from benchmark.runs.estimate import Estimate, estimate_footprint, estimate_times, probe_device, wall_seconds
+from benchmark.runs.estimate import Estimate, check_footprint, estimate_times, probe_device, wall_seconds
 from benchmark.runs.plan import Group, Plan, grouped
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import SearchFiles, SearchMemory
@@ -30,6 +30,7 @@ _LONGEST_WHOLE = 60  # seconds of a cell that an interruption may lose
 _DRIVER_SECONDS = 0.2  # for a cell whose trials it hands out one by one
 _WRITING_SHARE = 0.05  # of the driver's time, at most, goes to writing scores.csv again
 
+Estimates = dict[Group, Estimate]
 SaveModel = Callable[[Cell, CellResult, Path], None]
 
 
@@ -53,16 +54,12 @@ def execute(
     stale = stored.stale_methods(wanted) if stored else []
     _refuse_other_given_settings(cells, stale, folder)
     _print_plan(plans[0], wanted, cells, console)
+    stale_folder = folder.path / "stale"
     for method in stale:
-        console.print(
-            f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
-        )
+        console.print(f"{method} has been edited: its cells go to {stale_folder} and are made again.")
     if lacking := _lacking(cells, folder, stale):
         most = max((workers.on(group[0].conditions.device) for group in lacking), key=lambda each: each.here)
-        footprint = estimate_footprint(lacking, most)
-        console.print(str(footprint))
-        for shortage in footprint.shortages(folder.path, dry_run):
-            print_warning(shortage)
+        check_footprint(lacking, most, folder.path, console, dry_run)
     if dry_run:
         _announce(cells, folder, stale, workers, console)
         return _scores_of(cells, folder)
@@ -84,13 +81,12 @@ class _Run:
         self._unwritten: list[list[Score]] = []
         self._next_writing = 0.0
 
-    def make(self, estimates: Mapping[Group, Estimate], workers: Workers) -> None:
+    def make(self, estimates: Estimates, workers: Workers) -> None:
         whole, jobs = made_whole(estimates, workers), {}
         for group, estimate in estimates.items():
             steps = len(group) * group[0].steps
-            jobs[self._group(group, group in whole, estimate.compiled)] = Load(
-                steps, estimate.seconds / steps
-            )
+            job = self._group(group, group in whole, estimate.compiled)
+            jobs[job] = Load(steps, estimate.seconds / steps)
         try:
             drive(jobs, workers, self._console, self._write_scores_when_due)
         finally:
@@ -126,7 +122,7 @@ class _Run:
         dataset, name = group[0].dataset, group[0].recipe.name
         key = ("dataset", dataset.name, dataset.checksum)
         yield [
-            Task(_WholeCell(cell), dataset, functools.partial(keep_whole, cell), name, key, cell.steps)
+            Task(_whole(cell), dataset, functools.partial(keep_whole, cell), name, key, cell.steps)
             for cell in group
             if cell not in stepwise
         ]
@@ -164,20 +160,18 @@ class _Run:
             self._write_scores()
 
 
-class _WholeCell:
-    """Runs a cell from its search to its score on one worker, which is sent the data set only once."""
+def _whole(cell: Cell) -> Callable[[Dataset], CellResult]:
+    """Give work that runs a cell from its search to its score on one worker, which is sent the data set only once."""
+    fields = {name: getattr(cell, name) for name in ("split", "recipe", "sizes", "conditions", "tuner")}
 
-    def __init__(self, cell: Cell) -> None:
-        self._fields = {
-            name: getattr(cell, name) for name in ("split", "recipe", "sizes", "conditions", "tuner")
-        }
-
-    def __call__(self, dataset: Dataset) -> CellResult:
-        (result,) = run_here(run_cells([Cell(dataset, **self._fields)], [SearchMemory()]))
+    def run_whole(dataset: Dataset) -> CellResult:
+        (result,) = run_here(run_cells([Cell(dataset, **fields)], [SearchMemory()]))
         return replace(result, final=result.final and replace(result.final, model=None, test=None))
 
+    return run_whole
 
-def made_whole(estimates: Mapping[Group, Estimate], workers: Workers) -> set[Group]:
+
+def made_whole(estimates: Estimates, workers: Workers) -> set[Group]:
     """Choose the groups whose cells each go to one worker whole. That spares the driver, and changes no score.
 
     A cell must be short beside the run, or the other workers would wait for the last one. A user's tuner
@@ -187,17 +181,13 @@ def made_whole(estimates: Mapping[Group, Estimate], workers: Workers) -> set[Gro
         return set()
     cells, seconds = sum(map(len, estimates)), sum(each.seconds for each in estimates.values())
     longest = min(_LONGEST_WHOLE, max(seconds / workers.count / 4, cells * _DRIVER_SECONDS))
-    short = {
-        group for group, each in estimates.items() if each.compiled and each.seconds <= longest * len(group)
-    }
-    return {group for group in short if not group[0].tuner.code}
+    compiled = [group for group, each in estimates.items() if each.compiled and not group[0].tuner.code]
+    return {group for group in compiled if estimates[group].seconds <= longest * len(group)}
 
 
-def _by_workers(
-    estimates: Mapping[Group, Estimate], workers: Workers
-) -> dict[Workers, dict[Group, Estimate]]:
+def _by_workers(estimates: Estimates, workers: Workers) -> dict[Workers, Estimates]:
     """Divide the groups between the cores and the GPUs, which work one after the other."""
-    divided: dict[Workers, dict[Group, Estimate]] = {}
+    divided: dict[Workers, Estimates] = {}
     for group, estimate in estimates.items():
         divided.setdefault(workers.on(group[0].conditions.device), {})[group] = estimate
     return divided
@@ -220,11 +210,8 @@ def _refuse_other_given_settings(cells: Sequence[Cell], stale: Sequence[str], fo
 
 def _print_plan(plan: Plan, wanted: Manifest, cells: Sequence[Cell], console: Console) -> None:
     tuners, seeds = (" ".join(map(str, wanted.every(name))) for name in ("tuner", "seed"))
-    console.print(
-        f"Methods: {', '.join(r.name for r in plan.recipes)}. "
-        f"Preset {plan.preset.name}, tuner {tuners}, seed {seeds}. "
-        f"Protocol {plan.conditions.protocol.number}."
-    )
+    settings = f"Preset {plan.preset.name}, tuner {tuners}, seed {seeds}"
+    console.print(f"Methods: {', '.join(wanted.methods)}. {settings}. Protocol {wanted.protocol}.")
     for dataset in plan.datasets:
         sizes = plan.sizes(dataset)
         console.print(
@@ -252,7 +239,7 @@ def _lacking(cells: Sequence[Cell], folder: RunFolder, stale: Sequence[str]) -> 
 
 def _announce(
     cells: Sequence[Cell], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
-) -> dict[Group, Estimate]:
+) -> Estimates:
     """Print what is left to do, and return those groups with their estimates."""
     estimates = estimate_times(_lacking(cells, folder, stale), workers.timeout)
     if not estimates:

@@ -147,7 +147,7 @@ def run_search(
 
     The trial that reaches the search's total of steps is cut short there, and the search ends.
     """
-    calls, ledger = itertools.count(), _Ledger(copy.deepcopy(search.space), search.sizes.budgets[-1])
+    calls, ledger = itertools.count(), _Ledger(name, search)
 
     def call(function: Callable[[], Any]) -> Any:
         with all_seeded(derive_seed(search.seed, "tuner", next(calls))), blaming_method(f"The tuner {name}"):
@@ -166,18 +166,14 @@ def run_search(
     while left:
         wave = call(ask)
         if not isinstance(wave, list):
-            raise InputError(
-                f"The tuner {name} gave {type(wave).__name__} from ask(); give a list of (config, budget)."
-            )
+            kind = type(wave).__name__
+            raise InputError(f"The tuner {name} gave {kind} from ask(); give a list of (config, budget).")
         if not wave:
             break
         scores: list[float] = []
         batch: list[Trial] = []
         for each in wave:
-            try:
-                trial = ledger.named(each)
-            except ValueError as error:
-                raise InputError(f"The tuner {name} asks for {error}.") from None
+            trial = ledger.named(each)
             if any(trial.id == other.id for other in batch):  # it continues from one of this wave
                 scores += yield from evaluate(batch)
                 batch = []
@@ -198,8 +194,9 @@ def run_search(
 class _Ledger:
     """Which configurations have been asked for, and how far each has been trained."""
 
-    def __init__(self, space: ConfigurationSpace, top: int) -> None:
-        self._space, self._top = space, top
+    def __init__(self, tuner: str, search: Search) -> None:
+        self._space, self._top = copy.deepcopy(search.space), search.sizes.budgets[-1]
+        self._asks = f"The tuner {tuner} asks for"
         self._ids: dict[str, list[TrialId]] = {}
         self.reached: dict[TrialId, int] = {}
 
@@ -208,9 +205,10 @@ class _Ledger:
         if isinstance(asked, Trial) and asked.budget > self.reached.get(asked.id, 0):
             return asked
         if not (isinstance(asked, tuple | list | Trial) and len(tuple(asked)) == 2):
-            raise ValueError(f"{asked!r:.60}, which is no pair (config, budget)")
+            raise InputError(f"{self._asks} {asked!r:.60}, which is no pair (config, budget).")
         config, budget = asked
-        config, budget = checked_config(self._space, config), checked_budget(budget, self._top)
+        config = checked_config(self._space, config, self._asks)
+        budget = checked_budget(budget, self._top, self._asks)
         ids = self._ids.setdefault(json.dumps(config), [])
         short = [each for each in ids if self.reached[each] < budget]
         if not short:
@@ -220,31 +218,32 @@ class _Ledger:
         return Trial(config, budget, max(short, key=lambda each: self.reached.get(each, 0)))
 
 
-def checked_budget(budget: Any, top: int) -> int:
-    """A `ValueError` completes the words "asks for"."""
+def checked_budget(budget: Any, top: int, asks: str) -> int:
+    """Give the budget as an integer. An error begins with `asks`, which says who asks for it."""
     if not (isinstance(budget, int | float | np.number) and 1 <= budget <= top and budget == int(budget)):
-        raise ValueError(f"a budget of {budget!r}; give a whole number of steps from 1 to {top}")
+        raise InputError(f"{asks} a budget of {budget!r}; give a whole number of steps from 1 to {top}.")
     return int(budget)
 
 
-def checked_config(space: ConfigurationSpace, config: Any) -> dict[str, Any]:
-    """In plain values, in the space's order. A `ValueError` completes the words "asks for"."""
+def checked_config(space: ConfigurationSpace, config: Any, asks: str) -> dict[str, Any]:
+    """Give the configuration in plain values, in the space's order. An error begins with `asks`."""
     if not isinstance(config, Mapping):
-        raise ValueError(f"a configuration that is {type(config).__name__}; give a dict")
+        raise InputError(f"{asks} a configuration that is {type(config).__name__}; give a dict.")
     values = plain_values(config)
     for name, value in values.items():
         if name not in space:
-            raise ValueError(f"the setting {name!r}, which is outside the space: that has {', '.join(space)}")
-        values[name] = _within(space[name], value)
+            known = ", ".join(space)
+            raise InputError(f"{asks} the setting {name!r}, which is outside the space: that has {known}.")
+        values[name] = _within(space[name], value, asks)
     try:
         Configuration(space, values)
     except (ValueError, KeyError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
-        raise ValueError(f"a configuration outside the space: {cause}") from None
+        raise InputError(f"{asks} a configuration outside the space: {cause}.") from None
     return {name: values[name] for name in space if name in values}
 
 
-def _within(setting: Any, value: Any) -> Any:
+def _within(setting: Any, value: Any, asks: str) -> Any:
     if not isinstance(setting, NumericalHyperparameter):
         choices = choices_of(setting)
         if value in choices:
@@ -257,5 +256,5 @@ def _within(setting: Any, value: Any) -> Any:
         inside = isinstance(value, int | float) and lower - slack <= value <= upper + slack
         if inside and not (whole and value % 1):
             return int(value) if whole else min(max(float(value), lower), upper)
-        allowed = f"a {'whole ' * whole}number from {lower:g} to {upper:g}"
-    raise ValueError(f"{setting.name} = {value!r}, which is outside the space; it must be {allowed}")
+        allowed = f"a {'whole number' if whole else 'number'} from {lower:g} to {upper:g}"
+    raise InputError(f"{asks} {setting.name} = {value!r}, which is outside the space; it must be {allowed}.")

@@ -65,9 +65,8 @@ class FromStarts(Halving):
 
     @staticmethod
     def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
-        count = math.ceil(
-            protocol.cross_fitting.trials_share * sum(each.counts[0] for each in sizes.brackets)
-        )
+        started = sum(each.counts[0] for each in sizes.brackets)
+        count = math.ceil(protocol.cross_fitting.trials_share * started)
         promoted = tuple(math.ceil(count / 3**rung) for rung in range(1, len(sizes.budgets)))
         return replace(sizes, brackets=(Bracket((count,), promoted),))
 
@@ -95,6 +94,5 @@ class FromStarts(Halving):
         if self.space.conditions or self.space.forbidden_clauses:
             return usual
         wanted = start | {"prior_depth": start["depth"]}
-        return usual | plain_values(
-            {n: nearest(self.space[n], v) for n, v in wanted.items() if n in self.space}
-        )
+        own = {name: nearest(self.space[name], wanted[name]) for name in wanted if name in self.space}
+        return usual | plain_values(own)

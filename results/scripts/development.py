@@ -82,26 +82,20 @@ def cell(variant: str, table: str, method: str, seed: int) -> dict[str, Any]:
     cells = [Cell(dataset, 0, Recipe(method), sizes, Conditions(protocol, seed))]
     score = run_here(run_cells(cells, [SearchMemory()]))[0].score
     place = {"variant": variant, "table": table, "method": method, "seed": seed}
-    return (
-        place
-        | {name: getattr(score, name) for name in ("validation_ll", "seconds", "config")}
-        | dict(score.metrics)
-    )
+    costs = {name: getattr(score, name) for name in ("validation_ll", "seconds", "config")}
+    return place | costs | dict(score.metrics)
 
 
 def summary(cells: pd.DataFrame, variants: list[str]) -> pd.DataFrame:
     """Mean gains over the first variant with their standard errors: in nats, and for errors in percent."""
     cells = cells.assign(rmse=-100 * np.log(cells["rmse"]), crps=-100 * np.log(cells["crps"]))
-    each = {
-        v: cells[cells["variant"] == v].set_index(KEY)[["validation_ll", "ll", "rmse", "crps", "seconds"]]
-        for v in variants
-    }
-    gains = {
-        variant or "as it is": (own - each[variants[0]]).agg(["mean", "sem"]) for variant, own in each.items()
-    }
-    return pd.DataFrame(
-        {v: g.apply(lambda pair: "{:+.3f} ({:.3f})".format(*pair)) for v, g in gains.items()}
-    ).T
+    measures = ["validation_ll", "ll", "rmse", "crps", "seconds"]
+    scores = {variant: cells[cells["variant"] == variant].set_index(KEY)[measures] for variant in variants}
+    shown = {}
+    for variant, own in scores.items():
+        gains = (own - scores[variants[0]]).agg(["mean", "sem"])
+        shown[variant or "as it is"] = gains.apply(lambda pair: "{:+.3f} ({:.3f})".format(*pair))
+    return pd.DataFrame(shown).T
 
 
 def main() -> None:
@@ -112,11 +106,9 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", default=list(TABLES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     options = parser.parse_args()
-    cells = (
-        pd.read_csv(options.out, converters={"variant": str}).to_dict("records")
-        if options.out.exists()
-        else []
-    )
+    cells = []
+    if options.out.exists():
+        cells = pd.read_csv(options.out, converters={"variant": str}).to_dict("records")
     done = {tuple(each[name] for name in ("variant", *KEY)) for each in cells}
     wanted = itertools.product(options.variants, options.tables, options.methods, options.seeds)
     with multiprocessing.Pool() as pool:

@@ -267,7 +267,7 @@ def test_a_class_from_a_notebook_runs_on_ray_and_is_known_again_after_a_restart(
     ids=str,
 )
 def test_a_broken_method_fails_alone(cli, tmp_path, no_report, monkeypatch, parts):
-    monkeypatch.setattr("benchmark.runs.request.SPACE_SECONDS", 1)
+    monkeypatch.setattr("benchmark.runs.plan.SPACE_SECONDS", 1)
     result = cli(
         "run", "--method", mean_method(tmp_path, **parts), "plain", *FLAGS, "--out", tmp_path / "run"
     )

@@ -79,7 +79,7 @@ def test_a_built_in_tuner_works_from_the_four_arguments_and_minds_conditions(nam
     tuner, count = resolve_tuner(name).cls(space, [10, 30], 400, 0), 0
     while wave := tuner.ask():
         for config, budget in wave:
-            count += checked_config(space, config) == config
+            count += checked_config(space, config, name) == config
             tuner.tell(config, budget, config.get("size"))
     assert count == {"random": 14, "default": 1}.get(name, 32)
 
