@@ -4,12 +4,19 @@ Only this protocol makes cells. Folders and models record its number, so a relea
 choice gets the next number, and takes its place. Golden scores in the tests hold it to that.
 """
 
+import hashlib
+import json
 from dataclasses import dataclass
 
 from benchmark.errors import InputError
 from benchmark.presets import Bracket, Preset, Sizes
 from methods.core.problem import Design
 from search_spaces.ranges import CommonSpace, LogRange
+
+
+def derive_seed(*key: int | str) -> int:
+    """Give a 32-bit seed that follows from what it is for, and never from the machine or the order of the work."""
+    return int.from_bytes(hashlib.sha256(json.dumps(key).encode()).digest()[:4], "little")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import math
 import signal
 import threading
 from abc import ABC, abstractmethod
@@ -87,6 +88,11 @@ def attempt(work: Callable[[Any], Any], data: Any, timeout: float | None) -> Any
         f"A trial passed the --trial-timeout of {timeout:g} s twice, the last time at {place}; "
         "raise the limit, or mend the method."
     )
+
+
+def workers_on(units: int, share: float) -> int:
+    """Count the workers that these cores or GPUs hold, if each needs this share of one."""
+    return units * math.floor(1 / share + 1e-6)
 
 
 class Executor(ABC):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import time
 from abc import abstractmethod
 from collections import Counter, OrderedDict, deque
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.errors import MethodError, WorkerLostError
-from benchmark.execution.executor import Executor, Task, attempt
+from benchmark.execution.executor import Executor, Task, attempt, workers_on
 from benchmark.execution.ray_session import environment_with
 
 RETRIES = 3
@@ -43,10 +42,6 @@ def count_slots(ray: Any, resource: str, share: float = 1.0) -> int:
     """How many workers that each need this share of a CPU or GPU the live nodes can hold."""
     units = sum(int(node["Resources"].get(resource, 0)) for node in ray.nodes() if node["Alive"])
     return workers_on(units, share)
-
-
-def workers_on(units: int, share: float) -> int:
-    return units * math.floor(1 / share + 1e-6)
 
 
 class _OnRay(Executor):

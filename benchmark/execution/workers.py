@@ -16,8 +16,8 @@ import torch
 
 from benchmark.errors import InputError
 from benchmark.execution import ray_session
-from benchmark.execution.executor import Executor, InProcess, can_limit_time
-from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots, workers_on
+from benchmark.execution.executor import Executor, InProcess, can_limit_time, workers_on
+from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots
 from benchmark.options import WorkerOptions
 from benchmark.training.runtime import gpu_trouble, resolve_device
 from methods.kernel.library import library

@@ -147,11 +147,11 @@ def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
     return low if math.isfinite(low) else None, high if math.isfinite(high) else None
 
 
-def warn_of(remarks: Iterable[str]) -> None:
+def warn_of(remarks: Iterable[str], stacklevel: int = 3) -> None:
     """Make Python's warnings of the remarks that are cautions."""
     for remark in remarks:
         if isinstance(remark, Caution):
-            warnings.warn(remark, stacklevel=3)
+            warnings.warn(remark, stacklevel=stacklevel)
 
 
 def hints(model: Pipeline, dataset: Dataset) -> list[str]:

@@ -26,7 +26,7 @@ from benchmark.execution.driver import TrialTask, together
 from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.store.journal import Entry, LostCheckpointError, SearchStore, best_entry
 from benchmark.store.scores import Key, Score
 from benchmark.training.learner import Conditions, Rows

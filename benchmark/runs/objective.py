@@ -8,8 +8,8 @@ from typing import Any, overload
 
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import run_here, together
+from benchmark.protocol import derive_seed
 from benchmark.runs.cell import Cell, Trials, final_model, score_cell
-from benchmark.seeds import derive_seed
 from benchmark.store.journal import Entry, SearchMemory
 from benchmark.training.train import Trial
 from benchmark.tuners.search import checked_budget, checked_config

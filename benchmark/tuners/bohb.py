@@ -12,7 +12,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.training.recipes import plain_values
 from benchmark.training.train import Trial, TrialId
 from benchmark.tuners.search import Halving

@@ -18,8 +18,7 @@ from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperpar
 
 from benchmark.errors import InputError, blaming_method
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocol import PROTOCOL, Protocol
-from benchmark.seeds import derive_seed
+from benchmark.protocol import PROTOCOL, Protocol, derive_seed
 from benchmark.training.recipes import choices_of, plain_values
 from benchmark.training.runtime import all_seeded
 from benchmark.training.train import Trial, TrialId

@@ -8,8 +8,7 @@ from typing import Any
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocol import Protocol
-from benchmark.seeds import derive_seed
+from benchmark.protocol import Protocol, derive_seed
 from benchmark.training.recipes import nearest, plain_values
 from benchmark.training.train import Trial, TrialId
 from benchmark.tuners.search import BuiltIn, Halving
