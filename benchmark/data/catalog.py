@@ -166,10 +166,8 @@ def _load_images(name: str, protocol: Protocol, train_images: int | None, test_i
     targets = np.concatenate([train.labels, test.labels])
     inputs = np.empty((len(targets), *source.shape), np.uint8)
     np.concatenate([train.images, test.images], out=inputs)
-    note = (
-        f"{count:,} of the {source.train_images:,} training images, "
-        f"and {len(test.labels):,} of the {source.test_images:,} test images."
-    )
+    note = f"{count:,} of the {source.train_images:,} training images, "
+    note += f"and {len(test.labels):,} of the {source.test_images:,} test images."
     dataset = split_dataset(name, schema, inputs, targets, source.classes, Official(count), 1, protocol)
     return replace(dataset, note=note, remarks=(note,), built_in=True, augmentation=source.augmentation)
 

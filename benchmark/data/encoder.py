@@ -260,8 +260,7 @@ def _fit_channels(images: np.ndarray, rows: np.ndarray) -> tuple[ColumnEncoding,
         chunk = images[rows[part]]
         for channel, histogram in enumerate(counts):
             histogram += np.bincount(chunk[:, channel].ravel(), minlength=256)
-    levels = np.arange(256)
-    channels = []
+    levels, channels = np.arange(256), []
     for histogram in counts:
         mean = float(np.average(levels, weights=histogram))
         scale = math.sqrt(np.average((levels - mean) ** 2, weights=histogram))

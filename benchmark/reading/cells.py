@@ -30,12 +30,9 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
-_NO_VALUE = sorted(NO_VALUE)
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
-}
+_MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}
 
 _TIME = (
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
@@ -100,7 +97,7 @@ def plain_numbers(cells: pa.Array, mark: str) -> np.ndarray | None:
     if (values := _cast(cells)) is not None:
         return values
     cells = pc.utf8_trim_whitespace(cells)
-    missing = pc.is_in(pc.ascii_lower(cells), pa.array(_NO_VALUE))
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(NO_VALUE)))
     return _cast(pc.if_else(missing, None, cells))
 
 

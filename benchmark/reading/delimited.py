@@ -98,9 +98,8 @@ def _sample(head: list[str], separator: str) -> list[Record]:
 def _is_one_column(head: list[str], name: str) -> bool:
     """Whether the first line is this name alone, and no title over a header that holds it."""
     lines = [key(line).strip('"') for line in head[:10]]
-    return lines[:1] == [name] and not any(
-        name in re.split(r'\s*[,;|"]\s*', line) or name in line.split() for line in lines[1:]
-    )
+    has_header = any(name in re.split(r'\s*[,;|"]\s*', line) or name in line.split() for line in lines[1:])
+    return lines[:1] == [name] and not has_header
 
 
 def _score(sample: list[Record], expected: Sequence[str]) -> float:

@@ -110,12 +110,10 @@ def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
         used = data.loc[:, [isinstance(name, str) and key(name) in wanted for name in data.columns]]
         data = used if wanted <= set(map(key, used.columns)) else data  # the other columns may hold anything
     rows, remarks = arrays.as_rows(data, source), list[str]()
-    if schema.image_shape:
+    if shape := schema.image_shape:
         if isinstance(rows, Table):
-            raise InputError(
-                f"{source} is a table, but the model needs images of the shape {schema.image_shape}."
-            )
-        raw, remarks = images.from_array(rows, source, schema.image_shape, schema.white)
+            raise InputError(f"{source} is a table, but the model needs images of the shape {shape}.")
+        raw, remarks = images.from_array(rows, source, shape, schema.white)
     elif isinstance(rows, Table):
         return _from_table(schema, rows, ReadOptions())
     elif rows.ndim > 2:
@@ -148,10 +146,8 @@ def _positions(schema: Schema, table: Table) -> list[int]:
     if schema.named and table.named:
         positions = [table.find(name, "that the model needs") for name in names]
         if len(set(positions)) < len(positions):
-            shared = table.names[Counter(positions).most_common(1)[0][0]]
-            raise InputError(
-                f"{table.source}: {quote(shared)} matches two of the model's columns; supply both."
-            )
+            shared = quote(table.names[Counter(positions).most_common(1)[0][0]])
+            raise InputError(f"{table.source}: {shared} matches two of the model's columns; supply both.")
         return positions
     # A column without a name in a header is a saved index, or empty.
     present = [position for position, name in enumerate(table.names) if name]
@@ -220,11 +216,8 @@ class _Coder:
         if set(self._codes) == {"false", "true"}:
             self._codes |= {"0": self._codes["false"], "1": self._codes["true"]}
         bare = Counter(label.lstrip("0") for label in self._codes)  # a spreadsheet drops leading zeros
-        self._codes |= {
-            str(int(label)): code
-            for label, code in self._codes.items()
-            if label.isascii() and label.isdigit() and bare[label.lstrip("0")] == 1
-        }
+        digits = [label for label in self._codes if label.isascii() and label.isdigit()]
+        self._codes |= {str(int(each)): self._codes[each] for each in digits if bare[each.lstrip("0")] == 1}
         self._codes |= dict.fromkeys(MISSING, math.nan)
         self._examples: list[str] = []
         self.unseen_rows = 0

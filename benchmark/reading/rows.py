@@ -96,13 +96,12 @@ def _from_table(table: Table, asked: FileRequest) -> RawRows:
         found = targets.from_codes(values, column.categories, asked.task)
     else:
         found = targets.from_numbers(values, asked.task)
-    targets.check_learnable(
-        found, table.source, table.names[position], lambda row: table.at(content.lines[row], position)
-    )
+    name, lines = table.names[position], content.lines
+    targets.check_learnable(found, table.source, name, lambda row: table.at(lines[row], position))
     keys, labels = {}, {}
     for part, divider in dividers.items():
         if (empty := np.isnan(content.keys[divider])).any():
-            where = table.at(content.lines[empty][0], divider)
+            where = table.at(lines[empty][0], divider)
             raise InputError(
                 f"{where}: the cell is empty or says so, and the row belongs to no part; fill it in, remove the row, "
                 "or give --type COLUMN=exact if its text is a name."
@@ -111,7 +110,7 @@ def _from_table(table: Table, asked: FileRequest) -> RawRows:
         if part != "time":
             labels[part] = tuple(content.special[divider].categories[int(code)] for code in distinct)
     rows = RawRows(content.schema, content.inputs, found, list(content.remarks), keys, labels, column)
-    return replace(rows, whole=content.whole, lines=content.lines, line_word=table.line_word)
+    return replace(rows, whole=content.whole, lines=lines, line_word=table.line_word)
 
 
 def _from_npz(path: Path, asked: FileRequest) -> RawRows:
@@ -141,27 +140,20 @@ def _from_npz(path: Path, asked: FileRequest) -> RawRows:
 
 def _from_folder(folder: Path) -> RawRows:
     files, remarks = images.image_files(folder)
-    parts = [file.relative_to(folder).parts for file in files]
-    if loose := [part[0] for part in parts if len(part) == 1]:
-        raise InputError(
-            f"{quote(str(folder / loose[0]))} has no class; put each image in its class's sub-folder."
-        )
+    name, parts = quote(str(folder)), [file.relative_to(folder).parts for file in files]
+    if loose := [quote(str(folder / part[0])) for part in parts if len(part) == 1]:
+        raise InputError(f"{loose[0]} has no class; put each image in its class's sub-folder.")
     labels = sorted({part[0] for part in parts}, key=lambda label: (label_order(key(label)), label))
     if {"train", "test"} <= set(map(key, labels)) and all(len(part) > 2 for part in parts):
-        raise InputError(
-            f"{quote(str(folder))} is divided into train and test; name the first, and give the second as --test."
-        )
+        remedy = "name the first, and give the second as --test"
+        raise InputError(f"{name} is divided into train and test; {remedy}.")
     codes = {label: code for code, label in enumerate(labels)}
     values = np.array([codes[part[0]] for part in parts])
     target = Target("classification", values, tuple(map(tidy, labels)), "a class per folder")
-    targets.check_learnable(target, quote(str(folder)), "folder name", lambda row: repr(str(files[row])))
-    shape = images.common_shape(files)
-    if len(files) * math.prod(shape) > limits.MAX_ARRAY_BYTES:
-        raise InputError(
-            f"{quote(str(folder))} holds over {limits.MAX_ARRAY_BYTES:,} bytes of pixels; "
-            "use fewer or smaller images."
-        )
+    targets.check_learnable(target, name, "folder name", lambda row: repr(str(files[row])))
+    shape, most = images.common_shape(files), limits.MAX_ARRAY_BYTES
+    if len(files) * math.prod(shape) > most:
+        raise InputError(f"{name} holds over {most:,} bytes of pixels; use fewer or smaller images.")
     pixels, resized = images.read_images(files, shape)
-    return RawRows(
-        Schema(image_shape=shape), pixels, target, remarks + images.resized_remarks(resized, shape)
-    )
+    remarks += images.resized_remarks(resized, shape)
+    return RawRows(Schema(image_shape=shape), pixels, target, remarks)

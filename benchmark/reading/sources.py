@@ -4,6 +4,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -97,29 +98,30 @@ def _numbers_or_strings(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _open_parquet(path: Path) -> Table:
-    import pyarrow.parquet as pq
-
-    def unreadable(error: Exception) -> InputError:
-        return InputError(f"{path.name} is not a whole Parquet file ({tidy(str(error))}); export it again.")
-
-    try:
-        with pq.ParquetFile(path) as file:
-            schema, rows = file.schema_arrow, file.metadata.num_rows
-    except (pa.ArrowException, OSError) as error:
-        raise unreadable(error) from error
+    with _parquet_file(path) as file:
+        schema, rows = file.schema_arrow, file.metadata.num_rows
 
     def chunks() -> Iterator[Chunk]:
         start = 1
-        try:
-            with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-                for batch in file.iter_batches(CHUNK_VALUES // max(1, len(schema)), use_threads=False):
-                    yield Chunk(list(map(_numbers_or_strings, batch.columns)), start + np.arange(len(batch)))
-                    start += len(batch)
-        except (pa.ArrowException, OSError) as error:
-            raise unreadable(error) from error
+        with _parquet_file(path) as file:
+            for batch in file.iter_batches(CHUNK_VALUES // max(1, len(schema)), use_threads=False):
+                yield Chunk(list(map(_numbers_or_strings, batch.columns)), start + np.arange(len(batch)))
+                start += len(batch)
 
     categorical = frozenset(p for p, kind in enumerate(schema.types) if pa.types.is_dictionary(kind))
     return Table(path.name, tuple(map(tidy, schema.names)), chunks, rows_hint=rows, categorical=categorical)
+
+
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        cause = tidy(str(error))
+        raise InputError(f"{path.name} is not a whole Parquet file ({cause}); export it again.") from error
 
 
 def _open_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:

@@ -125,9 +125,7 @@ def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadO
     inputs = np.empty((len(lines), len(chosen)))
     outputs = {position: np.empty(len(lines)) for position in special}
     outputs |= {position: inputs[:, place] for place, position in enumerate(chosen)}
-    vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
-    _convert(table, columns, vocabularies, outputs, roles.group)
-    for position, vocabulary in vocabularies.items():
+    for position, vocabulary in _convert(table, columns, outputs, exact, roles).items():
         categories, merged = vocabulary.finish(outputs[position])
         columns[position] = replace(columns[position], categories=categories)
         if position == roles.target and vocabulary.missing and position not in types:
@@ -211,13 +209,10 @@ def _check_roles(table: Table, roles: Roles, columns: dict[int, Column], seen: d
 
 
 def _convert(
-    table: Table,
-    columns: dict[int, Column],
-    vocabularies: dict[int, Vocabulary],
-    outputs: dict[int, np.ndarray],
-    group: int | None,
-) -> None:
-    """Fill `outputs` in the second walk over the table. Only the `group` may have any number of labels."""
+    table: Table, columns: dict[int, Column], outputs: dict[int, np.ndarray], exact: set[int], roles: Roles
+) -> dict[int, Vocabulary]:
+    """Fill `outputs` in the second walk over the table, and give the labels of its columns of categories."""
+    vocabularies = {p: Vocabulary(p in exact) for p in outputs if columns[p].kind == "category"}
     start, total = 0, len(next(iter(outputs.values()), ()))
     for chunk in table.chunks() if outputs else ():
         rows = slice(start, start + len(chunk.lines))
@@ -229,13 +224,14 @@ def _convert(
                 out[rows] = column_values(table, chunk, position, columns[position])
                 continue
             out[rows] = vocabularies[position].add(chunk.columns[position])
-            if len(vocabularies[position]) > limits.MAX_CATEGORIES and position != group:
+            if len(vocabularies[position]) > limits.MAX_CATEGORIES and position != roles.group:
                 raise InputError(
                     f"{table.source}: column {quote(columns[position].name)} has more than "
                     f"{limits.MAX_CATEGORIES:,} categories; merge rare ones, or give --type COLUMN=ignore."
                 )
     if start != total:
         raise InputError(f"{table.source} changed while it was being read; run again when it is complete.")
+    return vocabularies
 
 
 def _merged_labels(table: Table, name: str, merged: list[list[str]]) -> Caution:
@@ -283,9 +279,9 @@ def _compact(matrix: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.nda
 
 
 def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
+    by_reason = defaultdict(list)
     for position, why in sorted(left_out.items()):
-        by_reason.setdefault(why, []).append(header[position])
+        by_reason[why].append(header[position])
     return [Caution(f"Left out ({why}): {listing(names, 50)}.") for why, names in by_reason.items()]
 
 

@@ -25,6 +25,7 @@ from benchmark.reading.rows import FileRequest, RawRows, read_rows
 from benchmark.reading.sources import frame_table, open_table
 from benchmark.reading.text import Caution, key, listing, quote
 
+_WILD_TARGET = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
 _BY_CHANCE = 0.999  # so often, the copies that chance puts among the test rows are let through
 
 
@@ -69,11 +70,11 @@ def load_file(
         way, own = "lists", checked_pairs(pairs, count)
     else:
         return _dataset(name, rows, _drawn(rows, seed, test_share), splits, protocol)
-    for number, (train, test) in enumerate(own if "group" in rows.keys and asked.test is None else ()):
-        if np.isin(rows.keys["group"][test], rows.keys["group"][train]).any():
-            raise InputError(
-                f"In split {number}, a group has both training and test rows; keep each on one side."
-            )
+    groups = rows.keys.get("group") if asked.test is None else None
+    for number, (train, test) in enumerate(own):
+        if groups is not None and np.isin(groups[test], groups[train]).any():
+            cause = f"In split {number}, a group has both training and test rows"
+            raise InputError(f"{cause}; keep each on one side.")
     return _dataset(name, rows, Predefined(way, own, _drawn(rows, 0, 0)), splits, protocol)
 
 
@@ -113,10 +114,9 @@ def from_memory(
     schema, inputs, remarks = arrays.read_inputs(X, "X")
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
-    rows = RawRows(schema, inputs, targets.from_array(y, len(inputs), task, "y"), remarks)
-    rows = rows if places is None else replace(rows, lines=places)
-    if groups is not None:
-        rows = replace(rows, keys={"group": pd.factorize(groups)[0]})
+    target = targets.from_array(y, len(inputs), task, "y")
+    keys = {} if groups is None else {"group": pd.factorize(groups)[0]}
+    rows = RawRows(schema, inputs, target, remarks, keys, lines=np.empty(0) if places is None else places)
     return _dataset("data", rows, _drawn(rows, seed, test_share), 1, protocol)
 
 
@@ -159,10 +159,7 @@ def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Caution]:
             value = "a date" if kind == "date" else f"{values[wild[0]]:g},"
             more = f", as in {counted(len(wild) - 1, 'more cell')}" if len(wild) > 1 else ""
             remedy = "If that is a mistake or stands for a missing value, correct or empty it."
-            if kind == "target":
-                remedy += (
-                    " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
-                )
+            remedy += _WILD_TARGET if kind == "target" else ""
             found = f"In {rows.place(wild[0])}, {name} is {value} far beyond its other values{more}."
             yield Caution(f"{found} {remedy}")
 

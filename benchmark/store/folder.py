@@ -15,22 +15,13 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from analysis.distributions.predictive import Predictive, from_arrays
+from analysis.distributions.predictive import Prediction, Predictive, from_arrays
 from analysis.files import write_atomically
 from benchmark.errors import InputError
 from benchmark.protocol import PROTOCOL
 from benchmark.store.journal import Entry, SearchFiles, read_journal
 from benchmark.store.manifest import Manifest, read_document, refuse_newer_protocol, write_document
-from benchmark.store.scores import (
-    Key,
-    Repeat,
-    Score,
-    append_timing,
-    read_scores,
-    read_timings,
-    with_rows,
-    write_scores,
-)
+from benchmark.store.scores import KEY, Key, Repeat, Score, read_scores, with_rows, write_scores
 
 _CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
 
@@ -57,8 +48,17 @@ class RunFolder:
         return read_scores(self.path / "scores.csv", lambda: self.manifest().repeats[0])
 
     def timings(self) -> pd.DataFrame:
-        """The seconds that each cell took to predict a thousand rows. Older runs have none."""
-        return read_timings(self.path / "timings.jsonl")
+        """The seconds that each cell took to predict a thousand rows. Its last whole line counts.
+
+        They are kept apart so that scores.csv is the same in every run but for `seconds`. Older runs have none.
+        """
+        path, columns, rows = self.path / "timings.jsonl", [*KEY, "predict_seconds"], []
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                known = json.loads(line)
+                rows.append([known[name] for name in columns])
+        frame = pd.DataFrame(rows, columns=columns).drop_duplicates(KEY, keep="last")
+        return frame.astype({"split": int, "seed": int, "predict_seconds": float})
 
     def search_files(self, dataset: str, method: str, split: int) -> SearchFiles:
         journal = self._cells("journals", dataset, method) / f"{split}.jsonl"
@@ -123,7 +123,7 @@ class RunFolder:
             yield
 
     def add_prediction(
-        self, score: Score, prediction: dict[str, np.ndarray], index: np.ndarray, target: np.ndarray
+        self, score: Score, prediction: Prediction, index: np.ndarray, target: np.ndarray
     ) -> None:
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, index=index, target=target, **prediction)
@@ -131,7 +131,9 @@ class RunFolder:
         write_atomically(folder / f"{score.split}.npz", buffer.getvalue())
 
     def add_timing(self, score: Score, seconds: float) -> None:
-        append_timing(self.path / "timings.jsonl", score, seconds)
+        line = {name: getattr(score, name) for name in KEY} | {"predict_seconds": seconds}
+        with (self.path / "timings.jsonl").open("a", encoding="utf-8") as stream:
+            stream.write(json.dumps(line) + "\n")
 
     def add_scores(self, scores: list[Score]) -> None:
         """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""

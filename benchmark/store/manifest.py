@@ -52,9 +52,6 @@ class DatasetRecord:
     unseeded: str = ""
     """Where the seed decides the splits, the checksum without it. `checksum` is then that of the first seed."""
 
-    def same(self, other: "DatasetRecord") -> bool:
-        return self.checksum == other.checksum or bool(self.unseeded and self.unseeded == other.unseeded)
-
 
 @dataclass(frozen=True)
 class MethodRecord:
@@ -124,7 +121,8 @@ class Manifest:
         usual = self.every("tuner") == other.every("tuner") == [_UNSTATED["tuner"]]  # others change the sizes
         for name in sorted(self.datasets.keys() & other.datasets.keys()):
             ours, theirs = self.datasets[name], other.datasets[name]
-            if not ours.same(theirs):
+            reseeded = ours.unseeded and ours.unseeded == theirs.unseeded
+            if ours.checksum != theirs.checksum and not reseeded:
                 found.append(f"other data, target or splitting for {name}")
             elif not found and usual and ours.sizes != theirs.sizes:
                 found.append(f"other sizes for {name}")

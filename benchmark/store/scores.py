@@ -1,12 +1,7 @@
-"""The rows of finished cells, in scores.csv and timings.jsonl.
+"""scores.csv: a row for each finished cell."""
 
-The time that a cell took to predict is kept apart, so that scores.csv is the same in every run but for `seconds`.
-"""
-
-import contextlib
 import csv
 import io
-import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -43,7 +38,6 @@ class Key(NamedTuple):
 
 
 KEY = list(Key._fields)
-_TIMING_COLUMNS = [*KEY, "predict_seconds"]
 _USUAL = Repeat()
 
 
@@ -138,20 +132,3 @@ def _parse(cell: str, kind: Any) -> Any:
 def write_scores(path: Path, frame: pd.DataFrame) -> None:
     frame = frame.sort_values(KEY).assign(**{name: frame[name].map(spreadsheet_safe) for name in _TEXT})
     write_atomically(path, frame.to_csv(index=False, lineterminator="\n"))
-
-
-def append_timing(path: Path, score: Score, seconds: float) -> None:
-    line = {name: getattr(score, name) for name in KEY} | {"predict_seconds": seconds}
-    with path.open("a", encoding="utf-8") as stream:
-        stream.write(json.dumps(line) + "\n")
-
-
-def read_timings(path: Path) -> pd.DataFrame:
-    """A cell's last line counts. One that was cut off is passed over."""
-    rows = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            known = json.loads(line)
-            rows.append([known[name] for name in _TIMING_COLUMNS])
-    frame = pd.DataFrame(rows, columns=_TIMING_COLUMNS).drop_duplicates(KEY, keep="last")
-    return frame.astype({"split": int, "seed": int, "predict_seconds": float})
