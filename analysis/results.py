@@ -1,5 +1,6 @@
 """Everything the report is built from, free of how a run is stored."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -7,7 +8,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 import pandas as pd
 
-from analysis.distributions.predictive import Predictive, Task
+from analysis.distributions.predictive import Predictive, TaskKind
 from analysis.metrics import METRICS, by_split
 from analysis.statistics.seeds import over_seeds
 
@@ -67,7 +68,7 @@ class DatasetInfo:
     """``splits`` is the planned number, and ``test_share`` the share of the rows that one split tests on."""
 
     name: str
-    task: Task
+    task: TaskKind
     rows: int
     splits: int
     test_share: float
@@ -141,10 +142,8 @@ class Results:
     @cached_property
     def titles(self) -> dict[str, str]:
         """Display title by method name, in display order. Equal titles are told apart by the name."""
-        titles = [method.title for method in self.methods]
-        return {
-            m.name: m.title if titles.count(m.title) == 1 else f"{m.title} ({m.name})" for m in self.methods
-        }
+        counts = Counter(method.title for method in self.methods)
+        return {m.name: m.title if counts[m.title] == 1 else f"{m.title} ({m.name})" for m in self.methods}
 
     @cached_property
     def families(self) -> dict[str, str]:
@@ -180,7 +179,7 @@ class Results:
         failed = self.scores[self.scores["status"] != "ok"]
         return failed.loc[failed["dataset"] == dataset, "method"].tolist()
 
-    def started(self, task: Task | None = None) -> list[DatasetInfo]:
+    def started(self, task: TaskKind | None = None) -> list[DatasetInfo]:
         """The data sets with any finished cell, of one task or of both."""
         finished = set(self.scores["dataset"])
         return [info for info in self.datasets if info.name in finished and task in (None, info.task)]

@@ -1,5 +1,6 @@
 """The page of one fitted model: how it does on held-out rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.metrics import METRICS
-from analysis.report.figures import GREY, PALETTE, Plot, blank_figure, shortened, styled
-from analysis.report.formatting import GAP, counted
+from analysis.report.figures import GREY, PALETTE, Plot, blank_figure, styled
+from analysis.report.formatting import GAP, counted, shortened
 from analysis.report.page import LEAD, Page, PageSection, single_page
 from analysis.report.tables import ReportTable, Text
 
@@ -105,12 +106,13 @@ def _coverage(appraisal: Appraisal) -> ReportTable:
 
 
 def _against_actual(appraisal: Appraisal) -> Plot:
-    rows = appraisal.rows[:: -(-len(appraisal.rows) // _MOST_POINTS)]
+    rows = appraisal.rows[:: math.ceil(len(appraisal.rows) / _MOST_POINTS)]
     figure = blank_figure(3.2, width=3.8)
     axes = figure.add_subplot(xlabel="predicted", ylabel="actual")
     axes.vlines(rows["predicted"], rows["lower"], rows["upper"], color=PALETTE[2], lw=0.6, alpha=0.4)
     axes.plot(rows["predicted"], rows["actual"], ".", color="black", ms=2)
-    axes.axline((middle := rows["predicted"].median(), middle), slope=1, color=GREY, lw=0.6, ls="--")
+    middle = rows["predicted"].median()
+    axes.axline((middle, middle), slope=1, color=GREY, lw=0.6, ls="--")
     caption = "Dots are held-out rows, and bars their 95% intervals."
     return Plot(figure, "Predictions against actual values", caption)
 

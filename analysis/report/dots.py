@@ -1,10 +1,9 @@
 """Panels with a line per method, each a dot with a bar. An outlier is pinned to the edge with its value."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,7 +27,7 @@ class Dot:
     filled: bool = True
 
     @classmethod
-    def of(cls, interval: Interval, verdict: Verdict | None = None) -> Dot:
+    def of(cls, interval: Interval, verdict: Verdict | None = None) -> Self:
         """Show an interval, with a hollow dot if the data cannot tell."""
         return cls(interval.mean, interval.low, interval.high, filled=verdict != "cannot tell")
 

@@ -5,6 +5,8 @@ import unicodedata
 
 from tabulate import LATEX_ESCAPE_RULES
 
+from analysis.report.formatting import one_line
+
 _FORMULA = re.compile(r"['\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {
@@ -41,16 +43,10 @@ def from_spreadsheet_safe(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
-def one_line(text: str) -> str:
-    """Replace line breaks and other control characters, which no table cell or label can hold, by spaces."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
-
-
 def latex(text: str) -> str:
     """LaTeX source that prints ``text`` in a table cell or a caption."""
-    return "".join(
-        _LATEX.get(each) or _printable(each) for each in unicodedata.normalize("NFC", one_line(text))
-    )
+    characters = unicodedata.normalize("NFC", one_line(text))
+    return "".join(_LATEX.get(each) or _printable(each) for each in characters)
 
 
 def _printable(character: str) -> str:

@@ -22,7 +22,7 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
-from analysis.report.escaping import one_line
+from analysis.report.formatting import shortened
 from analysis.results import Results
 
 PALETTE = (
@@ -99,6 +99,8 @@ class Plot:
     figure: Figure
     title: str
     caption: str
+    remark: str = ""
+    """What a run's figure says at its foot, in case it is pasted without its caption."""
 
 
 @contextmanager
@@ -110,6 +112,13 @@ def styled() -> Iterator[None]:
         mpl.rcParams.update(_SETTINGS)
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         yield
+
+
+def where(rows: pd.DataFrame, **values: object) -> pd.DataFrame:
+    """Select the rows that have these values in these columns."""
+    for column, value in values.items():
+        rows = rows[rows[column] == value]
+    return rows
 
 
 def mean_and_range(rows: pd.DataFrame, by: str, column: str) -> pd.DataFrame:
@@ -145,12 +154,6 @@ def _look(
     return Look(shortened(title, 34), colour, markers[place % len(markers)])
 
 
-def shortened(text: str, length: int = 18) -> str:
-    """One line of at most ``length`` characters. The middle goes, since similar names differ at the ends."""
-    text = one_line(text)
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
-
-
 def balanced_columns(panels: int, most: int) -> int:
     """The fewest columns that need no more rows than ``most`` columns would."""
     return math.ceil(panels / math.ceil(panels / most))
@@ -182,21 +185,12 @@ def add_legend(figure: Figure, shown: Collection[Look]) -> None:
         text.set_text(look.label)  # set afterwards: a legend may skip a label that starts with "_"
 
 
-def stamp(figure: Figure, results: Results, remark: str) -> None:
-    """A footer that keeps a figure honest when it is pasted without its caption."""
-    preset = shortened(results.settings.get("preset", "not recorded"), 40)
+def stamp(figure: Figure, scale: str, remark: str = "", preset: str = "") -> None:
+    """Write at the figure's foot any remark with the preset, and under them the scale that it was run at."""
     separator = " " if figure.get_figwidth() > 6 else "\n"
-    scale = f"\n{wrapped(figure, results.statement)}" if results.statement else ""
-    footer(figure, f"{remark}{separator}Preset: {preset}.{scale}")
-
-
-def wrapped(figure: Figure, text: str) -> str:
-    """In lines as long as a footer can hold."""
-    return textwrap.fill(text, int(21 * figure.get_figwidth()))
-
-
-def footer(figure: Figure, text: str) -> None:
-    figure.supxlabel(text, fontsize=6, color=GREY, x=0.995, ha="right")
+    lines = [f"{remark}{separator}Preset: {shortened(preset, 40)}."] if remark else []
+    lines += textwrap.wrap(scale, int(21 * figure.get_figwidth()))
+    figure.supxlabel("\n".join(lines), fontsize=6, color=GREY, x=0.995, ha="right")
 
 
 def render(figure: Figure) -> dict[str, bytes]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from analysis.metrics import METRICS, TESTED
 from analysis.report.formatting import counted, probability
@@ -75,60 +75,51 @@ def limits(standings: Standings) -> list[str]:
 
 
 def cautions(results: Results, edges: list[Edge]) -> list[str]:
-    """Gaps, failures, capped depths, searches that were only random, and ranges that may be too narrow."""
-    sentences = []
+    """List gaps, failures, capped depths, searches that were only random, and ranges that may be too narrow."""
+    return [*_gaps(results), *_capped(results), *_unlike(results), *_searches(results, edges)]
+
+
+def _gaps(results: Results) -> Iterator[str]:
     planned = sum(info.planned(method.name) for info in results.datasets for method in results.methods)
     if len(results.scores) < planned:
-        sentences.append(
-            f"{len(results.scores)} of {counted(planned, 'planned cell')} finished. Methods are compared "
-            "only on the splits that they share."
-        )
+        finished = f"{len(results.scores)} of {counted(planned, 'planned cell')} finished."
+        yield f"{finished} Methods are compared only on the splits that they share."
     if lone := unpaired(results.cells, [info.name for info in results.datasets if info.seeded]).sum():
-        sentences.append(
-            f"{counted(lone, 'cell')} had to be left out. On your own data each seed has other test rows, so a seed "
-            "counts only where all methods have it."
+        reason = (
+            "On your own data each seed has other test rows, so a seed counts only where all methods have it."
         )
+        yield f"{counted(lone, 'cell')} had to be left out. {reason}"
     seeds = results.cells.groupby(["dataset", "split", "method"]).size()
     if seeds.nunique() > 1:
         fewer = set(seeds[seeds < seeds.max()].index.get_level_values("method"))
         titles = ", ".join(results.titles_of(fewer).values())
-        sentences.append(
-            f"Some splits have fewer than {seeds.max()} seeds, which makes their means noisier, for: {titles}."
-        )
+        yield f"Some splits have fewer than {seeds.max()} seeds, which makes their means noisier, for: {titles}."
     if ";" in results.settings.get("hardware", ""):
-        sentences.append("The cells were made on several machines, so their times may not compare.")
+        yield "The cells were made on several machines, so their times may not compare."
     if failed := len(results.cells) - len(results.ok_cells):
-        sentences.append(f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures.")
-    sentences += _capped(results) + _unlike(results)
-    picks = results.ok[~(results.ok["trials"] <= 1)].groupby("method")["model_based"].max()
-    random = [
-        results.titles[each.name] for each in results.methods if each.models and picks.get(each.name) == 0
-    ]
+        yield f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures."
+
+
+def _searches(results: Results, edges: list[Edge]) -> Iterator[str]:
     if results.ok["trials"].max() == 1:
-        tuner = results.settings.get("tuner")
-        return [*sentences, f"No settings were searched in this run (tuner: {tuner})."]
-    if random:
-        sentences.append(f"The search was purely random, with no model-based pick, for: {', '.join(random)}.")
-    if edges:
-        titles = ", ".join(dict.fromkeys(results.titles[edge.method] for edge in edges))
-        sentences.append(f"Winning settings sit at the edge of a searched range for: {titles}. See Search.")
-    return sentences
+        yield f"No settings were searched in this run (tuner: {results.settings.get('tuner')})."
+        return
+    picks = results.ok[~(results.ok["trials"] <= 1)].groupby("method")["model_based"].max()
+    random = [method.name for method in results.methods if method.models and picks.get(method.name) == 0]
+    if titles := ", ".join(results.titles_of(random).values()):
+        yield f"The search was purely random, with no model-based pick, for: {titles}."
+    if titles := ", ".join(dict.fromkeys(results.titles[edge.method] for edge in edges)):
+        yield f"Winning settings sit at the edge of a searched range for: {titles}. See Search."
 
 
-def _unlike(results: Results) -> list[str]:
-    """Methods that lack a score, or a step of the protocol."""
+def _unlike(results: Results) -> Iterator[str]:
+    """Name the methods that lack a score, or a step of the protocol."""
     has_ll = results.ok.groupby("method")["ll"].count()
-    groups = {
-        "These give no density, so they have no LL; a search tunes them by CRPS, and they are ranked by it": [
-            name for name in results.titles if has_ll.get(name) == 0
-        ],
-        "These were scored from a file, and nothing shows how they were tuned or which rows they saw": [
-            method.name for method in results.methods if not method.tuned
-        ],
-    }
-    return [
-        f"{text}: {', '.join(results.titles[n] for n in names)}." for text, names in groups.items() if names
-    ]
+    if titles := ", ".join(title for name, title in results.titles.items() if has_ll.get(name) == 0):
+        lack = "These give no density, so they have no LL"
+        yield f"{lack}; a search tunes them by CRPS, and they are ranked by it: {titles}."
+    if titles := ", ".join(results.titles[method.name] for method in results.methods if not method.tuned):
+        yield f"These were scored from a file, and nothing shows how they were tuned or which rows they saw: {titles}."
 
 
 def _friedman(ranking: Ranking) -> str:
@@ -152,8 +143,8 @@ def _wilcoxon_limit(datasets: int, comparisons: int) -> str:
     return f"{sentence}."
 
 
-def _capped(results: Results) -> list[str]:
-    """Methods that are often at the truncation level, or mostly on some data set."""
+def _capped(results: Results) -> Iterator[str]:
+    """Name the methods that are often at the truncation level, or mostly on some data set."""
     found = []
     for name, title in results.titles.items():
         cells = results.ok_cells[results.ok_cells["method"] == name].dropna(subset="capped")
@@ -162,12 +153,9 @@ def _capped(results: Results) -> list[str]:
         if mostly or cells["capped"].mean() >= OFTEN_CAPPED:
             count = f"{cells['capped'].sum():.0f} of {counted(len(cells), 'cell')}"
             found.append(f"{title} in {count}" + (f" (most of those of {mostly})" if mostly else ""))
-    if not found:
-        return []
-    return [
-        f"The depth reached the truncation level for {'; '.join(found)}. Such a depth is set by that limit, "
-        "and not inferred from the data. See Depth."
-    ]
+    if found:
+        meaning = "Such a depth is set by that limit, and not inferred from the data. See Depth."
+        yield f"The depth reached the truncation level for {'; '.join(found)}. {meaning}"
 
 
 def _verdicts(results: Results, standings: Standings, name: str) -> str:

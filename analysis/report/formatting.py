@@ -1,6 +1,7 @@
-"""Numbers as text, with as many digits as their spread supports."""
+"""Numbers as text, with as many digits as their spread supports, and names that fit a label."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -45,6 +46,17 @@ def amount(value: float) -> str:
 def counted(count: int, noun: str) -> str:
     """The count with its noun, in the plural where needed."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_line(text: str) -> str:
+    """Replace line breaks and other control characters, which no table cell or label can hold, by spaces."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def shortened(text: str, length: int = 18) -> str:
+    """Give one line of at most ``length`` characters. The middle goes, since similar names differ at the ends."""
+    text = one_line(text)
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
 
 
 def probability(value: float) -> str:

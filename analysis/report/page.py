@@ -1,12 +1,10 @@
 """Writes one self-contained page, and each of its figures and tables as files of its own."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jinja2
 
@@ -20,16 +18,16 @@ LEAD = ""
 
 @dataclass(frozen=True)
 class PageSection:
-    """Figures and tables by file name. None stands for one that these results do not call for.
+    """Figures and tables by file name. None, or an empty table, stands for one that these results do not call for.
 
     A section always lists every name that it can write, which is how stale files are known from a user's.
     ``folded`` tables are shown on request.
     """
 
     heading: str
-    plots: dict[str, Plot | None] = field(default_factory=dict)
-    tables: dict[str, ReportTable | None] = field(default_factory=dict)
-    folded: dict[str, ReportTable | None] = field(default_factory=dict)
+    plots: Mapping[str, Plot | None] = field(default_factory=dict)
+    tables: Mapping[str, ReportTable | None] = field(default_factory=dict)
+    folded: Mapping[str, ReportTable | None] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
 
     @property
@@ -37,7 +35,7 @@ class PageSection:
         """Whether there is anything under the heading."""
         return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
 
-    def stating(self, text: str) -> PageSection:
+    def stating(self, text: str) -> Self:
         """Copy it, with this text after the caption of each table."""
 
         def changed(tables: Mapping[str, ReportTable | None]) -> dict[str, ReportTable | None]:
@@ -45,7 +43,7 @@ class PageSection:
 
         return replace(self, tables=changed(self.tables), folded=changed(self.folded))
 
-    def prefixed(self, prefix: str) -> PageSection:
+    def prefixed(self, prefix: str) -> Self:
         """Copy it, with file names that cannot be another section's."""
 
         def named(items: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.metrics import TESTED
-from analysis.report.figures import styled
+from analysis.report.figures import stamp, styled
 from analysis.report.findings import cautions, findings, limits, verdict
 from analysis.report.formatting import counted
 from analysis.report.page import LEAD, Page, PageSection, write_page
 from analysis.report.sections import audit, calibration, comparisons, depth, published, scores, search, tuners
 from analysis.results import Results, StudyResults
-from analysis.statistics.searches import crowded_edges
+from analysis.statistics.searches import crowded_edges, race_of
 from analysis.statistics.standings import standings_of
-from analysis.statistics.tuners import race_of
 from analysis.studies.report import study_section
 
 
@@ -29,11 +28,12 @@ def write_report(
     edges, race = crowded_edges(results), race_of(results)
     found = [line for one in scored for line in findings(results, one) + limits(one)]
     verdicts = [tuners.tuner_verdict(race)] if race else [verdict(results, one) for one in scored]
+    preset = results.settings.get("preset", "not recorded")
     facts = (
         counted(len(results.methods), "method"),
         counted(len(results.datasets), "data set"),
         counted(len(results.ok_cells), "scored cell"),
-        f"preset {results.settings.get('preset', 'not recorded')}",
+        f"preset {preset}",
     )
     with styled():
         lead = tuners.winner_plot(results, race) if race else scores.lead_plot(results, scored)
@@ -49,6 +49,8 @@ def write_report(
             published.section(results, scored[0].reference if scored else None),
             *audit.closing_sections(results),
         ]
+        for plot in (plot for section in sections for plot in section.plots.values() if plot):
+            stamp(plot.figure, results.statement, plot.remark, preset)
         sections = [section.stating(results.statement) for section in sections]
         sections += [study_section(study).prefixed(f"{study.name}-") for study in studies]
         verdicts = verdicts or ["No cell has a score yet."]

@@ -55,7 +55,7 @@ NO_VALUE = Text(GAP, "gap")
 class ReportTable:
     """``rows`` are for reading; ``data`` holds the same facts unrounded, a number a column, for the CSV.
 
-    The first ``text_columns`` columns are aligned left and the others right.
+    The first ``text_columns`` columns are aligned left and the others right. Without rows it is false, and not shown.
     """
 
     title: str
@@ -64,6 +64,9 @@ class ReportTable:
     rows: Sequence[Sequence[str | Text]]
     data: pd.DataFrame
     text_columns: int = 1
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
 
     @functools.cached_property
     def entries(self) -> list[list[Text]]:

@@ -55,11 +55,7 @@ class Comparison:
 
 
 def compare(
-    scores: pd.DataFrame,
-    datasets: Sequence[DatasetInfo],
-    methods: Sequence[str],
-    reference: str,
-    metric: Metric,
+    scores: pd.DataFrame, datasets: Sequence[DatasetInfo], methods: list[str], reference: str, metric: Metric
 ) -> list[Comparison]:
     """Compare with the reference each of the other ``methods`` that shares a split with it.
 

@@ -1,4 +1,4 @@
-"""What the searches show: progress, winners at the edge of a range, which settings matter, and how rungs agree."""
+"""What the searches show: progress, crowded edges, which settings matter, how rungs agree, and which tuner leads."""
 
 import itertools
 import json
@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from analysis.results import MethodInfo, Range, Results
+from analysis.statistics.paired import ALPHA, Interval, corrected_interval
 
 FEWEST_TRIALS = 15
 _MOST_TRIALS = 1500  # are enough for a forest, and keep a large report quick
@@ -18,6 +20,9 @@ _GRID = 8
 _SEARCH = ["dataset", "method", "split", "seed"]
 EDGE_SHARE = 0.05
 """The outer part of a range, on its own scale, that counts as its edge."""
+SHARES = np.linspace(0.02, 1, 50)
+"""Of a search's steps."""
+_RACED = ["family", "dataset", "split", "seed"]  # the same search, whatever its tuner
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,7 @@ def crowded_edges(results: Results) -> list[Edge]:
             totals = Counter(name for name, _ in sides)
             for side, bound in (("lower", limits.lower), ("upper", limits.upper)):
                 hits = Counter(name for name, found in sides if found == side)
-                crowded = tuple(
-                    name for name, count in hits.items() if count >= 3 and 2 * count > totals[name]
-                )
+                crowded = tuple(name for name in hits if hits[name] >= 3 and 2 * hits[name] > totals[name])
                 if crowded or (hits and 3 * hits.total() >= len(sides)):
                     edges.append(Edge(method.name, setting, side, bound, hits.total(), len(sides), crowded))
     return edges
@@ -83,15 +86,11 @@ def best_so_far(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
     The curve starts once every split has a score. A failed trial costs its steps and scores nothing.
     """
-    curves = []
-    for _, search in trials.sort_values("order").groupby(["split", "seed"]):
-        scores = search["validation_ll"].to_numpy()
-        best = np.fmax.accumulate(np.where(np.isfinite(scores), scores, np.nan))
-        curves.append((search["steps"].fillna(0).cumsum().to_numpy(), np.append(np.nan, best)))
-    if not curves:
+    journals = [journal for _, journal in trials.sort_values("order").groupby(["split", "seed"])]
+    if not journals:
         return np.empty(0), np.empty(0)
-    steps = np.unique(np.concatenate([spent for spent, _ in curves]))
-    mean = np.mean([best[np.searchsorted(spent, steps, side="right")] for spent, best in curves], axis=0)
+    steps = np.unique(np.concatenate([journal["steps"].fillna(0).cumsum() for journal in journals]))
+    mean = np.mean([_best_by(journal, steps) for journal in journals], axis=0)
     return steps[np.isfinite(mean)], mean[np.isfinite(mean)]
 
 
@@ -143,9 +142,8 @@ def _effects(method: MethodInfo, settings: pd.DataFrame, standings: np.ndarray) 
     from sklearn.inspection import partial_dependence, permutation_importance
 
     names = [str(name) for name in settings]
-    choices = {
-        n: settings[n].astype(str).factorize(sort=True) for n in names if settings[n].dtype.kind not in "if"
-    }
+    categorical = [name for name in names if settings[name].dtype.kind not in "if"]
+    choices = {name: settings[name].astype(str).factorize(sort=True) for name in categorical}
     numbers = settings.assign(**{name: codes for name, (codes, _) in choices.items()}).astype(float)
     x, fitted = numbers.fillna(numbers.median()).to_numpy(), 2 * len(settings) // 3
     leaf = max(2, fitted // 100)
@@ -174,3 +172,80 @@ def rung_agreement(results: Results) -> pd.DataFrame:
             rows.append((results.families[str(method)], rung, np.count_nonzero(signs), (signs > 0).sum()))
     counts = pd.DataFrame(rows, columns=["method", "rung", "pairs", "kept"]).groupby(["method", "rung"]).sum()
     return counts[counts["pairs"] > 0].reset_index()
+
+
+@dataclass(frozen=True, eq=False)
+class Race:
+    """Each frame has a row for each search and a column for each tuner. The first tuner is the reference."""
+
+    tuners: list[str]
+    final: dict[str, pd.DataFrame]
+    """By `validation_ll` and `ll`, of the winners, and by `steps`, of their searches."""
+    progress: np.ndarray
+    """The best validation LL so far, as searches x tuners x `SHARES`; -inf before the first. Empty without journals."""
+    test_shares: dict[str, float]
+    left_out: int
+    """The searches that some tuner lacks, or failed."""
+
+    def interval(self, values: pd.Series) -> Interval:
+        """Of a mean over searches: a t interval over data sets, or on a single one Nadeau and Bengio's over splits."""
+        splits = values.groupby(["dataset", "split"]).mean()
+        means = splits.groupby("dataset").mean()
+        if len(means) == 1:
+            return corrected_interval(splits.to_numpy(), self.test_shares[str(means.index[0])])
+        half = stats.t.ppf(1 - ALPHA / 2, len(means) - 1) * stats.sem(means)
+        return Interval(means.mean(), means.mean() - half, means.mean() + half, len(means))
+
+    def difference(self, column: str, tuner: str, family: str | None = None) -> Interval:
+        """From the reference, for one method or for all."""
+        frame = self.final[column] if family is None else self.final[column].loc[[family]]
+        return self.interval(frame[tuner] - frame[self.tuners[0]])
+
+    @property
+    def regret(self) -> np.ndarray:
+        """How far each is behind the best that any tuner found in that search."""
+        return self.progress.max(axis=(1, 2), keepdims=True) - self.progress
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Ties share their middle rank, and a tuner without a score yet is last."""
+        return stats.rankdata(-self.progress, axis=1)
+
+    def curve(self, values: np.ndarray, tuner: str) -> list[Interval]:
+        """Of `regret` or `ranks`, at each share. It is NaN until every search has a value."""
+        columns = pd.DataFrame(values[:, self.tuners.index(tuner)], self.final["ll"].index)
+        unknown = Interval(math.nan, math.nan, math.nan, 0)
+        return [self.interval(each) if np.isfinite(each).all() else unknown for _, each in columns.items()]
+
+
+def race_of(results: Results) -> Race | None:
+    """None unless some search has an LL from every one of several tuners."""
+    tuner_of = {method.name: method.tuner for method in results.methods if method.tuner}
+
+    def labelled(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(tuner=rows["method"].map(tuner_of), family=rows["method"].map(results.families))
+
+    begun = len(labelled(results.cells).dropna(subset="tuner").drop_duplicates(_RACED))
+    cells = labelled(results.ok_cells).dropna(subset=["tuner", "ll", "validation_ll"])
+    tuners = [name for name in dict.fromkeys(tuner_of.values()) if name in set(cells["tuner"])]
+    cells = cells[cells.groupby(_RACED)["tuner"].transform("nunique") == len(tuners)]
+    if len(tuners) < 2 or cells.empty:
+        return None
+    final = {name: cells.pivot_table(name, _RACED, "tuner")[tuners] for name in ("validation_ll", "ll")}
+    found = dict(list(labelled(results.trials).sort_values("order").groupby([*_RACED, "tuner"])))
+    searches, progress = final["ll"].index, np.empty((0, len(tuners), len(SHARES)))
+    if all((*search, tuner) in found for search in searches for tuner in tuners):
+        journals = [[found[*search, tuner] for tuner in tuners] for search in searches]
+        steps = [[each["steps"].sum() for each in row] for row in journals]
+        final["steps"] = pd.DataFrame(steps, searches, tuners)
+        pairs = zip(journals, map(max, steps), strict=True)
+        progress = np.array([[_best_by(each, total * SHARES) for each in row] for row, total in pairs])
+    test_shares = {info.name: info.test_share for info in results.datasets}
+    return Race(tuners, final, progress, test_shares, begun - len(searches))
+
+
+def _best_by(journal: pd.DataFrame, steps: np.ndarray) -> np.ndarray:
+    """Give the best validation LL that a search has after each number of steps, or -inf before its first."""
+    scores = journal["validation_ll"]
+    best = np.append(-np.inf, scores.where(np.isfinite(scores), -np.inf).cummax())
+    return best[np.searchsorted(journal["steps"].fillna(0).cumsum(), steps + 0.5, side="right")]

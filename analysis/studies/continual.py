@@ -7,8 +7,9 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.ticker import PercentFormatter
 
-from analysis.report.figures import MARKERS, PALETTE, Look, Plot, add_legend, blank_figure, mean_and_range
+from analysis.report.figures import MARKERS, PALETTE, Look, Plot, add_legend, mean_and_range, where
 from analysis.results import ReadTable
+from analysis.studies.panels import panels
 
 
 def plots(read: ReadTable) -> dict[str, Plot]:
@@ -16,15 +17,14 @@ def plots(read: ReadTable) -> dict[str, Plot]:
 
 
 def _accuracy(accuracies: pd.DataFrame) -> Plot:
-    last = accuracies[accuracies["after"] == accuracies["after"].max()]
+    last = where(accuracies, after=accuracies["after"].max())
     methods, streams = last["method"].unique(), last["stream"].unique()
     colours = (PALETTE[0], PALETTE[3], PALETTE[6], PALETTE[1], "#888888", PALETTE[4], "#000000")
     looks = [Look(*look) for look in zip(methods, colours, MARKERS, strict=False)]
-    figure = blank_figure(2.9)
-    for axes, stream in zip(figure.subplots(1, len(streams), squeeze=False)[0], streams, strict=True):
+    figure, (row,) = panels(2.9, 1, len(streams))
+    for axes, stream in zip(row, streams, strict=True):
         for look, offset in zip(looks, np.linspace(-0.2, 0.2, len(looks)), strict=True):
-            rows = last[(last["stream"] == stream) & (last["method"] == look.label)]
-            spread = mean_and_range(rows, "task", "accuracy")
+            spread = mean_and_range(where(last, stream=stream, method=look.label), "task", "accuracy")
             look.plot_range(axes, spread.index + offset, spread)
         axes.set(title=f"{stream} MNIST", xlabel="task", xticks=spread.index)
         axes.set_ylabel("test accuracy after the last task")
@@ -36,10 +36,9 @@ def _accuracy(accuracies: pd.DataFrame) -> Plot:
 
 def _structure(layers: pd.DataFrame) -> Plot:
     methods, streams = layers["method"].unique(), layers["stream"].unique()
-    figure = blank_figure(0.5 + 1.6 * len(methods))
-    grid = figure.subplots(len(methods), len(streams), squeeze=False, sharey=True)
+    figure, grid = panels(0.5 + 1.6 * len(methods), len(methods), len(streams), sharey=True)
     for axes, (method, stream) in zip(grid.flat, itertools.product(methods, streams), strict=True):
-        rows = layers[(layers["method"] == method) & (layers["stream"] == stream)]
+        rows = where(layers, method=method, stream=stream)
         style = {"palette": "flare", "errorbar": None, "linewidth": 0.3}
         sns.barplot(rows, x="layer", y="pi", hue="after", legend=axes is grid[0, -1], ax=axes, **style)
         axes.set(title=f"{method}, {stream} MNIST", ylabel="E[π]", ylim=(0, 1.03))

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.report.figures import Plot, footer, styled, wrapped
+from analysis.report.figures import Plot, stamp, styled
 from analysis.report.formatting import GAP
 from analysis.report.page import Page, PageSection, write_page
 from analysis.report.tables import ReportTable
 from analysis.results import ReadTable, StudyResults
-from analysis.studies import continual, depth, mc_dropout, poster, shift, synthetic
+from analysis.studies import continual, depth, mc_dropout, shift, synthetic
 
 _PLOTS: dict[str, tuple[str, Callable[[ReadTable], dict[str, Plot]]]] = {
     "synthetic": ("Depth that grows with data", synthetic.plots),
@@ -24,7 +24,7 @@ _PLOTS: dict[str, tuple[str, Callable[[ReadTable], dict[str, Plot]]]] = {
     "width-mlp": ("Width of an MLP", functools.partial(depth.width_plots, units="units")),
     "continual": ("Continual learning", continual.plots),
     "mc-dropout": ("MC dropout against standard dropout", mc_dropout.plots),
-    "poster": ("MC dropout as the poster's code ran it", poster.plots),
+    "poster": ("MC dropout as the poster's code ran it", mc_dropout.poster_plots),
 }
 
 
@@ -38,14 +38,12 @@ def write_study_report(study: StudyResults, out: Path) -> Path:
 
 def study_section(study: StudyResults) -> PageSection:
     """Every figure and table states the scale that it was run at. Call it inside ``styled``."""
-    (title, draw), scale = _PLOTS[study.name], f"{study.scale} Preset: {study.settings['preset']}."
-    plots = draw(study.read)
+    title, draw = _PLOTS[study.name]
+    plots, scale = draw(study.read), f"{study.scale} Preset: {study.settings['preset']}."
     for plot in plots.values():
-        footer(plot.figure, wrapped(plot.figure, scale))
+        stamp(plot.figure, scale)
     further = shift.tables(study.read) if study.name == "shift" else {}
-    return PageSection(title, {**plots}, {"summary": _shown(study.read("summary"))}, {**further}).stating(
-        scale
-    )
+    return PageSection(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(scale)
 
 
 def _shown(summary: pd.DataFrame) -> ReportTable:

@@ -9,10 +9,10 @@ import pandas as pd
 from analysis.formulas import BINS, FEWEST_ROWS
 from analysis.metrics import METRICS
 from analysis.report.dots import Dot, Panel, dot_figure
-from analysis.report.figures import GREY, Look, Plot, add_legend, blank_figure
+from analysis.report.figures import GREY, Look, Plot, add_legend, where
 from analysis.report.tables import ReportTable, Text
 from analysis.results import ReadTable
-from analysis.studies.lines import draw_lines, method_looks
+from analysis.studies.panels import draw_lines, method_looks, panels
 
 _DOUBTS = {"auroc_entropy": "entropy", "auroc_mutual_information": "mutual information"}
 _SHOWN = tuple(METRICS[name] for name in ("ll", "ece", "error", "brier"))
@@ -30,8 +30,8 @@ def plots(read: ReadTable) -> dict[str, Plot]:
 
 def _rotation(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     datasets = scores.groupby("dataset", sort=False)
-    figure = blank_figure(0.4 + 1.9 * len(datasets))
-    for row, (dataset, rows) in zip(figure.subplots(len(datasets), 4, squeeze=False), datasets, strict=True):
+    figure, grid = panels(0.4 + 1.9 * len(datasets), len(datasets), 4)
+    for row, (dataset, rows) in zip(grid, datasets, strict=True):
         for axes, metric in zip(row, _SHOWN, strict=True):
             draw_lines(axes, rows, "level", metric.name, looks)
             axes.set(title=dataset, xlabel="degrees", ylabel=metric.label, xticks=range(0, 181, 45))
@@ -40,12 +40,12 @@ def _rotation(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
 
 
 def _corruption(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
-    figure = blank_figure(4.8)
+    figure, grid = panels(4.8, 2, 2)
     dataset, shift = scores.iloc[0][["dataset", "shift"]]
     offsets = 0.7 * (np.arange(len(looks)) - (len(looks) - 1) / 2) / len(looks)
-    for axes, metric in zip(figure.subplots(2, 2).flat, _SHOWN, strict=True):
+    for axes, metric in zip(grid.flat, _SHOWN, strict=True):
         for (method, look), offset in zip(looks.items(), offsets, strict=True):
-            values = scores[scores["method"] == method].groupby("level")[metric.name]
+            values = where(scores, method=method).groupby("level")[metric.name]
             x = values.median().index + offset
             axes.vlines(x, values.min(), values.max(), color=look.colour, linewidth=0.4)
             axes.vlines(x, values.quantile(0.25), values.quantile(0.75), color=look.colour, linewidth=1.6)
@@ -65,8 +65,7 @@ def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     sums = sums.groupby(keys, sort=False, as_index=False)[["images", "confidence", "accuracy"]].sum()
     pooled = sums.assign(**{name: sums[name] / sums["images"] for name in ("confidence", "accuracy")})
     datasets = pooled.groupby(["dataset", "shift"], sort=False)
-    figure = blank_figure(0.4 + 1.8 * len(datasets))
-    grid = figure.subplots(len(datasets), 4, squeeze=False, sharex=True, sharey=True)
+    figure, grid = panels(0.4 + 1.8 * len(datasets), len(datasets), 4, sharex=True, sharey=True)
     for row, ((dataset, shift), rows) in zip(grid, datasets, strict=True):
         for axes, level in zip(row, _ANGLES if shift == "rotation" else _SEVERITIES, strict=True):
             axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, linestyle="--")

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, ScalarFormatter
 
-from analysis.report.figures import GREY, MARKERS, PALETTE, Look, Plot, blank_figure, mean_and_range
+from analysis.report.figures import GREY, MARKERS, PALETTE, Look, Plot, blank_figure, where
 from analysis.report.formatting import counted
 from analysis.results import ReadTable
+from analysis.studies.panels import draw_range, panels
 
 _OURS, _CLOSED = PALETTE[0], "#e3e3e3"
 _TRUE_NOISE = 0.1
@@ -16,16 +16,12 @@ _FAINT_PI = 0.005
 
 def plots(read: ReadTable) -> dict[str, Plot]:
     runs = read("runs")
-    ours = runs[runs["method"] == runs["method"].iloc[0]]
-    return {
-        "structure": _structure(read("layers"), read("fit"), read("observations"), ours),
-        "error-and-uncertainty": _scores(runs, ours),
-    }
+    ours = where(runs, method=runs["method"].iloc[0])
+    return {"structure": _structure(read, ours), "error-and-uncertainty": _scores(runs, ours)}
 
 
-def _structure(
-    layers: pd.DataFrame, fit: pd.DataFrame, observations: pd.DataFrame, runs: pd.DataFrame
-) -> Plot:
+def _structure(read: ReadTable, runs: pd.DataFrame) -> Plot:
+    layers, fit, observations = read("layers"), read("fit"), read("observations")
     sizes = sorted(set(layers["points"]))
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
     chosen = runs.merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
@@ -35,12 +31,12 @@ def _structure(
     for column, points in enumerate(sizes):
         pair = grid[0, column].subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0)
         bars, dots = pair.subplots(sharey=True, squeeze=False)[0]
-        _draw_layers(bars, dots, shown[shown["points"] == points])
+        _draw_layers(bars, dots, where(shown, points=points))
         depth, units = int(chosen.loc[points, "depth"]), chosen.loc[points, "active_units"]
         dots.set_title(f"{counted(depth, 'layer')}, {units:.0f} units", color=GREY, loc="center")
         bars.set_title(f"{points:,} points", fontsize=8.5, fontweight="bold", loc="left", x=-0.2)
         axes = figure.add_subplot(grid[1, column])
-        _draw_fit(axes, fit[fit["points"] == points], observations[observations["points"] == points])
+        _draw_fit(axes, where(fit, points=points), where(observations, points=points))
         axes.set_ylim(fit["truth"].min() - 0.5, fit["truth"].max() + 0.5)
         if column == 0:
             bars.set_ylabel("layer")
@@ -83,30 +79,21 @@ def _draw_fit(axes: Axes, fit: pd.DataFrame, observations: pd.DataFrame) -> None
 
 
 def _scores(runs: pd.DataFrame, ours: pd.DataFrame) -> Plot:
-    figure = blank_figure(2.8)
-    error, uncertainty = figure.subplots(1, 2)
+    figure, ((error, uncertainty),) = panels(2.8, 1, 2)
     labels = runs["method"] + runs["rate"].map(" {:g}".format).str.removesuffix(" nan")
     lines = runs.groupby(labels, sort=False)
     for i, (label, rows) in enumerate(lines):
         shift = 1.09 ** (i - (len(lines) - 1) / 2)
-        _draw_spread(error, rows, "rmse", Look(str(label), PALETTE[i], MARKERS[i]), shift)
+        draw_range(error, rows, "points", "rmse", Look(str(label), PALETTE[i], MARKERS[i]), shift)
     parts = (("total", "#000000", 1.09), ("aleatoric", PALETTE[3], 1.0), ("epistemic", PALETTE[5], 1 / 1.09))
     for (part, colour, shift), marker in zip(parts, MARKERS, strict=False):
-        _draw_spread(uncertainty, ours, part, Look(part, colour, marker), shift)
+        draw_range(uncertainty, ours, "points", part, Look(part, colour, marker), shift)
     for axes, label in ((error, "test RMSE"), (uncertainty, "predictive standard deviation")):
         axes.axhline(_TRUE_NOISE, color=GREY, linewidth=0.6, linestyle="--", label="true noise", zorder=0)
-        axes.set(
-            xscale="log", xlabel="points", ylabel=label, ylim=(0, None), xticks=sorted(set(runs["points"]))
-        )
-        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+        axes.set(xlabel="points", ylabel=label, ylim=(0, None))
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1.5)
     caption = (
         "Mean and range over seeds. Left: MC dropout has the same width, and the mean inferred depth. Right: "
         "the parts of beta-process dropout's uncertainty, as root mean squares over the test points."
     )
     return Plot(figure, "Error and uncertainty", caption)
-
-
-def _draw_spread(axes: Axes, runs: pd.DataFrame, column: str, look: Look, shift: float) -> None:
-    spread = mean_and_range(runs, "points", column)
-    look.plot_range(axes, spread.index * shift, spread, label=look.label)

@@ -130,9 +130,8 @@ def merged_scores(folders: Sequence[RunFolder]) -> tuple[pd.DataFrame, dict[Key,
     scores = pd.concat(frames).sort_values(["status", "folder"], ascending=[False, True]).drop_duplicates(KEY)
     scores, repeats = scores.sort_values(KEY, ignore_index=True), [folder.repeats() for folder in folders]
     cells = zip(map(Key._make, scores[KEY].itertuples(index=False)), scores["folder"], strict=True)
-    return scores, {
-        cell: repeats[i].get(cell.repeat, RunFolder(folders[i].path, cell.repeat)) for cell, i in cells
-    }
+    homes = {cell: repeats[i].get(cell.repeat, RunFolder(folders[i].path, cell.repeat)) for cell, i in cells}
+    return scores, homes
 
 
 def trials_of(sources: dict[Key, RunFolder]) -> pd.DataFrame:

@@ -60,9 +60,8 @@ def build_report(
         reference = next((name for name in results.scored_methods if name in own), None)
     names = results.scored_methods
     if reference is not None and reference not in names:
-        raise InputError(
-            f"The reference method {reference!r} has no scores; choose from {', '.join(names) or 'none yet'}."
-        )
+        choices = ", ".join(names) or "none yet"
+        raise InputError(f"The reference method {reference!r} has no scores; choose from {choices}.")
     return write_report(results, out, reference, list(map(read_study, studies)))
 
 
@@ -111,7 +110,6 @@ def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
 def _published(folders: dict[str, Path], what: str, choice: str) -> Path:
     if choice not in folders:
         others = f"scores are published only for {', '.join(sorted(folders))}"
-        raise InputError(
-            f"The run has {what} {choice}, and {others if folders else 'its protocol has no such scores'}."
-        )
+        reason = others if folders else "its protocol has no such scores"
+        raise InputError(f"The run has {what} {choice}, and {reason}.")
     return folders[choice]

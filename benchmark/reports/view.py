@@ -12,7 +12,7 @@ from benchmark.reading.text import listing, quote
 from benchmark.store.manifest import Manifest
 from methods.core.registry import ALL, BUILT_IN, palette_index
 
-Pair = tuple[str, str]
+Entrant = tuple[str, str]
 """A method and a tuner."""
 
 
@@ -54,7 +54,7 @@ def _chosen(asked: Sequence[str], known: Sequence[str], what: str) -> list[str]:
     return list(dict.fromkeys(asked or known))
 
 
-def entrants_of(manifest: Manifest, scored: set[Pair], view: View) -> dict[Pair, MethodInfo]:
+def entrants_of(manifest: Manifest, scored: set[Entrant], view: View) -> dict[Entrant, MethodInfo]:
     """List in order what a report compares: methods, or with several tuners each pair of a method and a tuner.
 
     The winners of runs that differ only in seed count as one tuner.
@@ -82,13 +82,6 @@ def entrants_of(manifest: Manifest, scored: set[Pair], view: View) -> dict[Pair,
 
 def _info(name: str, manifest: Manifest, title: str | None) -> MethodInfo:
     record = manifest.methods[name]
-    return MethodInfo(
-        name,
-        (title or record.title) + ("" if record.tuned else " (not tuned here)"),
-        palette_index(name),
-        record.infers_depth,
-        record.ranges,
-        tuple(record.departures),
-        record.tuned,
-        base=name,
-    )
+    title = (title or record.title) + ("" if record.tuned else " (not tuned here)")
+    info = MethodInfo(name, title, palette_index(name), record.infers_depth, record.ranges, base=name)
+    return replace(info, departures=tuple(record.departures), tuned=record.tuned)

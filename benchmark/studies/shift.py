@@ -175,9 +175,8 @@ class OutOfDistribution(_OfSavedModels):
             if stranger in _DOWNLOADED or all(map(download.locate, IMAGE_SETS[stranger].test_files)):
                 self._names.append(name)
             else:
-                self._lacking += (
-                    f" {name} is left out, as the official test images of {stranger} are missing."
-                )
+                reason = f"the official test images of {stranger} are missing"
+                self._lacking += f" {name} is left out, as {reason}."
         if not self._names or (self._lacking and self.subjects.datasets):
             raise InputError(f"{self._lacking.strip()} The `data` command downloads them.")
         needed = {each for name in self._names for each in (name, _STRANGERS[name])}

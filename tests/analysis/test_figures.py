@@ -21,7 +21,7 @@ from analysis.report.sections.depth import prior_plot
 from analysis.report.sections.scores import score_panel, score_plot
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
-from analysis.studies.lines import draw_range
+from analysis.studies.panels import draw_range
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 

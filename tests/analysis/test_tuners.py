@@ -12,8 +12,7 @@ from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import REJECTED, errors_after_rejecting
 from analysis.report.run import write_report
 from analysis.results import Results
-from analysis.statistics.searches import effects_of_settings, rung_agreement
-from analysis.statistics.tuners import SHARES, race_of
+from analysis.statistics.searches import SHARES, effects_of_settings, race_of, rung_agreement
 from tests.analysis.synthetic import dataset, method
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.ticker import EngFormatter
 
-from analysis.report.figures import Plot, add_legend, looks, panel_grid, stamp
+from analysis.report.figures import Plot, add_legend, looks, panel_grid
 from analysis.report.formatting import amount, counted
 from analysis.report.page import PageSection
-from analysis.report.tables import ReportTable, Text
+from analysis.report.tables import ReportTable, Text, method_table
 from analysis.results import Results
 from analysis.statistics.standings import Standings
 
@@ -70,20 +70,18 @@ def compute_plot(results: Results, standings: Standings) -> Plot | None:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid()
     add_legend(figure, style.values())
-    stamp(figure, results, f"Means over {counted(len(datasets), 'data set')}; upper left is best.")
+    remark = f"Means over {counted(len(datasets), 'data set')}; upper left is best."
     caption = (
         "Test log-likelihood against the cost of a cell, both averaged over the shared splits and then over "
         "data sets. The cost includes the search and the final training, summed over all networks, so each "
         "member of an ensemble counts. Steps compare only among networks, and seconds only within one machine. "
         "For whether a gap in the score is real, see the paired differences."
     )
-    return Plot(figure, f"Score against compute, {standings.task}", caption)
+    return Plot(figure, f"Score against compute, {standings.task}", caption, remark)
 
 
-def fairness_table(results: Results) -> ReportTable | None:
+def fairness_table(results: Results) -> ReportTable:
     """A row per method, failed cells included: their compute was spent too."""
-    if results.scores.empty:
-        return None
     cells = results.cells.assign(failed=results.cells["status"] != "ok").groupby("method")
     totals = cells.agg(**{name: (column, how) for name, _, column, how in _FAIRNESS})
     totals = totals.loc[list(results.titles_of(totals.index))]
@@ -110,27 +108,23 @@ def fairness_table(results: Results) -> ReportTable | None:
     return ReportTable("What each method spent", caption, header, rows, data, text_columns=1 + len(words))
 
 
-def prediction_time_table(results: Results) -> ReportTable | None:
+def prediction_time_table(results: Results) -> ReportTable:
     """Methods x data sets."""
     seconds = results.ok_cells.pivot_table("predict_seconds", "method", "dataset", "median")
-    if seconds.empty:
-        return None
-    methods = list(results.titles_of(seconds.index))
-    shown = 1000 * seconds.loc[methods, [info.name for info in results.datasets if info.name in seconds]]
-    rows = [[results.titles[name], *map(amount, shown.loc[name])] for name in methods]
+    titles = results.titles_of(seconds.index)
+    shown = 1000 * seconds.loc[list(titles), [info.name for info in results.datasets if info.name in seconds]]
+    columns = {str(name): values.map(amount).to_dict() for name, values in shown.items()}
     caption = (
         "Milliseconds of one core, or of a GPU, for each thousand test rows, with all of a prediction's passes: the "
         "median over cells. Setting up the model is included, which weighs heavily on a small test set."
     )
     data = shown.reset_index().melt("method", value_name="milliseconds").dropna()
-    return ReportTable("Prediction time", caption, ["Method", *shown.columns], rows, data)
+    return method_table("Prediction time", caption, titles, columns, data)
 
 
-def failure_table(results: Results) -> ReportTable | None:
+def failure_table(results: Results) -> ReportTable:
     """A row per data set, method and reason."""
     failed = results.cells.query("status != 'ok'")[["dataset", "method", "split", "seed", "reason"]]
-    if failed.empty:
-        return None
     rows = []
     for (dataset, method, reason), cells in failed.groupby(["dataset", "method", "reason"], sort=False):
         splits = ", ".join(map(str, sorted(set(cells["split"]))))

@@ -1,6 +1,6 @@
 """Coverage, reliability diagrams, and a classifier's error when it may decline the rows that it is least sure of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,19 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from analysis import formulas
 from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
-from analysis.formulas import (
-    FEWEST_ROWS,
-    REJECTED,
-    confidence_bins,
-    errors_after_rejecting,
-    interval_levels,
-    top_label,
-)
+from analysis.formulas import FEWEST_ROWS, REJECTED
 from analysis.metrics import by_split
 from analysis.report.dots import Dot, Panel, dot_figure
-from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid, shortened, stamp
-from analysis.report.formatting import counted
+from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid
+from analysis.report.formatting import counted, shortened
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable
 from analysis.results import Results
@@ -32,6 +26,10 @@ _REJECTION_CAPTION = (
     "The error on the test rows that are left after rejecting those whose predictions have the highest entropy. "
     "The shared splits are pooled. Rejecting at random would leave the error as it is."
 )
+_RELIABILITY_CAPTIONS = {
+    "regression": "Regression: how often the mixture's central interval of each level holds the target.",
+    "classification": f"Classification: accuracy in each tenth of confidence that has {FEWEST_ROWS} rows or more.",
+}
 _TABULATED = [0, 2, 5, 10]
 
 Curve = tuple[np.ndarray, np.ndarray]
@@ -53,13 +51,10 @@ class Reliability:
 
 def section(results: Results, regression: Standings) -> PageSection:
     found = {info.name: reliability_of(results, info.name) for info in results.started()}
-    missing = [
-        f"{dataset} ({', '.join(results.titles[method] for method in one.missing)})"
-        if one.curves
-        else dataset
-        for dataset, one in found.items()
-        if one.missing
-    ]
+    missing = []
+    for dataset, one in found.items():
+        if titles := ", ".join(results.titles[method] for method in one.missing):
+            missing.append(f"{dataset} ({titles})" if one.curves else dataset)
     remark = f"No reliability diagram for {', '.join(missing)}: no predictions are stored for a shared split."
     plots = {
         "coverage": coverage_plot(results, regression),
@@ -81,9 +76,8 @@ def coverage_plot(results: Results, standings: Standings) -> Plot | None:
     if not panels:
         return None
     figure = dot_figure([panels], looks(results, standings.methods))
-    stamp(figure, results, "Mean and range over splits.")
     caption = "The share of test targets inside the central 95% interval. Left of the line, a method is overconfident."
-    return Plot(figure, "Coverage", caption)
+    return Plot(figure, "Coverage", caption, "Mean and range over splits.")
 
 
 def reliability_of(results: Results, dataset: str) -> Reliability:
@@ -98,14 +92,15 @@ def reliability_of(results: Results, dataset: str) -> Reliability:
     shared = [split for split in cells.index if all(split in found for found in stored.values())]
     pooled = {method: np.hstack([found[s] for s in shared]) for method, found in stored.items() if shared}
     curves = {method: _curve(rows) for method, rows in pooled.items()}
-    errors = {m: errors_after_rejecting(rows[2], rows[1]) for m, rows in pooled.items() if len(rows) > 1}
+    of_classes = {method: rows for method, rows in pooled.items() if len(rows) > 1}
+    errors = {m: formulas.errors_after_rejecting(rows[2], rows[1]) for m, rows in of_classes.items()}
     return Reliability(curves, len(shared), [method for method in scored if method not in pooled], errors)
 
 
 def _per_row(predictive: Predictive, targets: np.ndarray) -> np.ndarray:
     if predictive.task == "regression":
-        return interval_levels(cast(OfNumbers, predictive), targets)[None]
-    return np.stack([*top_label(predictive, targets), cast(OfClasses, predictive).entropy])
+        return formulas.interval_levels(cast(OfNumbers, predictive), targets)[None]
+    return np.stack([*formulas.top_label(predictive, targets), cast(OfClasses, predictive).entropy])
 
 
 def reliability_plot(results: Results, found: dict[str, Reliability]) -> Plot | None:
@@ -127,27 +122,18 @@ def reliability_plot(results: Results, found: dict[str, Reliability]) -> Plot | 
         axes.set(xlim=(0, 1.02), ylim=(0, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
         axes.grid()
     add_legend(figure, style.values())
-    stamp(figure, results, "Below the diagonal: overconfident.")
-    return Plot(figure, "Reliability", _caption([info.task for info in datasets]))
+    tasks = {info.task for info in datasets}
+    caption = "Test rows of the shared splits, pooled. A calibrated method follows the diagonal."
+    caption += "".join(f" {text}" for task, text in _RELIABILITY_CAPTIONS.items() if task in tasks)
+    return Plot(figure, "Reliability", caption, "Below the diagonal: overconfident.")
 
 
 def _curve(rows: np.ndarray) -> Curve:
     """From interval levels (1, n), or from confidences, correctness and entropies (3, n)."""
     if len(rows) == 1:
         return LEVELS, (rows[0] <= LEVELS[:, None]).mean(axis=1)
-    counts, confidence, accuracy = confidence_bins(*rows[:2])
+    counts, confidence, accuracy = formulas.confidence_bins(*rows[:2])
     return confidence[counts >= FEWEST_ROWS], accuracy[counts >= FEWEST_ROWS]
-
-
-def _caption(tasks: Sequence[str]) -> str:
-    caption = "Test rows of the shared splits, pooled. A calibrated method follows the diagonal."
-    if "regression" in tasks:
-        caption += " Regression: how often the mixture's central interval of each level holds the target."
-    if "classification" in tasks:
-        caption += (
-            f" Classification: accuracy in each tenth of confidence that has {FEWEST_ROWS} rows or more."
-        )
-    return caption
 
 
 def rejection_plot(results: Results, found: Mapping[str, Reliability]) -> Plot | None:
@@ -163,18 +149,15 @@ def rejection_plot(results: Results, found: Mapping[str, Reliability]) -> Plot |
             axis.set_major_formatter(PercentFormatter(1))
         axes.grid()
     add_legend(figure, style.values())
-    stamp(figure, results, "By predictive entropy.")
-    return Plot(figure, _REJECTION, _REJECTION_CAPTION)
+    return Plot(figure, _REJECTION, _REJECTION_CAPTION, "By predictive entropy.")
 
 
-def rejection_table(results: Results, found: Mapping[str, Reliability]) -> ReportTable | None:
+def rejection_table(results: Results, found: Mapping[str, Reliability]) -> ReportTable:
     rows, records = [], []
     for dataset, one in found.items():
         for method, curve in one.errors.items():
             rows.append([dataset, results.titles[method], *(f"{error:.2%}" for error in curve[_TABULATED])])
             records += [(dataset, method, *pair) for pair in zip(REJECTED, curve, strict=True)]
-    if not rows:
-        return None
     data = pd.DataFrame(records, columns=["dataset", "method", "rejected", "error"])
     header = ["Data set", "Method", *(f"{share:.0%} rejected" for share in REJECTED[_TABULATED])]
     return ReportTable(_REJECTION, _REJECTION_CAPTION, header, rows, data, text_columns=2)

@@ -1,14 +1,14 @@
 """The ranks of the methods, and their paired differences from the reference, within data sets and across them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
 from analysis.metrics import MAIN, METRICS, RANKED, TESTED, Metric
 from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
-from analysis.report.figures import Plot, looks, shortened, stamp
-from analysis.report.formatting import GAP, counted, decimals_for, number, plus_minus, probability
+from analysis.report.figures import Plot, looks
+from analysis.report.formatting import GAP, counted, decimals_for, number, plus_minus, probability, shortened
 from analysis.report.page import PageSection
 from analysis.report.tables import NO_VALUE, ReportTable, Text, method_table
 from analysis.results import Results
@@ -16,20 +16,17 @@ from analysis.statistics.paired import FEWEST_DATASETS, Interval, Verdict
 from analysis.statistics.standings import Ranking, Standings
 
 
-def sections(results: Results, standings: Sequence[Standings]) -> list[PageSection]:
-    ranks, differences = PageSection("Ranks"), PageSection("Paired differences")
-    for one in standings:
-        name = f"ranks-{one.task}"
-        ranks.plots[name] = rank_plot(results, one)
-        ranks.tables[name] = mean_rank_table(results, one)
-        for metric in RANKED[one.task]:
-            ranks.folded[f"{name}-{metric}"] = rank_table(results, one, METRICS[metric])
-        name = f"differences-{one.task}"
-        differences.plots[name] = difference_plot(results, one)
-        differences.tables[name] = across_table(results, one)
-        for metric in TESTED[one.task]:
-            differences.folded[f"{name}-{metric}"] = within_table(results, one, METRICS[metric])
-    return [ranks, differences]
+def sections(results: Results, standings: Sequence[Standings]) -> Iterator[PageSection]:
+    """Both sections have a figure and a table for each task, and a folded table for each of its metrics."""
+    for heading, name, plot, table, by_dataset, metrics in (
+        ("Ranks", "ranks", rank_plot, mean_rank_table, rank_table, RANKED),
+        ("Paired differences", "differences", difference_plot, across_table, within_table, TESTED),
+    ):
+        plots = {f"{name}-{one.task}": plot(results, one) for one in standings}
+        tables = {f"{name}-{one.task}": table(results, one) for one in standings}
+        pairs = [(one, METRICS[metric]) for one in standings for metric in metrics[one.task]]
+        folded = {f"{name}-{one.task}-{m.name}": by_dataset(results, one, m) for one, m in pairs}
+        yield PageSection(heading, plots, tables, folded)
 
 
 def rank_plot(results: Results, standings: Standings) -> Plot | None:
@@ -42,12 +39,11 @@ def rank_plot(results: Results, standings: Standings) -> Plot | None:
     if not panels:
         return None
     figure = dot_figure([panels], looks(results, standings.methods))
-    stamp(figure, results, "95% intervals; data sets in brackets.")
     caption = (
         "The mean rank over data sets, counted in brackets, with its 95% t interval. A rank that never varies "
         "has none. Each interval is about one method, so their overlap is no test of a pair."
     )
-    return Plot(figure, f"Mean ranks, {standings.task}", caption)
+    return Plot(figure, f"Mean ranks, {standings.task}", caption, "95% intervals; data sets in brackets.")
 
 
 def mean_rank_panel(ranking: Ranking, title: str, label: str) -> Panel:
@@ -63,9 +59,8 @@ def mean_rank_table(results: Results, standings: Standings) -> ReportTable | Non
     if not rankings:
         return None
     columns = [_mean_ranks(ranking, standings.methods) for ranking in rankings.values()]
-    rows: list[list[str | Text]] = [
-        [results.titles[m], *(each[m] for each in columns)] for m in standings.methods
-    ]
+    rows: list[list[str | Text]]
+    rows = [[results.titles[method], *(each[method] for each in columns)] for method in standings.methods]
     rows.append(["Data sets", *(str(len(one.complete)) for one in rankings.values())])
     data = pd.concat(_rank_columns(name, ranking) for name, ranking in rankings.items())
     caption = (
@@ -138,13 +133,14 @@ def difference_plot(results: Results, standings: Standings) -> Plot | None:
         blocks.append(block)
     reference = looks(results, [standings.reference])[standings.reference]
     figure = dot_figure(blocks, looks(results, set(standings.methods) - {standings.reference}))
-    stamp(figure, results, f"Against {reference.label}; 95% intervals; hollow: cannot tell.")
+    remark = f"Against {reference.label}; 95% intervals; hollow: cannot tell."
     caption = (
         "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a bootstrap over "
         "data sets across them. A hollow mark means that the data cannot tell; across data sets, a filled "
         f"one also needs Wilcoxon's test with Holm's adjustment. {BEYOND}"
     )
-    return Plot(figure, f"Differences from {results.titles[standings.reference]}, {standings.task}", caption)
+    title = f"Differences from {results.titles[standings.reference]}, {standings.task}"
+    return Plot(figure, title, caption, remark)
 
 
 def across_table(results: Results, standings: Standings) -> ReportTable | None:
@@ -200,11 +196,9 @@ def within_table(results: Results, standings: Standings, metric: Metric) -> Repo
             record = _record(method, standings, interval, metric, "splits")
             data.append({"dataset": dataset, **record, "verdict": verdict})
     reference = results.titles[standings.reference]
-    what = (
-        f"Log of each method's {metric.short} over" if metric.ratio else f"Each method's {metric.short} minus"
-    )
+    what = "Log of each method's {} over" if metric.ratio else "Each method's {} minus"
     caption = (
-        f"{what} that of {reference}, on the splits the two share; "
+        f"{what.format(metric.short)} that of {reference}, on the splits the two share; "
         f"{'positive' if metric.direction > 0 else 'negative'} favours the row's method. The 95% intervals "
         "have Nadeau and Bengio's correction for overlapping splits, and none for the number of entries. "
         "Bold excludes zero; for the others, and where there is no interval, the data cannot tell."

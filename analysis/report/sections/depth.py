@@ -3,18 +3,8 @@
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from analysis.report.figures import (
-    GREY,
-    Plot,
-    add_legend,
-    blank_figure,
-    looks,
-    mean_and_range,
-    panel_grid,
-    shortened,
-    stamp,
-)
-from analysis.report.formatting import counted
+from analysis.report.figures import GREY, Plot, add_legend, blank_figure, looks, mean_and_range, panel_grid
+from analysis.report.formatting import counted, shortened
 from analysis.report.page import PageSection
 from analysis.results import Results
 
@@ -27,15 +17,11 @@ def depth_plot(results: Results) -> Plot | None:
     """A row of axes for the methods that infer depth, one for those that search it, one for active units."""
     inferring = results.ok["method"].isin([method.name for method in results.methods if method.infers_depth])
     candidates = (
-        ("Depth inferred in training", "layers", "depth", results.ok[inferring]),
-        ("Depth chosen by the search", "layers", "depth", results.ok[~inferring]),
-        ("Active units", "active units", "active_units", results.ok),
+        ("Depth inferred in training", "layers", "depth", results.ok[inferring].dropna(subset="depth")),
+        ("Depth chosen by the search", "layers", "depth", results.ok[~inferring].dropna(subset="depth")),
+        ("Active units", "active units", "active_units", results.ok.dropna(subset="active_units")),
     )
-    rows = [
-        (title, label, column, cells.dropna(subset=column))
-        for title, label, column, cells in candidates
-        if cells[column].notna().any()
-    ]
+    rows = [(title, label, column, cells) for title, label, column, cells in candidates if len(cells)]
     if not rows:
         return None
     style = looks(results, (method for *_, cells in rows for method in cells["method"]))
@@ -58,9 +44,8 @@ def depth_plot(results: Results) -> Plot | None:
         axes.set_title(title, y=1)
         axes.grid(axis="y")
     add_legend(figure, style.values())
-    stamp(figure, results, "Mean and range over splits.")
     caption = "Mean over splits, with a line from the least to the most."
-    return Plot(figure, "Size of the final models", caption)
+    return Plot(figure, "Size of the final models", caption, "Mean and range over splits.")
 
 
 def prior_plot(results: Results) -> Plot | None:
@@ -89,11 +74,11 @@ def prior_plot(results: Results) -> Plot | None:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
         axes.grid()
-    stamp(figure, results, "Larger: more cells; hollow: at the truncation level.")
+    remark = "Larger: more cells; hollow: at the truncation level."
     caption = (
         "The final models of all data sets and splits. A mark's area grows with its number of cells. On the diagonal, "
         "the depth after training equals the prior's, which need not be where the network started. "
         "A hollow mark is capped: its depth is the truncation level. "
         "Where the search picks the prior, the prior has itself been chosen on validation rows."
     )
-    return Plot(figure, "Prior and posterior depth", caption)
+    return Plot(figure, "Prior and posterior depth", caption, remark)

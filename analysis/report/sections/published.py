@@ -65,10 +65,8 @@ def _figure_table(
     return ReportTable(f"{metric.label} beside published figures", caption, ["Source", *datasets], rows, data)
 
 
-def _source_table(published: pd.DataFrame) -> ReportTable | None:
+def _source_table(published: pd.DataFrame) -> ReportTable:
     """Where each published row comes from, and how its protocol differs from this run's."""
-    if published.empty:
-        return None
     groups = published.groupby(["source", "protocol"], sort=False)["label"]
     data = groups.agg(lambda labels: "; ".join(labels.unique())).reset_index()
     data = data[["label", "source", "protocol"]]

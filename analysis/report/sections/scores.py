@@ -9,8 +9,8 @@ import pandas as pd
 
 from analysis.metrics import MAIN, METRICS, Metric
 from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
-from analysis.report.figures import Plot, looks, shortened, stamp
-from analysis.report.formatting import decimals_for, number
+from analysis.report.figures import Plot, looks
+from analysis.report.formatting import decimals_for, number, shortened
 from analysis.report.page import PageSection
 from analysis.report.sections.comparisons import mean_rank_panel
 from analysis.report.tables import ReportTable, Text, mean_texts, method_table
@@ -45,11 +45,11 @@ def score_plot(results: Results, standings: Standings) -> Plot | None:
             block.append(_rank_panel(standings.rankings[metric.name], metric))
         blocks.append(block)
     figure = dot_figure(blocks, looks(results, standings.methods))
-    stamp(figure, results, "Mean ± one standard deviation; n in brackets.")
+    remark = "Mean ± one standard deviation; n in brackets."
     caption = "Mean and one standard deviation over the splits that the methods share, counted in brackets."
     if blocks[0][-1].overall:
         caption += " Shaded panels: the mean rank and its standard deviation over that many data sets."
-    return Plot(figure, f"Test scores, {standings.task}", f"{caption} {BEYOND}")
+    return Plot(figure, f"Test scores, {standings.task}", f"{caption} {BEYOND}", remark)
 
 
 def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
@@ -69,12 +69,12 @@ def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
     shown = sorted(style, key=lambda method: -merits.get(method, -math.inf))
     figure = dot_figure([panels], {method: style[method] for method in shown})
     figure.set_figwidth(2.1 + 1.7 * len(panels))
-    stamp(figure, results, "Best on top." if len(panels) == 1 else "In the order of the first panel.")
+    remark = "Best on top." if len(panels) == 1 else "In the order of the first panel."
     caption = (
         "A mean rank comes with its 95% interval over data sets, and one data set's score with its standard "
         "deviation over the splits counted in brackets. Overlapping bars are no test."
     )
-    return Plot(figure, "The methods in order", caption)
+    return Plot(figure, "The methods in order", caption, remark)
 
 
 def score_panel(results: Results, dataset: str, metric: Metric) -> Panel:
@@ -146,13 +146,10 @@ def seed_table(results: Results, metric: Metric) -> ReportTable | None:
     data = spreads(results.ok_cells, metric.name)
     if data.empty:
         return None
-    caption = (
-        f"{metric.description}: the standard deviation among the seeds of one split, pooled over splits."
-    )
-    if seeded := [info.name for info in results.datasets if info.seeded]:
-        caption += (
-            f" On {', '.join(seeded)}, the seed also draws the splits, so this includes their variation."
-        )
+    spread = "the standard deviation among the seeds of one split, pooled over splits"
+    caption = f"{metric.description}: {spread}."
+    if seeded := ", ".join(info.name for info in results.datasets if info.seeded):
+        caption += f" On {seeded}, the seed also draws the splits, so this includes their variation."
     return _by_dataset(results, data, f"Spread of {metric.short} among seeds", caption, "({} seeds)")
 
 

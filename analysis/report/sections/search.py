@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from analysis.report.dots import Dot, readable_limits
-from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid, shortened, stamp
-from analysis.report.formatting import GAP, MINUS, counted, number
+from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid
+from analysis.report.formatting import GAP, MINUS, counted, number, shortened
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable, Text, method_table
 from analysis.results import Range, Results
@@ -55,14 +55,13 @@ def search_plot(results: Results) -> Plot | None:
         axes.set_xlabel("optimiser steps" if place + columns >= len(panels) else "")
         axes.set_ylabel("best validation LL ↑" if place % columns == 0 else "")
     add_legend(figure, style.values())
-    stamp(figure, results, "Mean over splits.")
     caption = (
         "The best validation log-likelihood found so far against the optimiser steps that the search has "
         "spent, averaged over the shared splits. A curve that still climbs at its end would gain from a "
         "longer search. Poor early trials lie below the axis; an arrowhead gives the end of a curve that "
         "never enters it."
     )
-    return Plot(figure, "Progress of the searches", caption)
+    return Plot(figure, "Progress of the searches", caption, "Mean over splits.")
 
 
 def _curves(results: Results, dataset: str) -> tuple[Curves, int]:
@@ -116,18 +115,15 @@ def effect_plot(results: Results, found: Sequence[Effects]) -> Plot | None:
         axes.set(xlabel=shortened(name, 24), ylim=(0.5 - reach, 0.5 + reach))
         axes.set_ylabel("standing ↑" if place % columns == 0 else "")
     add_legend(figure, [replace(look, label=shortened(results.families[m], 34)) for m, look in style.items()])
-    stamp(figure, results, "At the lowest budget.")
     caption = (
         "Where a trial with this value is expected to stand in its search, from 0 for the worst to 1 for the best, on "
         "average over the other settings and the data sets. It is the partial dependence of the forest behind the "
         "importances. What is best in a short trial need not be best in a long one."
     )
-    return Plot(figure, "Marginal effect of each setting", caption)
+    return Plot(figure, "Marginal effect of each setting", caption, "At the lowest budget.")
 
 
-def importance_table(results: Results, found: Sequence[Effects]) -> ReportTable | None:
-    if not found:
-        return None
+def importance_table(results: Results, found: Sequence[Effects]) -> ReportTable:
     rows, data = [], []
     for one in found:
         ordered = sorted(one.importances.items(), key=lambda each: -each[1])
@@ -145,10 +141,8 @@ def importance_table(results: Results, found: Sequence[Effects]) -> ReportTable 
     return ReportTable("Importance of the settings", caption, header, rows, frame, text_columns=2)
 
 
-def rung_table(results: Results) -> ReportTable | None:
+def rung_table(results: Results) -> ReportTable:
     data = searches.rung_agreement(results)
-    if data.empty:
-        return None
     data["share"] = data["kept"] / data["pairs"]
     columns = {}
     for rung in sorted(set(data["rung"]))[:6]:
@@ -164,10 +158,8 @@ def rung_table(results: Results) -> ReportTable | None:
     return method_table("How well a rung foretells the next", caption, titles, columns, data)
 
 
-def edge_table(results: Results, edges: list[Edge]) -> ReportTable | None:
+def edge_table(results: Results, edges: list[Edge]) -> ReportTable:
     """A row per crowded edge."""
-    if not edges:
-        return None
     data = pd.DataFrame(edges).assign(datasets=[", ".join(edge.datasets) for edge in edges])
     rows = []
     for edge in edges:
@@ -182,15 +174,13 @@ def edge_table(results: Results, edges: list[Edge]) -> ReportTable | None:
     return ReportTable("Winners at the edge of a range", caption, header, rows, data, text_columns=4)
 
 
-def range_table(results: Results) -> ReportTable | None:
+def range_table(results: Results) -> ReportTable:
     """A row for each range, with the methods that search it."""
     searched: dict[tuple[str, Range], list[str]] = {}
     methods = {results.families[method.name]: method.ranges for method in results.methods if method.ranges}
     for title, ranges in methods.items():
         for pair in ranges.items():
             searched.setdefault(pair, []).append(title)
-    if not searched:
-        return None
     rows, data = [], []
     for (setting, limits), names in sorted(searched.items(), key=lambda each: -len(each[1])):
         others = [title for title in methods if title not in names]
@@ -207,14 +197,12 @@ def range_table(results: Results) -> ReportTable | None:
     return ReportTable("Search ranges", caption, header, rows, pd.DataFrame(data), text_columns=3)
 
 
-def winner_table(results: Results) -> ReportTable | None:
+def winner_table(results: Results) -> ReportTable:
     """A row for each method and setting, and a column for each data set. The CSV has every cell's winner."""
     keys = ["dataset", "method", "split", "seed"]
     cells = results.ok_cells[[*keys, "config"]].itertuples(index=False)
     records = [(*cell, *setting) for *cell, config in cells for setting in settings_of(config).items()]
     data = pd.DataFrame(records, columns=[*keys, "setting", "value"], dtype=object)
-    if data.empty:
-        return None
     datasets = [info.name for info in results.datasets if info.name in set(data["dataset"])]
     rows = []
     for method, title in results.titles.items():

@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from analysis.report.dots import Dot, Panel, dot_figure
-from analysis.report.figures import Look, Plot, add_legend, looks_of, panel_grid, stamp
+from analysis.report.figures import Look, Plot, add_legend, looks_of, panel_grid
 from analysis.report.formatting import amount, counted, number
 from analysis.report.page import PageSection
 from analysis.report.sections.comparisons import judged
 from analysis.report.tables import ReportTable, Text
 from analysis.results import Results
 from analysis.statistics.paired import Interval
-from analysis.statistics.tuners import SHARES, Race
+from analysis.statistics.searches import SHARES, Race
 
 WINNERS = {"validation_ll": "validation LL", "ll": "test LL"}
 
@@ -47,13 +47,13 @@ def progress_plot(results: Results, race: Race) -> Plot | None:
         elif (top := 2 * max((each for each in ends if math.isfinite(each)), default=0)) > 0:
             axes.set_ylim(0, top)
     add_legend(figure, _looks(race).values())
-    stamp(figure, results, f"{counted(len(race.progress), 'cell')} each; 95% intervals.")
+    remark = f"{counted(len(race.progress), 'cell')} each; 95% intervals."
     caption = (
         "Regret is how far a tuner's best validation LL so far lies below the best that any tuner found in the same "
         "search. Its curve starts once all searches have a score. The rank is by the same scores, and a tuner without "
         "one is last. Bands are 95% intervals over data sets, or over splits if there is one data set."
     )
-    return Plot(figure, "Regret and rank against steps", caption)
+    return Plot(figure, "Regret and rank against steps", caption, remark)
 
 
 def winner_plot(results: Results, race: Race) -> Plot:
@@ -68,12 +68,11 @@ def winner_plot(results: Results, race: Race) -> Plot:
     low, high = min(a.get_xlim()[0] for a in figure.axes), max(a.get_xlim()[1] for a in figure.axes)
     for axes in figure.axes:
         axes.set_xlim(low, high)
-    stamp(figure, results, "95% intervals; hollow: cannot tell.")
     caption = (
         "Paired by search, and averaged over methods. A tuner that gains more on the validation rows than on the test "
         "rows has fitted their noise."
     )
-    return Plot(figure, f"The winners, against {reference}'s", caption)
+    return Plot(figure, f"The winners, against {reference}'s", caption, "95% intervals; hollow: cannot tell.")
 
 
 def _looks(race: Race) -> dict[str, Look]:

@@ -10,6 +10,7 @@ import pytest
 from benchmark.cli.main import dispatch
 from benchmark.studies.continual import METHODS
 from tests import stand_ins
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -157,3 +158,12 @@ def test_a_dry_run_and_missing_data_write_nothing(cli, refused, tmp_path, monkey
     monkeypatch.setenv("BENCHMARK_CACHE", str(tmp_path / "cache"))
     assert "mnist/train-images-idx3-ubyte.gz" in refused(*command("continual", tmp_path / "out"))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["synthetic", "continual", "mc-dropout", "poster"])
+def test_a_published_study_has_the_sizes_and_pieces_of_its_preset(done, cli, tmp_path, name):
+    stored = json.loads((ROOT / "results" / name / "study.json").read_text())
+    (tmp_path / "study.json").write_text(json.dumps(stored))
+    result = cli("study", name, "--preset", stored["preset"], "--workers", 1, "--out", tmp_path, "--dry-run")
+    assert result.status == 0
+    assert f"of {len(stored['pieces'])}, about" in result.out

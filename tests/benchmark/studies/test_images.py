@@ -20,7 +20,7 @@ from benchmark.reports.reporting import report_study
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import write_scores
 from benchmark.store.study_folder import StudyFolder
-from benchmark.studies.grids import Truncation, Width
+from benchmark.studies.depth import Truncation, Width
 from benchmark.studies.study import Subjects
 from benchmark.training.learner import Network
 from benchmark.training.setup import make_model
