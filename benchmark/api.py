@@ -26,7 +26,7 @@ from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console, print_table, print_warning
 from benchmark.training.lookup import resolve_method
 from benchmark.training.runtime import has_bf16
-from benchmark.tuners.tuner import resolve_tuner
+from benchmark.tuners.search import resolve_tuner
 
 
 @takes(RunOptions)

@@ -25,9 +25,7 @@ def add_commands(add: AddCommand) -> None:
     parser = add("speed", speed)
     parser.add_argument("--seconds", type=float, default=3.0, help="time for each measurement (default: 3)")
     either = parser.add_mutually_exclusive_group().add_argument
-    either(
-        "--run", nargs="+", metavar="DATASET", help="measure whole quick runs of bpd, on one worker and two"
-    )
+    either("--run", nargs="+", metavar="DATASET", help="measure quick runs of bpd, on one worker and two")
     either("--images", action="store_true", help="measure the CNN")
     either("--gpu", action="store_true", help="measure tables and the CNN on a GPU, beside all cores")
     either("--driver", action="store_true", help="measure the driver of a large run")

@@ -15,9 +15,8 @@ def add_commands(add: AddCommand) -> None:
     parser = add("fit", fit)
     parser.add_argument("file", type=Path, metavar="FILE", help=_DATA)
     add_flags(parser, "out", required=True, metavar="MODEL", help="the folder to save the model as")
-    add_flags(
-        parser, "method", default="bpd", nargs=None, action="store", help="see `list`, or FILE.py:Class"
-    )
+    one = "see `list`, or FILE.py:Class"
+    add_flags(parser, "method", default="bpd", nargs=None, action="store", help=one)
     bounds = "of the target, such as 0 inf; inf or none leaves a side open"
     parser.add_argument("--bounds", nargs=2, type=_bound, metavar=("LOW", "HIGH"), help=bounds)
     parser._negative_number_matcher = re.compile(r"-(\.?[0-9]|inf)")  # or it takes -inf for an option

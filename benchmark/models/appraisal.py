@@ -67,9 +67,8 @@ def fit_and_appraise(plan: Plan, options: WorkerOptions, bounds: Any, folder: Pa
     for remark in remarks:
         console.print(remark)
     if model.depth is not None:
-        console.print(
-            f"{'Inferred' if plan.recipes[0].infers_depth else 'Searched'} depth: {model.depth:.3g}"
-        )
+        how = "Inferred" if plan.recipes[0].infers_depth else "Searched"
+        console.print(f"{how} depth: {model.depth:.3g}")
     console.print(f"Model: {folder}" + (f"\nPage: {folder / PAGE}" if plan.tables_only else ""))
 
 

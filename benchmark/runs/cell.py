@@ -34,8 +34,7 @@ from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import clock
 from benchmark.training.setup import Setup
 from benchmark.training.train import Train, Trained, Trial, TrialData
-from benchmark.tuners.search import Search
-from benchmark.tuners.tuner import Tuner, resolve_tuner
+from benchmark.tuners.search import Search, Tuner, resolve_tuner
 from methods.core.problem import Config, Problem
 
 T = TypeVar("T")

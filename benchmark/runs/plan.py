@@ -40,7 +40,7 @@ from benchmark.training.learner import Conditions
 from benchmark.training.lookup import refuse_task, resolve_method, resolve_methods, stand_in
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER
-from benchmark.tuners.tuner import Tuner, resolve_tuner
+from benchmark.tuners.search import Tuner, resolve_tuner
 from benchmark.tuners.winners import Winners
 
 SIDE_BY_SIDE = {"cpu": 5, "cuda": 20}

@@ -1,4 +1,4 @@
-"""The search loop, the contract that it holds every tuner to, and the halving schedule of the built-in ones.
+"""The built-in tuners' halving schedule, a `Tuner` of any kind, and the loop that holds it to the contract.
 
 A tuner is any class with `__init__(space, budgets, steps, seed)`, `ask()` and `tell(config, budget, score)`.
 docs/tuners.md has the contract.
@@ -8,20 +8,26 @@ import copy
 import itertools
 import json
 import math
+import pkgutil
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from ConfigSpace import Configuration, ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError, blaming_method
 from benchmark.presets import Bracket, Sizes
 from benchmark.protocol import PROTOCOL, Protocol, derive_seed
-from benchmark.training.recipes import choices_of, plain_values
+from benchmark.training.recipes import Recipe, choices_of, plain_values
 from benchmark.training.runtime import all_seeded
 from benchmark.training.train import Trial, TrialId
+from benchmark.training.user_code import UserCode, UserFile, load_code
+from benchmark.tuners import DEFAULT_TUNER, TUNERS
 from methods.core.problem import Config
 
 Evaluate = Callable[[list[Trial]], Generator[Any, Any, Sequence[float]]]
@@ -139,9 +145,71 @@ class Halving(BuiltIn):
         return [trial for trial, _ in ranked[:count]]
 
 
-def run_search(
-    name: str, make: Callable[[Search], Any], search: Search, evaluate: Evaluate
-) -> Generator[Any, Any, None]:
+@dataclass(frozen=True)
+class Tuner:
+    """A tuner as the rest of the package sees it, built in or not. It makes an object of its class for each cell."""
+
+    name: str
+    code: UserCode | None = None
+    """None for a built-in tuner."""
+
+    @property
+    def cls(self) -> Any:
+        return self.code.cls if self.code else pkgutil.resolve_name(TUNERS[self.name])
+
+    @property
+    def traits(self) -> type[BuiltIn]:
+        """A user's tuner has the usual ones."""
+        return BuiltIn if self.code else self.cls
+
+    @property
+    def fingerprint(self) -> str:
+        return self.code.fingerprint + self.code.imports if self.code else ""
+
+    def search(self, search: Search, evaluate: Evaluate) -> Generator:
+        """Run one search. In an empty space there is only one configuration to try."""
+        if not search.space:
+            return run_search("default", Tuner("default").cls.of, replace(search, settled={}), evaluate)
+        return run_search(self.name, self._users if self.code else self.cls.of, search, evaluate)
+
+    def _users(self, search: Search) -> Any:
+        return self.cls(search.space, list(search.sizes.budgets), search.sizes.search_steps, search.seed)
+
+    def sizes(self, sizes: Sizes, protocol: Protocol) -> Sizes:
+        return self.traits.planned(sizes, protocol)
+
+    def settled(
+        self, dataset: Dataset, split: int, recipe: Recipe, sizes: Sizes, protocol: Protocol
+    ) -> Config | None:
+        """The winner, if it is known without a search."""
+        return None if self.traits.searches else recipe.defaults(dataset.task, sizes.max_depth, protocol)
+
+
+def resolve_tuner(given: str | type = DEFAULT_TUNER) -> Tuner:
+    """From a built-in tuner's name, `FILE.py:Class`, or a class."""
+    tuner = unchecked_tuner(given)
+    if tuner is None:
+        raise InputError(f"Unknown tuner {given!r}; choose from {', '.join(TUNERS)}, or give FILE.py:Class.")
+    if tuner.code and tuner.name.casefold() in TUNERS:
+        raise InputError(f"{tuner.name} is the name of a built-in tuner; rename the class.")
+    if missing := [part for part in ("ask", "tell") if not callable(getattr(tuner.cls, part, None))]:
+        raise InputError(f"The tuner {tuner.name} lacks {' and '.join(missing)}; see docs/tuners.md.")
+    if (package := getattr(tuner.traits, "package", None)) and not find_spec(package):
+        raise InputError(f"The tuner {tuner.name} needs the package {package}: pip install {package}")
+    return tuner
+
+
+def unchecked_tuner(given: object) -> Tuner | None:
+    """Give the tuner that this would be, or None if it names none."""
+    code = load_code(given)
+    if code is None:
+        return Tuner(given) if isinstance(given, str) and given in TUNERS else None
+    if isinstance(code, UserFile) and not isinstance(getattr(code.run(), code.name, None), type):
+        raise InputError(f"{Path(code.path).name} has no class called {code.name!r}.")
+    return Tuner(code.name, code)
+
+
+def run_search(name: str, make: Callable[[Search], Any], search: Search, evaluate: Evaluate) -> Generator:
     """Ask, evaluate and tell, and hold the tuner to its contract. Every search goes through this loop.
 
     The trial that reaches the search's total of steps is cut short there, and the search ends.

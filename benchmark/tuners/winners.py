@@ -10,8 +10,8 @@ from benchmark.protocol import Protocol
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
 from benchmark.training.recipes import Recipe, nearest, plain_values
+from benchmark.tuners.search import Tuner
 from benchmark.tuners.simple import Defaults
-from benchmark.tuners.tuner import Tuner
 from methods.core.problem import Config
 from search_spaces.common import EMBEDDING
 
@@ -51,9 +51,8 @@ class Winners(Tuner):
             return self.config(dataset.name, split, recipe, sizes.max_depth)
         parents = self.config(dataset.name, split, Recipe(recipe.family), sizes.max_depth)
         space = recipe.space(dataset.task, sizes.max_depth, protocol, embeds=EMBEDDING in parents)
-        return plain_values(
-            {name: nearest(each, parents.get(name, each.default_value)) for name, each in space.items()}
-        )
+        own = {name: nearest(each, parents.get(name, each.default_value)) for name, each in space.items()}
+        return plain_values(own)
 
     def config(self, dataset: str, split: int, recipe: Recipe, max_depth: int) -> Config:
         """A split gets only its own winner: another split's was chosen on rows that this one tests on."""

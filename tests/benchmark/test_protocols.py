@@ -23,8 +23,7 @@ from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions, Network
 from benchmark.training.optimiser import CohortSGD
 from benchmark.training.recipes import Recipe
-from benchmark.tuners.search import Search
-from benchmark.tuners.tuner import resolve_tuner
+from benchmark.tuners.search import Search, resolve_tuner
 from methods.core.model import Slot
 from tests import golden
 from tests.support import CPU, SMOKE, config, easy_rows, problem, result_of, setup, waves_of

@@ -8,8 +8,7 @@ from scipy import stats
 from benchmark.protocol import PROTOCOL
 from benchmark.training.recipes import Recipe
 from benchmark.tuners.bohb import _truncated_normal
-from benchmark.tuners.search import Search
-from benchmark.tuners.tuner import resolve_tuner
+from benchmark.tuners.search import Search, resolve_tuner
 from methods.core.registry import BUILT_IN
 from tests import golden, support
 

@@ -14,8 +14,7 @@ from benchmark.errors import InputError
 from benchmark.protocol import PROTOCOL
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import TUNERS
-from benchmark.tuners.search import Search, checked_config
-from benchmark.tuners.tuner import resolve_tuner
+from benchmark.tuners.search import Search, checked_config, resolve_tuner
 from tests import support
 
 EXAMPLE = f"{support.ROOT / 'docs' / 'examples' / 'tuner.py'}:LocalSearch"
