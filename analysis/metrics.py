@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from analysis.distributions.predictive import Predictive, TaskKind
+from analysis.distributions.predictive import Predictive, TaskType
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Metric:
     description: str
     direction: int
     """1 if higher is better, -1 if lower is, and 0 if neither."""
-    tasks: tuple[TaskKind, ...]
+    tasks: tuple[TaskType, ...]
     formula: str | None
     """``module:function`` of a predictive and the targets. None for a fact about the model, which a run fills in."""
     role: Literal["main", "tested", "ranked", "listed"] = "ranked"
@@ -34,8 +34,8 @@ class Metric:
         return self.short + {1: " ↑", -1: " ↓", 0: ""}[self.direction]
 
 
-NUMBERS: tuple[TaskKind, ...] = ("regression",)
-CLASSES: tuple[TaskKind, ...] = ("classification",)
+NUMBERS: tuple[TaskType, ...] = ("regression",)
+CLASSES: tuple[TaskType, ...] = ("classification",)
 BOTH = NUMBERS + CLASSES
 _OURS = "analysis.formulas:"
 
@@ -79,7 +79,7 @@ METRICS = {metric.name: metric for metric in (
 # fmt: on
 
 
-def _in_role(*roles: str) -> dict[TaskKind, tuple[str, ...]]:
+def _in_role(*roles: str) -> dict[TaskType, tuple[str, ...]]:
     chosen = [metric for metric in METRICS.values() if metric.role in roles]
     return {task: tuple(metric.name for metric in chosen if task in metric.tasks) for task in BOTH}
 

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 import pandas as pd
 
-from analysis.distributions.predictive import Predictive, TaskKind
+from analysis.distributions.predictive import Predictive, TaskType
 from analysis.metrics import METRICS, by_split
 from analysis.statistics.seeds import over_seeds
 
@@ -68,7 +68,7 @@ class DatasetInfo:
     """``splits`` is the planned number, and ``test_share`` the share of the rows that one split tests on."""
 
     name: str
-    task: TaskKind
+    task: TaskType
     rows: int
     splits: int
     test_share: float
@@ -179,7 +179,7 @@ class Results:
         failed = self.scores[self.scores["status"] != "ok"]
         return failed.loc[failed["dataset"] == dataset, "method"].tolist()
 
-    def started(self, task: TaskKind | None = None) -> list[DatasetInfo]:
+    def started(self, task: TaskType | None = None) -> list[DatasetInfo]:
         """The data sets with any finished cell, of one task or of both."""
         finished = set(self.scores["dataset"])
         return [info for info in self.datasets if info.name in finished and task in (None, info.task)]

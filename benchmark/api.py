@@ -12,7 +12,7 @@ from analysis.report.tables import summary
 from benchmark.checks.method import check_method, warnings_about
 from benchmark.checks.tuner import check_tuner, is_tuner
 from benchmark.data.dataset import Split
-from benchmark.data.gaps import Gap
+from benchmark.data.predefined import Gap
 from benchmark.errors import InputError, whole_number
 from benchmark.execution.workers import find_workers, local_workers
 from benchmark.models.fitting import save_cell_model, warn_of
@@ -21,8 +21,7 @@ from benchmark.reports.reporting import build_report
 from benchmark.runs.objective import Objective
 from benchmark.runs.plan import default_name, make_plans, plan_data
 from benchmark.runs.run import execute
-from benchmark.store.documents import default_folder, refuse_other_protocol
-from benchmark.store.folder import RunFolder
+from benchmark.store.folder import RunFolder, default_folder, refuse_other_protocol
 from benchmark.terminal import plain_console, print_table, print_warning
 from benchmark.training.lookup import resolve_method
 from benchmark.training.runtime import has_bf16

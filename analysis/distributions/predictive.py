@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import entr
 
-TaskKind = Literal["regression", "classification"]
+TaskType = Literal["regression", "classification"]
 
 Prediction = dict[str, np.ndarray]
 """The arrays of one of the `FORMS`, each `(T,)` or `(T, rows, ...)`. NaN marks divergence."""
@@ -32,7 +32,7 @@ FORMS = (
 class Predictive(ABC):
     """A form is a dataclass of arrays. The steps on noise and units do nothing unless it has a use for them."""
 
-    task: ClassVar[TaskKind]
+    task: ClassVar[TaskType]
     keys: ClassVar[tuple[str, ...]]
     """What its fields are called in a prediction and in a predictions file, in their order."""
     given: ClassVar[tuple[str, ...]] = ()

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from analysis.metrics import METRICS, RANKED, TESTED, Metric, by_split
-from analysis.results import DatasetInfo, Results, TaskKind
+from analysis.results import DatasetInfo, Results, TaskType
 from analysis.statistics.paired import ALPHA, Comparison, Interval, compare
 
 FEWEST_FOR_FRIEDMAN = 3
@@ -98,7 +98,7 @@ class Standings:
     ``methods`` are those with a finished cell of this task, failed or not.
     """
 
-    task: TaskKind
+    task: TaskType
     datasets: list[DatasetInfo]
     methods: list[str]
     reference: str
@@ -108,7 +108,7 @@ class Standings:
     """The metric of the verdict: the CRPS if some method has no density."""
 
 
-def standings_of(results: Results, task: TaskKind, reference: str | None) -> Standings:
+def standings_of(results: Results, task: TaskType, reference: str | None) -> Standings:
     """They are empty if no cell of the task has a score. The reference defaults to the first method that has one."""
     datasets = results.started(task)
     names = [info.name for info in datasets]

@@ -15,7 +15,7 @@ from ConfigSpace.util import deactivate_inactive_hyperparameters
 
 from analysis.distributions.predictive import Prediction, form_of, to_predictive
 from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
-from benchmark.data.dataset import Task
+from benchmark.data.dataset import TaskType
 from benchmark.errors import ContractError, MethodError, blaming_method
 from benchmark.protocol import PROTOCOL
 from benchmark.training.batches import stack
@@ -85,7 +85,7 @@ def warnings_about(recipe: Recipe) -> Iterator[str]:
 class _Contract:
     """Each clause tries a method with its default settings on a small problem that is easy to learn."""
 
-    def __init__(self, recipe: Recipe, task: Task, images: bool) -> None:
+    def __init__(self, recipe: Recipe, task: TaskType, images: bool) -> None:
         generator = np.random.default_rng(0)
         x = generator.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
         classes = 0 if task == "regression" else _CLASSES

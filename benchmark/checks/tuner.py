@@ -9,12 +9,10 @@ from benchmark.checks.method import Finding
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import run_here
 from benchmark.execution.scheduler import Job
-from benchmark.protocol import PROTOCOL
-from benchmark.seeds import derive_seed
+from benchmark.protocol import PROTOCOL, derive_seed
 from benchmark.training.recipes import Recipe, style_of
 from benchmark.training.train import Trial
-from benchmark.tuners.search import Search
-from benchmark.tuners.tuner import Tuner, unchecked_tuner
+from benchmark.tuners.search import Search, Tuner, unchecked_tuner
 
 
 def is_tuner(given: object) -> bool:

@@ -75,6 +75,6 @@ def predict(arguments: argparse.Namespace) -> int:
     chosen = {"mean_weights": arguments.mean_weights, "dropout_rate": arguments.dropout_rate}
     cautions = write_predictions(model, new, place, arguments.level, arguments.quantiles, **chosen)
     for remark in (*new.remarks, *cautions):
-        print(remark)
+        print(remark.text)
     print(f"Predictions for {new.rows:,} rows: {out}")
     return 0

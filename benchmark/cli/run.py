@@ -62,8 +62,7 @@ def score(arguments: argparse.Namespace) -> int:
     """Score predictions that were made elsewhere, into a run that merges with others."""
     from benchmark.api import conclude
     from benchmark.runs.external import score_file
-    from benchmark.store.documents import refuse_other_protocol
-    from benchmark.store.folder import RunFolder
+    from benchmark.store.folder import RunFolder, refuse_other_protocol
     from benchmark.terminal import plain_console
 
     options = RunOptions((), **keywords(arguments))
@@ -76,7 +75,7 @@ def score(arguments: argparse.Namespace) -> int:
 def study(arguments: argparse.Namespace) -> int:
     """Run one of the paper's further experiments. Repeating the command resumes it."""
     from benchmark.reports.reporting import report_study
-    from benchmark.store.documents import default_folder
+    from benchmark.store.folder import default_folder
     from benchmark.store.study_folder import StudyFolder
     from benchmark.studies.runner import run_study
     from benchmark.studies.study import Subjects

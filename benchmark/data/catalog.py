@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.data import download
-from benchmark.data.dataset import Dataset, Schema, TaskType
+from benchmark.data.dataset import Dataset, Remark, Schema, TaskType
 from benchmark.data.image_sets import CIFAR10_C, IMAGE_SETS
 from benchmark.data.predefined import DUN, GAP_FILES
 from benchmark.data.splittings import Official, Standard, split_dataset
@@ -169,7 +169,8 @@ def _load_images(name: str, protocol: Protocol, train_images: int | None, test_i
     note = f"{count:,} of the {source.train_images:,} training images, "
     note += f"and {len(test.labels):,} of the {source.test_images:,} test images."
     dataset = split_dataset(name, schema, inputs, targets, source.classes, Official(count), 1, protocol)
-    return replace(dataset, note=note, remarks=(note,), built_in=True, augmentation=source.augmentation)
+    dataset = replace(dataset, note=note, remarks=(Remark(note),))
+    return replace(dataset, built_in=True, augmentation=source.augmentation)
 
 
 def _bundled(name: str) -> tuple[np.ndarray, np.ndarray]:

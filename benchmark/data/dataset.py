@@ -12,7 +12,6 @@ import numpy as np
 from benchmark.errors import InputError
 
 TaskType = Literal["regression", "classification"]
-Task = TaskType  # alias: remove
 ColumnKind = Literal["number", "category", "date"]
 DecimalMark = Literal[".", ","]
 White = Literal[1, 255]
@@ -129,6 +128,14 @@ class Augmentation:
 NO_AUGMENTATION = Augmentation()
 
 
+@dataclass(frozen=True)
+class Remark:
+    """A line for the user. The estimators print nothing, and raise it as a warning if it `warns`."""
+
+    text: str
+    warns: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Raw rows and their splits. An `Encoder`, fitted on some of the rows, makes them a network's inputs.
@@ -148,7 +155,7 @@ class Dataset:
     checksum: str
     schema: Schema
     note: str = ""
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = ()
     built_in: bool = False
     augmentation: Augmentation = NO_AUGMENTATION
     unseeded: str = ""

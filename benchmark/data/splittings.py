@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Dataset, Schema, Split, TaskType, content_checksum
+from benchmark.data.dataset import Dataset, Remark, Schema, Split, TaskType, content_checksum
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
 
@@ -297,4 +297,4 @@ def split_dataset(
     dataset = Dataset(name, task, inputs, targets, classes, splits, identity.strip(), checksum, schema)
     if unseeded := splitting.unseeded:
         dataset = replace(dataset, unseeded=content_checksum(task, schema, inputs, targets, unseeded, *keys))
-    return replace(dataset, remarks=tuple(splitting.remarks(len(splits), count)), rule=splitting)
+    return replace(dataset, remarks=tuple(map(Remark, splitting.remarks(len(splits), count))), rule=splitting)

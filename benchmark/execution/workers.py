@@ -178,6 +178,3 @@ def describe_hardware(device: str) -> str:
     if device == "cuda":
         return f"{text}, {torch.cuda.get_device_name()}"
     return text if can_compile() else f"{text}, no C compiler that works"
-
-
-WorkerRequest: Any = lambda workers, device: WorkerOptions(workers=workers, device=device)  # noqa  # alias: remove

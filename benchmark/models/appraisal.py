@@ -18,12 +18,11 @@ from analysis.distributions.predictive import Predictive
 from analysis.files import write_atomically
 from analysis.metrics import METRICS
 from analysis.report.appraisal import COVERED, Appraisal, model_page
-from benchmark.data.dataset import Dataset, Split
+from benchmark.data.dataset import Dataset, Remark, Split
 from benchmark.models.fitting import SCORES, fit_model, hints, shown_scores
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import PAGE, save_model
 from benchmark.options import WorkerOptions
-from benchmark.reading.text import Caution
 from benchmark.runs.plan import Plan
 from benchmark.terminal import plain_console, print_table
 
@@ -40,20 +39,20 @@ def fit_and_appraise(plan: Plan, options: WorkerOptions, bounds: Any, folder: Pa
     (dataset,), console = plan.datasets, plain_console()
     split = dataset.splits[0]
     for remark in dataset.remarks:
-        console.print(remark)
+        console.print(remark.text)
     model = fit_model(plan, options, console, bounds)
     save_model(model, folder)  # before anything else can go wrong
     remarks, held_out, validated = hints(model, dataset), len(split.test), len(split.validation)
     if plan.tables_only:
         appraisal = appraise(model, dataset)
         if dataset.rule.looks_ahead:
-            remarks.append(_FITTED_AGAIN)
+            remarks.append(Remark(_FITTED_AGAIN))
             whole = replace(dataset, splits=(Split(split.train, split.test, split.test[:0]),))
             model = fit_model(replace(plan, datasets=(whole,)), options, console, bounds)
         model = replace(model, scores=shown_scores(dict(appraisal.scores.iloc[0])))
         save_model(model, folder)
         write_atomically(folder / PAGE, _page(model, dataset, appraisal, remarks).encode(errors="replace"))
-        remarks = [appraisal.verdict(), *appraisal.cautions(), *remarks]
+        remarks = [*map(Remark, (appraisal.verdict(), *appraisal.cautions())), *remarks]
         held_out, validated = len(appraisal.rows), len(split.train)
 
     console.print(f"\nScores on {held_out:,} held-out rows:")
@@ -65,22 +64,23 @@ def fit_and_appraise(plan: Plan, options: WorkerOptions, bounds: Any, folder: Pa
                 f"Only {validated} rows validated the search, so the widths of the intervals are rough."
             )
     for remark in remarks:
-        console.print(remark)
+        console.print(remark.text)
     if model.depth is not None:
         how = "Inferred" if plan.recipes[0].infers_depth else "Searched"
         console.print(f"{how} depth: {model.depth:.3g}")
     console.print(f"Model: {folder}" + (f"\nPage: {folder / PAGE}" if plan.tables_only else ""))
 
 
-def _page(model: Pipeline, dataset: Dataset, appraisal: Appraisal, remarks: Sequence[str]) -> str:
+def _page(model: Pipeline, dataset: Dataset, appraisal: Appraisal, remarks: Sequence[Remark]) -> str:
     setup, said = model.final.setup, (*dataset.remarks, *remarks)
-    cautions = [*appraisal.cautions(), *(each for each in said if isinstance(each, Caution))]
+    cautions = [*appraisal.cautions(), *(each.text for each in said if each.warns)]
     settings = {"method": setup.recipe.name, "preset": model.preset, "seed": model.seed}
     settings |= {"protocol": setup.protocol.number, "pooled": 1 + len(model.others)}
     settings |= model.final.network.config
     shown = {name: f"{v:.3g}" if isinstance(v, float) else str(v) for name, v in settings.items()}
     title = f"{dataset.schema.target} in {dataset.name}"
-    return model_page(appraisal, title, [each for each in said if each not in cautions], cautions, shown)
+    plain = [each.text for each in said if not each.warns]
+    return model_page(appraisal, title, plain, cautions, shown)
 
 
 def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, _safe_indexing, check_consistent_length, check_r
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from benchmark.data.dataset import Task
+from benchmark.data.dataset import Remark, TaskType
 from benchmark.errors import whole_number
 from benchmark.models.fitting import fit_model, hints, warn_of
 from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
@@ -25,7 +25,6 @@ from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
 from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.targets import one_per_row
-from benchmark.reading.text import Caution
 from benchmark.reading.user import from_memory
 from benchmark.runs.plan import Plan
 from benchmark.terminal import plain_console
@@ -35,7 +34,7 @@ from benchmark.training.lookup import Given, idle_hooks, refuse_task, resolve_me
 
 @dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):
-    _task: ClassVar[Task]
+    _task: ClassVar[TaskType]
 
     method: Given = "bpd"
     _: KW_ONLY
@@ -67,7 +66,7 @@ class _Estimator(BaseEstimator):
         """A row of weight 2 counts as two equal rows. Rows of one group are never on both sides of a fold."""
         recipe = resolve_method(self.method)
         refuse_task(recipe, self._task)
-        warn_of(map(Caution, idle_hooks(recipe)))
+        warn_of(Remark(text, warns=True) for text in idle_hooks(recipe))
         preset = resolve_preset(self.preset)
         options, seed = WorkerOptions(workers=self.workers, device=self.device), self._seed()
         if y is None:
@@ -85,7 +84,7 @@ class _Estimator(BaseEstimator):
             X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
         )
         labels, console = self._labels(y), plain_console(quiet=not self.verbose)
-        console.print("\n".join(dataset.remarks))
+        console.print("\n".join(remark.text for remark in dataset.remarks))
         warn_of(dataset.remarks)
         plan = Plan((recipe,), (dataset,), preset, 1, Conditions(PROTOCOL, seed))
         model = fit_model(plan, options, console, getattr(self, "bounds", None), weights)

@@ -13,10 +13,9 @@ from rich.console import Console
 
 from analysis.distributions.calibration import Bounds
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Dataset
-from benchmark.data.encoder import Encoder
+from benchmark.data.dataset import Dataset, Remark
+from benchmark.data.encoder import MOST_CODED_TARGETS, Encoder, is_wild
 from benchmark.data.ranges import known_of
-from benchmark.data.wild import MOST_CODED_TARGETS, is_wild
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Load, drive
 from benchmark.execution.workers import Workers, local_workers
@@ -26,7 +25,6 @@ from benchmark.models.saving import save_model
 from benchmark.options import WorkerOptions
 from benchmark.presets import Preset
 from benchmark.protocol import Encoding
-from benchmark.reading.text import Caution
 from benchmark.runs.cell import Cell, CellResult, run_cells
 from benchmark.runs.estimate import estimate_times
 from benchmark.runs.plan import Plan
@@ -147,22 +145,22 @@ def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
     return low if math.isfinite(low) else None, high if math.isfinite(high) else None
 
 
-def warn_of(remarks: Iterable[str], stacklevel: int = 3) -> None:
+def warn_of(remarks: Iterable[Remark], stacklevel: int = 3) -> None:
     """Make Python's warnings of the remarks that are cautions."""
     for remark in remarks:
-        if isinstance(remark, Caution):
-            warnings.warn(remark, stacklevel=stacklevel)
+        if remark.warns:
+            warnings.warn(remark.text, stacklevel=stacklevel)
 
 
-def hints(model: Pipeline, dataset: Dataset) -> list[str]:
+def hints(model: Pipeline, dataset: Dataset) -> list[Remark]:
     """What a user should know of a model that has just been fitted."""
     groups = getattr(dataset.rule, "groups", None)
     count = math.inf if groups is None else len(np.unique(groups[dataset.splits[0].train]))
-    few = Caution(f"Only {count} groups were trained on, so the uncertainty for a new group is rough.")
-    return ([few] if count < _FEWEST_GROUPS else []) + _of_one_sign(model, dataset)
+    few = f"Only {count} groups were trained on, so the uncertainty for a new group is rough."
+    return ([Remark(few, warns=True)] if count < _FEWEST_GROUPS else []) + _of_one_sign(model, dataset)
 
 
-def _of_one_sign(model: Pipeline, dataset: Dataset) -> list[str]:
+def _of_one_sign(model: Pipeline, dataset: Dataset) -> list[Remark]:
     """If all targets are of one sign. It is a caution if the intervals of some training rows have the other."""
     sign = 1 if dataset.targets.min() >= 0 else -1 if dataset.targets.max() <= 0 else 0
     if dataset.classes or not sign or not model.known or model.calibration.bounds[sign < 0] is not None:
@@ -172,5 +170,6 @@ def _of_one_sign(model: Pipeline, dataset: Dataset) -> list[str]:
     side, flag, pair = ("negative", "0 inf", "0, None") if sign > 0 else ("positive", "-inf 0", "None, 0")
     advice = f"If none can be, give --bounds {flag}, or bounds=({pair}) in Python."
     if share >= 0.05:
-        return [Caution(f"No target is {side}, yet {share:.0%} of the 95% intervals reach there. {advice}")]
-    return [f"No target is {side}. {advice}"]
+        found = f"No target is {side}, yet {share:.0%} of the 95% intervals reach there."
+        return [Remark(f"{found} {advice}", warns=True)]
+    return [Remark(f"No target is {side}. {advice}")]

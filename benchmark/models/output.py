@@ -11,6 +11,7 @@ import pandas as pd
 
 from analysis.files import replacing
 from analysis.report.escaping import spreadsheet_safe
+from benchmark.data.dataset import Remark
 from benchmark.errors import InputError
 from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
 from benchmark.reading.new_data import NewData
@@ -21,7 +22,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+")
 
 def write_predictions(
     model: Pipeline, new: NewData, path: Path, level: float, quantiles: Sequence[float] = (), **options: Any
-) -> list[str]:
+) -> list[Remark]:
     """Write chunk by chunk, and return cautions. An error on the way leaves any earlier file as it was."""
     written, watch, level = 0, InputWatch(model), checked_level(level)
     if quantiles and model.labels:

@@ -11,11 +11,11 @@ import numpy as np
 from analysis.distributions.calibration import Calibration, with_density
 from analysis.distributions.predictive import OfNumbers, Predictive, pooled
 from analysis.report.formatting import counted
+from benchmark.data.dataset import Remark, Schema
 from benchmark.data.encoder import Encoder
 from benchmark.data.ranges import STAND_INS, Known, with_stand_ins
-from benchmark.data.schema import Schema
 from benchmark.errors import InputError
-from benchmark.reading.text import Caution, quote
+from benchmark.reading.text import quote
 from benchmark.training.recipes import Recipe
 from benchmark.training.train import FinalModel
 
@@ -139,9 +139,10 @@ class InputWatch:
             first, count = self._found.get((column, what), (self._rows + int(hits.argmax()), 0))
             self._found[column, what] = first, count + int(hits.sum())
 
-    def cautions(self, place: Callable[[int], str]) -> list[Caution]:
+    def cautions(self, place: Callable[[int], str]) -> list[Remark]:
         """`place` says where the row of that position is."""
-        return [
-            Caution(f"In {counted(count, 'row')}, first in {place(first)}, {quote(column)} {what}.")
+        texts = [
+            f"In {counted(count, 'row')}, first in {place(first)}, {quote(column)} {what}."
             for (column, what), (first, count) in self._found.items()
         ]
+        return [Remark(text, warns=True) for text in texts]

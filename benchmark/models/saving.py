@@ -16,16 +16,15 @@ from safetensors.numpy import load, save
 
 from analysis.distributions.calibration import Calibration
 from analysis.files import write_atomically
+from benchmark.data.dataset import Schema
 from benchmark.data.encoder import Encoder
 from benchmark.data.ranges import Known
-from benchmark.data.schema import Schema
 from benchmark.errors import InputError, MethodError
 from benchmark.models.pipeline import Label, Pipeline
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.store.documents import FORMAT, dump, parse, refuse_newer_protocol
-from benchmark.store.environment import describe_versions
-from benchmark.store.lock import refuse_fleeting
+from benchmark.store.folder import refuse_fleeting
+from benchmark.store.manifest import FORMAT, describe_versions, dump, parse, refuse_newer_protocol
 from benchmark.store.older import Relic, complete_model
 from benchmark.training.learner import Conditions, Network, section
 from benchmark.training.lookup import Given, resolve_method

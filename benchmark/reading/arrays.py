@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
-from benchmark.data.dataset import Schema, row_chunks
+from benchmark.data.dataset import Remark, Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import images, limits
 from benchmark.reading.options import ReadOptions
@@ -50,12 +50,12 @@ def finite_matrix(array: np.ndarray, source: str) -> np.ndarray:
     return matrix
 
 
-def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[str]]:
+def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[Remark]]:
     """The schema, the raw inputs and remarks. No row is dropped."""
     rows = as_rows(data, source)
     if isinstance(rows, Table):
         content = read_table(rows, Roles(), None, ReadOptions())
-        return content.schema, content.inputs, list(content.remarks)
+        return content.schema, content.inputs, content.remarks
     if rows.size == 0:
         raise InputError(f"{source} has the shape {rows.shape}; it needs rows and at least one feature.")
     if rows.ndim > 2:

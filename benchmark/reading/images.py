@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import White, row_chunks
+from benchmark.data.dataset import Remark, White, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import listing, quote, tidy
@@ -23,7 +23,7 @@ _ORIENTATION = 274
 
 def from_array(
     array: np.ndarray, source: str, shape: tuple[int, ...] | None = None, white: int | None = None
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, list[Remark]]:
     """Take grey, channels-first or channels-last images. `shape` and `white` are those that a model expects."""
     remarks = []
     images = array[:, None] if array.ndim == 3 else array
@@ -33,7 +33,7 @@ def from_array(
         )
     if images.shape[1:] != shape if shape else images.shape[1] > 4 >= images.shape[3]:
         images = images.transpose(0, 3, 1, 2)
-        remarks.append("The last axis of the images was read as their channels.")
+        remarks.append(Remark("The last axis of the images was read as their channels."))
     if shape and images.shape[1:] != shape:
         raise InputError(f"{source} has images of the shape {array.shape[1:]}; the model needs {shape}.")
     if images.dtype == np.uint8 or len(images) == 0:
@@ -48,7 +48,7 @@ def from_array(
         )
     factor = 255 / white
     if images.dtype.kind == "f":
-        remarks.append(f"Pixels were read on a scale of 0-{white}, and rounded to 256 levels.")
+        remarks.append(Remark(f"Pixels were read on a scale of 0-{white}, and rounded to 256 levels."))
     pixels = np.empty(images.shape, dtype=np.uint8)
     for rows in row_chunks(len(images), images[0].size):
         pixels[rows] = np.rint(images[rows] * factor)
@@ -63,7 +63,7 @@ def white_of(images: np.ndarray) -> White | None:
     return 255 if is_fraction else None
 
 
-def image_files(folder: Path) -> tuple[list[Path], list[str]]:
+def image_files(folder: Path) -> tuple[list[Path], list[Remark]]:
     """The images at any depth, sorted by path, and a remark on other files. Hidden names do not count."""
 
     def refuse(error: OSError) -> None:
@@ -83,7 +83,7 @@ def image_files(folder: Path) -> tuple[list[Path], list[str]]:
             f"{quote(str(folder))} holds no images ({' '.join(SUFFIXES)}); for a table, name its file."
         )
     others = [file.relative_to(folder).as_posix() for file in files if file.suffix.lower() not in SUFFIXES]
-    return images, [f"Skipped files that are not images: {listing(others, 5)}."] if others else []
+    return images, [Remark(f"Skipped files that are not images: {listing(others, 5)}.")] if others else []
 
 
 def _hidden(name: str) -> bool:
@@ -138,5 +138,6 @@ def read_images(files: Sequence[Path], shape: tuple[int, ...]) -> tuple[np.ndarr
     return pixels, resized
 
 
-def resized_remarks(resized: int, shape: tuple[int, ...]) -> list[str]:
-    return [f"Resized {counted(resized, 'image')} to {shape[2]} x {shape[1]} pixels."] if resized else []
+def resized_remarks(resized: int, shape: tuple[int, ...]) -> list[Remark]:
+    text = f"Resized {counted(resized, 'image')} to {shape[2]} x {shape[1]} pixels."
+    return [Remark(text)] if resized else []

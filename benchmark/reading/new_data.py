@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import UNSEEN, Column, Schema, row_chunks
+from benchmark.data.dataset import UNSEEN, Column, Remark, Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images
 from benchmark.reading.inference import Spelling, distinct_texts, survey
@@ -20,7 +20,7 @@ from benchmark.reading.options import ReadOptions, refuse_idle_sheet
 from benchmark.reading.sources import existing, frame_table, open_table
 from benchmark.reading.table import Table, without_totals
 from benchmark.reading.tabular import column_values, missing_remarks
-from benchmark.reading.text import MISSING, Caution, key, listing, quote, tidy
+from benchmark.reading.text import MISSING, key, listing, quote, tidy
 
 _UNSEEN_EXAMPLES = 5
 
@@ -34,7 +34,7 @@ class NewData:
 
     rows: int
     chunks: Iterator[np.ndarray]
-    remarks: list[str]
+    remarks: list[Remark]
     names: tuple[str, ...] = ()
     lines: np.ndarray | None = None
     line_word: str = "row"
@@ -93,7 +93,7 @@ def read_frame(schema: Schema, frame: Any, source: str) -> NewData:
     return new
 
 
-def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
+def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, list[Remark]]:
     """The raw inputs of an array or a data frame, and remarks."""
     new = _from_memory(schema, X, "X")
     raw = np.empty((new.rows, *schema.row_shape), dtype=np.uint8 if schema.image_shape else np.float64)
@@ -101,7 +101,7 @@ def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, tuple[str, ...]]:
     for chunk in new.chunks:
         raw[start : start + len(chunk)] = chunk
         start += len(chunk)
-    return raw, tuple(new.remarks)
+    return raw, new.remarks
 
 
 def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
@@ -109,7 +109,7 @@ def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
         wanted = {key(column.name) for column in schema.columns}
         used = data.loc[:, [isinstance(name, str) and key(name) in wanted for name in data.columns]]
         data = used if wanted <= set(map(key, used.columns)) else data  # the other columns may hold anything
-    rows, remarks = arrays.as_rows(data, source), list[str]()
+    rows, remarks = arrays.as_rows(data, source), list[Remark]()
     if shape := schema.image_shape:
         if isinstance(rows, Table):
             raise InputError(f"{source} is a table, but the model needs images of the shape {shape}.")
@@ -154,7 +154,7 @@ def _positions(schema: Schema, table: Table) -> list[int]:
     for order in (names, [name for name in schema.header if name != schema.target], list(schema.header)):
         if len(order) == len(present):
             if table.named or schema.named:
-                table.remarks.append("Columns were matched by position, as only one side has names.")
+                table.remark("Columns were matched by position, as only one side has names.")
             places = dict(zip(order, present, strict=True))
             return [places[name] for name in names]
     raise InputError(
@@ -170,11 +170,11 @@ def _from_table(schema: Schema, table: Table, options: ReadOptions, keep: Sequen
     evidence, lines = survey(table, [position for position, column in pairs if column.kind != "category"])
     spelling = Spelling(table, evidence, options, trained=True, separator=schema.separator)
     columns = {position: spelling.settle(position, column) for position, column in pairs}
-    remarks = list(table.remarks)
+    remarks = list(map(Remark, table.remarks))
     known = {key(name) for name in (*schema.header, *keep, "")}
     unused = [name for position, name in enumerate(table.names) if position not in columns]
     if extra := [name for name in unused if key(name) not in known]:
-        remarks.append(f"Not used by the model: {listing(extra)}.")
+        remarks.append(Remark(f"Not used by the model: {listing(extra)}."))
 
     def chunks() -> Iterator[np.ndarray]:
         coders = {p: _Coder(column) for p, column in columns.items() if column.kind == "category"}
@@ -230,8 +230,7 @@ class _Coder:
         self.unseen_rows += int((codes[rows] == UNSEEN).sum())
         return codes[rows]
 
-    def remark(self) -> str:
-        return Caution(
-            f"Categories not seen in training, such as {listing(self._examples)}, are in "
-            f"{counted(self.unseen_rows, 'row')} of {quote(self._name)}; they match no known category."
-        )
+    def remark(self) -> Remark:
+        unseen = f"Categories not seen in training, such as {listing(self._examples)}"
+        rows = f"{counted(self.unseen_rows, 'row')} of {quote(self._name)}"
+        return Remark(f"{unseen}, are in {rows}; they match no known category.", warns=True)

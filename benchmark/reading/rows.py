@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmark.data.dataset import Column, Schema, TaskType
+from benchmark.data.dataset import Column, Remark, Schema, TaskType
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.options import ReadOptions
@@ -46,7 +46,7 @@ class RawRows:
     schema: Schema
     inputs: np.ndarray
     target: Target
-    remarks: list[str]
+    remarks: list[Remark]
     keys: dict[str, np.ndarray] = field(default_factory=dict)
     """Each row's code in each of the `dividers`. Codes rise with the values."""
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -109,7 +109,7 @@ def _from_table(table: Table, asked: FileRequest) -> RawRows:
         distinct, keys[part] = np.unique(content.keys[divider], return_inverse=True)
         if part != "time":
             labels[part] = tuple(content.special[divider].categories[int(code)] for code in distinct)
-    rows = RawRows(content.schema, content.inputs, found, list(content.remarks), keys, labels, column)
+    rows = RawRows(content.schema, content.inputs, found, content.remarks, keys, labels, column)
     return replace(rows, whole=content.whole, lines=lines, line_word=table.line_word)
 
 
@@ -134,7 +134,7 @@ def _from_npz(path: Path, asked: FileRequest) -> RawRows:
         distinct, keys[part] = np.unique(cells, return_inverse=True)
         labels[part] = tuple(map(str, distinct))
     if unused := [name for name in stored if name not in used]:
-        remarks.append(f"Left out the arrays {listing(unused)}.")
+        remarks.append(Remark(f"Left out the arrays {listing(unused)}."))
     return RawRows(replace(schema, target=target), inputs, found, remarks, keys, labels)
 
 

@@ -17,7 +17,6 @@ from analysis.report.formatting import counted
 from benchmark.data.dataset import CHUNK_VALUES, numbered, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
-from benchmark.reading import options as _options  # alias: remove
 from benchmark.reading.cells import TWO_WAY
 from benchmark.reading.delimited import open_delimited
 from benchmark.reading.options import WORKBOOK, ReadOptions, begins_with
@@ -203,6 +202,3 @@ def _from_cells(cells: list[Any]) -> pa.Array:
     # Among text, the stored number 1.234 becomes 1.2340, whose point cannot be taken for a thousands mark.
     exact = [f"{cell}0" if type(cell) is float and re.match(TWO_WAY, str(cell)) else cell for cell in cells]
     return pa.array(_texts(exact), pa.string())
-
-
-refuse_idle_sheet = _options.refuse_idle_sheet  # alias: remove

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Column, ColumnKind, Schema, TaskType, row_chunks
+from benchmark.data.dataset import Column, ColumnKind, Remark, Schema, TaskType, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.cells import parse_date, parse_numeral, plain_numbers
 from benchmark.reading.inference import Evidence, Spelling, distinct_texts, infer_kind, survey
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.table import Chunk, Table, without_totals
-from benchmark.reading.text import MISSING, Caution, key, label_order, listing, quote, tidy
+from benchmark.reading.text import MISSING, key, label_order, listing, quote, tidy
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
@@ -47,7 +47,7 @@ class Content:
     lines: np.ndarray
     whole: bool
     """Whether no row was passed over before the last one, so that rows have their places in the source."""
-    remarks: tuple[str, ...]
+    remarks: list[Remark]
 
 
 class Vocabulary:
@@ -107,7 +107,7 @@ def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadO
     evidence, lines = survey(table, positions)
     if len(lines) == 0:
         raise InputError(f"{table.source} has no rows of data; export the table again.")
-    remarks = list(table.remarks)
+    remarks = list(map(Remark, table.remarks))
 
     header = table.header
     left_out = dict.fromkeys(ignored - set(special), "as asked")
@@ -136,7 +136,7 @@ def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadO
     inferred = [p for p in chosen if columns[p].categories and p not in declared]
     if padded := [header[p] for p in inferred if "padded" in evidence[p].examples]:
         codes = f"Read as codes, for their leading zeros: {listing(padded)}"
-        remarks.append(Caution(f"{codes}. --type COLUMN=number undoes that."))
+        remarks.append(Remark(f"{codes}. --type COLUMN=number undoes that.", warns=True))
 
     for position in chosen:
         free = not table.in_memory and position not in declared and position != roles.time
@@ -154,7 +154,8 @@ def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadO
     rows = np.ones(len(lines), dtype=bool) if roles.target is None else ~np.isnan(outputs[roles.target])
     if not rows.all():
         first = f"the first on {table.line_word} {lines[~rows][0]}"
-        remarks.append(Caution(f"Dropped {counted(int((~rows).sum()), 'row')} without a target, {first}."))
+        dropped = counted(int((~rows).sum()), "row")
+        remarks.append(Remark(f"Dropped {dropped} without a target, {first}.", warns=True))
     keys = {position: outputs[position][rows] for position in special}
     inputs = _compact(inputs, rows, [place for place, p in enumerate(chosen) if p not in left_out])
     target = None if roles.target is None else header[roles.target]
@@ -162,7 +163,7 @@ def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadO
     schema = replace(schema, separator=table.separator)
     whole = bool(rows.all() and (np.diff(lines) == 1).all() and not table.late)
     remarks += _column_remarks(schema, inputs)
-    return Content(schema, inputs, keys, {p: columns[p] for p in special}, lines[rows], whole, tuple(remarks))
+    return Content(schema, inputs, keys, {p: columns[p] for p in special}, lines[rows], whole, remarks)
 
 
 def _unusable(table: Table, evidence: Evidence, kind: ColumnKind) -> str | None:
@@ -234,14 +235,14 @@ def _convert(
     return vocabularies
 
 
-def _merged_labels(table: Table, name: str, merged: list[list[str]]) -> Caution:
+def _merged_labels(table: Table, name: str, merged: list[list[str]]) -> Remark:
     more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
     remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
     merging = f"In {quote(name)}, {listing(merged[0], 4)} are one label{more}"
-    return Caution(f"{merging}; {remedy} keeps them apart.")
+    return Remark(f"{merging}; {remedy} keeps them apart.", warns=True)
 
 
-def _spelling_remarks(columns: Iterable[Column]) -> list[str]:
+def _spelling_remarks(columns: Iterable[Column]) -> list[Remark]:
     spelled = defaultdict(list)
     for column in columns:
         if column.decimal == ",":
@@ -250,10 +251,10 @@ def _spelling_remarks(columns: Iterable[Column]) -> list[str]:
             spelled[f"with the {'day' if column.day_first else 'month'} first"].append(column.name)
         if column.unit:
             spelled[f"without the unit {quote(column.unit)}"].append(column.name)
-    return [f"Read {how}: {listing(names)}." for how, names in spelled.items()]
+    return [Remark(f"Read {how}: {listing(names)}.") for how, names in spelled.items()]
 
 
-def _missing_class(table: Table, target: Column, missing: Counter[str]) -> Caution:
+def _missing_class(table: Table, target: Column, missing: Counter[str]) -> Remark:
     """NA is no value among most labels, but North America among codes such as EU."""
     text, count = missing.most_common(1)[0]
     found = f"The target {quote(target.name)} is {quote(text)} in {counted(count, 'row')}"
@@ -263,7 +264,7 @@ def _missing_class(table: Table, target: Column, missing: Counter[str]) -> Cauti
             f"{table.source}: {found[0].lower()}{found[1:]}, which could be a class or no value. If it is a class, "
             f"{remedy}; if not, give --type COLUMN=category, or empty those cells."
         )
-    return Caution(f"{found}, which is taken for no value. If it is a class, {remedy}.")
+    return Remark(f"{found}, which is taken for no value. If it is a class, {remedy}.", warns=True)
 
 
 def _compact(matrix: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.ndarray:
@@ -278,21 +279,22 @@ def _compact(matrix: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.nda
     return flat[:end].reshape(-1, len(columns))
 
 
-def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[str]:
-    by_reason = defaultdict(list)
+def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[Remark]:
+    grouped = defaultdict(list)
     for position, why in sorted(left_out.items()):
-        by_reason[why].append(header[position])
-    return [Caution(f"Left out ({why}): {listing(names, 50)}.") for why, names in by_reason.items()]
+        grouped[why].append(header[position])
+    return [Remark(f"Left out ({why}): {listing(names, 50)}.", warns=True) for why, names in grouped.items()]
 
 
-def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[str]:
+def _column_remarks(schema: Schema, inputs: np.ndarray) -> list[Remark]:
     remarks = []
     for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
         if names := [column.name for column in schema.columns if column.kind == kind]:
-            remarks.append(f"{title}: {listing(names, 20 if kind == 'number' else 100)}.")
-    remedy = "give it to `run` as --folds, or leave it out with --type COLUMN=ignore"
+            remarks.append(Remark(f"{title}: {listing(names, 20 if kind == 'number' else 100)}."))
+    advice = "If it marks your own splits, give it to `run` as --folds, "
+    advice += "or leave it out with --type COLUMN=ignore."
     for name in filter(_FOLD_NAME.fullmatch, (column.name for column in schema.columns)):
-        remarks.append(Caution(f"{quote(name)} is an input. If it marks your own splits, {remedy}."))
+        remarks.append(Remark(f"{quote(name)} is an input. {advice}", warns=True))
     return remarks + missing_remarks(schema, count_missing(inputs))
 
 
@@ -304,9 +306,10 @@ def count_missing(inputs: np.ndarray) -> np.ndarray:
     return counts
 
 
-def missing_remarks(schema: Schema, counts: np.ndarray) -> list[str]:
+def missing_remarks(schema: Schema, counts: np.ndarray) -> list[Remark]:
     names = [column.name for column, count in zip(schema.columns, counts, strict=True) if count]
-    return [f"Filled in {counted(int(counts.sum()), 'missing value')} in {listing(names)}."] if names else []
+    total = counted(int(counts.sum()), "missing value")
+    return [Remark(f"Filled in {total} in {listing(names)}.")] if names else []
 
 
 def column_values(table: Table, chunk: Chunk, position: int, column: Column) -> np.ndarray:

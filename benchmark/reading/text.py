@@ -15,10 +15,6 @@ _INVISIBLE = re.compile("[\x00\u200b\u200e\u200f\u2060\ufeff]")
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
 
 
-class Caution(str):
-    """A remark that the estimators, which print nothing, raise as a warning."""
-
-
 def tidy(text: str) -> str:
     """The text without padding, runs of spaces or invisible marks."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())

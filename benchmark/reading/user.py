@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.stats import betabinom
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import UNSEEN, Dataset, TaskType
+from benchmark.data.dataset import UNSEEN, Dataset, Remark, TaskType
 from benchmark.data.encoder import is_wild
 from benchmark.data.predefined import Predefined, TrainTest, by_folds, checked_pairs
 from benchmark.data.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
@@ -23,7 +23,7 @@ from benchmark.reading.new_data import read_file, read_frame
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.rows import FileRequest, RawRows, read_rows
 from benchmark.reading.sources import frame_table, open_table
-from benchmark.reading.text import Caution, key, listing, quote
+from benchmark.reading.text import key, listing, quote
 
 _WILD_TARGET = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
 _BY_CHANCE = 0.999  # so often, the copies that chance puts among the test rows are let through
@@ -140,17 +140,18 @@ def _dataset(name: str, rows: RawRows, splitting: Splitting, count: int, protoco
             f"{limits.MAX_ENCODED_VALUES:,} values; use fewer rows, or give --type COLUMN=ignore."
         )
     subject = f" of {quote(schema.target)}" if schema.target else ""
-    remarks = [f"Task: {target.task}{subject} on {counted(size, 'row')} ({target.reason}).", *rows.remarks]
+    remarks = [Remark(f"Task: {target.task}{subject} on {counted(size, 'row')} ({target.reason}).")]
     if target.classes:
-        remarks.insert(1, f"Classes: {listing(target.classes)}.")
+        remarks.append(Remark(f"Classes: {listing(target.classes)}."))
+    remarks += rows.remarks
     if names := [column.name for column in schema.columns if len(column.categories) > levels]:
-        remarks.append(f"Only the {levels} commonest categories are told apart in {listing(names)}.")
+        remarks.append(Remark(f"Only the {levels} commonest categories are told apart in {listing(names)}."))
     remarks += _wild_cells(rows, protocol)
     data = split_dataset(name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol)
     return replace(data, remarks=(*remarks, *data.remarks))
 
 
-def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Caution]:
+def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Remark]:
     pairs = zip(rows.schema.columns, rows.inputs.T, strict=False)
     columns = [(f"column {quote(c.name)}", str(c.kind), each) for c, each in pairs if c.kind != "category"]
     columns += [] if rows.target.classes else [("the target", "target", rows.target.values)]
@@ -161,7 +162,7 @@ def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Caution]:
             remedy = "If that is a mistake or stands for a missing value, correct or empty it."
             remedy += _WILD_TARGET if kind == "target" else ""
             found = f"In {rows.place(wild[0])}, {name} is {value} far beyond its other values{more}."
-            yield Caution(f"{found} {remedy}")
+            yield Remark(f"{found} {remedy}", warns=True)
 
 
 def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: FileRequest) -> RawRows:
@@ -177,7 +178,7 @@ def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: FileRequ
     if not (known := ~np.isnan(values)).any():
         raise InputError(f"{name} has no targets, so nothing can be scored; give rows whose target is known.")
     if not known.all():
-        remarks.append(f"Dropped {counted(int((~known).sum()), 'row')} without a target.")
+        remarks.append(Remark(f"Dropped {counted(int((~known).sum()), 'row')} without a target."))
     if train.target.classes and (unseen := np.flatnonzero(values == UNSEEN)).size:
         raise InputError(
             f"{name} has a class that no training row has, first in its row of data number {unseen[0] + 1}; "
@@ -187,12 +188,13 @@ def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: FileRequ
     inputs = np.concatenate([train.inputs, inputs[known]])
     rows = replace(train, inputs=inputs, target=replace(train.target, values=joined))
     remarks += _copies(rows, len(train.inputs), name)
-    return replace(rows, remarks=[*train.remarks, *(type(each)(f"In {name}: {each}") for each in remarks)])
+    remarks = [Remark(f"In {name}: {each.text}", each.warns) for each in remarks]
+    return replace(rows, remarks=train.remarks + remarks)
 
 
 def _read(
     train: RawRows, source: Path | pd.DataFrame, name: str, options: ReadOptions
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
+) -> tuple[np.ndarray, np.ndarray, list[Remark]]:
     """Inputs, targets and remarks. A missing target is NaN, and an unknown class is `UNSEEN`."""
     schema, column, options = train.schema, train.target_column, replace(options, types={})
     is_table = isinstance(source, pd.DataFrame) or not (source.is_dir() or source.suffix.lower() == ".npz")
@@ -238,7 +240,7 @@ def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
     return np.where(pd.isna(values), np.nan, found)
 
 
-def _copies(rows: RawRows, trained: int, name: str) -> list[str]:
+def _copies(rows: RawRows, trained: int, name: str) -> list[Remark]:
     """Real tables repeat some rows. So copies of training rows are refused where the training rows' own repeats
     cannot account for them."""
     with np.errstate(over="ignore"):  # a copy may have been kept in single precision
@@ -254,4 +256,4 @@ def _copies(rows: RawRows, trained: int, name: str) -> list[str]:
             f"{quote(name)} overlaps the training data: {found}, the first being its row of data number "
             f"{copies.to_numpy().argmax() + 1}. Keep each row on one side."
         )
-    return [Caution(f"{found}, which repeat as often among themselves.")] if copies.any() else []
+    return [Remark(f"{found}, which repeat as often among themselves.", warns=True)] if copies.any() else []

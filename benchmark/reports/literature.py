@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.results import FIGURE_COLUMNS
-from benchmark.data import gaps
+from benchmark.data import predefined
 
 _PROTEIN_SPLITS = 5
 _SPIKES = "Wine's targets are whole numbers, so a flexible density can reach any log-likelihood with spikes on them."
@@ -46,7 +46,7 @@ def published_figures(splitting: str = "standard") -> pd.DataFrame:
 
 def _splits(series: dict[str, Any], dataset: str) -> int | None:
     if series["splitting"] == "gap":
-        return len(gaps.FILES[dataset])
+        return len(predefined.GAP_FILES[dataset])
     return series["splits"] and (_PROTEIN_SPLITS if dataset == "protein" else series["splits"])
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.distributions import tidy
 from benchmark.data.catalog import plain_name
-from benchmark.data.gaps import Gap
+from benchmark.data.predefined import Gap
 from benchmark.errors import InputError
 from benchmark.reports.merging import merged_scores, trials_of
 from benchmark.store.folder import RunFolder

@@ -19,7 +19,7 @@ from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.data.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.presets import Sizes
-from benchmark.reading.figures import read_figures
+from benchmark.reading.results import read_figures
 from benchmark.reading.text import key, listing, quote
 from benchmark.reports.literature import published_figures
 from benchmark.reports.view import View, entrants_of

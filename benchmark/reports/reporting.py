@@ -4,15 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmark.data.gaps import Gap
+from benchmark.data.predefined import Gap
 from benchmark.errors import InputError
 from benchmark.options import ReportOptions, as_path, listed, takes
 from benchmark.reports.merging import merged_manifest, merged_scores, read_results, read_study
 from benchmark.reports.view import View
-from benchmark.store.folder import RunFolder
+from benchmark.store.folder import RunFolder, folder_name, refuse_occupied
 from benchmark.store.journal import export_hpbandster
-from benchmark.store.lock import refuse_occupied
-from benchmark.store.names import folder_name
 from benchmark.store.study_folder import StudyFolder
 
 PUBLISHED = Path(__file__).parent / "published"

@@ -15,8 +15,8 @@ from benchmark.errors import InputError
 from benchmark.options import RunOptions
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.predictions import read_predictions
 from benchmark.reading.preset_file import resolve_preset
+from benchmark.reading.results import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
 from benchmark.runs.plan import Plan, load_built_in, load_datasets
 from benchmark.store.folder import RunFolder
@@ -70,7 +70,7 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
         if any(_differs(old, new) for (_, old), new in zip(before.iterrows(), scores, strict=True)):
             stale = folder.path / "stale"
             print(f"{name} had other predictions: all its earlier cells go to {stale}.")
-            folder.set_aside(name)
+            folder.move_to_stale(name)
         for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
             test = data.splits[split].test
             folder.repeats()[repeat].add_prediction(row, predictive.arrays(), test, data.targets[test])

@@ -18,9 +18,8 @@ from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperpar
 from analysis.results import Range
 from benchmark.data import catalog, openml
 from benchmark.data.dataset import Dataset
-from benchmark.data.given import MOST_FOLDS, checked_pairs
-from benchmark.data.given import Given as GivenSplits
 from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.data.predefined import MOST_FOLDS, Predefined, checked_pairs
 from benchmark.data.splittings import split_dataset
 from benchmark.errors import InputError, MethodError, whole_number
 from benchmark.execution.executor import OverdueError, can_limit_time, time_limit
@@ -28,14 +27,12 @@ from benchmark.execution.workers import Workers
 from benchmark.options import DataSource, RunOptions, as_path, listed
 from benchmark.presets import Preset, Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.reading.options import ReadOptions
+from benchmark.reading.options import ReadOptions, refuse_idle_sheet
 from benchmark.reading.preset_file import is_file, resolve_preset
-from benchmark.reading.sources import refuse_idle_sheet
 from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.cell import Cell
-from benchmark.store.environment import describe_environment
-from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, stated
-from benchmark.store.names import folder_name
+from benchmark.store.folder import folder_name
+from benchmark.store.manifest import DatasetRecord, Manifest, MethodRecord, describe_environment, stated
 from benchmark.training.learner import Conditions
 from benchmark.training.lookup import refuse_task, resolve_method, resolve_methods, stand_in
 from benchmark.training.recipes import Recipe
@@ -286,7 +283,7 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
 def _on_own_splits(data: Dataset, pairs: Sequence[Any] | None, count: int) -> Dataset:
     if pairs is None:
         return data
-    own = GivenSplits("lists", checked_pairs(pairs, len(data.targets)))
+    own = Predefined("lists", checked_pairs(pairs, len(data.targets)))
     split = split_dataset(
         data.name, data.schema, data.inputs, data.targets, data.classes, own, count, PROTOCOL
     )

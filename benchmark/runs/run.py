@@ -219,7 +219,7 @@ def _print_plan(plan: Plan, wanted: Manifest, cells: Sequence[Cell], console: Co
             f"width {sizes.width}, {sizes.trials} trials a cell at {'/'.join(map(str, sizes.budgets))} steps"
         )
         for remark in dataset.remarks:
-            console.print(f"    {remark}")
+            console.print(f"    {remark.text}")
         for recipe in (each for each in plan.recipes if dataset.task not in each.tasks):
             console.print(f"    {recipe.name} does not support {dataset.task}, and is left out.")
     trials = sum(cell.sizes.trials for cell in cells)

@@ -16,17 +16,17 @@ import numpy as np
 import pandas as pd
 
 from benchmark.data import catalog
-from benchmark.data.schema import Schema
+from benchmark.data.dataset import Schema
 from benchmark.data.splittings import Standard, split_dataset
 from benchmark.errors import MethodError
 from benchmark.execution.executor import Executor, Task
 from benchmark.execution.scheduler import schedule
-from benchmark.execution.workers import WorkerRequest, local_workers
+from benchmark.execution.workers import local_workers
+from benchmark.options import RunOptions, WorkerOptions
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.estimate import estimate_times, wall_seconds
 from benchmark.runs.objective import Objective
-from benchmark.runs.plan import Plan, grouped
-from benchmark.runs.request import Request
+from benchmark.runs.plan import Plan, grouped, make_plans
 from benchmark.runs.run import execute
 from benchmark.speed.steps import TABLE
 from benchmark.speed.timing import Section, in_fresh_process, random_rows
@@ -55,7 +55,7 @@ class Measured:
 
 def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
     """Measure where a run's time and memory go. Each run has a fresh process, so its peak memory is its own."""
-    plan = Request(["bpd"], datasets=datasets, preset=_PRESET).plan()
+    plan = make_plans(RunOptions(["bpd"], dataset=datasets, preset=_PRESET))[0]
     one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
     yield Section(
         f"A {_PRESET} run of bpd on {', '.join(datasets)}, without its start-up and its report",
@@ -97,7 +97,7 @@ def measure_plan(plan: Plan, workers: int) -> Measured:
     groups = grouped(plan.cells())
     estimate = wall_seconds(estimate_times(groups).values(), workers)
     with tempfile.TemporaryDirectory() as scratch:
-        found = local_workers(WorkerRequest(workers, "cpu"))
+        found = local_workers(WorkerOptions(workers=workers, device="cpu"))
         with found.start() as executor:  # each worker loads its libraries, and compiles
             first = executor.share(groups[:1])
             warm_up = [Task(estimate_times, first, lambda _: None) for _ in range(2 * workers)]
@@ -123,7 +123,7 @@ def measure_driver(seconds: float) -> Iterator[Section]:
     preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
     plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(PROTOCOL))
-    workers, times = local_workers(WorkerRequest(2, "cpu")), list[float]()
+    workers, times = local_workers(WorkerOptions(workers=2, device="cpu")), list[float]()
     placeholders = plan.cells()[
         : -5 * math.ceil(_CELLS_A_SECOND * seconds / 5)
     ]  # whole groups are left to make
@@ -152,7 +152,7 @@ def measure_driver(seconds: float) -> Iterator[Section]:
 def measure_objective(dataset: str) -> Iterator[Section]:
     """Measure what a call of `benchmark.objective` costs an outside optimiser."""
     rows = []
-    for cell in Request(["bpd", "dropout"], datasets=[dataset], splits=1).plan().cells():
+    for cell in make_plans(RunOptions(["bpd", "dropout"], dataset=[dataset], splits=1))[0].cells():
         objective, seconds = Objective(cell), []
         objective.space.seed(0)
         for config in objective.space.sample_configuration(_CALLS + 1):

@@ -153,8 +153,6 @@ class RunFolder:
                 shutil.move(source, RunFolder(old.path, each.later)._cells(kind, dataset, method))
         write_scores(self.path / "scores.csv", scores[~stale])
 
-    set_aside = move_to_stale  # alias: remove
-
     def _cells(self, kind: str, dataset: str, method: str) -> Path:
         within = ("repeats", folder_name(self.later.tuner, f"-seed{self.later.seed}")) if self.later else ()
         return self.path.joinpath(*within) / kind / folder_name(dataset) / folder_name(method)

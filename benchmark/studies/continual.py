@@ -19,7 +19,7 @@ from benchmark.errors import blaming_method
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.studies.study import Piece, Study, Tables, by_preset, led_by, mnist
 from benchmark.training.batches import Feed
 from benchmark.training.learner import Learner, Network, Rows, State

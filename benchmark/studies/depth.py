@@ -20,11 +20,10 @@ from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
-from benchmark.protocol import PROTOCOL
+from benchmark.protocol import PROTOCOL, derive_seed
 from benchmark.runs.cell import Cell
-from benchmark.runs.request import load_built_in
-from benchmark.seeds import derive_seed
-from benchmark.store.names import folder_name
+from benchmark.runs.plan import load_built_in
+from benchmark.store.folder import folder_name
 from benchmark.studies.study import Piece, Study, Tables, bpd_of, by_preset, led_by
 from benchmark.training.learner import Rows
 from benchmark.training.lookup import resolve_methods

@@ -20,7 +20,7 @@ from benchmark.errors import MethodError
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.studies.study import Piece, Study, Tables, by_preset, mnist
 from benchmark.training.learner import Rows
 from benchmark.training.recipes import Recipe

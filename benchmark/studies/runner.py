@@ -12,10 +12,11 @@ from rich.console import Console
 from benchmark.errors import InputError, MethodError, whole_number
 from benchmark.execution.driver import Load, drive
 from benchmark.execution.scheduler import Job
-from benchmark.execution.workers import WorkerRequest, find_workers
+from benchmark.execution.workers import find_workers
+from benchmark.options import WorkerOptions
 from benchmark.protocol import PROTOCOL
-from benchmark.store.documents import refuse_other_protocol
-from benchmark.store.environment import describe_environment
+from benchmark.store.folder import refuse_other_protocol
+from benchmark.store.manifest import describe_environment
 from benchmark.store.study_folder import StudyFolder, StudyManifest
 from benchmark.studies import STUDIES
 from benchmark.studies.study import Piece, Study, Subjects
@@ -25,7 +26,7 @@ from methods.core.registry import palette_index
 
 
 def run_study(
-    name: str, subjects: Subjects, preset: str, seed: int, out: Path, request: WorkerRequest, dry_run: bool
+    name: str, subjects: Subjects, preset: str, seed: int, out: Path, request: WorkerOptions, dry_run: bool
 ) -> None:
     """Make the pieces that the folder lacks, then its tables."""
     seed, folder, console = whole_number("The seed", seed, least=0), StudyFolder(out), plain_console()

@@ -13,15 +13,14 @@ from sklearn.metrics import roc_auc_score
 from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import confidence_bins, top_label
 from analysis.metrics import score
-from benchmark.data import download, image_files
-from benchmark.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from benchmark.data import download, image_sets
 from benchmark.data.image_sets import IMAGE_SETS, read_cifar10_c
-from benchmark.data.transforms import rotate
+from benchmark.data.transforms import CORRUPTIONS, SEVERITIES, corrupt, rotate
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.models.saving import load_model
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.store.folder import RunFolder
 from benchmark.studies.study import Piece, Study, Subjects, Tables, by_preset, led_by
 from benchmark.training.lookup import resolve_method, resolve_methods
@@ -85,7 +84,7 @@ class Shift(_OfSavedModels):
 
     def load(self) -> None:
         super().load()
-        files = {name: image_files.CIFAR10_C[name] for name in self.corruptions}
+        files = {name: image_sets.CIFAR10_C[name] for name in self.corruptions}
         self.official = "cifar10" in self._models and any(map(download.copies, files.values()))
         self._files = {name: download.fetch(file) for name, file in files.items() if self.official}
         self._tests = {name: IMAGE_SETS[name].test(self._count(name)) for name in self._models}

@@ -21,7 +21,7 @@ from benchmark.training.learner import Conditions, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup, make_trainer
 from benchmark.training.train import FinalModel, TrialData
-from benchmark.tuners.tuner import resolve_tuner
+from benchmark.tuners.search import resolve_tuner
 from methods.bpd import BetaProcessDropout
 from methods.core.problem import Problem
 

@@ -11,8 +11,7 @@ import pandas as pd
 import torch
 
 from analysis.distributions.predictive import OfNumbers
-from benchmark.data.dataset import Dataset, Split, content_checksum
-from benchmark.data.schema import Schema
+from benchmark.data.dataset import Dataset, Schema, Split, content_checksum
 from benchmark.errors import MethodError
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from torch import Tensor
 
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.training.batches import pieces
 from benchmark.training.trainer import Trainer
 from methods.core.base import Method

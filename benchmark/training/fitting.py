@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from torch.utils.weak import WeakIdKeyDictionary
 
 from analysis.distributions.predictive import Prediction, to_predictive
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.training.batches import as_inputs, stack
 from benchmark.training.learner import Context, Learner, Network, Rows, State
 from benchmark.training.predictions import checked

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ConfigSpace import ConfigurationSpace
 
-from benchmark.data.dataset import Task
+from benchmark.data.dataset import TaskType
 from benchmark.errors import InputError, MethodError
 from benchmark.training.recipes import Recipe, style_of
 from benchmark.training.user_code import UserClass, UserCode, UserFile, load_code, names_in, read_code
@@ -85,7 +85,7 @@ def _needs(recipe: Recipe) -> tuple[str, ...]:
     return "search_space", training, "predict"
 
 
-def refuse_task(recipe: Recipe, task: Task) -> None:
+def refuse_task(recipe: Recipe, task: TaskType) -> None:
     if task not in recipe.tasks:
         raise InputError(f"{recipe.name} does not support {task}; choose another method.")
 

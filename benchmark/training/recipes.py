@@ -10,7 +10,7 @@ from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer, Ordinal
 from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter, NumericalHyperparameter
 from torch import nn
 
-from benchmark.data.dataset import Task
+from benchmark.data.dataset import TaskType
 from benchmark.errors import ContractError, blaming_method
 from benchmark.protocol import Protocol
 from benchmark.training.user_code import UserCode, UserFile
@@ -74,9 +74,9 @@ class Recipe:
         if self.members != members or self.members < 1:
             raise ContractError(f"members must be a whole number of at least 1, not {members!r}")
 
-        tasks: Any = getattr(cls, "supported_tasks", get_args(Task))
+        tasks: Any = getattr(cls, "supported_tasks", get_args(TaskType))
         self.tasks: tuple[Any, ...] = (tasks,) if isinstance(tasks, str) else tuple(tasks)
-        if not self.tasks or not set(self.tasks) <= set(get_args(Task)):
+        if not self.tasks or not set(self.tasks) <= set(get_args(TaskType)):
             raise ContractError(
                 f"supported_tasks must hold regression, classification or both, not {self.tasks}"
             )

@@ -9,7 +9,7 @@ import torch
 from ConfigSpace import ConfigurationSpace
 
 from benchmark.errors import MethodError, blaming_method
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide

@@ -12,7 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from analysis.distributions.predictive import DIVERGED, Prediction
 from benchmark.errors import ContractError
-from benchmark.seeds import derive_seed
+from benchmark.protocol import derive_seed
 from benchmark.training.batches import Feed, as_inputs, stack
 from benchmark.training.learner import Context, Learner, Network, State, section
 from benchmark.training.optimiser import Optimiser

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from methods.core.backbones.base import HEAD, Backbone, initial_weights
+from methods.core.backbones.base import HEAD, BaseBackbone, initial_weights
 from methods.core.backbones.mlp import Dense
 from methods.core.base import Pass
 from methods.core.problem import Config, Problem
@@ -38,7 +38,7 @@ class _Convolution(nn.Module):
         return functional.leaky_relu_(functional.conv2d(images, weight, self.bias, padding=self._padding))
 
 
-class LeNet(Backbone):
+class LeNet(BaseBackbone):
     """Convolutions of M and 2M channels, each followed by 2x2 max pooling, then a dense layer of 8M units.
 
     Activations are flat, so every position of every channel is a unit. Pooling begins the next block, which puts

@@ -177,6 +177,3 @@ def initial_weights(seed: int, layer: int, shape: tuple[int, ...], fan_in: int) 
     bound = (fan_in * max(layer, 1)) ** -0.5
     generator = np.random.default_rng([seed, layer - HEAD])
     return torch.tensor(generator.uniform(-bound, bound, shape), dtype=torch.float32)
-
-
-Backbone = BaseBackbone  # alias: remove

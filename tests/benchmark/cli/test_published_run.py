@@ -8,8 +8,8 @@ import pytest
 from benchmark.data import catalog
 from benchmark.protocol import PROTOCOL
 from benchmark.reports.reporting import PUBLISHED
-from benchmark.store.documents import write_document
 from benchmark.store.folder import RunFolder
+from benchmark.store.manifest import write_document
 from benchmark.store.scores import write_scores
 from tests.support import ROOT
 

@@ -91,7 +91,7 @@ def test_measuring_a_gpu_needs_one(monkeypatch, refused):
 def test_the_drivers_cost_is_measured_on_a_plan_that_it_finishes(monkeypatch):
     monkeypatch.setattr(whole_run, "_DATASETS", 1)
     monkeypatch.setattr(whole_run, "_SPLITS", 1)
-    one = whole_run.local_workers(whole_run.WorkerRequest(1, "cpu"))
+    one = whole_run.local_workers(whole_run.WorkerOptions(workers=1, device="cpu"))
     monkeypatch.setattr(whole_run, "local_workers", lambda request: one)
     (section,) = whole_run.measure_driver(0.1)
     assert "8 quick cells" in section.title

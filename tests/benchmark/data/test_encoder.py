@@ -15,8 +15,8 @@ from benchmark.data.dataset import UNSEEN, Schema
 from benchmark.data.encoder import Encoder
 from benchmark.errors import InputError
 from benchmark.protocol import PROTOCOL
-from benchmark.training.pixels import as_inputs
-from tests.reading import fit_encoder, from_memory
+from benchmark.training.batches import as_inputs
+from tests.reading import fit_encoder, from_memory, remarks_of
 
 
 def regression(inputs):
@@ -109,7 +109,10 @@ def test_a_wild_target_counts_as_the_most_extreme_other_one_but_a_long_tail_stay
     clean, wild = (np.r_[first, targets[1:]] for first in (targets[1:].max(), 999_999))
     shown = [fit_encoder(from_memory(inputs, each), np.arange(300)).targets(each) for each in (clean, wild)]
     np.testing.assert_allclose(shown, [(clean - clean.mean()) / clean.std()] * 2, atol=1e-5)
-    assert ["is 999999," in from_memory(inputs, each).remarks[-1] for each in (clean, wild)] == [False, True]
+    assert ["is 999999," in remarks_of(from_memory(inputs, each))[-1] for each in (clean, wild)] == [
+        False,
+        True,
+    ]
 
 
 def test_a_cluster_of_rare_targets_is_not_wild():

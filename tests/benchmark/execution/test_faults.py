@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from benchmark.store.folder import RunFolder
-from benchmark.store.lock import locked
+from benchmark.store.folder import RunFolder, locked
 from tests.support import assert_same, command_line, environment, finished_lines, shell
 
 pytestmark = pytest.mark.slow

@@ -17,7 +17,7 @@ from benchmark.models.folds import Sample
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions
-from tests.reading import from_memory, load_file
+from tests.reading import from_memory, load_file, remarks_of
 from tests.support import ROOT
 
 SHORT = "smoke with width 32, budgets 300/900"
@@ -241,12 +241,12 @@ def test_na_among_codes_is_asked_about_and_among_words_is_named(tmp_path):
         read(tmp_path, regions)
     assert read(tmp_path, regions, options=ReadOptions(types={"y": "exact"})).classes == ("APAC", "EU", "NA")
     assert "'NA' in 20 rows, which is taken for no value" in " ".join(
-        read(tmp_path, regions.replace("EU", "Europe")).remarks
+        remarks_of(read(tmp_path, regions.replace("EU", "Europe")))
     )
 
 
 def test_counts_and_a_row_of_units_are_named(tmp_path):
-    assert "--task regression" in read(tmp_path, lines("x,y", lambda i: f"{i % 7},{i % 6}")).remarks[0]
+    assert "--task regression" in remarks_of(read(tmp_path, lines("x,y", lambda i: f"{i % 7},{i % 6}")))[0]
     with pytest.raises(InputError, match=r"line 2.*looks like units"):
         read(tmp_path, lines("x,y\nkg,(m)", lambda i: f"{i % 7},{i / 7}"))
 

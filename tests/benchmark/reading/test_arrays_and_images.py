@@ -8,7 +8,7 @@ from PIL import Image
 from benchmark.errors import InputError
 from benchmark.reading import arrays, limits
 from benchmark.reading.new_data import read_file, read_memory
-from tests.reading import fit_encoder, from_memory, load_file
+from tests.reading import fit_encoder, from_memory, load_file, remarks_of
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 3, 6, 8), dtype=np.uint8)
 LABELS = np.arange(24) // 12
@@ -40,7 +40,7 @@ def test_a_frame_keeps_its_declared_types_and_all_its_rows():
     )
     data = from_memory(frame, np.arange(24.0))
     np.testing.assert_array_equal(data.inputs[:2], [[0, 1, 1, 1], [1, 0, np.nan, 2.5]])
-    assert "free text, as most values occur once): 'name'" in " ".join(data.remarks)
+    assert "free text, as most values occur once): 'name'" in " ".join(remarks_of(data))
     for new in (frame, frame.to_numpy()):
         np.testing.assert_array_equal(read_memory(data.schema, new)[0], data.inputs)
 
@@ -80,7 +80,7 @@ def test_a_table_in_an_npz_file(tmp_path):
     np.savez(tmp_path / "a.npz", X=np.eye(24), size=np.arange(24.0), day=-np.arange(24), other=[1])
     data = load_file(tmp_path / "a.npz", target="size", time="day")
     assert (data.task, data.splits[0].test.tolist()) == ("regression", [1, 0])
-    assert "Left out the arrays 'other'." in data.remarks
+    assert "Left out the arrays 'other'." in remarks_of(data)
     with pytest.raises(InputError, match="no array 'y' of targets, only 'X', 'size'"):
         load_file(tmp_path / "a.npz", target=None)
 
@@ -124,7 +124,7 @@ def test_a_folder_per_class(folder):
     data = load_file(folder, target=None)
     assert (data.name, data.classes, data.targets.tolist()) == ("pets", ("cat", "dog"), [*LABELS, 1])
     assert np.array_equal(data.inputs[:24], PIXELS) and (data.inputs[24] == 128).all()
-    assert data.remarks[2:] == (
+    assert remarks_of(data)[2:] == (
         "Skipped files that are not images: 'notes.txt'.",
         "Resized 1 image to 8 x 6 pixels.",
     )

@@ -7,7 +7,7 @@ from benchmark.errors import InputError
 from benchmark.reading import delimited
 from benchmark.reading.new_data import read_file, read_memory
 from benchmark.reading.options import ReadOptions
-from tests.reading import from_memory, load_file
+from tests.reading import from_memory, load_file, remarks_of
 
 SCHEMA = Schema(
     (
@@ -27,7 +27,7 @@ def read(tmp_path):
         new = read_file(schema, tmp_path / "new.csv")
         raw = np.concatenate(list(new.chunks))
         assert len(raw) == new.rows
-        return raw, "\n".join(new.remarks)
+        return raw, "\n".join(remarks_of(new))
 
     return write_and_read
 
@@ -128,7 +128,7 @@ def test_declared_categories_keep_every_spelling_in_training_and_after(read, tmp
         np.testing.assert_equal(dataset.inputs[:5, 0], [0, 1, 2, 3, np.nan])
     raw, _ = read("gene,y\naa,1\nNA,1\naA,1\n,1\n", exact.schema)
     np.testing.assert_equal(raw[:, 0], [2, 3, UNSEEN, np.nan])
-    assert "COLUMN=exact" in " ".join(load_file(tmp_path / "genes.csv", target="y").remarks)
+    assert "COLUMN=exact" in " ".join(remarks_of(load_file(tmp_path / "genes.csv", target="y")))
 
 
 def test_a_bare_number_is_not_taken_for_a_percentage(read):

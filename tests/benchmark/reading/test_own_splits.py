@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 
 import benchmark
 from benchmark.errors import InputError
-from tests.reading import load_file
+from tests.reading import load_file, remarks_of
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_an_empty_first_row_cannot_shift_the_lists(table, tmp_path):
 
 
 def test_a_column_of_folds_is_no_input_in_silence(table):
-    assert any("'fold' is an input" in remark for remark in load_file(table, target="y").remarks)
+    assert any("'fold' is an input" in remark for remark in remarks_of(load_file(table, target="y")))
 
 
 def test_folds_keep_groups_apart_and_validate_by_them(table):

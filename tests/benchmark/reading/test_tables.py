@@ -11,7 +11,7 @@ from benchmark.errors import InputError
 from benchmark.reading import delimited, limits
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions
-from tests.reading import load_file
+from tests.reading import load_file, remarks_of
 
 ROWS = np.arange(30)
 FRAME = pd.DataFrame(
@@ -88,7 +88,7 @@ def test_the_clean_table(load):
     np.testing.assert_array_equal(data.targets, FRAME.price)
     assert (data.name, data.task) == ("houses", "regression")
     assert data.schema.columns[1].categories == ("New York", "Oslo, west", "Zürich")
-    assert data.remarks == (
+    assert remarks_of(data) == (
         "Task: regression of 'price' on 30 rows (it holds 30 different numbers).",
         "Numbers: 'area'.",
         "Categories: 'city', 'garden'.",
@@ -125,7 +125,7 @@ def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, b
     ],
 )
 def test_nothing_is_dropped_or_changed_silently(load, form, remark):
-    assert remark in "\n".join(load(FORMS[form]).remarks)
+    assert remark in "\n".join(remarks_of(load(FORMS[form])))
 
 
 def test_parquet_and_excel(load, tmp_path):

@@ -13,7 +13,7 @@ import benchmark
 from analysis.distributions.predictive import from_arrays
 from analysis.metrics import score
 from benchmark.cli.main import dispatch
-from benchmark.data import image_files
+from benchmark.data import image_sets
 from benchmark.data.download import RemoteFile
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.reports.reporting import report_study
@@ -115,7 +115,7 @@ def test_cifar10_c_is_used_and_named_only_where_its_files_are(done, cli, refused
     np.save(done / "data" / "unchanged.npy", np.tile(clean, (5, 1, 1, 1)))
     checksum = hashlib.md5((done / "data" / "unchanged.npy").read_bytes()).hexdigest()
     for name in ("gaussian_noise", "fog"):
-        monkeypatch.setitem(image_files.CIFAR10_C, name, RemoteFile("unchanged.npy", ("unused",), checksum))
+        monkeypatch.setitem(image_sets.CIFAR10_C, name, RemoteFile("unchanged.npy", ("unused",), checksum))
     subjects = ["--run", done / "run", "--dataset", "cifar10", "--method", "dun"]
     assert "(CIFAR-10-C)" in cli("study", "shift", *subjects, *SMALL, "--out", tmp_path).out
     assert pd.read_csv(tmp_path / "scores.csv")["ll"].nunique() == 1

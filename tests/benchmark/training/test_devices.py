@@ -15,8 +15,7 @@ from benchmark.data.encoder import Pixels
 from benchmark.errors import MethodError, NoMemoryError, blaming_method
 from benchmark.execution.executor import attempt
 from benchmark.protocol import PROTOCOL
-from benchmark.studies.continual import METHODS
-from benchmark.studies.streams import StreamSetup
+from benchmark.studies.continual import METHODS, StreamSetup
 from benchmark.training.batches import Feed, as_inputs, augmented
 from benchmark.training.learner import Conditions, Network, Rows
 from benchmark.training.recipes import Recipe

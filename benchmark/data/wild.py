@@ -1,3 +1,0 @@
-# alias: remove
-# ruff: noqa: F401
-from benchmark.data.encoder import MOST_CODED_TARGETS, is_wild

@@ -1,1 +1,0 @@
-from benchmark.protocol import derive_seed  # noqa: F401  # alias: remove

@@ -1,3 +1,0 @@
-# alias: remove
-# ruff: noqa: F401
-from benchmark.store.manifest import describe_environment, describe_versions

@@ -1,3 +1,0 @@
-# alias: remove
-# ruff: noqa: F401
-from benchmark.store.folder import locked, refuse_fleeting, refuse_occupied

@@ -1,1 +1,0 @@
-from benchmark.studies.continual import StreamSetup  # noqa: F401  # alias: remove

@@ -1,1 +1,0 @@
-from benchmark.tuners.search import Tuner, resolve_tuner, unchecked_tuner  # noqa: F401  # alias: remove
