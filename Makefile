@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 lacking = { echo "depthbench needs $(1) ($(2))." >&2; exit 1; }
 
 .PHONY: setup demo test test-fast sanitize lint tables check-install gpu-kit

@@ -11,6 +11,15 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 providers._get_local_constants = lambda: providers._local_constants
 
 
+LONGEST = {
+    "test_processes",
+    "test_estimators",
+    "test_cluster",
+    "test_any_method",
+    "test_faults",
+    "test_commands",
+    "test_golden",
+}
 _hidden = pytest.MonkeyPatch()
 
 
@@ -22,6 +31,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    # A worker takes a file at a time, so the longest files go first, or one worker would end long after the other.
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
     if not config.getoption("--simulate-gpu"):
         return
     from tests.simulated_gpu import ANSWERS

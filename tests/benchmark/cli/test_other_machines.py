@@ -27,6 +27,7 @@ def table():
     return pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x.sum(axis=1)})
 
 
+@pytest.mark.slow
 def test_a_broken_compiler_is_named_and_recorded(tmp_path):
     result = shell("run", *PLAIN, "--dataset", "diabetes", "--out", tmp_path, CC="false")
     assert result.returncode == 0, result.stderr

@@ -16,9 +16,12 @@ from benchmark import Classifier, Regressor, load
 from tests.support import MFVI, NETWORKS
 
 
-@parametrize_with_checks([Regressor(preset="smoke"), Classifier(preset="smoke")])
+@parametrize_with_checks([Regressor(preset="short.toml"), Classifier(preset="short.toml")])
 @pytest.mark.slow
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, tmp_path, monkeypatch):
+    """They fit hundreds of models, so each gets the shortest search."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "short.toml").write_text('base = "smoke"\nbudgets = [60]\ntrials = 2')
     check(estimator)
 
 
