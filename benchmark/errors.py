@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+DEVICES = ("auto", "cpu", "cuda")
 # CUDA's libraries allocate beside torch, and say it in their own ways.
 _CUDA_MEMORY = re.compile(r"CUDA error: out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED")
 
@@ -36,6 +37,11 @@ def whole_number(what: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def check_device(name: str) -> None:
+    if name not in DEVICES:
+        raise InputError(f"Unknown device {name!r}; choose from {', '.join(DEVICES)}.")
 
 
 @contextlib.contextmanager

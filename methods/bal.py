@@ -72,16 +72,11 @@ class ArchitectureLearning(Method):
         log_size = ((size_logits + random.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
         skips = ((skip_logits + random.logistic(*shape, 1)) / t).sigmoid()
         skips = pad(skips[1:], (0, 0, 0, 0, 0, 0, 1, 0))  # 0 for the stem
-        route = Route(
-            self.used,
-            after=(1 - skips) * size_mask(log_size.exp()),
-            carry=skips if self.problem.design.skips_blend else None,
-        )
+        carry = skips if self.problem.design.skips_blend else None
+        route = Route(self.used, after=(1 - skips) * size_mask(log_size.exp()), carry=carry)
 
-        prior_logits = self.size_logits(self.prior_size, _PRIOR_SPREAD)
-        size_kl = concrete_log_density(log_size, size_logits, t) - concrete_log_density(
-            log_size, prior_logits, t
-        )
+        log_q = concrete_log_density(log_size, size_logits, t)
+        size_kl = log_q - concrete_log_density(log_size, self.size_logits(self.prior_size, _PRIOR_SPREAD), t)
         skip_kl = binary_concrete_kl(skip_logits, self.prior_skip.logit())[..., 0, 0]
         present = self.has_layer.T[: len(skip_kl)]
         return Draw(route, (size_kl.mean(2) * present).sum(0) + (skip_kl * present)[1:].sum(0))

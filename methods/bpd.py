@@ -53,11 +53,9 @@ class BetaProcessDropout(Method):
 
     @staticmethod
     def cost(config: Config) -> float:
-        return (
-            config["alpha"] / (config["alpha"] + config["beta"])
-            if "alpha" in config
-            else config["prior_depth"]
-        )
+        if "alpha" in config:
+            return config["alpha"] / (config["alpha"] + config["beta"])
+        return config["prior_depth"]
 
     def twin_settings(self) -> list[float]:
         return [*super().twin_settings(), self.prior_temperature or 0]
@@ -100,30 +98,23 @@ class BetaProcessDropout(Method):
         if self.prior_temperature is None:
             return 0.0
         log_q = binary_concrete_log_density(y, logit, self.temperature)
-        log_p = binary_concrete_log_density(
-            y, logit, torch.full_like(self.temperature, self.prior_temperature)
-        )
+        temperature = torch.full_like(self.temperature, self.prior_temperature)
+        log_p = binary_concrete_log_density(y, logit, temperature)
         return (log_q - log_p).sum((0, 3)).mean(1)
 
     def structures(self) -> list[Structure]:
         """Depth counts the layers that expect at least one active unit."""
         width, posterior = self.problem.width, self.posterior()
-        units, prior_units = (
-            width * expected_pi(each) for each in (posterior, self.prior.expand_as(posterior))
-        )
+        units = width * expected_pi(posterior)
+        prior_units = width * expected_pi(self.prior.expand_as(posterior))
         depth, prior_depths = (units >= 1).sum(1), (prior_units >= 1).sum(1).tolist()
-        structures = self.describe(depth, units.sum(1), depth.clamp(min=1), units / width)
-        return [
-            replace(
-                each,
-                facts={
-                    "prior_depth": prior,
-                    "pi_sum": each.active_units / width,
-                    "capped": each.depth == self.problem.max_depth,
-                },
-            )
-            for each, prior in zip(structures, prior_depths, strict=True)
-        ]
+        described = self.describe(depth, units.sum(1), depth.clamp(min=1), units / width)
+        structures = []
+        for each, prior in zip(described, prior_depths, strict=True):
+            capped = each.depth == self.problem.max_depth
+            facts = {"prior_depth": prior, "pi_sum": each.active_units / width, "capped": capped}
+            structures.append(replace(each, facts=facts))
+        return structures
 
 
 def _deepest(possible: Tensor) -> int:
@@ -156,7 +147,6 @@ def beta_kl(posterior: Tensor, prior: Tensor) -> Tensor:
     dtype = posterior.dtype
     posterior, prior = posterior.double(), prior.double()  # the terms cancel badly when a or b is large
     total = posterior.sum(1, keepdim=True)
-    terms = (
-        prior.lgamma() - posterior.lgamma() + (posterior - prior) * (posterior.digamma() - total.digamma())
-    )
+    terms = prior.lgamma() - posterior.lgamma()
+    terms = terms + (posterior - prior) * (posterior.digamma() - total.digamma())
     return (terms.sum(1) + total.lgamma().squeeze(1) - prior.sum(1).lgamma()).to(dtype)

@@ -3,7 +3,7 @@
 from ConfigSpace import ConfigurationSpace, Constant, Float, Integer
 from ConfigSpace.hyperparameters import Hyperparameter
 
-from search_spaces.ranges import CommonSpace
+from search_spaces.ranges import CommonSpace, LogRange
 
 EMBEDDING = "embedding_frequency"
 COMMON_SETTINGS = ("learning_rate", "weight_decay", "per_input_noise", EMBEDDING)
@@ -16,20 +16,19 @@ def common(
     ranges: CommonSpace, *, regression: bool, weight_decay: bool, embeds: bool
 ) -> list[Hyperparameter]:
     """AdamW's rate and decay, the embedding's frequency, and the choice of shared (0) or per-input (1) noise."""
-    searched = {
-        "learning_rate": ranges.learning_rate,
-        "weight_decay": ranges.weight_decay if weight_decay else None,
-        EMBEDDING: ranges.embedding if embeds else None,
-    }
-    settings: list[Hyperparameter] = [
-        Float(name, (each.lower, each.upper), default=each.default, log=True)
-        for name, each in searched.items()
-        if each
-    ]
+    settings = [_logarithmic("learning_rate", ranges.learning_rate)]
+    if weight_decay:
+        settings.append(_logarithmic("weight_decay", ranges.weight_decay))
+    if embeds:
+        settings.append(_logarithmic(EMBEDDING, ranges.embedding))
     if regression:
         # An integer, because BOHB's density over a categorical is NaN once its good points all agree.
         settings.append(Integer("per_input_noise", (0, 1), default=ranges.per_input_noise))
     return settings
+
+
+def _logarithmic(name: str, limits: LogRange) -> Hyperparameter:
+    return Float(name, (limits.lower, limits.upper), default=limits.default, log=True)
 
 
 def space_of(*settings: Hyperparameter) -> ConfigurationSpace:

@@ -27,9 +27,8 @@ def ngboost(max_depth: int) -> ConfigurationSpace:
 
 def gp(max_depth: int) -> ConfigurationSpace:
     """`pooling` is the precision of a prior that draws the logarithms of the length scales to their mean."""
-    return space_of(
-        Integer("smoothness", (0, 3), default=2), Float("pooling", (0.01, 30), default=0.1, log=True)
-    )
+    smoothness = Integer("smoothness", (0, 3), default=2)
+    return space_of(smoothness, Float("pooling", (0.01, 30), default=0.1, log=True))
 
 
 def laplace(max_depth: int) -> ConfigurationSpace:

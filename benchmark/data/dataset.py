@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from benchmark.errors import InputError
+from methods.core.problem import TaskType
 
-TaskType = Literal["regression", "classification"]
 ColumnKind = Literal["number", "category", "date"]
 DecimalMark = Literal[".", ","]
 White = Literal[1, 255]

@@ -34,11 +34,8 @@ def measure_gpu(seconds: float) -> Iterator[Section]:
     """Each section is given as soon as it is measured."""
     if not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here; leave out --gpu.")
-    cores, hardware, spawn = (
-        available_cores(),
-        describe_hardware("cuda"),
-        multiprocessing.get_context("spawn"),
-    )
+    cores, hardware = available_cores(), describe_hardware("cuda")
+    spawn = multiprocessing.get_context("spawn")
     with spawn.Manager() as manager, ProcessPoolExecutor(cores, spawn) as pool:
         ready = manager.Barrier(cores, timeout=_START_SECONDS)
         for title, shape, sizes, cohorts in _cases():
@@ -52,12 +49,9 @@ def measure_gpu(seconds: float) -> Iterator[Section]:
                 worth = cores * max(rates[1:]) / rates[0]
                 rows.append((name, *(f"{1e6 / rate:,.1f}" for rate in rates), f"{worth:.0f}"))
             columns = (f"GPU, {networks} at once{', bf16' if bf16 else ''}" for networks, bf16 in cohorts)
-            yield Section(
-                f"Microseconds a step a network on {title}, at width {sizes.width} and batch {sizes.batch_size}, "
-                f"on {hardware}",
-                ("method", f"all {cores} cores", *columns, "the GPU's best, in cores"),
-                rows,
-            )
+            where = f"on {title}, at width {sizes.width} and batch {sizes.batch_size}, on {hardware}"
+            header = ("method", f"all {cores} cores", *columns, "the GPU's best, in cores")
+            yield Section(f"Microseconds a step a network {where}", header, rows)
 
 
 def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
@@ -72,13 +66,7 @@ def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
 
 
 def _setup(name: str, shape: Problem, sizes: Sizes) -> Setup:
-    problem = replace(
-        shape,
-        width=sizes.width,
-        max_depth=sizes.max_depth,
-        truncation=sizes.truncation,
-        design=PROTOCOL.design,
-    )
+    problem = replace(shape, width=sizes.width, max_depth=sizes.max_depth, truncation=sizes.truncation)
     return Setup(Recipe(name), problem, sizes, Conditions(PROTOCOL))
 
 

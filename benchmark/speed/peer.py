@@ -56,16 +56,10 @@ class JaxCohort:
             first = each(lambda m, g: m + 0.1 * (g - m), first, gradient)
             second = each(lambda v, g: v + 0.01 * (g * g - v), second, gradient)
             size = _RATE * jnp.sqrt(1 - 0.99**t) / (1 - 0.9**t)
-            layers = each(
-                lambda w, m, v: w * (1 - _RATE * _DECAY) - size * m / (v**0.5 + 1e-8), layers, first, second
-            )
-            return (
-                layers,
-                first,
-                second,
-                each(lambda a, w: a + 10 / (t + 9) * (w - a), average, layers),
-                t + 1,
-            ), value
+            shrink = 1 - _RATE * _DECAY
+            layers = each(lambda w, m, v: w * shrink - size * m / (v**0.5 + 1e-8), layers, first, second)
+            average = each(lambda a, w: a + 10 / (t + 9) * (w - a), average, layers)
+            return (layers, first, second, average, t + 1), value
 
         def train(state: Any, seed: Any) -> Any:
             for_rows, for_masks = jax.random.split(jax.random.key(seed))
@@ -77,13 +71,8 @@ class JaxCohort:
             (normal((networks, m, n), np.float32) / (3 * m**0.5), np.zeros((networks, n), np.float32))
             for m, n in itertools.pairwise(sides)
         ]
-        self._state = (
-            layers,
-            each(np.zeros_like, layers),
-            each(np.zeros_like, layers),
-            layers,
-            jnp.ones(networks),
-        )
+        zeros = each(np.zeros_like, layers)
+        self._state = (layers, zeros, zeros, layers, jnp.ones(networks))
         self._train, self._seeds = jax.jit(jax.vmap(train)), np.arange(networks)
         self.losses = np.zeros(0)
 

@@ -33,47 +33,37 @@ def operations(problem: Problem, batch_size: int) -> int:
 
 
 def measure_steps(seconds: float) -> Iterator[Section]:
-    work, rows = operations(TABLE, _SIZES.batch_size), []
+    work, rows = operations(TABLE, _SIZES.batch_size), list[tuple[str, ...]]()
     with one_thread():
         for name in ALL:
             limit, one, many = race([peak(), _table(name), _table(name, _COHORT)], seconds / 3)
             rows.append((name, _micro(one), _micro(many), f"{limit / 1e9:.0f}", f"{many * work / limit:.0%}"))
-    code = "compiled code" if library() else "PyTorch alone"
-    yield Section(
-        f"Microseconds a step a network at {_SHAPE}, with {code}, on one core of {describe_hardware('cpu')}",
-        ("method", "alone", f"among {_COHORT}", "the core's peak, GFLOP/s", "share of it"),
-        rows,
-    )
+    code, hardware = "compiled code" if library() else "PyTorch alone", describe_hardware("cpu")
+    title = f"Microseconds a step a network at {_SHAPE}, with {code}, on one core of {hardware}"
+    header = ("method", "alone", f"among {_COHORT}", "the core's peak, GFLOP/s", "share of it")
+    yield Section(title, header, rows)
     if find_spec("jax"):
         timed = in_fresh_process(race_with_jax, TABLE, _SIZES, _STEPS, (1, _COHORT), seconds)
-        yield Section(
-            "The same for dropout, beside JAX with jit, vmap and scan",
-            ("networks", "ours", "JAX", "times as fast"),
-            [(str(count), _micro(ours), _micro(peer), f"{ours / peer:.1f}") for count, ours, peer in timed],
-        )
+        rows = [(str(count), _micro(ours), _micro(peer), f"{ours / peer:.1f}") for count, ours, peer in timed]
+        title = "The same for dropout, beside JAX with jit, vmap and scan"
+        yield Section(title, ("networks", "ours", "JAX", "times as fast"), rows)
 
 
 def measure_images(seconds: float) -> Iterator[Section]:
-    rows = []
+    rows, hardware = [], describe_hardware("cpu")
     with one_thread():
         for width in _CHANNELS:
-            limit, rate = race([peak(), _cnn(width)], seconds)
-            share = rate * operations(replace(_IMAGES, width=width), _BATCH_IMAGES) / limit
+            images = replace(_IMAGES, width=width)
+            sizes = replace(_SIZES, width=width, batch_size=_BATCH_IMAGES)
+            limit, rate = race([peak(), training("bpd", images, sizes, 4)], seconds)
+            share = rate * operations(images, _BATCH_IMAGES) / limit
             rows.append((str(width), f"{rate * _BATCH_IMAGES:,.0f}", f"{share:.0%}"))
-    yield Section(
-        f"The bpd CNN at depth {_IMAGES.max_depth} on 28x28 images, on one core of {describe_hardware('cpu')}",
-        ("channels", "images a second", "share of the core's peak"),
-        rows,
-    )
+    title = f"The bpd CNN at depth {_IMAGES.max_depth} on 28x28 images, on one core of {hardware}"
+    yield Section(title, ("channels", "images a second", "share of the core's peak"), rows)
 
 
 def _table(name: str, networks: int = 1) -> Work:
     return training(name, TABLE, _SIZES, _STEPS, networks)
-
-
-def _cnn(width: int) -> Work:
-    sizes = replace(_SIZES, width=width, batch_size=_BATCH_IMAGES)
-    return training("bpd", replace(_IMAGES, width=width), sizes, 4)
 
 
 def _micro(rate: float) -> str:

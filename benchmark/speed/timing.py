@@ -25,12 +25,8 @@ T = TypeVar("T")
 Work = Callable[[], float]
 """Does a short piece of work, and says how much that was."""
 
-_ALL_LIVE = {
-    "alpha": 50.0,
-    "beta": 0.5,
-    "penalty": 0.0,
-    "survival": 1.0,
-}  # so that every method uses every layer
+# With these settings every method uses every layer.
+_ALL_LIVE = {"alpha": 50.0, "beta": 0.5, "penalty": 0.0, "survival": 1.0}
 
 
 @dataclass(frozen=True)
@@ -91,10 +87,8 @@ def random_rows(problem: Problem) -> Rows:
     """Random pixels and classes, or a smooth function of a table's first columns with some noise."""
     generator, shape = np.random.default_rng(0), (problem.rows, *problem.input_shape)
     if problem.classes:
-        return Rows(
-            generator.integers(256, size=shape, dtype=np.uint8),
-            generator.integers(problem.classes, size=shape[0]),
-        )
+        pixels = generator.integers(256, size=shape, dtype=np.uint8)
+        return Rows(pixels, generator.integers(problem.classes, size=shape[0]))
     x = generator.standard_normal(shape, dtype=np.float32)
     y = np.sin(2 * x[:, 0]) * x[:, 1] + 0.5 * x[:, 2] + 0.2 * generator.normal(size=len(x))
     return Rows(x, y.astype(np.float32))

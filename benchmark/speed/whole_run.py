@@ -57,30 +57,20 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
     """Measure where a run's time and memory go. Each run has a fresh process, so its peak memory is its own."""
     plan = make_plans(RunOptions(["bpd"], dataset=datasets, preset=_PRESET))[0]
     one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
-    yield Section(
-        f"A {_PRESET} run of bpd on {', '.join(datasets)}, without its start-up and its report",
-        ("measure", "one worker", "two workers"),
-        [
-            ("seconds", f"{one.seconds:.0f}", f"{two.seconds:.0f}"),
-            ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
-            ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
-            (
-                "share of it in training",
-                f"{one.training / one.seconds:.0%}",
-                f"{two.training / (2 * two.seconds):.0%}",
-            ),
-            ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
-        ],
-    )
-    peaks = [in_fresh_process(_peak_with_rows, rows) for rows in _ROWS]
-    yield Section(
-        "One short cell of bpd on a table of eight columns",
-        ("rows", "MB of data", "peak MB"),
-        [
-            (f"{n:,}", f"{9 * 8 * n / 1e6:.1f}", f"{peak / 1e6:.0f}")
-            for n, peak in zip(_ROWS, peaks, strict=True)
-        ],
-    )
+    shares = one.training / one.seconds, two.training / (2 * two.seconds)
+    rows = [
+        ("seconds", f"{one.seconds:.0f}", f"{two.seconds:.0f}"),
+        ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
+        ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
+        ("share of it in training", f"{shares[0]:.0%}", f"{shares[1]:.0%}"),
+        ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
+    ]
+    title = f"A {_PRESET} run of bpd on {', '.join(datasets)}, without its start-up and its report"
+    yield Section(title, ("measure", "one worker", "two workers"), rows)
+    peaks = {count: in_fresh_process(_peak_with_rows, count) for count in _ROWS}
+    rows = [(f"{n:,}", f"{9 * 8 * n / 1e6:.1f}", f"{peak / 1e6:.0f}") for n, peak in peaks.items()]
+    title = "One short cell of bpd on a table of eight columns"
+    yield Section(title, ("rows", "MB of data", "peak MB"), rows)
 
 
 def peak_bytes() -> int:
@@ -124,9 +114,8 @@ def measure_driver(seconds: float) -> Iterator[Section]:
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
     plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(PROTOCOL))
     workers, times = local_workers(WorkerOptions(workers=2, device="cpu")), list[float]()
-    placeholders = plan.cells()[
-        : -5 * math.ceil(_CELLS_A_SECOND * seconds / 5)
-    ]  # whole groups are left to make
+    left = 5 * math.ceil(_CELLS_A_SECOND * seconds / 5)  # whole groups
+    placeholders = plan.cells()[:-left]
 
     @contextlib.contextmanager
     def timed() -> Iterator[Executor]:
@@ -141,12 +130,9 @@ def measure_driver(seconds: float) -> Iterator[Section]:
             metrics = {"rmse": 1 / 3, "ll": 1 / 3}
             folder.add_scores([replace(cell.failed(), status="ok", metrics=metrics) for cell in placeholders])
         scores = execute([plan], folder, replace(workers, start=timed), plain_console(quiet=True))
-    each = (times[1] - times[0]) / (len(scores) - len(placeholders))
-    yield Section(
-        f"The driver, in a run of {len(scores):,} quick cells",
-        ("measure", "value"),
-        [("its own milliseconds for a cell", f"{1000 * each:.1f}"), ("peak GB", f"{peak_bytes() / 1e9:.2f}")],
-    )
+    each = 1000 * (times[1] - times[0]) / (len(scores) - len(placeholders))
+    rows = [("its own milliseconds for a cell", f"{each:.1f}"), ("peak GB", f"{peak_bytes() / 1e9:.2f}")]
+    yield Section(f"The driver, in a run of {len(scores):,} quick cells", ("measure", "value"), rows)
 
 
 def measure_objective(dataset: str) -> Iterator[Section]:
@@ -161,11 +147,8 @@ def measure_objective(dataset: str) -> Iterator[Section]:
             seconds.append(time.perf_counter() - began)
         first, *later = seconds
         rows.append((cell.recipe.name, *(f"{each:.2f}" for each in (first, np.median(later), max(later)))))
-    yield Section(
-        f"Seconds for a call of the objective on {dataset}, with random settings at the top quick budget",
-        ("method", "the first, which compiles", f"median of {_CALLS} more", "slowest"),
-        rows,
-    )
+    title = f"Seconds for a call of the objective on {dataset}, with random settings at the top quick budget"
+    yield Section(title, ("method", "the first, which compiles", f"median of {_CALLS} more", "slowest"), rows)
 
 
 def measure_own_table() -> Iterator[Section]:
@@ -174,16 +157,11 @@ def measure_own_table() -> Iterator[Section]:
         train, new, model = (Path(scratch, name) for name in ("train.csv", "new.csv", "model"))
         _write(train, _TRAINING_ROWS)
         _write(new, _NEW_ROWS)
-        rows = [
-            (
-                f"fit on {_TRAINING_ROWS:,} rows",
-                *_cost("fit", train, "--target", "y", "--out", model, "--device", "cpu"),
-            ),
-            (f"predict {_NEW_ROWS:,} rows", *_cost("predict", model, new, "--out", Path(scratch, "out.csv"))),
-        ]
-    yield Section(
-        "A table of eight numbers and one category", ("command", "processor seconds", "peak GB"), rows
-    )
+        fitting = _cost("fit", train, "--target", "y", "--out", model, "--device", "cpu")
+        predicting = _cost("predict", model, new, "--out", Path(scratch, "out.csv"))
+    rows = [(f"fit on {_TRAINING_ROWS:,} rows", *fitting), (f"predict {_NEW_ROWS:,} rows", *predicting)]
+    header = ("command", "processor seconds", "peak GB")
+    yield Section("A table of eight numbers and one category", header, rows)
 
 
 def _write(path: Path, rows: int) -> None:
@@ -195,15 +173,13 @@ def _write(path: Path, rows: int) -> None:
         x, kind = random.random((8, count)), random.integers(5, size=count)
         mean = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4] + kind
         frame = pd.DataFrame(x.T, columns=list("abcdefgh")).assign(y=mean + random.normal(0, 1 + kind / 4))
-        frame.round(4).assign(kind=np.array(list("vwxyz"))[kind]).to_csv(
-            path, mode="a", header=not start, index=False
-        )
+        frame = frame.round(4).assign(kind=np.array(list("vwxyz"))[kind])
+        frame.to_csv(path, mode="a", header=not start, index=False)
 
 
 def _cost(*arguments: object) -> tuple[str, str]:
-    process = subprocess.Popen(
-        [sys.executable, "-m", "benchmark", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
+    command = [sys.executable, "-m", "benchmark", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise MethodError(f"`{arguments[0]}` failed.")

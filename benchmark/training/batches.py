@@ -37,9 +37,8 @@ class RowOrder:
         def shuffled(number: int) -> np.ndarray:
             # Random words with the row's number in their low bits: sorting is several times as fast as shuffling.
             low = np.uint64(2 ** rows.bit_length() - 1)
-            words = np.random.SFC64([seed, number]).random_raw((epochs, rows)) & ~low | np.arange(
-                rows, dtype=np.uint64
-            )
+            words = np.random.SFC64([seed, number]).random_raw((epochs, rows)) & ~low
+            words |= np.arange(rows, dtype=np.uint64)
             words.sort()
             return (words & low).view(np.int64).ravel()
 
@@ -57,10 +56,8 @@ class Feed:
     """The rows of a cohort's networks. On a GPU they are copied there once, and only row numbers follow."""
 
     def __init__(self, networks: Sequence[Network], device: torch.device, pixels: Pixels) -> None:
-        self._data = [each.rows for each in networks if each.rows is not None]
-        self._orders = [
-            RowOrder(len(each.rows.targets), each.seed) for each in networks if each.rows is not None
-        ]
+        self._data = [each.rows for each in networks if each.rows]
+        self._orders = [RowOrder(len(each.rows.targets), each.seed) for each in networks if each.rows]
         self._seed, self._device, self._pixels = networks[0].seed, device, pixels
 
     def picks(self, steps: range, size: int) -> np.ndarray:
@@ -80,10 +77,8 @@ class Feed:
     def gather_on_host(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
         """The rows numbered `(networks, steps, size)`, with steps as their first axis."""
         pairs = list(zip(self._data, picks, strict=True))
-        return (
-            stack([rows.inputs[pick] for rows, pick in pairs], axis=1),
-            stack([rows.targets.take(pick) for rows, pick in pairs], axis=1),
-        )
+        inputs = stack([rows.inputs[pick] for rows, pick in pairs], axis=1)
+        return inputs, stack([rows.targets.take(pick) for rows, pick in pairs], axis=1)
 
     def gather_on_device(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
         inputs, targets, starts = self._on_device
@@ -95,10 +90,7 @@ class Feed:
         """All the networks' inputs and targets, end to end, and where each network's begin."""
         distinct = list(dict.fromkeys(self._data))
         for rows in (rows for rows in distinct if rows not in _RESIDENT):
-            inputs, targets = (
-                stack([np.asarray(part)])[0].to(self._device) for part in (rows.inputs, rows.targets)
-            )
-            _RESIDENT[rows] = inputs, targets
+            _RESIDENT[rows] = whole(rows.inputs, self._device)[0], whole(rows.targets, self._device)[0]
         parts = zip(*(_RESIDENT[rows] for rows in distinct), strict=True)
         inputs, targets = (torch.cat(each) if len(each) > 1 else each[0] for each in parts)
         starts = np.cumsum([0, *(len(rows.targets) for rows in distinct)])
@@ -116,6 +108,11 @@ def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> Tensor:
     out = torch.empty(shape, dtype=_TYPES[arrays[0].dtype.kind])
     np.stack(arrays, axis=axis, out=out.numpy())
     return out
+
+
+def whole(array: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
+    """Copy all of one network's rows to a device, as `(1, rows, ...)`."""
+    return stack([np.asarray(array)]).to(device)
 
 
 def as_inputs(values: Tensor, pixels: Pixels) -> Tensor:
@@ -140,7 +137,6 @@ def augmented(images: Tensor, augmentation: Augmentation, generator: np.random.G
         down, across = send(generator.integers(2 * shift + 1, size=(2, len(flat))), flat.device)
         flat = windows[torch.arange(len(flat), device=flat.device), :, down, across]
     if augmentation.flip:
-        flat = torch.where(
-            send(generator.random((len(flat), 1, 1, 1)) < 0.5, flat.device), flat.flip(-1), flat
-        )
+        flipped = send(generator.random((len(flat), 1, 1, 1)) < 0.5, flat.device)
+        flat = torch.where(flipped, flat.flip(-1), flat)
     return flat.reshape(images.shape)

@@ -2,9 +2,6 @@
 
 import functools
 
-import numpy as np
-from torch import Tensor
-
 from benchmark.protocol import derive_seed
 from benchmark.training.batches import pieces
 from benchmark.training.trainer import Trainer
@@ -41,12 +38,9 @@ class CompiledTrainer(Trainer):
         twin, constants = model.valid_twin(), self._setup.protocol.optimisation
         if not 1 <= config.get("depth", 1) <= self._problem.max_depth:
             raise ValueError(f"A depth of {config['depth']} is not from 1 to {self._problem.max_depth}.")
-        optimiser = self.optimiser
-
-        def moments() -> dict[Tensor, tuple[Tensor, Tensor, Tensor, np.ndarray]]:
-            kept = {slot.parameter: optimiser.moments_of(slot) for slot in model.slots()}
-            return {parameter: (m.first, m.second, m.average, m.steps) for parameter, m in kept.items()}
-
+        rate, decay = network.config["learning_rate"], network.config.get("weight_decay", 0)
+        schedule = (constants.structure_rate, constants.warm_up, constants.averaging)
+        optimiser = self.optimiser  # a closure over `self` would keep the trainer alive in a cycle
         return Training(
             twin,
             model.twin_settings() if twin else (),
@@ -54,15 +48,6 @@ class CompiledTrainer(Trainer):
             model.draws_for(self._setup.sizes.batch_size),
             derive_seed("train", network.seed),
             self._embedding,
-            AdamW(
-                *(
-                    *constants.betas,
-                    constants.epsilon,
-                    constants.structure_rate,
-                    constants.warm_up,
-                    constants.averaging,
-                ),
-                *(network.config["learning_rate"], network.config.get("weight_decay", 0)),
-            ),
-            moments,
+            AdamW(*constants.betas, constants.epsilon, *schedule, rate, decay),
+            lambda: {slot.parameter: optimiser.moments_of(slot) for slot in model.slots()},
         )

@@ -14,7 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from analysis.distributions.predictive import Prediction, to_predictive
 from benchmark.protocol import derive_seed
-from benchmark.training.batches import as_inputs, stack
+from benchmark.training.batches import as_inputs, whole
 from benchmark.training.learner import Context, Learner, Network, Rows, State
 from benchmark.training.predictions import checked
 from benchmark.training.runtime import all_seeded
@@ -71,11 +71,9 @@ class Fitter(Learner):
             self._fit(self._effort)
             _FITTED[state["targets"]] = self._method
             if not np.allclose(self._proof(), state["proof"], atol=1e-3, equal_nan=True):
-                warnings.warn(
-                    f"{self._setup.recipe.name} was fitted again from its saved rows, and predicts differently: it "
-                    "draws from a generator that is not seeded, or a package has changed.",
-                    stacklevel=2,
-                )
+                found = "was fitted again from its saved rows, and predicts differently"
+                cause = "it draws from a generator that is not seeded, or a package has changed"
+                warnings.warn(f"{self._setup.recipe.name} {found}: {cause}.", stacklevel=2)
 
     def _fit(self, effort: float) -> None:
         assert self._rows
@@ -93,7 +91,7 @@ class Fitter(Learner):
 
     def _inputs(self, x: np.ndarray) -> np.ndarray:
         """Give a copy, which the method may change."""
-        return as_inputs(stack([np.asarray(x)])[0], self._setup.pixels).numpy().astype(np.float64)
+        return as_inputs(whole(x)[0], self._setup.pixels).numpy().astype(np.float64)
 
     @contextlib.contextmanager
     def _seeded(self, purpose: str) -> Iterator[None]:

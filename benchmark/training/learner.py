@@ -111,10 +111,8 @@ class SideBySide(Learner):
             learner.advance(budget)
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
-        return [
-            learner.predict([x], draws, **options)[0]
-            for learner, x in zip(self._learners, inputs, strict=True)
-        ]
+        pairs = zip(self._learners, inputs, strict=True)
+        return [learner.predict([x], draws, **options)[0] for learner, x in pairs]
 
     def structures(self) -> list[Structure]:
         return [learner.structures()[0] for learner in self._learners]
@@ -146,31 +144,23 @@ class Pooled(Learner):
         return [pool(each[trial]) for trial in self._trials]
 
     def structures(self) -> list[Structure]:
-        each = self._learner.structures()
-        return [
-            Structure(
-                float(np.mean([member.depth for member in each[trial]])),
-                sum(member.active_units for member in each[trial]),
-                sum(member.parameters for member in each[trial]),
-            )
-            for trial in self._trials
-        ]
+        each, structures = self._learner.structures(), []
+        for trial in self._trials:
+            depth = float(np.mean([member.depth for member in each[trial]]))
+            units = sum(member.active_units for member in each[trial])
+            structures.append(Structure(depth, units, sum(member.parameters for member in each[trial])))
+        return structures
 
     def states(self, *, final: bool = False) -> list[State]:
-        each = self._learner.states(final=final)
-        return [
-            {
-                f"{member}/{key}": value
-                for member, state in enumerate(each[trial])
-                for key, value in state.items()
-            }
-            for trial in self._trials
-        ]
+        states: list[State] = [{} for _ in self._trials]
+        for network, state in enumerate(self._learner.states(final=final)):
+            trial, member = divmod(network, self._members)
+            states[trial] |= {f"{member}/{key}": value for key, value in state.items()}
+        return states
 
     def restore(self, states: Sequence[State]) -> None:
-        self._learner.restore(
-            [section(state, f"{member}/") for state in states for member in range(self._members)]
-        )
+        prefixes = [f"{member}/" for member in range(self._members)]
+        self._learner.restore([section(state, prefix) for state in states for prefix in prefixes])
 
 
 def section(state: State, prefix: str) -> State:

@@ -72,9 +72,8 @@ def _users_recipe(given: Given) -> Recipe:
 
 def _named(given: Given, code: UserCode | None) -> UserCode:
     if code is None:
-        raise InputError(
-            f"Unknown method {given!r}; choose from {', '.join(BUILT_IN)}, or give FILE.py:Class."
-        )
+        names = ", ".join(BUILT_IN)
+        raise InputError(f"Unknown method {given!r}; choose from {names}, or give FILE.py:Class.")
     if code.name.casefold() in ALL:  # later built-in methods cannot take a name from users
         raise InputError(f"{code.name} is the name of a built-in method; rename the class.")
     return code

@@ -12,17 +12,7 @@ from torch import Tensor
 
 from benchmark.protocol import Optimisation
 from methods.core.devices import send
-from methods.core.model import Model, Slot
-
-
-@dataclass
-class Moments:
-    """What the optimiser keeps for one parameter. `steps`, an array or a tensor, counts each network's updates."""
-
-    steps: Any
-    first: Tensor
-    second: Tensor
-    average: Tensor
+from methods.core.model import Model, Moments, Slot
 
 
 class Optimiser(ABC):
@@ -72,9 +62,8 @@ class CohortAdamW(Optimiser):
     def moments_of(self, slot: Slot) -> Moments:
         if slot.name not in self.moments:
             value, steps = slot.parameter.detach(), self._array(np.zeros(len(self._rates), np.int64))
-            self.moments[slot.name] = Moments(
-                steps, torch.zeros_like(value), torch.zeros_like(value), value.clone()
-            )
+            first, second = torch.zeros_like(value), torch.zeros_like(value)
+            self.moments[slot.name] = Moments(steps, first, second, value.clone())
         return self.moments[slot.name]
 
     @torch.no_grad()
@@ -98,9 +87,8 @@ class CohortAdamW(Optimiser):
         else:
             counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
             for each, row, count in zip(tensors, send(table, like.device, like.dtype), counts, strict=True):
-                _update_cohort(
-                    [tensor[:count] for tensor in each] if count < networks else each, row[:, :count]
-                )
+                reached = [tensor[:count] for tensor in each] if count < networks else each
+                _update_cohort(reached, row[:, :count])
         for slot in slots:
             slot.parameter.grad = None
 
@@ -233,9 +221,8 @@ class CohortSGD(Optimiser):
 def _update_cohort(tensors: Sequence[Tensor], coefficients: Tensor) -> None:
     """One step of one parameter, in place."""
     value, gradient, first, second, average = tensors
-    first_weight, second_weight, epsilon, shrink, step_size, average_weight = coefficients.view(
-        -1, len(value), *[1] * (value.ndim - 1)
-    )
+    by_network = coefficients.view(-1, len(value), *[1] * (value.ndim - 1))
+    first_weight, second_weight, epsilon, shrink, step_size, average_weight = by_network
     first.lerp_(gradient, first_weight)
     scratch = gradient * gradient
     second.lerp_(scratch, second_weight)

@@ -43,9 +43,8 @@ class PlainModule(Model):
     def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
         loss = self.module.loss(x[0], y[0])
         if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise ContractError(
-                f"loss() must return a scalar tensor, the batch's mean; it gave {shown(loss)}"
-            )
+            given = shown(loss)
+            raise ContractError(f"loss() must return a scalar tensor, the batch's mean; it gave {given}")
         if torch.is_grad_enabled() and not loss.requires_grad:
             raise ContractError(
                 "loss() returned a tensor without a gradient: is it detached from the parameters?"

@@ -18,10 +18,7 @@ SAMPLES = 1000
 """How many are drawn from a distribution whose density has no stored form."""
 
 _SHAPE = ("shares", "offsets", "spreads")  # of a mixture, from `Likelihood`
-_WANTED = {
-    "regression": "mean and std; of samples; or of quantiles and levels",
-    "classification": "probs",
-}
+_WANTED = {"regression": "mean and std; of samples; or of quantiles and levels", "classification": "probs"}
 
 
 def checked(prediction: Any, problem: Problem, rows: int) -> dict[str, Tensor]:
@@ -75,11 +72,8 @@ def nested(weights: Tensor, means: Tensor, stds: Tensor) -> dict[str, Tensor]:
     shares = weights / weights.sum(2, keepdim=True)
     mean = (shares * means).sum(2, keepdim=True)
     std = (shares * ((means - mean).square() + stds.square())).sum(2, keepdim=True).sqrt()
-    return {
-        "weights": weights.sum(2).mean(1),
-        **{"mean": mean[..., 0], "std": std[..., 0]},
-        **{"shares": shares, "offsets": (means - mean) / std, "spreads": stds / std},
-    }
+    shape = {"shares": shares, "offsets": (means - mean) / std, "spreads": stds / std}
+    return {"weights": weights.sum(2).mean(1), "mean": mean[..., 0], "std": std[..., 0], **shape}
 
 
 def shown(value: Any) -> str:
@@ -95,9 +89,8 @@ def _tensor(key: str, value: Any) -> Tensor:
         try:
             value = torch.from_numpy(np.array(value, dtype=np.float64))
         except (TypeError, ValueError, RuntimeError):
-            raise ContractError(
-                f"predict()['{key}'] must be a tensor or an array; it is {shown(value)}"
-            ) from None
+            kind = shown(value)
+            raise ContractError(f"predict()['{key}'] must be a tensor or an array; it is {kind}") from None
     return value.detach() if value.is_floating_point() else value.double()
 
 
@@ -109,10 +102,8 @@ def _lay_out(parts: dict[str, Tensor], keys: list[str], tail: tuple[int, ...]) -
         count = len(parts[keys[0]]) if parts[keys[0]].ndim == len(tail) + 1 else 0
         if not count or parts[key].shape != (count, *tail):
             axes = "(components, rows)" if len(tail) == 1 else "(components, rows, classes)"
-            wanted = ", ".join(map(str, (count or "T", *tail)))
-            raise ContractError(
-                f"predict()['{key}'] must have shape {axes} = ({wanted}); it is {shown(given)}"
-            )
+            wanted = f"{axes} = ({', '.join(map(str, (count or 'T', *tail)))})"
+            raise ContractError(f"predict()['{key}'] must have shape {wanted}; it is {shown(given)}")
 
 
 def _without_density(parts: dict[str, Tensor], keys: tuple[str, ...]) -> dict[str, Tensor]:
@@ -121,9 +112,9 @@ def _without_density(parts: dict[str, Tensor], keys: tuple[str, ...]) -> dict[st
         raise ContractError(f"predict() gave {shown(parts)}, but {keys[0]} take no weights")
     if count < 2:
         raise ContractError(f"predict()['{keys[0]}'] must hold at least two for each row")
-    if levels is not None and not (
-        levels.shape == (count,) and levels[0] > 0 and levels[-1] < 1 and (levels.diff() > 0).all()
-    ):
+    if levels is None:
+        return parts
+    if not (levels.shape == (count,) and levels[0] > 0 and levels[-1] < 1 and (levels.diff() > 0).all()):
         raise ContractError(f"predict()['levels'] must be {count} rising numbers, strictly between 0 and 1")
     return parts
 
@@ -138,9 +129,8 @@ def _parts(given: Any) -> dict[str, Tensor]:
         shape = given.component_distribution.batch_shape
         draws = shape[0] if len(shape) == 3 else 1
         parts["weights"] = weights.expand(shape) / draws
-        return {
-            key: each.movedim(len(shape) - 1, 0).flatten(0, len(shape) - 2) for key, each in parts.items()
-        }
+        last = len(shape) - 1
+        return {key: each.movedim(last, 0).flatten(0, last - 1) for key, each in parts.items()}
     if kind is distributions.Normal:
         return {"mean": given.loc, "std": given.scale}
     if kind in (distributions.StudentT, distributions.Cauchy):

@@ -75,11 +75,10 @@ class Recipe:
             raise ContractError(f"members must be a whole number of at least 1, not {members!r}")
 
         tasks: Any = getattr(cls, "supported_tasks", get_args(TaskType))
-        self.tasks: tuple[Any, ...] = (tasks,) if isinstance(tasks, str) else tuple(tasks)
-        if not self.tasks or not set(self.tasks) <= set(get_args(TaskType)):
-            raise ContractError(
-                f"supported_tasks must hold regression, classification or both, not {self.tasks}"
-            )
+        tasks = (tasks,) if isinstance(tasks, str) else tuple(tasks)
+        if not tasks or not set(tasks) <= set(get_args(TaskType)):
+            raise ContractError(f"supported_tasks must hold regression, classification or both, not {tasks}")
+        self.tasks: tuple[Any, ...] = tasks
 
     # These may hold the user's objects, which only `code` can send to a worker. So they are not kept.
     @property

@@ -13,17 +13,10 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from benchmark.errors import InputError, NoMemoryError
-
-_DEVICES = ("auto", "cpu", "cuda")
+from benchmark.errors import InputError, NoMemoryError, check_device
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-def check_device(name: str) -> None:
-    if name not in _DEVICES:
-        raise InputError(f"Unknown device {name!r}; choose from {', '.join(_DEVICES)}.")
 
 
 def resolve_device(name: str) -> str:

@@ -55,7 +55,6 @@ class Setup(Context):
 
     def unpooled_learner(self, networks: Sequence[Network]) -> Learner:
         """Make a learner in which each network is a trial, even if the method is an ensemble."""
-
         if self.recipe.style == "learner":
             return self.recipe.cls(self, networks)
         if self.recipe.style == "fitting":
@@ -68,7 +67,6 @@ class Setup(Context):
     @property
     def cohort_trials(self) -> int:
         """So many trials train at once: more than one only if they are cheaper together."""
-
         apart = LANES if self.replayed else 1
         networks = _COHORT_NETWORKS[self.device] if self._one_program else apart
         return max(1, networks // self.recipe.members)
@@ -114,7 +112,6 @@ def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
 
 def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:
     """Make one program that trains these networks."""
-
     model: Any = make_model(setup, networks)
     constants = setup.protocol.optimisation
     is_route = setup.recipe.style == "route"

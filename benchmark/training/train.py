@@ -175,10 +175,9 @@ class Train:
         fields: dict[str, Sequence[Any]] = {}
         is_last = stop == self.stops[-1]
         if self.keeps_models:
-            states = zip(trials, learner.states(final=True), strict=True)
-            fields["model"] = [
-                FinalModel(self.setup, Network(t.config, t.seed), state) for t, state in states
-            ]
+            networks = [Network(trial.config, trial.seed) for trial in trials]
+            states = zip(networks, learner.states(final=True), strict=True)
+            fields["model"] = [FinalModel(self.setup, network, state) for network, state in states]
         if self.keeps_models or is_last:
             fields["structure"] = learner.structures()
         if self.keeps_states and is_last:

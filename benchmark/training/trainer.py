@@ -13,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from analysis.distributions.predictive import DIVERGED, Prediction
 from benchmark.errors import ContractError
 from benchmark.protocol import derive_seed
-from benchmark.training.batches import Feed, as_inputs, stack
+from benchmark.training.batches import Feed, as_inputs, stack, whole
 from benchmark.training.learner import Context, Learner, Network, State, section
 from benchmark.training.optimiser import Optimiser
 from benchmark.training.runtime import keep_freed_memory, seeded
@@ -45,11 +45,9 @@ class Trainer(Learner):
         self.step = 0
         if len(self._problem.input_shape) > 1:
             keep_freed_memory()
-        searched, configs = (
-            setup.protocol.space.embedding,
-            [setup.recipe.completed(n.config) for n in networks],
-        )
-        self._embedding = Embedding(self._problem, configs, searched.default if searched else 0, self._device)
+        configs = [setup.recipe.completed(network.config) for network in networks]
+        frequency = setup.protocol.space.embedding.default
+        self._embedding = Embedding(self._problem, configs, frequency, self._device)
         self._feed = Feed(networks, self._device, self._pixels)
 
     def __len__(self) -> int:
@@ -61,11 +59,8 @@ class Trainer(Learner):
         self.step = budget
 
     def _train(self, steps: range) -> None:
-        with (
-            self._randomness("train", steps.start) as random,
-            self._excusing_divergence(),
-            torch.enable_grad(),
-        ):
+        randomness = self._randomness("train", steps.start)
+        with randomness as random, self._excusing_divergence(), torch.enable_grad():
             for x, y in self._feed.batches(steps, self._setup.sizes.batch_size):
                 self._take_step(x, y, random)
 
@@ -90,21 +85,16 @@ class Trainer(Learner):
                 rows = np.arange(start, min(start + chunk, longest))
                 x = stack([each[rows % len(each)] for each in inputs]).to(self._device)
                 with self._prediction_randomness() as random:  # every chunk meets the same draws
-                    part = self.model.predict(
-                        self._embedding(as_inputs(x, self._pixels)), draws, random, **options
-                    )
+                    part = self.model.predict(self._embedded(x), draws, random, **options)
                 part = _mean_probabilities(part) if collapse else part
                 if start == 0:
                     # Filled in place: small parts kept between large temporaries would fragment the heap.
                     shared = {k: v.cpu().numpy().copy() for k, v in part.items() if v.ndim == 2}
-                    whole = {
-                        k: v.new_empty(*v.shape[:2], longest, *v.shape[3:])
-                        for k, v in part.items()
-                        if v.ndim > 2
-                    }
-                for key, value in whole.items():
+                    by_row = {k: v for k, v in part.items() if v.ndim > 2}
+                    filled = {k: v.new_empty(*v.shape[:2], longest, *v.shape[3:]) for k, v in by_row.items()}
+                for key, value in filled.items():
                     value[:, :, start : start + chunk] = part[key]
-            rest = {key: value.cpu().numpy() for key, value in whole.items()}
+            rest = {key: value.cpu().numpy() for key, value in filled.items()}
             return [
                 {k: v[i] for k, v in shared.items()} | {k: v[i, :, : len(x)] for k, v in rest.items()}
                 for i, x in enumerate(inputs)
@@ -121,9 +111,7 @@ class Trainer(Learner):
             tensors = {f"model/{name}": value.clone() for name, value in self.model.state_dict().items()}
         tensors |= {f"attributes/{name}": value for name, value in attributes.items()}
         if not final:
-            tensors |= {
-                f"own/{name}": torch.tensor(value) for name, value in self.optimiser.own_state().items()
-            }
+            tensors |= {f"own/{k}": torch.tensor(v) for k, v in self.optimiser.own_state().items()}
             for name, moments in self.optimiser.moments.items():
                 tensors |= {f"{part}/{name}": torch.as_tensor(value) for part, value in vars(moments).items()}
         tensors = {key: value.cpu() for key, value in tensors.items()}  # once for all networks
@@ -146,27 +134,25 @@ class Trainer(Learner):
         on_host = {key: target.cpu() for key, target in targets.items()}
         for i, state in enumerate(states):
             self.optimiser.restore_own(section(state, "own/"))
-            attributes = section(state, "attributes/")
-            set_attributes(
-                self.model.owner, {k: torch.tensor(v, device=self._device) for k, v in attributes.items()}
-            )
+            kept = {k: torch.tensor(v, device=self._device) for k, v in section(state, "attributes/").items()}
+            set_attributes(self.model.owner, kept)
             for key in (key for key in state if key.partition("/")[0] not in ("step", "own", "attributes")):
                 share = self._share(on_host[key], i)
                 share.copy_(torch.tensor(state[key]).view(share.shape))
         for key, target in targets.items():
             target.copy_(on_host[key])
 
+    def _embedded(self, x: Tensor) -> Tensor:
+        return self._embedding(as_inputs(x, self._pixels))
+
     def _share(self, tensor: Tensor, network: int) -> Tensor:
         return tensor if len(self) == 1 else tensor[network : network + 1]
 
     def _values_per_row(self) -> int:
         """The most that a prediction holds at once for one row under one draw."""
-        problem = self._problem
-        return max(
-            problem.width * math.prod(problem.input_shape[1:]),
-            math.prod(problem.input_shape) // 8,  # few methods repeat the inputs for each draw
-            problem.outputs,
-        )
+        shape = self._problem.input_shape
+        inputs = math.prod(shape) // 8  # few methods repeat them for each draw
+        return max(self._problem.width * math.prod(shape[1:]), inputs, self._problem.outputs)
 
     def _precision(self) -> contextlib.AbstractContextManager[Any]:
         bf16 = self._setup.conditions.bf16 and len(self._problem.input_shape) > 1
@@ -195,9 +181,8 @@ class Trainer(Learner):
         That is batch norm's statistics, and what the method's `after_training` sets, which is given.
         """
         moments = self.optimiser.moments if getattr(self.model.owner, "averages_weights", True) else {}
-        swaps = [
-            (s.parameter, s.parameter.data, moments[s.name]) for s in self.model.slots() if s.name in moments
-        ]
+        averaged = [slot for slot in self.model.slots() if slot.name in moments]
+        swaps = [(slot.parameter, slot.parameter.data, moments[slot.name]) for slot in averaged]
         norms = [module for module in self.model.modules() if isinstance(module, _BatchNorm)]
         buffers = [(buffer, buffer.clone()) for norm in norms for buffer in norm.buffers()]
         try:
@@ -209,11 +194,8 @@ class Trainer(Learner):
                 self.model.eval()
                 attributes, rows = {}, self._networks[0].rows
                 if statistics and rows and hasattr(self.model.owner, "after_training"):
-                    x, y = (
-                        stack([np.asarray(each)]).to(self._device) for each in (rows.inputs, rows.targets)
-                    )
+                    x, y = self._embedded(whole(rows.inputs, self._device)), whole(rows.targets, self._device)
                     with self._randomness("finish"), self._excusing_divergence():
-                        x = self._embedding(as_inputs(x, self._pixels))
                         attributes = undoing.enter_context(finished(self.model.owner, x[0], y[0]))
                 yield attributes
         finally:

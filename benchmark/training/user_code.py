@@ -7,7 +7,6 @@ import ast
 import functools
 import hashlib
 import importlib.abc
-import importlib.util
 import linecache
 import pickle
 import site
@@ -19,6 +18,7 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
@@ -178,7 +178,7 @@ def _imported(package: str, source: str) -> Iterator[str]:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.level <= depth:
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            base = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
@@ -224,9 +224,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         file = Path(self._served[name].path)
         folders = [str(file.parent)] if file.name == "__init__.py" else None
-        return importlib.util.spec_from_file_location(
-            name, file, loader=self, submodule_search_locations=folders
-        )
+        return spec_from_file_location(name, file, loader=self, submodule_search_locations=folders)
 
     def exec_module(self, module: types.ModuleType) -> None:
         helper = self._served[module.__name__]

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from benchmark.errors import ContractError
 from benchmark.protocol import Optimisation
 from benchmark.training.learner import State
-from benchmark.training.optimiser import Moments, Optimiser
+from benchmark.training.optimiser import Optimiser
 from benchmark.training.predictions import shown
-from methods.core.model import Model, Slot
+from methods.core.model import Model, Moments, Slot
 
 
 class OwnOptimiser(Optimiser):
@@ -24,18 +24,15 @@ class OwnOptimiser(Optimiser):
 
     def __init__(self, optimizer: Any, constants: Optimisation) -> None:
         if not isinstance(optimizer, torch.optim.Optimizer):
-            raise ContractError(
-                f"make_optimizer() must return one torch optimiser; it gave {shown(optimizer)}"
-            )
+            given = shown(optimizer)
+            raise ContractError(f"make_optimizer() must return one torch optimiser; it gave {given}")
         self._optimizer, self._averaging = optimizer, constants.averaging
         self.moments: dict[str, Moments] = {}
 
     def moments_of(self, slot: Slot) -> Moments:
         if slot.name not in self.moments:
-            value = slot.parameter.detach()
-            self.moments[slot.name] = Moments(
-                np.zeros(1, np.int64), value.new_zeros(1), value.new_zeros(1), value.clone()
-            )
+            value, steps = slot.parameter.detach(), np.zeros(1, np.int64)
+            self.moments[slot.name] = Moments(steps, value.new_zeros(1), value.new_zeros(1), value.clone())
         return self.moments[slot.name]
 
     def descend(self, model: Model, backward: Callable[[], Tensor]) -> None:
@@ -59,9 +56,8 @@ class OwnOptimiser(Optimiser):
         for slot in slots:
             moments, slot.parameter.grad = self.moments_of(slot), None
             moments.steps += 1
-            moments.average.lerp_(
-                slot.parameter, self._averaging / (moments.steps.item() + self._averaging - 1)
-            )
+            weight = self._averaging / (moments.steps.item() + self._averaging - 1)
+            moments.average.lerp_(slot.parameter, weight)
 
     def own_state(self) -> State:
         arrays: State = {}

@@ -26,6 +26,8 @@ from methods.kernel.library import library
 from methods.kernel.mlp import SLOTS, CompiledMLP, Twin
 from search_spaces.ranges import LogRange
 
+ByNetwork = Tensor | np.ndarray
+
 # A subclass that changes no more than these trains as its base does.
 _BESIDE_TRAINING = {
     *("title", "search_space", "uses_weight_decay", "learning_rates", "infers_depth", "members", "cost"),
@@ -120,9 +122,8 @@ class Method(Model):
     def valid_twin(cls) -> Twin | None:
         """None for a subclass whose training the twin of its base may not describe."""
         owner = next(each for each in cls.__mro__ if "twin" in vars(each))
-        same = all(
-            _BESIDE_TRAINING.issuperset(vars(each)) for each in cls.__mro__ if each not in owner.__mro__
-        )
+        subclasses = [each for each in cls.__mro__ if each not in owner.__mro__]
+        same = all(_BESIDE_TRAINING.issuperset(vars(each)) for each in subclasses)
         return cls.twin if same and cls.training_draws and not SLOTS % cls.training_draws else None
 
     def twin_settings(self) -> list[float]:
@@ -237,22 +238,15 @@ class Method(Model):
         return self.describe(self.depths, self.depths * self.problem.width, self.depths)
 
     def describe(
-        self,
-        depth: Tensor | np.ndarray,
-        active_units: Tensor | np.ndarray,
-        layers: Tensor | np.ndarray,
-        profile: Tensor | None = None,
+        self, depth: ByNetwork, active_units: ByNetwork, layers: ByNetwork, profile: Tensor | None = None
     ) -> list[Structure]:
         """Structures from vectors over networks. `layers` counts those whose weights a prediction needs."""
-        return [
-            Structure(
-                float(depth[i].item()),
-                float(active_units[i].item()),
-                self.backbone.count_parameters(int(layers[i])),
-                () if profile is None else tuple(profile[i].tolist()),
-            )
-            for i in range(self.networks)
-        ]
+        structures = []
+        for i in range(self.networks):
+            size = float(depth[i].item()), float(active_units[i].item())
+            shares = () if profile is None else tuple(profile[i].tolist())
+            structures.append(Structure(*size, self.backbone.count_parameters(int(layers[i])), shares))
+        return structures
 
 
 def _block_index(name: str) -> int | None:

@@ -25,9 +25,8 @@ def frequencies(problem: Problem) -> tuple[float, ...]:
 def embedded(problem: Problem) -> Problem:
     """As a method sees it."""
     waves = 2 * len(frequencies(problem)) * len(problem.numbers)
-    return replace(
-        problem, input_shape=(problem.input_shape[0] + waves, *problem.input_shape[1:]), numbers=()
-    )
+    features, *sides = problem.input_shape
+    return replace(problem, input_shape=(features + waves, *sides), numbers=())
 
 
 class Embedding:

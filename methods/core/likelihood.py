@@ -26,15 +26,11 @@ class Likelihood(nn.Module):
     def __init__(self, problem: Problem, *configs: Config) -> None:
         super().__init__()
         self.regression, design = problem.task == "regression", problem.design
-        self.log_floor, self.reach, self.mean_share = (
-            math.log(design.noise_floor),
-            design.noise_reach,
-            design.mean_share,
-        )
+        self.log_floor = math.log(design.noise_floor)
+        self.reach, self.mean_share = design.noise_reach, design.mean_share
         if self.regression:
-            self.log_noise = nn.Parameter(
-                torch.zeros((len(configs), 2) if design.components > 1 else len(configs))
-            )
+            shape = (len(configs), 2) if design.components > 1 else (len(configs),)
+            self.log_noise = nn.Parameter(torch.zeros(shape))
             flags = [float(config["per_input_noise"]) for config in configs]
             self._any_per_input = any(flags)
             self.register_buffer("per_input", torch.tensor(flags), persistent=False)
@@ -47,9 +43,8 @@ class Likelihood(nn.Module):
         if outputs.shape[-1] == 2:
             return _gaussian_nll(*self._gaussian(outputs), targets)
         log_shares, means, log_scales = self._mixture(outputs)
-        single = _gaussian_nll(
-            mean := (log_shares.exp() * means).sum(-1), self._shared_log_scale(mean), targets
-        )
+        mean = (log_shares.exp() * means).sum(-1)
+        single = _gaussian_nll(mean, self._shared_log_scale(mean), targets)
         mixed = -(log_shares - _gaussian_nll(means, log_scales, targets.unsqueeze(-1))).logsumexp(-1)
         return single + _by_network(self.per_input, mean) * (1 - self.mean_share) * (mixed - single)
 
@@ -72,13 +67,8 @@ class Likelihood(nn.Module):
             return {"mean": mean[..., 0], "std": shared.expand_as(mean)[..., 0]}
         offsets, scales = (means - mean) * mixes, torch.where(mixes, log_scales.exp(), shared)
         std = (shares * (offsets * offsets + scales * scales)).sum(-1, keepdim=True).sqrt()
-        return {
-            "mean": mean[..., 0],
-            "std": std[..., 0],
-            "shares": shares,
-            "offsets": offsets / std,
-            "spreads": scales / std,
-        }
+        shape = {"shares": shares, "offsets": offsets / std, "spreads": scales / std}
+        return {"mean": mean[..., 0], "std": std[..., 0], **shape}
 
     def _gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         mean, raw = outputs.unbind(-1)

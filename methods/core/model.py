@@ -23,6 +23,16 @@ class Slot:
     """Which networks used it in the last pass; None for all."""
 
 
+@dataclass
+class Moments:
+    """What an optimiser keeps for one parameter. `steps`, an array or a tensor, counts each network's updates."""
+
+    steps: Any
+    first: Tensor
+    second: Tensor
+    average: Tensor
+
+
 @dataclass(frozen=True)
 class Structure:
     """The size of one trained network. NaN stands for what a method does not report."""

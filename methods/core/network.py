@@ -1,7 +1,7 @@
 """Our networks as ordinary torch modules, for users' own methods and training loops."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from methods.bpd import BetaProcessDropout
 from methods.core.backbones.base import Route
 from methods.core.backbones.cnn import CNN
 from methods.core.backbones.mlp import MLP
-from methods.core.problem import Design, Problem
+from methods.core.problem import Design, Problem, TaskType
 from methods.core.randomness import Randomness
 
 # Users keep a `BPD` as its state_dict, so what its last layer means does not follow the protocol.
@@ -44,12 +44,10 @@ class BPD(nn.Module):
         for name, value in {**config, "rows": rows, "width": width, "truncation": truncation}.items():
             if not value > 0:
                 raise ValueError(f"{name} must be positive, not {value!r}.")
-        task: Literal["regression", "classification"] = "classification" if classes else "regression"
+        task: TaskType = "classification" if classes else "regression"
         shape = (inputs,) if isinstance(inputs, int) else tuple(inputs)
         problem = Problem(task, shape, classes, rows, width, truncation, _ONE_GAUSSIAN)
-        self._method = BetaProcessDropout(
-            problem, [{**config, "per_input_noise": per_input_noise}], [_seed()]
-        )
+        self._method = BetaProcessDropout(problem, [config | {"per_input_noise": per_input_noise}], [_seed()])
         self._method.backbone.grow(truncation - 1)
 
     def forward(self, x: Tensor, draws: int = 100) -> dict[str, Tensor]:
@@ -66,22 +64,16 @@ class BPD(nn.Module):
         A batch whose size is a multiple of 8 is dealt out among 8 draws.
         """
         if y.shape not in ((len(x),), (len(x), 1)):
-            raise ValueError(
-                f"y must hold one target for each of {len(x)} rows; its shape is {tuple(y.shape)}."
-            )
+            shape = tuple(y.shape)
+            raise ValueError(f"y must hold one target for each of {len(x)} rows; its shape is {shape}.")
         return self._method.loss(self._batch(x), y.reshape(1, -1), Randomness(_seed(), x.device))[0]
 
     def parameter_groups(self, structure_rate: float = 0.02) -> list[dict[str, Any]]:
         """For an optimiser: the weights, and the structure and noise, which need a larger rate and no decay."""
         slots = self._method.slots()
-        return [
-            {"params": [slot.parameter for slot in slots if not slot.structural]},
-            {
-                "params": [slot.parameter for slot in slots if slot.structural],
-                "lr": structure_rate,
-                "weight_decay": 0,
-            },
-        ]
+        weights = [slot.parameter for slot in slots if not slot.structural]
+        structure = [slot.parameter for slot in slots if slot.structural]
+        return [{"params": weights}, {"params": structure, "lr": structure_rate, "weight_decay": 0}]
 
     @property
     def depth(self) -> int:
@@ -91,9 +83,8 @@ class BPD(nn.Module):
     def _batch(self, x: Tensor) -> Tensor:
         shape = self._method.problem.input_shape
         if x.shape[1:] != shape:
-            raise ValueError(
-                f"x must have the shape (rows, {', '.join(map(str, shape))}), not {tuple(x.shape)}."
-            )
+            sides = ", ".join(map(str, shape))
+            raise ValueError(f"x must have the shape (rows, {sides}), not {tuple(x.shape)}.")
         return x.unsqueeze(0)
 
 

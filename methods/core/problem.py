@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+TaskType = Literal["regression", "classification"]
 Config = Mapping[str, Any]
 """One point of a search space."""
 
@@ -31,7 +32,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Problem:
-    task: Literal["regression", "classification"]
+    task: TaskType
     input_shape: tuple[int, ...]
     """`(features,)` for a table, `(channels, height, width)` for images."""
     classes: int

@@ -67,7 +67,7 @@ class Streams(Randomness):
     """A stream for each network of a cohort, from which it trains and is validated.
 
     A number is a hash of the network's seed, the step, the call within that step and the number's place. So it does
-    not depend on the cohort or on where training stopped, and compiled/network.h can compute the same one.
+    not depend on the cohort or on where training stopped, and kernel/network.h can compute the same one.
     Draws of any other shape than the ones below belong to no one network, and come one after another.
     """
 
@@ -109,9 +109,8 @@ class Streams(Randomness):
         logs = uniform.log()
         z = (-2 * logs[..., 0]).sqrt() * (2 * math.pi * uniform[..., 1]).sin()  # Box and Muller
         q, root = z * z, (concentration + _BOOSTS).rsqrt()
-        series = z + root * (
-            -(q + 2) / 6 + root * (z * (q + 5) / 36 - root * ((q * (6 * q + 59) + 58) / 1620))
-        )
+        correction = -(q + 2) / 6 + root * (z * (q + 5) / 36 - root * ((q * (6 * q + 59) + 58) / 1620))
+        series = z + root * correction
         shapes = concentration.unsqueeze(-1) + torch.arange(_BOOSTS, device=self.device)
         return root * series - 2 * root.log() + (logs[..., 2:] / shapes).sum(-1)
 

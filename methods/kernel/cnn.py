@@ -60,11 +60,9 @@ class _Join(torch.autograd.Function):
             norm.running_mean.lerp_(mean.float(), momentum)
             norm.running_var.lerp_(variance.float() * (values / max(values - 1, 1)), momentum)
         precision, out = (variance + norm.eps).rsqrt(), torch.empty_like(z)
-        scale, shift = (
-            (gate * (weight * precision)).float(),
-            (gate * (bias - weight * precision * mean)).float(),
-        )
-        _call("join", _shape_of(z), z, h, scale := scale.contiguous(), shift.contiguous(), out)
+        scale = (gate * (weight * precision)).float().contiguous()
+        shift = (gate * (bias - weight * precision * mean)).float().contiguous()
+        _call("join", _shape_of(z), z, h, scale, shift, out)
         ctx.save_for_backward(z, gate, weight, bias, mean, precision, scale)
         ctx.share = 1 / values if norm.training else 0  # of each value in the statistics
         return out

@@ -27,15 +27,10 @@ def library(source: str = "mlp.c") -> ctypes.CDLL | None:
     for processor in _PROCESSOR_FLAGS:
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                files = [
-                    str(Path(__file__).parent / source),
-                    "-lm",
-                    "-o",
-                    built := str(Path(folder, "built.so")),
-                ]
-                subprocess.run(
-                    [name, *_FLAGS, *processor.split(), *own, *files], check=True, capture_output=True
-                )
+                built = str(Path(folder, "built.so"))
+                files = [str(Path(__file__).parent / source), "-lm", "-o", built]
+                command = [name, *_FLAGS, *processor.split(), *own, *files]
+                subprocess.run(command, check=True, capture_output=True)
                 return ctypes.CDLL(built)
         except (OSError, subprocess.CalledProcessError):
             continue

@@ -14,6 +14,7 @@ from methods.core.backbones.base import Route
 from methods.core.backbones.mlp import MLP
 from methods.core.embedding import Embedding
 from methods.core.likelihood import Likelihood
+from methods.core.model import Moments
 from methods.kernel.library import address, library
 
 SLOTS = 16
@@ -42,12 +43,9 @@ class _Parameter(ctypes.Structure):
 
 
 class _Network(ctypes.Structure):
-    _fields_ = (
-        _fields(c_int64, "features width outputs regression max_depth blocks rows")
-        + _fields(c_float, "per_input reach log_floor mean_share")
-        + _fields(ctypes.POINTER(c_double), "settings")
-        + _fields(ctypes.POINTER(_Parameter), "parameters")
-    )
+    _fields_ = _fields(c_int64, "features width outputs regression max_depth blocks rows")
+    _fields_ += _fields(c_float, "per_input reach log_floor mean_share")
+    _fields_ += [("settings", ctypes.POINTER(c_double)), ("parameters", ctypes.POINTER(_Parameter))]
 
 
 class AdamW(ctypes.Structure):
@@ -55,17 +53,14 @@ class AdamW(ctypes.Structure):
 
 
 class _Training(ctypes.Structure):
-    _fields_ = (
-        _fields(c_int64, "first_step steps batch draws seed waves")
-        + _fields(c_void_p, "picks x y sources table draw draw_back drawn")
-        + _fields(AdamW, "optimiser")
-    )
+    _fields_ = _fields(c_int64, "first_step steps batch draws seed waves")
+    _fields_ += _fields(c_void_p, "picks x y sources table draw draw_back drawn")
+    _fields_ += [("optimiser", AdamW)]
 
 
 class _Drawn(ctypes.Structure):
-    _fields_ = _fields(c_int64, "blocks draws linear_stem every_depth") + _fields(
-        c_void_p, "used inputs before after carry"
-    )
+    _fields_ = _fields(c_int64, "blocks draws linear_stem every_depth")
+    _fields_ += _fields(c_void_p, "used inputs before after carry")
 
 
 @dataclass(frozen=True)
@@ -81,8 +76,8 @@ class Training:
     seed: int
     embedding: Embedding
     optimiser: AdamW
-    moments: Callable[[], Mapping[Tensor, tuple[Tensor, Tensor, Tensor, np.ndarray]]]
-    """Each parameter's first and second moments, its average and its count of steps."""
+    moments: Callable[[], Mapping[Tensor, Moments]]
+    """Gives those of each parameter that the network has by now."""
 
 
 class CompiledMLP:
@@ -121,62 +116,40 @@ class CompiledMLP:
         """A step for each line of `picks`, which numbers the rows of its batch. A `route` has all their draws."""
         if not isinstance(x, np.ndarray):  # it only gives arrays, so take no more rows than these steps need
             x, y, picks = x[picks.ravel()], y[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
-        backbone, gates, picks = (
-            self._backbone,
-            training.twin and training.twin.library(),
-            np.ascontiguousarray(picks, np.int64),
-        )
+        backbone, embedding = self._backbone, training.embedding
+        picks = np.ascontiguousarray(picks, np.int64)
         x, y = (np.ascontiguousarray(each, np.float32) for each in (x, y))
-        embedding = training.embedding
         columns = backbone.problem.input_shape[0] - len(embedding.sources)
-        fits = (
-            x.shape == (len(y), columns)
-            and all(embedding.sources.numpy() < columns)
-            and not SLOTS % training.draws
-        )
-        if not (fits and picks.min() >= 0 and picks.max() < len(y)):
+        fits = x.shape == (len(y), columns) and all(embedding.sources.numpy() < columns)
+        if not fits or SLOTS % training.draws or picks.min() < 0 or picks.max() >= len(y):
             raise ValueError(f"Inputs of shape {x.shape} do not fit this network and these batches.")
-        functions = [ctypes.cast(getattr(gates, name, 0), c_void_p) for name in ("draw", "draw_back")]
+        twin = training.twin and training.twin.library()
+        functions = [ctypes.cast(getattr(twin, name, 0), c_void_p) for name in ("draw", "draw_back")]
         noise, blocks = self._likelihood.log_noise if self._likelihood.regression else None, c_int64()
         drawn = route and self._drawn(route, training.draws * len(picks))
+        gates = (*functions, drawn and ctypes.addressof(drawn))
+        waves = (address(embedding.sources, torch.int64), address(embedding.waves))
         while len(picks):
-            moments, trained = training.moments(), (noise, training.structure, *self._weights())
+            moments, own = training.moments(), (noise, training.structure, *self._weights())
             gradients = {each: torch.zeros_like(each) for each in moments}
-            parameters = [
-                _Parameter() if p is None else _trained(p, gradients[p], *moments[p]) for p in trained
-            ]
+            parameters = [_Parameter() if p is None else _trained(p, gradients[p], moments[p]) for p in own]
             network = self._network(parameters, training.settings)
-            job = _Training(
-                *(first_step, *picks.shape, training.draws, training.seed, len(embedding.sources)),
-                *(
-                    picks.ctypes.data,
-                    x.ctypes.data,
-                    y.ctypes.data,
-                    address(embedding.sources, torch.int64),
-                    address(embedding.waves),
-                    *functions,
-                    drawn and ctypes.addressof(drawn),
-                    training.optimiser,
-                ),
-            )
+            sizes = (first_step, *picks.shape, training.draws, training.seed, len(embedding.sources))
+            rows = (picks.ctypes.data, x.ctypes.data, y.ctypes.data)
+            job = _Training(*sizes, *rows, *waves, *gates, training.optimiser)
             taken = _unless_short_of_memory(self._engine.train(byref(network), byref(job), byref(blocks)))
-            backbone.take(
-                Route(np.ones((blocks.value, 1), bool))
-            )  # which makes the block that it stopped for
+            backbone.take(Route(np.ones((blocks.value, 1), bool)))  # makes the block that it stopped for
             first_step, picks = first_step + taken, picks[taken:]
 
     def _drawn(self, route: Route, draws: int) -> _Drawn:
         problem, blocks = self._backbone.problem, len(route.used)
         self._backbone.take(route)
         gates = [_in_full(route.inputs, "inputs", 1, draws, problem.input_shape[0])]
-        gates += [
-            _in_full(getattr(route, n), n, blocks + 1, draws, problem.width)
-            for n in ("before", "after", "carry")
-        ]
+        for name in ("before", "after", "carry"):
+            gates.append(_in_full(getattr(route, name), name, blocks + 1, draws, problem.width))
         used = np.ascontiguousarray(route.used, bool)
-        drawn = _Drawn(
-            blocks, draws, route.linear_stem, route.every_depth, used.ctypes.data, *map(address, gates)
-        )
+        pointers = (used.ctypes.data, *map(address, gates))
+        drawn = _Drawn(blocks, draws, route.linear_stem, route.every_depth, *pointers)
         drawn.kept = (gates, used)
         return drawn
 
@@ -186,26 +159,17 @@ class CompiledMLP:
 
     def _network(self, parameters: list[_Parameter], settings: Sequence[float] = ()) -> _Network:
         problem, likelihood = self._backbone.problem, self._likelihood
-        return _Network(
-            *(*problem.input_shape, problem.width, problem.outputs, likelihood.regression, problem.max_depth),
-            *(len(self._backbone.blocks), problem.rows),
-            *(
-                likelihood.per_input.item() if likelihood.regression else 0,
-                likelihood.reach,
-                likelihood.log_floor,
-                likelihood.mean_share,
-            ),
-            (c_double * len(settings))(*settings),
-            (_Parameter * len(parameters))(*parameters),
-        )
+        shape = (*problem.input_shape, problem.width, problem.outputs, likelihood.regression)
+        counts = (problem.max_depth, len(self._backbone.blocks), problem.rows)
+        per_input = likelihood.per_input.item() if likelihood.regression else 0
+        noise = (per_input, likelihood.reach, likelihood.log_floor, likelihood.mean_share)
+        arrays = (c_double * len(settings))(*settings), (_Parameter * len(parameters))(*parameters)
+        return _Network(*shape, *counts, *noise, *arrays)
 
 
-def _trained(
-    value: Tensor, gradient: Tensor, first: Tensor, second: Tensor, average: Tensor, steps: np.ndarray
-) -> _Parameter:
-    return _Parameter(
-        value.numel(), *map(address, (value, gradient, first, second, average)), steps.ctypes.data
-    )
+def _trained(value: Tensor, gradient: Tensor, moments: Moments) -> _Parameter:
+    tensors = (value, gradient, moments.first, moments.second, moments.average)
+    return _Parameter(value.numel(), *map(address, tensors), moments.steps.ctypes.data)
 
 
 def _in_full(gates: Tensor | None, name: str, layers: int, draws: int, units: int) -> Tensor | None:

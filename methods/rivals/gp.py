@@ -49,9 +49,8 @@ class GaussianProcess:
         for some in torch.from_numpy(x).flatten(1).split(_CHUNK):
             features, variance = self._features(some)
             means.append(self.weights @ features)
-            variances.append(
-                variance + solve_triangular(self.posterior, features, upper=False).square().sum(0)
-            )
+            whitened = solve_triangular(self.posterior, features, upper=False)
+            variances.append(variance + whitened.square().sum(0))
         return {"mean": torch.cat(means), "std": torch.cat(variances).sqrt()}
 
     def _fit_kernel(self, x: Tensor, y: Tensor) -> None:
@@ -91,6 +90,5 @@ class GaussianProcess:
         if smoothness == 3:
             return (self.logs[0] - distance.square() / 2).exp()
         r = math.sqrt(2 * smoothness + 1) * distance
-        return (self.logs[0] - r).exp() * (
-            1 if smoothness == 0 else 1 + r if smoothness == 1 else 1 + r + r * r / 3
-        )
+        polynomial = 1 if smoothness == 0 else 1 + r if smoothness == 1 else 1 + r + r * r / 3
+        return (self.logs[0] - r).exp() * polynomial

@@ -25,13 +25,10 @@ class LastLayerLaplace(PlainNetwork):
         precision = self.configs[0]["prior_precision"] * torch.eye(units, device=x.device).double()
         for some in x.split(_CHUNK):
             features, outputs = self.last_layer(some)
-            features, given = (
-                pad(features, (0, 1), value=1).double(),
-                self.likelihood.predictive(outputs[None]),
-            )
-            curvature = (
-                given["probs"][0].T * (1 - given["probs"][0].T) if "probs" in given else given["std"] ** -2
-            )
+            features = pad(features, (0, 1), value=1).double()
+            given = self.likelihood.predictive(outputs[None])
+            probs = given["probs"][0].T if "probs" in given else None
+            curvature = given["std"] ** -2 if probs is None else probs * (1 - probs)
             precision = precision + (features.T * curvature[:, None]) @ features
         self.covariance = torch.linalg.inv_ex(precision).inverse
 

@@ -26,9 +26,8 @@ class NGBoost:
         import ngboost
 
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
-        tree = DecisionTreeRegressor(
-            max_depth=self.config["tree_depth"], min_samples_leaf=self.config["leaf_rows"]
-        )
+        depth, leaf_rows = self.config["tree_depth"], self.config["leaf_rows"]
+        tree = DecisionTreeRegressor(max_depth=depth, min_samples_leaf=leaf_rows)
         if self.classes:  # it cannot start from a class that has no rows
             self.seen, y = np.unique(y, return_inverse=True)
         self.model = ngboost.NGBoost(

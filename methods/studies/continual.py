@@ -185,11 +185,8 @@ class OGD(SGD):
     def constrain_gradients(self) -> None:
         if self.coefficients is None:
             return
-        layers = [
-            (gradient, inputs, deltas)
-            for name, (inputs, deltas) in self.factors.items()
-            if (gradient := self.get_parameter(name).grad) is not None
-        ]
+        gradients = {name: self.get_parameter(name).grad for name in self.factors}
+        layers = [(each, *self.factors[name]) for name, each in gradients.items() if each is not None]
         overlaps = [(inputs @ gradient).mul_(deltas).sum(2) for gradient, inputs, deltas in layers]
         amounts = self.coefficients @ (self.coefficients.mT @ torch.stack(overlaps).sum(0).unsqueeze(2))
         for gradient, inputs, deltas in layers:

@@ -129,13 +129,10 @@ class BaseBackbone(nn.Module, ABC):
             gate, kept = (gates[layer][:count] if gates else None for gates in (after, carry))
             if users < count:
                 mask = send(self.used[layer - 1, :count, None, None], h.device, h.dtype)
-                gate, kept = (
-                    mask if gate is None else gate * mask,
-                    kept if kept is None else kept * mask + 1 - mask,
-                )
-            h = self.joined(
-                layer, h if kept is None else self.gate(h, kept), self._through(before, layer - 1, h), gate
-            )
+                gate = mask if gate is None else gate * mask
+                kept = None if kept is None else kept * mask + 1 - mask
+            carried = h if kept is None else self.gate(h, kept)
+            h = self.joined(layer, carried, self._through(before, layer - 1, h), gate)
             if route.every_depth:
                 outputs.append(pad(self.head(h), (0, 0, 0, 0, 0, 0, 0, networks - count)))
         if route.every_depth:

@@ -78,9 +78,8 @@ class CNN(BaseBackbone):
 
     def joined(self, layer: int, h: Tensor, inputs: Tensor, gate: Tensor | None) -> Tensor:
         draws = h.shape[2]  # in prediction, it is 1 until the first gate
-        if not (
-            self._compiles(h) and inputs.shape[2] == draws and (gate is None or gate.shape[1] in (1, draws))
-        ):
+        same_draws = inputs.shape[2] == draws and (gate is None or gate.shape[1] in (1, draws))
+        if not (self._compiles(h) and same_draws):
             return super().joined(layer, h, inputs, gate)
         block: Any = self.blocks[layer - 1]
         return compiled.joined(block.sums(inputs), h, gate, block.norm)
