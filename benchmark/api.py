@@ -16,7 +16,8 @@ from benchmark.data.predefined import Gap
 from benchmark.errors import InputError, whole_number
 from benchmark.execution.workers import find_workers, local_workers
 from benchmark.models.fitting import save_cell_model, warn_of
-from benchmark.options import ObjectiveOptions, RunOptions, SplitsOptions, as_path, takes
+from benchmark.options import ObjectiveOptions, RunOptions, SplitsOptions, takes
+from benchmark.reading.options import as_path
 from benchmark.reports.reporting import build_report
 from benchmark.runs.objective import Objective
 from benchmark.runs.plan import default_name, make_plans, plan_data

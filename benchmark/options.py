@@ -8,24 +8,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from benchmark.errors import InputError, whole_number
-from benchmark.protocol import PROTOCOL
-from benchmark.reading.options import ReadOptions
+from benchmark.errors import DEVICES, InputError, check_device, whole_number
+from benchmark.reading.options import AnyPath, DataOptions, DataSource, option
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
 from methods.core.registry import BUILT_IN
-
-if TYPE_CHECKING:  # the command line starts without pandas
-    import pandas as pd
-
-AnyPath: TypeAlias = str | os.PathLike[str]
-DataSource: TypeAlias = "AnyPath | pd.DataFrame"
-"""A built-in data set's name, `openml:ID`, a path, or a data frame."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,13 +24,6 @@ R = TypeVar("R")
 
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 """For a flag that takes several values, and may be repeated."""
-_DEVICES = ("auto", "cpu", "cuda")
-_PRESETS = ", ".join(preset.name for preset in PROTOCOL.presets)
-
-
-def option(default: Any, metavar: str | None, help: str, **parsing: Any) -> Any:
-    """Declare an option. All but its default is passed on to argparse's `add_argument`."""
-    return field(default=default, metadata={"metavar": metavar, "help": help, **parsing})
 
 
 def switch(help: str) -> Any:
@@ -63,25 +47,11 @@ def takes(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions:
-    """How a data set is read and split, and how much is spent on it."""
-
-    target: str | None = option(None, "COLUMN", "the column to predict")
-    task: str | None = option(None, None, "default: inferred", choices=("regression", "classification"))
-    group: str | None = option(None, "COLUMN", "keep rows with the same value in one part of a split")
-    time: str | None = option(None, "COLUMN", "validate and test on later rows than those trained on")
-    folds: str | None = option(None, "COLUMN", "test on the rows of each of its values in turn")
-    test: DataSource | None = option(None, "FILE", "test on this file, and train on all of --dataset")
-    read_options: ReadOptions | None = None
-    preset: AnyPath = option("quick", "NAME", f"{_PRESETS}, or but for a study FILE.toml")
-
-
-@dataclass(frozen=True, kw_only=True)
 class WorkerOptions:
     """Where the work is done. None leaves a choice to the hardware."""
 
     workers: int | None = option(None, "N", "1 runs in this process, more start a local Ray", type=int)
-    device: str = option("auto", None, "where networks run", choices=_DEVICES)
+    device: str = option("auto", None, "where networks run", choices=DEVICES)
     address: str | None = option(None, "HOST:PORT", "work on this running Ray cluster, or auto")
     gpus_per_worker: float | None = option(None, "SHARE", "such as 0.25, for four on each GPU", type=float)
     trial_timeout: float | None = option(None, "SECONDS", "a limit for trials trained together", type=float)
@@ -90,8 +60,7 @@ class WorkerOptions:
         share, timeout = self.gpus_per_worker, self.trial_timeout
         if self.workers is not None:
             whole_number("The number of workers", self.workers, least=1)
-        if self.device not in _DEVICES:
-            raise InputError(f"Unknown device {self.device!r}; choose from {', '.join(_DEVICES)}.")
+        check_device(self.device)
         if share is not None and not 0.01 <= share <= 1:
             raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {share}.")
         if share is not None and self.device == "cpu":
@@ -191,7 +160,3 @@ def _at_least_one(given: Any, what: str) -> tuple[Any, ...]:
     if not values:
         raise InputError(f"Give at least one {what}.")
     return values
-
-
-def as_path(given: AnyPath | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()

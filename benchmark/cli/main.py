@@ -11,6 +11,7 @@ from benchmark.cli.options import Command
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_PURPOSE = "Fairly tuned benchmarks for neural networks that choose their own depth and regularisation."
 _RESUME = "Repeating `run` or `study` keeps its finished trials; `fit` starts again."
 
 
@@ -20,11 +21,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="depthbench",
-        description="Fairly tuned benchmarks for neural networks that choose their own depth and regularisation.",
-        allow_abbrev=False,
-    )
+    parser = _Parser(prog="depthbench", description=_PURPOSE, allow_abbrev=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def add(name: str, command: Command) -> argparse.ArgumentParser:

@@ -32,18 +32,14 @@ def add_worker_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_file_flags(parser: argparse.ArgumentParser, *, training: bool = True, splits: bool = False) -> None:
-    """Add the flags for a user's own file, of which the last are the fields of `ReadOptions`."""
+    """Add the flags for a user's own file."""
     group = parser.add_argument_group("your own file")
     add = group.add_argument
     if training:
         add_flags(group, "target", "task", "group", "time")
         types = f"override a column's type: {', '.join(COLUMN_TYPES)}"
         add("--type", dest="types", action="append", type=_column_type, metavar="COLUMN=TYPE", help=types)
-    add("--header", type=int, metavar="LINE", help="the line of the column names, or 0 for none")
-    add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
-    add("--date-order", choices=("dmy", "mdy"), help="for dates that end with the year")
-    add("--encoding", metavar="NAME", help="of a text file")
-    add("--sheet", metavar="NAME", help="of a workbook")
+    add_flags(group, "header", "decimal", "date-order", "encoding", "sheet", of=ReadOptions)
     if splits:
         add_flags(parser.add_argument_group("your own splits"), "folds", "test")
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from benchmark.cli.options import AddCommand, add_file_flags, add_flags, add_worker_flags, keywords
 from benchmark.errors import InputError
-from benchmark.options import SEVERAL, ReportOptions, RunOptions, as_path, listed
+from benchmark.options import SEVERAL, ReportOptions, RunOptions, listed
+from benchmark.reading.options import as_path
 from benchmark.studies import STUDIES
 
 

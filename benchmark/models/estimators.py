@@ -19,10 +19,11 @@ from benchmark.errors import whole_number
 from benchmark.models.fitting import fit_model, hints, warn_of
 from benchmark.models.pipeline import InputWatch, Pipeline, checked_level, interval
 from benchmark.models.saving import from_plain, load_model, save_model, to_plain
-from benchmark.options import AnyPath, WorkerOptions
+from benchmark.options import WorkerOptions
 from benchmark.protocol import PROTOCOL
 from benchmark.reading import limits
 from benchmark.reading.new_data import read_memory
+from benchmark.reading.options import AnyPath
 from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.targets import one_per_row
 from benchmark.reading.user import from_memory

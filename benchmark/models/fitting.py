@@ -105,16 +105,10 @@ def _pipeline(cell: Cell, pool: list[Trained], encoder: Encoder, preset: str) ->
     final, *others = (each.model for each in pool if each.model)
     depth, classes = float(np.mean([each.structure.depth for each in pool])), cell.dataset.classes
     are_numbers = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", each) for each in classes)
-    return Pipeline(
-        final,
-        cell.dataset.schema,
-        tuple(others),
-        encoder=encoder,
-        labels=tuple(map(int, classes)) if are_numbers else classes,
-        preset=preset,
-        seed=cell.conditions.seed,
-        depth=depth if math.isfinite(depth) else None,
-    )
+    labels = tuple(map(int, classes)) if are_numbers else classes
+    schema, seed = cell.dataset.schema, cell.conditions.seed
+    known_depth = depth if math.isfinite(depth) else None
+    return Pipeline(final, schema, tuple(others), encoder, labels, preset, seed=seed, depth=known_depth)
 
 
 def shown_scores(metrics: Mapping[str, float]) -> dict[str, float]:
@@ -139,9 +133,8 @@ def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
         raise InputError("Bounds apply to numbers, and the target holds classes; give --task regression.")
     beyond = dataset.targets[(dataset.targets < low) | (dataset.targets > high)]
     if len(beyond):
-        raise InputError(
-            f"The bounds leave out {counted(len(beyond), 'target')}, such as {beyond[0]:g}; correct one or the other."
-        )
+        targets = f"{counted(len(beyond), 'target')}, such as {beyond[0]:g}"
+        raise InputError(f"The bounds leave out {targets}; correct one or the other.")
     return low if math.isfinite(low) else None, high if math.isfinite(high) else None
 
 

@@ -132,10 +132,8 @@ def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -
         for member in (model.final, *model.others):
             member.predict(np.zeros((1, *model.encoder.input_shape), dtype=np.float32))
     except MethodError as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(
-            f"The weights in {folder} do not fit their method ({cause}); fit it again."
-        ) from error
+        cause = f"do not fit their method ({str(error).splitlines()[0]})"
+        raise InputError(f"The weights in {folder} {cause}; fit it again.") from error
     recipe = model.final.setup.recipe
     if recipe.fingerprint != index.fingerprint or index.imports not in ("", recipe.imports):
         edited = f"{recipe.name} has been edited since {folder} was fitted; predictions may differ."

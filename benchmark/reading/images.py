@@ -79,9 +79,8 @@ def image_files(folder: Path) -> tuple[list[Path], list[Remark]]:
     files.sort(key=lambda file: file.parts)
     images = [file for file in files if file.suffix.lower() in SUFFIXES]
     if not images:
-        raise InputError(
-            f"{quote(str(folder))} holds no images ({' '.join(SUFFIXES)}); for a table, name its file."
-        )
+        kinds = " ".join(SUFFIXES)
+        raise InputError(f"{quote(str(folder))} holds no images ({kinds}); for a table, name its file.")
     others = [file.relative_to(folder).as_posix() for file in files if file.suffix.lower() not in SUFFIXES]
     return images, [Remark(f"Skipped files that are not images: {listing(others, 5)}.")] if others else []
 
@@ -96,9 +95,8 @@ def _opened(file: Path) -> Iterator[Image.Image]:
         with Image.open(file, formats=_FORMATS) as image:
             yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"Cannot read the image {str(file)!r} ({tidy(str(error))}); replace or remove it."
-        ) from error
+        cause = tidy(str(error))
+        raise InputError(f"Cannot read the image {str(file)!r} ({cause}); replace or remove it.") from error
 
 
 def common_shape(files: Sequence[Path]) -> tuple[int, ...]:

@@ -66,9 +66,8 @@ def read_file(
     elif schema.image_shape:
         new = _from_images(schema.image_shape, path)
     elif path.is_dir():
-        raise InputError(
-            f"{quote(str(path))} is a folder, but the model was trained on a table; name a file."
-        )
+        folder = quote(str(path))
+        raise InputError(f"{folder} is a folder, but the model was trained on a table; name a file.")
     else:
         new = _from_table(schema, _open_new_table(schema, path, options), options, keep)
     if new.rows == 0:

@@ -64,9 +64,8 @@ def _form(table: Table) -> dict[int, str]:
     if "component" in names or ("draw" in names and table.matches("weights")):
         names.append("weight")
     if found[0] not in MIXED and (table.matches("weight") or table.matches("weights")):
-        raise InputError(
-            f"{table.source} has weights, which {found[0][0]}s do not take; leave the column out."
-        )
+        kind = found[0][0]
+        raise InputError(f"{table.source} has weights, which {kind}s do not take; leave the column out.")
     return {table.find(name, "for a mixture's components"): name for name in names}
 
 

@@ -7,38 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmark.data.dataset import Column, Remark, Schema, TaskType
+from benchmark.data.dataset import Column, Remark, Schema
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images, limits, targets
-from benchmark.reading.options import ReadOptions
+from benchmark.reading.options import DataOptions
 from benchmark.reading.sources import existing, frame_table, open_table
 from benchmark.reading.table import Table
 from benchmark.reading.tabular import Roles, read_table
 from benchmark.reading.targets import Target
 from benchmark.reading.text import key, label_order, listing, quote, tidy
-
-
-@dataclass(frozen=True)
-class FileRequest:
-    """How to read and split a user's file.
-
-    `target`, `group`, `time` and `folds` name columns, or arrays of an .npz file. A table without a header has
-    the columns "1", "2" and so on.
-    """
-
-    target: str | None = None
-    task: TaskType | None = None
-    group: str | None = None
-    time: str | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
-    folds: str | None = None
-    test: Path | pd.DataFrame | None = None
-
-    @property
-    def dividers(self) -> dict[str, str]:
-        """The columns that decide the splits, by their part."""
-        named = {"group": self.group, "time": self.time, "folds": self.folds}
-        return {part: name for part, name in named.items() if name is not None}
 
 
 @dataclass(frozen=True)
@@ -62,14 +39,14 @@ class RawRows:
         return f"{self.line_word} {self.lines[row]}" if row < len(self.lines) else f"row {row}"
 
 
-def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> RawRows:
+def read_rows(source: str | Path | pd.DataFrame, asked: DataOptions) -> RawRows:
     if isinstance(source, pd.DataFrame):
         return _from_table(frame_table(source, "the data frame"), asked)
     path = existing(source)
     if not path.is_dir() and path.suffix.lower() != ".npz":
-        expected = [name for name in (asked.target, *asked.dividers.values(), *asked.options.types) if name]
-        return _from_table(open_table(path, expected, asked.options), asked)
-    asked.options.refuse_for(path)
+        expected = [name for name in (asked.target, *asked.dividers.values(), *asked.reading.types) if name]
+        return _from_table(open_table(path, expected, asked.reading), asked)
+    asked.reading.refuse_for(path)
     if not path.is_dir():
         return _from_npz(path, asked)
     if asked.target is not None or asked.dividers or asked.task == "regression":
@@ -80,17 +57,16 @@ def read_rows(source: str | Path | pd.DataFrame, asked: FileRequest) -> RawRows:
     return _from_folder(path)
 
 
-def _from_table(table: Table, asked: FileRequest) -> RawRows:
+def _from_table(table: Table, asked: DataOptions) -> RawRows:
     if asked.target is None:
-        raise InputError(
-            f"Which column of {table.source} is to be predicted? Give --target, one of {listing(table.names)}."
-        )
+        names = listing(table.names)
+        raise InputError(f"Which column of {table.source} is to be predicted? Give --target, one of {names}.")
     position = table.find(asked.target, "for --target")
     dividers = {part: table.find(name, f"for --{part}") for part, name in asked.dividers.items()}
     for part, divider in dividers.items():
         if divider == position:
             raise InputError(f"{quote(asked.target)} is the target; give --{part} another column.")
-    content = read_table(table, Roles(position, **dividers), asked.task, asked.options)
+    content = read_table(table, Roles(position, **dividers), asked.task, asked.reading)
     values, column = content.keys[position], content.special[position]
     if column.categories:
         found = targets.from_codes(values, column.categories, asked.task)
@@ -113,7 +89,7 @@ def _from_table(table: Table, asked: FileRequest) -> RawRows:
     return replace(rows, whole=content.whole, lines=lines, line_word=table.line_word)
 
 
-def _from_npz(path: Path, asked: FileRequest) -> RawRows:
+def _from_npz(path: Path, asked: DataOptions) -> RawRows:
     stored, task = arrays.read_npz(path), asked.task
     target, values = arrays.pop_targets(path, stored, asked.target)
     name = arrays.input_name(path, stored)
@@ -128,9 +104,8 @@ def _from_npz(path: Path, asked: FileRequest) -> RawRows:
         used.add(divider)
         cells = targets.one_per_row(stored[divider], len(inputs), f"{path.name}: {divider}")
         if part == "time" and cells.dtype.kind not in "iufM":
-            raise InputError(
-                f"{path.name}: {quote(divider)} holds {cells.dtype}; --time needs numbers or datetime64."
-            )
+            array = f"{path.name}: {quote(divider)}"
+            raise InputError(f"{array} holds {cells.dtype}; --time needs numbers or datetime64.")
         distinct, keys[part] = np.unique(cells, return_inverse=True)
         labels[part] = tuple(map(str, distinct))
     if unused := [name for name in stored if name not in used]:

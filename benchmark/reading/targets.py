@@ -56,9 +56,8 @@ def one_per_row(data: Any, rows: int, source: str) -> np.ndarray:
         raise InputError(f"{source} has the type {values.dtype}; pass real numbers or labels.")
     bad = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
     if bad.any():
-        raise InputError(
-            f"{source}[{bad.argmax()}] is missing (NaN) or infinite; correct or remove that row."
-        )
+        row = bad.argmax()
+        raise InputError(f"{source}[{row}] is missing (NaN) or infinite; correct or remove that row.")
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 
@@ -85,11 +84,9 @@ def from_array(data: Any, rows: int, task: TaskType | None, source: str) -> Targ
 
 def check_learnable(target: Target, source: str, name: str, where: Callable[[int], str]) -> None:
     """Refuse a file on which no comparison would mean anything. `where` locates a row's target."""
-    values = target.values
-    if len(values) < limits.MIN_ROWS:
-        raise InputError(
-            f"{source} has too few rows with a target ({len(values)}); it needs {limits.MIN_ROWS}."
-        )
+    values, least = target.values, limits.MIN_ROWS
+    if len(values) < least:
+        raise InputError(f"{source} has too few rows with a target ({len(values)}); it needs {least}.")
     if values.min() == values.max():
         value = quote(target.classes[0]) if target.classes else f"{values[0]:g}"
         raise InputError(f"{source}: the target {quote(name)} is constant (always {value}); choose another.")

@@ -20,8 +20,8 @@ from benchmark.protocol import Protocol
 from benchmark.reading import arrays, limits, targets
 from benchmark.reading.inference import distinct_texts
 from benchmark.reading.new_data import read_file, read_frame
-from benchmark.reading.options import ReadOptions
-from benchmark.reading.rows import FileRequest, RawRows, read_rows
+from benchmark.reading.options import DataOptions, ReadOptions
+from benchmark.reading.rows import RawRows, read_rows
 from benchmark.reading.sources import frame_table, open_table
 from benchmark.reading.text import key, listing, quote
 
@@ -37,14 +37,15 @@ def load_file(
     splits: int = 20,
     test_share: float = TEST_SHARE,
     pairs: Sequence[Any] | None = None,
+    options: ReadOptions | None = None,
     **reading: Any,
 ) -> Dataset:
-    """Read a data frame, a table, an .npz file or a folder of images, by the fields of a `FileRequest`.
+    """Read a data frame, a table, an .npz file or a folder of images, by the fields of `DataOptions`.
 
     `pairs` are the user's own training and test rows. A split does not depend on how many are asked for, and
     fewer may come back than were asked for.
     """
-    asked = FileRequest(**{name: value for name, value in reading.items() if value is not None})
+    asked = DataOptions(**reading, read_options=options)
     _check_settings(asked.task, seed, splits, test_share)
     if asked.group is not None and asked.time is not None:
         raise InputError(
@@ -55,8 +56,8 @@ def load_file(
     rows, name = read_rows(path, asked), dataset_name(path if isinstance(path, pd.DataFrame) else Path(path))
     count = len(rows.inputs)
     own: tuple[TrainTest, ...]
-    if asked.test is not None:
-        rows = _with_test_rows(rows, asked.test, asked)
+    if asked.test_rows is not None:
+        rows = _with_test_rows(rows, asked.test_rows, asked)
         way, own = "a test file", ((np.arange(count), np.arange(count, len(rows.inputs))),)
     elif asked.folds is not None:
         labels = list(map(key, rows.labels["folds"]))
@@ -165,10 +166,10 @@ def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Remark]:
             yield Remark(f"{found} {remedy}", warns=True)
 
 
-def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: FileRequest) -> RawRows:
+def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: DataOptions) -> RawRows:
     """Give the training rows, followed by those of a test file or frame."""
     name = "the test frame" if isinstance(source, pd.DataFrame) else source.name
-    inputs, values, remarks = _read(train, source, name, asked.options)
+    inputs, values, remarks = _read(train, source, name, asked.reading)
     groups = set() if asked.group is None else _groups(source, name, asked)
     if shared := groups.intersection(map(key, train.labels.get("group", ()))):
         raise InputError(
@@ -220,13 +221,13 @@ def _read(
     return inputs, _coded(values, train.target.classes), new.remarks
 
 
-def _groups(source: Path | pd.DataFrame, name: str, asked: FileRequest) -> set[str]:
+def _groups(source: Path | pd.DataFrame, name: str, asked: DataOptions) -> set[str]:
     group, purpose = str(asked.group), "for --group"
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
         stored = arrays.read_npz(source)
         groups = stored[arrays.array_name(source, stored, (group,), purpose)]
         return {key(str(each)) for each in np.unique(groups)}
-    options = asked.options
+    options = asked.reading
     table = open_table(source, [group], options) if isinstance(source, Path) else frame_table(source, name)
     position = table.find(group, purpose)
     return {key(text) for chunk in table.chunks() for text in distinct_texts(chunk.columns[position])[0]}

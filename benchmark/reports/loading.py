@@ -52,9 +52,8 @@ class Run:
         repeat = Repeat(first.seed if seed is None else seed, tuner or first.tuner)
         folder = self._folder.repeats().get(repeat)
         if not (stored := folder and folder.indexed_prediction(dataset, method, split)):
-            raise InputError(
-                f"{self._folder.path} has no predictions of {method!r} on split {split} of {dataset!r}."
-            )
+            cell = f"{method!r} on split {split} of {dataset!r}"
+            raise InputError(f"{self._folder.path} has no predictions of {cell}.")
         predictive, targets, index = stored
         record = self._manifest.datasets[dataset]
         lines = (tidy.to_lines if whole else tidy.summary)(predictive, index, record.classes)

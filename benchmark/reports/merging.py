@@ -84,18 +84,14 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
 
 def _published(own: Manifest, view: View, datasets: Mapping[str, str]) -> pd.DataFrame:
     """The figures for each built-in data set's own splitting, and the user's."""
-    parts = [
-        published_figures(record.splitting or Standard.identity).query("dataset == @name")
-        for name, record in own.datasets.items()
-        if record.built_in
-    ]
+    splittings = {name: r.splitting or Standard.identity for name, r in own.datasets.items() if r.built_in}
+    parts = [published_figures(way).query("dataset == @name") for name, way in splittings.items()]
     if view.figures:
         parts.append(figures := read_figures(view.figures))
         spelled = {key(name): name for name in own.datasets}
         if unknown := [name for name in figures["dataset"] if key(name) not in {*spelled, *DATASETS}]:
-            raise InputError(
-                f"{view.figures.name} names the data set {quote(unknown[0])}; give {listing(list(own.datasets))}."
-            )
+            names = listing(list(own.datasets))
+            raise InputError(f"{view.figures.name} names the data set {quote(unknown[0])}; give {names}.")
         figures["dataset"] = figures["dataset"].map(lambda name: spelled.get(key(name)))
     figures = pd.concat([part for part in parts if len(part)] or [pd.DataFrame(columns=FIGURE_COLUMNS)])
     return figures.assign(dataset=figures["dataset"].map(datasets)).dropna(subset="dataset")

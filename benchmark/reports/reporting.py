@@ -6,7 +6,8 @@ from pathlib import Path
 
 from benchmark.data.predefined import Gap
 from benchmark.errors import InputError
-from benchmark.options import ReportOptions, as_path, listed, takes
+from benchmark.options import ReportOptions, listed, takes
+from benchmark.reading.options import as_path
 from benchmark.reports.merging import merged_manifest, merged_scores, read_results, read_study
 from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder, folder_name, refuse_occupied
@@ -86,11 +87,8 @@ def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
     own = merged_manifest(folders)
     gap = any(record.splitting == Gap.identity for record in own.datasets.values())
     protocols = {path.name: path for path in PUBLISHED.iterdir() if path.is_dir()}
-    presets = {
-        path.name.removesuffix("-gap"): path
-        for path in _published(protocols, "protocol", str(own.protocol)).iterdir()
-        if path.is_dir() and path.name.endswith("-gap") == gap
-    }
+    runs = [path for path in _published(protocols, "protocol", str(own.protocol)).iterdir() if path.is_dir()]
+    presets = {path.name.removesuffix("-gap"): path for path in runs if path.name.endswith("-gap") == gap}
     what = "gap splits and preset" if gap else "preset"
     shipped = RunFolder(_published(presets, what, own.settings["preset"]))
     published = shipped.manifest()

@@ -100,9 +100,8 @@ class Cell:
             # Rounded down, so that splits can share a cohort. The scoring applies the exact floor.
             design = replace(design, noise_floor=2 ** (math.floor(4 * math.log2(floor)) / 4))
         count, *shape = rows.inputs.shape
-        problem = Problem(
-            dataset.task, tuple(shape), len(dataset.classes), count, sizes.width, sizes.max_depth
-        )
+        classes = len(dataset.classes)
+        problem = Problem(dataset.task, tuple(shape), classes, count, sizes.width, sizes.max_depth)
         problem = replace(problem, design=design, truncation=sizes.truncation, numbers=encoder.numbers)
         return Setup(self.recipe, problem, sizes, self.conditions, encoder.pixels(dataset.augmentation))
 
@@ -328,15 +327,10 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
     yield [Task(_metrics, given, done=metrics.update, name=cell.recipe.name, stage=_SCORING)]
     metrics |= {name: float(value) for name, value in structure.facts.items()}
     metrics |= {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan}
-    row = replace(
-        row,
-        status="ok",
-        metrics=metrics,
-        active_units=structure.active_units,
-        parameters=structure.parameters,
-        passes=cell.recipe.members * (cell.sizes.draws if cell.recipe.samples else 1),
-        profile=" ".join(f"{share:.3g}" for share in structure.profile),
-    )
+    passes = cell.recipe.members * (cell.sizes.draws if cell.recipe.samples else 1)
+    profile = " ".join(f"{share:.3g}" for share in structure.profile)
+    row = replace(row, status="ok", metrics=metrics, passes=passes, profile=profile)
+    row = replace(row, active_units=structure.active_units, parameters=structure.parameters)
     return CellResult(row, journal, final, learnt.scale_noise(factor).floor_noise(encoder.noise_floor))
 
 

@@ -14,7 +14,6 @@ from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError
 from benchmark.options import RunOptions
 from benchmark.protocol import PROTOCOL
-from benchmark.reading.options import ReadOptions
 from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.results import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
@@ -33,7 +32,7 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
     name, seed = tidy(name), options.seeds[0]
     if not name or name.casefold() in (*BUILT_IN, "all"):
         raise InputError(f"--name {quote(name)} is empty, or that of a built-in method; choose another.")
-    lines, unused = read_predictions(path, replace(options.read_options or ReadOptions(), types={}))
+    lines, unused = read_predictions(path, replace(options.reading, types={}))
     if unused:
         print(f"Not used: {listing(unused)}.")
     preset = resolve_preset(options.preset)

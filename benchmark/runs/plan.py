@@ -24,10 +24,10 @@ from benchmark.data.splittings import split_dataset
 from benchmark.errors import InputError, MethodError, whole_number
 from benchmark.execution.executor import OverdueError, can_limit_time, time_limit
 from benchmark.execution.workers import Workers
-from benchmark.options import DataSource, RunOptions, as_path, listed
+from benchmark.options import RunOptions, listed
 from benchmark.presets import Preset, Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.reading.options import ReadOptions, refuse_idle_sheet
+from benchmark.reading.options import DataSource, ReadOptions, as_path, refuse_idle_sheet
 from benchmark.reading.preset_file import is_file, resolve_preset
 from benchmark.reading.user import dataset_name, load_file
 from benchmark.runs.cell import Cell
@@ -132,9 +132,8 @@ class Plan:
             for name, s in space.items()
             if isinstance(s, NumericalHyperparameter)
         }
-        return MethodRecord(
-            recipe.title, recipe.fingerprint, recipe.infers_depth, ranges, recipe.imports, recipe.departures
-        )
+        record = MethodRecord(recipe.title, recipe.fingerprint, recipe.infers_depth, ranges)
+        return replace(record, imports=recipe.imports, departures=recipe.departures)
 
 
 def grouped(cells: Iterable[Cell]) -> list[Group]:
@@ -220,13 +219,13 @@ def _sources(options: RunOptions) -> list[Located]:
         raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
     asked = catalog.members(suite) if suite else datasets
     distinct = {id(each) if isinstance(each, pd.DataFrame) else each: each for each in asked}
-    sources, reading = list(map(_located, distinct.values())), options.read_options or ReadOptions()
+    sources, reading = list(map(_located, distinct.values())), options.reading
     for_files = reading != ReadOptions() or any(getattr(options, name) is not None for name in _OF_OWN_FILES)
     if for_files and all(isinstance(each, str) and catalog.knows(each) for each in sources):
         raise InputError(
             "--target and the other options for reading apply to your own files only; leave them out."
         )
-    refuse_idle_sheet(reading, [*sources, _test_rows(options)])
+    refuse_idle_sheet(reading, [*sources, options.test_rows])
     return sources
 
 
@@ -241,29 +240,25 @@ def _located(given: DataSource) -> Located:
     raise InputError(f"{os.fspath(given)!r} is neither a file nor a built-in data set ({known}).")
 
 
-def _test_rows(options: RunOptions) -> Path | pd.DataFrame | None:
-    return options.test if isinstance(options.test, pd.DataFrame) else as_path(options.test)
-
-
 def load_datasets(options: RunOptions, preset: Preset, seed: int, splits: int) -> tuple[Dataset, ...]:
     """Load the data sets, with up to this many splits each."""
     sources = _sources(options)
     names = [source for source in sources if not isinstance(source, pd.DataFrame)]
     if options.train_images is not None and not IMAGE_SETS.keys() & names:
         raise InputError("--train-images applies to the built-in image sets only; leave it out.")
-    loaded = tuple(
-        _on_own_splits(load_built_in(source, preset, names), options.pairs, splits)
-        if isinstance(source, str) and catalog.knows(source)
-        else _load_own(source, options, seed, splits)
-        for source in sources
-    )
+    loaded = []
+    for source in sources:
+        if isinstance(source, str) and catalog.knows(source):
+            loaded.append(_on_own_splits(load_built_in(source, preset, names), options.pairs, splits))
+        else:
+            loaded.append(_load_own(source, options, seed, splits))
     folded = [dataset.name.casefold() for dataset in loaded]
     for dataset in loaded:
         if folded.count(dataset.name.casefold()) > 1:
             raise InputError(
                 f"Two data sets are called {dataset.name!r}; rename a file, or set a frame's attrs['name']."
             )
-    return loaded
+    return tuple(loaded)
 
 
 def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dataset:
@@ -284,17 +279,15 @@ def _on_own_splits(data: Dataset, pairs: Sequence[Any] | None, count: int) -> Da
     if pairs is None:
         return data
     own = Predefined("lists", checked_pairs(pairs, len(data.targets)))
-    split = split_dataset(
-        data.name, data.schema, data.inputs, data.targets, data.classes, own, count, PROTOCOL
-    )
+    rows = (data.schema, data.inputs, data.targets, data.classes)
+    split = split_dataset(data.name, *rows, own, count, PROTOCOL)
     return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own)
 
 
 def _load_own(source: Located, options: RunOptions, seed: int, splits: int) -> Dataset:
     """OpenML says which column is the target, and whether it holds classes. Its other targets are no inputs."""
     given: dict[str, Any] = {name: getattr(options, name) for name in _OF_OWN_FILES}
-    given |= {"test": _test_rows(options), "pairs": options.pairs}
-    reading = options.read_options or ReadOptions()
+    reading, pairs = options.reading, options.pairs
     if isinstance(source, str):
         source = openml.table(source)
         targets = source.attrs["targets"]
@@ -304,7 +297,7 @@ def _load_own(source: Located, options: RunOptions, seed: int, splits: int) -> D
         elif len(targets) == 1:
             task = "classification" if source[targets[0]].dtype == "category" else "regression"
             given |= {"target": targets[0], "task": options.task or task}
-    return load_file(source, PROTOCOL, **given, options=reading, seed=seed, splits=splits)
+    return load_file(source, PROTOCOL, seed=seed, splits=splits, pairs=pairs, options=reading, **given)
 
 
 def _working_methods(options: RunOptions, preset: Preset) -> tuple[Recipe, ...]:

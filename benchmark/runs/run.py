@@ -203,9 +203,8 @@ def _refuse_other_given_settings(cells: Sequence[Cell], stale: Sequence[str], fo
         used = [entry.config for entry in journal(key)]
         used += [json.loads(scored[key])] if key in scored else []
         if any(each != config for each in used):
-            raise InputError(
-                f"The run in {folder.path} has other settings of {key.method} on {key.dataset}; give another --out."
-            )
+            cell = f"{key.method} on {key.dataset}"
+            raise InputError(f"The run in {folder.path} has other settings of {cell}; give another --out.")
 
 
 def _print_plan(plan: Plan, wanted: Manifest, cells: Sequence[Cell], console: Console) -> None:
