@@ -116,10 +116,8 @@ class Results:
                 raise ValueError(f"scores name the {column} {unknown[0]!r}, which is not among {planned}")
         repeated = scores[scores.duplicated(["dataset", "split", "method", "seed"])]
         if len(repeated):
-            cell = repeated.iloc[0]
-            raise ValueError(
-                f"scores hold {cell['method']!r} on split {cell['split']} of {cell['dataset']!r} twice"
-            )
+            dataset, split, method = repeated.iloc[0][["dataset", "split", "method"]]
+            raise ValueError(f"scores hold {method!r} on split {split} of {dataset!r} twice")
         object.__setattr__(self, "cells", scores)
         object.__setattr__(self, "scores", over_seeds(scores, [d.name for d in self.datasets if d.seeded]))
         trials = complete(self.trials, TRIAL_TEXT, TRIAL_NUMBERS)
@@ -156,11 +154,8 @@ class Results:
         origins = self.cells.fillna({"shipped": 0}).groupby("method")["shipped"].agg(["min", "max"])
         if not origins["max"].any():
             return self.scale
-        own = [
-            self.titles[str(m)] + (" in part" if some else "")
-            for m, (every, some) in origins.iterrows()
-            if not every
-        ]
+        made_here = origins.loc[origins["min"] == 0, "max"]
+        own = [self.titles[str(method)] + (" in part" if some else "") for method, some in made_here.items()]
         but = f", but for {', '.join(own)}" if own else ""
         return f"{self.scale} Scores are those shipped with depthbench{but}.".strip()
 

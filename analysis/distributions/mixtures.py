@@ -240,9 +240,8 @@ class NestedMixture(GaussianMixture):
 
         targets, result = self._targets(y), np.empty(self.means.shape[1])
         for rows in _chunks(len(first) * self.shares.shape[-1] ** 2, len(result)):
-            shares, means, stds = (
-                each[:, rows].reshape(count, self.shares.shape[-1], -1) for each in self._gaussians
-            )
+            shape = (count, self.shares.shape[-1], -1)
+            shares, means, stds = (each[:, rows].reshape(shape) for each in self._gaussians)
             result[rows] = (shares * _mean_absolute(targets[rows] - means, stds)).sum(axis=(0, 1))
             spread = np.sqrt(stds[first, :, None] ** 2 + stds[second, None] ** 2)
             apart = _mean_absolute(means[first, :, None] - means[second, None], spread)
@@ -262,10 +261,8 @@ class NestedMixture(GaussianMixture):
     @functools.cached_property
     def _gaussians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (weights, means, stds), live = self._live(), self.weights != 0
-        shares, offsets, spreads = (
-            each[live].swapaxes(1, 2).astype(np.float64, "C")
-            for each in (self.shares, self.offsets, self.spreads)
-        )
+        parts = (self.shares, self.offsets, self.spreads)
+        shares, offsets, spreads = (each[live].swapaxes(1, 2).astype(np.float64, "C") for each in parts)
         shares = np.maximum(shares, _LEAST_SHARE, out=shares)
         shares *= weights[:, None, None] / shares.sum(axis=1, keepdims=True)
         means, stds = means[:, None] + stds[:, None] * offsets, stds[:, None] * spreads
@@ -367,9 +364,8 @@ def _checked_weights(given: ArrayLike) -> np.ndarray:
         raise ValueError(f"weights must have shape (components,); got {weights.shape}")
     total = weights.sum()
     if (weights < 0).any() or abs(total - 1) > 1e-3:
-        raise ValueError(
-            f"weights must be non-negative and sum to 1; the least is {weights.min():g}, the sum {total:g}"
-        )
+        found = f"the least is {weights.min():g}, the sum {total:g}"
+        raise ValueError(f"weights must be non-negative and sum to 1; {found}")
     return weights if abs(total - 1) < 1e-12 else weights / total
 
 

@@ -87,9 +87,8 @@ def _gaussians(weights: np.ndarray, means: np.ndarray, stds: np.ndarray, draws: 
     """Draws stay apart only if each has as many components as the others, and one weight in every row."""
     counts = np.unique(draws, return_counts=True)[1]
     for count in (1 if np.ptp(counts) else len(counts), 1):
-        shares, centres, scales = (
-            each.reshape(count, -1, each.shape[1]).swapaxes(1, 2) for each in (weights, means, stds)
-        )
+        shape = (count, -1, weights.shape[1])
+        shares, centres, scales = (each.reshape(shape).swapaxes(1, 2) for each in (weights, means, stds))
         totals = shares.sum(2)
         if np.ptp(totals, axis=1).max() < 1e-5:
             break

@@ -84,9 +84,7 @@ def _coverage(appraisal: Appraisal) -> ReportTable:
     def row(by: str, label: str, own: np.ndarray) -> list[str | Text]:
         shares, levels = appraisal.covered[:, own].mean(axis=1), np.array(COVERED)
         short = shares < levels - 3 * np.sqrt(levels * (1 - levels) / own.sum())
-        entries = (
-            Text(f"{share:.0%}", "worse" if low else "") for share, low in zip(shares, short, strict=True)
-        )
+        entries = [Text(f"{share:.0%}", "worse" if short[i] else "") for i, share in enumerate(shares)]
         return [by, label, f"{own.sum():,}", *entries]
 
     size = "Mean size" if appraisal.classes else "Mean width"

@@ -22,10 +22,8 @@ def verdict(results: Results, standings: Standings) -> str:
     cells = results.ok[results.ok["dataset"].isin([info.name for info in standings.datasets])]
     covered = cells.pivot_table("coverage95", "dataset", "method").mean()
     if len(covered):
-        ends = (
-            f"{covered[name]:.1%} ({results.titles[str(name)]})"
-            for name in dict.fromkeys([covered.idxmin(), covered.idxmax()])
-        )
+        extremes = dict.fromkeys([covered.idxmin(), covered.idxmax()])
+        ends = [f"{covered[name]:.1%} ({results.titles[str(name)]})" for name in extremes]
         sentence.append(f"The 95% intervals hold {' to '.join(ends)} of the test targets.")
     return " ".join(sentence)
 
@@ -131,10 +129,8 @@ def _friedman(ranking: Ranking) -> str:
 
 def _wilcoxon_limit(datasets: int, comparisons: int) -> str:
     least = least_p_holm(datasets, comparisons)
-    sentence = (
-        f"With {counted(comparisons, 'comparison')} on {datasets} data sets, the least possible adjusted p is "
-        f"{probability(least)}"
-    )
+    tests = f"{counted(comparisons, 'comparison')} on {datasets} data sets"
+    sentence = f"With {tests}, the least possible adjusted p is {probability(least)}"
     if least >= ALPHA:
         enough = next(n for n in itertools.count(datasets) if least_p_holm(n, comparisons) < ALPHA)
         return f"{sentence}, so no verdict across data sets is possible: that takes {enough} of them."
@@ -173,11 +169,8 @@ def _verdicts(results: Results, standings: Standings, name: str) -> str:
         scope = "Across data sets, the" if alone is None else "The"
         return f"{scope} data cannot tell any method from {reference}."
     openings = {"better": f"Better than {reference}", "worse": f"Worse than {reference}"}
-    sentences = [
-        f"{openings.get(verdict, 'Cannot tell')}: {', '.join(titles)}."
-        for verdict, titles in groups.items()
-        if titles
-    ]
+    found = {verdict: ", ".join(titles) for verdict, titles in groups.items() if titles}
+    sentences = [f"{openings.get(verdict, 'Cannot tell')}: {titles}." for verdict, titles in found.items()]
     if alone is not None:
         sentences.append("That rests on one data set, with no adjustment for the number of methods.")
     return " ".join(sentences)

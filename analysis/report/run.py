@@ -29,12 +29,8 @@ def write_report(
     found = [line for one in scored for line in findings(results, one) + limits(one)]
     verdicts = [tuners.tuner_verdict(race)] if race else [verdict(results, one) for one in scored]
     preset = results.settings.get("preset", "not recorded")
-    facts = (
-        counted(len(results.methods), "method"),
-        counted(len(results.datasets), "data set"),
-        counted(len(results.ok_cells), "scored cell"),
-        f"preset {preset}",
-    )
+    counts = {"method": results.methods, "data set": results.datasets, "scored cell": results.ok_cells}
+    facts = [*(counted(len(items), noun) for noun, items in counts.items()), f"preset {preset}"]
     with styled():
         lead = tuners.winner_plot(results, race) if race else scores.lead_plot(results, scored)
         sections = [

@@ -120,10 +120,9 @@ def method_table(
     data: pd.DataFrame,
 ) -> ReportTable:
     """Make a row for each of the methods in ``titles``. A column holds its entries by method, and may have gaps."""
-    rows = [
-        [shown, *(column.get(method, NO_VALUE) for column in columns.values())]
-        for method, shown in titles.items()
-    ]
+    rows: list[list[str | Text]] = []
+    for method, shown in titles.items():
+        rows.append([shown, *(column.get(method, NO_VALUE) for column in columns.values())])
     return ReportTable(title, caption, ["Method", *columns], rows, data)
 
 

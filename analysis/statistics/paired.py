@@ -106,9 +106,8 @@ def bootstrap_interval(differences: np.ndarray) -> Interval:
     count, mean = len(differences), float(np.mean(differences))
     if count < FEWEST_DATASETS:
         return Interval(mean, math.nan, math.nan, count)
-    low, high = stats.bootstrap(
-        (differences,), np.mean, n_resamples=10_000, confidence_level=1 - ALPHA, method="percentile", rng=0
-    ).confidence_interval
+    settings = {"n_resamples": 10_000, "confidence_level": 1 - ALPHA, "method": "percentile", "rng": 0}
+    low, high = stats.bootstrap((differences,), np.mean, **settings).confidence_interval
     return Interval(mean, float(low), float(high), count)
 
 

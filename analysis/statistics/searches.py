@@ -67,11 +67,8 @@ def crowded_edges(results: Results) -> list[Edge]:
         cells = results.ok_cells[results.ok_cells["method"] == method.name]
         winners = list(zip(cells["dataset"], map(settings_of, cells["config"]), strict=True))
         for setting, limits in method.ranges.items():
-            sides = [
-                (name, edge_of(config[setting], limits))
-                for name, config in winners
-                if type(config.get(setting)) in (int, float)
-            ]
+            values = [(name, config[setting]) for name, config in winners if setting in config]
+            sides = [(name, edge_of(value, limits)) for name, value in values if type(value) in (int, float)]
             totals = Counter(name for name, _ in sides)
             for side, bound in (("lower", limits.lower), ("upper", limits.upper)):
                 hits = Counter(name for name, found in sides if found == side)

@@ -54,10 +54,8 @@ class Ranking:
         count, places = self.complete.shape
         halves = stats.t.ppf(1 - ALPHA / 2, count - 1) * self.complete.sem().where(self.std > 0)
         lows, highs = (self.mean - halves).clip(lower=1), (self.mean + halves).clip(upper=places)
-        return {
-            str(name): Interval(mean, lows[str(name)], highs[str(name)], count)
-            for name, mean in self.mean.dropna().items()
-        }
+        names = map(str, self.mean.dropna().index)
+        return {name: Interval(float(self.mean[name]), lows[name], highs[name], count) for name in names}
 
     @functools.cached_property
     def friedman(self) -> float:

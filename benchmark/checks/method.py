@@ -258,7 +258,6 @@ def _close(first: Prediction, second: Prediction, rows: slice = slice(None), sam
     """Samples may use up random numbers row by row, so with `sampled` only their means must agree, within chance."""
     parts = [[each[k] if each[k].ndim == 1 else each[k][:, rows] for each in (first, second)] for k in first]
     if sampled:
-        return all(
-            abs(a.mean() - b.mean()) <= 6 * np.sqrt((a.var() + b.var()) / len(a)) + 1e-5 for a, b in parts
-        )
+        errors = [np.sqrt((a.var() + b.var()) / len(a)) for a, b in parts]
+        return all(abs(a.mean() - b.mean()) <= 6 * e + 1e-5 for (a, b), e in zip(parts, errors, strict=True))
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-5) for a, b in parts)

@@ -69,9 +69,8 @@ def job_address() -> str | None:
 def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
     """The `ray` module, started on loopback and stopped afterwards. The caller's environment and home stay."""
     short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES - len("/ray-12345678")
-    with tempfile.TemporaryDirectory(
-        prefix="ray-", dir=None if short else "/tmp", ignore_cleanup_errors=True
-    ) as home:
+    parent = None if short else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as home:
         if (free := shutil.disk_usage(home).free) < _LEAST_FREE_BYTES:
             raise InputError(
                 f"The temporary folder {Path(home).parent} has only {size(free)} free, and several workers need "
@@ -91,15 +90,8 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
                     "Ray was imported before its loopback setting could be made; "
                     "set RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it, or use one worker."
                 )
-            _init(
-                ray,
-                home,
-                address="local",
-                num_cpus=cpus,
-                num_gpus=gpus,
-                include_dashboard=False,
-                _temp_dir=home,
-            )
+            resources = {"num_cpus": cpus, "num_gpus": gpus}
+            _init(ray, home, address="local", include_dashboard=False, _temp_dir=home, **resources)
         try:
             yield ray
         finally:
@@ -112,10 +104,7 @@ def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
 
     Under `ray job submit` the job's own modules are kept: Ray would refuse to join its list with ours.
     """
-    with (
-        environment_with(**_QUIET, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"),
-        tempfile.TemporaryDirectory() as empty,
-    ):
+    with environment_with(**_QUIET, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"), tempfile.TemporaryDirectory() as empty:
         ray = _import_ray()
         if address == "auto":
             address = _running_here(ray)
@@ -126,9 +115,8 @@ def cluster(address: str, modules: Sequence[Path]) -> Iterator[Any]:
         try:
             _init(ray, empty, address=address, runtime_env=runtime)
         except (ConnectionError, RuntimeError, ValueError) as error:
-            raise InputError(
-                f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}"
-            ) from error
+            cause = " ".join(str(error).split())
+            raise InputError(f"Cannot join the Ray cluster at {address}: {cause}") from error
     try:
         yield ray
     finally:

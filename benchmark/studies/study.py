@@ -95,8 +95,8 @@ class Study(ABC):
 
     def setup(self, recipe: Recipe, rows: Rows, sizes: Sizes) -> Setup:
         """Give the setup of networks that learn these images of ten classes."""
-        count, shape, design = len(rows.inputs), rows.inputs.shape[1:], PROTOCOL.design
-        problem = Problem("classification", shape, CLASSES, count, sizes.width, sizes.max_depth, design)
+        count, shape = len(rows.inputs), rows.inputs.shape[1:]
+        problem = Problem("classification", shape, CLASSES, count, sizes.width, sizes.max_depth)
         return Setup(recipe, problem, sizes, self.conditions)
 
     def search(self, piece: str, setup: Setup, data: TrialData, key: str) -> Job[dict[str, Any]]:

@@ -70,8 +70,7 @@ def _borrowed_globals(seed: int) -> Iterator[None]:
     state = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     finally:
         np.random.set_state(state)  # noqa: NPY002

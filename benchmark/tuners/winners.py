@@ -56,15 +56,14 @@ class Winners(Tuner):
 
     def config(self, dataset: str, split: int, recipe: Recipe, max_depth: int) -> Config:
         """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
+        path = self._folder.path
         if (dataset, split, recipe.name) not in self._configs.index:
             raise InputError(
-                f"{self._folder.path} has no score of {recipe.name} on split {split} of {dataset}; "
+                f"{path} has no score of {recipe.name} on split {split} of {dataset}; "
                 "add it to that run, or leave it out here."
             )
         if self._manifest.methods[recipe.name].differs(recipe.fingerprint, recipe.imports):
-            raise InputError(
-                f"{recipe.name} has been edited since {self._folder.path} was made; repeat that run."
-            )
+            raise InputError(f"{recipe.name} has been edited since {path} was made; repeat that run.")
         config = json.loads(self._configs[dataset, split, recipe.name])
         depths = [name for name in ("depth", "prior_depth") if isinstance(config.get(name), int)]
         return config | {name: min(config[name], max_depth) for name in depths}

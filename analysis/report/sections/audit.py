@@ -89,10 +89,9 @@ def fairness_table(results: Results) -> ReportTable:
     totals.loc[untuned, totals.columns[2:]] = math.nan
     departures = {method.name: "; ".join(method.departures) for method in results.methods}
     words = {"departures": totals.index.map(departures)} if any(departures.values()) else {}
-    rows = [
-        [results.titles[method], *(departures[method] for _ in words), *map(amount, values)]
-        for method, *values in totals.astype(float).itertuples()
-    ]
+    rows = []
+    for method, *values in totals.astype(float).itertuples():
+        rows.append([results.titles[method], *(departures[method] for _ in words), *map(amount, values)])
     caption = (
         "Cells, failures and restarts are totals. Trials, model-based picks, optimiser steps (summed over "
         "all of a cell's networks, search included) and training seconds are means per cell. Parameters "

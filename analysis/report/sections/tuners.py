@@ -84,10 +84,8 @@ def tuner_table(race: Race) -> ReportTable:
     families: list[str | None] = list(race.final["ll"].index.unique("family"))
     rows, data = [], []
     for family in [None] * (len(families) > 1) + families:
-        means = {
-            name: (f if family is None else f.loc[[family]]).groupby("dataset").mean().mean()
-            for name, f in race.final.items()
-        }
+        own = {name: f if family is None else f.loc[[family]] for name, f in race.final.items()}
+        means = {name: frame.groupby("dataset").mean().mean() for name, frame in own.items()}
         for tuner in race.tuners:
             steps = means["steps"][tuner] if "steps" in means else math.nan
             row: list[str | Text] = [family or "All", tuner, amount(steps)]
