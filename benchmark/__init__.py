@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from benchmark.api import check, objective, run, splits
     from benchmark.models.estimators import Classifier, Regressor, load
     from benchmark.reading.options import ReadOptions
-    from benchmark.reports.loading import load_run
+    from benchmark.reports.merging import load_run
     from benchmark.reports.reporting import report
     from methods.bpd import BetaProcessDropout
     from methods.core.backbones.base import Route
@@ -28,7 +28,7 @@ _MODULES = {
     "benchmark.api": ("check", "objective", "run", "splits"),
     "benchmark.models.estimators": ("Classifier", "Regressor", "load"),
     "benchmark.reading.options": ("ReadOptions",),
-    "benchmark.reports.loading": ("load_run",),
+    "benchmark.reports.merging": ("load_run",),
     "benchmark.reports.reporting": ("report",),
     "methods.bpd": ("BetaProcessDropout",),
     "methods.core.backbones.base": ("Route",),

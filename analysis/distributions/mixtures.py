@@ -197,9 +197,8 @@ class NestedMixture(GaussianMixture):
             values = np.asarray(getattr(self, name), np.float32)
             object.__setattr__(self, name, values)
             if values.shape != (*self.means.shape, np.shape(self.shares)[-1]):
-                raise ValueError(
-                    f"{name} must have the means' shape and an axis of components; got {values.shape}"
-                )
+                wanted = "the means' shape and an axis of components"
+                raise ValueError(f"{name} must have {wanted}; got {values.shape}")
 
     @property
     def typical_noise(self) -> float:

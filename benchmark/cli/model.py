@@ -60,7 +60,7 @@ def _bound(text: str) -> float | None:
 
 def predict(arguments: argparse.Namespace) -> int:
     """Predict with a saved model: a row of output for every row of input, in order."""
-    from benchmark.models.output import write_predictions
+    from benchmark.models.pipeline import write_predictions
     from benchmark.models.saving import load_model
     from benchmark.reading.new_data import read_file
 

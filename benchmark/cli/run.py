@@ -78,8 +78,7 @@ def study(arguments: argparse.Namespace) -> int:
     from benchmark.reports.reporting import report_study
     from benchmark.store.folder import default_folder
     from benchmark.store.study_folder import StudyFolder
-    from benchmark.studies.runner import run_study
-    from benchmark.studies.study import Subjects
+    from benchmark.studies.study import Subjects, run_study
 
     options = RunOptions(**keywords(arguments))
     name, preset, seed = arguments.name, str(options.preset), options.seeds[0]

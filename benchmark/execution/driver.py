@@ -130,10 +130,8 @@ def gather(
 ) -> Job[list[T]]:
     """Give each work's result on this data. They take `steps` in all, and the other arguments are a `Task`'s."""
     results: dict[int, T] = {}
-    yield [
-        Task(work, data, functools.partial(results.__setitem__, i), name, key, steps // len(works))
-        for i, work in enumerate(works)
-    ]
+    keepers = [functools.partial(results.__setitem__, i) for i in range(len(works))]
+    yield [Task(work, data, keepers[i], name, key, steps // len(works)) for i, work in enumerate(works)]
     return [results[i] for i in range(len(works))]
 
 

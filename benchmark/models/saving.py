@@ -176,10 +176,9 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     stored = load(weights)
     states = [{k: v for k, v in stored.items() if not re.match(r"pool\d+/", k)}]
     states += [section(stored, f"pool{n + 1}/") for n in range(len(index.other_seeds))]
-    final, *others = (
-        FinalModel(setup, Network(index.config, seed), state, index.noise_factor)
-        for seed, state in zip((index.network_seed, *index.other_seeds), states, strict=True)
-    )
+    networks = [Network(index.config, seed) for seed in (index.network_seed, *index.other_seeds)]
+    pairs = zip(networks, states, strict=True)
+    final, *others = (FinalModel(setup, network, state, index.noise_factor) for network, state in pairs)
     shared = {name: getattr(index, name) for name in _SHARED}
     return Pipeline(final, Schema.from_json(index.schema), tuple(others), **shared, files=(text, weights))
 

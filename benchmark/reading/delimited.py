@@ -119,12 +119,9 @@ def _score(sample: list[Record], expected: Sequence[str]) -> float:
 
 def _has_row_names(names: tuple[str, ...], body: list[list[str]]) -> bool:
     """R writes no name, and no separator, above its row names."""
-    return (
-        len(body) > 1
-        and all(len(cells) == len(names) + 1 for cells in body)
-        and any(cells[-1].strip() for cells in body)
-        and len({cells[0] for cells in body}) == len(body)
-    )
+    if len(body) < 2 or any(len(cells) != len(names) + 1 for cells in body):
+        return False
+    return any(cells[-1].strip() for cells in body) and len({cells[0] for cells in body}) == len(body)
 
 
 @dataclass(frozen=True)

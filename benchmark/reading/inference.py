@@ -209,12 +209,10 @@ class Spelling:
         separator = self.table.separator
         as_in_training = decimal == column.decimal and self.separator in ("", separator)
         if self.trained and not self.options.decimal and not as_in_training:
-            commas = {
-                ",?": separator == ";" or column.decimal == ",",
-                ".?": separator == ";" and column.decimal == ",",
-            }
+            comma = column.decimal == ","
+            commas = {",?": separator == ";" or comma, ".?": separator == ";" and comma}
             if column.decimal and self.separator == separator != "":
-                commas = dict.fromkeys(commas, column.decimal == ",")
+                commas = dict.fromkeys(commas, comma)
             for name in commas.keys() & examples.keys():
                 if commas[name] != (decimal == ","):
                     raise self._two_way_number(position, examples[name])

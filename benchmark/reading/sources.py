@@ -128,17 +128,18 @@ def _open_workbook(path: Path, expected: Sequence[str], options: ReadOptions) ->
     import openpyxl
 
     try:
-        with path.open("rb") as stream, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which are not read
+        with (
+            path.open("rb") as stream,
+            warnings.catch_warnings(action="ignore"),
+        ):  # of styles, which are not read
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheet = _choose_sheet(path.name, book.worksheets, expected, options)
             table = _read_sheet(path.name, sheet, expected, options)
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise
-        raise InputError(
-            f"{path.name} is not a readable Excel workbook ({tidy(str(error))}); save it as .xlsx or CSV."
-        ) from error
+        cause = f"is not a readable Excel workbook ({tidy(str(error))})"
+        raise InputError(f"{path.name} {cause}; save it as .xlsx or CSV.") from error
     if len(book.worksheets) > 1:
         table.remarks.insert(0, f"Read the sheet {quote(sheet.title)}; --sheet chooses another.")
     return table

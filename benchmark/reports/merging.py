@@ -1,21 +1,25 @@
-"""Reads and merges folders into what `analysis` takes."""
+"""Reads stored runs: merged into what `analysis` takes, or one alone as data frames."""
 
 import collections
 import functools
 import json
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from analysis.distributions import tidy
 from analysis.distributions.predictive import Predictive
 from analysis.results import FIGURE_COLUMNS, DatasetInfo, Results, StudyResults
 from analysis.statistics.seeds import unpaired
-from benchmark.data.catalog import DATASETS
+from benchmark.data.catalog import DATASETS, plain_name
 from benchmark.data.image_sets import IMAGE_SETS
+from benchmark.data.predefined import Gap
 from benchmark.data.splittings import Standard
 from benchmark.errors import InputError
 from benchmark.presets import Sizes
@@ -26,7 +30,7 @@ from benchmark.reports.view import View, entrants_of
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import Entry
 from benchmark.store.manifest import Manifest
-from benchmark.store.scores import KEY, Key
+from benchmark.store.scores import KEY, Key, Repeat
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies import STUDIES
 
@@ -181,3 +185,50 @@ def _origins(environments: Sequence[dict[str, Any]]) -> dict[str, str]:
         if texts:
             shown[name] = "; ".join(dict.fromkeys(texts))
     return shown
+
+
+def load_run(path: str | os.PathLike[str]) -> "Run":
+    """Open the run in a folder. Nothing is written, and no method's code is run."""
+    return Run(RunFolder(Path(path).expanduser()))
+
+
+class Run:
+    """`scores` has a row for each cell, with the columns of scores.csv."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self._manifest = folder, folder.manifest()
+        self.scores = folder.scores()
+
+    @functools.cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial of each finished cell, with the keys of its journal."""
+        return trials_of(merged_scores([self._folder])[1])
+
+    def predictions(
+        self,
+        dataset: str,
+        method: str,
+        split: int,
+        *,
+        whole: bool = False,
+        seed: int | None = None,
+        tuner: str | None = None,
+    ) -> pd.DataFrame:
+        """A cell's test rows with `target`, and `mean` and `std` or `p_LABEL`.
+
+        With `whole`, a row has a line for each part of its distribution, as the `score` command reads them.
+        The `seed` and the `tuner` are by default the run's first.
+        """
+        first, dataset = self._manifest.repeats[0], plain_name(dataset)
+        repeat = Repeat(first.seed if seed is None else seed, tuner or first.tuner)
+        folder = self._folder.repeats().get(repeat)
+        if not (stored := folder and folder.indexed_prediction(dataset, method, split)):
+            cell = f"{method!r} on split {split} of {dataset!r}"
+            raise InputError(f"{self._folder.path} has no predictions of {cell}.")
+        predictive, targets, index = stored
+        record = self._manifest.datasets[dataset]
+        lines = (tidy.to_lines if whole else tidy.summary)(predictive, index, record.classes)
+        name = f"uci-gap:{dataset}" if record.splitting == Gap.identity else dataset
+        known = pd.DataFrame({"dataset": name, "split": split, "index": index})
+        known["target"] = np.array(record.classes)[targets] if record.classes else targets
+        return known.merge(lines, on="index")

@@ -38,7 +38,7 @@ from benchmark.training.lookup import refuse_task, resolve_method, resolve_metho
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.search import Tuner, resolve_tuner
-from benchmark.tuners.winners import Winners
+from benchmark.tuners.simple import Winners
 
 SIDE_BY_SIDE = {"cpu": 5, "cuda": 20}
 """How many splits are searched side by side. A GPU needs large cohorts."""

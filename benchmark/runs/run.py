@@ -121,11 +121,8 @@ class _Run:
         scores += map(self._keep, stepwise, results)
         dataset, name = group[0].dataset, group[0].recipe.name
         key = ("dataset", dataset.name, dataset.checksum)
-        yield [
-            Task(_whole(cell), dataset, functools.partial(keep_whole, cell), name, key, cell.steps)
-            for cell in group
-            if cell not in stepwise
-        ]
+        keepers = {cell: functools.partial(keep_whole, cell) for cell in group if cell not in stepwise}
+        yield [Task(_whole(cell), dataset, keep, name, key, cell.steps) for cell, keep in keepers.items()]
         return scores
 
     def _files(self, cell: Cell) -> SearchFiles:

@@ -30,7 +30,7 @@ from benchmark.training.lookup import resolve_methods
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup
 from benchmark.training.train import Trial, train_alone
-from benchmark.tuners.winners import Winners
+from benchmark.tuners.simple import Winners
 from methods.bpd import BetaProcessDropout, beta_kl, prior_alpha
 
 TARGETS = ("noise", "linear", "real")

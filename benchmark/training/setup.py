@@ -14,12 +14,11 @@ from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
 from benchmark.training.optimiser import CohortAdamW, PackedAdamW
-from benchmark.training.plain_module import PlainModule
+from benchmark.training.plain_module import OwnOptimiser, PlainModule
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.replayed import LANES, Lanes, ReplayedTrainer
 from benchmark.training.runtime import seeded
 from benchmark.training.trainer import Trainer
-from benchmark.training.user_steps import OwnOptimiser
 from methods.core import base
 from methods.core.embedding import embedded, frequencies
 from methods.core.model import Model

@@ -16,8 +16,8 @@ from benchmark.protocol import derive_seed
 from benchmark.training.batches import Feed, as_inputs, stack, whole
 from benchmark.training.learner import Context, Learner, Network, State, section
 from benchmark.training.optimiser import Optimiser
+from benchmark.training.plain_module import finished, set_attributes
 from benchmark.training.runtime import keep_freed_memory, seeded
-from benchmark.training.user_steps import finished, set_attributes
 from methods.core.embedding import Embedding
 from methods.core.model import Model, Structure
 from methods.core.randomness import Randomness, Streams

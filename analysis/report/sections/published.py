@@ -18,10 +18,7 @@ def section(results: Results, reference: str | None) -> PageSection:
     published = results.published.reindex(columns=[*_COLUMNS, "metric", "protocol"])
     published["caution"] = published["caution"].astype(object).where(published["caution"].notna(), "")
     published = published[published["dataset"].isin([info.name for info in results.started()])]
-    tables = {
-        f"published-{name}": _figure_table(results, published, metric, reference)
-        for name, metric in METRICS.items()
-    }
+    tables = {f"published-{n}": _figure_table(results, published, m, reference) for n, m in METRICS.items()}
     return PageSection("Published figures", tables={**tables, "published-sources": _source_table(published)})
 
 
