@@ -137,9 +137,8 @@ def _checked_weights(given: Any, rows: int) -> np.ndarray:
     weights = np.asarray(given, dtype=np.float64)
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (rows,):
-        raise ValueError(
-            f"sample_weight has the shape {weights.shape}; it needs one number for each of {rows} rows."
-        )
+        wanted = f"one number for each of {rows} rows"
+        raise ValueError(f"sample_weight has the shape {weights.shape}; it needs {wanted}.")
     if not (np.isfinite(weights).all() and weights.min(initial=0) >= 0 and weights.any()):
         raise ValueError(
             "Each sample weight must be finite and not negative, and not all weights may be zero."

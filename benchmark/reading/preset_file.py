@@ -72,9 +72,8 @@ def _changed(sizes: Sizes, changes: _Changes) -> Sizes:
         raise ValueError("the budgets must rise")
     brackets, listed = sizes.brackets, changes.trials if isinstance(changes.trials, tuple) else ()
     if listed and (len(listed) != len(budgets) or list(listed) != sorted(listed, reverse=True)):
-        raise ValueError(
-            f"a list of trials needs a number for each of the {len(budgets)} budgets, and none may rise"
-        )
+        wanted = f"a number for each of the {len(budgets)} budgets"
+        raise ValueError(f"a list of trials needs {wanted}, and none may rise")
     if changes.trials or len(budgets) != len(sizes.budgets):
         brackets = (Bracket.of(changes.trials or brackets[0].counts[0], len(budgets)),)
     truncation = sizes.truncation and max(sizes.truncation, depth)

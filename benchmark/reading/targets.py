@@ -48,9 +48,8 @@ def one_per_row(data: Any, rows: int, source: str) -> np.ndarray:
     """A flat array with a value for each row, none of them missing or infinite."""
     values = np.asarray(data)
     if values.shape not in ((rows,), (rows, 1)):
-        raise InputError(
-            f"{source} has the shape {values.shape}; it needs one value for each of {rows:,} rows."
-        )
+        wanted = f"one value for each of {rows:,} rows"
+        raise InputError(f"{source} has the shape {values.shape}; it needs {wanted}.")
     values = values.reshape(-1)
     if values.dtype.kind in "cV":
         raise InputError(f"{source} has the type {values.dtype}; pass real numbers or labels.")

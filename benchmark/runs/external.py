@@ -104,7 +104,6 @@ def _admitted(bare: Manifest, name: str, folder: RunFolder) -> Manifest:
     stored = folder.admit(wanted)
     for other, known in stored.methods.items() if stored else ():
         if other.casefold() == name.casefold() and (known.tuned or other != name):
-            raise InputError(
-                f"The run in {folder.path} already has a method {quote(other)}; choose another --name."
-            )
+            taken = f"The run in {folder.path} already has a method {quote(other)}"
+            raise InputError(f"{taken}; choose another --name.")
     return wanted

@@ -60,10 +60,9 @@ class _OfSavedModels(Study):
 
     def _trained(self, names: Collection[str]) -> str:
         """Describe the models of these data sets in a sentence."""
-        sizes = dict.fromkeys(
-            f"{setup.problem.rows:,} training images, {setup.sizes.width} channels, {setup.sizes.draws} draws"
-            for setup in (self._models[name][0].setup for name in names)
-        )
+        setups = [self._models[name][0].setup for name in names]
+        found = dict.fromkeys((each.problem.rows, each.sizes.width, each.sizes.draws) for each in setups)
+        sizes = [f"{rows:,} training images, {width} channels, {draws} draws" for rows, width, draws in found]
         return f"Models of a {self._run.manifest().settings['preset']} run: {'; '.join(sizes)}."
 
     def _on_device(self, name: str) -> list[FinalModel]:

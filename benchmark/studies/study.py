@@ -118,9 +118,10 @@ class Study(ABC):
         Where trials start again, a small budget is another experiment, so the winner is of the largest.
         """
         files = self.folder.search_files(piece, 0)
-        (journal,) = yield from resuming(
+        job = resuming(
             lambda: together([search(Trials(setup, data, files, key=key), resolve_tuner())]), [files]
         )
+        (journal,) = yield from job
         scored = [entry for entry in journal if entry.validation_ll is not None]
         top = max((entry.budget for entry in scored), default=0)
         winner = best_entry([entry for entry in scored if setup.continues or entry.budget == top])

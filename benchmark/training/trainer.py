@@ -115,10 +115,8 @@ class Trainer(Learner):
             for name, moments in self.optimiser.moments.items():
                 tensors |= {f"{part}/{name}": torch.as_tensor(value) for part, value in vars(moments).items()}
         tensors = {key: value.cpu() for key, value in tensors.items()}  # once for all networks
-        return [
-            {"step": np.array(self.step), **{k: self._share(v, i).numpy().copy() for k, v in tensors.items()}}
-            for i in range(len(self))
-        ]
+        shares = [{k: self._share(v, i).numpy().copy() for k, v in tensors.items()} for i in range(len(self))]
+        return [{"step": np.array(self.step), **share} for share in shares]
 
     def restore(self, states: Sequence[State]) -> None:
         """In a cohort, layers that one state lacks were never reached, and keep their initial weights."""
