@@ -9,8 +9,7 @@ import pandas as pd
 from rich.console import Console
 
 from analysis.report.tables import summary
-from benchmark.checks.method import check_method, warnings_about
-from benchmark.checks.tuner import check_tuner, is_tuner
+from benchmark.checks.contracts import check_method, check_tuner, is_tuner, warnings_about
 from benchmark.data.dataset import Split
 from benchmark.data.predefined import Gap
 from benchmark.errors import InputError, whole_number

@@ -15,12 +15,11 @@ from analysis.distributions.calibration import Bounds
 from analysis.report.formatting import counted
 from benchmark.data.dataset import Dataset, Remark
 from benchmark.data.encoder import MOST_CODED_TARGETS, Encoder, is_wild
-from benchmark.data.ranges import known_of
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Load, drive
 from benchmark.execution.workers import Workers, local_workers
 from benchmark.models.folds import CrossFit, Sample
-from benchmark.models.pipeline import Pipeline
+from benchmark.models.pipeline import Pipeline, known_of
 from benchmark.models.saving import save_model
 from benchmark.options import WorkerOptions
 from benchmark.presets import Preset

@@ -15,11 +15,11 @@ import pandas as pd
 
 from analysis.distributions.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
 from benchmark.data.dataset import Dataset
-from benchmark.data.ranges import STAND_INS
 from benchmark.data.splittings import Fold, Splitting
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import cohorts, gather, together
 from benchmark.execution.scheduler import Job
+from benchmark.models.pipeline import STAND_INS
 from benchmark.runs.cell import Cell, Trials, trial_seed
 from benchmark.store.journal import SearchMemory
 from benchmark.training.train import Train, Trained, Trial, TrialData

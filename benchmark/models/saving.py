@@ -18,9 +18,8 @@ from analysis.distributions.calibration import Calibration
 from analysis.files import write_atomically
 from benchmark.data.dataset import Schema
 from benchmark.data.encoder import Encoder
-from benchmark.data.ranges import Known
 from benchmark.errors import InputError, MethodError
-from benchmark.models.pipeline import Label, Pipeline
+from benchmark.models.pipeline import Known, Label, Pipeline
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.store.folder import refuse_fleeting

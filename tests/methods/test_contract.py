@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from analysis.distributions.predictive import to_predictive
-from benchmark.checks.method import check_method, corners
+from benchmark.checks.contracts import check_method, corners
 from benchmark.protocol import PROTOCOL
 from benchmark.training.learner import Network
 from benchmark.training.recipes import Recipe

@@ -10,10 +10,10 @@ from scipy import sparse
 
 import benchmark
 from benchmark import Classifier, Regressor
-from benchmark.data.ranges import known_of
 from benchmark.data.splittings import ByGroup, ByTime
 from benchmark.errors import InputError
 from benchmark.models.folds import Sample
+from benchmark.models.pipeline import known_of
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions

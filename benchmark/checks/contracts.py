@@ -1,8 +1,12 @@
-"""What every method must do. `check` runs this on users' methods, and the tests run it on the built-in ones."""
+"""What every method and tuner must do. `check` runs this on users', and the tests run it on the built-in methods.
+
+A method is trained on small, easy problems. A tuner is given made-up scores, with no training.
+"""
 
 import contextlib
 import copy
 import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,14 +20,18 @@ from ConfigSpace.util import deactivate_inactive_hyperparameters
 from analysis.distributions.predictive import Prediction, form_of, to_predictive
 from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
 from benchmark.data.dataset import TaskType
-from benchmark.errors import ContractError, MethodError, blaming_method
-from benchmark.protocol import PROTOCOL
+from benchmark.errors import ContractError, InputError, MethodError, blaming_method
+from benchmark.execution.driver import run_here
+from benchmark.execution.scheduler import Job
+from benchmark.protocol import PROTOCOL, derive_seed
 from benchmark.training.batches import stack
 from benchmark.training.learner import Conditions, Learner, Network, Rows
 from benchmark.training.lookup import idle_hooks
-from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.recipes import Recipe, plain_values, style_of
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import Setup, make_model
+from benchmark.training.train import Trial
+from benchmark.tuners.search import Search, Tuner, unchecked_tuner
 from methods.core.embedding import Embedding
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Streams
@@ -261,3 +269,54 @@ def _close(first: Prediction, second: Prediction, rows: slice = slice(None), sam
         errors = [np.sqrt((a.var() + b.var()) / len(a)) for a, b in parts]
         return all(abs(a.mean() - b.mean()) <= 6 * e + 1e-5 for (a, b), e in zip(parts, errors, strict=True))
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-5) for a, b in parts)
+
+
+def is_tuner(given: object) -> bool:
+    """If not, it may be a method."""
+    with contextlib.suppress(InputError):
+        candidate = unchecked_tuner(given)
+        return bool(candidate and not style_of(candidate.cls) and {"ask", "tell"} & set(dir(candidate.cls)))
+    return False
+
+
+def check_tuner(tuner: Tuner) -> Iterator[Finding]:
+    """It stops at the first breach, since the later clauses rest on the earlier."""
+
+    def repeats() -> None:
+        if _asked(tuner, "bpd", 0) != _asked(tuner, "bpd", 0):
+            raise InputError(
+                "Two searches differ, so a run could not resume. Draw all that is random from `seed`."
+            )
+
+    clauses = {
+        "asks for trials within the space and the budgets": lambda: _asked(tuner, "bpd", 0),
+        "asks for the same again, given the same seed and scores": repeats,
+        "searches another method's space": lambda: _asked(tuner, "gp", 0),
+        "goes on when some trials fail": lambda: _asked(tuner, "bpd", 0.3),
+        "goes on when all trials fail": lambda: _asked(tuner, "bpd", 1),
+    }
+    for clause, attempt in clauses.items():
+        try:
+            attempt()
+        except (InputError, MethodError) as error:
+            yield Finding(clause, str(error))
+            return
+        yield Finding(clause, None)
+
+
+def _asked(tuner: Tuner, method: str, failing: float) -> list[Trial]:
+    sizes = tuner.sizes(PROTOCOL.preset("quick").small, PROTOCOL)
+    space = copy.deepcopy(Recipe(method).space("regression", sizes.max_depth, PROTOCOL, embeds=True))
+
+    def score(trial: Trial) -> float:
+        luck = derive_seed(str(trial.config)) / 2**32
+        return math.nan if luck < failing else luck - 100 / trial.budget
+
+    def evaluate(wave: list[Trial]) -> Job[list[float]]:
+        asked.extend(wave)
+        yield []  # it has no task to wait for
+        return list(map(score, wave))
+
+    asked: list[Trial] = []
+    run_here(tuner.search(Search(space, sizes, 0, PROTOCOL), evaluate))
+    return asked
