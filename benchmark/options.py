@@ -37,6 +37,10 @@ def takes(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R
     def decorate(function: Callable[[T], R]) -> Callable[P, R]:
         @functools.wraps(function)
         def public(*arguments: P.args, **keywords: P.kwargs) -> R:
+            try:
+                inspect.signature(options).bind(*arguments, **keywords)
+            except TypeError as error:  # Python's own message would name the class of the options
+                raise TypeError(f"{function.__name__}() {error}") from None
             return function(options(*arguments, **keywords))
 
         result = inspect.signature(function).return_annotation

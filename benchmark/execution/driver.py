@@ -54,6 +54,7 @@ def together(jobs: Sequence[Job[T]], others_here: bool = True) -> Job[list[T]]:
     """Step jobs side by side, each on a split of its own, and merge their like trials into cohorts.
 
     A cohort's make-up affects rounding, so it follows from the jobs alone, never from timing or workers.
+    Only a cohort that runs out of memory is divided further.
     With `others_here`, a task that trains nothing is done at once, and does not queue for a worker.
     """
     results: dict[Job[T], T] = {}

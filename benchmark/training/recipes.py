@@ -63,16 +63,12 @@ class Recipe:
         self.infers_depth = bool(getattr(cls, "infers_depth", False))
         self.uses_gpu = bool(getattr(cls, "uses_gpu", True))
         self.samples = bool(getattr(cls, "samples", self.style != "fitting"))
-        self.settling_steps = int(getattr(cls, "settling_steps", 0))
+        self.settling_steps = _count(cls, "settling_steps", least=0)
+        self.members = _count(cls, "members", least=1)
         self.prediction_options: tuple[str, ...] = cls.prediction_options if self.style == "route" else ()
         self.has_optimiser = self.is_network and hasattr(cls, "make_optimizer")
         self.has_last_step = self.is_network and hasattr(cls, "after_training")
         self._reserved = COMMON_SETTINGS if self.is_network else ()
-
-        members: Any = getattr(cls, "members", 1)
-        self.members = int(cast(float, members)) if isinstance(members, numbers.Real) else 0
-        if self.members != members or self.members < 1:
-            raise ContractError(f"members must be a whole number of at least 1, not {members!r}")
 
         tasks: Any = getattr(cls, "supported_tasks", get_args(TaskType))
         tasks = (tasks,) if isinstance(tasks, str) else tuple(tasks)
@@ -231,3 +227,11 @@ def _shown(name: str, given: Any) -> str:
     if isinstance(given, list):
         return f"{name} among {', '.join(map(str, given))}"
     return f"{name} from {given[0]} to {given[1]}"
+
+
+def _count(cls: Any, name: str, least: int) -> int:
+    """Read a class's whole number, which is `least` if it has none."""
+    value: Any = getattr(cls, name, least)
+    if not isinstance(value, numbers.Real) or value % 1 or value < least:
+        raise ContractError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(cast(float, value))

@@ -76,3 +76,16 @@ def test_help_shows_the_keywords_and_others_are_refused():
     assert "Tune, retrain and score methods" in shown
     with pytest.raises(TypeError, match="'sweet'"):
         benchmark.run("bpd", sweet="demo")
+
+
+@pytest.mark.parametrize(("arguments", "keywords"), [(("bpd", "demo"), {}), (("bpd",), {"protocol": 3})])
+def test_a_wrong_call_names_the_function(arguments, keywords):
+    with pytest.raises(TypeError, match=r"^run\(\) (too many positional|got an .* 'protocol')"):
+        benchmark.run(*arguments, **keywords)
+
+
+@pytest.mark.parametrize(("name", "value"), [("settling_steps", None), ("members", 0), ("members", 2.5)])
+def test_a_count_that_is_no_whole_number_is_named(tmp_path, name, value):
+    variant = type("Variant", (benchmark.built_in("plain"),), {name: value})
+    with pytest.raises(RuntimeError, match=f"Variant: {name} must be a whole number"):
+        benchmark.run(variant, dataset="diabetes", preset="smoke", workers=1, out=tmp_path)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from ConfigSpace import ConfigurationSpace, Float
 from scipy import stats
+from sklearn.datasets import load_diabetes
 
 import benchmark
 from analysis.distributions import predictive
@@ -48,9 +49,48 @@ def test_a_tuner_may_continue_any_trial(tmp_path, monkeypatch, no_report):
     assert scores["validation_ll"][0] == max(entry.validation_ll for entry in journal)
 
 
+def example(heading):
+    page = (ROOT / "CONTRIBUTING.md").read_text().partition(f"## {heading}")[2]
+    return page.partition("```python")[2].partition("```")[0]
+
+
+FITTING_ITSELF = """
+class Five(Ridge):
+    members = 5
+
+
+class Line:
+    search_space, supported_tasks = Ridge.search_space, "regression"
+
+    def __init__(self, problem, config):
+        pass
+
+    def fit(self, x, y, effort):
+        self.slopes = np.linalg.lstsq(x, y)[0]
+
+    def predict(self, x, draws):
+        return {"centre": x @ self.slopes, "spread": np.full(len(x), 0.5)}
+"""
+
+
+@pytest.mark.parametrize("name", ["Ridge", "Five", "Line"])
+def test_the_documented_learner_and_form_serve_check_run_and_fit(tmp_path, monkeypatch, no_report, name):
+    gaussian = '{"weights": np.ones(1), "mean": mean[None], "std": std[None]}'
+    learner = example("A learner").replace(gaussian, '{"centre": mean[None], "spread": std[None] / 2**0.5}')
+    (tmp_path / "ridge.py").write_text(learner + FITTING_ITSELF)
+    (tmp_path / "documented_form.py").write_text(example("A predictive"))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(predictive, "FORMS", ("documented_form:Laplace", *predictive.FORMS))
+    method = f"{tmp_path / 'ridge.py'}:{name}"
+    assert benchmark.check(method)
+    assert benchmark.run(method, dataset="diabetes", out=tmp_path / "run", **SMOKE)["rmse"][0] < 65
+    x, y = load_diabetes(return_X_y=True)
+    low, high = benchmark.Regressor(method, preset="smoke").fit(x, y).predict_interval(x, 0.9).T
+    assert 0.85 < np.mean((low < y) & (y < high)) < 0.96
+
+
 def test_the_documented_tuner_only_picks(tmp_path, monkeypatch, no_report):
-    page = (ROOT / "CONTRIBUTING.md").read_text().partition("## A tuner")[2]
-    (tmp_path / "documented.py").write_text(page.partition("```python")[2].partition("```")[0])
+    (tmp_path / "documented.py").write_text(example("A tuner"))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(TUNERS, "halving", "documented:RandomHalving")
     benchmark.run("dun", dataset="diabetes", tuner="halving", out=tmp_path / "run", **SMOKE)
