@@ -1,5 +1,8 @@
 import os
+import shlex
 import signal
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +10,10 @@ from hypothesis.internal.conjecture import providers
 
 os.environ["BENCHMARK_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if "CC" not in os.environ:
+    _libraries = tempfile.TemporaryDirectory()
+    os.environ["COMPILED_LIBRARIES"] = _libraries.name
+    os.environ["CC"] = shlex.quote(str(Path(__file__).with_name("caching_cc.sh")))
 # Hypothesis borrows literals from whichever of our modules are loaded, so a seed alone would not fix its examples.
 providers._get_local_constants = lambda: providers._local_constants
 

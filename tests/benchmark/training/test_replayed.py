@@ -46,6 +46,7 @@ def no_tf32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
+@pytest.mark.slow
 @GPUS
 @BOTH
 @pytest.mark.parametrize("name", NETWORKS)
