@@ -33,18 +33,19 @@ def switch(help: str) -> Any:
 
 def takes(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
     """Turn a function of one object of options into a function of its fields, also for `help` and for editors."""
+    signature = inspect.signature(options)
 
     def decorate(function: Callable[[T], R]) -> Callable[P, R]:
         @functools.wraps(function)
         def public(*arguments: P.args, **keywords: P.kwargs) -> R:
             try:
-                inspect.signature(options).bind(*arguments, **keywords)
+                signature.bind(*arguments, **keywords)
             except TypeError as error:  # Python's own message would name the class of the options
                 raise TypeError(f"{function.__name__}() {error}") from None
             return function(options(*arguments, **keywords))
 
         result = inspect.signature(function).return_annotation
-        vars(public)["__signature__"] = inspect.signature(options).replace(return_annotation=result)
+        vars(public)["__signature__"] = signature.replace(return_annotation=result)
         return public
 
     return decorate
