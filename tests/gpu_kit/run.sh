@@ -37,7 +37,7 @@ whole_run() {
 cuda_tests() {
   local failed test number=0 jobs=()
   step tests 140 -m pytest -m cuda -rfE --numprocesses auto --maxprocesses 12 \
-    tests/benchmark/{cli/test_gpu.py,cli/test_speed.py,execution,learners} && return
+    tests/benchmark/{cli/test_gpu.py,cli/test_speed.py,execution,training} && return
   mapfile -t failed < <(awk '/^(FAILED|ERROR) tests/ {print $2}' "$out/tests.txt" | head -n 12)
   for test in "${failed[@]}"; do
     number=$((number + 1))
