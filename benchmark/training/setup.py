@@ -10,6 +10,7 @@ from ConfigSpace import ConfigurationSpace
 
 from benchmark.errors import MethodError, blaming_method
 from benchmark.protocol import derive_seed
+from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
 from benchmark.training.optimiser import CohortAdamW, PackedAdamW
@@ -17,7 +18,7 @@ from benchmark.training.plain_module import OwnOptimiser, PlainModule
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.replayed import LANES, Lanes, ReplayedTrainer
 from benchmark.training.runtime import seeded
-from benchmark.training.trainer import CompiledTrainer, Trainer
+from benchmark.training.trainer import Trainer
 from methods.core import base
 from methods.core.embedding import embedded, frequencies
 from methods.core.model import Model

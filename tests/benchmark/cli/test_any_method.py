@@ -15,10 +15,10 @@ from torch import nn
 
 import benchmark
 from analysis.distributions.predictive import to_predictive
+from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.learner import Network
 from benchmark.training.lookup import resolve_method
 from benchmark.training.setup import make_trainer
-from benchmark.training.trainer import CompiledTrainer
 from tests import support
 from tests.support import ROOT, config, easy_rows, setup, shell, without_compiler
 

@@ -10,10 +10,11 @@ import pytest
 import torch
 
 from benchmark.protocol import PROTOCOL
+from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.learner import Network, Rows
 from benchmark.training.optimiser import CohortAdamW
 from benchmark.training.setup import make_model, make_trainer
-from benchmark.training.trainer import CompiledTrainer, Trainer
+from benchmark.training.trainer import Trainer
 from methods.bpd import BetaProcessDropout
 from methods.core.backbones.base import Route
 from methods.core.base import Method
