@@ -189,7 +189,7 @@ _STARTS = tuple(
 )
 
 PROTOCOL = Protocol(
-    number=3,
+    number=4,
     encoding=Encoding(max_levels=100, cycles=(1.0, 7.0, 365.2425), clip=8.0, bend=2.0, wild_spans=20.0),
     design=Design(),  # its values are its defaults, since `Problem` and `BPD` need them outside any run
     optimisation=Optimisation(

@@ -18,6 +18,11 @@ PUBLISHED = Path(__file__).parent / "published"
 """Our own scores on the UCI tables, by protocol and then by preset. They are installed with the package."""
 
 
+def published_protocols() -> list[int]:
+    """List the protocols whose scores are shipped, oldest first."""
+    return sorted(int(path.name) for path in PUBLISHED.iterdir() if path.is_dir())
+
+
 def sort_folders(paths: Sequence[Path]) -> tuple[list[RunFolder], list[StudyFolder]]:
     studies = [folder for folder in map(StudyFolder, paths) if folder.exists()]
     return [RunFolder(path) for path in paths if StudyFolder(path) not in studies], studies
@@ -86,11 +91,20 @@ def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
     """The published run of their protocol, preset and splitting."""
     own = merged_manifest(folders)
     gap = any(record.splitting == Gap.identity for record in own.datasets.values())
-    protocols = {path.name: path for path in PUBLISHED.iterdir() if path.is_dir()}
-    runs = [path for path in _published(protocols, "protocol", str(own.protocol)).iterdir() if path.is_dir()]
+    if own.protocol not in published_protocols():
+        raise InputError(
+            f"The run has protocol {own.protocol}, for which no scores are shipped, and protocols are never mixed; "
+            "leave out --published, and run the built-in methods beside yours with `--method all`."
+        )
+    runs = [path for path in (PUBLISHED / str(own.protocol)).iterdir() if path.is_dir()]
     presets = {path.name.removesuffix("-gap"): path for path in runs if path.name.endswith("-gap") == gap}
     what = "gap splits and preset" if gap else "preset"
-    shipped = RunFolder(_published(presets, what, own.settings["preset"]))
+    preset = own.settings["preset"]
+    if preset not in presets:
+        others = f"scores are published only for {', '.join(sorted(presets))}"
+        reason = others if presets else "its protocol has no such scores"
+        raise InputError(f"The run has {what} {preset}, and {reason}.")
+    shipped = RunFolder(presets[preset])
     published = shipped.manifest()
     conflicts = own.conflicts(published) + own.strangers(published)
     if not own.datasets.keys() & published.datasets.keys():
@@ -101,11 +115,3 @@ def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
             "Make it with `--suite uci`, and with the default tuner and seed among its own."
         )
     return shipped
-
-
-def _published(folders: dict[str, Path], what: str, choice: str) -> Path:
-    if choice not in folders:
-        others = f"scores are published only for {', '.join(sorted(folders))}"
-        reason = others if folders else "its protocol has no such scores"
-        raise InputError(f"The run has {what} {choice}, and {reason}.")
-    return folders[choice]

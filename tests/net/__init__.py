@@ -1,1 +1,1 @@
-"""Compares this checkout's numbers with those of a released commit. Run it as `python -m tests.net`."""
+"""Compares this checkout's numbers with those of another commit. Run it as `python -m tests.net`."""

@@ -6,12 +6,10 @@ works in FOLDER/CASE, and that folder gets its name only when the case has finis
 
 import contextlib
 import json
-import os
 import pickle
 import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 import time
 import traceback
@@ -67,10 +65,6 @@ def run(line, out="run", sizes=None):
     return scores
 
 
-def lacked_compiler():
-    return "no C compiler" in Path("run", "run.json").read_text()
-
-
 def study(name, options=""):
     without_report(f"study {name} {SMOKE} --out {name} {options}")
     if pd.read_csv(Path(name, "summary.csv")).empty:
@@ -116,8 +110,6 @@ def image_file():
 @case
 def regression():
     run(f"--method {NETWORKS} --dataset diabetes --splits 2")
-    if lacked_compiler():
-        raise RuntimeError("The compiled code did not run; check CC.")
 
 
 @case
@@ -130,21 +122,6 @@ def rivals():
     sizes = "trials = [2, 1]"
     run("--method catboost ngboost gp laplace --dataset " + table_file("price"), "regression", sizes)
     run("--method catboost ngboost laplace --dataset " + table_file("grade"), "classification", sizes)
-
-
-@case
-def no_compiler():
-    """The built-in methods as cohorts in PyTorch. A process looks for its compiler once, so this needs a new one."""
-    if os.environ.get("CC") != "false":
-        script = f"import runpy; runpy.run_path({__file__!r})['no_compiler']()"
-        hidden = os.environ | {"CC": "false"}
-        subprocess.run(
-            [sys.executable, "-c", script], env=hidden, stdout=sys.stdout, stderr=sys.stderr, check=True
-        )
-        return
-    run(f"--method {NETWORKS} --dataset diabetes --splits 2", sizes="budgets = [8, 24]")
-    if not lacked_compiler():
-        raise RuntimeError("The compiled code ran all the same.")
 
 
 @case

@@ -12,14 +12,14 @@ _SUFFIXES = (".csv", ".json", ".jsonl", ".npz", ".safetensors")
 _TIMES = ("timings.jsonl", "prediction-time.csv")
 
 
-def differences(released: Path, checkout: Path) -> Iterator[str]:
+def differences(other: Path, checkout: Path) -> Iterator[str]:
     """One line for each value that differs, and for each file or key that only one side has."""
-    old, new = stored_files(released), stored_files(checkout)
+    old, new = stored_files(other), stored_files(checkout)
     if not old:
         yield "the case left nothing to compare"
     for name in sorted(old.keys() | new.keys()):
         if name not in new or name not in old:
-            yield f"{name}: only {'released' if name in old else 'here'}"
+            yield f"{name}: only {'there' if name in old else 'here'}"
         else:
             yield from _compare(_read(old[name]), _read(new[name]), name)
 
@@ -63,7 +63,7 @@ def _compare(old: object, new: object, place: str) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             if key not in old or key not in new:
-                yield f"{place} {key}: only {'released' if key in old else 'here'}"
+                yield f"{place} {key}: only {'there' if key in old else 'here'}"
             elif not _ignored(key):
                 yield from _compare(old[key], new[key], f"{place} {key}")
     elif isinstance(old, list) and isinstance(new, list):

@@ -66,7 +66,7 @@ class Hooked(nn.Module):
 
 
 class FixedGates(Method):
-    """A route that learns nothing, and so trains in the compiled code."""
+    """A route that learns nothing."""
 
     training_draws = 4
     search_space = staticmethod(depth_and_rate)
@@ -83,7 +83,7 @@ class FixedGates(Method):
 
 
 class LearntGates(FixedGates):
-    """A route with a parameter and a penalty, which trains in PyTorch, in cohorts."""
+    """A route with a parameter and a penalty."""
 
     def __init__(self, problem, configs, seeds):
         super().__init__(problem, configs, seeds)

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from benchmark.protocol import PROTOCOL
+from benchmark.reports.reporting import published_protocols
 
 HOLDS, FAILS, UNCLEAR, UNTESTED = "holds", "fails", "cannot tell", "not tested at scale"
 Read = Callable[[str, str], pd.DataFrame]
@@ -104,11 +104,13 @@ def _is_at_scale(folder: str, record: dict[str, Any]) -> bool:
     if folder == "truncation" and record["sizes"]["train_images"] != 1000:
         return False
     needed = "standard" if folder in ("uci-standard", "synthetic", "continual", "poster") else "quick"
-    return record["protocol"] == PROTOCOL.number and record.get("settings", record)["preset"] == needed
+    return (
+        record["protocol"] == published_protocols()[-1] and record.get("settings", record)["preset"] == needed
+    )
 
 
 def stored(results: Path) -> Read:
-    """Only results of the newest protocol count, and only at the sizes that a claim's command gives."""
+    """Only results of the newest protocol with shipped scores count, at the sizes of a claim's command."""
 
     def read(folder: str, table: str) -> pd.DataFrame:
         records = [json.loads(path.read_bytes()) for path in (results / folder).glob("*.json")]

@@ -1,5 +1,6 @@
 """`report --published`, and the scores that it ships."""
 
+import shutil
 from dataclasses import replace
 
 import pandas as pd
@@ -7,13 +8,14 @@ import pytest
 
 from benchmark.data import catalog
 from benchmark.protocol import PROTOCOL
-from benchmark.reports.reporting import PUBLISHED
+from benchmark.reports.reporting import PUBLISHED, published_protocols
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import write_document
 from benchmark.store.scores import write_scores
 from tests.support import ROOT
 
-PUBLISHED_RUN = RunFolder(PUBLISHED / str(PROTOCOL.number) / "quick")
+NEWEST = published_protocols()[-1]
+PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST) / "quick")
 
 
 def own_run(path, **changes):
@@ -46,6 +48,7 @@ def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
     if manifest.protocol == PROTOCOL.number:
         for record in manifest.datasets.values():
             assert record.sizes == PROTOCOL.preset(name).sizes((record.rows, 1), 0)
+    if manifest.protocol == NEWEST:
         for file in ("run.json", "scores.csv"):
             assert (path / file).read_bytes() == (ROOT / "results" / f"uci-{gap or name}" / file).read_bytes()
 
@@ -83,10 +86,20 @@ def test_a_gap_run_is_told_which_presets_have_gap_scores(refused, tmp_path):
     assert "preset quick, and its protocol has no such scores" in refused("report", run, "--published")
 
 
-def test_a_run_meets_only_the_table_of_its_own_protocol(refused, tmp_path):
-    assert "protocol 1, and scores are published only for 2, 3" in refused(
-        "report", own_run(tmp_path, protocol=1), "--published"
-    )
+@pytest.mark.slow
+def test_a_run_meets_only_the_scores_of_its_own_protocol(cli, refused, tmp_path, monkeypatch):
+    shipped = tmp_path / "published"
+    shutil.copytree(PUBLISHED / "2", shipped / "2")
+    monkeypatch.setattr("benchmark.reports.reporting.PUBLISHED", shipped)
+    run = own_run(tmp_path / "run", protocol=PROTOCOL.number)
+    words = f"protocol {PROTOCOL.number}, for which no scores are shipped, and protocols are never mixed"
+    assert words in refused("report", run, "--published")
+
+    today = shutil.copytree(PUBLISHED_RUN.path, shipped / str(PROTOCOL.number) / "quick")
+    write_document(today / "run.json", replace(PUBLISHED_RUN.manifest(), protocol=PROTOCOL.number))
+    assert cli("report", run, "--published").status == 0
+    methods = set(pd.read_csv(run / "tables" / "scores-ll.csv")["method"])
+    assert methods == {"Mine", *PUBLISHED_RUN.manifest().methods}
 
 
 def test_a_report_does_not_go_among_a_users_own_figures(refused, tmp_path):

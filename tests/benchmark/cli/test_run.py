@@ -167,7 +167,7 @@ def test_runs_merge_only_if_their_settings_agree(cli, refused, tmp_path, no_repo
     for folder, method in ((a, "dun"), (b, "sdepth")):
         cli("run", "--method", method, *DIABETES, "--out", folder)
     older = ROOT / "tests" / "fixtures" / "format1" / "finished"
-    assert "protocol 3, not 1" in refused("report", a, older, "--out", out)
+    assert "protocol 4, not 1" in refused("report", a, older, "--out", out)
     assert "has no scores" in refused("report", a, "--reference", "bpd", "--out", out)
     assert "has no run.json" in refused("report", tmp_path)
     assert not out.exists()

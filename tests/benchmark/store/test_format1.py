@@ -57,26 +57,26 @@ def test_a_half_finished_run_opens_whole(name, method, protocol, cli):
 def test_adding_to_an_older_folder_is_refused(name, protocol, command, refused, tmp_path):
     folder = shutil.copytree(FIXTURES / name, tmp_path / name)
     line = refused(*command, "--out", folder)
-    assert f"has protocol {protocol}, and this depthbench runs only protocol 3; give another --out" in line
+    assert f"has protocol {protocol}, and this depthbench runs only protocol 4; give another --out" in line
     assert contents(folder) == contents(FIXTURES / name)
 
 
 def test_a_run_without_out_goes_beside_an_older_one(cli, refused, tmp_path, monkeypatch, no_report):
     monkeypatch.chdir(tmp_path)
     older = shutil.copytree(FIXTURES / "finished", tmp_path / "results/runs/diabetes-smoke")
-    beside = older.with_name("diabetes-smoke-protocol3")
+    beside = older.with_name("diabetes-smoke-protocol4")
     assert cli(*RUN).status == 0
-    assert RunFolder(beside).manifest().protocol == 3
+    assert RunFolder(beside).manifest().protocol == 4
     assert "All cells are already in" in cli(*RUN).out
     assert contents(older) == contents(FIXTURES / "finished")
-    assert "protocol 1, not 3" in refused("report", older, beside)
+    assert "protocol 1, not 4" in refused("report", older, beside)
 
 
 def test_a_study_without_out_goes_beside_an_older_one(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "in results/runs/synthetic-smoke:" in cli(*STUDY, "--dry-run").out
     shutil.copytree(FIXTURES / "study", tmp_path / "results/runs/synthetic-smoke")
-    assert "in results/runs/synthetic-smoke-protocol3:" in cli(*STUDY, "--dry-run").out
+    assert "in results/runs/synthetic-smoke-protocol4:" in cli(*STUDY, "--dry-run").out
 
 
 @pytest.mark.usefixtures("stored_diabetes")
@@ -93,7 +93,7 @@ def test_fit_replaces_an_older_model_with_one_of_todays_protocol(cli, tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
     table.to_csv(tmp_path / "table.csv", index=False)
     assert cli("fit", tmp_path / "table.csv", "--target=y", "--preset=smoke", "--out", model).status == 0
-    assert json.loads((model / "model.json").read_text())["protocol"] == 3
+    assert json.loads((model / "model.json").read_text())["protocol"] == 4
 
 
 def test_a_saved_model_predicts_as_it_did():

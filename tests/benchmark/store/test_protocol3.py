@@ -71,47 +71,29 @@ def test_a_finished_run_and_a_study_are_reported(cli, tmp_path):
     assert (tmp_path / "report" / "figures" / "search.png").exists()
 
 
-@pytest.mark.usefixtures("no_report")
-def test_repeating_a_finished_run_makes_nothing_again(cli, stored):
-    assert cli(*RUN, *METHODS, "--out", "finished").status == 0
-    for pattern in ("scores.csv", "journals/*/*/*"):
-        assert contents(stored / "finished", pattern) == contents(FIXTURES / "finished", pattern)
+def test_a_half_finished_run_opens_whole(cli):
+    assert "Cells: 1 ok, 0 failed, 2 to do." in cli("status", "half-finished").out
+    assert benchmark.load_run("half-finished").scores["method"].tolist() == ["dun"]
 
 
-@pytest.mark.usefixtures("no_report")
-def test_a_half_finished_run_goes_on_from_its_checkpoints_to_the_scores_of_an_unbroken_one(cli, stored):
-    folder = stored / "half-finished"
-    assert "Cells: 1 ok, 0 failed, 2 to do." in cli("status", folder).out
-    assert cli(*RUN, *METHODS, "--out", folder).status == 0
-
-    for name, begun in contents(FIXTURES / "half-finished", "journals/*/*/*").items():
-        assert (folder / name).read_bytes().startswith(begun)
-    assert not list(folder.rglob("*.aside-*"))  # which a checkpoint that could not be read would leave
-    assert not (folder / "stale").exists()  # which another hash of own.py would leave
-    resumed, unbroken = benchmark.load_run(folder), benchmark.load_run("finished")
-    for table in ("scores", "trials"):
-        found, wanted = (
-            getattr(run, table)
-            .drop(columns="seconds")
-            .sort_values("method", kind="stable", ignore_index=True)
-            for run in (resumed, unbroken)
-        )
-        # A profile is numbers as text, which no tolerance can reach.
-        columns = wanted.columns.difference(["profile"])
-        pd.testing.assert_frame_equal(found[columns], wanted[columns], **TOLERANCE)
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("finished", (*RUN, *METHODS)),
+        ("half-finished", (*RUN, *METHODS)),
+        ("study", ("study", "depth", "--preset=smoke", "--workers=1")),
+    ],
+)
+def test_adding_to_a_folder_is_refused(name, command, refused, stored):
+    assert "has protocol 3, and this depthbench runs only protocol" in refused(*command, "--out", name)
+    assert contents(stored / name, "**/*.*") == contents(FIXTURES / name, "**/*.*")
 
 
 @pytest.mark.slow
-def test_a_study_opens_whole_and_is_not_made_again(cli, stored):
+def test_a_study_opens_whole(cli, stored):
     assert cli("status", "study").out.count("done") == 26
-    for table in ("networks.csv", "summary.csv"):
-        (stored / "study" / table).unlink()
-    result = cli("study", "depth", "--preset=smoke", "--workers=1", "--device=cpu", "--out", "study")
-    assert result.status == 0, result.err
-    assert "0 of 26" in result.out
+    assert cli("report", "study").status == 0
     assert (stored / "study" / "report.html").exists()
-    for table in ("networks.csv", "summary.csv"):
-        pd.testing.assert_frame_equal(*(pd.read_csv(each / "study" / table) for each in (stored, FIXTURES)))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -34,13 +34,12 @@ def journal_in(folder, method):
     return folder / "journals" / "diabetes" / method / "0.jsonl"
 
 
-def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(tmp_path, monkeypatch, cli, no_report):
-    monkeypatch.chdir(FIXTURES.with_name("protocol3"))
-    folder = shutil.copytree("half-finished", tmp_path / "run")
-    journal = folder / "journals" / "table" / "bpd" / "0.jsonl"
+def test_unknown_keys_of_a_journal_stay_and_cost_no_trial(tmp_path, cli, no_report):
+    assert cli(*RUN, "--method=bpd", "--out", tmp_path).status == 0
+    (tmp_path / "scores.csv").unlink()
+    journal = journal_in(tmp_path, "bpd")
     journal.write_text(kept := journal.read_text().replace('{"order"', '{"later": [1], "order"'))
-    data = ("--dataset=table.csv", "--target=price", "--preset=sizes.toml")
-    result = cli("run", "--method=bpd", *data, "--workers=1", "--out", folder)
+    result = cli(*RUN, "--method=bpd", "--out", tmp_path)
     assert (result.status, result.err) == (0, "")
     assert journal.read_text().startswith(kept)
     assert [entry.order for entry in read_journal(journal)] == list(range(8))
