@@ -39,6 +39,8 @@ class Key(NamedTuple):
 
 KEY = list(Key._fields)
 _USUAL = Repeat()
+POOLED = "pooled_"
+"""This before a metric's name makes the column of the pool's score."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,11 @@ class Score:
     reason: str = ""
     seed: int = _USUAL.seed
     tuner: str = _USUAL.tuner
+    pooled_members: int = 0
+    pooled_steps: int = 0
 
 
-# Every scores.csv begins with these, in this order. Later metrics follow them, and then a user's own columns.
+# Every scores.csv begins with these, in this order. Later columns follow them, and then a user's own.
 _FIRST_HEADER = (
     "dataset,split,method,status,rmse,ll,ll_gaussian,ll_uncalibrated,noise_factor,crps,coverage95,rce,"
     "error,brier,ece,validation_ll,depth,active_units,parameters,passes,trials,failed_trials,model_based,"
@@ -77,7 +81,9 @@ _FIRST_HEADER = (
 )
 _FIRST = _FIRST_HEADER.split(",")
 _FIELDS = {each.name: each for each in fields(Score) if each.name != "metrics"}
-_TYPES = {name: _FIELDS[name].type if name in _FIELDS else float for name in (*_FIRST, *_FIELDS, *METRICS)}
+_OF_POOLS = [POOLED + name for name, metric in METRICS.items() if metric.formula]
+_COLUMNS = (*_FIRST, *_FIELDS, *METRICS, *_OF_POOLS)
+_TYPES = {name: _FIELDS[name].type if name in _FIELDS else float for name in _COLUMNS}
 _TEXT = [name for name, kind in _TYPES.items() if kind is str]
 
 
