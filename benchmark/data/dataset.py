@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 import numpy as np
 
+from benchmark.data.copies import Copies, found_in, gathered
 from benchmark.errors import InputError
 from methods.core.problem import TaskType
 
@@ -65,6 +66,10 @@ class Schema:
     def numeric(cls, count: int) -> Self:
         """The schema of a plain array with `count` columns."""
         return cls(tuple(map(Column, numbered(count))), named=False, header=numbered(count))
+
+    @property
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return tuple(column.kind for column in self.columns)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -162,6 +167,21 @@ class Dataset:
     """Where the seed decides the splits, a checksum that is the same for every seed."""
     rule: Any = None
     """The `Splitting` that made the splits."""
+    copies: Copies | None = None
+    """Which rows are equal. None if that was not looked into."""
+
+    def copied(self, split: Split) -> np.ndarray:
+        """Say of each test row whether a training row has the same inputs and the same target."""
+        if self.copies is None:
+            return np.zeros(len(split.test), bool)
+        return found_in(self.copies.equal, split.train, split.test)
+
+    def weights(self, rows: np.ndarray, given: np.ndarray | None = None) -> np.ndarray | None:
+        """Weigh rows so that one of a set of copies stands for all. None means that all count the same."""
+        weights = np.ones(len(rows)) if given is None else given
+        if self.copies and self.copies.count and self.rule.keeps_copies:
+            weights = gathered(self.copies.sets[rows], weights)
+        return weights if np.ptp(weights) else None
 
 
 def row_chunks(rows: int, values_per_row: int) -> Iterator[slice]:
@@ -178,7 +198,7 @@ def content_checksum(
 
     `splitting` names the way of splitting with its settings, and `keys` are the groups or times it used.
     """
-    head = [task, [column.kind for column in schema.columns], inputs.shape, splitting]
+    head = [task, schema.kinds, inputs.shape, splitting]
     digest = hashlib.sha256(json.dumps(head).encode())
     for array in (inputs, targets, *keys):
         for rows in row_chunks(len(array), array[:1].size):

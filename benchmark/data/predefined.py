@@ -3,20 +3,23 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy.stats import betabinom
 
 from analysis.report.formatting import counted
 from benchmark.data import download
-from benchmark.data.dataset import Split
+from benchmark.data.copies import Copies, found_in
+from benchmark.data.dataset import Remark, Split
 from benchmark.data.splittings import AtRandom, Splitting
 from benchmark.errors import InputError
 
 FEWEST_TO_TRAIN = 10
 MOST_FOLDS = 100
+_BY_CHANCE = 0.999  # so often, the equal rows that chance puts on both sides are let through
 _TRAIN, _TEST = {"train", "training"}, {"test", "testing", "holdout"}
 _FLAGS = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
 _VALIDATION = {"val", "valid", "validation", "dev"}  # these rows train, and the protocol picks its own
@@ -37,6 +40,11 @@ class Predefined(Splitting):
     pairs: tuple[TrainTest, ...]
     within: Splitting = field(default_factory=lambda: AtRandom(0, test_share=0))
     """Picks the validation rows among a split's training rows."""
+    copies: Copies | None = None
+    copied: int = 0
+    """How many test rows copy a training row, over all the splits."""
+
+    keeps_copies = True
 
     def __post_init__(self) -> None:
         for number, (train, test) in enumerate(self.pairs):
@@ -61,16 +69,55 @@ class Predefined(Splitting):
         parts = [rows for pair in self.pairs for rows in pair]
         return (np.array(list(map(len, parts))), *parts, *self.within.keys)
 
-    def remarks(self, found: int, wanted: int) -> list[str]:
+    def keeping(self, copies: Copies) -> Self:
+        """The test rows are the user's choice, so a few copies among them are let through, and many are refused."""
+        if copies.equal.max() + 1 == len(copies.equal):
+            return self
+        repeated = max(_repeated_share(copies.equal[train]) for train, _ in self.pairs)
+        certain, copied = copies.certain, 0
+        for number, (train, test) in enumerate(self.pairs):
+            equal = found_in(copies.equal, train, test)
+            own = int((equal & certain[test]).sum())
+            if own > len(test) / 2 or equal.sum() > self._explained(repeated, len(train), len(test)):
+                raise InputError(
+                    f"The test set of split {number} overlaps the training data: {equal.sum():,} of its "
+                    f"{counted(len(test), 'row')} are also training rows, the first being its row number "
+                    f"{equal.argmax() + 1}. Keep each row and its copies on one side, or drop the copies."
+                )
+            copied += own
+        return replace(self, copies=copies, copied=copied)
+
+    def _explained(self, repeated: float, train: int, test: int) -> float:
+        """The most test rows that can equal a training row by chance, if that share of those has an equal."""
+        shape = (
+            repeated * train / 2,
+            ((1 - repeated) * train + 1) / 2,
+        )  # equal rows come in pairs, so they count half
+        return betabinom.ppf(_BY_CHANCE ** (1 / len(self.pairs)), test, *shape) if repeated else 0
+
+    def remarks(self, found: int, wanted: int) -> list[Remark]:
         sizes = [f"{len(train):,} and {len(test):,}" for train, test in self.pairs[: min(found, 10)]]
         more = "; and more" if found > 10 else ""
-        return [f"Your splits' training and test rows: {'; '.join(sizes)}{more}."]
+        remarks = [Remark(f"Your splits' training and test rows: {'; '.join(sizes)}{more}.")]
+        if self.copied:
+            tested = f"{self.copied:,} of the {sum(len(test) for _, test in self.pairs):,} test rows"
+            said = (
+                f"{tested} copy a training row. A run also scores the others alone, as new_ll and its like."
+            )
+            remarks.append(Remark(said, warns=True))
+        return remarks
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         for train, test in self.pairs:
             their_classes = None if classes is None else classes[train]
-            inner = next(self.within.among(train).splits(train, their_classes, percent))
+            within = self.within.among(train)
+            within = within.keeping(self.copies.among(train)) if self.copies else within
+            inner = next(within.splits(train, their_classes, percent))
             yield Split(train[inner.fit], train[inner.validation], test)
+
+
+def _repeated_share(codes: np.ndarray) -> float:
+    return float(np.mean(np.bincount(codes)[codes] > 1))
 
 
 def by_folds(codes: np.ndarray, labels: Sequence[str], column: str) -> tuple[TrainTest, ...]:
@@ -149,8 +196,10 @@ class Gap(Splitting):
     """
 
     tests: tuple[np.ndarray, ...]
+    copies: Copies | None = None
 
     identity = "gap"
+    keeps_copies = True
 
     @classmethod
     def of(cls, name: str) -> Self:
@@ -160,9 +209,13 @@ class Gap(Splitting):
     def keys(self) -> tuple[np.ndarray, ...]:
         return self.tests
 
+    def keeping(self, copies: Copies) -> Self:
+        """Only the validation rows are ours to choose."""
+        return replace(self, copies=copies)
+
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         pairs = tuple(holding_out(test, len(inputs)) for test in self.tests)
-        return Predefined(self.identity, pairs).splits(inputs, classes, percent)
+        return Predefined(self.identity, pairs, copies=self.copies).splits(inputs, classes, percent)
 
     def caveat(self, found: int) -> str:
         distinct = len({np.sort(test).tobytes() for test in self.tests[:found]})

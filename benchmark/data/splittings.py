@@ -8,8 +8,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from analysis.report.formatting import counted
+from benchmark.data.copies import Copies, coded
 from benchmark.data.dataset import Dataset, Remark, Schema, Split, TaskType, content_checksum
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
@@ -17,6 +20,8 @@ from benchmark.protocol import Protocol
 TEST_SHARE = 0.1
 MIN_WINDOW = 10
 """The fewest rows that an earlier origin in time may be left with."""
+
+_TOGETHER = ", copies together"
 
 Fold = tuple[np.ndarray, np.ndarray]
 """The positions of the rows that train, and of those that validate."""
@@ -54,6 +59,13 @@ class Splitting(ABC):
         """The same way of splitting, for a table of only these rows."""
         return self
 
+    def keeping(self, copies: Copies) -> "Splitting":
+        """The same way of splitting, with the copies of a row in one part. Published splits stay as they are."""
+        return self
+
+    keeps_copies: ClassVar[bool] = False
+    """Whether `keeping` does so, and copies can therefore be trained on as one row."""
+
     looks_ahead: ClassVar[bool] = False
     """Whether it tests on rows that come after the training rows, so that its folds leave rows untrained."""
 
@@ -65,7 +77,7 @@ class Splitting(ABC):
         """What a report should say of this many splits."""
         return ""
 
-    def remarks(self, found: int, wanted: int) -> list[str]:
+    def remarks(self, found: int, wanted: int) -> list[Remark]:
         """What to tell the user, given how many splits there were."""
         return []
 
@@ -113,6 +125,8 @@ class AtRandom(Splitting):
     seed: int
     test_share: float = TEST_SHARE
 
+    keeps_copies = True
+
     @property
     def identity(self) -> str:
         return f"{self.unseeded} {self.seed}"
@@ -121,10 +135,61 @@ class AtRandom(Splitting):
     def unseeded(self) -> str:
         return f"random {float(self.test_share)}"
 
+    def keeping(self, copies: Copies) -> Splitting:
+        return ByCopies(self, copies.sets, copies.common) if copies.count else self
+
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
         for generator in _generators(self.seed):
             order = _random_order(len(inputs), classes, generator)
             yield _shuffled(_cut(order, self.test_share, percent), generator)
+
+
+@dataclass(frozen=True, eq=False)
+class ByCopies(Splitting):
+    """Random splits in which the copies of a row are a group. A very common row always trains."""
+
+    rule: AtRandom
+    sets: np.ndarray
+    common: np.ndarray
+    """As in `Copies`."""
+
+    keeps_copies = True
+
+    @property
+    def identity(self) -> str:
+        return self.rule.identity + _TOGETHER
+
+    @property
+    def unseeded(self) -> str:
+        return self.rule.unseeded + _TOGETHER
+
+    def among(self, rows: np.ndarray) -> Self:
+        return replace(self, sets=self.sets[rows], common=self.common[rows])
+
+    def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
+        common, others, rule = self._parts()
+        folds = rule.folds(len(others), None if classes is None else classes[others], count, seed)
+        return [(np.sort(np.r_[common, others[train]]), others[held]) for train, held in folds]
+
+    def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
+        common, others, rule = self._parts()
+        for split in rule.splits(others, None if classes is None else classes[others], percent):
+            fit = np.random.default_rng(0).permutation(np.r_[common, others[split.fit]])
+            yield Split(fit, others[split.validation], others[split.test])
+
+    def _parts(self) -> tuple[np.ndarray, np.ndarray, "ByGroup"]:
+        """Give the rows that always train, the others, and the splitting of those."""
+        others = np.flatnonzero(~self.common)
+        groups = coded(self.sets[others])
+        if groups.max(initial=0) < 1 + (self.rule.test_share > 0):
+            raise InputError("Nearly all the training rows are copies of one; give more that differ.")
+        return np.flatnonzero(self.common), others, ByGroup(groups, self.rule.seed, self.rule.test_share)
+
+    def remarks(self, found: int, wanted: int) -> list[Remark]:
+        said = f"{_copying(len(self.sets) - self.sets.max() - 1)} The copies of a row stay in one part."
+        if self.common.any():
+            said += f" The {self.common.sum():,} that are most alike always train, and are not scored."
+        return [Remark(said)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +202,10 @@ class ByGroup(Splitting):
     test_share: float = TEST_SHARE
     labels: tuple[str, ...] = ()
     """Of the groups, if they are known."""
+    joined: np.ndarray | None = None
+    """Takes the place of `groups` if some of those share copies of a row, and so count as one."""
+
+    keeps_copies = True
 
     @property
     def identity(self) -> str:
@@ -144,31 +213,52 @@ class ByGroup(Splitting):
 
     @property
     def unseeded(self) -> str:
-        return f"group {float(self.test_share)}"
+        return f"group {float(self.test_share)}" + ("" if self.joined is None else _TOGETHER)
+
+    @property
+    def _units(self) -> np.ndarray:
+        return self.groups if self.joined is None else self.joined
 
     def among(self, rows: np.ndarray) -> Self:
-        return replace(self, groups=np.unique(self.groups[rows], return_inverse=True)[1], labels=())
+        groups = np.unique(self._units[rows], return_inverse=True)[1]
+        return replace(self, groups=groups, labels=(), joined=None)
+
+    def keeping(self, copies: Copies) -> Self:
+        """If copies chain most groups together, then new groups will have such rows too, and none is joined."""
+        rare, count = ~copies.common, self.groups.max() + 1
+        if not copies.count or not rare.any():
+            return self
+        ends, size = (self.groups[rare], count + copies.sets[rare]), count + len(rare)
+        links = coo_array((np.ones(rare.sum(), bool), ends), shape=(size, size))
+        parts = coded(connected_components(links, directed=False)[1][:count])
+        sizes = np.bincount(parts)
+        if len(sizes) == count or len(sizes) < 3 or sizes.max() > count / 2:
+            return self
+        return replace(self, joined=parts[self.groups])
 
     def folds(self, rows: int, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
-        return _dealt(self.groups, _commonest_class(self.groups, classes), count, seed)
+        return _dealt(self._units, _commonest_class(self._units, classes), count, seed)
 
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
         return (self.groups,)
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:
-        sizes = np.bincount(self.groups)
+        sizes, commonest = np.bincount(self._units), _commonest_class(self._units, classes)
         for generator in _generators(self.seed):
-            group_order = _random_order(len(sizes), _commonest_class(self.groups, classes), generator)
-            order = np.argsort(np.argsort(group_order)[self.groups], kind="stable")
+            group_order = _random_order(len(sizes), commonest, generator)
+            order = np.argsort(np.argsort(group_order)[self._units], kind="stable")
             split = _cut_at_ends(order, np.cumsum(sizes[group_order]), self.test_share, percent)
             if split is None:
                 remedy = "--group needs a column with 3 or more values"
                 raise InputError(f"There are only {len(sizes)} groups; {remedy}.")
             yield _shuffled(split, generator)
 
-    def remarks(self, found: int, wanted: int) -> list[str]:
-        return [f"Each of the {self.groups.max() + 1:,} groups stays in one part; the group is not an input."]
+    def remarks(self, found: int, wanted: int) -> list[Remark]:
+        said = f"Each of the {self.groups.max() + 1:,} groups stays in one part; the group is not an input."
+        if self.joined is not None:
+            said += f" Those that share copies of a row count as one, which leaves {self.joined.max() + 1:,}."
+        return [Remark(said)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,10 +268,16 @@ class ByTime(Splitting):
 
     times: np.ndarray
     test_share: float = TEST_SHARE
+    moved: int = 0
+    """How many rows have the time of an earlier one that they copy."""
+
+    keeps_copies = True
 
     @property
     def identity(self) -> str:
-        return f"time {float(self.test_share)} "  # the space is part of the checksums that runs hold
+        return f"time {float(self.test_share)}" + (
+            _TOGETHER if self.moved else " "
+        )  # checksums hold the space
 
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
@@ -189,6 +285,13 @@ class ByTime(Splitting):
 
     def among(self, rows: np.ndarray) -> Self:
         return replace(self, times=self.times[rows])
+
+    def keeping(self, copies: Copies) -> Self:
+        """A row was known from its first time on, so its copies get that time."""
+        earliest = np.full(len(self.times), self.times.max())
+        np.minimum.at(earliest, copies.sets, self.times)
+        times = earliest[copies.sets]
+        return replace(self, times=times, moved=int((times < self.times).sum()))
 
     looks_ahead = True
 
@@ -210,11 +313,18 @@ class ByTime(Splitting):
                 return
         if len(order) == len(self.times):
             remedy = "--time needs a column with 3 or more"
-            raise InputError(f"There are only {len(ends)} different times; {remedy}.")
+            but = " but for copies of earlier rows" if self.moved else ""
+            raise InputError(f"There are only {len(ends)} different times{but}; {remedy}.")
 
-    def remarks(self, found: int, wanted: int) -> list[str]:
-        fewer = [f"The rows allow only {counted(found, 'split')} by time."] if found < wanted else []
-        return ["Validation rows follow the fitted rows in time, and test rows follow both.", *fewer]
+    def remarks(self, found: int, wanted: int) -> list[Remark]:
+        said = ["Validation rows follow the fitted rows in time, and test rows follow both."]
+        said += [f"{_copying(self.moved)} Each counts as of that row's time."] if self.moved else []
+        said += [f"The rows allow only {counted(found, 'split')} by time."] if found < wanted else []
+        return list(map(Remark, said))
+
+
+def _copying(count: int) -> str:
+    return f"{counted(count, 'row')} {'copies' if count == 1 else 'copy'} an earlier one."
 
 
 def _dealt(groups: np.ndarray, classes: np.ndarray | None, count: int, seed: list[int]) -> list[Fold]:
@@ -287,6 +397,8 @@ def split_dataset(
 ) -> Dataset:
     """These rows with their first `count` splits, or with all that there are. Regression has no `classes`."""
     task: TaskType = "classification" if classes else "regression"
+    copies = Copies.find(inputs, targets, schema.kinds)
+    splitting = splitting.keeping(copies)
     found = splitting.splits(inputs, targets if classes else None, protocol.validation.percent)
     splits = tuple(itertools.islice(found, count))
     for split in splits:
@@ -297,4 +409,6 @@ def split_dataset(
     dataset = Dataset(name, task, inputs, targets, classes, splits, identity.strip(), checksum, schema)
     if unseeded := splitting.unseeded:
         dataset = replace(dataset, unseeded=content_checksum(task, schema, inputs, targets, unseeded, *keys))
-    return replace(dataset, remarks=tuple(map(Remark, splitting.remarks(len(splits), count))), rule=splitting)
+    return replace(
+        dataset, remarks=tuple(splitting.remarks(len(splits), count)), rule=splitting, copies=copies
+    )

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from analysis.distributions.calibration import Calibration, for_classes, for_numbers, pooled_ll, with_density
+from benchmark.data.copies import gathered, hashed
 from benchmark.data.dataset import Dataset
 from benchmark.data.splittings import Fold, Splitting
 from benchmark.errors import InputError, MethodError
@@ -30,8 +30,7 @@ from methods.core.problem import Config
 _STOPS = (0.5, 1, 1.4, 2, 2.8, 4)
 """Multiples of the search's best steps, at which the folds are compared. A pool gains from longer training."""
 _CHOOSING_ROWS = 3000
-_FEWEST_DISTINCT, _MOST_OF_ONE = 8, 20
-_MOST_COPIES = 4  # of a row on average: to be merged, or in a sample that follows the weights
+_MOST_COPIES = 4  # of a row on average, in a sample that follows the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,20 +67,16 @@ class Sample:
 
 
 def _without_copies(dataset: Dataset, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In an order that follows from their values. A copy in another fold would make a row look easy to predict.
+    """In an order that follows from their values. Copies become one row, with their total weight.
 
-    So equal rows become one, with their total weight. But where equal inputs often have different targets, or rows
-    come many times each, they are equal by chance, as new ones will be, and they stay apart.
+    A very common row stays as it is, since a sample that followed its weight would leave out most of the others.
     """
-    inputs = pd.util.hash_pandas_object(pd.DataFrame(dataset.inputs[rows]), index=False).to_numpy()
-    table = pd.DataFrame({"inputs": inputs, "target": dataset.targets[rows], "weight": weights, "row": rows})
-    table = table.sort_values(["inputs", "target", "weight"])
-    distinct = table.groupby(["inputs", "target"], as_index=False).agg({"weight": "sum", "row": "first"})
-    repeated = table.loc[table["inputs"].duplicated(), "inputs"].nunique()
-    few = len(table) <= _MOST_COPIES * len(distinct) and table["inputs"].value_counts().max() <= _MOST_OF_ONE
-    if few and len(distinct) >= _FEWEST_DISTINCT and distinct["inputs"].duplicated().sum() <= 0.05 * repeated:
-        table = distinct
-    return table["row"].to_numpy(), table["weight"].to_numpy()
+    order = np.lexsort((weights, dataset.targets[rows], hashed(dataset.inputs, dataset.schema.kinds)[rows]))
+    rows, weights = rows[order], weights[order]
+    if dataset.copies and dataset.copies.count:
+        totals = gathered(dataset.copies.sets[rows], weights)
+        weights = np.where(dataset.copies.common[rows], weights, totals)
+    return rows[weights > 0], weights[weights > 0]
 
 
 class CrossFit:
@@ -140,8 +135,10 @@ class CrossFit:
 
     def _data(self, fold: Fold, seed: int) -> TrialData:
         most = self.cell.conditions.protocol.validation.max_rows
-        train, validation = self.sample.drawn(fold[0], seed), self.sample.drawn(fold[1], seed, most)
-        return self.cell.data(self.encoder, train, validation)
+        sample, validation = self.sample, self.sample.drawn(fold[1], seed, most)
+        if self.pools:
+            return self.cell.data(self.encoder, sample.drawn(fold[0], seed), validation)
+        return self.cell.data(self.encoder, sample.rows[fold[0]], validation, sample.weights[fold[0]])
 
     def _search(self) -> Job[tuple[Config, int]]:
         """Give the settings with the best mean score over the first folds, and the steps at which they had it."""

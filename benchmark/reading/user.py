@@ -9,7 +9,6 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from scipy.stats import betabinom
 
 from analysis.report.formatting import counted
 from benchmark.data.dataset import UNSEEN, Column, Dataset, Remark, Schema, TaskType
@@ -29,7 +28,6 @@ from benchmark.reading.targets import Target
 from benchmark.reading.text import key, label_order, listing, quote, tidy
 
 _WILD_TARGET = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
-_BY_CHANCE = 0.999  # so often, the copies that chance puts among the test rows are let through
 
 
 @dataclass(frozen=True)
@@ -214,7 +212,6 @@ def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: DataOpti
     joined = np.concatenate([train.target.values, values[known].astype(train.target.values.dtype)])
     inputs = np.concatenate([train.inputs, inputs[known]])
     rows = replace(train, inputs=inputs, target=replace(train.target, values=joined))
-    remarks += _copies(rows, len(train.inputs), name)
     remarks = [Remark(f"In {name}: {each.text}", each.warns) for each in remarks]
     return replace(rows, remarks=train.remarks + remarks)
 
@@ -265,25 +262,6 @@ def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
     codes = {key(label): code for code, label in enumerate(classes)} | {c: i for i, c in enumerate(classes)}
     found = [codes.get(label, codes.get(key(label), UNSEEN)) for label in map(str, values.tolist())]
     return np.where(pd.isna(values), np.nan, found)
-
-
-def _copies(rows: RawRows, trained: int, name: str) -> list[Remark]:
-    """Real tables repeat some rows. So copies of training rows are refused where the training rows' own repeats
-    cannot account for them."""
-    with np.errstate(over="ignore"):  # a copy may have been kept in single precision
-        inputs = (each.astype(np.float32) + 0 for each in rows.inputs.reshape(len(rows.inputs), -1))
-        pairs = zip(inputs, rows.target.values.astype(np.float32).tolist(), strict=True)
-        hashes = pd.Series([hash((row.tobytes(), target)) for row, target in pairs])
-    copies, repeated = hashes[trained:].isin(hashes[:trained]), hashes[:trained].duplicated(keep=False).sum()
-    found = f"{copies.sum():,} of its {counted(len(copies), 'row')} are also training rows"
-    shape = repeated / 2, (trained - repeated + 1) / 2  # repeats come in pairs, so they count half
-    explained = betabinom.ppf(_BY_CHANCE, len(copies), *shape) if repeated else 0
-    if copies.sum() > explained:
-        raise InputError(
-            f"{quote(name)} overlaps the training data: {found}, the first being its row of data number "
-            f"{copies.to_numpy().argmax() + 1}. Keep each row on one side."
-        )
-    return [Remark(f"{found}, which repeat as often among themselves.", warns=True)] if copies.any() else []
 
 
 def _read_rows(source: str | Path | pd.DataFrame, asked: DataOptions) -> RawRows:

@@ -27,6 +27,7 @@ from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
 from benchmark.protocol import derive_seed
+from benchmark.runs.new_rows import Scorer, with_new_rows
 from benchmark.store.journal import Entry, LostCheckpointError, SearchStore, best_entry
 from benchmark.store.scores import Key, Score
 from benchmark.training.learner import Conditions, Rows
@@ -85,12 +86,19 @@ class Cell:
         inputs = encoder.kept_inputs(self.dataset.inputs[rows])
         return Rows(inputs, encoder.targets(self.dataset.targets[rows]))
 
-    def data(self, encoder: Encoder, fit: np.ndarray, validation: np.ndarray | None = None) -> TrialData:
+    def data(
+        self,
+        encoder: Encoder,
+        fit: np.ndarray,
+        validation: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> TrialData:
         """Encode rows to fit on, and rows to validate on: by default the split's, or an even sample of them."""
         if validation is None:
             every = math.ceil(len(self.rows.validation) / self.conditions.protocol.validation.max_rows)
             validation = self.rows.validation[::every]
-        parts = self.encode(encoder, fit), self.encode(encoder, validation)
+        fitted = replace(self.encode(encoder, fit), weights=self.dataset.weights(fit, weights))
+        parts = fitted, self.encode(encoder, validation)
         return TrialData(*parts, encoder.target_scale, encoder.noise_floor)
 
     def setup(self, rows: Rows, encoder: Encoder) -> Setup:
@@ -323,7 +331,8 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
     encoder, factor, structure = cell.encoder, final.model.noise_factor, final.structure
     learnt = final.test.affine(encoder.target_scale, encoder.target_mean)
     metrics: dict[str, float] = {}
-    given = (learnt, cell.dataset.targets[cell.rows.test], factor, encoder.noise_floor)
+    scorer = functools.partial(score, noise_factor=factor, noise_floor=encoder.noise_floor)
+    given = (scorer, learnt, cell.dataset.targets[cell.rows.test], cell.dataset.copied(cell.rows))
     yield [Task(_metrics, given, done=metrics.update, name=cell.recipe.name, stage=_SCORING)]
     metrics |= {name: float(value) for name, value in structure.facts.items()}
     metrics |= {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan}
@@ -334,8 +343,8 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
     return CellResult(row, journal, final, learnt.scale_noise(factor).floor_noise(encoder.noise_floor))
 
 
-def _metrics(given: tuple[Predictive, np.ndarray, float, float]) -> dict[str, float]:
-    return score(*given)
+def _metrics(given: tuple[Scorer, Predictive, np.ndarray, np.ndarray]) -> dict[str, float]:
+    return with_new_rows(*given)
 
 
 def _costs(cell: Cell, journal: Sequence[Entry], attempts: Sequence[Trained]) -> Score:

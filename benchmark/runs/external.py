@@ -17,6 +17,7 @@ from benchmark.protocol import PROTOCOL
 from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.results import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
+from benchmark.runs.new_rows import with_new_rows
 from benchmark.runs.plan import Plan, load_built_in, load_datasets
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
@@ -61,7 +62,8 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
     repeat = wanted.repeats[0]._replace(seed=seed)
     scores = []
     for (data, split), predictive in cells.items():
-        metrics = score(predictive, data.targets[data.splits[split].test])
+        rows = data.splits[split]
+        metrics = with_new_rows(score, predictive, data.targets[rows.test], data.copied(rows))
         scores.append(Score(data.name, split, name, "ok", metrics, seed=seed, tuner=repeat.tuner))
     keys = pd.DataFrame(scores)[KEY]
     with folder.open_for(wanted):

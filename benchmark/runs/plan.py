@@ -281,7 +281,7 @@ def _on_own_splits(data: Dataset, pairs: Sequence[Any] | None, count: int) -> Da
     own = Predefined("lists", checked_pairs(pairs, len(data.targets)))
     rows = (data.schema, data.inputs, data.targets, data.classes)
     split = split_dataset(data.name, *rows, own, count, PROTOCOL)
-    return replace(data, splits=split.splits, splitting=split.splitting, checksum=split.checksum, rule=own)
+    return replace(split, note=data.note, built_in=True, augmentation=data.augmentation)
 
 
 def _load_own(source: Located, options: RunOptions, seed: int, splits: int) -> Dataset:

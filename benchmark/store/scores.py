@@ -41,6 +41,9 @@ KEY = list(Key._fields)
 _USUAL = Repeat()
 POOLED = "pooled_"
 """This before a metric's name makes the column of the pool's score."""
+COPIED = "copied_share"
+ON_NEW_ROWS = {name: f"new_{name}" for name in ("ll", "rmse", "crps", "error")}
+"""The columns of the share of test rows that equal a training row, and of these metrics on the others."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ _FIRST_HEADER = (
 _FIRST = _FIRST_HEADER.split(",")
 _FIELDS = {each.name: each for each in fields(Score) if each.name != "metrics"}
 _OF_POOLS = [POOLED + name for name, metric in METRICS.items() if metric.formula]
-_COLUMNS = (*_FIRST, *_FIELDS, *METRICS, *_OF_POOLS)
+_COLUMNS = (*_FIRST, *_FIELDS, *METRICS, *_OF_POOLS, COPIED, *ON_NEW_ROWS.values())
 _TYPES = {name: _FIELDS[name].type if name in _FIELDS else float for name in _COLUMNS}
 _TEXT = [name for name, kind in _TYPES.items() if kind is str]
 

@@ -1,6 +1,7 @@
 """The learner of a method that fits itself, with `fit(x, y, effort)` and `predict(x, draws)` on NumPy arrays."""
 
 import contextlib
+import inspect
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -29,7 +30,8 @@ class Fitter(Learner):
     """Fits one trial. Storing an arbitrary object takes a pickle, so its state is what is needed to fit it again."""
 
     def __init__(self, setup: Context, network: Network) -> None:
-        self._setup, self._network, self._rows = setup, network, network.rows
+        self._setup, self._network = setup, network
+        self._rows = network.rows and self._weighed(network.rows)
         self._problem = replace(setup.problem, numbers=())
         self._method: Any = None
         self._effort = 0.0
@@ -60,12 +62,15 @@ class Fitter(Learner):
             "effort": np.array(self._effort),
             "proof": self._proof(),
         }
+        if self._rows.weights is not None:
+            state["weights"] = self._rows.weights
         _FITTED[state["targets"]] = self._method
         return [state]
 
     def restore(self, states: Sequence[State]) -> None:
         (state,) = states
-        self._rows, self._effort = Rows(state["inputs"], state["targets"]), state["effort"].item()
+        self._rows = Rows(state["inputs"], state["targets"], state.get("weights"))
+        self._effort = state["effort"].item()
         self._method = _FITTED.get(state["targets"])
         if self._method is None:
             self._fit(self._effort)
@@ -75,12 +80,24 @@ class Fitter(Learner):
                 cause = "it draws from a generator that is not seeded, or a package has changed"
                 warnings.warn(f"{self._setup.recipe.name} {found}: {cause}.", stacklevel=2)
 
+    def _weighed(self, rows: Rows) -> Rows:
+        """Give the rows that have a weight, and if the method takes no weights, a sample that follows them."""
+        if rows.weights is None:
+            return rows
+        kept = np.flatnonzero(rows.weights)
+        weights = rows.weights[kept] / rows.weights[kept].mean()
+        if np.ptp(weights) and "sample_weight" in inspect.signature(self._setup.recipe.cls.fit).parameters:
+            return Rows(rows.inputs[kept], rows.targets[kept], weights)
+        kept = kept.repeat(_thinned(weights, derive_seed("weights", self._network.seed)))
+        return Rows(rows.inputs[kept], rows.targets[kept])
+
     def _fit(self, effort: float) -> None:
         assert self._rows
+        weighted = {} if self._rows.weights is None else {"sample_weight": self._rows.weights.copy()}
         targets = self._rows.targets.astype(np.float64 if self._problem.task == "regression" else np.int64)
         with self._seeded("fit"), torch.enable_grad():
             self._method = self._setup.recipe.cls(self._problem, dict(self._network.config))
-            self._method.fit(self._inputs(self._rows.inputs), targets, effort)
+            self._method.fit(self._inputs(self._rows.inputs), targets, effort, **weighted)
         self._effort = effort
 
     def _proof(self) -> np.ndarray:
@@ -98,3 +115,13 @@ class Fitter(Learner):
         """Seed the global generators of Python, NumPy and torch, and keep to one thread as every method does."""
         with all_seeded(derive_seed(purpose, self._network.seed), self._setup.device), threadpool_limits(1):
             yield
+
+
+def _thinned(weights: np.ndarray, seed: int) -> np.ndarray:
+    """Say how often each row comes. Light ones are left out by chance, and only very heavy ones repeat.
+
+    A method that can fit a row exactly takes its repeats for proof that there is no noise.
+    """
+    once = min(np.average(weights, weights=weights), 2 * weights.mean())
+    drawn = np.random.default_rng(seed).random(len(weights)) < weights / once
+    return np.maximum(drawn, (weights / once).astype(np.int64))

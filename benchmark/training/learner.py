@@ -28,9 +28,13 @@ class Rows:
 
     inputs: np.ndarray
     targets: np.ndarray
+    weights: np.ndarray | None = None
+    """Only a method that fits itself reads these. Networks meet a row as often as it comes."""
 
     def __getitem__(self, rows: slice) -> "Rows":
-        return Rows(self.inputs[rows], self.targets[rows])
+        return Rows(
+            self.inputs[rows], self.targets[rows], None if self.weights is None else self.weights[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)

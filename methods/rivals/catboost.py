@@ -17,7 +17,9 @@ class CatBoost:
     def __init__(self, problem: Problem, config: Config) -> None:
         self.classes, self.config = problem.classes, config
 
-    def fit(self, x: np.ndarray, y: np.ndarray, effort: float) -> None:
+    def fit(
+        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
+    ) -> None:
         import catboost
 
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
@@ -36,7 +38,7 @@ class CatBoost:
                 "allow_writing_files": False,
             }
         )
-        self.model.fit(x.reshape(len(x), -1), y, silent=True)
+        self.model.fit(x.reshape(len(x), -1), y, sample_weight=sample_weight, silent=True)
 
     def predict(self, x: np.ndarray, draws: int) -> dict[str, np.ndarray]:
         kind = "Probability" if self.classes else "RMSEWithUncertainty"

@@ -29,16 +29,23 @@ class GaussianProcess:
         # The logarithms of the signal's variance, of the noise's, and of each length scale.
         self.logs = torch.tensor([0, -3] + [0.5 * math.log(columns)] * columns, dtype=torch.float64)
 
-    def fit(self, x: np.ndarray, y: np.ndarray, effort: float) -> None:
+    def fit(
+        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
+    ) -> None:
+        """A row's weight divides the variance of its noise."""
         order = torch.randperm(len(x))
+        weights = torch.from_numpy(np.ones(len(x)) if sample_weight is None else sample_weight)[order]
+        weights = weights.clamp(min=_JITTER)
         inputs, targets = torch.from_numpy(x).flatten(1)[order], torch.from_numpy(y)[order]
         rows = math.ceil(KERNEL_ROWS * effort ** (1 / 3))
-        self._fit_kernel(inputs[:rows], targets[:rows])
+        self._fit_kernel(inputs[:rows], targets[:rows], weights[:rows])
         self.centres = inputs[: math.ceil(CENTRES * math.sqrt(effort))]
         self.root = cholesky(self._covariance(self.centres, _JITTER * self.logs[0].exp()))
         precision, pull = torch.eye(len(self.root), dtype=torch.float64), torch.zeros_like(self.root[0])
-        for some, values in zip(inputs.split(_CHUNK), targets.split(_CHUNK), strict=True):
-            features, variance = self._features(some)
+        for some, values, own in zip(
+            *(each.split(_CHUNK) for each in (inputs, targets, weights)), strict=True
+        ):
+            features, variance = self._features(some, own)
             precision += (features / variance) @ features.T
             pull += features @ (values / variance)
         self.posterior = cholesky(precision)
@@ -53,14 +60,14 @@ class GaussianProcess:
             variances.append(variance + whitened.square().sum(0))
         return {"mean": torch.cat(means), "std": torch.cat(variances).sqrt()}
 
-    def _fit_kernel(self, x: Tensor, y: Tensor) -> None:
+    def _fit_kernel(self, x: Tensor, y: Tensor, weights: Tensor) -> None:
         free = self.logs.clone().requires_grad_()
         search = torch.optim.LBFGS([free], max_iter=_STEPS, line_search_fn="strong_wolfe")
 
         def objective() -> Tensor:
             search.zero_grad()
             self.logs = free.clamp(-20, 10)
-            covariance = self._covariance(x, self._noise)
+            covariance = self._covariance(x, self._noise(weights))
             inverse = torch.cholesky_inverse(root := cholesky(covariance.detach()))
             solved = inverse @ y
             prior = self.config["pooling"] * (self.logs[2:] - self.logs[2:].mean()).square().sum() / 2
@@ -71,14 +78,13 @@ class GaussianProcess:
         search.step(objective)
         self.logs = free.detach().clamp(-20, 10)
 
-    @property
-    def _noise(self) -> Tensor:
-        return self.logs[1].exp() + self.floor + _JITTER * self.logs[0].exp()
+    def _noise(self, weights: Tensor | float) -> Tensor:
+        return self.logs[1].exp() / weights + self.floor + _JITTER * self.logs[0].exp()
 
-    def _features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _features(self, x: Tensor, weights: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
         """Whitened covariances `(centres, rows)`, and the variance of each row that they leave unexplained."""
         features = solve_triangular(self.root, self._kernel(self.centres, x), upper=False)
-        return features, (self.logs[0].exp() - features.square().sum(0)).clamp(min=0) + self._noise
+        return features, (self.logs[0].exp() - features.square().sum(0)).clamp(min=0) + self._noise(weights)
 
     def _covariance(self, x: Tensor, noise: Tensor) -> Tensor:
         return self._kernel(x, x) + noise * torch.eye(len(x), dtype=x.dtype)

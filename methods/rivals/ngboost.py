@@ -22,7 +22,9 @@ class NGBoost:
     def __init__(self, problem: Problem, config: Config) -> None:
         self.classes, self.config = problem.classes, config
 
-    def fit(self, x: np.ndarray, y: np.ndarray, effort: float) -> None:
+    def fit(
+        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
+    ) -> None:
         import ngboost
 
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
@@ -40,7 +42,7 @@ class NGBoost:
         )
         try:
             with np.errstate(all="ignore"):
-                self.model.fit(x.reshape(len(x), -1), y)
+                self.model.fit(x.reshape(len(x), -1), y, sample_weight=sample_weight)
         except ValueError as error:
             if not re.search("diverged|NaN|infinity", str(error)):
                 raise

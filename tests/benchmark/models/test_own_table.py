@@ -186,11 +186,10 @@ def test_folds_respect_groups_and_time():
     assert [codes[train].max() < codes[held].min() for train, held in folds] == [True] * 5
 
 
-def test_copies_of_a_row_become_its_weight_unless_rows_are_equal_by_chance():
+def test_copies_of_a_row_become_its_weight():
     X, y = table(50)
     copied = Sample.of(from_memory(pd.concat([X, X[:10]]), np.r_[y, y[:10]], test_share=0))
     assert sorted(copied.weights * 60 / 50) == pytest.approx([1] * 40 + [2] * 10)
-    assert len(Sample.of(from_memory(X.round(-1), (y > 100).astype(str), test_share=0)).rows) == 50
 
 
 def test_sets_of_classes_hold():
