@@ -15,11 +15,15 @@ _CHUNK_WORDS = 1 << 15  # so that hashing stays in the processor's cache
 _DROPPED_BITS = 29  # which double precision has, and single precision lacks
 
 _FEWEST_INPUTS = 8  # fewer cannot fill the parts of a split
-_FEW_INPUTS, _MANY_TIMES = 20, 10
-_MOST_COMBINATIONS, _MOST_LEVELS = 100, 3
-_RECURRING = 1 / 3
+_FEW_INPUTS = 20
+_MANY_TIMES = 10
+_MOST_COMBINATIONS = 100
+_MOST_LEVELS = 3  # of a number that is taken for a setting, with nothing between its values
+_RECURRING = 0.5
 """Inputs recur by chance if their targets disagree this share as often as the targets of any rows do."""
-_COMMON_SHARE, _COMMON_ROWS = 0.1, 20
+_LIKELY = 0.05  # the chance of a tie, from which it needs no copying to explain it
+_COMMON_SHARE = 0.1
+_COMMON_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +43,7 @@ class Copies:
             return cls(cells, cells)
         values = coded(_bits(targets.astype(np.float64)))
         equal = coded(cells * len(cells) + values)
-        first, counts = _firsts(equal), np.bincount(equal)
-        lookup = _is_lookup(inputs, kinds, cells)
-        mixed = np.bincount(cells[first]) > 1
-        # If every row comes a multiple of three times, the whole table was copied, whatever else repeats in it.
-        whole = len(counts) >= _FEW_INPUTS and (mixed.any() or not lookup)
-        times = int(np.gcd.reduce(counts)) if whole else 1
-        recurring = mixed.sum() > _RECURRING * _expected_mixed(np.bincount(cells) // times, values)
-        shared = np.bincount(values[first])[values] > 1
-        by_chance = lookup | (shared & (recurring | mixed[cells]))
-        if not by_chance.any():
-            return cls(equal, equal)
-        turn = pd.Series(equal).groupby(equal).cumcount().to_numpy() // times
-        return cls(equal, coded(equal * len(equal) + by_chance * turn))
+        return cls(equal, _sets(cells, equal, values, targets, _is_lookup(inputs, kinds, cells)))
 
     def among(self, rows: np.ndarray) -> Self:
         return type(self)(coded(self.equal[rows]), coded(self.sets[rows]))
@@ -68,8 +60,9 @@ class Copies:
 
     @property
     def common(self) -> np.ndarray:
-        """Whether each row has so many copies that they would swamp any held-out part."""
-        return np.bincount(self.sets)[self.sets] > max(_COMMON_SHARE * len(self.sets), _COMMON_ROWS)
+        """Whether each row has so many copies that they would swamp any held-out part, and enough others are left."""
+        large = np.bincount(self.sets) > max(_COMMON_SHARE * len(self.sets), _COMMON_ROWS)
+        return large[self.sets] & (np.count_nonzero(~large) >= _FEWEST_INPUTS)
 
 
 def found_in(codes: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -122,6 +115,27 @@ def _firsts(codes: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
+def _sets(
+    cells: np.ndarray, equal: np.ndarray, values: np.ndarray, targets: np.ndarray, lookup: bool
+) -> np.ndarray:
+    """Give equal rows one code, unless chance explains them. `cells` codes the inputs, and `values` the targets."""
+    first, counts, sizes = _firsts(equal), np.bincount(equal), np.bincount(cells)
+    mixed = np.bincount(cells[first]) > 1  # whether an input has several targets
+    # If every row comes a multiple of three times, the whole table is there thrice, whatever else repeats in it.
+    can_tell = len(counts) >= _FEW_INPUTS and (mixed.any() or not lookup)
+    times = int(np.gcd.reduce(counts)) if can_tell else 1
+    coarse = _may_tie(cells[first], values[first], targets[first].astype(np.float64))[equal]
+    if lookup:
+        by_chance = coarse | (counts[equal] >= _COMMON_SHARE * sizes[cells])
+    else:
+        recurring = mixed.sum() > _RECURRING * _expected_mixed(sizes // times, values)
+        by_chance = coarse & (recurring | mixed[cells])
+    if not by_chance.any():
+        return equal
+    turn = pd.Series(equal).groupby(equal).cumcount().to_numpy() // times
+    return coded(equal * len(equal) + by_chance * turn)
+
+
 def _is_lookup(inputs: np.ndarray, kinds: tuple[str, ...], cells: np.ndarray) -> bool:
     """Whether there are so few possible inputs that a new row is bound to have one of the table's."""
     count = int(cells.max()) + 1
@@ -134,6 +148,20 @@ def _is_lookup(inputs: np.ndarray, kinds: tuple[str, ...], cells: np.ndarray) ->
         kind == "category" or each <= _MOST_LEVELS for kind, each in zip(kinds, levels, strict=True)
     )
     return stepped and math.prod(levels) < 2 * count
+
+
+def _may_tie(cells: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Say of each distinct row whether its target is coarse enough to come again with the same inputs.
+
+    It is if many other rows have it, or if those inputs also have the very next value: chance leaves near misses.
+    """
+    likely = np.bincount(cells)[cells] * (np.bincount(values)[values] - 1) >= _LIKELY * len(cells)
+    order = np.lexsort((targets, cells))
+    step = np.diff(np.unique(targets)).min(initial=np.inf)
+    near = (np.diff(cells[order]) == 0) & (np.diff(targets[order]) < 1.5 * step)
+    if near.sum() >= _LIKELY * len(cells):  # some two values are always the closest
+        likely[order] |= np.r_[near, False] | np.r_[False, near]
+    return likely
 
 
 def _expected_mixed(sizes: np.ndarray, values: np.ndarray) -> float:

@@ -64,7 +64,7 @@ class Splitting(ABC):
         return self
 
     keeps_copies: ClassVar[bool] = False
-    """Whether `keeping` does so, and copies can therefore be trained on as one row."""
+    """Whether `keeping` does so. If it does, a method that fits itself gets a row's copies as its weight."""
 
     looks_ahead: ClassVar[bool] = False
     """Whether it tests on rows that come after the training rows, so that its folds leave rows untrained."""

@@ -63,6 +63,8 @@ TABLES = {
     "whole numbers": (3 * noise()).round().assign(y=noise()["y"]),
     "classes": noise().assign(y=lambda rows: np.where(rows["y"] > 1, "rare", "usual")),
     "names": noise().assign(name=[f"row {i}" for i in range(200)]),
+    "replicates": (noise()[["a"]].round(1)).assign(y=noise()["y"].round(3)),
+    "two flags": (noise()[["a", "b"]] > 0).assign(y=noise()["y"]),
     "thirty rows": noise(30),
 }
 
@@ -117,7 +119,7 @@ def honest_tables():
         "parity of five": (flags, flags.sum(1) % 2),
         "counts on two flags": (flags[:, :2], random.poisson(20 * flags[:, 0] + 3)),
         "a factorial without noise": (levels, levels[:, 0] * levels[:, 1] - np.sqrt(levels[:, 2])),
-        "replicates, rounded": (points, (20 * points[:, 0] + random.normal(size=600)).round()),
+        "replicates, rounded": (points, (2000 * points[:, 0] + random.normal(size=600)).round()),
         "a price list": (products, np.sqrt(np.arange(600) % 60)),
         "a survey with a rare class": (answers, random.random(3000) < 0.02 * answers[:, 0]),
     }
