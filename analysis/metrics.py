@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from analysis.distributions.predictive import Predictive, TaskType
@@ -105,13 +104,3 @@ def score(
         scored = as_trained if metric.before_noise_factor else widened
         scores[metric.name] = float(formula(scored, np.asarray(targets)))
     return scores
-
-
-def by_split(scores: pd.DataFrame, dataset: str, column: str) -> pd.DataFrame:
-    """One data set's values as splits x methods.
-
-    A cell that failed, is missing or is not finite is NaN, and a method with no value has no column. So
-    ``.dropna()`` leaves the splits that the methods share.
-    """
-    keep = (scores["dataset"] == dataset) & (scores["status"] == "ok") & np.isfinite(scores[column])
-    return scores.loc[keep, ["split", "method", column]].pivot(index="split", columns="method", values=column)

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from analysis.distributions.predictive import Predictive, TaskType
-from analysis.metrics import METRICS, by_split
+from analysis.metrics import METRICS
+from analysis.statistics.failures import NEW_ROWS, POOLED, SCORED, WORST, by_split, with_failures
 from analysis.statistics.seeds import over_seeds
 
 Predictions = Callable[[str, str, int], Sequence[tuple[Predictive, np.ndarray]]]
@@ -21,6 +22,8 @@ SCORE_TEXT = ("dataset", "method", "status", "reason", "config")
 SCORE_NUMBERS = (
     *("split", *METRICS, "validation_ll", "active_units", "trials", "failed_trials", "model_based"),
     *("steps", "seconds", "parameters", "passes", "restarts", "seed", "shipped", "predict_seconds"),
+    *(prefix + name for prefix in (POOLED, NEW_ROWS) for name in SCORED),
+    *("pooled_steps", "copied_share"),
 )
 TRIAL_TEXT = ("dataset", "method", "id", "config")
 TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "validation_ll", "merit")
@@ -29,6 +32,8 @@ FIGURE_COLUMNS = [
     *("source", "protocol", "caution"),
 ]
 """Of published figures."""
+MANY_COPIES = 0.05
+"""Where a greater share of the test rows copy a training row, the scores on the other rows are shown too."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,8 @@ class Results:
 
     ``scores`` has a row per finished cell and ``trials`` a row per trial; their columns are named at the top
     of this module, and absent ones count as empty. ``methods`` and ``datasets`` are the plan, in display
-    order. The scores are kept as ``cells``, and ``scores`` becomes their means over seeds.
+    order. The scores are kept as ``cells``, with the worst score for each failure, and ``scores`` becomes
+    their means over seeds.
     """
 
     scores: pd.DataFrame
@@ -118,6 +124,7 @@ class Results:
         if len(repeated):
             dataset, split, method = repeated.iloc[0][["dataset", "split", "method"]]
             raise ValueError(f"scores hold {method!r} on split {split} of {dataset!r} twice")
+        scores = with_failures(scores)
         object.__setattr__(self, "cells", scores)
         object.__setattr__(self, "scores", over_seeds(scores, [d.name for d in self.datasets if d.seeded]))
         trials = complete(self.trials, TRIAL_TEXT, TRIAL_NUMBERS)
@@ -125,7 +132,7 @@ class Results:
 
     @cached_property
     def ok(self) -> pd.DataFrame:
-        """The rows of ``scores`` that did not fail: the only ones whose metrics are ever read."""
+        """The rows of ``scores`` whose cells did not fail: the only ones that tell of a final model."""
         return self.scores[self.scores["status"] == "ok"]
 
     @cached_property
@@ -136,6 +143,35 @@ class Results:
     @cached_property
     def ok_cells(self) -> pd.DataFrame:
         return self.cells[self.cells["status"] == "ok"]
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        """The cells that failed, and those that have the worst score on some metric, each with its ``reason``."""
+        worst = self.cells[WORST.index].eq(WORST)
+        cells = self.cells[(self.cells["status"] != "ok") | worst.any(axis=1)]
+        lacking = [f"no finite value of {', '.join(WORST.index[worst.loc[row]])}" for row in cells.index]
+        return cells.assign(reason=cells["reason"].where(cells["status"] != "ok", lacking))
+
+    @cached_property
+    def pools(self) -> "Results":
+        """These results, with each pool's scores and steps in place of its single winner's."""
+        return self._scored_by(POOLED, self.cells.assign(steps=self.cells["pooled_steps"]))
+
+    @cached_property
+    def copied(self) -> pd.Series:
+        """By data set, the mean share of test rows that copy a training row, where that is over ``MANY_COPIES``."""
+        shares = self.cells.groupby("dataset", sort=False)["copied_share"].mean()
+        return shares[shares > MANY_COPIES]
+
+    @cached_property
+    def new_rows(self) -> "Results":
+        """The results of the ``copied`` data sets, with the scores on the test rows that are no copies."""
+        return self._scored_by(NEW_ROWS, self.cells[self.cells["dataset"].isin(self.copied.index)])
+
+    def _scored_by(self, prefix: str, cells: pd.DataFrame) -> "Results":
+        """Cells that have no such scores are left out."""
+        cells = cells.assign(**{name: cells[prefix + name] for name in SCORED})
+        return replace(self, scores=cells.dropna(subset=SCORED, how="all"), trials=pd.DataFrame())
 
     @cached_property
     def titles(self) -> dict[str, str]:

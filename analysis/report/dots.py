@@ -19,12 +19,13 @@ BEYOND = "An arrowhead with a number is a mean beyond the axis, and a bar that m
 
 @dataclass(frozen=True)
 class Dot:
-    """``low`` and ``high`` are NaN where there is no bar."""
+    """``low`` and ``high`` are NaN where there is no bar. An ``origin`` is a hollow mark that is joined to it."""
 
     value: float
     low: float
     high: float
     filled: bool = True
+    origin: float = math.nan
 
     @classmethod
     def of(cls, interval: Interval, verdict: Verdict | None = None) -> Self:
@@ -94,8 +95,10 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
     axes.set_facecolor("#f4f4f0" if panel.overall else "white")
     axes.hlines(range(len(lines)), 0, 1, "#e4e4e4", lw=0.5, transform=axes.get_yaxis_transform(), zorder=0)
     low, high = 0.0, 1.0
-    if panel.dots:
-        low, high = readable_limits(list(panel.dots.values()), panel.direction, panel.zero)
+    origins = [Dot(dot.origin, math.nan, math.nan) for dot in panel.dots.values()]
+    finite = [dot for dot in [*panel.dots.values(), *origins] if math.isfinite(dot.value)]
+    if finite:
+        low, high = readable_limits(finite, panel.direction, panel.zero)
         if panel.places:
             low, high = 0.5, panel.places + 0.5
         if panel.target:
@@ -116,13 +119,22 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
         dot = panel.dots.get(method)
         if dot is None:
             _remark(axes, panel.gaps.get(method, "no score"), 0.5, line, GREY, "center")
+        elif math.isnan(dot.value):
+            _remark(axes, "both failed", 0.5, line, GREY, "center")
         elif low <= dot.value <= high:
+            if not math.isnan(dot.origin):
+                axes.plot(
+                    [np.clip(dot.origin, low, high), dot.value], [line, line], color=look.colour, lw=0.6
+                )
+            if low <= dot.origin <= high:
+                look.plot(axes, dot.origin, line, mfc="white", mew=0.7)
             if not math.isnan(dot.low):
                 axes.plot([max(dot.low, low), min(dot.high, high)], [line, line], color=look.colour)
             face = look.colour if dot.filled else "white"
             look.plot(axes, dot.value, line, mfc=face, mew=0.7)
         else:
-            value = f"{dot.value:.3g}".replace("-", MINUS)
+            failed = dot.value * panel.direction == -math.inf
+            value = "failed" if failed else f"{dot.value:.3g}".replace("-", MINUS)
             if dot.value < low:
                 _remark(axes, f"◀ {value}", 0, line, look.colour, "left")
             else:

@@ -1,24 +1,25 @@
 """The sentences at the top of the report: what the scores say, and what should make a reader careful."""
 
-import itertools
-import math
 from collections.abc import Iterator, Sequence
 
 from analysis.metrics import METRICS, TESTED
-from analysis.report.formatting import counted, probability
+from analysis.report.formatting import counted
 from analysis.results import Results
-from analysis.statistics.paired import ALPHA, Verdict, least_p_holm
+from analysis.statistics.paired import FEWEST_DATASETS, Verdict
 from analysis.statistics.searches import Edge
 from analysis.statistics.seeds import unpaired
-from analysis.statistics.standings import Ranking, Standings, critical_difference
+from analysis.statistics.standings import Ranking, Standings
 
 OFTEN_CAPPED = 0.05
 """The share of a method's cells at the truncation level that is worth a caution."""
 
 
-def verdict(results: Results, standings: Standings) -> str:
-    """The finding on the metric that leads, and for regression how the intervals hold."""
+def verdict(results: Results, standings: Standings, pooled: Standings) -> str:
+    """The finding on the metric that leads, the best of the pools, and for regression how the intervals hold."""
     sentence = findings(results, standings, [standings.lead])
+    ranking = pooled.rankings.get(standings.lead)
+    if ranking and not ranking.complete.empty:
+        sentence.append(f"Among the pools, {_best_rank(results, ranking)}.")
     cells = results.ok[results.ok["dataset"].isin([info.name for info in standings.datasets])]
     covered = cells.pivot_table("coverage95", "dataset", "method").mean()
     if len(covered):
@@ -41,40 +42,29 @@ def findings(results: Results, standings: Standings, metrics: Sequence[str] | No
         if ranking.complete.empty:
             sentence = f"{opening}: cannot tell who ranks first, as no data set has a split that all share."
         else:
-            means, count = ranking.mean, len(ranking.complete)
-            best = " and ".join(results.titles[m] for m in standings.methods if means.get(m) == means.min())
-            sentence = f"{opening}: the best mean rank is {means.min():.2f} over {counted(count, 'data set')}"
-            sentence += f", by {best}"
-            if len(means) < len(standings.methods):
-                sentence += f", among the {len(means)} methods that have this score"
-            sentence += f".{_friedman(ranking)}"
+            sentence = f"{opening}: {_best_rank(results, ranking)}"
+            if len(ranking.mean) < len(standings.methods):
+                sentence += f", among the {len(ranking.mean)} methods that have this score"
+            sentence += "."
         sentences.append(f"{sentence} {_verdicts(results, standings, name)}")
     return sentences
 
 
-def limits(standings: Standings) -> list[str]:
-    """What so few data sets cannot show, whatever the scores. The counts are those of the first metric."""
-    name = TESTED[standings.task][0]
-    sentences = []
-    comparisons = standings.comparisons.get(name, [])
-    if (datasets := max((one.across.count for one in comparisons), default=0)) > 1:
-        sentences.append(_wilcoxon_limit(datasets, len(comparisons)))
-    if name in standings.rankings and len(ranks := standings.rankings[name].complete) > 1:
-        count, methods = ranks.shape
-        gap = critical_difference(count, methods)
-        sentences.append(
-            f"Among {methods} methods on {count} data sets, two mean ranks must be {gap:.2f} apart for Nemenyi's "
-            f"test to separate them{', which is more than they can be' if gap > methods - 1 else ''}."
-        )
-    if not sentences:
-        return []
-    opening = f"{standings.task.capitalize()}, what these data sets cannot show."
-    return [" ".join([opening, *sentences, "Where the data cannot tell, two methods may still differ."])]
+def _best_rank(results: Results, ranking: Ranking) -> str:
+    means, datasets = ranking.mean, counted(len(ranking.complete), "data set")
+    best = " and ".join(results.titles_of(means.index[means == means.min()]).values())
+    return f"the best mean rank is {means.min():.2f} over {datasets}, by {best}"
 
 
 def cautions(results: Results, edges: list[Edge]) -> list[str]:
-    """List gaps, failures, capped depths, searches that were only random, and ranges that may be too narrow."""
-    return [*_gaps(results), *_capped(results), *_unlike(results), *_searches(results, edges)]
+    """List gaps, failures, copied rows, capped depths, purely random searches, and ranges that may be too narrow."""
+    return [
+        *_gaps(results),
+        *_copies(results),
+        *_capped(results),
+        *_unlike(results),
+        *_searches(results, edges),
+    ]
 
 
 def _gaps(results: Results) -> Iterator[str]:
@@ -94,8 +84,27 @@ def _gaps(results: Results) -> Iterator[str]:
         yield f"Some splits have fewer than {seeds.max()} seeds, which makes their means noisier, for: {titles}."
     if ";" in results.settings.get("hardware", ""):
         yield "The cells were made on several machines, so their times may not compare."
-    if failed := len(results.cells) - len(results.ok_cells):
-        yield f"{counted(failed, 'cell')} failed. The reasons are under Gaps and failures."
+    if failed := len(results.failures):
+        rule = "A method ranks last on a data set where it has failed"
+        yield f"{counted(failed, 'cell')} failed. {rule}. The reasons are under Gaps and failures."
+
+
+def _copies(results: Results) -> Iterator[str]:
+    """Name the data sets whose test rows often copy a training row, and say where that decides the best LL."""
+    found = []
+    for dataset, share in results.copied.items():
+        means = [
+            each.by_split(str(dataset), "ll").dropna().mean().dropna() for each in (results, results.new_rows)
+        ]
+        leaders = [results.titles[str(each.idxmax())] for each in means if len(each)]
+        change = (
+            f"; without them the best LL is by {leaders[1]}, not {leaders[0]}"
+            if len(set(leaders)) > 1
+            else ""
+        )
+        found.append(f"{dataset} ({share:.0%}{change})")
+    if found:
+        yield f"Many test rows copy a training row on {', '.join(found)}. See the scores on new rows, under Scores."
 
 
 def _searches(results: Results, edges: list[Edge]) -> Iterator[str]:
@@ -120,25 +129,6 @@ def _unlike(results: Results) -> Iterator[str]:
         yield f"These were scored from a file, and nothing shows how they were tuned or which rows they saw: {titles}."
 
 
-def _friedman(ranking: Ranking) -> str:
-    if math.isnan(p := ranking.friedman):
-        return ""
-    verdict = "finds that the methods differ" if p < ALPHA else "cannot tell the methods apart"
-    return f" Friedman's test {verdict} (p {'' if p < 0.001 else '= '}{probability(p)})."
-
-
-def _wilcoxon_limit(datasets: int, comparisons: int) -> str:
-    least = least_p_holm(datasets, comparisons)
-    tests = f"{counted(comparisons, 'comparison')} on {datasets} data sets"
-    sentence = f"With {tests}, the least possible adjusted p is {probability(least)}"
-    if least >= ALPHA:
-        enough = next(n for n in itertools.count(datasets) if least_p_holm(n, comparisons) < ALPHA)
-        return f"{sentence}, so no verdict across data sets is possible: that takes {enough} of them."
-    if 2 * least >= ALPHA:  # the next p-value that the test can give
-        return f"{sentence}, so there is no verdict unless some method wins, or loses, on every one."
-    return f"{sentence}."
-
-
 def _capped(results: Results) -> Iterator[str]:
     """Name the methods that are often at the truncation level, or mostly on some data set."""
     found = []
@@ -160,17 +150,27 @@ def _verdicts(results: Results, standings: Standings, name: str) -> str:
         if standings.reference not in standings.rankings[name].ranks:
             return f"{reference} lacks this score, so there are no paired tests."
         return f"No other method shares a split with {reference}."
-    alone = standings.datasets[0].name if len(standings.datasets) == 1 else None
+    comparisons = standings.comparisons[name]
     groups: dict[Verdict, list[str]] = {"better": [], "worse": [], "cannot tell": []}
-    for one in standings.comparisons[name]:
-        verdict = one.verdict if alone is None else one.within[alone].verdict(METRICS[name].direction)
-        groups[verdict].append(results.titles[one.method])
-    if not (groups["better"] or groups["worse"]):
-        scope = "Across data sets, the" if alone is None else "The"
-        return f"{scope} data cannot tell any method from {reference}."
-    openings = {"better": f"Better than {reference}", "worse": f"Worse than {reference}"}
-    found = {verdict: ", ".join(titles) for verdict, titles in groups.items() if titles}
-    sentences = [f"{openings.get(verdict, 'Cannot tell')}: {titles}." for verdict, titles in found.items()]
-    if alone is not None:
-        sentences.append("That rests on one data set, with no adjustment for the number of methods.")
+    for one in comparisons:
+        groups[one.verdict].append(results.titles[one.method])
+    unclear, count = groups.pop("cannot tell"), len(comparisons)
+    sentences = []
+    for side, titles in groups.items():
+        if len(titles) == count > 1:
+            opposite = "worse" if side == "better" else "better"
+            sentences.append(f"{reference} is {opposite} than each of the {count} methods that it meets.")
+        elif titles:
+            sentences.append(f"{side.capitalize()} than {reference}: {', '.join(titles)}.")
+    if len(unclear) == count:
+        sentences.append(f"The data cannot tell any method from {reference}.")
+    elif unclear:
+        named = ", ".join(unclear) if len(unclear) <= 3 else f"the other {len(unclear)}"
+        sentences.append(f"Cannot tell: {named}.")
+    datasets = len({dataset for one in comparisons for dataset in one.within})
+    if datasets == 1:
+        sentences.append("That rests on one data set, and says nothing of others.")
+    elif datasets < FEWEST_DATASETS:
+        need = "a verdict needs a clear lead over the splits of each"
+        sentences.append(f"On only {datasets} data sets, {need}, and says nothing of others.")
     return " ".join(sentences)

@@ -5,10 +5,20 @@ from pathlib import Path
 
 from analysis.metrics import TESTED
 from analysis.report.figures import stamp, styled
-from analysis.report.findings import cautions, findings, limits, verdict
+from analysis.report.findings import cautions, findings, verdict
 from analysis.report.formatting import counted
 from analysis.report.page import LEAD, Page, PageSection, write_page
-from analysis.report.sections import audit, calibration, comparisons, depth, published, scores, search, tuners
+from analysis.report.sections import (
+    audit,
+    calibration,
+    comparisons,
+    depth,
+    pools,
+    published,
+    scores,
+    search,
+    tuners,
+)
 from analysis.results import Results, StudyResults
 from analysis.statistics.searches import crowded_edges, race_of
 from analysis.statistics.standings import standings_of
@@ -26,8 +36,13 @@ def write_report(
     standings = [standings_of(results, task, reference) for task in TESTED]
     scored = [one for one in standings if one.methods]
     edges, race = crowded_edges(results), race_of(results)
-    found = [line for one in scored for line in findings(results, one) + limits(one)]
-    verdicts = [tuners.tuner_verdict(race)] if race else [verdict(results, one) for one in scored]
+    pooled = {one.task: standings_of(results.pools, one.task, one.reference or None) for one in standings}
+    found = [line for one in scored for line in findings(results, one)]
+    for one in (one for one in pooled.values() if one.rankings):
+        found += [f"Pools. {line}" for line in findings(results.pools, one, [one.lead])]
+    verdicts = [verdict(results, one, pooled[one.task]) for one in scored]
+    if race:
+        verdicts = [tuners.tuner_verdict(race)]
     preset = results.settings.get("preset", "not recorded")
     counts = {"method": results.methods, "data set": results.datasets, "scored cell": results.ok_cells}
     facts = [*(counted(len(items), noun) for noun, items in counts.items()), f"preset {preset}"]
@@ -38,9 +53,10 @@ def write_report(
             tuners.section(results, race),
             scores.section(results, standings),
             *comparisons.sections(results, standings),
+            pools.section(results, standings, list(pooled.values())),
             calibration.section(results, next(one for one in standings if one.task == "regression")),
             depth.section(results),
-            audit.fairness_section(results, standings),
+            audit.fairness_section(results),
             search.section(results, edges),
             published.section(results, scored[0].reference if scored else None),
             *audit.closing_sections(results),

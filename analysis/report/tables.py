@@ -9,10 +9,10 @@ from typing import Literal
 import pandas as pd
 from tabulate import tabulate
 
-from analysis.metrics import by_split
 from analysis.report.escaping import latex, markdown, spreadsheet_safe
 from analysis.report.formatting import GAP, MINUS, decimals_for, plus_minus
 from analysis.results import SCORE_NUMBERS, SCORE_TEXT, complete
+from analysis.statistics.failures import by_split, summarised, with_failures
 from analysis.statistics.seeds import over_seeds
 
 SUMMARY_METRICS = ("ll", "rmse", "coverage95", "error", "ece")
@@ -127,20 +127,23 @@ def method_table(
 
 
 def mean_texts(values: pd.DataFrame) -> dict[str, str]:
-    """Write each column's mean ± standard error, all with the same decimals."""
-    means, errors = values.mean(), values.sem()
-    decimals = decimals_for(means, errors)
-    return {method: plus_minus(means[method], errors[method], decimals) for method in values.columns}
+    """Write each column's mean ± standard error, all with the same decimals, or how many of its splits failed."""
+    found = summarised(values)
+    decimals = decimals_for(found["mean"], found["standard_error"])
+    return {
+        method: f"{failed} of {splits} failed" if failed else plus_minus(mean, error, decimals)
+        for method, mean, _, error, splits, failed in found.itertuples()
+    }
 
 
 def summary(scores: pd.DataFrame, median: bool = False) -> pd.DataFrame:
     """A row per data set and method, in order of appearance, for the terminal.
 
-    Columns: ``dataset``, ``method``; as "mean ± standard error" over the cells that did not fail, those of
+    Columns: ``dataset``, ``method``; as "mean ± standard error" over the splits, unless some failed, those of
     ``SUMMARY_METRICS`` that any row has ("" where one does not apply, the mean alone for one split); the mean
     ``depth`` as text; and the counts ``ok`` and ``failed``. With ``median``, that of the LL follows its mean.
     """
-    every = complete(scores, SCORE_TEXT, SCORE_NUMBERS)
+    every = with_failures(complete(scores, SCORE_TEXT, SCORE_NUMBERS))
     scores = over_seeds(every, seeded=())
     present = scores[scores["status"] == "ok"].notna().any()
     metrics = [name for name in SUMMARY_METRICS if present[name]]

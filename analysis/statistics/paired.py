@@ -1,21 +1,24 @@
 """Paired differences of each method from a reference, with intervals, tests and a verdict."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
-from analysis.metrics import Metric, by_split
+from analysis.metrics import Metric
 from analysis.report.formatting import number
 from analysis.results import DatasetInfo
+from analysis.statistics.failures import by_split, differences
 
 ALPHA = 0.05
-FEWEST_DATASETS = 5
-"""With fewer data sets than this, a percentile bootstrap is too narrow to be worth showing."""
+FEWEST_DATASETS = 6
+"""On n data sets no permutation test gives a p under 2 / 2^n, which on fewer than these is over ``ALPHA``."""
+_MOST_FLIPS = 2**14
 
 Verdict = Literal["better", "worse", "cannot tell"]
 
@@ -28,16 +31,16 @@ class Interval:
     low: float
     high: float
     count: int
+    p_value: float = 1.0
+    """Two-sided, for a true mean of zero."""
 
     def verdict(self, direction: int) -> Verdict:
         """Whether the whole interval lies on the better side of zero, or on the worse."""
-        if not (self.low > 0 or self.high < 0):
-            return "cannot tell"
-        return "better" if self.mean * direction > 0 else "worse"
+        return verdict_of(self.mean * direction, self.p_value)
 
     def ends(self, decimals: int, signed: bool = False) -> str:
         """Write its ends in brackets, or nothing if it has none."""
-        if math.isnan(self.low):
+        if not math.isfinite(self.low):
             return ""
         return f"[{number(self.low, decimals, signed)}, {number(self.high, decimals, signed)}]"
 
@@ -50,8 +53,15 @@ class Comparison:
     within: dict[str, Interval]
     across: Interval
     p_value: float
-    p_holm: float
+    """Adjusted for the number of methods that meet the reference."""
     verdict: Verdict
+
+
+def verdict_of(gain: float, p_value: float) -> Verdict:
+    """Put into words the sign of a gain, if its p-value supports it."""
+    if p_value >= ALPHA:
+        return "cannot tell"
+    return "better" if gain > 0 else "worse"
 
 
 def compare(
@@ -59,62 +69,80 @@ def compare(
 ) -> list[Comparison]:
     """Compare with the reference each of the other ``methods`` that shares a split with it.
 
-    Across data sets, a verdict needs both Holm's adjusted Wilcoxon p-value under ``ALPHA`` and a bootstrap
-    interval that excludes zero.
+    With enough data sets the test is `max_t`, over data sets. With fewer, it asks for a lead on each one of them.
+    Either way, equal methods give any verdict at all with a probability of at most ``ALPHA``.
     """
-    within: dict[str, dict[str, Interval]] = {method: {} for method in methods if method != reference}
+    paired = _paired(
+        scores, datasets, [method for method in methods if method != reference], reference, metric
+    )
+    shares = {info.name: info.test_share for info in datasets}
+    within = {m: {d: corrected_interval(own[d], shares[d]) for d in own} for m, own in paired.items()}
+    leads = pd.DataFrame({m: {d: lead(own[d]) for d in own} for m, own in paired.items()}).fillna(0)
+    if len(leads) >= FEWEST_DATASETS:
+        p_values = max_t(leads.to_numpy())
+    else:
+        p_values = holm([_p_on_each(own.values()) for own in within.values()])
+    comparisons = []
+    for (method, own), p_value in zip(within.items(), p_values, strict=True):
+        across = t_interval(np.array([one.mean for one in own.values()]))
+        verdict = verdict_of(leads[method].sum() * metric.direction, p_value)
+        comparisons.append(Comparison(method, own, across, p_value, verdict))
+    return comparisons
+
+
+def _paired(
+    scores: pd.DataFrame, datasets: Sequence[DatasetInfo], others: list[str], reference: str, metric: Metric
+) -> dict[str, dict[str, np.ndarray]]:
+    """Give the differences on each split, by method and data set, wherever there are any."""
+    paired: dict[str, dict[str, np.ndarray]] = {method: {} for method in others}
     for dataset in datasets:
         values = by_split(scores, dataset.name, metric.name)
         if reference not in values:
             continue
         if metric.ratio:
-            values = values.where(values > 0).apply(np.log)
-        for method in within.keys() & set(values.columns):
-            differences = (values[method] - values[reference]).dropna().to_numpy()
-            if len(differences):
-                within[method][dataset.name] = corrected_interval(differences, dataset.test_share)
-
-    means = {name: np.array([one.mean for one in found.values()]) for name, found in within.items() if found}
-    p_values = [wilcoxon(differences) for differences in means.values()]
-    adjusted = holm(p_values)
-    comparisons = []
-    for method, p_value, p_holm in zip(means, p_values, adjusted, strict=True):
-        across = bootstrap_interval(means[method])
-        verdict = across.verdict(metric.direction) if p_holm < ALPHA else "cannot tell"
-        comparisons.append(Comparison(method, within[method], across, p_value, p_holm, verdict))
-    return comparisons
+            values = values.clip(lower=np.finfo(float).tiny).apply(np.log)
+        for method in values.columns.intersection(others):
+            found = differences(values[method], values[reference])
+            if len(found):
+                paired[method][dataset.name] = found
+    return {method: own for method, own in paired.items() if own}
 
 
-def corrected_interval(differences: np.ndarray, test_share: float) -> Interval:
-    """Nadeau and Bengio's (2003) t interval for the mean over J splits whose training rows overlap.
+def lead(differences: np.ndarray) -> float:
+    """Say how clearly a method leads on a data set, from -1 to 1: the mean difference over the mean absolute one.
 
-    The variance of the mean is ``(1/J + n_test/n_train) s**2``, on J - 1 degrees of freedom. Differences that
-    are all equal, as error counts on a small test set can be, say nothing of that variance: no interval.
+    It has the sign of the mean and no unit, reaches its ends when all splits agree, and never rises as a score falls.
     """
-    if not 0 < test_share < 1:
-        raise ValueError(f"test_share must lie strictly between 0 and 1; got {test_share}")
-    count, mean = len(differences), float(np.mean(differences))
-    if np.ptp(differences) <= 1e-12 * abs(mean):
-        return Interval(mean, math.nan, math.nan, count)
-    variance = (1 / count + test_share / (1 - test_share)) * np.var(differences, ddof=1)
-    half = float(stats.t.ppf(1 - ALPHA / 2, count - 1) * math.sqrt(variance))
-    return Interval(mean, mean - half, mean + half, count)
+    total, size = differences.sum(), np.abs(differences).sum()
+    if size == 0 or math.isinf(size):
+        return float(np.sign(total))
+    return float(total / size)
 
 
-def bootstrap_interval(differences: np.ndarray) -> Interval:
-    """Percentile interval of the mean, resampling data sets. The seed is fixed, so that reports repeat."""
-    count, mean = len(differences), float(np.mean(differences))
-    if count < FEWEST_DATASETS:
-        return Interval(mean, math.nan, math.nan, count)
-    settings = {"n_resamples": 10_000, "confidence_level": 1 - ALPHA, "method": "percentile", "rng": 0}
-    low, high = stats.bootstrap((differences,), np.mean, **settings).confidence_interval
-    return Interval(mean, float(low), float(high), count)
+def max_t(leads: np.ndarray) -> list[float]:
+    """Give each method's p-value by Westfall and Young's (1993) step-down max-T permutation test, two-sided.
+
+    ``leads`` is data sets x methods, and a method's statistic is its sum. A data set's signs are flipped for all
+    methods at once, so that alike methods cost no more than one. Past ``_MOST_FLIPS`` patterns, a fixed sample is used.
+    """
+    datasets = len(leads)
+    if 2**datasets <= _MOST_FLIPS:
+        flips = np.array(list(itertools.product([1.0, -1.0], repeat=datasets)))
+    else:
+        flips = np.random.default_rng(0).choice([1.0, -1.0], (_MOST_FLIPS, datasets))
+        flips[0] = 1
+    observed = np.abs(leads.sum(axis=0))
+    weakest_first = np.argsort(observed)
+    largest = np.maximum.accumulate(np.abs(flips @ leads[:, weakest_first]), axis=1)
+    p_values = (largest >= observed[weakest_first] - 1e-9).mean(axis=0)
+    ordered = np.maximum.accumulate(p_values[::-1])[::-1]
+    return ordered[np.argsort(weakest_first)].tolist()
 
 
-def wilcoxon(differences: np.ndarray) -> float:
-    """Two-sided p-value of the signed-rank test. Zero differences are dropped."""
-    nonzero = differences[differences != 0]
-    return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0
+def _p_on_each(intervals: Collection[Interval]) -> float:
+    """A lead on every one of some data sets is as doubtful as the most doubtful of them (intersection-union)."""
+    agree = len({np.sign(one.mean) for one in intervals}) == 1
+    return max(one.p_value for one in intervals) if agree else 1.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -124,6 +152,27 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
 
 
-def least_p_holm(datasets: int, comparisons: int) -> float:
-    """The adjusted p-value of a method that is ahead on every data set, if no other does as well."""
-    return min(1.0, comparisons * 2 * 0.5**datasets)
+def corrected_interval(differences: np.ndarray, test_share: float) -> Interval:
+    """Nadeau and Bengio's (2003) t interval for the mean over J splits whose training rows overlap."""
+    if not 0 < test_share < 1:
+        raise ValueError(f"test_share must lie strictly between 0 and 1; got {test_share}")
+    return t_interval(differences, overlap=test_share / (1 - test_share))
+
+
+def t_interval(values: np.ndarray, overlap: float = 0.0) -> Interval:
+    """Give the t interval of a mean of J values, whose variance is ``(1/J + overlap) s**2``.
+
+    Values that are all equal, as error counts on a small test set can be, say nothing of that variance: no interval.
+    A failure leaves no doubt about the mean, unless another lies on the other side.
+    """
+    count = len(values)
+    with np.errstate(invalid="ignore"):
+        mean = float(np.mean(values))
+    if math.isinf(mean):
+        return Interval(mean, mean, mean, count, p_value=0.0)
+    if math.isnan(mean) or np.ptp(values) <= 1e-12 * abs(mean):
+        return Interval(mean, math.nan, math.nan, count)
+    error = math.sqrt((1 / count + overlap) * np.var(values, ddof=1))
+    half = float(special.stdtrit(count - 1, 1 - ALPHA / 2)) * error
+    p_value = 2 * float(special.stdtr(count - 1, -abs(mean) / error))
+    return Interval(mean, mean - half, mean + half, count, p_value)

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from analysis.results import MethodInfo, Range, Results
-from analysis.statistics.paired import ALPHA, Interval, corrected_interval
+from analysis.statistics.paired import Interval, Verdict, corrected_interval, holm, t_interval, verdict_of
 
 FEWEST_TRIALS = 15
 _MOST_TRIALS = 1500  # are enough for a forest, and keep a large report quick
@@ -182,21 +182,26 @@ class Race:
     """The best validation LL so far, as searches x tuners x `SHARES`; -inf before the first. Empty without journals."""
     test_shares: dict[str, float]
     left_out: int
-    """The searches that some tuner lacks, or failed."""
+    """The searches that some tuner lacks, or that all of them failed."""
 
     def interval(self, values: pd.Series) -> Interval:
         """Of a mean over searches: a t interval over data sets, or on a single one Nadeau and Bengio's over splits."""
-        splits = values.groupby(["dataset", "split"]).mean()
-        means = splits.groupby("dataset").mean()
+        splits = values.groupby(["dataset", "split"]).mean(skipna=False)
+        means = splits.groupby("dataset").mean(skipna=False)
         if len(means) == 1:
             return corrected_interval(splits.to_numpy(), self.test_shares[str(means.index[0])])
-        half = stats.t.ppf(1 - ALPHA / 2, len(means) - 1) * stats.sem(means)
-        return Interval(means.mean(), means.mean() - half, means.mean() + half, len(means))
+        return t_interval(means.to_numpy())
 
     def difference(self, column: str, tuner: str, family: str | None = None) -> Interval:
-        """From the reference, for one method or for all."""
+        """From the reference, for one method or for all. A search that both have failed is a tie."""
         frame = self.final[column] if family is None else self.final[column].loc[[family]]
-        return self.interval(frame[tuner] - frame[self.tuners[0]])
+        return self.interval((frame[tuner] - frame[self.tuners[0]]).fillna(0))
+
+    def verdicts(self, column: str) -> dict[str, Verdict]:
+        """Judge each other tuner against the reference, with Holm's adjustment for their number."""
+        found = {tuner: self.difference(column, tuner) for tuner in self.tuners[1:]}
+        p_values = holm([one.p_value for one in found.values()])
+        return {name: verdict_of(one.mean, p) for (name, one), p in zip(found.items(), p_values, strict=True)}
 
     @property
     def regret(self) -> np.ndarray:
@@ -216,20 +221,25 @@ class Race:
 
 
 def race_of(results: Results) -> Race | None:
-    """None unless some search has an LL from every one of several tuners."""
+    """None unless some search has been made by every one of several tuners. A failure has an LL of -inf."""
     tuner_of = {method.name: method.tuner for method in results.methods if method.tuner}
 
     def labelled(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(tuner=rows["method"].map(tuner_of), family=rows["method"].map(results.families))
 
     begun = len(labelled(results.cells).dropna(subset="tuner").drop_duplicates(_RACED))
-    cells = labelled(results.ok_cells).dropna(subset=["tuner", "ll", "validation_ll"])
+    cells = labelled(results.cells)
+    cells["validation_ll"] = cells["validation_ll"].mask(cells["status"] != "ok", -math.inf)
+    cells = cells.dropna(subset=["tuner", "ll", "validation_ll"])
+    cells = cells[cells.groupby(_RACED)["ll"].transform("max") > -math.inf]
     tuners = [name for name in dict.fromkeys(tuner_of.values()) if name in set(cells["tuner"])]
     cells = cells[cells.groupby(_RACED)["tuner"].transform("nunique") == len(tuners)]
     if len(tuners) < 2 or cells.empty:
         return None
     final = {name: cells.pivot_table(name, _RACED, "tuner")[tuners] for name in ("validation_ll", "ll")}
     found = dict(list(labelled(results.trials).sort_values("order").groupby([*_RACED, "tuner"])))
+    for failed in cells.loc[cells["status"] != "ok", [*_RACED, "tuner"]].itertuples(index=False, name=None):
+        found.setdefault(failed, results.trials.iloc[:0])
     searches, progress = final["ll"].index, np.empty((0, len(tuners), len(SHARES)))
     if all((*search, tuner) in found for search in searches for tuner in tuners):
         journals = [[found[*search, tuner] for tuner in tuners] for search in searches]

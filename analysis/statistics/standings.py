@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import pandas as pd
 from scipy import stats
 
-from analysis.metrics import METRICS, RANKED, TESTED, Metric, by_split
+from analysis.metrics import METRICS, RANKED, TESTED, Metric
 from analysis.results import DatasetInfo, Results, TaskType
+from analysis.statistics.failures import by_split
 from analysis.statistics.paired import ALPHA, Comparison, Interval, compare
 
 FEWEST_FOR_FRIEDMAN = 3
@@ -62,29 +63,27 @@ class Ranking:
         """The p-value of Friedman's test that no method tends to outrank another; NaN with too little data."""
         if min(self.complete.shape) < FEWEST_FOR_FRIEDMAN:
             return math.nan
-        if (self.complete == 1).all(axis=None):
+        if (self.complete.nunique(axis=1) == 1).all():
             return 1.0
         return float(stats.friedmanchisquare(*self.complete.to_numpy().T).pvalue)
 
 
-def critical_difference(datasets: int, methods: int) -> float:
-    """The gap between two mean ranks that Nemenyi's test of all pairs needs at the level ``ALPHA``."""
-    widest = stats.studentized_range.ppf(1 - ALPHA, methods, math.inf)
-    return float(widest * math.sqrt(methods * (methods + 1) / (12 * datasets)))
+def ranked(values: pd.Series, metric: Metric) -> pd.Series:
+    """Give 1 to the best. Ties share the lowest rank, as in the DUN paper, but failures share the last."""
+    # Twelve digits, so that the order of summation cannot break a tie between equal error rates.
+    losses = values.map(lambda value: float(f"{-metric.direction * value:.12g}"))
+    return losses.rank(method="min").mask(losses == math.inf, losses.count())
 
 
 def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], metric: Metric) -> Ranking:
     """Rank by the mean over the splits that a data set's methods share.
 
-    Ties share the lowest rank, as in the DUN paper. A method with no score anywhere is not ranked, and a
-    data set with fewer than two methods, or with no shared split, gives no ranks.
+    A method without this metric is not ranked, and a data set with fewer than two methods, or with no shared split,
+    gives no ranks.
     """
     rows = {}
     for dataset in datasets:
-        means = by_split(scores, dataset, metric.name).dropna().mean()
-        # Twelve digits, so that the order of summation cannot break a tie between equal error rates.
-        losses = means.map(lambda mean: float(f"{-metric.direction * mean:.12g}"))
-        ranks = losses.rank(method="min")
+        ranks = ranked(by_split(scores, dataset, metric.name).dropna().mean(), metric)
         rows[dataset] = ranks.where(pd.Series(len(ranks) > 1, index=ranks.index))
     return Ranking(pd.DataFrame(rows, dtype=float).T.reindex(list(datasets)))
 
@@ -119,10 +118,30 @@ def standings_of(results: Results, task: TaskType, reference: str | None) -> Sta
         reference = next(name for name in methods if name in scored)
     having = cells[cells["status"] == "ok"].groupby("method")[["ll", "crps"]].count().gt(0).sum()
     lead = "crps" if having["crps"] > having["ll"] else "ll"
-    if len(scored) == 1:
+    if len(methods) == 1:
         return Standings(task, datasets, methods, reference, {}, {}, lead)
     rankings = {name: rank_methods(cells, names, METRICS[name]) for name in RANKED[task]}
     rankings = {name: ranking for name, ranking in rankings.items() if ranking.ranks.shape[1] > 1}
     comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in TESTED[task]}
     comparisons = {name: found for name, found in comparisons.items() if found}
     return Standings(task, datasets, methods, reference, rankings, comparisons, lead)
+
+
+def singles_and_pools(results: Results, standings: Standings) -> pd.DataFrame:
+    """Rank the single winners and the pools together by the leading metric, and give their mean LL and costs.
+
+    There is a row for each `method` and value of `pooled`. Means are over the data sets that enter the mean rank.
+    """
+    parts = [results.scores.assign(pooled=False), results.pools.scores.assign(pooled=True)]
+    cells = pd.concat(parts, ignore_index=True).rename(columns={"method": "name"})
+    cells["method"] = cells.groupby(["name", "pooled"]).ngroup()
+    ranking = rank_methods(cells, [info.name for info in standings.datasets], METRICS[standings.lead])
+    costs = ["steps", "seconds"]
+    cells[costs] = cells[costs].where(cells[costs] > 0)  # those of predictions from a file are not known
+    splits = {name: by_split(cells, name, standings.lead).dropna().index for name in ranking.complete.index}
+    shared = [(name, split) for name, own in splits.items() for split in own]
+    cells = cells[pd.MultiIndex.from_frame(cells[["dataset", "split"]]).isin(shared)]
+    entrant = ["method", "name", "pooled"]
+    means = cells.groupby([*entrant, "dataset"])[["ll", *costs]].mean().groupby(entrant).mean().reset_index()
+    means = means.assign(mean_rank=means["method"].map(ranking.mean), datasets=len(ranking.complete))
+    return means.dropna(subset="mean_rank").drop(columns="method").rename(columns={"name": "method"})

@@ -12,7 +12,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from analysis.metrics import METRICS
 from analysis.report.formatting import decimals_for, plus_minus
+from analysis.statistics.failures import with_failures
+from analysis.statistics.standings import ranked
 from results.scripts import claims
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -34,7 +37,9 @@ def table(function: Callable[[], pd.DataFrame]) -> Callable[[], pd.DataFrame]:
 
 
 def read(folder: str, name: str = "scores") -> pd.DataFrame:
-    return pd.read_csv(RESULTS / folder / f"{name}.csv")
+    """Read a folder's table. In the scores of a run, a failure gets the worst score, as in the report."""
+    rows = pd.read_csv(RESULTS / folder / f"{name}.csv")
+    return with_failures(rows) if "status" in rows else rows
 
 
 def means(folders: str, metric: str) -> pd.DataFrame:
@@ -47,10 +52,13 @@ def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Se
     return values if metric.startswith("ll") else -values
 
 
+def mean_rank(values: pd.DataFrame, metric: str) -> pd.Series:
+    """By method, best first, from data sets x methods."""
+    return values.apply(ranked, axis=1, args=(METRICS[metric],)).mean().sort_values(kind="stable")
+
+
 def mean_ranks(folders: str, metric: str) -> pd.Series:
-    """By method, best first. Ties share the lowest rank, as in the report."""
-    ranks = merit(means(folders, metric), metric).rank(axis=1, method="min", ascending=False)
-    return ranks.mean().sort_values(kind="stable")
+    return mean_rank(means(folders, metric), metric)
 
 
 def text(values: pd.Series, spec: str, bold: pd.Series | None = None) -> pd.Series:
@@ -182,7 +190,7 @@ def depths() -> pd.DataFrame:
 def gaps() -> pd.DataFrame:
     cells = read("uci-gap")
     medians = cells.pivot_table("ll", "dataset", "method", "median")
-    ranks = medians.rank(axis=1, method="min", ascending=False).mean().sort_values(kind="stable")
+    ranks = mean_rank(medians, "ll")
     coverage = 100 * means("uci-gap", "coverage95")
     columns = {
         "Rank by median LL": best_bold(ranks, ".2f", "rank"),

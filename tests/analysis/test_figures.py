@@ -14,7 +14,6 @@ from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import METRICS
 from analysis.report.dots import Dot, readable_limits
 from analysis.report.figures import Look, blank_figure, looks, render, styled
-from analysis.report.sections.audit import compute_plot
 from analysis.report.sections.calibration import LEVELS, reliability_of
 from analysis.report.sections.comparisons import rank_plot
 from analysis.report.sections.depth import prior_plot
@@ -46,10 +45,10 @@ def test_one_huge_bar_does_not_stretch_the_axis():
 
 
 def test_a_panel_holds_standard_deviations_over_the_shared_splits():
-    results = results_of({("x", "a"): [1, 3, 50], ("x", "b"): [2, 2, None], ("x", "c"): [None]})
+    results = results_of({("x", "a"): [1, 3, 50], ("x", "b"): [2, 2, np.nan], ("x", "c"): [None] * 3})
     panel = score_panel(results, "x", METRICS["ll"])
     assert dataclasses.astuple(panel.dots["a"])[:3] == pytest.approx((2, 2 - 2**0.5, 2 + 2**0.5))
-    assert (panel.title, "c" in panel.dots, panel.gaps["c"]) == ("x (2)", False, "failed")
+    assert (panel.title, panel.dots["c"].value) == ("x (2)", -np.inf)
 
 
 def looks_among(*methods):
@@ -113,15 +112,6 @@ def test_classification_reliability_pools_splits_and_drops_thin_bins():
     results = dataclasses.replace(results_of({("x", "a"): [1, 1]}), predictions=lambda *_: [stored])
     confidence, accuracy = reliability_of(results, "x").curves["a"]
     assert (confidence, accuracy) == (pytest.approx([0.85]), pytest.approx([0.75]))
-
-
-def test_compute_weighs_data_sets_alike_and_uses_shared_splits():
-    results = results_of({("x", "a"): [1, 3, 50], ("x", "b"): [2, 6, None], ("y", "a"): [4], ("y", "b"): [8]})
-    steps = [10, 30, 999, 100, 100, 999, 40, 200]
-    results = dataclasses.replace(results, scores=results.scores.assign(steps=steps))
-    with styled():
-        (axes,) = compute_plot(results, standings_of(results, "regression", None)).figure.axes
-    assert [line.get_xydata().tolist() for line in axes.lines] == [[[30, 3]], [[150, 6]]]
 
 
 def test_the_rank_figure_draws_intervals_for_every_tested_metric():

@@ -1,12 +1,11 @@
 import dataclasses
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.report.findings import cautions, findings, limits
+from analysis.report.findings import cautions, findings
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
 from tests.analysis.synthetic import cells, dataset, method
@@ -27,46 +26,12 @@ def found(results):
     return findings(results, standings_of(results, "regression", None))
 
 
-def limits_of(datasets, methods):
-    return " ".join(limits(standings_of(ordered(datasets, methods), "regression", None)))
-
-
-@pytest.mark.parametrize(
-    ("datasets", "methods", "expected"),
-    [
-        (
-            9,
-            10,
-            "adjusted p is 0.035, so there is no verdict unless some method wins, or loses, on every one.",
-        ),
-        (8, 10, "adjusted p is 0.070, so no verdict across data sets is possible: that takes 9 of them."),
-        (9, 2, "With 1 comparison on 9 data sets, the least possible adjusted p is 0.004. Among"),
-        (2, 2, "must be 1.39 apart for Nemenyi's test to separate them, which is more than they can be."),
-    ],
-)
-def test_the_limits_follow_from_the_counts(datasets, methods, expected):
-    assert expected in limits_of(datasets, methods)
-
-
-def test_one_data_set_or_one_method_has_no_limits_across_data_sets():
-    assert limits_of(1, 3) == limits_of(3, 1) == ""
-
-
-def test_the_docs_state_the_limits_that_a_report_would():
-    page = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (\d+) \| (\d+) \| ([\d.]+) \| ([\d.]+) \|$", page, re.MULTILINE)
-    assert rows
-    for datasets, methods, least, gap in rows:
-        text = limits_of(int(datasets), int(methods))
-        assert f"adjusted p is {least}" in text
-        assert f"must be {gap} apart" in text
-
-
-def test_friedmans_test_is_put_into_words():
-    assert "Friedman's test finds that the methods differ (p = 0.018)." in found(ordered(4, 3))[0]
-    assert "Friedman" not in found(ordered(4, 2))[0]
-    even = results_of({(f"d{i}", f"m{m}"): [(i + m) % 3] for i in range(3) for m in range(3)})
-    assert "Friedman's test cannot tell the methods apart (p = 1.000)." in found(even)[0]
+def test_the_verdicts_are_put_into_words():
+    assert found(ordered(6, 3))[0].endswith("m0 is better than each of the 2 methods that it meets.")
+    assert found(ordered(6, 2))[0].endswith("Worse than m0: m1.")
+    assert "cannot tell any method from m0. On only 5 data sets" in found(ordered(5, 3))[0]
+    level = results_of({(f"d{i}", f"m{m}"): [float(m == 5)] for i in range(6) for m in range(6)})
+    assert found(level)[0].endswith("Better than m0: m5. Cannot tell: the other 4.")
 
 
 def test_a_metric_that_only_some_methods_have_says_so():

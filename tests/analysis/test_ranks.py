@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from analysis.metrics import METRICS
-from analysis.statistics.standings import critical_difference, rank_methods
+from analysis.statistics.failures import with_failures
+from analysis.statistics.standings import rank_methods
 from tests.analysis.synthetic import cells
 
 
 def ranked(values, column="ll"):
     datasets = list(dict.fromkeys(name for name, _ in values))
-    return rank_methods(cells(values, column), datasets, METRICS[column])
+    return rank_methods(with_failures(cells(values, column)), datasets, METRICS[column])
 
 
 def test_mean_rank_and_its_standard_deviation_by_hand():
@@ -29,10 +30,9 @@ def test_lower_error_is_better_and_ties_share_a_rank_in_any_order_of_summation()
     assert ranking.std.isna().all()
 
 
-@pytest.mark.parametrize("gap", [None, np.nan])
-def test_a_failed_or_missing_cell_drops_its_split_for_every_method(gap):
+def test_a_missing_cell_drops_its_split_for_every_method():
     # On its own splits b would win, having missed the hard one.
-    ranking = ranked({("x", "a"): [-1, -9], ("x", "b"): [-2, gap]})
+    ranking = ranked({("x", "a"): [-1, -9], ("x", "b"): [-2, np.nan]})
     assert ranking.mean.to_dict() == {"a": 1, "b": 2}
 
 
@@ -42,7 +42,7 @@ def test_a_data_set_with_a_gap_is_ranked_but_left_out_of_the_mean():
             ("x", "a"): [3],
             ("x", "b"): [2],
             ("x", "c"): [1],
-            ("y", "a"): [None],
+            ("y", "a"): [np.nan],
             ("y", "b"): [1],
             ("y", "c"): [2],
         }
@@ -52,14 +52,15 @@ def test_a_data_set_with_a_gap_is_ranked_but_left_out_of_the_mean():
     assert ranking.mean.to_dict() == {"a": 1, "b": 2, "c": 3}
 
 
-def test_a_method_that_failed_everywhere_does_not_stop_the_others_being_ranked():
-    assert ranked({("x", "a"): [1], ("x", "b"): [2], ("x", "c"): [None]}).mean.to_dict() == {"a": 2, "b": 1}
+def test_methods_that_fail_share_the_last_rank():
+    ranking = ranked({("x", "a"): [1, 1], ("x", "b"): [2, None], ("x", "c"): [None, None]})
+    assert ranking.mean.to_dict() == {"a": 1, "b": 3, "c": 3}
 
 
 @pytest.mark.parametrize(
     "values",
     [
-        {("x", "a"): [1, None], ("x", "b"): [None, 2]},
+        {("x", "a"): [1, np.nan], ("x", "b"): [np.nan, 2]},
         {("x", "a"): [1], ("y", "b"): [2]},
         {("x", "a"): [1]},
         {("x", "a"): [None]},
@@ -103,9 +104,3 @@ def test_friedman_gives_ties_their_middle_rank():
 @pytest.mark.parametrize("rows", [[(1, 2)] * 9, [(1, 2, 3)] * 2])
 def test_friedman_needs_three_methods_and_three_data_sets(rows):
     assert np.isnan(with_ranks(*rows).friedman)
-
-
-def test_random_ranks_pass_the_critical_difference_once_in_twenty():
-    means = np.random.default_rng(0).random((10_000, 30, 10)).argsort(axis=2).mean(axis=1)
-    assert np.mean(np.ptp(means, axis=1) > critical_difference(30, 10)) == pytest.approx(0.05, abs=0.01)
-    assert critical_difference(9, 2) == pytest.approx(1.96 / 3, abs=1e-4)

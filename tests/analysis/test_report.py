@@ -1,5 +1,6 @@
 import csv
 import dataclasses
+import math
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -87,7 +88,7 @@ def test_users_text_stays_text_in_every_format(mixed):
     assert "'" + AWKWARD in {row["method"] for row in read_table(out, "scores-ll")}
 
 
-def test_failures_and_gaps_are_shown_and_never_scored(mixed):
+def test_failures_and_gaps_are_shown_and_what_a_failed_cell_holds_is_never_read(mixed):
     _, out = mixed
     text = Page(out / "report.html").text
     assert REASON in text
@@ -100,14 +101,9 @@ def test_failures_and_gaps_are_shown_and_never_scored(mixed):
 
 def test_differences_are_from_the_chosen_reference(mixed):
     results, out = mixed
-    ll = results.ok.query("dataset == 'yacht' and split > 0").groupby("method")["ll"].mean()
-    row = read_table(out, "differences-regression-ll")[0]
-    assert (row["dataset"], row["method"], row["reference"], row["splits"]) == (
-        "yacht",
-        "bpd",
-        "dropout",
-        "2",
-    )
+    ll = results.ok.query("dataset == @AWKWARD").groupby("method")["ll"].mean()
+    row = read_table(out, "differences-regression-ll")[2]
+    assert (row["method"], row["reference"], row["splits"]) == ("bpd", "dropout", "3")
     assert float(row["mean"]) == pytest.approx(ll["bpd"] - ll["dropout"])
     assert "ll_uncalibrated" in {row["metric"] for row in read_table(out, "ranks-regression")}
 
@@ -137,7 +133,7 @@ def test_published_figures_stand_beside_ours_for_the_data_sets_of_the_run(mixed)
     rows = read_table(out, "published-ll")
     assert {row["dataset"] for row in rows} == {"yacht"}
     assert [(row["label"], row["splits"]) for row in rows[:3]] == [
-        ("dropout, this run", "2"),
+        ("dropout, this run", "3"),
         ("MC dropout, Gal, first 5 splits", "5"),
         ("MC dropout, Gal, all splits", "20"),
     ]
@@ -164,7 +160,9 @@ def test_a_run_in_which_every_cell_failed(tmp_path):
 
 
 def test_methods_that_share_no_split_cannot_be_told_apart(tmp_path):
-    results = plain({("x", "a"): [1, None], ("x", "b"): [None, 2], ("y", "b"): [1], ("z", "a"): [None]})
+    results = plain(
+        {("x", "a"): [1, math.nan], ("x", "b"): [math.nan, 2], ("y", "b"): [1], ("z", "a"): [None]}
+    )
     text = Page(write_report(results, tmp_path)).text
     assert "cannot tell who ranks first" in text
     assert "No other method shares a split with a" in text

@@ -31,12 +31,14 @@ def rendered(table):
 
 
 def test_summary_by_hand():
-    scores = cells({("x", "b"): [-1.0, -3.0, None], ("x", "a"): [-5.0], ("y", "a"): [None]}).assign(depth=2)
+    scores = cells({("x", "b"): [-1.0, -3.0, None], ("x", "a"): [-5.0, -7.0], ("y", "a"): [None]}).assign(
+        depth=2
+    )
     table = summary(scores)
     assert list(table) == ["dataset", "method", "ll", "depth", "ok", "failed"]
     assert table.to_numpy().tolist() == [
-        ["x", "b", "-2.0 ± 1.0", "2.0", 2, 1],
-        ["x", "a", "-5.0", "2.0", 1, 0],
+        ["x", "b", "1 of 3 failed", "2.0", 2, 1],
+        ["x", "a", "-6.0 ± 1.0", "2.0", 2, 0],
         ["y", "a", "", "", 0, 1],
     ]
     assert summary(pd.DataFrame()).empty
@@ -58,10 +60,10 @@ def test_score_table_shows_gaps_and_bolds_only_like_with_like():
     assert rendered(table)[1:] == [
         ["a", "2.00 ± 0.58", "2.00 ± 0.58"],
         ["b", "<strong>3.00 ± 0.58</strong>", "8.00 ± 1.00 (2 of 3)"],
-        ["c", "failed", GAP],
+        ["c", "3 of 3 failed", GAP],
     ]
     assert "standard error" in table.caption
-    assert table.data.iloc[0].tolist() == ["x", "a", 2, 1, pytest.approx(3**-0.5), 3]
+    assert table.data.iloc[0].tolist() == ["x", "a", 2, 1, pytest.approx(3**-0.5), 3, 0]
 
 
 def test_a_fact_about_the_model_lists_only_the_methods_that_give_it():

@@ -44,6 +44,20 @@ def test_regret_rank_and_differences():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_a_tuner_does_not_gain_by_failing_a_search(tmp_path):
+    results = race_results()
+    failing = (results.cells["method"] == "m (quick)") & (results.cells["dataset"] == "x")
+    cells = results.cells.assign(status=np.where(failing, "failed", "ok"))
+    results = replace(
+        results, scores=cells, trials=results.trials.query("dataset != 'x' or method != 'm (quick)'")
+    )
+    page = write_report(results, tmp_path).read_text()
+    assert "inf, worse. A failed search has the worst score, as for quick." in page
+    assert (tmp_path / "figures" / "tuners.png").exists()
+
+
+@pytest.mark.slow
 def test_the_report_opens_on_the_tuners(tmp_path):
     assert "quick +0.150" in write_report(race_results(), tmp_path).read_text()
     assert (tmp_path / "figures" / "tuners.png").exists()

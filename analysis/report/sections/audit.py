@@ -1,19 +1,14 @@
 """What lets a reader check the comparison: what each method spent, what failed, what is missing, and the data."""
 
 import math
-from collections.abc import Sequence
 
 import pandas as pd
-from matplotlib.ticker import EngFormatter
 
-from analysis.report.figures import Plot, add_legend, looks, panel_grid
 from analysis.report.formatting import amount, counted
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable, Text, method_table
 from analysis.results import Results
-from analysis.statistics.standings import Standings
 
-_COSTS = {"steps": "optimiser steps per cell", "seconds": "training seconds per cell"}
 _FAIRNESS = (
     # CSV column, heading, column of the scores, aggregate
     ("cells", "Cells", "status", "size"),
@@ -29,55 +24,16 @@ _FAIRNESS = (
 )
 
 
-def fairness_section(results: Results, standings: Sequence[Standings]) -> PageSection:
-    plots = {f"compute-{one.task}": compute_plot(results, one) for one in standings}
-    tables = {"fairness": fairness_table(results), "prediction-time": prediction_time_table(results)}
-    return PageSection("Fairness", plots, tables)
+def fairness_section(results: Results) -> PageSection:
+    folded = {"prediction-time": prediction_time_table(results)}
+    return PageSection("Fairness", tables={"fairness": fairness_table(results)}, folded=folded)
 
 
 def closing_sections(results: Results) -> list[PageSection]:
-    gaps = {"failures": failure_table(results), "gaps": gap_table(results)}
-    data = {"datasets": dataset_table(results)}
-    return [PageSection("Gaps and failures", tables=gaps), PageSection("Data", tables=data)]
-
-
-def score_and_costs(results: Results, datasets: list[str]) -> pd.DataFrame:
-    """Methods x (``ll``, ``steps``, ``seconds``): means over the shared splits, and then over the data sets."""
-    means = []
-    for dataset in datasets:
-        shared = results.by_split(dataset, "ll").dropna().index
-        cells = results.ok[(results.ok["dataset"] == dataset) & results.ok["split"].isin(shared)]
-        means.append(cells.groupby("method")[["ll", *_COSTS]].mean())
-    return pd.concat(means).groupby("method").mean()
-
-
-def compute_plot(results: Results, standings: Standings) -> Plot | None:
-    """A panel per kind of cost and a mark per method, over the data sets that enter the mean rank."""
-    if "ll" not in standings.rankings or not (datasets := list(standings.rankings["ll"].complete.index)):
-        return None
-    tuned = [method.name for method in results.methods if method.tuned]
-    means = score_and_costs(results, datasets).filter(tuned, axis=0).dropna(subset="ll")
-    costs = [name for name in _COSTS if (means[name] > 0).any()]
-    if not costs:
-        return None
-    style = looks(results, means.index)
-    figure, panels, _ = panel_grid(len(costs), height=2.4)
-    for axes, cost in zip(panels, costs, strict=True):
-        for method, look in style.items():
-            look.plot(axes, means[cost][method], means["ll"][method], ms=5, mew=0.5)
-        axes.set(xlim=(0, 1.08 * means[cost].max()), xlabel=_COSTS[cost], ylabel="mean test LL ↑")
-        if cost == "steps":
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid()
-    add_legend(figure, style.values())
-    remark = f"Means over {counted(len(datasets), 'data set')}; upper left is best."
-    caption = (
-        "Test log-likelihood against the cost of a cell, both averaged over the shared splits and then over "
-        "data sets. The cost includes the search and the final training, summed over all networks, so each "
-        "member of an ensemble counts. Steps compare only among networks, and seconds only within one machine. "
-        "For whether a gap in the score is real, see the paired differences."
+    gaps = PageSection(
+        "Gaps and failures", {}, {"failures": failure_table(results)}, {"gaps": gap_table(results)}
     )
-    return Plot(figure, f"Score against compute, {standings.task}", caption, remark)
+    return [gaps, PageSection("Data", tables={"datasets": dataset_table(results)})]
 
 
 def fairness_table(results: Results) -> ReportTable:
@@ -123,16 +79,13 @@ def prediction_time_table(results: Results) -> ReportTable:
 
 def failure_table(results: Results) -> ReportTable:
     """A row per data set, method and reason."""
-    failed = results.cells.query("status != 'ok'")[["dataset", "method", "split", "seed", "reason"]]
+    failed = results.failures[["dataset", "method", "split", "seed", "reason"]]
     rows = []
     for (dataset, method, reason), cells in failed.groupby(["dataset", "method", "reason"], sort=False):
         splits = ", ".join(map(str, sorted(set(cells["split"]))))
         title = results.titles[str(method)]
         rows.append([str(dataset), title, splits, str(reason) or "no reason was recorded"])
-    caption = (
-        "A failed cell has no score. Its split is left out of that data set's ranks for every method, which "
-        "flatters the method that failed. A method that failed on every split has no rank there."
-    )
+    caption = "A failure is the worst score that there can be, so its method ranks last on that data set."
     return ReportTable("Failed cells", caption, ["Data set", "Method", "Splits", "Reason"], rows, failed, 4)
 
 

@@ -11,13 +11,13 @@ from matplotlib.ticker import PercentFormatter
 from analysis import formulas
 from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
 from analysis.formulas import FEWEST_ROWS, REJECTED
-from analysis.metrics import by_split
 from analysis.report.dots import Dot, Panel, dot_figure
 from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid
 from analysis.report.formatting import counted, shortened
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable
 from analysis.results import Results
+from analysis.statistics.failures import by_split
 from analysis.statistics.standings import Standings
 
 LEVELS = np.linspace(0, 1, 21)
@@ -51,11 +51,9 @@ class Reliability:
 
 def section(results: Results, regression: Standings) -> PageSection:
     found = {info.name: reliability_of(results, info.name) for info in results.started()}
-    missing = []
-    for dataset, one in found.items():
-        if titles := ", ".join(results.titles[method] for method in one.missing):
-            missing.append(f"{dataset} ({titles})" if one.curves else dataset)
-    remark = f"No reliability diagram for {', '.join(missing)}: no predictions are stored for a shared split."
+    lacking = results.titles_of(method for one in found.values() if one.curves for method in one.missing)
+    missing = [*(name for name, one in found.items() if one.missing and not one.curves), *lacking.values()]
+    remark = f"No reliability diagram for {', '.join(missing)}, where no predictions are stored for a shared split."
     plots = {
         "coverage": coverage_plot(results, regression),
         "reliability": reliability_plot(results, found),

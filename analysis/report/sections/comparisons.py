@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
 from analysis.metrics import MAIN, METRICS, RANKED, TESTED, Metric
 from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
 from analysis.report.figures import Plot, looks
-from analysis.report.formatting import GAP, counted, decimals_for, number, plus_minus, probability, shortened
+from analysis.report.formatting import decimals_for, number, plus_minus, probability, shortened
 from analysis.report.page import PageSection
 from analysis.report.tables import NO_VALUE, ReportTable, Text, method_table
 from analysis.results import Results
 from analysis.statistics.paired import FEWEST_DATASETS, Interval, Verdict
 from analysis.statistics.standings import Ranking, Standings
+
+_INFINITE = "A difference is infinite where one of the two has failed."
 
 
 def sections(results: Results, standings: Sequence[Standings]) -> Iterator[PageSection]:
@@ -65,7 +68,7 @@ def mean_rank_table(results: Results, standings: Standings) -> ReportTable | Non
     data = pd.concat(_rank_columns(name, ranking) for name, ranking in rankings.items())
     caption = (
         "Mean ± standard deviation of the rank over data sets; 1 is best. Each data set ranks the methods "
-        "by their mean over the splits that they share, and ties share the lowest rank."
+        "by their mean over the splits that they share, and ties share the lowest rank. A failure ranks last."
     )
     if data["low"].notna().any():
         caption += " In brackets: the 95% t interval of the mean, unless the method's rank never varies."
@@ -135,48 +138,45 @@ def difference_plot(results: Results, standings: Standings) -> Plot | None:
     figure = dot_figure(blocks, looks(results, set(standings.methods) - {standings.reference}))
     remark = f"Against {reference.label}; 95% intervals; hollow: cannot tell."
     caption = (
-        "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a bootstrap over "
-        "data sets across them. A hollow mark means that the data cannot tell; across data sets, a filled "
-        f"one also needs Wilcoxon's test with Holm's adjustment. {BEYOND}"
+        "Paired by split, with 95% intervals: Nadeau and Bengio's within a data set, and a t interval over "
+        "data sets across them. A hollow mark means that the data cannot tell; across data sets, that is the "
+        f"verdict of a test that allows for the number of methods. {BEYOND} {_INFINITE}"
     )
     title = f"Differences from {results.titles[standings.reference]}, {standings.task}"
     return Plot(figure, title, caption, remark)
 
 
 def across_table(results: Results, standings: Standings) -> ReportTable | None:
-    """A row per metric and method: the difference from the reference over all data sets."""
-    if len(standings.datasets) < 2:
+    """Methods x metrics: the difference from the reference over all data sets, and the verdict on it."""
+    if not standings.comparisons:
         return None
-    rows, data = [], []
+    columns: dict[str, dict[str, Text]] = {}
+    data: list[dict[str, Any]] = []
     for name, comparisons in standings.comparisons.items():
         metric = METRICS[name]
-        label = metric.short + (", log ratio" if metric.ratio else "")
+        column = columns[metric.label + (", log ratio" if metric.ratio else "")] = {}
         decimals = _decimals([one.across for one in comparisons])
         for one in comparisons:
-            across = one.across
-            signs = [interval.mean * metric.direction for interval in one.within.values()]
-            wins, losses = sum(sign > 0 for sign in signs), sum(sign < 0 for sign in signs)
-            row: dict[str, str | Text] = {"Metric": label, "Method": results.titles[one.method]}
-            row["Difference"] = number(across.mean, decimals, signed=True)
-            row["95% interval"] = across.ends(decimals) or GAP
-            row["Win / tie / loss"] = f"{wins} / {across.count - wins - losses} / {losses}"
-            row |= {"p": probability(one.p_value), "p (Holm)": probability(one.p_holm)}
-            row["Verdict"] = judged(one.verdict, one.verdict)
-            rows.append(list(row.values()))
-            record = {"metric": name} | _record(one.method, standings, across, metric, "datasets")
-            record |= {"wins": wins, "losses": losses, "p": one.p_value, "p_holm": one.p_holm}
-            data.append(record | {"verdict": one.verdict})
-    if not rows:
-        return None
+            gains = [interval.mean * metric.direction for interval in one.within.values()]
+            wins, losses = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
+            text = f"{number(one.across.mean, decimals, signed=True)} {one.across.ends(decimals)}".strip()
+            note = f"{one.verdict} ({wins} to {losses}; p {probability(one.p_value)})"
+            column[one.method] = judged(text, one.verdict, note)
+            record = {"metric": name} | _record(one.method, standings, one.across, metric, "datasets")
+            data.append(
+                record | {"wins": wins, "losses": losses, "p_adjusted": one.p_value, "verdict": one.verdict}
+            )
     reference = results.titles[standings.reference]
     caption = (
-        f"Each method minus {reference}, averaged over data sets, with a 95% bootstrap interval over data "
-        f"sets (given {counted(FEWEST_DATASETS, 'data set')} or more). The p-values are two-sided, from "
-        "Wilcoxon's signed-rank test, adjusted by Holm's method within each metric. The verdict is on the "
-        "row's method, and needs both an adjusted p under 0.05 and an interval that excludes zero."
+        f"Each method minus {reference}: the mean over data sets with its 95% t interval, the verdict on the row's "
+        "method, its wins to its losses, and a p-value that is adjusted for the number of methods. The test is a "
+        f"max-T permutation test over data sets, or on fewer than {FEWEST_DATASETS} asks for a lead on each of them."
     )
+    if not all(math.isfinite(record["mean"]) for record in data):
+        caption += f" {_INFINITE}"
+    titles = results.titles_of(method for column in columns.values() for method in column)
     title = f"Against {reference} across data sets, {standings.task}"
-    return ReportTable(title, caption, list(row), rows, pd.DataFrame(data), text_columns=2)
+    return method_table(title, caption, titles, columns, pd.DataFrame(data))
 
 
 def within_table(results: Results, standings: Standings, metric: Metric) -> ReportTable | None:

@@ -8,6 +8,7 @@ from analysis.report.formatting import decimals_for, plus_minus
 from analysis.report.page import PageSection
 from analysis.report.tables import NO_VALUE, ReportTable, Text
 from analysis.results import Results
+from analysis.statistics.failures import summarised
 
 _COLUMNS = ["dataset", "label", "method", "mean", "spread", "spread_kind", "splits", "caution", "source"]
 _SPREADS = {"std": "standard deviation", "std_error": "standard error", "unclear": "as in the source"}
@@ -19,7 +20,8 @@ def section(results: Results, reference: str | None) -> PageSection:
     published["caution"] = published["caution"].astype(object).where(published["caution"].notna(), "")
     published = published[published["dataset"].isin([info.name for info in results.started()])]
     tables = {f"published-{n}": _figure_table(results, published, m, reference) for n, m in METRICS.items()}
-    return PageSection("Published figures", tables={**tables, "published-sources": _source_table(published)})
+    tables["published-sources"] = _source_table(published)
+    return PageSection("Published figures", folded=tables)
 
 
 def _figure_table(
@@ -34,13 +36,14 @@ def _figure_table(
     for base in published["method"].unique():
         paired += [*(method.name for method in results.methods if base and method.base == base), base]
     methods = list(dict.fromkeys([*([reference] if reference else []), *paired]))
-    origins = results.ok_cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
+    origins = results.cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
     records = []
-    values = {dataset: results.by_split(dataset, metric.name) for dataset in datasets}
+    values = {dataset: summarised(results.by_split(dataset, metric.name)) for dataset in datasets}
     for method in methods:
         for dataset in datasets:
-            if (own := values[dataset].get(method)) is not None:
-                figures = (own.mean(), own.sem(), "std_error", own.count())
+            if method in values[dataset].index:
+                own = values[dataset].loc[method]
+                figures = (own["mean"], own["standard_error"], "std_error", own["splits"])
                 origin = _OURS[tuple(sorted(origins[method]))]
                 records.append((dataset, f"{results.titles[method]}, {origin}", method, *figures, "", origin))
         records += published.loc[published["method"] == method, _COLUMNS].itertuples(index=False, name=None)

@@ -15,15 +15,20 @@ from analysis.report.page import PageSection
 from analysis.report.sections.comparisons import mean_rank_panel
 from analysis.report.tables import ReportTable, Text, mean_texts, method_table
 from analysis.results import DatasetInfo, Results
+from analysis.statistics.failures import summarised
 from analysis.statistics.seeds import spreads
 from analysis.statistics.standings import Ranking, Standings
+
+ON_NEW_ROWS = ("ll", "rmse", "crps", "error")
 
 
 def section(results: Results, standings: Sequence[Standings]) -> PageSection:
     tables = {f"scores-{name}": score_table(results, metric) for name, metric in METRICS.items()}
     tables |= {f"medians-{name}": median_table(results, METRICS[name]) for name in ("ll", "rmse")}
     tables |= {f"seeds-{name}": seed_table(results, m) for name, m in METRICS.items() if m.role == "main"}
+    tables |= {f"new-rows-{name}": new_row_table(results, METRICS[name]) for name in ON_NEW_ROWS}
     first = {f"{kind}-{name}" for kind in ("scores", "seeds") for names in MAIN.values() for name in names}
+    first |= {f"new-rows-{one.lead}" for one in standings}
     if any(info.splitting == "gap" for info in results.datasets):
         first |= {"medians-ll", "scores-coverage95"}
     return PageSection(
@@ -93,8 +98,8 @@ def _rank_panel(ranking: Ranking, metric: Metric) -> Panel:
 
 def _spread_dots(values: pd.DataFrame) -> dict[str, Dot]:
     """Each column's mean and standard deviation; nothing if there are no rows."""
-    means, stds = values.mean().dropna(), values.std()
-    return {str(name): Dot(mean, mean - stds[name], mean + stds[name]) for name, mean in means.items()}
+    found = summarised(values).dropna(subset="mean")[["mean", "standard_deviation"]]
+    return {name: Dot(mean, mean - std, mean + std) for name, mean, std in found.itertuples()}
 
 
 def score_table(results: Results, metric: Metric) -> ReportTable | None:
@@ -107,16 +112,25 @@ def score_table(results: Results, metric: Metric) -> ReportTable | None:
     having = {method for frame in values.values() for method in frame}
     titles = {name: title for name, title in results.titles.items() if metric.formula or name in having}
     entries = [entry for column in columns.values() for entry in column.values()]
-    records = []
-    for info, frame in values.items():
-        records += [(info.name, m, own.mean(), own.std(), own.sem(), own.count()) for m, own in frame.items()]
-    names = ["dataset", "method", "mean", "standard_deviation", "standard_error", "splits"]
+    data = pd.concat({info.name: summarised(frame) for info, frame in values.items()}, names=["dataset"])
     caption = f"{metric.description}: mean ± standard error over splits (the mean alone for one split)."
     if any(entry.mark == "best" for entry in entries):
         caption += " Bold is the best mean, where the methods have the same splits; it is not a test."
     if any(entry.note for entry in entries):
         caption += " An incomplete mean shows how many of the planned splits it covers."
-    return method_table(metric.label, caption, titles, columns, pd.DataFrame(records, columns=names))
+    if data["failed"].any():
+        caption += " A failed split has the worst possible score, and so has its mean."
+    return method_table(metric.label, caption, titles, columns, data.reset_index())
+
+
+def new_row_table(results: Results, metric: Metric) -> ReportTable | None:
+    """The table of scores without the test rows that copy a training row, for the data sets that have many."""
+    table = score_table(results.new_rows, metric)
+    if not table:
+        return None
+    header = ["Method", *(f"{name} ({results.copied[name]:.0%} copies)" for name in table.header[1:])]
+    caption = f"Test rows that copy a training row are left out. {table.caption}"
+    return replace(table, title=f"{metric.label} on new rows", caption=caption, header=header)
 
 
 def _column(results: Results, dataset: DatasetInfo, values: pd.DataFrame, metric: Metric) -> dict[str, Text]:
@@ -124,6 +138,9 @@ def _column(results: Results, dataset: DatasetInfo, values: pd.DataFrame, metric
     merits, counts = values.mean() * metric.direction, values.count()
     comparable = metric.direction != 0 and values.shape[1] > 1 and values.notna().all(axis=None)
     for method, text in mean_texts(values).items():
+        if math.isinf(merits[method]):
+            entries[method] = Text(text, "failed")
+            continue
         best = comparable and np.isclose(merits[method], merits.max(), rtol=1e-12, atol=0)
         note = f"({counts[method]} of {dataset.splits})" if counts[method] < dataset.splits else ""
         entries[method] = Text(text, "best" if best else "", note)
@@ -165,5 +182,5 @@ def _by_dataset(results: Results, data: pd.DataFrame, title: str, caption: str, 
             method: Text(number(value, decimals), note=note.format(number(aside, 0 if counts else decimals)))
             for method, value, aside in own.itertuples()
         }
-    titles = results.titles_of(results.scored_methods)
+    titles = results.titles_of(results.scores["method"])
     return method_table(title, caption, titles, columns, data.reset_index())

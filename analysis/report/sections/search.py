@@ -26,10 +26,10 @@ def section(results: Results, edges: list[Edge]) -> PageSection:
     effects = searches.effects_of_settings(results)
     few = f"The settings' importance and marginal effects need {FEWEST_TRIALS} trials of a method at the lowest budget."
     plots = {"search": search_plot(results), "effects": effect_plot(results, effects)}
-    tables = {"importance": importance_table(results, effects), "rungs": rung_table(results)}
-    tables |= {"ranges": range_table(results), "edges": edge_table(results, edges)}
+    folded = {"importance": importance_table(results, effects), "rungs": rung_table(results)}
+    folded |= {"ranges": range_table(results), "winners": winner_table(results)}
     remarks = (few,) if len(results.trials) and not effects else ()
-    return PageSection("Search", plots, tables, {"winners": winner_table(results)}, remarks)
+    return PageSection("Search", plots, {"edges": edge_table(results, edges)}, folded, remarks)
 
 
 def search_plot(results: Results) -> Plot | None:

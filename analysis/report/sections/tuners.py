@@ -35,7 +35,7 @@ def progress_plot(results: Results, race: Race) -> Plot | None:
     for axes, (label, values) in zip(panels, curves.items(), strict=True):
         ends = []
         for place, (tuner, look) in enumerate(_looks(race).items()):
-            mean, low, high, _ = np.array(list(map(astuple, race.curve(values, tuner)))).T
+            mean, low, high, *_ = np.array(list(map(astuple, race.curve(values, tuner)))).T
             look.plot(axes, SHARES, mean, ms=3, markevery=(place % 7, 7))
             axes.fill_between(SHARES, low, high, color=look.colour, alpha=0.1, linewidth=0)
             ends.append(mean[len(mean) // 2])
@@ -60,8 +60,8 @@ def winner_plot(results: Results, race: Race) -> Plot:
     reference, *others = race.tuners
     panels = []
     for column, title in WINNERS.items():
-        differences = {tuner: race.difference(column, tuner) for tuner in others}
-        dots = {tuner: Dot.of(one, one.verdict(1)) for tuner, one in differences.items()}
+        verdicts = race.verdicts(column)
+        dots = {tuner: Dot.of(race.difference(column, tuner), verdicts[tuner]) for tuner in others}
         label = f"minus {reference}'s ↑"
         panels.append(Panel(f"{title} of the winners", label, dots, direction=1, zero=True))
     figure = dot_figure([panels], {tuner: _looks(race)[tuner] for tuner in others})
@@ -108,13 +108,17 @@ def tuner_table(race: Race) -> ReportTable:
 
 def tuner_verdict(race: Race) -> str:
     parts = []
-    for tuner in race.tuners[1:]:
-        entry = _entry(one := race.difference("ll", tuner))
-        parts.append(f"{tuner} {' '.join(filter(None, (entry.text, entry.note)))}, {one.verdict(1)}")
+    for tuner, verdict in race.verdicts("ll").items():
+        entry = _entry(race.difference("ll", tuner))
+        parts.append(f"{tuner} {' '.join(filter(None, (entry.text, entry.note)))}, {verdict}")
     sentence = f"Tuners, by their winners' test LL minus {race.tuners[0]}'s: {'; '.join(parts)}."
+    if failed := [tuner for tuner, ll in race.final["ll"].items() if ll.min() == -math.inf]:
+        sentence += f" A failed search has the worst score, as for {', '.join(map(str, failed))}."
     if race.left_out:
         count = len(race.final["ll"]) + race.left_out
-        sentence += f" That leaves out {race.left_out} of {count} searches, which some tuner lacks or failed."
+        sentence += (
+            f" That leaves out {race.left_out} of {count} searches, which some tuner lacks or all failed."
+        )
     return sentence
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from analysis.statistics.failures import with_failures
 from benchmark.reports.reporting import published_protocols
 
 HOLDS, FAILS, UNCLEAR, UNTESTED = "holds", "fails", "cannot tell", "not tested at scale"
@@ -116,7 +117,8 @@ def stored(results: Path) -> Read:
         records = [json.loads(path.read_bytes()) for path in (results / folder).glob("*.json")]
         if not any(_is_at_scale(folder, record) for record in records):
             raise Missing(folder)
-        return pd.read_csv(results / folder / f"{table}.csv")
+        rows = pd.read_csv(results / folder / f"{table}.csv")
+        return with_failures(rows) if "status" in rows else rows
 
     return read
 

@@ -93,7 +93,12 @@ def beats_dropout(read: Read) -> Iterator[Measure]:
 
 def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:
     """Data sets x the paper's eight methods."""
-    return read("uci-standard", "scores").pivot_table(metric, "dataset", "method", summary)[list(ALL)]
+    return (
+        read("uci-standard", "scores")
+        .groupby(["dataset", "method"])[metric]
+        .agg(summary)
+        .unstack()[list(ALL)]
+    )
 
 
 @claim(7, "It ranks first of the eight on the UCI tables, by LL and by RMSE, with dropout second.", *UCI)
@@ -110,7 +115,7 @@ def first_on_uci(read: Read) -> Iterator[Measure]:
 @claim(8, "Its scores spread less over the splits than the baselines' do.", *UCI)
 def narrower_spread(read: Read) -> Iterator[Measure]:
     for metric in ("ll", "rmse"):
-        ranks = _uci(read, metric, "std").rank(axis=1)
+        ranks = _uci(read, metric, "std").rank(axis=1, na_option="bottom")  # a failure leaves none
         yield Measure(f"The rank of its sd of {metric.upper()}, of eight", ranks["bpd"], high=4.5)
 
 

@@ -69,6 +69,20 @@ def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert "shipped with depthbench, but for Mine" in (tmp_path / "tables" / "scores-ll.tex").read_text()
 
 
+@pytest.mark.slow
+def test_a_method_that_is_last_on_every_table_is_worse_than_each_shipped_one(cli, tmp_path):
+    manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
+    last = scores.sort_values("ll").drop_duplicates(["dataset", "split"])
+    write_scores(tmp_path / "scores.csv", last.assign(method="Last", ll=last["ll"] - 0.1))
+    record = replace(manifest.methods["dun"], title="Last", fingerprint="0")
+    cells = {name: ["Last"] for name in manifest.cells}
+    write_document(tmp_path / "run.json", replace(manifest, methods={"Last": record}, cells=cells))
+    assert cli("report", tmp_path, "--published").status == 0
+    found = pd.read_csv(tmp_path / "tables" / "differences-regression.csv").query("metric == 'll'")
+    assert found["verdict"].tolist() == ["better"] * len(manifest.methods)
+    assert "Last is worse than each of the" in (tmp_path / "report.html").read_text()
+
+
 def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
     for settings, words in (
         ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick, standard."),

@@ -51,7 +51,7 @@ def test_a_wrong_name_is_refused(refused, tmp_path, options, words):
 def test_a_users_figures_stand_beside_the_runs(tmp_path, text):
     (tmp_path / "mine.csv").write_text(text)
     results = read_results([RUN], View(datasets=("yacht", "wine"), figures=tmp_path / "mine.csv"))
-    table = published.section(results, "bpd").tables["published-ll"]
+    table = published.section(results, "bpd").folded["published-ll"]
     assert [entry.text for entry in table.entries[-1]] == [
         "Ours (2019)",
         "\N{MINUS SIGN}1.25 ± 0.50",
