@@ -1,10 +1,13 @@
 """The formulas of the built-in metrics, and the reliability curves behind those of calibration."""
 
+import functools
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import erf
+from scipy.stats import rankdata
 
 from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
 
@@ -12,6 +15,34 @@ BINS = 10
 FEWEST_ROWS = 5
 """A confidence bin with fewer rows than this is not drawn."""
 REJECTED = np.arange(0, 100, 5) / 100
+_CLAIMED = (np.arange(10_000) + 0.5) / 10_000
+_LEAST_WIDTH = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """A predicted number as formulas see it: at its targets' resolution, and with what they share worked out once.
+
+    All else is the predictive's own.
+    """
+
+    predictive: OfNumbers
+    targets: np.ndarray
+    resolution: float
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.predictive, name)
+
+    def log_density(self, targets: np.ndarray) -> np.ndarray:
+        return self.predictive.log_likelihood(targets, self.resolution)
+
+    @functools.cached_property
+    def levels(self) -> np.ndarray:
+        return np.stack(self.predictive.cell_levels(self.targets, self.resolution))
+
+    @functools.cached_property
+    def interval95(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.predictive.interval(0.95)
 
 
 def ll(predictive: Predictive, targets: np.ndarray) -> float:
@@ -24,9 +55,7 @@ def rmse(predictive: OfNumbers, targets: np.ndarray) -> float:
 
 
 def ll_gaussian(predictive: OfNumbers, targets: np.ndarray) -> float:
-    """Of the single Gaussian with the same mean and variance, which is the DUN paper's convention."""
-    if not predictive.has_density:
-        return math.nan
+    """Of the single Gaussian with the same mean and variance, as a plain density: the DUN paper's convention."""
     z = (targets - predictive.mean) / predictive.std
     return np.mean(-0.5 * z**2 - np.log(predictive.std)) - 0.5 * math.log(2 * math.pi)
 
@@ -35,37 +64,30 @@ def crps(predictive: OfNumbers, targets: np.ndarray) -> float:
     return predictive.crps(targets).mean()
 
 
-def coverage95(predictive: OfNumbers, targets: np.ndarray) -> float:
-    levels = interval_levels(predictive, targets)
-    return math.nan if np.isnan(levels).any() else float(np.mean(levels <= 0.95))
+def coverage95(predictive: Judged, targets: np.ndarray) -> float:
+    return float(coverage(predictive.levels, 0.95))
 
 
-def coverage_error(predictive: OfNumbers, targets: np.ndarray) -> float:
-    """``integral |share of targets in the central interval of level p - p| dp``, from 0 to 1/2, exactly.
-
-    It is the area between the reliability curve and the diagonal, summed here in a horizontal strip per row.
-    """
-    levels = np.sort(interval_levels(predictive, targets))
-    shares = np.linspace(0, 1, len(levels) + 1)
-    bottom, top = shares[:-1] - levels, shares[1:] - levels
-    return float(np.sum(top * np.abs(top) - bottom * np.abs(bottom)) / 2)
+def coverage_error(predictive: Judged, targets: np.ndarray) -> float:
+    """``integral |share of targets in the central interval of level p - p| dp``, from 0 to 1/2."""
+    return np.abs(coverage(predictive.levels, _CLAIMED) - _CLAIMED).mean()
 
 
-def width95(predictive: OfNumbers, targets: np.ndarray) -> float:
-    return np.mean(predictive.quantile(0.975) - predictive.quantile(0.025))
+def width95(predictive: Judged, targets: np.ndarray) -> float:
+    lower, upper = predictive.interval95
+    return np.mean(upper - lower)
 
 
-def rce(predictive: OfNumbers, targets: np.ndarray) -> float:
-    """The DUN paper's ``sum_b s_b |s_b - 1/10|``.
+def interval_score(predictive: Judged, targets: np.ndarray) -> float:
+    """The 95% interval's width, plus 2 / 0.05 times the distance to a target outside it: Winkler's score."""
+    lower, upper = predictive.interval95
+    outside = np.maximum(lower - targets, 0) + np.maximum(targets - upper, 0)
+    return np.mean(upper - lower + 40 * outside)
 
-    ``s_b`` is the share of rows whose ``2 Phi(|z|) - 1`` lies in the b-th tenth of [0, 1], for standardised
-    residuals z.
-    """
-    with np.errstate(all="ignore"):  # samples may all be equal
-        z = (targets - predictive.mean) / predictive.std
-    if np.isnan(z).any():
-        return math.nan
-    shares = np.bincount(_bin_of(erf(np.abs(z) / math.sqrt(2))), minlength=BINS) / len(z)
+
+def rce(predictive: Judged, targets: np.ndarray) -> float:
+    """The DUN paper's ``sum_b s_b |s_b - 1/10|``, where a central interval's b-th tenth holds ``s_b`` of the rows."""
+    shares = np.diff(coverage(predictive.levels, np.linspace(0, 1, BINS + 1)))
     return float(shares @ np.abs(shares - 1 / BINS))
 
 
@@ -84,9 +106,30 @@ def ece(predictive: OfClasses, labels: np.ndarray) -> float:
     return counts @ np.abs(accuracy - confidence) / counts.sum()
 
 
-def interval_levels(predictive: OfNumbers, y: ArrayLike) -> np.ndarray:
-    """Probability of the narrowest central interval that holds each target, (n,). Uniform if calibrated."""
-    return np.abs(2 * predictive.cdf(y) - 1)
+def auroc(predictive: OfClasses, labels: np.ndarray) -> float:
+    """The mean, over the classes that occur, of the area under the ROC curve of one against the rest."""
+    present, counts = np.unique(labels.astype(np.intp), return_counts=True)
+    if len(present) < 2:
+        return math.nan
+    ranks = rankdata(predictive.mean[:, present], axis=0)
+    wins = (ranks * (labels[:, None] == present)).sum(axis=0) - counts * (counts + 1) / 2
+    return np.mean(wins / (counts * (len(labels) - counts)))
+
+
+def coverage(levels: np.ndarray, claimed: ArrayLike) -> np.ndarray:
+    """The share of the targets in the central intervals of the claimed levels.
+
+    `levels` is the CDF at each cell's two edges, (2, rows). A target counts by the share of its cell's probability
+    that the interval holds, which is the non-randomised PIT of Czado, Gneiting and Held (2009).
+    """
+    widths = np.maximum(levels[1] - levels[0], _LEAST_WIDTH)
+    starts = np.minimum(levels[0], 1 - widths)
+    knots = np.concatenate([starts, starts + widths])
+    order = np.argsort(knots, kind="stable")
+    slopes = np.concatenate([1 / widths, -1 / widths])[order].cumsum()
+    below = np.append(0, (slopes[:-1] * np.diff(knots[order])).cumsum()) / len(widths)
+    lower, upper = (np.interp(0.5 + side * np.asarray(claimed), knots[order], below) for side in (-0.5, 0.5))
+    return np.clip(upper - lower, 0, 1).round(8)
 
 
 def top_label(predictive: Predictive, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -2,13 +2,17 @@
 
 import math
 import pkgutil
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from analysis.distributions.predictive import Predictive, TaskType
+from analysis.distributions.mixtures import CategoricalMixture
+from analysis.distributions.predictive import OfNumbers, Predictive, TaskType
+from analysis.distributions.temperature import tempered
+from analysis.formulas import Judged
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,9 @@ class Metric:
     """Each gets more than the next: figures by data set; paired tests and a finding; ranks; a table of scores."""
     ratio: bool = False
     """Whether it is positive and in the target's units, so that paired differences are log ratios."""
-    before_noise_factor: bool = False
+    stage: Literal["final", "as trained", "tempered"] = "final"
+    """Which prediction it scores: the final one, that before the noise factor, or that after the temperature."""
+    needs_density: bool = False
 
     @property
     def label(self) -> str:
@@ -41,7 +47,7 @@ _OURS = "analysis.formulas:"
 # fmt: off
 METRICS = {metric.name: metric for metric in (
     Metric("ll", "LL", "Test log-likelihood per row, in nats",
-           1, BOTH, _OURS + "ll", "main"),
+           1, BOTH, _OURS + "ll", "main", needs_density=True),
     Metric("rmse", "RMSE", "Test root mean squared error, in the target's units",
            -1, NUMBERS, _OURS + "rmse", "main", ratio=True),
     Metric("error", "Error", "Share of test rows whose top class is wrong",
@@ -55,9 +61,9 @@ METRICS = {metric.name: metric for metric in (
     Metric("brier", "Brier", "Brier score, summed over the classes",
            -1, CLASSES, _OURS + "brier"),
     Metric("ll_uncalibrated", "Uncalibrated LL", "Test log-likelihood without the noise factor",
-           1, NUMBERS, _OURS + "ll", before_noise_factor=True),
+           1, NUMBERS, _OURS + "ll", stage="as trained", needs_density=True),
     Metric("ll_gaussian", "Gaussian LL", "Test log-likelihood of the moment-matched Gaussian",
-           1, NUMBERS, _OURS + "ll_gaussian"),
+           1, NUMBERS, _OURS + "ll_gaussian", needs_density=True),
     Metric("rce", "RCE", "Regression calibration error, as in the DUN paper",
            -1, NUMBERS, _OURS + "rce", "listed"),
     Metric("coverage95", "95% coverage", "Share of test targets in the central 95% interval",
@@ -74,6 +80,18 @@ METRICS = {metric.name: metric for metric in (
            0, BOTH, None, "listed"),
     Metric("capped", "Capped", "Share of final models whose depth is the truncation level",
            0, BOTH, None, "listed"),
+    Metric("interval_score", "Interval score", "Interval score of the central 95% interval, in the target's units",
+           -1, NUMBERS, _OURS + "interval_score", ratio=True),
+    Metric("auroc", "AUROC", "Area under the ROC curve, as a mean over the classes of one against the rest",
+           1, CLASSES, _OURS + "auroc"),
+    Metric("ll_tempered", "Tempered LL", "Test log-likelihood after a temperature fitted on validation rows",
+           1, CLASSES, _OURS + "ll", stage="tempered"),
+    Metric("ece_tempered", "Tempered ECE", "Expected calibration error after a temperature fitted on validation rows",
+           -1, CLASSES, _OURS + "ece", stage="tempered"),
+    Metric("temperature", "Temperature", "Divisor of the log-probabilities, fitted on validation rows",
+           0, CLASSES, None, "listed"),
+    Metric("crossed", "Crossed", "Share of test rows whose quantiles crossed, and were sorted",
+           0, NUMBERS, None, "listed"),
 )}
 # fmt: on
 
@@ -89,18 +107,36 @@ RANKED = _in_role("main", "tested", "ranked")
 
 
 def score(
-    predictive: Predictive, targets: ArrayLike, noise_factor: float = 1.0, noise_floor: float = 0.0
+    predictive: Predictive,
+    targets: ArrayLike,
+    noise_factor: float = 1.0,
+    resolution: float = 0.0,
+    temperature: float | None = None,
+    names: Collection[str] = METRICS,
 ) -> dict[str, float]:
-    """Every metric of its task that has a formula. A network that has diverged gets NaN for all."""
-    predictive.log_density(targets)  # it refuses targets that do not fit
-    metrics = [metric for metric in METRICS.values() if metric.formula and predictive.task in metric.tasks]
-    widened = predictive.scale_noise(noise_factor).floor_noise(noise_floor)
-    as_trained = predictive.floor_noise(noise_floor)
-    if not np.isfinite(predictive.mean).all():
-        return {metric.name: math.nan for metric in metrics}
-    scores = {}
-    for metric in metrics:
-        formula = pkgutil.resolve_name(str(metric.formula))
-        scored = as_trained if metric.before_noise_factor else widened
-        scores[metric.name] = float(formula(scored, np.asarray(targets)))
-    return scores
+    """Those of the named metrics that its task has, and that have a formula. Tempered ones need a temperature.
+
+    NaN means that a metric does not apply, or that the network has diverged. A score that overflows is the worst.
+    """
+    y = np.asarray(targets)
+    chosen = [METRICS[name] for name in names]
+    metrics = [metric for metric in chosen if metric.formula and predictive.task in metric.tasks]
+    with np.errstate(all="ignore"):
+        predictive.log_density(y)  # it refuses targets that do not fit
+        if any(np.isnan(each).any() for each in vars(predictive).values() if isinstance(each, np.ndarray)):
+            return {metric.name: math.nan for metric in metrics}
+        stages: dict[str, Any] = {"final": predictive}
+        if isinstance(predictive, OfNumbers):
+            stages["final"] = Judged(predictive.scale_noise(noise_factor), y, resolution)
+            stages["as trained"] = Judged(predictive, y, resolution)
+        elif temperature:
+            stages["tempered"] = CategoricalMixture(np.ones(1), tempered(predictive.mean, temperature)[None])
+        return {each.name: _value(each, stages[each.stage], y) for each in metrics if each.stage in stages}
+
+
+def _value(metric: Metric, predictive: Predictive, targets: np.ndarray) -> float:
+    if metric.needs_density and not predictive.has_density:
+        return math.nan
+    value = float(pkgutil.resolve_name(str(metric.formula))(predictive, targets))
+    overflowed = math.isnan(value) and predictive.task == "regression"
+    return -metric.direction * math.inf if overflowed else value

@@ -23,7 +23,7 @@ SCORE_NUMBERS = (
     *("split", *METRICS, "validation_ll", "active_units", "trials", "failed_trials", "model_based"),
     *("steps", "seconds", "parameters", "passes", "restarts", "seed", "shipped", "predict_seconds"),
     *(prefix + name for prefix in (POOLED, NEW_ROWS) for name in SCORED),
-    *("pooled_steps", "copied_share"),
+    *("pooled_steps", "copied_share", "resolution"),
 )
 TRIAL_TEXT = ("dataset", "method", "id", "config")
 TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "validation_ll", "merit")

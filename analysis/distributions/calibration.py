@@ -14,11 +14,11 @@ from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, logsumexp, ndtr, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
-from analysis.distributions.mixtures import PROBABILITY_FLOOR, CategoricalMixture, GaussianMixture
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.distributions.predictive import OfNumbers, Predictive, check_level
+from analysis.distributions.temperature import best_temperature, tempered
 
 _TAILS = (0.001, 0.005, 0.025, 0.05, 0.1, 0.25)
 LEVELS = np.array([*_TAILS, 0.5, *(1 - each for each in reversed(_TAILS))])
@@ -26,7 +26,6 @@ _FEWEST_BEYOND = 5  # rows outside a level, for it to be calibrated
 _FARTHEST = 7.0
 _WORST_NATS = 10
 _POINTS = 40
-_TEMPERATURES = (0.2, 10.0)
 _SET_LEVELS = np.arange(1, 1000) / 1000
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)
 
@@ -62,7 +61,7 @@ class Calibration:
     def of_classes(self, predictive: CategoricalMixture) -> CategoricalMixture:
         if self.temperature == 1:
             return predictive
-        return CategoricalMixture(np.ones(1), np.exp(_tempered(predictive.mean, self.temperature))[None])
+        return CategoricalMixture(np.ones(1), tempered(predictive.mean, self.temperature)[None])
 
     def sets(self, probabilities: np.ndarray, level: float) -> np.ndarray:
         """Whether each class is in each row's set. Without thresholds, the fewest that have that probability."""
@@ -96,14 +95,11 @@ def for_classes(
     rows, pairs = np.arange(len(labels)), probabilities.mean(axis=0)
 
     def best(some: np.ndarray) -> float:
-        def loss(log: float) -> float:  # with a prior, which keeps a table without errors from certainty
-            logs = _tempered(some, math.exp(log))[:, rows, labels].mean(axis=0)
-            return log**2 - (logs @ weights) / weights.mean()
-
-        return math.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES), options={"xatol": 1e-3}).x)
+        shares = np.tile(weights / weights.mean() / len(some), len(some))
+        return best_temperature(np.concatenate(some), np.tile(labels, len(some)), shares)
 
     one, two = best(probabilities), best(pairs[None])
-    given = np.exp(_tempered(pairs, two)[rows, labels])
+    given = tempered(pairs, two)[rows, labels]
     thresholds = np.where(_SET_LEVELS * (len(rows) + 1) < 1, 0, _quantiles(given, weights, _SET_LEVELS))
     return Calibration(temperature=_onwards(one, two, networks), thresholds=tuple(thresholds.tolist()))
 
@@ -128,10 +124,6 @@ def _quantiles(values: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> n
 
 def _places(cdfs: np.ndarray) -> np.ndarray:
     return np.clip(ndtri(cdfs), -_FARTHEST, _FARTHEST)
-
-
-def _tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    return log_softmax(np.log(np.maximum(probabilities, PROBABILITY_FLOOR)) / temperature, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

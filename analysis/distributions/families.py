@@ -1,9 +1,8 @@
 """Mixtures of Student-t, Laplace or Gumbel distributions, whose weights may vary by row.
 
-Every array is (components, rows). The noise that is scaled or floored is each component's own scale.
+Every array is (components, rows). The noise that is scaled is each component's own scale.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -19,10 +18,11 @@ from analysis.distributions.predictive import OfNumbers, check_level
 _LEVELS = expit(np.sinh(np.linspace(-3.4, 3.4, 17)))
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(5)
 _MOST_KNOTS = 68
+_NARROW_CELL = 0.02  # of the least scale: across it a density is as good as straight
 
 
 @dataclass(frozen=True, eq=False)
-class _FamilyMixture(OfNumbers):
+class FamilyMixture(OfNumbers):
     portions: np.ndarray
     loc: np.ndarray
     scale: np.ndarray
@@ -45,7 +45,7 @@ class _FamilyMixture(OfNumbers):
     @property
     def aleatoric(self) -> np.ndarray:
         """Infinite where a component's tails are too heavy for a variance."""
-        variances = self.family.var(*self._shapes, scale=self.scale)
+        variances = self.family.var(*self.shapes, scale=self.scale)
         return np.sqrt(self._mixed(np.where(np.isnan(variances), np.inf, variances)))
 
     @property
@@ -57,7 +57,7 @@ class _FamilyMixture(OfNumbers):
         return float(np.exp(self._mixed(np.log(self.scale)).mean()))
 
     def log_density(self, y: ArrayLike) -> np.ndarray:
-        logs = self.family.logpdf(self._targets(y), *self._shapes, self.loc, self.scale)
+        logs = self.family.logpdf(self._targets(y), *self.shapes, self.loc, self.scale)
         return logsumexp(logs, axis=0, b=self.portions)
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
@@ -65,7 +65,7 @@ class _FamilyMixture(OfNumbers):
 
     def quantile(self, level: float) -> np.ndarray:
         check_level(level)
-        own = self.family.ppf(level, *self._shapes, self.loc, self.scale)
+        own = self.family.ppf(level, *self.shapes, self.loc, self.scale)
         if len(own) == 1:
             return own[0]
         margin, rows = self.scale.min(axis=0), np.arange(own.shape[1])
@@ -75,7 +75,7 @@ class _FamilyMixture(OfNumbers):
     def crps(self, y: ArrayLike) -> np.ndarray:
         """The integral of ``(F(x) - [x >= y])^2``, piece by piece."""
         targets = self._targets(y)
-        own = self.family.ppf(_LEVELS[:, None, None], *self._shapes, self.loc, self.scale)
+        own = self.family.ppf(_LEVELS[:, None, None], *self.shapes, self.loc, self.scale)
         knots = np.sort(own.reshape(-1, len(targets)), axis=0)
         if len(knots) > _MOST_KNOTS:
             knots = knots[np.linspace(0, len(knots) - 1, _MOST_KNOTS).round().astype(int)]
@@ -85,50 +85,50 @@ class _FamilyMixture(OfNumbers):
                 total += weight * half * (self._cdf(middle + node * half) - (middle > targets)) ** 2
         return total
 
-    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float]) -> float:
-        return self._best_factor(y, limits)
+    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
+        factor = self._best_factor(y, limits)
+        if resolution <= _NARROW_CELL * factor * self.scale.min():
+            return factor
+        return self._best_factor(y, limits, resolution)
 
     def scale_noise(self, factor: float) -> Self:
         return replace(self, scale=self.scale * factor)
-
-    def floor_noise(self, least: float) -> Self:
-        peak = self.family.pdf(0, *self._shapes)
-        return replace(self, scale=np.maximum(self.scale, least * math.sqrt(2 * math.pi) * peak))
 
     def affine(self, scale: float, shift: float) -> Self:
         return replace(self, loc=self.loc * scale + shift, scale=self.scale * scale)
 
     @property
-    def _shapes(self) -> list[np.ndarray]:
+    def shapes(self) -> list[np.ndarray]:
+        """The family's parameters beyond its centre and its scale."""
         return list(vars(self).values())[3:]
 
     @property
     def _means(self) -> np.ndarray:
         """A component that has no mean counts with its centre."""
-        means = self.family.mean(*self._shapes, self.loc, self.scale)
+        means = self.family.mean(*self.shapes, self.loc, self.scale)
         return np.where(np.isfinite(means), means, self.loc)
 
     def _mixed(self, values: np.ndarray) -> np.ndarray:
         return (self.portions * np.where(self.portions > 0, values, 0)).sum(axis=0)
 
     def _cdf(self, y: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
-        own = self.family.cdf(y, *(each[:, rows] for each in (*self._shapes, self.loc, self.scale)))
+        own = self.family.cdf(y, *(each[:, rows] for each in (*self.shapes, self.loc, self.scale)))
         return np.minimum((self.portions[:, rows] * own).sum(axis=0), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
-class StudentMixture(_FamilyMixture):
+class StudentMixture(FamilyMixture):
     df: np.ndarray
 
     family = stats.t
     keys = ("portions", "loc", "scale", "df")
 
 
-class LaplaceMixture(_FamilyMixture):
+class LaplaceMixture(FamilyMixture):
     family = stats.laplace
     keys = ("portions", "loc", "laplace_scale")
 
 
-class GumbelMixture(_FamilyMixture):
+class GumbelMixture(FamilyMixture):
     family = stats.gumbel_r
     keys = ("portions", "loc", "gumbel_scale")

@@ -14,18 +14,20 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import entr, erf, ndtr, ndtri
+from scipy.optimize import minimize_scalar
+from scipy.special import entr, erf, log_ndtr, ndtr, ndtri
 
-from analysis.distributions.predictive import OfClasses, OfNumbers, check_level
-
-PROBABILITY_FLOOR = 1e-40
-"""Floor under a class probability before its logarithm is taken, as in the DUN paper."""
+from analysis.distributions.predictive import DENSITY_SHARE, HALF_CELL, OfClasses, OfNumbers, check_level
+from analysis.distributions.temperature import PROBABILITY_FLOOR
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _CHUNK_ELEMENTS = 1 << 16
 _FITTED_ROWS = 500  # are enough to fit one number
 _PAIRS_OF_DRAWS = 100
 _LEAST_SHARE = 1e-30
+_WIDE_CELL = 0.25  # of a Gaussian's std. A narrower cell needs no CDF
+_FEW_SHARP = 0.01  # the weight of Gaussians with wide cells, under which the density gives the noise factor
+_WORST_ROWS, _OTHER_ROWS = 32, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +81,14 @@ class GaussianMixture(OfNumbers):
         """Log of the mixture's density at each row's target, (n,)."""
         weights, means, stds = self._gaussians
         with np.errstate(all="ignore"):
-            terms = np.log(weights / stds) - 0.5 * ((self._targets(y) - means) / stds) ** 2
-            return _log_sum_exp(terms) - _HALF_LOG_TWO_PI
+            return _log_density(weights, self._targets(y) - means, stds)
+
+    def log_likelihood(self, y: ArrayLike, resolution: float = 0.0) -> np.ndarray:
+        if not resolution:
+            return self.log_density(y)
+        weights, means, stds = self._gaussians
+        with np.errstate(all="ignore"):
+            return _log_likelihood(weights, self._targets(y) - means, stds, resolution)
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         """Probability of a value at most each row's target, (n,)."""
@@ -116,46 +124,22 @@ class GaussianMixture(OfNumbers):
         """The same means, with every component's standard deviation multiplied by ``factor``."""
         return GaussianMixture(self.weights, self.means, self.stds * factor)
 
-    def floor_noise(self, least: float) -> GaussianMixture:
-        return GaussianMixture(self.weights, self.means, np.maximum(self.stds, least))
-
     def affine(self, scale: float, shift: float) -> GaussianMixture:
         """The distribution of ``scale * y + shift``: from standardised to original units."""
         return GaussianMixture(self.weights, self.means * scale + shift, self.stds * abs(scale))
 
-    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float]) -> float:
-        """The factor on ``stds`` that maximises the mean log-density of ``y``.
-
-        NaN if the mixture or the targets are not finite. With z the standardised residuals, every stationary
-        point has ``factor**2 = mean_rows E[z**2]`` under the components' responsibilities, so all lie between the
-        rows' mean smallest and mean largest ``z**2``. There may be several: a coarse scan of that bracket on a
-        few rows picks the hill, and Newton steps in the log of the factor climb it, bisecting if one overshoots.
-        """
+    def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
+        """The factor on ``stds`` that gives the cells of ``y`` the most probability. NaN if anything is not finite."""
+        (weights, means, stds), targets = self._gaussians, self._targets(y)
         rows = slice(None, None, self._stride)
-        weights, means, stds = (each[:, rows] for each in self._gaussians)
         with np.errstate(all="ignore"):
-            squares = ((self._targets(y)[rows] - means) / stds) ** 2
-            heights = np.log(weights / stds)
-            ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
-        if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
-            return math.nan
-        smallest, largest = np.clip(ends, *limits)
-        if smallest == largest:
-            return float(smallest)
-
-        low, high = math.log(smallest), math.log(largest)
-        log_factor = _scan(heights, squares, low, high)
-        for _ in range(60):
-            slope, curvature = _derivatives(heights, squares, log_factor)
-            low, high = (log_factor, high) if slope > 0 else (low, log_factor)
-            proposal = log_factor - slope / curvature if curvature < 0 else math.inf
-            newton = low <= proposal <= high
-            if not newton:
-                proposal = 0.5 * (low + high)
-            moved, log_factor = abs(proposal - log_factor), proposal
-            if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
-                break
-        return float(np.clip(math.exp(log_factor), smallest, largest))
+            factor = _factor_by_density(
+                weights[:, rows], targets[rows] - means[:, rows], stds[:, rows], limits
+            )
+            sharp = weights[:, rows] * (stds[:, rows] < resolution / (_WIDE_CELL * factor))
+            if sharp.sum(axis=0).mean() < _FEW_SHARP:
+                return factor
+            return _factor_by_cells(weights, targets - means, stds, limits, resolution, factor)
 
     @property
     def _stride(self) -> int:
@@ -182,7 +166,7 @@ class NestedMixture(GaussianMixture):
     ``means`` and ``stds`` are each draw's moments, and three arrays of (T, n, components) give its shape.
 
     Component k has the share ``shares[k]``, the mean ``mean + std offsets[k]`` and the std ``std spreads[k]``.
-    The noise that is scaled or floored is the components' own, so modes stay where they are.
+    The noise that is scaled is the components' own, so modes stay where they are.
     """
 
     shares: np.ndarray
@@ -208,11 +192,7 @@ class NestedMixture(GaussianMixture):
         return float(np.exp(0.5 * np.log(self.weights[live] @ within**2).mean()))
 
     def scale_noise(self, factor: float) -> NestedMixture:
-        return self._with_spreads(self.spreads * np.float32(factor))
-
-    def floor_noise(self, least: float) -> NestedMixture:
-        floors = (least / self.stds[..., None]).astype(np.float32)
-        return self._with_spreads(np.maximum(self.spreads, floors)) if (self.spreads < floors).any() else self
+        return self.with_spreads(self.spreads * np.float32(factor))
 
     def affine(self, scale: float, shift: float) -> NestedMixture:
         offsets = self.offsets if scale > 0 else -self.offsets
@@ -248,7 +228,8 @@ class NestedMixture(GaussianMixture):
             result[rows] -= stands_for @ pairs
         return result
 
-    def _with_spreads(self, spreads: np.ndarray) -> NestedMixture:
+    def with_spreads(self, spreads: np.ndarray) -> NestedMixture:
+        """The same means, with these spreads in units of the present ``stds``."""
         growth = np.sqrt(_dot(self.shares, self.offsets**2 + spreads**2))
         offsets, spreads = self.offsets / growth[..., None], spreads / growth[..., None]
         return replace(self, stds=self.stds * growth, offsets=offsets, spreads=spreads)
@@ -332,6 +313,100 @@ def _quantile(
         if not len(rows):
             break
     return result
+
+
+def _log_density(weights: np.ndarray, errors: np.ndarray, stds: np.ndarray) -> np.ndarray:
+    return _log_sum_exp(np.log(weights / stds) - 0.5 * (errors / stds) ** 2) - _HALF_LOG_TWO_PI
+
+
+def _log_likelihood(
+    weights: np.ndarray, errors: np.ndarray, stds: np.ndarray, resolution: float
+) -> np.ndarray:
+    """The logarithm of each row's mean density over its cell.
+
+    Over a narrow cell a Gaussian's is, to a few millionths, the density of one with the cell's variance added.
+    """
+    sharp = stds < resolution / _WIDE_CELL
+    if 2 * np.count_nonzero(sharp) > sharp.size and stds.max() < 1e6 * resolution:
+        return _log_mass(weights, errors, stds, resolution) - math.log(resolution)
+    blurred = np.sqrt(stds**2 + resolution**2 / 12)
+    terms = np.log(weights / blurred) - 0.5 * (errors / blurred) ** 2 - _HALF_LOG_TWO_PI
+    if sharp.any():
+        masses = _log_mass(weights[None, sharp], errors[None, sharp], stds[None, sharp], resolution)
+        terms[sharp] = masses - math.log(resolution)
+    return _log_sum_exp(terms)
+
+
+def _log_mass(weights: np.ndarray, errors: np.ndarray, stds: np.ndarray, resolution: float) -> np.ndarray:
+    """The logarithm of each row's cell's probability. Cells are mirrored into the lower tail, which is precise."""
+    half, distances = HALF_CELL * resolution, np.abs(errors)
+    near, far = (half - distances) / stds, (-half - distances) / stds
+    logs = np.log((weights * (ndtr(near) - ndtr(far))).sum(axis=0))
+    if (lost := logs < -700).any():
+        upto, below = log_ndtr(near[:, lost]), log_ndtr(far[:, lost])
+        inside = np.log1p(-np.exp(np.fmin(below - upto, -1e-15)))
+        logs[lost] = _log_sum_exp(np.log(weights[:, lost]) + upto + inside)
+    return logs
+
+
+def _factor_by_cells(
+    weights: np.ndarray,
+    errors: np.ndarray,
+    stds: np.ndarray,
+    limits: tuple[float, float],
+    resolution: float,
+    start: float,
+) -> float:
+    """A few misses may decide it, so it is fitted on the rows that fit worst, and on an even sample of the others."""
+    order = np.argsort(-(weights * np.abs(errors) / stds).sum(axis=0), kind="stable")
+    edges = np.unique(
+        np.r_[:_WORST_ROWS, np.linspace(_WORST_ROWS, len(order), _OTHER_ROWS + 1).astype(int)].clip(
+            max=len(order)
+        )
+    )
+    rows, shares = order[(edges[:-1] + edges[1:]) // 2], np.diff(edges) / len(order)
+    weights, errors, stds = weights[:, rows], errors[:, rows], stds[:, rows]
+
+    def loss(log_factor: float) -> float:
+        scaled = stds * math.exp(log_factor)
+        by_cells = _log_likelihood(weights, errors, scaled, resolution)
+        return -shares @ (by_cells + DENSITY_SHARE * _log_density(weights, errors, scaled))
+
+    bounds = np.log(np.clip([start / 10, start * 10], *limits))
+    return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.02}).x)
+
+
+def _factor_by_density(
+    weights: np.ndarray, errors: np.ndarray, stds: np.ndarray, limits: tuple[float, float]
+) -> float:
+    """The factor that maximises the mean log-density.
+
+    With z the standardised errors, every stationary point has ``factor**2 = mean_rows E[z**2]`` under the
+    components' responsibilities, so all lie between the rows' mean smallest and mean largest ``z**2``. There may be
+    several: a coarse scan of that bracket on a few rows picks the hill, and Newton steps in the log of the factor
+    climb it, bisecting if one overshoots.
+    """
+    squares, heights = (errors / stds) ** 2, np.log(weights / stds)
+    ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
+    if not (np.isfinite(ends).all() and np.isfinite(heights).all()):
+        return math.nan
+    smallest, largest = np.clip(ends, *limits)
+    if smallest == largest:
+        return float(smallest)
+
+    low, high = math.log(smallest), math.log(largest)
+    log_factor = _scan(heights, squares, low, high)
+    for _ in range(60):
+        slope, curvature = _derivatives(heights, squares, log_factor)
+        low, high = (log_factor, high) if slope > 0 else (low, log_factor)
+        proposal = log_factor - slope / curvature if curvature < 0 else math.inf
+        newton = low <= proposal <= high
+        if not newton:
+            proposal = 0.5 * (low + high)
+        moved, log_factor = abs(proposal - log_factor), proposal
+        if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
+            break
+    return float(np.clip(math.exp(log_factor), smallest, largest))
 
 
 def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> float:

@@ -1,5 +1,6 @@
 """The `Predictive` seam: what a method predicts, which is a distribution for each row."""
 
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import entr
+
+from analysis.distributions.temperature import best_temperature
 
 TaskType = Literal["regression", "classification"]
 
@@ -27,6 +30,12 @@ FORMS = (
     "analysis.distributions.mixtures:NestedMixture",
     "analysis.distributions.mixtures:GaussianMixture",
 )
+
+HALF_CELL = 0.5 - 1e-9
+"""Of the resolution. It is just under a half, so that rounding cannot put one spike into two cells."""
+DENSITY_SHARE = 0.02
+"""The density's weight in fitting a noise factor. It decides where all errors are too small for cells to show."""
+_LEAST_MASS = 1e-12  # under which a difference of two CDFs is mostly rounding
 
 
 class Predictive(ABC):
@@ -54,9 +63,22 @@ class Predictive(ABC):
     def arrays(self) -> dict[str, np.ndarray]:
         return dict(zip(self.keys, vars(self).values(), strict=False))
 
-    def merit(self, targets: ArrayLike) -> float:
+    def log_likelihood(self, targets: ArrayLike, resolution: float = 0.0) -> np.ndarray:
+        """What each row is judged by, (rows,). Only a number has a resolution."""
+        return self.log_density(targets)
+
+    def merit(self, targets: ArrayLike, resolution: float = 0.0) -> float:
         """What a search maximises."""
-        return float(self.log_density(targets).mean())
+        return float(self.log_likelihood(targets, resolution).mean())
+
+    @property
+    def crossed(self) -> float:
+        """The share of rows whose quantiles had to be sorted; NaN for any other form."""
+        return math.nan
+
+    def check_order(self) -> None:
+        """Raise ValueError if it was given quantiles that are too far from rising for sorting to mend."""
+        return
 
     def affine(self, scale: float, shift: float) -> Self:
         """The distribution of ``scale * y + shift``: from standardised to original units."""
@@ -67,19 +89,23 @@ class Predictive(ABC):
         """One number for the size of its noise; None if it has no noise scale."""
         return None
 
-    def fit_noise_factor(self, targets: ArrayLike, limits: tuple[float, float]) -> float:
+    def fit_noise_factor(
+        self, targets: ArrayLike, limits: tuple[float, float], resolution: float = 0.0
+    ) -> float:
         """The factor on its noise scale, within the limits, that suits these targets best."""
         return 1.0
 
     def scale_noise(self, factor: float) -> Self:
         return self
 
-    def floor_noise(self, least: float) -> Self:
-        """With a density nowhere higher than that of a Gaussian whose standard deviation is ``least``."""
-        return self
+    def fit_temperature(self, targets: ArrayLike) -> float | None:
+        """The temperature that suits these targets best; None unless they are classes."""
+        return None
 
 
 class OfNumbers(Predictive):
+    """A target stands for its *cell*: all the values within half its resolution of it."""
+
     task = "regression"
 
     @property
@@ -96,10 +122,28 @@ class OfNumbers(Predictive):
     def std(self) -> np.ndarray:
         return np.hypot(self.aleatoric, self.epistemic)
 
-    def merit(self, targets: ArrayLike) -> float:
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the central interval that holds this share of each row's distribution."""
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def cell_levels(self, targets: ArrayLike, resolution: float) -> tuple[np.ndarray, np.ndarray]:
+        """The CDF at the lower and at the upper edge of each target's cell."""
+        y, half = np.asarray(targets, np.float64), HALF_CELL * resolution
+        return self.cdf(y - half), self.cdf(y + half)
+
+    def log_likelihood(self, targets: ArrayLike, resolution: float = 0.0) -> np.ndarray:
+        """The logarithm of the cell's probability over its width. For a narrow cell that is the log-density."""
+        logs = self.log_density(targets)
+        if not (resolution and self.has_density):
+            return logs
+        below, upto = self.cell_levels(targets, resolution)
+        means = np.log(np.maximum(upto - below, _LEAST_MASS) / resolution)
+        return np.where(upto - below > _LEAST_MASS, means, np.minimum(logs, means))
+
+    def merit(self, targets: ArrayLike, resolution: float = 0.0) -> float:
         """Without a density it is minus the logarithm of the CRPS, which moves with the units as the LL does."""
         if self.has_density:
-            return super().merit(targets)
+            return super().merit(targets, resolution)
         return -float(np.log(self.crps(targets).mean() + 1e-300))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -116,11 +160,12 @@ class OfNumbers(Predictive):
             raise ValueError(f"expected a target per row, shape ({rows},); got {targets.shape}")
         return np.broadcast_to(targets, (rows,))
 
-    def _best_factor(self, targets: ArrayLike, limits: tuple[float, float]) -> float:
+    def _best_factor(self, targets: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
         """`fit_noise_factor` by a search, for a form that has no better way."""
 
         def loss(log_factor: float) -> float:
-            return -self.scale_noise(np.exp(log_factor)).merit(targets)
+            scaled = self.scale_noise(np.exp(log_factor))
+            return -scaled.merit(targets, resolution) - (resolution and DENSITY_SHARE * scaled.merit(targets))
 
         return float(np.exp(minimize_scalar(loss, bounds=np.log(limits), options={"xatol": 1e-3}).x))
 
@@ -144,6 +189,10 @@ class OfClasses(Predictive):
     def entropy(self) -> np.ndarray:
         """Of the probabilities, in nats, (rows,)."""
         return entr(self.mean).sum(axis=1)
+
+    def fit_temperature(self, targets: ArrayLike) -> float:
+        labels = np.asarray(targets, np.intp)
+        return best_temperature(self.mean, labels, np.ones(len(labels)))
 
 
 def pool(members: Sequence[Prediction]) -> Prediction:

@@ -74,7 +74,9 @@ def from_lines(lines: pd.DataFrame, index: np.ndarray, classes: Sequence[str]) -
         return Samples(given["sample"])
     if "quantile" in given:
         _refuse(((given["level"] <= 0) | (given["level"] >= 1)).any(0), index, "has a level outside 0 to 1")
-        return Quantiles(given["quantile"], given["level"][:, 0])
+        quantiles = Quantiles(given["quantile"], given["level"][:, 0])
+        quantiles.check_order()
+        return quantiles
     equal = np.full(given["index"].shape, 1 / len(given["index"]))
     weights = _shares(given.get("weight", equal), index, "weights")
     for form in _FAMILIES:

@@ -30,7 +30,7 @@ from benchmark.training.lookup import idle_hooks
 from benchmark.training.recipes import Recipe, plain_values, style_of
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import Setup, make_model
-from benchmark.training.train import Trial
+from benchmark.training.train import Trial, check_order
 from benchmark.tuners.search import Search, Tuner, unchecked_tuner
 from methods.core.embedding import Embedding
 from methods.core.problem import Config, Problem
@@ -156,6 +156,8 @@ class _Contract:
         for steps in (1, 150):
             predictive = to_predictive(self._predict(self._trained(steps), self.rows.inputs))
             scores.append(predictive.merit(self.rows.targets) if predictive else -np.inf)
+        if predictive:
+            check_order(predictive)
         if not scores[1] > scores[0] + 0.05:
             raise ContractError(
                 f"150 steps took the score of an easy problem from {scores[0]:.3g} to {scores[1]:.3g}; "
@@ -172,6 +174,7 @@ class _Contract:
             raise ContractError(
                 "with an effort of 1, it predicts an easy problem no better than the targets' mean does"
             )
+        check_order(predictive)
 
     def continues(self) -> None:
         unbroken, restored = self._trained(5), self._trained(0)

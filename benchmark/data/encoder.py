@@ -13,13 +13,13 @@ import numpy as np
 from scipy import sparse
 
 from benchmark.data.dataset import NO_AUGMENTATION, Augmentation, ColumnKind, Dataset, TaskType, row_chunks
+from benchmark.data.resolution import resolution_of
 from benchmark.errors import InputError
 from benchmark.protocol import Encoding
 
 CLIP = 1e6
 """Standardised inputs stop here, so that a wild value in new data cannot overflow float32."""
 _SPARSE_FEATURES = 8  # for each column, from which sparse rows save most of the memory
-_ROUNDING = 1e-6  # of the targets' spread: a smaller gap is the rounding of whatever computed them
 
 TameRange = tuple[float, float, float, float]
 """The first stands for a value under the third, and the second for one over the fourth."""
@@ -109,8 +109,10 @@ class Encoder:
     numbers: tuple[int, ...] = ()
     """The features that are worth embedding: scaled numbers with more than two values."""
     noise_floor: float = 0.0
-    """In the target's units. At this noise a Gaussian's density is 1 / the step between the targets' values."""
+    """In the target's units. Only the models of protocols 2 and 3 have one."""
     tame_targets: TameRange | None = None
+    resolution: float = 0.0
+    """Of the target, in its units."""
 
     @classmethod
     def fit(
@@ -118,7 +120,8 @@ class Encoder:
     ) -> Self:
         """Look at `rows` of the data set and at no others. A constant target keeps the scale 1.
 
-        Only whether a target is wild may be judged `among` more rows, so that a search and its final model agree.
+        Only the target's resolution and wild values may be judged `among` more rows, so that a search and its final
+        model agree.
         """
         if len(rows) == 0:
             raise InputError(f"{dataset.name} has no rows to fit on; give it more rows.")
@@ -134,9 +137,9 @@ class Encoder:
         tame = tame_range(dataset.targets[rows if among is None else among], encoding)
         targets = tamed(dataset.targets[rows], tame)
         mean, scale = _moments(targets)
-        floor = _step(targets) / math.sqrt(2 * math.pi) if scale else 0.0
+        resolution = resolution_of(dataset.targets[rows if among is None else among])
         encoder = replace(encoder, target_mean=mean, target_scale=scale or 1.0)
-        return replace(encoder, noise_floor=floor, tame_targets=tame)
+        return replace(encoder, resolution=resolution, tame_targets=tame)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -180,9 +183,11 @@ class Encoder:
     def __post_init__(self) -> None:
         if not (self.columns and math.isfinite(self.target_mean) and 0 < self.target_scale < math.inf):
             raise ValueError("the preprocessing needs columns, and a finite and positive target scale")
-        if not all(0 <= (each or 0) < math.inf for each in (self.noise_floor, self.clip, self.bend)):
+        if not all(
+            0 <= (each or 0) < math.inf for each in (self.noise_floor, self.resolution, self.clip, self.bend)
+        ):
             raise ValueError(
-                "the preprocessing has a noise floor, clip or bend that is negative or not finite"
+                "the preprocessing has a noise floor, resolution, clip or bend that is negative or not finite"
             )
         shape = self.image_shape
         if shape is not None and not (len(shape) == 3 and min(shape) > 0 and shape[0] == len(self.columns)):
@@ -212,13 +217,6 @@ def _quartiles(values: np.ndarray) -> tuple[float, float]:
     distances, rounding = np.abs(halves - middle), 2 * math.ulp(middle)
     spread = high - low if high - low > rounding else np.median(distances[distances > rounding])
     return 2 * float(middle), min(2 * float(spread), sys.float_info.max)
-
-
-def _step(targets: np.ndarray) -> float:
-    """The lower quartile of the gaps between distinct values. 0.3 - 0.1 and 0.2 are not distinct."""
-    gaps = np.diff(np.unique(targets))
-    gaps = gaps[gaps > _ROUNDING * _quartiles(targets)[1]]
-    return float(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 0.0
 
 
 def _fit_columns(

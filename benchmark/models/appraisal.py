@@ -1,7 +1,6 @@
 """What the `fit` command adds to a model: a trial on held-out rows, beside a constant and boosted trees."""
 
 import math
-import pkgutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from analysis.distributions.mixtures import CategoricalMixture
 from analysis.distributions.points import Samples
 from analysis.distributions.predictive import Predictive
 from analysis.files import write_atomically
-from analysis.metrics import METRICS
+from analysis.metrics import score
 from analysis.report.appraisal import COVERED, Appraisal, model_page
 from benchmark.data.dataset import Dataset, Remark, Split
 from benchmark.models.fitting import SCORES, fit_model, hints, shown_scores
@@ -90,7 +89,8 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
     ours: Any = model.predictive(x)
     trees, constant = _yardsticks(dataset, x)
     predictions = {"This model": ours, "Boosted trees": trees, "A constant": constant}
-    scores = pd.DataFrame({name: _scores(each, y) for name, each in predictions.items()}).T
+    resolution = model.encoder.resolution
+    scores = pd.DataFrame({name: _scores(each, y, resolution) for name, each in predictions.items()}).T
     if dataset.classes:
         sets = [model.calibration.sets(ours.mean, level) for level in COVERED]
         covered, sizes = [each[np.arange(len(y)), y] for each in sets], [each.sum(1) for each in sets]
@@ -104,10 +104,9 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
     return Appraisal(dataset.classes, scores, rows, *parts)
 
 
-def _scores(predictive: Any, y: np.ndarray) -> dict[str, float]:
-    metrics = [METRICS[name] for name in SCORES if predictive.task in METRICS[name].tasks]
-    scores = {each.name: float(pkgutil.resolve_name(str(each.formula))(predictive, y)) for each in metrics}
-    if "coverage95" in scores:  # by its ends, since a target may lie on a bound
+def _scores(predictive: Any, y: np.ndarray, resolution: float) -> dict[str, float]:
+    scores = score(predictive, y, resolution=resolution, names=SCORES)
+    if "coverage95" in scores:  # of the very intervals that `predict` writes
         low, high = interval(predictive, 0.95)
         scores["coverage95"] = float(np.mean((low <= y) & (y <= high)))
     return scores

@@ -16,13 +16,13 @@ from analysis.distributions.calibration import Calibration, for_classes, for_num
 from benchmark.data.copies import gathered, hashed
 from benchmark.data.dataset import Dataset
 from benchmark.data.splittings import Fold, Splitting
-from benchmark.errors import InputError, MethodError
+from benchmark.errors import InputError, MethodError, blaming_method
 from benchmark.execution.driver import cohorts, gather, together
 from benchmark.execution.scheduler import Job
 from benchmark.models.pipeline import STAND_INS
 from benchmark.runs.cell import Cell, Trials, trial_seed
 from benchmark.store.journal import SearchMemory
-from benchmark.training.train import Train, Trained, Trial, TrialData
+from benchmark.training.train import Train, Trained, Trial, TrialData, check_order
 from benchmark.tuners.search import Search, run_search
 from benchmark.tuners.simple import FromStarts
 from methods.core.problem import Config
@@ -176,7 +176,8 @@ class CrossFit:
 
     def _merit(self, snapshots: Sequence[Trained]) -> float:
         """The LL that their pool is expected to have."""
-        held, logs = self._held_out(snapshots, _CHOOSING_ROWS, lambda each, y: each.log_density(y))
+        step = self.encoder.resolution
+        held, logs = self._held_out(snapshots, _CHOOSING_ROWS, lambda each, y: each.log_likelihood(y, step))
         return pooled_ll(logs, self.sample.weights[held], self.members)
 
     def _calibration(self, snapshots: Sequence[Trained]) -> Calibration:
@@ -207,9 +208,10 @@ class CrossFit:
                 predictive = snapshot.model.predict(inputs) if snapshot.model else None
                 if predictive is None:
                     raise self._failure("Some of its predictions are not finite.")
+                with blaming_method(self.cell.recipe.name):
+                    check_order(predictive)
                 predictive = predictive.affine(encoder.target_scale, encoder.target_mean).scale_noise(factor)
-                predictive = with_density(predictive).floor_noise(encoder.noise_floor)
-                values.append(measure(predictive, dataset.targets[rows]))
+                values.append(measure(with_density(predictive), dataset.targets[rows]))
                 places.append(own)
             rounds.append(np.concatenate(values)[np.argsort(np.concatenate(places))])
         return held, np.array(rounds)

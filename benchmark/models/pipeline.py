@@ -23,6 +23,7 @@ from benchmark.errors import InputError
 from benchmark.protocol import Encoding
 from benchmark.reading.new_data import NewData
 from benchmark.reading.text import quote
+from benchmark.store.older import floored
 from benchmark.training.recipes import Recipe
 from benchmark.training.train import FinalModel
 
@@ -149,7 +150,7 @@ class Pipeline:
         parts = [each.affine(scale, mean).scale_noise(self.final.noise_factor) for each in finite]
         if self.known:
             parts = list(map(with_density, parts))
-        base: Any = pooled(parts).floor_noise(self.encoder.noise_floor)
+        base: Any = floored(pooled(parts), self.encoder.noise_floor)
         return self.calibration.of_classes(base) if self.labels else self.calibration.of_numbers(base)
 
 

@@ -34,7 +34,7 @@ from benchmark.training.learner import Conditions, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import clock
 from benchmark.training.setup import Setup
-from benchmark.training.train import Train, Trained, Trial, TrialData
+from benchmark.training.train import Train, Trained, Trial, TrialData, check_order
 from benchmark.tuners.search import Search, Tuner, resolve_tuner
 from methods.core.problem import Config, Problem
 
@@ -99,13 +99,13 @@ class Cell:
             validation = self.rows.validation[::every]
         fitted = replace(self.encode(encoder, fit), weights=self.dataset.weights(fit, weights))
         parts = fitted, self.encode(encoder, validation)
-        return TrialData(*parts, encoder.target_scale, encoder.noise_floor)
+        return TrialData(*parts, encoder.target_scale, encoder.resolution / encoder.target_scale)
 
     def setup(self, rows: Rows, encoder: Encoder) -> Setup:
         dataset, sizes, design = self.dataset, self.sizes, self.conditions.protocol.design
-        floor = encoder.noise_floor / encoder.target_scale
+        floor = encoder.resolution / math.sqrt(2 * math.pi) / encoder.target_scale
         if floor > design.noise_floor:
-            # Rounded down, so that splits can share a cohort. The scoring applies the exact floor.
+            # Training is by the density, which ties would draw into spikes. Rounded, so that splits share a cohort.
             design = replace(design, noise_floor=2 ** (math.floor(4 * math.log2(floor)) / 4))
         count, *shape = rows.inputs.shape
         classes = len(dataset.classes)
@@ -222,6 +222,7 @@ class Trials:
             validation_ll=best.merit if best and best.has_density else None,
             validation_crps=math.exp(-best.merit) if best and not best.has_density else None,
             noise_factor=best.noise_factor if best else None,
+            temperature=best.temperature if best else None,
             best_step=best.step if best else None,
             typical_noise=best.typical_noise if best else None,
             accuracy=best.accuracy if best else None,
@@ -237,6 +238,7 @@ def _validated(entry: Entry | None) -> list[Trained]:
     if entry is None or entry.best_step is None or entry.merit is None:
         return []
     best = Trained(entry.best_step, entry.merit, entry.typical_noise, entry.accuracy)
+    best = replace(best, temperature=entry.temperature)
     return [replace(best, has_density=not entry.validation_crps, noise_factor=entry.noise_factor)]
 
 
@@ -295,6 +297,7 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
     predictive = model.predict(data.validation.inputs) if model else None
     if model is None or predictive is None:
         return replace(trained, model=None, merit=-math.inf)
+    check_order(predictive)
     if winner.typical_noise:
         noise = predictive.typical_noise
         factor = winner.typical_noise / (noise * data.target_scale) if noise else 1.0
@@ -303,8 +306,7 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
         margin = 1 + model.setup.protocol.noise.margin / math.sqrt(len(data.validation.targets))
         model = replace(model, noise_factor=factor * margin)
         predictive = predictive.scale_noise(factor)
-    predictive = predictive.floor_noise(data.noise_floor / data.target_scale)
-    merit = predictive.merit(data.validation.targets) - math.log(data.target_scale)
+    merit = predictive.merit(data.validation.targets, data.resolution) - math.log(data.target_scale)
     inputs = data.test_inputs
     began = clock(model.setup.device)
     test = model.predict(inputs) if inputs is not None and len(inputs) else None
@@ -330,8 +332,10 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
 
     encoder, factor, structure = cell.encoder, final.model.noise_factor, final.structure
     learnt = final.test.affine(encoder.target_scale, encoder.target_mean)
-    metrics: dict[str, float] = {}
-    scorer = functools.partial(score, noise_factor=factor, noise_floor=encoder.noise_floor)
+    metrics = {"crossed": final.test.crossed, "temperature": winner.temperature or math.nan}
+    scorer = functools.partial(
+        score, noise_factor=factor, resolution=encoder.resolution, temperature=winner.temperature
+    )
     given = (scorer, learnt, cell.dataset.targets[cell.rows.test], cell.dataset.copied(cell.rows))
     yield [Task(_metrics, given, done=metrics.update, name=cell.recipe.name, stage=_SCORING)]
     metrics |= {name: float(value) for name, value in structure.facts.items()}
@@ -339,8 +343,9 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
     passes = cell.recipe.members * (cell.sizes.draws if cell.recipe.samples else 1)
     profile = " ".join(f"{share:.3g}" for share in structure.profile)
     row = replace(row, status="ok", metrics=metrics, passes=passes, profile=profile)
+    row = replace(row, resolution=encoder.resolution or math.nan)
     row = replace(row, active_units=structure.active_units, parameters=structure.parameters)
-    return CellResult(row, journal, final, learnt.scale_noise(factor).floor_noise(encoder.noise_floor))
+    return CellResult(row, journal, final, learnt.scale_noise(factor))
 
 
 def _metrics(given: tuple[Scorer, Predictive, np.ndarray, np.ndarray]) -> dict[str, float]:

@@ -1,5 +1,6 @@
-"""Scores predictions that were made elsewhere into a run. They get no search, no noise factor and no floor."""
+"""Scores predictions that were made elsewhere into a run. They get no search, no noise factor and no temperature."""
 
+import functools
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +10,10 @@ import pandas as pd
 from analysis.distributions.predictive import Predictive
 from analysis.distributions.tidy import CLASS, from_lines
 from analysis.metrics import score
+from analysis.report.formatting import counted
 from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
+from benchmark.data.resolution import resolution_of
 from benchmark.errors import InputError
 from benchmark.options import RunOptions
 from benchmark.protocol import PROTOCOL
@@ -62,9 +65,10 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
     repeat = wanted.repeats[0]._replace(seed=seed)
     scores = []
     for (data, split), predictive in cells.items():
-        rows = data.splits[split]
-        metrics = with_new_rows(score, predictive, data.targets[rows.test], data.copied(rows))
-        scores.append(Score(data.name, split, name, "ok", metrics, seed=seed, tuner=repeat.tuner))
+        row = Score(data.name, split, name, "ok", seed=seed, tuner=repeat.tuner)
+        scores.append(_scored(row, predictive, data))
+    if crossed := round(np.nansum([each.crossed * len(d.splits[k].test) for (d, k), each in cells.items()])):
+        print(f"The quantiles of {counted(crossed, 'row')} crossed, and were sorted.")
     keys = pd.DataFrame(scores)[KEY]
     with folder.open_for(wanted):
         before = keys.merge(folder.scores(), how="left", on=KEY)
@@ -77,6 +81,15 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
             folder.repeats()[repeat].add_prediction(row, predictive.arrays(), test, data.targets[test])
         folder.add_scores(scores)
         return keys.merge(folder.scores(), on=KEY)
+
+
+def _scored(row: Score, predictive: Predictive, dataset: Dataset) -> Score:
+    """Fill in a cell's row, at the resolution that a run's cell of that split has."""
+    rows = dataset.splits[row.split]
+    resolution = 0.0 if dataset.classes else resolution_of(dataset.targets[rows.train])
+    scorer = functools.partial(score, resolution=resolution, temperature=1.0)
+    metrics = with_new_rows(scorer, predictive, dataset.targets[rows.test], dataset.copied(rows))
+    return replace(row, metrics=metrics | {"crossed": predictive.crossed}, resolution=resolution or np.nan)
 
 
 def _differs(old: pd.Series, new: Score) -> bool:

@@ -42,6 +42,7 @@ class Entry:
     validation_crps: float | None = None
     """In place of the log-likelihood, for a prediction without a density."""
     noise_factor: float | None = None
+    temperature: float | None = None
 
     @property
     def merit(self) -> float | None:

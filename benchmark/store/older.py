@@ -3,11 +3,18 @@
 import hashlib
 import importlib
 import json
+import math
 import sys
 import types
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import save
+
+from analysis.distributions.families import FamilyMixture
+from analysis.distributions.mixtures import GaussianMixture, NestedMixture
+from analysis.distributions.predictive import Predictive
 
 # A model that lacks one of these was trained before it could be chosen, and so with this value.
 _DESIGN = {
@@ -27,6 +34,22 @@ def complete_model(stored: dict[str, Any]) -> None:
     stored.setdefault("protocol", 2)
     problem = stored["problem"]
     problem["design"] = _DESIGN | dict(problem).get("design", {})
+
+
+def floored(predictive: Predictive, least: float) -> Predictive:
+    """Apply an older model's floor: no part's density passes that of a Gaussian whose standard deviation is `least`."""
+    if not least:
+        return predictive
+    if isinstance(predictive, NestedMixture):
+        floors = (least / predictive.stds[..., None]).astype(np.float32)
+        below = (predictive.spreads < floors).any()
+        return predictive.with_spreads(np.maximum(predictive.spreads, floors)) if below else predictive
+    if isinstance(predictive, GaussianMixture):
+        return replace(predictive, stds=np.maximum(predictive.stds, least))
+    if isinstance(predictive, FamilyMixture):
+        peak = predictive.family.pdf(0, *predictive.shapes)
+        return replace(predictive, scale=np.maximum(predictive.scale, least * math.sqrt(2 * math.pi) * peak))
+    return predictive
 
 
 class Relic:

@@ -72,6 +72,7 @@ class Score:
     reason: str = ""
     seed: int = _USUAL.seed
     tuner: str = _USUAL.tuner
+    resolution: float = math.nan
     pooled_members: int = 0
     pooled_steps: int = 0
 

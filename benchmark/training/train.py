@@ -27,8 +27,8 @@ class TrialData:
     fit: Rows
     validation: Rows
     target_scale: float = 1.0
-    noise_floor: float = 0.0
-    """In the target's own units."""
+    resolution: float = 0.0
+    """Of the standardised targets."""
     by_accuracy: bool = False
     """Whether trials are compared by their accuracy, and not their log-likelihood."""
     test_inputs: np.ndarray | None = None
@@ -89,6 +89,8 @@ class Trained:
     """Only where trials are compared by it."""
     has_density: bool = True
     noise_factor: float | None = None
+    temperature: float | None = None
+    """For classes, the one that suits the validation rows. The merit is without it."""
     seconds: float = 0.0
     """Its share of its cohort's time so far."""
     structure: Structure = Structure(math.nan, math.nan, 0)  # noqa: RUF009
@@ -198,6 +200,14 @@ def train_alone(
     return task({trial.split: data})[0]
 
 
+def check_order(predictive: Predictive) -> None:
+    """Refuse a trained model's falling quantiles. An untrained one's may well fall, so validation sorts them."""
+    try:
+        predictive.check_order()
+    except ValueError as error:
+        raise ContractError(f"in what predict() gave, {error}") from None
+
+
 def validate(prediction: Prediction, data: TrialData, step: int, fitting: NoiseFitting) -> Trained:
     """Fit one factor on the noise, if there is any, and then score."""
     predictive, targets = to_predictive(prediction), data.validation.targets
@@ -208,14 +218,12 @@ def validate(prediction: Prediction, data: TrialData, step: int, fitting: NoiseF
         raise ContractError(f"predict() gave {', '.join(predictive.keys)}, which is no prediction for {task}")
     with np.errstate(all="ignore"):  # a network on its way to diverging may overflow
         trust = len(targets) / (len(targets) + fitting.doubt)
-        floor = data.noise_floor / data.target_scale
-        factor = predictive.fit_noise_factor(targets, fitting.limits) ** trust
-        if floor and predictive.has_density:  # spikes on tied targets would pull the factor to 0
-            factor = max(factor, min(1, floor / (predictive.typical_noise or floor)))
-        predictive = predictive.scale_noise(factor).floor_noise(floor)
-        merit = predictive.merit(targets) - math.log(data.target_scale)
+        factor = predictive.fit_noise_factor(targets, fitting.limits, data.resolution) ** trust
+        predictive = predictive.scale_noise(factor)
+        merit = predictive.merit(targets, data.resolution) - math.log(data.target_scale)
         noise = predictive.typical_noise and predictive.typical_noise * data.target_scale
+    temperature = predictive.fit_temperature(targets)
     accuracy = float(np.mean(predictive.mean.argmax(1) == targets)) if data.by_accuracy else None
     if not all(map(math.isfinite, (merit, noise or 0, factor))):
         return Trained(step)
-    return Trained(step, merit, noise, accuracy, predictive.has_density, factor)
+    return Trained(step, merit, noise, accuracy, predictive.has_density, factor, temperature)

@@ -4,7 +4,6 @@ from scipy import optimize, stats
 from sklearn.metrics import log_loss
 
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
-from analysis.formulas import coverage_error
 from analysis.metrics import score
 
 
@@ -56,7 +55,7 @@ def test_scoring_finds_two_quantiles(monkeypatch):
     levels, quantile = [], GaussianMixture.quantile
     monkeypatch.setattr(GaussianMixture, "quantile", lambda self, p: levels.append(p) or quantile(self, p))
     score(standard_normal(3), [0.0, 1.0, 2.0])
-    assert sorted(levels) == [0.025, 0.975]
+    assert sorted(levels) == pytest.approx([0.025, 0.975])
 
 
 @pytest.mark.parametrize("spread", [0.3, 1, 4])
@@ -73,23 +72,23 @@ def test_coverage_error_is_a_half_at_worst(target):
     assert score(standard_normal(4), [target] * 4)["coverage_error"] == pytest.approx(0.5)
 
 
-def test_coverage_error_accepts_two_true_modes_that_rce_blames():
+def test_calibration_accepts_two_true_modes():
     rng, rows = np.random.default_rng(0), 4000
     mixture = GaussianMixture([0.5, 0.5], [[-3.0] * rows, [3.0] * rows], np.full((2, rows), 0.3))
     metrics = score(mixture, rng.normal(rng.choice([-3, 3], rows), 0.3))
     assert metrics["coverage_error"] < 0.015
-    assert metrics["rce"] > 0.3
+    assert metrics["rce"] < 0.01
 
 
 def test_chance_alone_gives_the_coverage_error_that_the_docs_state():
     draws = np.random.default_rng(0).normal(size=(1000, 100))
-    errors = [coverage_error(standard_normal(100), y) for y in draws]
+    errors = [score(standard_normal(100), y, names=["coverage_error"])["coverage_error"] for y in draws]
     assert np.mean(errors) == pytest.approx(0.31 / np.sqrt(100), rel=0.05)
 
 
 def test_uniform_predictions_over_ten_classes():
     metrics = score(classifier(np.full((10, 10), 0.1)), np.arange(10))
-    assert metrics == pytest.approx({"error": 0.9, "ll": -np.log(10), "brier": 0.9, "ece": 0})
+    assert metrics == pytest.approx({"error": 0.9, "ll": -np.log(10), "brier": 0.9, "ece": 0, "auroc": 0.5})
 
 
 def test_ece_of_a_constant_confidence():

@@ -6,6 +6,7 @@ from scipy import integrate, optimize, stats
 
 from analysis.distributions.mixtures import NestedMixture
 from analysis.distributions.predictive import from_arrays
+from benchmark.store.older import floored
 
 
 def nested(draws=3, rows=4, equal=False, seed=0):
@@ -68,7 +69,7 @@ def test_crps_is_the_integral_that_defines_it(draws, equal, each, mean):
 
 def test_noise_is_scaled_and_floored_in_each_component_and_modes_stay():
     mixture, (weights, means, stds) = nested()
-    y, changed = np.linspace(-9, 9, 4), mixture.affine(-3, 1).scale_noise(1.7).floor_noise(0.9)
+    y, changed = np.linspace(-9, 9, 4), floored(mixture.affine(-3, 1).scale_noise(1.7), 0.9)
     parts = weights, 1 - 3 * means, np.maximum(3 * 1.7 * stds, 0.9)
     np.testing.assert_allclose(changed.log_density(y), log_density(parts, y), rtol=1e-4)
     second_moment = (weights * (parts[1] ** 2 + parts[2] ** 2)).sum((0, 2))

@@ -83,21 +83,24 @@ def reliability_of(results: Results, dataset: str) -> Reliability:
     cells = by_split(results.scores.assign(scored=1.0), dataset, "scored").dropna(axis="index")
     scored = [method for method in results.titles if method in cells]
     stored: dict[str, dict[int, np.ndarray]] = {}
+    own = results.scores[results.scores["dataset"] == dataset]
+    resolutions = own.groupby("split")["resolution"].max().fillna(0)  # older runs have none
     for method in scored:
         for split in cells.index:
-            if rows := [_per_row(*each) for each in results.predictions(dataset, method, int(split))]:
+            predictions = results.predictions(dataset, method, int(split))
+            if rows := [_per_row(*each, resolutions[split]) for each in predictions]:
                 stored.setdefault(method, {})[split] = np.hstack(rows)
     shared = [split for split in cells.index if all(split in found for found in stored.values())]
     pooled = {method: np.hstack([found[s] for s in shared]) for method, found in stored.items() if shared}
     curves = {method: _curve(rows) for method, rows in pooled.items()}
-    of_classes = {method: rows for method, rows in pooled.items() if len(rows) > 1}
+    of_classes = {method: rows for method, rows in pooled.items() if len(rows) > 2}
     errors = {m: formulas.errors_after_rejecting(rows[2], rows[1]) for m, rows in of_classes.items()}
     return Reliability(curves, len(shared), [method for method in scored if method not in pooled], errors)
 
 
-def _per_row(predictive: Predictive, targets: np.ndarray) -> np.ndarray:
+def _per_row(predictive: Predictive, targets: np.ndarray, resolution: float) -> np.ndarray:
     if predictive.task == "regression":
-        return formulas.interval_levels(cast(OfNumbers, predictive), targets)[None]
+        return np.stack(cast(OfNumbers, predictive).cell_levels(targets, resolution))
     return np.stack([*formulas.top_label(predictive, targets), cast(OfClasses, predictive).entropy])
 
 
@@ -127,9 +130,9 @@ def reliability_plot(results: Results, found: dict[str, Reliability]) -> Plot | 
 
 
 def _curve(rows: np.ndarray) -> Curve:
-    """From interval levels (1, n), or from confidences, correctness and entropies (3, n)."""
-    if len(rows) == 1:
-        return LEVELS, (rows[0] <= LEVELS[:, None]).mean(axis=1)
+    """From the cells' levels (2, n), or from confidences, correctness and entropies (3, n)."""
+    if len(rows) == 2:
+        return LEVELS, formulas.coverage(rows, LEVELS)
     counts, confidence, accuracy = formulas.confidence_bins(*rows[:2])
     return confidence[counts >= FEWEST_ROWS], accuracy[counts >= FEWEST_ROWS]
 

@@ -56,7 +56,8 @@ def test_the_files_of_a_run(demo):
         dataset = catalog.load(row.dataset, PROTOCOL)
         with np.load(folder / "predictions" / row.dataset / row.method / "0.npz") as arrays:
             np.testing.assert_array_equal(arrays["index"], dataset.splits[0].test)
-            assert score(from_arrays(arrays), dataset.targets[arrays["index"]])["ll"] == pytest.approx(row.ll)
+            found = score(from_arrays(arrays), dataset.targets[arrays["index"]], resolution=row.resolution)
+            assert found["ll"] == pytest.approx(row.ll)
 
 
 def test_a_cell_does_not_depend_on_what_else_runs_and_new_cells_are_added(demo, cli, tmp_path, no_report):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import stats
 from sklearn.preprocessing import RobustScaler
 
 from benchmark.data import dataset as dataset_module
@@ -130,20 +129,14 @@ def test_the_values_of_a_long_tail_stay_apart():
     )
 
 
-@pytest.mark.parametrize(("targets", "step"), [([1, 1.5, 1.5, 2, 9], 0.5), ([9, 19, 19, 499, 1999], 10)])
-def test_the_noise_floor_caps_a_density_at_one_over_the_targets_step(targets, step):
-    data = from_memory(np.arange(5.0)[:, None], np.array(targets), task="regression")
-    assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(5)).noise_floor) == pytest.approx(1 / step)
-
-
 @pytest.mark.parametrize("origin", [0, 1e6])
-def test_the_rounding_in_computed_targets_does_not_lower_the_floor(origin):
+def test_the_rounding_in_computed_targets_does_not_lower_the_resolution(origin):
     generator = np.random.default_rng(0)
     start, tenths = origin + generator.uniform(0, 100, 300), generator.integers(20, size=300)
     durations = (start + tenths / 10) - start + (generator.integers(9, size=300) / 10 + 0.1) - 0.1
     data = from_memory(start[:, None], durations, task="regression")
     assert len(np.unique(durations)) > 2 * len(np.unique(durations.round(1)))
-    assert stats.norm.pdf(0, scale=fit_encoder(data, np.arange(300)).noise_floor) == pytest.approx(10)
+    assert fit_encoder(data, np.arange(300)).resolution == pytest.approx(0.1)
 
 
 def test_many_categories_cost_memory_in_proportion_to_the_cells():

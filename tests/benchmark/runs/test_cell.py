@@ -42,7 +42,7 @@ def test_changing_the_test_targets_changes_nothing_but_the_scores(clean):
     before, after = to_frame([clean.score, changed.score]).astype(str).to_dict("records")
     moved = {name for name, value in before.items() if str(value) != str(after[name])}
     scores = {"rmse", "ll", "ll_gaussian", "ll_uncalibrated", "crps", "coverage95", "coverage_error", "rce"}
-    assert moved == {*scores, "new_ll", "new_rmse", "new_crps", "seconds"}
+    assert moved == {*scores, "interval_score", "new_ll", "new_rmse", "new_crps", "seconds"}
 
 
 def test_changing_the_test_inputs_changes_no_weight(clean):
