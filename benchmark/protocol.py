@@ -36,10 +36,22 @@ class Encoding:
 
 
 @dataclass(frozen=True)
+class Muon:
+    """The constants of the optimiser that takes AdamW's place for the filters of convolutions."""
+
+    momentum: float
+    iterations: int
+    """Of the orthogonalisation."""
+    rate: float
+    """Its learning rate, as a multiple of the one that is searched."""
+
+
+@dataclass(frozen=True)
 class Optimisation:
     betas: tuple[float, float]
     epsilon: float
     """AdamW's constants."""
+    muon: Muon
     momentum: float
     """Of the SGD that the continual learners use."""
     structure_rate: float
@@ -126,8 +138,8 @@ def _table(width: int, batch_size: int, budgets: tuple[int, ...], bracket: Brack
     return Sizes(width, 12, budgets, (bracket,), batch_size, validation_draws=10, draws=50, truncation=32)
 
 
-def _images(width: int, budgets: tuple[int, ...], bracket: Bracket) -> Sizes:
-    return Sizes(width, 8, budgets, (bracket,), batch_size=64, validation_draws=4, draws=10, truncation=16)
+def _images(width: int, depth: int, batch_size: int, budgets: tuple[int, ...], bracket: Bracket) -> Sizes:
+    return Sizes(width, depth, budgets, (bracket,), batch_size, validation_draws=4, draws=10)
 
 
 _TINY = Sizes(16, 3, (30, 90), (Bracket((4, 2), (2,)),), 64, validation_draws=8, draws=16, truncation=32)
@@ -150,8 +162,8 @@ _QUICK = Preset(
     small=_table(32, 64, (600, 1800, 5400), Bracket((18, 9), (9, 3))),
     large=_table(64, 64, (800, 3200, 12800), Bracket((18, 9), (6, 2))),
     huge=_table(96, 128, (700, 2800, 12800), Bracket((18, 6), (5, 2))),
-    images=_images(16, (75, 300, 1200), Bracket((14, 4), (5, 2))),
-    train_images=10_000,
+    images=_images(64, 8, 128, (64, 256, 1024), Bracket((14, 4), (5, 2))),
+    train_images=20_000,
 )
 _STANDARD = Preset(
     "standard",
@@ -160,7 +172,7 @@ _STANDARD = Preset(
     small=_table(32, 64, (900, 2700, 8100), Bracket((18, 12), (9, 3))),
     large=_table(64, 128, (800, 3200, 19200), Bracket((18, 9), (5, 2))),
     huge=_table(128, 128, (1000, 5000, 40000), Bracket((18, 6), (4, 1))),
-    images=_images(32, (700, 2100, 6300), Bracket((16, 11), (9, 3))),
+    images=_images(96, 12, 128, (1200, 3600, 10800), Bracket((16, 11), (9, 3))),
 )
 _PAPER = Preset(
     "paper",
@@ -168,7 +180,7 @@ _PAPER = Preset(
     splits=20,
     small=Sizes(100, 40, (222, 667, 2000), _HYPERBAND),
     large=Sizes(100, 40, (56, 167, 500), _HYPERBAND),
-    images=Sizes(64, 40, (6, 17, 50), _HYPERBAND, batch_size=64, validation_draws=4, draws=10),
+    images=_images(256, 16, 256, (11, 33, 100), Bracket((18, 9), (9, 3))),
     in_epochs=True,
 )
 
@@ -195,6 +207,7 @@ PROTOCOL = Protocol(
     optimisation=Optimisation(
         betas=(0.9, 0.95),
         epsilon=1e-8,
+        muon=Muon(momentum=0.8, iterations=3, rate=8.0),
         momentum=0.8,
         structure_rate=0.02,
         warm_up=20,

@@ -90,7 +90,7 @@ class FixedRandomness(Randomness):
 
 
 def without_compiler(patch):
-    for module in ("methods.core.base", "methods.kernel.mlp", "methods.core.backbones.cnn"):
+    for module in ("methods.core.base", "methods.kernel.mlp"):
         patch.setattr(f"{module}.library", lambda *source: None)
 
 

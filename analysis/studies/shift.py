@@ -108,7 +108,8 @@ def detection_plots(read: ReadTable) -> dict[str, Plot]:
     blocks: list[list[Panel]] = [[] for _ in _DOUBTS]
     for (dataset, against), rows in pairs:
         for block, (column, name) in zip(blocks, _DOUBTS.items(), strict=True):
-            dots = {str(m): Dot(value, math.nan, math.nan) for m, value in rows[column].dropna().items()}
+            means = rows[column].dropna().groupby("method").mean()  # over any seeds
+            dots = {str(method): Dot(value, math.nan, math.nan) for method, value in means.items()}
             gaps = dict.fromkeys(rows.index, "no spread")
             title = f"{dataset}\nagainst {against}"
             block.append(Panel(title, f"AUROC ↑\n{name}", dots, direction=1, gaps=gaps))

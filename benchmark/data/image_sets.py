@@ -137,7 +137,6 @@ class ImageSet:
     test_images: int
     shape: tuple[int, int, int]
     augmentation: Augmentation
-    """The DUN paper's."""
     credit: str
     classes: tuple[str, ...] = tuple("0123456789")
     images_a_file: int | None = None
@@ -191,7 +190,7 @@ IMAGE_SETS = {
         train_images=50_000,
         test_images=10_000,
         shape=(3, 32, 32),
-        augmentation=Augmentation(shift=4, flip=True),
+        augmentation=Augmentation(shift=2, flip=True),
         credit="Krizhevsky (2009)",
         classes=tuple(_OBJECTS.split(", ")),
         images_a_file=10_000,

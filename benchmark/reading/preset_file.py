@@ -27,6 +27,7 @@ class _Changes(msgspec.Struct, forbid_unknown_fields=True):
     depth: Annotated[int, msgspec.Meta(ge=2, le=1000)] | None = None
     budgets: _Counts | None = None
     trials: _Count | _Counts | None = None
+    batch_size: Annotated[int, msgspec.Meta(ge=2, le=1 << 14)] | None = None
 
 
 def resolve_preset(preset: str | os.PathLike[str]) -> Preset:
@@ -42,7 +43,7 @@ def resolve_preset(preset: str | os.PathLike[str]) -> Preset:
         keys = ", ".join(_Changes.__struct_fields__)
         cause = str(error).rstrip(".")
         raise InputError(f"{str(preset)!r} is no preset: {cause}. Its keys are {keys}.") from error
-    stated = {name: getattr(changes, name) for name in ("width", "depth", "budgets", "trials")}
+    stated = {name: getattr(changes, name) for name in ("width", "depth", "budgets", "trials", "batch_size")}
     words = [f"{k} {'/'.join(map(str, v)) if isinstance(v, tuple) else v}" for k, v in stated.items() if v]
     name = f"{base.name} with {', '.join(words)}" if words else base.name
     return replace(base, name=name, splits=changes.splits or base.splits, **sizes)
@@ -78,4 +79,6 @@ def _changed(sizes: Sizes, changes: _Changes) -> Sizes:
         brackets = (Bracket.of(changes.trials or brackets[0].counts[0], len(budgets)),)
     truncation = sizes.truncation and max(sizes.truncation, depth)
     sizes = replace(sizes, width=changes.width or sizes.width, max_depth=depth, truncation=truncation)
-    return replace(sizes, budgets=budgets, brackets=brackets)
+    return replace(
+        sizes, budgets=budgets, brackets=brackets, batch_size=changes.batch_size or sizes.batch_size
+    )

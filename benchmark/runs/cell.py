@@ -276,7 +276,10 @@ def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
     test_inputs = cell.encoder.kept_inputs(cell.dataset.inputs[rows.test])
     data = replace(cell.data(cell.encoder, rows.train), test_inputs=test_inputs)
     setup = cell.setup(data.fit, cell.encoder)
-    steps = round(winner.best_step * len(rows.train) / len(rows.fit))
+    steps, budget = (
+        round(each * len(rows.train) / len(rows.fit)) for each in (winner.best_step, cell.sizes.budgets[-1])
+    )
+    setup = replace(setup, problem=replace(setup.problem, budget=budget))  # a schedule keeps its epochs
     seed = trial_seed(setup, cell.split, *winner.id)
     key = ("final", cell.dataset.checksum, cell.split)
     judge = functools.partial(_judge, winner)

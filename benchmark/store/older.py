@@ -26,6 +26,7 @@ _DESIGN = {
     "amplitude": 1.0,
     "most_waves": 0,
     "skips_blend": True,
+    "reduces_images": False,
 }
 
 

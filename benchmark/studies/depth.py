@@ -38,6 +38,7 @@ METHODS = ("bpd", "bpd-bic")
 ABLATIONS = {"bpd-gate-kl": 1, "bpd-alternating": 2}
 """With the steps that each takes for one update of the weights."""
 _PAPER_WIDTHS = (16, 32, 64, 128, 256, 512)
+_SEEN_IMAGES = 1000  # on which the training error is measured
 _LINEAR_NOISE = 0.3  # of the linear target's own sd, which is about the real target's share
 
 
@@ -127,8 +128,8 @@ class _GridStudy(Study):
     default_method: ClassVar[str] = "bpd"
     depths: tuple[int, ...]
     widths: tuple[int, ...]
-    steps: int = by_preset(10, 320, 5000, 46_875)
-    test_images: int | None = by_preset(100, 2000, None)
+    steps: int = by_preset(10, 1024, 5000, 12_000)
+    test_images: int | None = by_preset(100, None)
     train_images: int | None = None
     """If not the preset's."""
     settings: str = "default settings"
@@ -139,7 +140,8 @@ class _GridStudy(Study):
         winners = Winners(subjects.run, seed=0) if subjects.run else None
         if winners:
             self.settings = f"the {winners.name}"
-        self.train_images = subjects.train_images
+        if subjects.train_images is not None:
+            self.train_images = subjects.train_images
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
         preset = replace(PROTOCOL.preset(self.preset), test_images=self.test_images)
         preset = preset.on_images(self.train_images)
@@ -183,7 +185,7 @@ class _GridStudy(Study):
             yield Piece(key, steps, self._point(name, recipe, depth, width))
 
     def _point(self, name: str, recipe: Recipe, depth: int, width: int) -> Job[Tables]:
-        sizes = replace(self._sizes, width=width, max_depth=depth, truncation=None)
+        sizes = replace(self._sizes, width=width, max_depth=depth, budgets=(self.steps,))
         cell = Cell(self._datasets[name], 0, recipe, sizes, self.conditions)
         setup, train, test = self._prepared(cell, self._encoders[name])
         config = dict(self._configs[name, recipe])
@@ -206,9 +208,10 @@ def _scored(setup: Setup, trial: Trial, data: tuple[Rows, Rows]) -> dict[str, fl
     """A network that has diverged has no scores."""
     train, test = data
     (trained,) = train_alone(setup, trial, train, test)
-    row = dict.fromkeys(RANKED["classification"], np.nan)
-    if trained.test:
-        row = score(trained.test, test.targets)
+    row = dict.fromkeys([*RANKED["classification"], "train_error"], np.nan)
+    seen = train[:_SEEN_IMAGES]
+    if trained.test and trained.model and (fitted := trained.model.predict(seen.inputs)):
+        row = score(trained.test, test.targets) | {"train_error": score(fitted, seen.targets)["error"]}
     units = setup.recipe.members * setup.problem.width * setup.problem.max_depth
     share = trained.structure.active_units / units
     return row | {"depth": trained.structure.depth, "active_share": share, "seconds": trained.seconds}
@@ -216,16 +219,23 @@ def _scored(setup: Setup, trial: Trial, data: tuple[Rows, Rows]) -> dict[str, fl
 
 @dataclass(init=False)
 class Truncation(_GridStudy):
-    """This is the paper's figure 4. `max_depth` is bpd's truncation level K, and every other method's depth L."""
+    """This is the paper's figure 4. `max_depth` is bpd's truncation level K, and every other method's depth L.
+
+    It has few images and many epochs, so that a network can overfit.
+    """
 
     default_method = "all"
     depths: tuple[int, ...] = by_preset((2, 4), (5, 10, 25, 50), tuple(range(5, 51, 5)))
-    widths: tuple[int, ...] = by_preset((8,), (16,), (32,), (64,))
+    widths: tuple[int, ...] = by_preset((8,), (64,))
+    steps: int = by_preset(10, 400, 4000, 12_000)
+    train_images: int | None = by_preset(None, 1000, 10_000, None)
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
-        errors = tables["points"].pivot(index=["dataset", "method"], columns="max_depth", values="error")
+        points = tables["points"].set_index(["dataset", "method"])
+        errors = points.pivot(columns="max_depth", values="error").add_prefix("error_at_")
+        errors["mean_train_error"] = points.groupby(["dataset", "method"])["train_error"].mean()
         order = [(name, recipe.name) for name, recipe in self._configs]
-        return errors.loc[order].add_prefix("error_at_").rename_axis(columns=None).reset_index()
+        return errors.loc[order].rename_axis(columns=None).reset_index()
 
 
 @dataclass(init=False)
@@ -233,11 +243,11 @@ class Width(_GridStudy):
     """This is the paper's figure 6."""
 
     depths: tuple[int, ...] = by_preset((6,), (50,))
-    widths: tuple[int, ...] = by_preset((4, 8), (8, 16, 32, 64), (16, 32, 64, 128), _PAPER_WIDTHS)
+    widths: tuple[int, ...] = by_preset((4, 8), (16, 32, 64, 128), (16, 32, 64, 128, 256), _PAPER_WIDTHS)
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
         points = tables["points"].groupby(["dataset", "method", "width"], as_index=False)
-        return points[["depth", "active_share", "error", "ll"]].mean()
+        return points[["depth", "active_share", "error", "train_error", "ll"]].mean()
 
 
 @dataclass(init=False)
@@ -245,7 +255,7 @@ class WidthOfMlp(Width):
     """The images are flat, which brings the paper's widest layers within a laptop's reach."""
 
     widths: tuple[int, ...] = by_preset((4, 8), _PAPER_WIDTHS)
-    steps: int = by_preset(10, 3000, 20_000, 46_875)
+    steps: int = by_preset(10, 1500, 10_000, 12_000)
     seeds: int = by_preset(2, 5)
 
     def _prepared(self, cell: Cell, encoder: Encoder) -> tuple[Setup, Rows, Rows]:

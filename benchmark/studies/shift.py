@@ -1,6 +1,7 @@
 """The studies that train nothing: a run's saved models, on altered images and on those of another data set."""
 
 import hashlib
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import confidence_bins, top_label
 from analysis.metrics import score
+from analysis.report.formatting import counted
 from benchmark.data import download, image_sets
 from benchmark.data.image_sets import IMAGE_SETS, read_cifar10_c
 from benchmark.data.transforms import CORRUPTIONS, SEVERITIES, corrupt, rotate
@@ -34,7 +36,7 @@ _ROUNDING = 1e-9  # nats, under which a single draw's information differs from 0
 
 
 class _OfSavedModels(Study):
-    """It takes the models of the run's first seed and tuner."""
+    """It takes the models of all the run's seeds, under its first tuner."""
 
     takes_subjects = True
     name: ClassVar[str]
@@ -49,8 +51,12 @@ class _OfSavedModels(Study):
         self.recipes = list(dict.fromkeys(recipe for _, recipe in cells))
         self._models: dict[str, list[FinalModel]] = {name: [] for name, _ in cells}
         self._digests = {name: hashlib.sha256() for name in self._models}
-        for name, recipe in cells:
-            place, file = self._run.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
+        first = self._run.manifest().repeats[0]
+        folders = [folder for repeat, folder in self._run.repeats().items() if repeat.tuner == first.tuner]
+        for (name, recipe), folder in itertools.product(cells, folders):
+            place, file = folder.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
+            if folder.later and not (place / "model.json").exists():  # its cell failed, or is yet to be made
+                continue
             self._models[name].append(load_model(place, file and f"{file}:{recipe.name}").final)
             self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
 
@@ -63,7 +69,9 @@ class _OfSavedModels(Study):
         setups = [self._models[name][0].setup for name in names]
         found = dict.fromkeys((each.problem.rows, each.sizes.width, each.sizes.draws) for each in setups)
         sizes = [f"{rows:,} training images, {width} channels, {draws} draws" for rows, width, draws in found]
-        return f"Models of a {self._run.manifest().settings['preset']} run: {'; '.join(sizes)}."
+        seeds = {model.setup.conditions.seed for name in names for model in self._models[name]}
+        preset = self._run.manifest().settings["preset"]
+        return f"Models of a {preset} run with {counted(len(seeds), 'seed')}: {'; '.join(sizes)}."
 
     def _on_device(self, name: str) -> list[FinalModel]:
         return [model.on(self.conditions.device) for model in self._models[name]]
@@ -103,9 +111,9 @@ class Shift(_OfSavedModels):
                 yield Piece(self._key(name, change), steps, self._score(name, change, levels))
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
-        """Give the means over all shifted levels and corruptions, beside the error on the clean images."""
+        """Give the means over seeds, shifted levels and corruptions, beside the error on the clean images."""
         scores, keys = tables["scores"], ["dataset", "shift", "method"]
-        clean = scores.query("level == 0").set_index(keys)["error"].rename("clean_error")
+        clean = scores.query("level == 0").groupby(keys, sort=False)["error"].mean().rename("clean_error")
         shifted = scores.query("level > 0").groupby(keys, sort=False)[["error", "ll", "brier", "ece"]].mean()
         return pd.concat([clean, shifted.add_prefix("shifted_")], axis=1).reset_index()
 
@@ -146,11 +154,15 @@ def _predict(model: FinalModel, images: np.ndarray, what: str) -> CategoricalMix
     return predictive
 
 
+def _named(model: FinalModel) -> dict[str, Any]:
+    return {"method": model.setup.recipe.name, "seed": model.setup.conditions.seed}
+
+
 def _shifted_scores(model: FinalModel, labels: np.ndarray, by_level: Mapping[int, np.ndarray]) -> Tables:
     scores, bins = [], []
     for level, images in by_level.items():
         predictive = _predict(model, images, "shifted")
-        place = {"level": level, "method": model.setup.recipe.name}
+        place = {"level": level, **_named(model)}
         scores.append(place | score(predictive, labels))
         for count, confidence, accuracy in zip(*confidence_bins(*top_label(predictive, labels)), strict=True):
             bins.append(place | {"images": count, "confidence": confidence, "accuracy": accuracy})
@@ -189,7 +201,10 @@ class OutOfDistribution(_OfSavedModels):
             yield Piece(self._key(name, _STRANGERS[name]), steps, self._detect(name, _STRANGERS[name]))
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
-        return tables["detection"]
+        by_method = (
+            tables["detection"].drop(columns="seed").groupby(["dataset", "against", "method"], sort=False)
+        )
+        return by_method.mean().reset_index()
 
     def _detect(self, name: str, stranger: str) -> Job[Tables]:
         works = [partial(_detection, model) for model in self._on_device(name)]
@@ -202,7 +217,7 @@ def _detection(model: FinalModel, images: tuple[np.ndarray, np.ndarray]) -> dict
     predictive = _predict(model, np.concatenate(images), "the other")
     strange = np.repeat([False, True], list(map(len, images)))
     information = predictive.mutual_information
-    row = {"method": model.setup.recipe.name, "auroc_entropy": roc_auc_score(strange, predictive.entropy)}
+    row = {**_named(model), "auroc_entropy": roc_auc_score(strange, predictive.entropy)}
     has_spread = information.max() > _ROUNDING
     return row | {"auroc_mutual_information": roc_auc_score(strange, information) if has_spread else np.nan}
 

@@ -69,10 +69,22 @@ class Feed:
         gather = self.gather_on_host if self._device.type == "cpu" else self.gather_on_device
         values = len(self._data) * size * self._data[0].inputs[0].size
         for some in pieces(steps, _CHUNK_VALUES[self._device.type] // values):
-            inputs, targets = gather(self.picks(some, size))
-            if (augmentation := self._pixels.augmentation) != NO_AUGMENTATION:
-                inputs = augmented(inputs, augmentation, np.random.default_rng([self._seed, 1, some.start]))
+            picks = self.picks(some, size)
+            inputs, targets = gather(picks)
+            if self._pixels.augmentation != NO_AUGMENTATION:
+                inputs = self._augmented(inputs, picks.ravel(), some.start * size)
             yield from zip(as_inputs(inputs, self._pixels), targets, strict=True)
+
+    def _augmented(self, images: Tensor, picks: np.ndarray, start: int) -> Tensor:
+        """Move and flip one network's images, by their places in its stream, of which `start` is the first.
+
+        An image is flipped in every second epoch, so that it is seen both ways as soon as can be.
+        """
+        augmentation = self._pixels.augmentation
+        generator = np.random.Generator(np.random.PCG64([self._seed, 1]).advance(2 * start))
+        moves = (generator.random((len(picks), 2)) * (2 * augmentation.shift + 1)).astype(np.int64)
+        epochs = (start + np.arange(len(picks))) // len(self._data[0].targets)
+        return augmented(images, augmentation, moves, (picks + epochs) % 2 == 1)
 
     def gather_on_host(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
         """The rows numbered `(networks, steps, size)`, with steps as their first axis."""
@@ -126,17 +138,17 @@ def as_inputs(values: Tensor, pixels: Pixels) -> Tensor:
     return values.float().sub_(means).div_(scales)
 
 
-def augmented(images: Tensor, augmentation: Augmentation, generator: np.random.Generator) -> Tensor:
-    """Each image, on the last three axes, gets its own move and flip.
+def augmented(images: Tensor, augmentation: Augmentation, moves: np.ndarray, flips: np.ndarray) -> Tensor:
+    """Give each image, on the last three axes, its move down and across (from 0 to twice the shift) and its flip.
 
     What moves in is a reflection. Black margins, which no test image has, would bias a network's global mean.
     """
     flat, shift = images.flatten(0, -4), augmentation.shift
     if shift:
         windows = pad(flat, (shift,) * 4, "reflect").unfold(2, flat.shape[2], 1).unfold(3, flat.shape[3], 1)
-        down, across = send(generator.integers(2 * shift + 1, size=(2, len(flat))), flat.device)
+        down, across = send(moves, flat.device).T
         flat = windows[torch.arange(len(flat), device=flat.device), :, down, across]
     if augmentation.flip:
-        flipped = send(generator.random((len(flat), 1, 1, 1)) < 0.5, flat.device)
+        flipped = send(flips[:, None, None, None], flat.device)
         flat = torch.where(flipped, flat.flip(-1), flat)
     return flat.reshape(images.shape)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from benchmark.protocol import Optimisation
+from benchmark.training import muon
 from methods.core.devices import send
 from methods.core.model import Model, Moments, Slot
 
@@ -44,7 +45,7 @@ class CohortAdamW(Optimiser):
 
     Stock AdamW has one rate for a whole tensor, and a cohort's tensors hold many networks.
     A network that did not use a parameter in a pass keeps its value, moments and count, as it would if it trained
-    alone and that parameter had no gradient.
+    alone and that parameter had no gradient. The filters of convolutions take Muon's steps in place of Adam's.
     """
 
     _arrays: Any = np
@@ -62,7 +63,8 @@ class CohortAdamW(Optimiser):
     def moments_of(self, slot: Slot) -> Moments:
         if slot.name not in self.moments:
             value, steps = slot.parameter.detach(), self._array(np.zeros(len(self._rates), np.int64))
-            first, second = torch.zeros_like(value), torch.zeros_like(value)
+            first = torch.zeros_like(value)
+            second = value.new_zeros(1) if muon.is_filter(slot) else torch.zeros_like(value)
             self.moments[slot.name] = Moments(steps, first, second, value.clone())
         return self.moments[slot.name]
 
@@ -75,7 +77,7 @@ class CohortAdamW(Optimiser):
         for state, users in zip(states, used, strict=True):
             state.steps += users
         steps = np.stack([state.steps for state in states])
-        table = np.stack(self._coefficients(steps, used, self._structural(slots)), 1)
+        table = np.stack(self._coefficients(steps, used, self._kinds(slots)), 1)
 
         networks, like = len(self._rates), states[0].first
         tensors = [
@@ -83,7 +85,12 @@ class CohortAdamW(Optimiser):
             for s, m in zip(slots, states, strict=True)
         ]
         if networks == 1:
-            _update_network(tensors, table[..., 0].T.tolist())
+            filters = np.array([muon.is_filter(slot) for slot in slots])
+            if not filters.all():
+                _update_network(list(itertools.compress(tensors, ~filters)), table[~filters, :, 0].T.tolist())
+            rows = send(table[filters], like.device, like.dtype) if filters.any() else ()
+            for each, row in zip(itertools.compress(tensors, filters), rows, strict=True):
+                _update_filters([tensor[None] for tensor in each], row, self._constants)
         else:
             counts = (networks - used[:, ::-1].argmax(1)).tolist()  # up to the last network that used each
             for each, row, count in zip(tensors, send(table, like.device, like.dtype), counts, strict=True):
@@ -95,31 +102,36 @@ class CohortAdamW(Optimiser):
     def _used(self, slots: Sequence[Slot]) -> Any:
         return self._arrays.stack([self._everyone if slot.used is None else slot.used for slot in slots])
 
-    def _structural(self, slots: Sequence[Slot]) -> Any:
-        return self._array(np.array([[slot.structural] for slot in slots]))
+    def _kinds(self, slots: Sequence[Slot]) -> Any:
+        """Say which parameters are structural, and which are filters, `(2, slots, 1)`."""
+        return self._array(
+            np.array([[(slot.structural, muon.is_filter(slot))] for slot in slots]).transpose(2, 0, 1)
+        )
 
-    def _coefficients(self, steps: Any, used: Any, structural: Any) -> tuple[Any, ...]:
-        """The six coefficients of an update. These and the arguments are `(slots, networks)`."""
+    def _coefficients(self, steps: Any, used: Any, kinds: Any) -> tuple[Any, ...]:
+        """Give the six coefficients of an update. These, `steps` and `used` are `(slots, networks)`."""
+        where, (structural, is_filter) = self._arrays.where, kinds
         constants, one = self._constants, self._arrays.ones_like(self._rates)  # in double precision
         t, used = steps.clip(min=1) * one, used * one
-        rate = self._arrays.where(structural, constants.structure_rate, self._rates)
+        rate = where(structural, constants.structure_rate, self._rates)
         rate = rate * (t / constants.warm_up).clip(max=1) * used
         root = (1 - constants.betas[1] ** t) ** 0.5
         return (
-            (1 - constants.betas[0]) * used,
+            where(is_filter, (1 - constants.muon.momentum) * used, (1 - constants.betas[0]) * used),
             (1 - constants.betas[1]) * used,
             constants.epsilon * root,
             1 - rate * self._decays * ~structural,
-            rate * root / (1 - constants.betas[0] ** t),
+            where(is_filter, rate * constants.muon.rate, rate * root / (1 - constants.betas[0] ** t)),
             constants.averaging / (t + constants.averaging - 1) * used,
         )
 
 
 @dataclass(frozen=True)
 class _Pack:
-    """Parameters of one size, whose values and moments are views of one tensor each: `(slots x networks, size)`."""
+    """Like parameters, whose values and moments are views of one tensor each: `(slots x networks, ...)`."""
 
     slots: slice
+    of_filters: bool
     value: Tensor
     first: Tensor
     second: Tensor
@@ -146,40 +158,46 @@ class PackedAdamW(CohortAdamW):
 
     @torch.no_grad()
     def step(self, slots: Sequence[Slot]) -> None:
-        slots = sorted((slot for slot in slots if slot.parameter.grad is not None), key=_size)
+        slots = sorted((slot for slot in slots if slot.parameter.grad is not None), key=_likeness)
         if [slot.name for slot in slots] != self._packed_names:
             self._pack(slots)
         used = self._used(slots)
         self._steps += used
-        table = torch.stack(self._coefficients(self._steps, used, self._is_structural)).float()
+        table = torch.stack(self._coefficients(self._steps, used, self._packed_kinds)).float()
         for pack in self._packs:
             gradients = [cast(Tensor, slot.parameter.grad).flatten() for slot in slots[pack.slots]]
             gradient = (torch.cat(gradients) if len(gradients) > 1 else gradients[0]).view_as(pack.value)
-            _update_cohort(
-                (pack.value, gradient, pack.first, pack.second, pack.average), table[:, pack.slots]
-            )
+            tensors = pack.value, gradient, pack.first, pack.second, pack.average
+            if pack.of_filters:
+                _update_filters(tensors, table[:, pack.slots], self._constants)
+            else:
+                _update_cohort(tensors, table[:, pack.slots])
         for slot in slots:
             slot.parameter.grad = None
 
     def _pack(self, slots: Sequence[Slot]) -> None:
         moments = [self.moments_of(slot) for slot in slots]
         self._packed_names = [slot.name for slot in slots]
-        self._is_structural = self._structural(slots)
+        self._packed_kinds = self._kinds(slots)
         self._steps = _joined([each.steps for each in moments]).view(len(slots), -1)
         self._packs: list[_Pack] = []
-        for _, group in itertools.groupby(range(len(slots)), lambda i: _size(slots[i])):
+        for (filters, _), group in itertools.groupby(range(len(slots)), lambda i: _likeness(slots[i])):
             numbers = list(group)
             parts = [
                 (slots[i].parameter, moments[i].first, moments[i].second, moments[i].average) for i in numbers
             ]
-            joined = (
+            value, first, second, average = (
                 _joined(each).view(len(numbers) * len(self._rates), -1) for each in zip(*parts, strict=True)
             )
-            self._packs.append(_Pack(slice(numbers[0], numbers[-1] + 1), *joined))
+            if filters:
+                value, first, average = (each.unflatten(1, (filters, -1)) for each in (value, first, average))
+            place = slice(numbers[0], numbers[-1] + 1)
+            self._packs.append(_Pack(place, bool(filters), value, first, second, average))
 
 
-def _size(slot: Slot) -> int:
-    return slot.parameter.numel()
+def _likeness(slot: Slot) -> tuple[int, int]:
+    """Parameters share a pack if they hold as many filters, which may be none, and as many values."""
+    return len(slot.parameter) if muon.is_filter(slot) else 0, slot.parameter.numel()
 
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:
@@ -231,8 +249,19 @@ def _update_cohort(tensors: Sequence[Tensor], coefficients: Tensor) -> None:
     average.lerp_(value, average_weight)
 
 
+def _update_filters(tensors: Sequence[Tensor], coefficients: Tensor, constants: Optimisation) -> None:
+    """Take one step of Muon, in place, for layers of one shape: `(layers, filters, ...)`."""
+    value, gradient, first, _, average = tensors
+    by_layer = coefficients.view(-1, len(value), *[1] * (value.ndim - 1))
+    first_weight, _, _, shrink, step_size, average_weight = by_layer
+    first.lerp_(gradient, first_weight)
+    ahead = gradient.lerp(first, constants.muon.momentum)  # Nesterov's momentum
+    value.mul_(shrink).addcmul_(muon.direction(ahead, constants.muon.iterations), step_size, value=-1)
+    average.lerp_(value, average_weight)
+
+
 def _update_network(tensors: Sequence[Sequence[Tensor]], coefficients: Sequence[list[float]]) -> None:
-    """The same step for all parameters of one network. On a GPU each line is one launch, whatever their number."""
+    """Take Adam's step for these parameters of one network. On a GPU each line is one launch, whatever their number."""
     values, gradients, firsts, seconds, averages = zip(*tensors, strict=True)
     first_weights, second_weights, epsilons, shrinks, step_sizes, average_weights = coefficients
     torch._foreach_lerp_(firsts, gradients, first_weights)

@@ -105,8 +105,9 @@ def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], see
 def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
     configs = [network.config for network in networks]
     seeds = [network.seed for network in networks]
+    budget = setup.problem.budget or max(setup.sizes.budgets, default=None)
     with seeded(seeds[0], torch.device(setup.device)):
-        return build_model(setup.recipe, embedded(setup.problem), configs, seeds)
+        return build_model(setup.recipe, embedded(replace(setup.problem, budget=budget)), configs, seeds)
 
 
 def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:

@@ -18,6 +18,7 @@ from benchmark.training.learner import Context, Learner, Network, State, section
 from benchmark.training.optimiser import Optimiser
 from benchmark.training.plain_module import finished, set_attributes
 from benchmark.training.runtime import keep_freed_memory, seeded
+from methods.core.backbones.cnn import CNN
 from methods.core.embedding import Embedding
 from methods.core.model import Model, Structure
 from methods.core.randomness import Randomness, Streams
@@ -150,7 +151,8 @@ class Trainer(Learner):
         """The most that a prediction holds at once for one row under one draw."""
         shape = self._problem.input_shape
         inputs = math.prod(shape) // 8  # few methods repeat them for each draw
-        return max(self._problem.width * math.prod(shape[1:]), inputs, self._problem.outputs)
+        sides = next((each.sides for each in self.model.modules() if isinstance(each, CNN)), shape[1:])
+        return max(self._problem.width * math.prod(sides), inputs, self._problem.outputs)
 
     def _precision(self) -> contextlib.AbstractContextManager[Any]:
         bf16 = self._setup.conditions.bf16 and len(self._problem.input_shape) > 1

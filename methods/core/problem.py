@@ -28,6 +28,8 @@ class Design:
     """Over all columns. A wide table gets only the lowest frequencies, or none."""
     skips_blend: bool = False
     """Whether `bal` blends a block with its input, as its authors and older saved models do, and does not add to it."""
+    reduces_images: bool = True
+    """Whether the CNN brings images to a low resolution. That of older saved models only halves their sides, once."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Problem:
     """The most layers that `bpd` may grow to, if that is not `max_depth`."""
     numbers: tuple[int, ...] = ()
     """The features that are still to be embedded."""
+    budget: int | None = None
+    """The steps of a whole training, over which a schedule should run. Training may be stopped sooner."""
 
     @property
     def outputs(self) -> int:

@@ -69,25 +69,29 @@ def defaults(protocol):
     return Recipe("bpd").defaults("regression", 3, protocol)
 
 
-def after_one_step(name, task, protocol):
+def after_steps(name, task, protocol, steps=1):
     task, rows = replace(task, design=protocol.design), easy_rows(task)
     learner = replace(setup(name, task), conditions=Conditions(protocol)).learner(
         [Network(config(name, task), 0, rows)]
     )
-    learner.advance(1)
+    learner.advance(steps)
     return {key: value.tolist() for key, value in learner.predict([rows.inputs[:2]], 1)[0].items()}
 
 
 def images(protocol):
-    return after_one_step("dun", problem(2, (1, 8, 8), rows=90), protocol)
+    return after_steps("dun", problem(2, (1, 8, 8), rows=90), protocol)
+
+
+def filters(protocol):
+    return after_steps("dun", problem(2, (1, 8, 8), rows=90), protocol, steps=2)
 
 
 def skips(protocol):
-    return after_one_step("bal", problem(), protocol)
+    return after_steps("bal", problem(), protocol)
 
 
 def unsearched(protocol):
-    return after_one_step("dun", replace(problem(), numbers=(0,)), protocol)
+    return after_steps("dun", replace(problem(), numbers=(0,)), protocol)
 
 
 def momentum(protocol):
@@ -131,10 +135,14 @@ CHANGES = {
     "design.amplitude": (1.0, cell),
     "design.most_waves": (4, cell),
     "design.skips_blend": (True, skips),
+    "design.reduces_images": (False, images),
     "design.noise_floor": (2.0, cell),
     "design.noise_reach": (0.1, cell),
     "optimisation.betas": ((0.9, 0.9), cell),
     "optimisation.epsilon": (1e-2, cell),
+    "optimisation.muon.momentum": (0.1, filters),
+    "optimisation.muon.iterations": (1, images),
+    "optimisation.muon.rate": (1.0, images),
     "optimisation.momentum": (0.5, momentum),
     "optimisation.structure_rate": (0.1, cell),
     "optimisation.warm_up": (5, cell),

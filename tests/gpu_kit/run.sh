@@ -55,14 +55,17 @@ from benchmark.training.runtime import gpu_trouble
 print(sys.version, numpy.__version__, torch.__version__, gpu_trouble() or describe_hardware("cuda"), sep="\n")
 sys.exit(bool(gpu_trouble()))' || exit 1
 
+echo 'budgets = [400]' >"$out/short.toml" # a search would take one core too long
+short=(--tuner default --preset "$out/short.toml" --train-images 5000)
+
 if wanted runs; then # each on one core, beside what follows
   whole_run concrete cpu 300 &
-  whole_run mnist cpu 300 --tuner default & # a search would take one core too long
+  whole_run mnist cpu 300 "${short[@]}" &
 fi
 if wanted tests; then cuda_tests; fi
 if wanted runs; then
   whole_run concrete cuda 90
-  whole_run mnist cuda 40 --tuner default
+  whole_run mnist cuda 40 "${short[@]}"
   wait
   step scores 15 -c '
 import sys, pathlib, pandas

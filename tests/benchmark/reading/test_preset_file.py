@@ -7,6 +7,7 @@ from benchmark.errors import InputError
 from benchmark.presets import Bracket
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.preset_file import resolve_preset
+from tests.support import build, problem
 
 
 def preset(folder, text, name="own.toml", encoding="utf-8"):
@@ -20,6 +21,22 @@ def test_it_changes_what_it_names_and_no_more(tmp_path, encoding):
     assert (found.name, found.splits) == ("standard with width 48, depth 40", 7)
     assert found.huge == replace(PROTOCOL.preset("standard").huge, width=48, max_depth=40, truncation=40)
     assert resolve_preset(found.name) == replace(found, splits=20)
+
+
+def test_it_sets_the_batch_size_and_an_epoch_follows_it(tmp_path):
+    found = preset(tmp_path, 'base = "paper"\nbatch_size = 50\nbudgets = [1, 2]')
+    sizes = found.sizes((1000, 1, 28, 28), 850)
+    assert (sizes.batch_size, sizes.budgets, found.small.batch_size) == (50, (17, 34), 50)
+    assert resolve_preset(found.name) == found
+
+
+@pytest.mark.parametrize("base", ["smoke", "quick", "standard", "paper"])
+def test_on_images_all_methods_have_one_limit_of_depth(tmp_path, base):
+    for found in (resolve_preset(base), preset(tmp_path, f"base = '{base}'\ndepth = 5")):
+        task = replace(
+            problem(2, (1, 8, 8), max_depth=found.images.max_depth), truncation=found.images.truncation
+        )
+        assert build("bpd", task).problem.max_depth == build("dropout", task).problem.max_depth
 
 
 @pytest.mark.parametrize(
@@ -43,6 +60,7 @@ def test_trials_become_a_bracket(tmp_path, text, bracket):
     [
         ("widht = 3", "unknown field `widht`"),
         ("width = 0", ">= 2"),
+        ("batch_size = 1", ">= 2"),
         ("width = '64'", "Expected `int"),
         ("budgets = [30, 30]", "must rise"),
         ("trials = [3, 9, 1]", "none may rise"),

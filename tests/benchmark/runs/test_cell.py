@@ -12,10 +12,11 @@ from benchmark.runs.cell import Cell, Trials, final_model
 from benchmark.store.journal import Entry, SearchMemory, best_entry
 from benchmark.store.scores import to_frame
 from benchmark.training.learner import Conditions, Rows
+from benchmark.training.lookup import resolve_method
 from benchmark.training.recipes import Recipe
 from benchmark.training.train import Train, Trained, Trial, TrialData, validate
 from benchmark.training.trainer import Trainer
-from tests.support import SMOKE, config, easy_rows, result_of
+from tests.support import MFVI, SMOKE, config, easy_rows, result_of
 
 DIABETES = catalog.load("diabetes", PROTOCOL)
 
@@ -152,3 +153,17 @@ def test_a_noise_that_overflows_in_one_row_fails_the_trial():
     rows, std = Rows(np.zeros((4, 1)), np.linspace(-1, 1, 4)), np.array([[1e160, 1, 1, 1]])
     prediction = {"weights": np.ones(1), "mean": np.zeros((1, 4)), "std": std}
     assert validate(prediction, TrialData(rows, rows), 7, PROTOCOL.noise).failed
+
+
+def test_a_users_module_is_told_its_top_budget_which_in_the_final_model_has_as_many_epochs(monkeypatch):
+    recipe, told = resolve_method(MFVI), []
+    build = recipe.cls.__init__
+
+    def noting(module, problem, config):
+        told.append((problem.rows, problem.budget))
+        build(module, problem, config)
+
+    monkeypatch.setattr(recipe.cls, "__init__", noting)
+    result_of(Cell(DIABETES, 0, recipe, replace(SMOKE, budgets=(2, 20)), Conditions(PROTOCOL)))
+    fit, train = len(DIABETES.splits[0].fit), len(DIABETES.splits[0].train)
+    assert set(told) == {(fit, 20), (train, round(20 * train / fit))}

@@ -85,6 +85,21 @@ def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, re
     assert (tmp_path / "figures" / "detection.png").exists()
 
 
+def test_shift_and_ood_score_the_models_of_every_seed(done, cli, tmp_path):
+    run = ["--dataset", "mnist", "--settings-from", done / "run", "--seed", 1, 2, "--out", tmp_path / "run"]
+    assert cli("run", "--method", "dun", *SMALL, *run).status == 0
+    for name, table, column, mean in (
+        ("shift", "scores", "error", "clean_error"),
+        ("ood", "detection", "auroc_entropy", "auroc_entropy"),
+    ):
+        assert (
+            "2 seeds" in cli("study", name, "--run", tmp_path / "run", *SMALL, "--out", tmp_path / name).out
+        )
+        rows = pd.read_csv(tmp_path / name / f"{table}.csv").groupby("seed").first()
+        assert rows.index.tolist() == [1, 2]
+        assert pd.read_csv(tmp_path / name / "summary.csv")[mean].item() == pytest.approx(rows[column].mean())
+
+
 def test_winners_do_not_cross_to_other_splits_of_the_images(done, tmp_path):
     (rows,) = benchmark.splits("mnist", preset="smoke")
     with pytest.raises(ValueError, match="may have seen these test rows"):
@@ -127,7 +142,8 @@ def test_cifar10_c_is_used_and_named_only_where_its_files_are(done, cli, refused
 def test_the_grids_set_depth_and_width(done):
     points = pd.read_csv(done / "truncation" / "points.csv").set_index(["method", "max_depth"])
     assert points.loc["PlainCNN", "depth"].to_dict() == {2: 2, 4: 4}
-    assert points["error"].notna().all()
+    assert points[["error", "train_error"]].notna().all(axis=None)
+    assert (points["train_error"] * 400).round(6).mod(1).eq(0).all()  # a share of the training images
     widths = pd.read_csv(done / "width" / "summary.csv")
     assert widths["width"].tolist() == [4, 8]
     assert widths["active_share"].between(0, 1, inclusive="neither").all()

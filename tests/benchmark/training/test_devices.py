@@ -77,8 +77,9 @@ def test_cnns_learn_and_their_state_opens_on_a_cpu(name, device, bf16):
 def test_images_are_augmented_and_scaled_as_on_the_cpu():
     images = torch.tensor(np.random.default_rng(0).integers(256, size=(2, 1, 5, 3, 8, 8), dtype=np.uint8))
     pixels = Pixels((1.0, 2.0, 3.0), (4.0, 5.0, 6.0), Augmentation(shift=2, flip=True))
+    moves, flips = np.random.default_rng(1).integers(5, size=(10, 2)), np.arange(10) % 3 == 0
     on_gpu, on_cpu = (
-        as_inputs(augmented(images.to(device), pixels.augmentation, np.random.default_rng(1)), pixels).cpu()
+        as_inputs(augmented(images.to(device), pixels.augmentation, moves, flips), pixels).cpu()
         for device in ("cuda", "cpu")
     )
     torch.testing.assert_close(on_gpu, on_cpu)

@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from benchmark.protocol import PROTOCOL
-from benchmark.training.optimiser import CohortAdamW
+from benchmark.training.optimiser import CohortAdamW, PackedAdamW
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import build_model
 from methods.core.model import Slot
 from tests.methods.plain_bpd import PlainBPD, SharedRandomness, linear
-from tests.support import batch, config, easy_rows, problem
+from tests.support import CPU, batch, config, easy_rows, problem
 
 
 def stock_optimiser(plain):
@@ -88,3 +88,44 @@ def test_the_average_weights_step_t_by_a_rising_polynomial():
         path.append(parameter.item())
     weights = [np.prod(np.arange(t, t + 9, dtype=float)) for t in range(1, 41)]
     assert optimiser.moments["p"].average.item() == pytest.approx(np.average(path, weights=weights))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_filters_take_muons_steps_and_all_else_takes_adams(packed):
+    """The reference applies the polynomial to singular values. One layer is tall, and one is used in half the steps."""
+    generator, constants = np.random.default_rng(0), PROTOCOL.optimisation
+    shapes = {
+        "a.weight": (4, 2, 3, 3),
+        "b.weight": (4, 2, 3, 3),
+        "c.weight": (6, 1, 2, 2),
+        "d.sd": (4, 2, 3, 3),
+    }
+    values = {name: generator.normal(size=shape) for name, shape in shapes.items()}
+    parameters = {name: torch.nn.Parameter(torch.tensor(value).float()) for name, value in values.items()}
+    momenta, counts = dict.fromkeys(shapes, 0), dict.fromkeys(shapes, 0)
+    optimiser = (
+        PackedAdamW([0.01], [0.5], constants, CPU) if packed else CohortAdamW([0.01], [0.5], constants)
+    )
+    adams = torch.nn.Parameter(parameters["d.sd"].detach().clone())
+    stock = torch.optim.AdamW([{"params": [adams], "peak": 0.01}], betas=(0.9, 0.95), weight_decay=0.5)
+    for step in range(25):
+        slots = []
+        for name, parameter in parameters.items():
+            gradient, used = generator.normal(size=shapes[name]), name != "b.weight" or step % 2 == 0
+            parameter.grad = torch.tensor(gradient).float()
+            slots.append(Slot(name, parameter, False, (torch.tensor if packed else np.array)([used])))
+            if name == "d.sd":
+                adams.grad = parameter.grad.clone()
+                stock_step(stock)
+            elif used:
+                counts[name] += 1
+                momenta[name] = 0.8 * momenta[name] + gradient
+                u, s, v = np.linalg.svd((gradient + 0.8 * momenta[name]).reshape(len(gradient), -1), False)
+                s /= np.linalg.norm(s)
+                for _ in range(3):
+                    s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
+                rate = 0.01 * min(counts[name] / 20, 1)
+                values[name] = (1 - 0.5 * rate) * values[name] - 8 * rate * (u * s @ v).reshape(shapes[name])
+        optimiser.step(slots)
+    for name, value in (values | {"d.sd": adams.detach()}).items():
+        np.testing.assert_allclose(parameters[name].detach(), value, atol=1e-5, err_msg=name)

@@ -21,7 +21,7 @@ from tests.simulated_gpu import Graph
 from tests.support import CPU, DEVICES, NETWORKS, config, easy_rows, problem, setup
 
 TABLE = replace(problem(), design=PROTOCOL.design, numbers=(0, 2))
-IMAGES = problem(classes=2, shape=(1, 6, 6), rows=64)
+IMAGES = problem(classes=2, shape=(1, 5, 5), rows=64, max_depth=5)
 BOTH = pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
 GPUS = pytest.mark.parametrize("device", DEVICES[1:])
 
@@ -51,7 +51,7 @@ def no_tf32(monkeypatch):
 @BOTH
 @pytest.mark.parametrize("name", NETWORKS)
 def test_replayed_networks_take_the_steps_of_each_alone_on_a_cpu(name, task, device, gpu, no_tf32):
-    networks, replays = networks_of(name, task, (4, 1, 3) if task is TABLE else (3, 2)), Graph.replays
+    networks, replays = networks_of(name, task, (4, 1, 3) if task is TABLE else (5, 2)), Graph.replays
     together, alone = (setup(name, task).on(place).learner(networks) for place in (device, "cpu"))
     for budget in (1, 5, 8):
         together.advance(budget)
@@ -59,6 +59,24 @@ def test_replayed_networks_take_the_steps_of_each_alone_on_a_cpu(name, task, dev
     programs = 1 if task is TABLE else len(networks) * setup(name).recipe.members
     assert not gpu or Graph.replays - replays == 5 * programs  # all but the first step of a call
     assert_close(together, alone)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["bpd", "sdepth"])
+def test_a_promoted_trial_on_images_continues_with_the_same_bits(name, device, gpu):
+    task = problem(classes=2, shape=(1, 10, 10), rows=40, max_depth=5)
+    chosen = replace(setup(name, task), pixels=Pixels(augmentation=Augmentation(shift=1, flip=True))).on(
+        device
+    )
+    unbroken, first, promoted = (chosen.learner(networks_of(name, task, (5,))) for _ in range(3))
+    unbroken.advance(5)
+    first.advance(2)
+    promoted.restore(first.states())
+    promoted.advance(5)
+    (found,), (expected,) = promoted.states(), unbroken.states()
+    for key, value in expected.items():
+        if not (gpu and "running" in key):  # the simulated recording cannot undo batch norm's own update
+            np.testing.assert_array_equal(found[key], value, err_msg=key)
 
 
 @GPUS

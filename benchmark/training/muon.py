@@ -1,0 +1,28 @@
+"""The direction in which Muon (Jordan et al., 2024) moves the filters of a convolution."""
+
+import torch
+from torch import Tensor
+
+from methods.core.model import Slot
+
+_QUINTIC = (3.4445, -4.775, 2.0315)  # Jordan's coefficients of s, s^3 and s^5, for a singular value s
+
+
+def is_filter(slot: Slot) -> bool:
+    """Say whether a parameter holds a convolution's filters, in our backbone or in a user's module."""
+    return slot.parameter.ndim == 4 and slot.name.endswith(".weight") and not slot.structural
+
+
+def direction(momentum: Tensor, iterations: int) -> Tensor:
+    """Bring the singular values of each layer's matrix of filters near 1. The shape is `(layers, filters, ...)`."""
+    matrices = momentum.flatten(2)
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    wide = matrices.mT if is_tall else matrices
+    wide = wide / torch.linalg.matrix_norm(wide, keepdim=True).clamp(min=1e-20)
+    linear, cubic, quintic = _QUINTIC
+    for _ in range(iterations):  # of Newton and Schulz
+        gram = wide @ wide.mT
+        wide = torch.baddbmm(
+            wide, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), wide, beta=linear
+        )
+    return (wide.mT if is_tall else wide).reshape(momentum.shape)
