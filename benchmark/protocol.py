@@ -33,6 +33,8 @@ class Encoding:
     """Beyond this a scaled number grows as its logarithm, so that a long tail is not lost in the clip."""
     wild_spans: float
     """A few targets this far beyond the rest, in spans of the rest, count as the most extreme other one."""
+    tail_spans: float
+    """The rest takes in a long tail by steps of up to so many spans."""
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,9 @@ _STARTS = tuple(
 
 PROTOCOL = Protocol(
     number=4,
-    encoding=Encoding(max_levels=100, cycles=(1.0, 7.0, 365.2425), clip=8.0, bend=2.0, wild_spans=20.0),
+    encoding=Encoding(
+        max_levels=100, cycles=(1.0, 7.0, 365.2425), clip=8.0, bend=2.0, wild_spans=20.0, tail_spans=2.0
+    ),
     design=Design(),  # its values are its defaults, since `Problem` and `BPD` need them outside any run
     optimisation=Optimisation(
         betas=(0.9, 0.95),

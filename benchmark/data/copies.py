@@ -18,7 +18,8 @@ _FEWEST_INPUTS = 8  # fewer cannot fill the parts of a split
 _FEW_INPUTS = 20
 _MANY_TIMES = 10
 _MOST_COMBINATIONS = 100
-_MOST_LEVELS = 3  # of a number that is taken for a setting, with nothing between its values
+_MOST_LEVELS = 3  # of a number that is taken for a setting; it may have more if rows come many times
+_MOST_BUSY_LEVELS = 10
 _RECURRING = 0.5
 """Inputs recur by chance if their targets disagree this share as often as the targets of any rows do."""
 _LIKELY = 0.05  # the chance of a tie, from which it needs no copying to explain it
@@ -139,15 +140,15 @@ def _sets(
 def _is_lookup(inputs: np.ndarray, kinds: tuple[str, ...], cells: np.ndarray) -> bool:
     """Whether there are so few possible inputs that a new row is bound to have one of the table's."""
     count = int(cells.max()) + 1
-    if count < _FEWEST_INPUTS or (count < _FEW_INPUTS and len(cells) >= _MANY_TIMES * count):
+    busy = len(cells) >= _MANY_TIMES * count
+    if count < _FEWEST_INPUTS or (count < _FEW_INPUTS and busy):
         return True
     if count > _MOST_COMBINATIONS or not kinds:
         return False
     levels = [len(np.unique(column)) for column in inputs[_firsts(cells)].T]
-    stepped = all(
-        kind == "category" or each <= _MOST_LEVELS for kind, each in zip(kinds, levels, strict=True)
-    )
-    return stepped and math.prod(levels) < 2 * count
+    most = _MOST_BUSY_LEVELS if busy else _MOST_LEVELS
+    stepped = all(kind == "category" or each <= most for kind, each in zip(kinds, levels, strict=True))
+    return stepped and math.prod(levels) < (4 if busy else 2) * count
 
 
 def _may_tie(cells: np.ndarray, values: np.ndarray, targets: np.ndarray) -> np.ndarray:

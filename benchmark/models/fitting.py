@@ -14,7 +14,8 @@ from rich.console import Console
 from analysis.distributions.calibration import Bounds
 from analysis.report.formatting import counted
 from benchmark.data.dataset import Dataset, Remark
-from benchmark.data.encoder import MOST_CODED_TARGETS, Encoder, is_wild
+from benchmark.data.encoder import Encoder
+from benchmark.data.wild import tame_range, tamed
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import Load, drive
 from benchmark.execution.workers import Workers, local_workers
@@ -80,10 +81,10 @@ def _announce(cell: Cell, steps: int, console: Console) -> None:
 
 def _with_tame_targets(dataset: Dataset, encoding: Encoding) -> Dataset:
     """A wild value in a few training targets counts as the nearest of the others."""
-    train, targets = dataset.splits[0].train, dataset.targets.copy()
-    if dataset.classes or not (wild := is_wild(targets[train], encoding, MOST_CODED_TARGETS)).any():
+    if dataset.classes:
         return dataset
-    targets[train] = np.clip(targets[train], targets[train][~wild].min(), targets[train][~wild].max())
+    train, targets = dataset.splits[0].train, dataset.targets.copy()
+    targets[train] = tamed(targets[train], tame_range(dataset, train, encoding))
     return replace(dataset, targets=targets)
 
 

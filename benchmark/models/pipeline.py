@@ -18,7 +18,8 @@ from analysis.files import replacing
 from analysis.report.escaping import spreadsheet_safe
 from analysis.report.formatting import counted
 from benchmark.data.dataset import UNSEEN, Remark, Schema
-from benchmark.data.encoder import Encoder, is_wild
+from benchmark.data.encoder import Encoder
+from benchmark.data.wild import is_wild
 from benchmark.errors import InputError
 from benchmark.protocol import Encoding
 from benchmark.reading.new_data import NewData

@@ -12,9 +12,9 @@ import pandas as pd
 
 from analysis.report.formatting import counted
 from benchmark.data.dataset import UNSEEN, Column, Dataset, Remark, Schema, TaskType
-from benchmark.data.encoder import is_wild
 from benchmark.data.predefined import Predefined, TrainTest, by_folds, checked_pairs
 from benchmark.data.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
+from benchmark.data.wild import is_wild, tame_range, tamed
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
 from benchmark.reading import arrays, images, limits, targets
@@ -171,17 +171,19 @@ def _dataset(name: str, rows: RawRows, splitting: Splitting, count: int, protoco
     remarks += rows.remarks
     if names := [column.name for column in schema.columns if len(column.categories) > levels]:
         remarks.append(Remark(f"Only the {levels} commonest categories are told apart in {listing(names)}."))
-    remarks += _wild_cells(rows, protocol)
     data = split_dataset(name, schema, rows.inputs, target.values, target.classes, splitting, count, protocol)
-    return replace(data, remarks=(*remarks, *data.remarks))
+    return replace(data, remarks=(*remarks, *_wild_cells(rows, data, protocol), *data.remarks))
 
 
-def _wild_cells(rows: RawRows, protocol: Protocol) -> Iterator[Remark]:
+def _wild_cells(rows: RawRows, data: Dataset, protocol: Protocol) -> Iterator[Remark]:
     pairs = zip(rows.schema.columns, rows.inputs.T, strict=False)
     columns = [(f"column {quote(c.name)}", str(c.kind), each) for c, each in pairs if c.kind != "category"]
     columns += [] if rows.target.classes else [("the target", "target", rows.target.values)]
     for name, kind, values in columns:
-        if len(wild := np.flatnonzero(is_wild(values, protocol.encoding))):
+        marks = is_wild(values, protocol.encoding)
+        if kind == "target":
+            marks |= tamed(values, tame_range(data, np.arange(len(values)), protocol.encoding)) != values
+        if len(wild := np.flatnonzero(marks)):
             value = "a date" if kind == "date" else f"{values[wild[0]]:g},"
             more = f", as in {counted(len(wild) - 1, 'more cell')}" if len(wild) > 1 else ""
             remedy = "If that is a mistake or stands for a missing value, correct or empty it."

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.stats import chi2
 from threadpoolctl import threadpool_limits
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -22,6 +23,7 @@ from benchmark.training.runtime import all_seeded
 from methods.core.model import Structure
 
 _PROOF_ROWS = 16
+_MILD = 0.5  # the spread of weights with a mean of 1, up to which they may be idle
 _FITTED = WeakIdKeyDictionary()
 """A state's targets lead to its fitted object for as long as they live, or each prediction would fit it again."""
 
@@ -88,7 +90,8 @@ class Fitter(Learner):
         weights = rows.weights[kept] / rows.weights[kept].mean()
         if np.ptp(weights) and "sample_weight" in inspect.signature(self._setup.recipe.cls.fit).parameters:
             return Rows(rows.inputs[kept], rows.targets[kept], weights)
-        kept = kept.repeat(_thinned(weights, derive_seed("weights", self._network.seed)))
+        if _matter(weights, rows.targets[kept]):
+            kept = kept.repeat(_thinned(weights, derive_seed("weights", self._network.seed)))
         return Rows(rows.inputs[kept], rows.targets[kept])
 
     def _fit(self, effort: float) -> None:
@@ -115,6 +118,17 @@ class Fitter(Learner):
         """Seed the global generators of Python, NumPy and torch, and keep to one thread as every method does."""
         with all_seeded(derive_seed(purpose, self._network.seed), self._setup.device), threadpool_limits(1):
             yield
+
+
+def _matter(weights: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether weights are uneven, or differ by class or by the target's fifth. If not, a sample only loses rows."""
+    if not 0 < weights.std() <= _MILD:
+        return weights.std() > 0
+    if targets.dtype.kind == "f":
+        targets = np.searchsorted(np.quantile(targets, (0.2, 0.4, 0.6, 0.8)), targets)
+    _, parts, counts = np.unique(targets, return_inverse=True, return_counts=True)
+    between = (np.bincount(parts, weights - 1) ** 2 / counts).sum() / weights.var()
+    return chi2.sf(between, len(counts) - 1) < 0.01
 
 
 def _thinned(weights: np.ndarray, seed: int) -> np.ndarray:

@@ -120,6 +120,7 @@ def honest_tables():
         "counts on two flags": (flags[:, :2], random.poisson(20 * flags[:, 0] + 3)),
         "a factorial without noise": (levels, levels[:, 0] * levels[:, 1] - np.sqrt(levels[:, 2])),
         "replicates, rounded": (points, (2000 * points[:, 0] + random.normal(size=600)).round()),
+        "a grid without noise": (answers[:, :3], answers[:, 0] * answers[:, 1] - np.sqrt(answers[:, 2])),
         "a price list": (products, np.sqrt(np.arange(600) % 60)),
         "a survey with a rare class": (answers, random.random(3000) < 0.02 * answers[:, 0]),
     }

@@ -90,13 +90,14 @@ def test_harmless_weights_do_no_harm_and_are_saved(method, tmp_path, monkeypatch
     np.testing.assert_allclose(benchmark.load(tmp_path / "model").predict(X), weighted.predict(X))
 
 
-def test_a_method_that_takes_no_weights_gets_no_row_twice():
+def test_a_method_that_takes_no_weights_gets_each_row_once_unless_they_matter():
     X, y = line(300)
-    weights = np.random.default_rng(2).uniform(0.5, 1.5, 300)
-    model = Regressor(Constant, preset="smoke").fit(
-        np.r_[X, X[:30]], np.r_[y, y[:30]], np.r_[weights, [0.1] * 30]
-    )
-    assert model.predict(X[:1]) == pytest.approx(y.mean(), abs=0.15)
+    weights = np.r_[np.random.default_rng(2).uniform(0.5, 1.5, 300), [0.1] * 30]
+    model = Regressor(Constant, preset="smoke").fit(np.r_[X, X[:30]], np.r_[y, y[:30]], weights)
+    assert model.predict(X[:1]) == pytest.approx(y.mean(), abs=1e-5)
+    weights = np.where(y > 0, 1.4, 0.6)
+    model = Regressor(Constant, preset="smoke").fit(X, y, weights)
+    assert model.predict(X[:1]) == pytest.approx(np.average(y, weights=weights), abs=0.25)
 
 
 @pytest.mark.parametrize("method", ["gp", Constant])
