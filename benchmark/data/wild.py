@@ -24,6 +24,16 @@ def is_wild(values: np.ndarray, encoding: Encoding) -> np.ndarray:
     return (outermost & known) | _is_code(values, spans, _MOST_CODES)
 
 
+def wild_rows(dataset: Dataset, rows: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """Mark those of these rows that have a wild input, if they are few."""
+    marks = np.zeros(len(rows), bool)
+    for position, kind in enumerate(dataset.schema.kinds):
+        if kind != "category":
+            wild = is_wild(dataset.inputs[rows, position], encoding)
+            marks |= wild & (wild.sum() <= _ends(rows))
+    return marks
+
+
 def tame_range(dataset: Dataset, rows: np.ndarray, encoding: Encoding) -> TameRange | None:
     """Judge the targets of these rows. Several far ones are mistakes too, unless the inputs say where they occur."""
     spans, targets = encoding.wild_spans, dataset.targets[rows]

@@ -16,6 +16,7 @@ from analysis.distributions.calibration import Calibration, for_classes, for_num
 from benchmark.data.copies import gathered, hashed
 from benchmark.data.dataset import Dataset
 from benchmark.data.splittings import Fold, Splitting
+from benchmark.data.wild import wild_rows
 from benchmark.errors import InputError, MethodError, blaming_method
 from benchmark.execution.driver import cohorts, gather, together
 from benchmark.execution.scheduler import Job
@@ -79,6 +80,13 @@ def _without_copies(dataset: Dataset, rows: np.ndarray, weights: np.ndarray) -> 
     return rows[weights > 0], weights[weights > 0]
 
 
+def _unswayed(rounds: list[list[Fold]], wild: np.ndarray) -> list[list[Fold]]:
+    """A row with a wild input does not validate, or its one huge error would choose the settings."""
+    if any(wild[held].all() for folds in rounds for _, held in folds):
+        return rounds
+    return [[(train, held[~wild[held]]) for train, held in folds] for folds in rounds]
+
+
 class CrossFit:
     """The cross-fitting of one cell's training rows."""
 
@@ -88,7 +96,8 @@ class CrossFit:
         draws = self.rules.draws if self.pools else cell.sizes.draws
         self.cell = replace(cell, sizes=replace(FromStarts.planned(cell.sizes, protocol), draws=draws))
         self.seed = cell.conditions.seed
-        self.rounds = [sample.folds(self.rules.folds, [self.seed, again]) for again in range(1 + self.pools)]
+        rounds = [sample.folds(self.rules.folds, [self.seed, again]) for again in range(1 + self.pools)]
+        self.rounds = _unswayed(rounds, wild_rows(cell.dataset, sample.rows, protocol.encoding))
         if len(self.rounds[0]) < (1 if sample.rule.looks_ahead else 2):
             raise InputError("The training rows are all of one group; cross-fitting needs two or more.")
         held = np.cumsum([len(validation) for _, validation in self.rounds[0]])

@@ -65,7 +65,7 @@ def test_a_wild_cell_is_named_and_does_no_harm():
     X.loc[7, "a"] = 999999
     with pytest.warns(UserWarning, match="row 7, column 'a' is 999999"):
         model = Regressor(preset=SHORT).fit(X, y)
-    assert (rmse(model) < 2.4, covered(model, 0.9)) == (True, pytest.approx(0.9, abs=0.03))
+    assert (rmse(model) < 2.2, covered(model, 0.9)) == (True, pytest.approx(0.9, abs=0.03))
     with pytest.warns(UserWarning, match="'a' lies outside the training range"):
         model.predict(NEW[:1].assign(a=99999))
 
