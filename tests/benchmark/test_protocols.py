@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import benchmark
+from benchmark.data.encoder import Encoder
 from benchmark.models.fitting import fit_model
 from benchmark.options import WorkerOptions
 from benchmark.presets import Bracket
@@ -58,6 +59,11 @@ def cell(protocol):
     chosen = Cell(dataset, 0, Recipe("dropout", fixed=(("per_input_noise", 1),)), sizes, Conditions(protocol))
     done = result_of(chosen)
     return str(replace(done.score, seconds=0)), [replace(e, seconds=0) for e in done.journal]
+
+
+def tame_targets(protocol):
+    dataset = from_memory(np.zeros((300, 1)), np.r_[np.linspace(0, 1, 296), 6, 800, 900, 1000], protocol)
+    return Encoder.fit(dataset, np.arange(300), protocol.encoding).tame_targets[:2]
 
 
 def checks(protocol):
@@ -128,7 +134,8 @@ CHANGES = {
     "encoding.cycles": ((3.0,), cell),
     "encoding.clip": (1.0, cell),
     "encoding.bend": (0.5, cell),
-    "encoding.wild_spans": (1e-3, cell),
+    "encoding.wild_spans": (1e4, tame_targets),
+    "encoding.tail_spans": (10.0, tame_targets),
     "design.components": (2, cell),
     "design.mean_share": (0.9, cell),
     "design.frequencies": ((1.0,), cell),
