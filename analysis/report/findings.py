@@ -93,18 +93,18 @@ def _copies(results: Results) -> Iterator[str]:
     """Name the data sets whose test rows often copy a training row, and say where that decides the best LL."""
     found = []
     for dataset, share in results.copied.items():
-        means = [
-            each.by_split(str(dataset), "ll").dropna().mean().dropna() for each in (results, results.new_rows)
-        ]
-        leaders = [results.titles[str(each.idxmax())] for each in means if len(each)]
-        change = (
-            f"; without them the best LL is by {leaders[1]}, not {leaders[0]}"
-            if len(set(leaders)) > 1
-            else ""
-        )
-        found.append(f"{dataset} ({share:.0%}{change})")
+        remark = f"{share:.0%}"
+        on_all, on_new = (_best_ll(each, str(dataset)) for each in (results, results.new_rows))
+        if on_new and on_new != on_all:
+            remark += f"; without them the best LL is by {on_new}, not {on_all}"
+        found.append(f"{dataset} ({remark})")
     if found:
         yield f"Many test rows copy a training row on {', '.join(found)}. See the scores on new rows, under Scores."
+
+
+def _best_ll(results: Results, dataset: str) -> str | None:
+    means = results.by_split(dataset, "ll").dropna().mean().dropna()
+    return results.titles[str(means.idxmax())] if len(means) else None
 
 
 def _searches(results: Results, edges: list[Edge]) -> Iterator[str]:

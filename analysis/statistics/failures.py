@@ -26,7 +26,7 @@ def with_failures(scores: pd.DataFrame) -> pd.DataFrame:
     """
     values = scores.reindex(columns=WORST.index).where(scores["status"] == "ok", axis=0)
     given = values.notna()
-    sound = given.apply(lambda _: given.any(axis=1))
+    sound = pd.DataFrame(dict.fromkeys(given, given.any(axis=1)))  # in each column: has the cell any score?
     dataset, split, method = scores["dataset"], scores["split"], scores["method"]
     has_classes = given["error"].groupby(dataset).transform("any")
 

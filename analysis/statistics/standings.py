@@ -134,7 +134,7 @@ def singles_and_pools(results: Results, standings: Standings) -> pd.DataFrame:
     """
     parts = [results.scores.assign(pooled=False), results.pools.scores.assign(pooled=True)]
     cells = pd.concat(parts, ignore_index=True).rename(columns={"method": "name"})
-    cells["method"] = cells.groupby(["name", "pooled"]).ngroup()
+    cells["method"] = cells.groupby(["name", "pooled"]).ngroup()  # so that each is ranked as a method
     ranking = rank_methods(cells, [info.name for info in standings.datasets], METRICS[standings.lead])
     costs = ["steps", "seconds"]
     cells[costs] = cells[costs].where(cells[costs] > 0)  # those of predictions from a file are not known

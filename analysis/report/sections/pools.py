@@ -40,9 +40,8 @@ def section(results: Results, standings: Sequence[Standings], pooled: Sequence[S
     tested = [name for names in TESTED.values() for name in names]
     tables |= {f"scores-{name}": score_table(results.pools, METRICS[name]) for name in tested}
     folded |= {f"pools-{name}": t and replace(t, title=f"Pools: {t.title}") for name, t in tables.items()}
-    return PageSection(
-        "Pools and compute" if results.pools.scored_methods else "Compute", plots, folded=folded
-    )
+    heading = "Pools and compute" if results.pools.scored_methods else "Compute"
+    return PageSection(heading, plots, folded=folded)
 
 
 def compute_plot(results: Results, standings: Standings, means: pd.DataFrame) -> Plot | None:
@@ -60,9 +59,8 @@ def compute_plot(results: Results, standings: Standings, means: pd.DataFrame) ->
                 dots[str(method)] = Dot(single, math.nan, math.nan, filled=not with_pools)
             else:
                 dots[str(method)] = Dot(pool, math.nan, math.nan, origin=single)
-        return Panel(
-            title, label, dots, direction, dict.fromkeys(standings.methods, "unknown"), zero=not direction
-        )
+        gaps = dict.fromkeys(standings.methods, "unknown")
+        return Panel(title, label, dots, direction, gaps, zero=not direction)
 
     ranked = f"mean rank by {METRICS[standings.lead].short} ↓"
     panels = [

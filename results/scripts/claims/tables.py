@@ -93,12 +93,8 @@ def beats_dropout(read: Read) -> Iterator[Measure]:
 
 def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:
     """Data sets x the paper's eight methods."""
-    return (
-        read("uci-standard", "scores")
-        .groupby(["dataset", "method"])[metric]
-        .agg(summary)
-        .unstack()[list(ALL)]
-    )
+    values = read("uci-standard", "scores").groupby(["dataset", "method"])[metric]
+    return values.agg(summary).unstack()[list(ALL)]
 
 
 @claim(7, "It ranks first of the eight on the UCI tables, by LL and by RMSE, with dropout second.", *UCI)
