@@ -98,6 +98,18 @@ class Restarts:
 
 
 @dataclass(frozen=True)
+class Pooling:
+    """How a cell's pool is made of its final model and its best trials."""
+
+    trials: int
+    """The most that join it."""
+    final_weight: int
+    """The final model counts as so many trials."""
+    draws: int
+    """The most that its mixture of Gaussians keeps."""
+
+
+@dataclass(frozen=True)
 class CrossFitting:
     """How `fit` and the estimators make a model of a table. A comparison of methods never does this."""
 
@@ -126,6 +138,7 @@ class Protocol:
     validation: Validation
     noise: NoiseFitting
     restarts: Restarts
+    pooling: Pooling
     cross_fitting: CrossFitting
     presets: tuple[Preset, ...]
 
@@ -228,6 +241,7 @@ PROTOCOL = Protocol(
     validation=Validation(percent=15, max_rows=10_000, max_checks=5, cost_share=0.1, earliest=1 / 16),
     noise=NoiseFitting(limits=(1e-3, 1e3), margin=0.75, doubt=5.0),
     restarts=Restarts(most=2, shortfall=0.25),
+    pooling=Pooling(trials=5, final_weight=2, draws=35),
     cross_fitting=CrossFitting(
         folds=5, draws=2, trials_share=0.5, large_rows=2000, search_rows=1000, starts=_STARTS
     ),

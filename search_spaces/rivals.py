@@ -25,6 +25,16 @@ def ngboost(max_depth: int) -> ConfigurationSpace:
     )
 
 
+def cqr(max_depth: int) -> ConfigurationSpace:
+    """Its paper has no boosted trees, so these ranges lie around scikit-learn's defaults."""
+    return space_of(
+        Float("shrinkage", (0.01, 0.3), default=0.05, log=True),
+        Integer("leaves", (4, 64), default=15, log=True),
+        Integer("leaf_rows", (3, 60), default=20, log=True),
+        Float("column_share", (0.3, 1), default=1),
+    )
+
+
 def gp(max_depth: int) -> ConfigurationSpace:
     """`pooling` is the precision of a prior that draws the logarithms of the length scales to their mean."""
     smoothness = Integer("smoothness", (0, 3), default=2)

@@ -27,7 +27,7 @@ from analysis.results import Results
 
 PALETTE = (
     *("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#332288", "#999933"),
-    *("#785EF0", "#225522", "#663333", "#222255", "#EE8866", "#648FFF"),
+    *("#785EF0", "#225522", "#663333", "#222255", "#EE8866", "#648FFF", "#DC267F"),
 )
 """Built-in methods' colours, from the sets that Okabe and Ito, Paul Tol and IBM made for colour-blind readers."""
 Marker = str | Path
@@ -35,7 +35,22 @@ _HOURGLASS = Path([(-1, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)], closed=True)
 _BOW_TIE = Path([(-1, -1), (-1, 1), (1, -1), (1, 1), (-1, -1)], closed=True)
 _STARS = tuple(Path.unit_regular_star(points, 0.3) for points in (3, 4, 6))
 _DOME = Path([(-1, -0.7), (-0.5, 0.7), (0.5, 0.7), (1, -0.7), (-1, -0.7)], closed=True)
-MARKERS: tuple[Marker, ...] = ("o", "s", "D", "^", "v", "P", "X", "p", _HOURGLASS, _BOW_TIE, *_STARS, _DOME)
+_CUP = Path([(-1, 0.7), (-0.5, -0.7), (0.5, -0.7), (1, 0.7), (-1, 0.7)], closed=True)
+MARKERS: tuple[Marker, ...] = (
+    "o",
+    "s",
+    "D",
+    "^",
+    "v",
+    "P",
+    "X",
+    "p",
+    _HOURGLASS,
+    _BOW_TIE,
+    *_STARS,
+    _DOME,
+    _CUP,
+)
 """None points sideways, because such an arrowhead stands for a value beyond the axis."""
 GREY = "#666666"
 PAGE_WIDTH = 7.2

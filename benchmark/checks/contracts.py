@@ -17,7 +17,7 @@ from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import NumericalHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
-from analysis.distributions.predictive import Prediction, form_of, to_predictive
+from analysis.distributions.predictive import Prediction, Predictive, form_of, to_predictive
 from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
 from benchmark.data.dataset import TaskType
 from benchmark.errors import ContractError, InputError, MethodError, blaming_method
@@ -30,7 +30,7 @@ from benchmark.training.lookup import idle_hooks
 from benchmark.training.recipes import Recipe, plain_values, style_of
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import Setup, make_model
-from benchmark.training.train import Trial, check_order
+from benchmark.training.train import FinalModel, Trial, check_order
 from benchmark.tuners.search import Search, Tuner, unchecked_tuner
 from methods.core.embedding import Embedding
 from methods.core.problem import Config, Problem
@@ -63,6 +63,9 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
         "fitting learns an easy problem": None if recipe.is_network else _Contract.fits,
         "a saved trial continues as an unbroken one": _Contract.continues if steps else None,
         "a saved model predicts as it did": _Contract.reloads,
+        "calibrate() changes only its own copy, and is saved": _Contract.calibrates
+        if recipe.calibrates
+        else None,
         "the corners of the search space are finite": _Contract.survives_corners,
         "on a GPU, all its tensors would be there": _Contract.keeps_device if recipe.is_network else None,
     }
@@ -114,6 +117,10 @@ class _Contract:
         learner.advance(steps)
         return learner
 
+    def _model(self, steps: int, rows: Rows | None = None) -> FinalModel:
+        (state,) = self._trained(steps, rows).states(final=True)
+        return FinalModel(self.setup, Network(self.default, 1), state)
+
     def _predict(self, learner: Learner, inputs: np.ndarray | None = None) -> Prediction:
         return learner.predict([self.rows.inputs[:11] if inputs is None else inputs], _DRAWS)[0]
 
@@ -154,7 +161,7 @@ class _Contract:
     def learns(self) -> None:
         scores = []
         for steps in (1, 150):
-            predictive = to_predictive(self._predict(self._trained(steps), self.rows.inputs))
+            predictive = self._model(steps).calibrated(self.rows).predict(self.rows.inputs, _DRAWS)
             scores.append(predictive.merit(self.rows.targets) if predictive else -np.inf)
         if predictive:
             check_order(predictive)
@@ -204,6 +211,37 @@ class _Contract:
                 "Python"
             )
 
+    def calibrates(self) -> None:
+        """The rows that it calibrates on are shuffled, so that calibrating on them has a plain effect."""
+        fit, held = self.rows[: _ROWS // 2], self.rows[_ROWS // 2 :]
+        shuffled = Rows(held.inputs, held.targets[::-1].copy())
+        model = self._model(self.setup.sizes.budgets[-1], fit)
+
+        def predicted(each: FinalModel) -> Prediction:
+            predictive = each.predict(held.inputs[:11], _DRAWS)
+            if predictive is None:
+                raise ContractError("after calibrate(), the prediction holds NaN, infinity or a std of 0")
+            return Predictive.arrays(predictive)
+
+        before = predicted(model)
+        calibrated = model.calibrated(shuffled)
+        after = predicted(calibrated)
+        if not _close(before, predicted(model)):
+            raise ContractError(
+                "calibrate() changed another copy of the model, which would be scored on rows that it has seen; "
+                "keep its results in the object's own attributes, and not in its class or a global"
+            )
+        if _close(before, after):
+            raise ContractError(
+                "calibrate() changed no prediction; set attributes in it that predict() reads"
+            )
+        with warnings.catch_warnings(action="ignore"):
+            loaded = predicted(replace(calibrated, state=copy.deepcopy(calibrated.state)))
+        if not _close(after, loaded):
+            raise ContractError(
+                "a saved model predicted differently after calibrate(); draw only from the global generators"
+            )
+
     def survives_corners(self) -> None:
         configs = corners(self.space, _MAX_CORNERS) or [self.default]
         learner = self.setup.learner([Network(config, 1, self.rows) for config in configs])
@@ -229,6 +267,8 @@ class _Contract:
                 model.eval()
                 if self.recipe.has_last_step:
                     model.owner.after_training(x[0], y[0])
+                if self.recipe.calibrates:
+                    model.owner.calibrate(x[0], y[0])
                 with torch.no_grad():
                     model.predict(x, _DRAWS, random)
         except Exception as error:
@@ -267,6 +307,8 @@ def corners(space: ConfigurationSpace, most: int) -> list[Config]:
 
 def _close(first: Prediction, second: Prediction, rows: slice = slice(None), sampled: bool = False) -> bool:
     """Samples may use up random numbers row by row, so with `sampled` only their means must agree, within chance."""
+    if first.keys() != second.keys():
+        return False
     parts = [[each[k] if each[k].ndim == 1 else each[k][:, rows] for each in (first, second)] for k in first]
     if sampled:
         errors = [np.sqrt((a.var() + b.var()) / len(a)) for a, b in parts]

@@ -50,12 +50,16 @@ class TrialTask(Task):
         return (self.trial.budget - self.start) * self.work.setup.recipe.members
 
 
+class MethodTask(Task):
+    """A task that runs a method's code, and so needs a worker, though it trains nothing."""
+
+
 def together(jobs: Sequence[Job[T]], others_here: bool = True) -> Job[list[T]]:
     """Step jobs side by side, each on a split of its own, and merge their like trials into cohorts.
 
     A cohort's make-up affects rounding, so it follows from the jobs alone, never from timing or workers.
     Only a cohort that runs out of memory is divided further.
-    With `others_here`, a task that trains nothing is done at once, and does not queue for a worker.
+    With `others_here`, a task that runs no method is done at once, and does not queue for a worker.
     """
     results: dict[Job[T], T] = {}
     waiting: dict[Job[T], list[Task]] = {}
@@ -74,7 +78,7 @@ def together(jobs: Sequence[Job[T]], others_here: bool = True) -> Job[list[T]]:
         tasks = [task for job in ready for task in waiting.pop(job)]
         if tasks and isinstance(tasks[0], TrialTask):
             yield _batched([task for task in tasks if isinstance(task, TrialTask)], final_cohorts)
-        elif others_here:
+        elif others_here and not any(isinstance(task, MethodTask) for task in tasks):
             _do(tasks)
         else:
             yield tasks

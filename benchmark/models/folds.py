@@ -2,6 +2,7 @@
 
 The rows are divided into folds twice, so that two networks hold out each row, and all the networks are pooled. Where
 the folds look ahead in time, or the method fits itself, they only calibrate, and the model is trained on all rows.
+A method that calibrates itself is never trained on all rows, and gets no calibration of ours.
 """
 
 import copy
@@ -102,7 +103,7 @@ class CrossFit:
             raise InputError("The training rows are all of one group; cross-fitting needs two or more.")
         held = np.cumsum([len(validation) for _, validation in self.rounds[0]])
         self.searched = min(len(held), 1 + int((held < self.rules.search_rows).sum())) if self.pools else 1
-        self.retrains = sample.rule.looks_ahead or not self.pools
+        self.retrains = (sample.rule.looks_ahead or not self.pools) and not cell.recipe.calibrates
         self.members = sum(map(len, self.rounds)) if not self.retrains else STAND_INS if self.pools else 1
 
     @property
@@ -122,6 +123,11 @@ class CrossFit:
         usable = [each for each in zip(*taken, strict=True) if not any(one.failed for one in each)]
         if not usable:
             raise self._failure("The winning settings diverged on some fold.")
+        if self.cell.recipe.calibrates:  # each model has now seen the rows that its fold held out
+            best = max(usable, key=lambda snapshots: sum(one.merit for one in snapshots))
+            return list(
+                best[:1] if self.sample.rule.looks_ahead else best
+            ), Calibration()  # the latest fold is first
         best = max(usable, key=self._merit) if usable[1:] else usable[0]
         factor, calibration = _factor(best), self._calibration(best)
         if self.retrains:

@@ -1,4 +1,4 @@
-"""One cell, from top to bottom as in docs/protocol.md: the search, the final model, and the score.
+"""One cell, from top to bottom as in docs/protocol.md: the search, the final model, the pool and the scores.
 
 `run_cell` is the whole of it. A trial is trained and validated by the `Train` task that `Trials._task` makes, and
 journalled by `Trials._record`. Only `score_cell` sees the test targets.
@@ -22,24 +22,34 @@ from analysis.metrics import score
 from benchmark.data.dataset import Dataset, Split
 from benchmark.data.encoder import Encoder
 from benchmark.errors import InputError, MethodError
-from benchmark.execution.driver import TrialTask, together
+from benchmark.execution.driver import MethodTask, TrialTask, together
 from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
 from benchmark.protocol import derive_seed
 from benchmark.runs.new_rows import Scorer, with_new_rows
-from benchmark.store.journal import Entry, LostCheckpointError, SearchStore, best_entry
+from benchmark.runs.pool import BestTrials, Member, Pool, choose_pool
+from benchmark.store.journal import Entry, LostCheckpointError, SearchMemory, SearchStore, best_entry
 from benchmark.store.scores import Key, Score
-from benchmark.training.learner import Conditions, Rows
+from benchmark.training.learner import Conditions, Network, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.runtime import clock
 from benchmark.training.setup import Setup
-from benchmark.training.train import Train, Trained, Trial, TrialData, check_order
+from benchmark.training.train import (
+    FinalModel,
+    Train,
+    Trained,
+    Trial,
+    TrialData,
+    check_order,
+    noise_margin,
+    validate_parts,
+)
 from benchmark.tuners.search import Search, Tuner, resolve_tuner
 from methods.core.problem import Config, Problem
 
 T = TypeVar("T")
-_FINAL, _SCORING = 1, 2  # the stages that follow the search
+_FINAL, _POOL, _SCORING = 1, 2, 3  # the stages that follow the search
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +81,11 @@ class Cell:
     def encoder(self) -> Encoder:
         """The final model's encoder, which is fitted on all training rows."""
         return self.fit_encoder(self.rows.train)
+
+    @functools.cached_property
+    def search_encoder(self) -> Encoder:
+        """The trials' encoder, which is fitted without the validation rows."""
+        return self.fit_encoder(self.rows.fit, among=self.rows.train)
 
     def failed(self, reason: str = "") -> Score:
         """Give its row as that stands until it has scores."""
@@ -116,7 +131,7 @@ class Cell:
     def for_search(self, limit: int | None = None) -> tuple[Setup, TrialData]:
         """Prepare what its trials train on. A `limit` on the rows to fit leaves enough to time a method."""
         rows = self.rows.fit[:limit]
-        encoder = self.fit_encoder(rows, among=self.rows.train)
+        encoder = self.fit_encoder(rows, among=self.rows.train) if limit else self.search_encoder
         data = self.data(encoder, rows)
         return self.setup(data.fit, encoder), data
 
@@ -133,11 +148,13 @@ class CellResult:
 def run_cell(cell: Cell, store: SearchStore) -> Job[CellResult]:
     """Carry out the whole protocol. `store` keeps the journal and the checkpoints."""
     key = ("search", cell.dataset.checksum, cell.split)
-    trials = Trials(*cell.for_search(), store, cell.split, key)
+    trials = Trials(*cell.for_search(), store, cell.split, key, pools=True)
     journal = yield from search(trials, cell.tuner, cell.settled())
+    best = yield from trials.best_models()
     del trials  # and with it the search's rows
     attempts = yield from final_model(cell, journal)
-    return (yield from score_cell(cell, journal, attempts))
+    pool = yield from make_pool(cell, best)
+    return (yield from score_cell(cell, journal, attempts, pool))
 
 
 def search(trials: "Trials", tuner: Tuner, settled: Config | None = None) -> Job[list[Entry]]:
@@ -167,24 +184,50 @@ class Trials:
     """Trains, validates and journals the trials of one search. Those that are in its store are replayed."""
 
     def __init__(
-        self, setup: Setup, data: TrialData, store: SearchStore, split: int = 0, key: Hashable = None
+        self,
+        setup: Setup,
+        data: TrialData,
+        store: SearchStore,
+        split: int = 0,
+        key: Hashable = None,
+        pools: bool = False,
     ) -> None:
-        """`key` names the data, so that workers can keep it for other methods."""
+        """`key` names the data, so that workers can keep it for other methods. `pools` keeps the best models."""
         self.setup, self.store, self.split = setup, store, split
         self._data, self._key = data, key
         self.stored = {entry.order: entry for entry in store.entries()}
         self.journal: list[Entry] = []
+        self._resumed = set(self.stored)
+        # The state of a method that fits itself is a copy of the rows, so it is not written.
+        best = store.best if pools and setup.continues else SearchMemory()
+        self._best = BestTrials(best, setup.protocol.pooling.trials if pools else 0, self.stored.values())
 
     def evaluate(self, wave: Sequence[Trial], prune: bool = False) -> Job[list[float]]:
         """Give each trial's best validation score so far. With `prune`, a promotion drops all other checkpoints."""
         latest = {entry.id: entry for entry in self.journal if self.setup.continues}
         orders = range(len(self.journal), len(self.journal) + len(wave))
+        wave = [replace(trial, to_beat=self._best.to_beat(trial.id)) for trial in wave]
         tasks = [self._task(order, t, latest.get(t.id)) for order, t in zip(orders, wave, strict=True)]
         if prune and any(task.start for task in tasks) and not all(task.replayed for task in tasks):
             self.store.keep_only((t.trial.id, step) for t in tasks for step in (t.start, t.trial.budget))
         yield list(tasks)
+        self._best.prune()
         self.journal += [self.stored[order] for order in orders]
         return [self.stored[order].score for order in orders]
+
+    def best_models(self) -> Job[list[FinalModel]]:
+        """Give the best few trials as they were at their best validations, in falling order.
+
+        If a method fits itself, those from before the search was resumed are fitted again.
+        """
+        again = [each for each in self._best.entries if each.order in self._resumed]
+        if again and not self.setup.continues:
+            yield list(map(self._task_again, again))
+        models = []
+        for entry in self._best.entries:
+            network = Network(entry.config, trial_seed(self.setup, self.split, *entry.id))
+            models.append(FinalModel(self.setup, network, self._best.state(entry), entry.noise_factor or 1.0))
+        return models
 
     def _task(self, order: int, trial: Trial, previous: Entry | None) -> TrialTask:
         setup, stored = self.setup, self.stored.get(order)
@@ -204,6 +247,10 @@ class Trials:
             read_state=functools.partial(self.store.load, (trial.id, start)) if previous else None,
             depth=(previous.depth or 0.0) if previous and "depth" not in trial.config else 0.0,
         )
+
+    def _task_again(self, entry: Entry) -> Task:
+        task = self._task(entry.order, Trial(entry.config, entry.budget, entry.id, to_beat=-math.inf), None)
+        return replace(task, replayed=False, done=functools.partial(self._best.add, entry))
 
     def _record(self, order: int, trial: Trial, previous: Entry | None, stops: Sequence[Trained]) -> None:
         """Write a trial's line in the journal, with the best of its validations in this rung and those before."""
@@ -230,6 +277,7 @@ class Trials:
             steps=(trial.budget - start) * self.setup.recipe.members,
             seconds=last.seconds,
         )
+        self._best.add(self.stored[order], stops)
         self.store.append(self.stored[order])
 
 
@@ -265,6 +313,7 @@ def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
 
     Training can go astray at a rate that was stable in the search. A final model has seen the validation rows, so it
     should fit them at least as well as its trial did. One that falls clearly short starts again from another seed.
+    A method that calibrates itself needs rows that it has not learnt, so it is not trained on the validation rows.
     """
     if any(e.validation_crps for e in journal) and any(e.validation_ll is not None for e in journal):
         raise MethodError(
@@ -274,10 +323,11 @@ def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
     if winner is None or winner.best_step is None or winner.merit is None:
         return []
     test_inputs = cell.encoder.kept_inputs(cell.dataset.inputs[rows.test])
-    data = replace(cell.data(cell.encoder, rows.train), test_inputs=test_inputs)
+    learnt = rows.fit if cell.recipe.calibrates else rows.train
+    data = replace(cell.data(cell.encoder, learnt), test_inputs=test_inputs)
     setup = cell.setup(data.fit, cell.encoder)
     steps, budget = (
-        round(each * len(rows.train) / len(rows.fit)) for each in (winner.best_step, cell.sizes.budgets[-1])
+        round(each * len(learnt) / len(rows.fit)) for each in (winner.best_step, cell.sizes.budgets[-1])
     )
     setup = replace(setup, problem=replace(setup.problem, budget=budget))  # a schedule keeps its epochs
     seed = trial_seed(setup, cell.split, *winner.id)
@@ -302,12 +352,8 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
         return replace(trained, model=None, merit=-math.inf)
     check_order(predictive)
     if winner.typical_noise:
-        noise = predictive.typical_noise
-        factor = winner.typical_noise / (noise * data.target_scale) if noise else 1.0
-        if model.setup.recipe.keeps_noise_factor:
-            factor = winner.noise_factor or 1.0
-        margin = 1 + model.setup.protocol.noise.margin / math.sqrt(len(data.validation.targets))
-        model = replace(model, noise_factor=factor * margin)
+        factor = _noise_factor(winner, model.setup, predictive, data)
+        model = replace(model, noise_factor=factor * noise_margin(model.setup, data))
         predictive = predictive.scale_noise(factor)
     merit = predictive.merit(data.validation.targets, data.resolution) - math.log(data.target_scale)
     inputs = data.test_inputs
@@ -317,8 +363,35 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
     return replace(trained, model=model, merit=merit, test=test, test_seconds=seconds)
 
 
-def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) -> Job[CellResult]:
-    """Score the attempt that fits the validation rows best. Nothing before this has seen a test target."""
+def _noise_factor(winner: Entry, setup: Setup, predictive: Predictive, data: TrialData) -> float:
+    """Give a final model the noise of its trial, but no less than the validation rows show that it needs.
+
+    It has been trained on those rows, so new ones will need at least as much.
+    """
+    if setup.recipe.calibrates or not (winner.typical_noise and predictive.typical_noise):
+        return 1.0
+    if setup.recipe.keeps_noise_factor:
+        factor = winner.noise_factor or 1.0
+    else:
+        factor = winner.typical_noise / (predictive.typical_noise * data.target_scale)
+    return max(factor, validate_parts([predictive], data, 0, setup).noise_factor or 0.0)
+
+
+def make_pool(cell: Cell, trials: Sequence[FinalModel]) -> Job[Pool]:
+    """Choose and calibrate the trials that join the final model, and give their predictions in the target's units."""
+    if not (trials and len(cell.rows.test)):
+        return Pool()
+    encoder, pools = cell.search_encoder, list[Pool]()
+    test_inputs = encoder.kept_inputs(cell.dataset.inputs[cell.rows.test])
+    data = replace(cell.data(encoder, cell.rows.fit[:1]), test_inputs=test_inputs)  # nothing is fitted
+    yield [
+        MethodTask(functools.partial(choose_pool, trials), data, pools.append, cell.recipe.name, stage=_POOL)
+    ]
+    return pools[0].affine(encoder.target_scale, encoder.target_mean)
+
+
+def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained], pool: Pool) -> Job[CellResult]:
+    """Score the attempt that fits the validation rows best, and its pool. Nothing earlier saw a test target."""
     row, winner = _costs(cell, journal, attempts), best_entry(journal)
     if winner is None or not attempts:
         return CellResult(replace(row, reason=f"All {len(journal)} trials diverged."), journal)
@@ -340,13 +413,19 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained]) ->
         score, noise_factor=factor, resolution=encoder.resolution, temperature=winner.temperature
     )
     given = (scorer, learnt, cell.dataset.targets[cell.rows.test], cell.dataset.copied(cell.rows))
-    yield [Task(_metrics, given, done=metrics.update, name=cell.recipe.name, stage=_SCORING)]
+    pool = pool.around(Member(learnt, factor))
+    pool_scorer = functools.partial(
+        pool.scores, resolution=encoder.resolution, rules=cell.conditions.protocol.pooling
+    )
+    scorings = ((_metrics, given), (pool_scorer, cell.dataset.targets[cell.rows.test]))
+    yield [Task(work, data, metrics.update, cell.recipe.name, stage=_SCORING) for work, data in scorings]
     metrics |= {name: float(value) for name, value in structure.facts.items()}
     metrics |= {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan}
     passes = cell.recipe.members * (cell.sizes.draws if cell.recipe.samples else 1)
     profile = " ".join(f"{share:.3g}" for share in structure.profile)
     row = replace(row, status="ok", metrics=metrics, passes=passes, profile=profile)
     row = replace(row, resolution=encoder.resolution or math.nan)
+    row = replace(row, pooled_members=len(pool.members), pooled_steps=row.steps)
     row = replace(row, active_units=structure.active_units, parameters=structure.parameters)
     return CellResult(row, journal, final, learnt.scale_noise(factor))
 

@@ -159,7 +159,15 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
     if workers.here > 1:
         memory += _RAY_BYTES + busy * _WORKER_BYTES
     disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
-    return memory, disk
+    return memory, disk + sum(map(_pool_bytes, cells))
+
+
+def _pool_bytes(cell: Cell) -> int:
+    """Give the size of the weights of a cell's best trials, which are taken to have half the greatest depth."""
+    sizes, recipe = cell.sizes, cell.recipe
+    layer = 4 * sizes.width**2 * (9 if cell.dataset.schema.image_shape else 1)
+    networks = recipe.members * cell.conditions.protocol.pooling.trials if recipe.continues else 0
+    return networks * layer * sizes.max_depth // 2
 
 
 def _prediction_bytes(cell: Cell) -> int:

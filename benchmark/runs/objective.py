@@ -9,7 +9,7 @@ from typing import Any, overload
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import run_here, together
 from benchmark.protocol import derive_seed
-from benchmark.runs.cell import Cell, Trials, final_model, score_cell
+from benchmark.runs.cell import Cell, Trials, final_model, make_pool, score_cell
 from benchmark.store.journal import Entry, SearchMemory
 from benchmark.training.train import Trial
 from benchmark.tuners.search import checked_budget, checked_config
@@ -22,7 +22,8 @@ class Objective:
     """`space` holds the settings, `budgets` the preset's rungs, and `steps` what a tuner of `run` may spend."""
 
     def __init__(self, cell: Cell) -> None:
-        self._cell, self._trials = cell, Trials(*cell.for_search(), SearchMemory(), cell.split)
+        self._cell = cell
+        self._trials = Trials(*cell.for_search(), SearchMemory(), cell.split, pools=True)
         self._space = self._trials.setup.space()
         self.space = copy.deepcopy(self._space)
         self.budgets, self.steps = list(cell.sizes.budgets), cell.sizes.search_steps
@@ -56,14 +57,15 @@ class Objective:
         return scores[0] if single else scores
 
     def test(self, config: Config) -> dict[str, float]:
-        """End the search: retrain this winner on all training rows as `run` does, and give its test scores."""
+        """End the search: retrain this winner on all training rows as `run` does, and score it and its pool."""
         key = self._key(config)
         if not self._tested:
             if key not in self._entries:
                 self(config)
             journal = list(self._entries[key].values())
             (attempts,) = run_here(together([final_model(self._cell, journal)]))
-            score = run_here(score_cell(self._cell, journal, attempts)).score
+            pool = run_here(make_pool(self._cell, run_here(self._trials.best_models())))
+            score = run_here(score_cell(self._cell, journal, attempts, pool)).score
             if score.status != "ok":
                 raise MethodError(f"{self._cell.recipe.name} failed. {score.reason}")
             self._tested = key, {name: value for name, value in score.metrics.items() if math.isfinite(value)}

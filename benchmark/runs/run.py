@@ -111,8 +111,11 @@ class _Run:
     def _cells(self, group: Group, whole: bool, compiled: bool) -> Job[list[Score]]:
         scores: list[Score] = []
 
-        def keep_whole(cell: Cell, result: CellResult) -> None:
-            self._files(cell).append(*result.journal)
+        def keep_whole(cell: Cell, made: tuple[CellResult, SearchMemory]) -> None:
+            (result, best), files = made, self._files(cell)
+            for checkpoint, state in best.states.items():
+                files.best.save(checkpoint, state)
+            files.append(*result.journal)
             scores.append(self._keep(cell, result))
 
         stepwise = [cell for cell in group if not whole or self._files(cell).journal.exists()]
@@ -157,13 +160,19 @@ class _Run:
             self._write_scores()
 
 
-def _whole(cell: Cell) -> Callable[[Dataset], CellResult]:
-    """Give work that runs a cell from its search to its score on one worker, which is sent the data set only once."""
+def _whole(cell: Cell) -> Callable[[Dataset], tuple[CellResult, SearchMemory]]:
+    """Give work that runs a cell from its search to its score on one worker, which is sent the data set only once.
+
+    With its result come the states of its best trials, which are kept beside its journal.
+    """
     fields = {name: getattr(cell, name) for name in ("split", "recipe", "sizes", "conditions", "tuner")}
 
-    def run_whole(dataset: Dataset) -> CellResult:
-        (result,) = run_here(run_cells([Cell(dataset, **fields)], [SearchMemory()]))
-        return replace(result, final=result.final and replace(result.final, model=None, test=None))
+    def run_whole(dataset: Dataset) -> tuple[CellResult, SearchMemory]:
+        store = SearchMemory()
+        (result,) = run_here(run_cells([Cell(dataset, **fields)], [store]))
+        return replace(
+            result, final=result.final and replace(result.final, model=None, test=None)
+        ), store.best
 
     return run_whole
 

@@ -23,7 +23,7 @@ from benchmark.store.journal import Entry, SearchFiles, read_journal
 from benchmark.store.manifest import Manifest, read_document, refuse_newer_protocol, write_document
 from benchmark.store.scores import KEY, Key, Repeat, Score, read_scores, with_rows, write_scores
 
-_CELL_FOLDERS = ("predictions", "journals", "checkpoints", "models")
+_CELL_FOLDERS = ("predictions", "journals", "checkpoints", "pools", "models")
 
 _MOST_BYTES = 255  # of a name, on the usual file systems
 
@@ -62,7 +62,8 @@ class RunFolder:
 
     def search_files(self, dataset: str, method: str, split: int) -> SearchFiles:
         journal = self._cells("journals", dataset, method) / f"{split}.jsonl"
-        return SearchFiles(journal, self._cells("checkpoints", dataset, method) / str(split))
+        folders = (self._cells(kind, dataset, method) / str(split) for kind in ("checkpoints", "pools"))
+        return SearchFiles(journal, *folders)
 
     def journals(self) -> Callable[[Key], list[Entry]]:
         """Reads the journal of any cell, in any repeat."""

@@ -1,5 +1,6 @@
 """The append-only journal of one search, and the checkpoints of its trials."""
 
+import functools
 import itertools
 import json
 import math
@@ -63,6 +64,14 @@ def best_entry(journal: Sequence[Entry]) -> Entry | None:
     return max(scored, key=lambda entry: entry.score, default=None)
 
 
+def best_entries(entries: Iterable[Entry], count: int) -> list[Entry]:
+    """Give the best entry of each of the best configurations, in falling order. The earlier wins a tie."""
+    best: dict[tuple[int, int, int], Entry] = {}
+    for entry in sorted((e for e in entries if math.isfinite(e.score)), key=lambda e: (-e.score, e.order)):
+        best.setdefault(entry.id, entry)
+    return list(best.values())[:count]
+
+
 def read_journal(path: Path) -> list[Entry]:
     """The entries of all whole lines that can be read, in the order asked. Unknown keys are passed over."""
     return sorted(filter(None, map(_entry, _whole_lines(path))), key=lambda entry: entry.order)
@@ -114,18 +123,22 @@ def export_hpbandster(entries: Sequence[Entry], folder: Path) -> None:
 
 Arrays = dict[str, np.ndarray]
 Checkpoint = tuple[tuple[int, int, int], int]
-"""A trial's id and the budget that it reached."""
+"""A trial's id, and the step that it had reached."""
 
 
 class LostCheckpointError(Exception):
-    """A promoted trial's state is missing or damaged."""
+    """The state of a promoted trial, or of one of the best, is missing or damaged."""
 
 
 class SearchMemory:
     """Stands in for `SearchFiles` in a search that is never resumed."""
 
     def __init__(self) -> None:
-        self._entries, self._states = list[Entry](), dict[Checkpoint, Arrays]()
+        self._entries, self.states = list[Entry](), dict[Checkpoint, Arrays]()
+
+    @functools.cached_property
+    def best(self) -> "SearchMemory":
+        return SearchMemory()
 
     def entries(self) -> list[Entry]:
         return self._entries
@@ -137,16 +150,18 @@ class SearchMemory:
         self._entries.clear()
 
     def save(self, checkpoint: Checkpoint, state: Arrays) -> None:
-        self._states[checkpoint] = state
+        self.states[checkpoint] = state
 
     def load(self, checkpoint: Checkpoint) -> Arrays:
-        return self._states[checkpoint]
+        if checkpoint not in self.states:
+            raise LostCheckpointError(checkpoint)
+        return self.states[checkpoint]
 
     def keep_only(self, checkpoints: Iterable[Checkpoint]) -> None:
-        self._states = {each: self._states[each] for each in checkpoints if each in self._states}
+        self.states = {each: self.states[each] for each in checkpoints if each in self.states}
 
     def drop_checkpoints(self) -> None:
-        self._states.clear()
+        self.states.clear()
 
 
 @dataclass(frozen=True)
@@ -155,9 +170,16 @@ class SearchFiles:
 
     journal: Path
     checkpoints: Path
+    pool: Path | None = None
 
     def __str__(self) -> str:
         return str(self.journal)
+
+    @property
+    def best(self) -> "SearchFiles":
+        """Its checkpoints are the final states of the best trials, from which a cell's pool can be made again."""
+        assert self.pool
+        return SearchFiles(self.journal, self.pool)
 
     def entries(self) -> list[Entry]:
         return repaired_journal(self.journal)

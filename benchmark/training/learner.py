@@ -100,6 +100,10 @@ class Learner(ABC):
     @abstractmethod
     def restore(self, states: Sequence[State]) -> None: ...
 
+    def calibrated(self, rows: Rows) -> list[State]:
+        """Give the final states after the method's own `calibrate` on these rows. The learner stays as it is."""
+        raise NotImplementedError
+
 
 class SideBySide(Learner):
     """Learners that cannot share a program, such as CNNs and users' modules. Each has one trial."""
@@ -127,6 +131,9 @@ class SideBySide(Learner):
     def restore(self, states: Sequence[State]) -> None:
         for learner, state in zip(self._learners, states, strict=True):
             learner.restore([state])
+
+    def calibrated(self, rows: Rows) -> list[State]:
+        return [learner.calibrated(rows)[0] for learner in self._learners]
 
 
 class Pooled(Learner):
@@ -156,8 +163,14 @@ class Pooled(Learner):
         return structures
 
     def states(self, *, final: bool = False) -> list[State]:
+        return self._joined(self._learner.states(final=final))
+
+    def calibrated(self, rows: Rows) -> list[State]:
+        return self._joined(self._learner.calibrated(rows))
+
+    def _joined(self, of_networks: Sequence[State]) -> list[State]:
         states: list[State] = [{} for _ in self._trials]
-        for network, state in enumerate(self._learner.states(final=final)):
+        for network, state in enumerate(of_networks):
             trial, member = divmod(network, self._members)
             states[trial] |= {f"{member}/{key}": value for key, value in state.items()}
         return states

@@ -17,13 +17,14 @@ from methods.core.registry import ALL, BUILT_IN, name_of
 Given = str | type
 """A built-in method's name, `FILE.py:Class`, or a class."""
 
-_COMMON_HOOKS = ("search_ranges", "supported_tasks")
+_COMMON_HOOKS = ("calibrate", "search_ranges", "supported_tasks")
 _HOOKS = ("make_optimizer", "after_training", "averages_weights", *_COMMON_HOOKS)
 _OTHERS_HOOKS = {
     **dict.fromkeys(("configure_optimizers", "configure_optimizer", "get_optimizer"), "make_optimizer"),
     **dict.fromkeys(("training_step", "train_step", "fit"), "loss"),
     **dict.fromkeys(("on_train_end", "on_fit_end", "on_train_epoch_end", "post_fit"), "after_training"),
     **dict.fromkeys(("validation_step", "test_step", "predict_step"), "predict"),
+    **dict.fromkeys(("conformalize", "conformalise"), "calibrate"),
 }
 """Names from other libraries, and ours for the same job."""
 

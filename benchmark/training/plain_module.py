@@ -1,4 +1,4 @@
-"""Lets the trainer train a user's network: an ordinary torch module, its own optimiser, and its step after training."""
+"""Lets the trainer train a user's network: a plain torch module, its own optimiser, and its steps after training."""
 
 import contextlib
 import functools
@@ -138,8 +138,8 @@ class OwnOptimiser(Optimiser):
 
 
 @contextlib.contextmanager
-def finished(owner: Any, x: Tensor, y: Tensor) -> Iterator[dict[str, Tensor]]:
-    """Call `after_training`, and give the attributes that it set. All that it did is undone afterwards."""
+def finished(owner: Any, x: Tensor, y: Tensor, hook: str = "after_training") -> Iterator[dict[str, Tensor]]:
+    """Call `after_training` or `calibrate`, and give the attributes that it set. All that it did is then undone."""
     modules = dict(owner.named_modules())
     before = {name: dict(vars(module)) for name, module in modules.items()}
     weights = owner.state_dict()
@@ -147,12 +147,12 @@ def finished(owner: Any, x: Tensor, y: Tensor) -> Iterator[dict[str, Tensor]]:
     for each, data in originals:
         each.data = data.clone()
     with torch.enable_grad():
-        owner.after_training(x, y)
+        getattr(owner, hook)(x, y)
     owner.zero_grad()
     owner.eval()
     if {k: v.shape for k, v in owner.state_dict().items()} != {k: v.shape for k, v in weights.items()}:
         raise ContractError(
-            "after_training() added or resized a parameter, buffer or module: keep its results in plain attributes"
+            f"{hook}() added or resized a parameter, buffer or module: keep its results in plain attributes"
         )
     changed = {}
     for name, module in modules.items():
@@ -166,7 +166,7 @@ def finished(owner: Any, x: Tensor, y: Tensor) -> Iterator[dict[str, Tensor]]:
             kept[f"{name}/{key}"] = torch.as_tensor(value).detach().clone()
         elif key not in ("used", "_listed"):  # which our own classes note as they go
             raise ContractError(
-                f"after_training() set {key} to {shown(value)}, but only tensors and numbers are saved"
+                f"{hook}() set {key} to {shown(value)}, but only tensors and numbers are saved"
             )
     set_attributes(owner, kept)
     try:

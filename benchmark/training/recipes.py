@@ -68,6 +68,7 @@ class Recipe:
         self.prediction_options: tuple[str, ...] = cls.prediction_options if self.style == "route" else ()
         self.has_optimiser = self.is_network and hasattr(cls, "make_optimizer")
         self.has_last_step = self.is_network and hasattr(cls, "after_training")
+        self.calibrates = self.style != "learner" and callable(getattr(cls, "calibrate", None))
         self._reserved = COMMON_SETTINGS if self.is_network else ()
 
         tasks: Any = getattr(cls, "supported_tasks", get_args(TaskType))
@@ -95,6 +96,7 @@ class Recipe:
             "its own optimiser": self.has_optimiser,
             "no weight averaging": self.is_network and not getattr(self.cls, "averages_weights", True),
             "a step after training": self.has_last_step,
+            "calibrates itself": self.calibrates,
         }
         training = [text for text, holds in found.items() if holds]
         return training + [_shown(name, given) for name, given in self.ranges.items()]

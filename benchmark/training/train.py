@@ -1,9 +1,11 @@
 """The one training task. Cells, folds, studies and the estimate of time all train their networks with it."""
 
+import functools
 import math
+import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -50,6 +52,8 @@ class Trial:
     """Where a promoted trial stopped."""
     judge: Callable[["Trained", TrialData], "Trained"] | None = None
     """Is applied at its end by the worker that trained it, where a method that fits itself is still fitted."""
+    to_beat: float = math.inf
+    """If its best validation scores above this, that stop gives its `best_state`."""
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.config, self.budget))
@@ -67,13 +71,32 @@ class FinalModel:
     def on(self, device: str) -> "FinalModel":
         return replace(self, setup=self.setup.on(device))
 
-    def predict(self, inputs: np.ndarray, **options: Any) -> Predictive | None:
+    def predict(self, inputs: np.ndarray, draws: int | None = None, **options: Any) -> Predictive | None:
         """Predict in standardised units, before the noise factor. None means that the result is not finite."""
+        draws = 1 if options.get("mean_weights") else draws or self.setup.sizes.draws
         with one_thread(), blaming_method(self.setup.recipe.name):
-            learner = self.setup.learner([self.network])
-            learner.restore([self.state])
-            draws = 1 if options.get("mean_weights") else self.setup.sizes.draws
-            return to_predictive(learner.predict([inputs], draws, **options)[0])
+            return to_predictive(self._learner().predict([inputs], draws, **options)[0])
+
+    def calibrated(self, rows: Rows) -> "FinalModel":
+        """Give a copy on which the method's own `calibrate`, if it has one, has been called with these rows."""
+        if not (self.setup.recipe.calibrates and len(rows.targets)):
+            return self
+        with one_thread(), blaming_method(self.setup.recipe.name):
+            (state,) = self._learner().calibrated(rows)
+        return replace(self, state=self.state | state)
+
+    def held_out(self, data: TrialData, draws: int) -> list[Predictive]:
+        """Predict each of the `validation_parts`, calibrated on the other. It is empty if any is not finite."""
+        parts = validation_parts(self.setup, data)
+        models = [self.calibrated(part.validation) for part in reversed(parts)] if parts[1:] else [self]
+        pairs = zip(models, parts, strict=True)
+        found = [model.predict(part.validation.inputs, draws) for model, part in pairs]
+        return [] if None in found else cast(list[Predictive], found)
+
+    def _learner(self) -> Learner:
+        learner = self.setup.learner([self.network])
+        learner.restore([self.state])
+        return learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +118,8 @@ class Trained:
     """Its share of its cohort's time so far."""
     structure: Structure = Structure(math.nan, math.nan, 0)  # noqa: RUF009
     state: State | None = None
+    best_state: State | None = None
+    """What a model needs to predict as it did at this stop, before any `calibrate`."""
     model: FinalModel | None = None
     test: Predictive | None = None
     """On the test inputs, in standardised units. None if it is not finite."""
@@ -137,6 +162,7 @@ class Train:
     def _train(self, trials: Sequence[Trial], data: Mapping[int, TrialData]) -> list[list[Trained]]:
         found: list[list[Trained]] = [[] for _ in trials]
         going = dict(enumerate(trials))
+        to_beat = [trial.to_beat for trial in trials]
         learner, seconds = None, 0.0
         with one_thread(), blaming_method(self.setup.recipe.name):
             for stop in self.stops:
@@ -144,10 +170,14 @@ class Train:
                 began = clock(self.setup.device)
                 learner = learner or self._learner(cohort, data)
                 learner.advance(stop)
-                trained = self._validated(learner, stop, [data[trial.split] for trial in cohort])
+                trained = self._validated(learner, stop, cohort, data)
                 seconds += (clock(self.setup.device) - began) / len(cohort)
                 kept = self._kept(learner, stop, cohort, data)
-                for place, each, parts in zip(going, trained, kept, strict=True):
+                final_states = functools.cache(functools.partial(learner.states, final=True))
+                for i, (place, each, parts) in enumerate(zip(going, trained, kept, strict=True)):
+                    if each.score > to_beat[place]:
+                        to_beat[place], parts["best_state"] = each.score, final_states()[i]
+                        found[place] = [replace(earlier, best_state=None) for earlier in found[place]]
                     found[place].append(replace(each, seconds=seconds, **parts))
                 if all(trial.budget <= stop for trial in cohort):
                     break
@@ -163,12 +193,21 @@ class Train:
             learner.restore(states)
         return learner
 
-    def _validated(self, learner: Learner, stop: int, data: Sequence[TrialData]) -> list[Trained]:
-        if not self.validation_draws:
-            return [Trained(stop)] * len(data)
-        predictions = learner.predict([each.validation.inputs for each in data], self.validation_draws)
-        pairs = zip(predictions, data, strict=True)
-        return [validate(prediction, each, stop, self.setup.protocol.noise) for prediction, each in pairs]
+    def _validated(
+        self, learner: Learner, stop: int, trials: Sequence[Trial], data: Mapping[int, TrialData]
+    ) -> list[Trained]:
+        setup, draws, given = self.setup, self.validation_draws, [data[trial.split] for trial in trials]
+        if not draws:
+            return [Trained(stop)] * len(trials)
+        if setup.recipe.calibrates:
+            models = zip(self._models(learner, trials), given, strict=True)
+            return [validate_parts(model.held_out(each, draws), each, stop, setup) for model, each in models]
+        pairs = zip(learner.predict([each.validation.inputs for each in given], draws), given, strict=True)
+        return [validate(prediction, each, stop, setup.protocol.noise) for prediction, each in pairs]
+
+    def _models(self, learner: Learner, trials: Sequence[Trial]) -> list[FinalModel]:
+        states = zip(trials, learner.states(final=True), strict=True)
+        return [FinalModel(self.setup, Network(trial.config, trial.seed), state) for trial, state in states]
 
     def _kept(
         self, learner: Learner, stop: int, trials: Sequence[Trial], data: Mapping[int, TrialData]
@@ -177,9 +216,8 @@ class Train:
         fields: dict[str, Sequence[Any]] = {}
         is_last = stop == self.stops[-1]
         if self.keeps_models:
-            networks = [Network(trial.config, trial.seed) for trial in trials]
-            states = zip(networks, learner.states(final=True), strict=True)
-            fields["model"] = [FinalModel(self.setup, network, state) for network, state in states]
+            models = zip(self._models(learner, trials), trials, strict=True)
+            fields["model"] = [model.calibrated(data[trial.split].validation) for model, trial in models]
         if self.keeps_models or is_last:
             fields["structure"] = learner.structures()
         if self.keeps_states and is_last:
@@ -227,3 +265,40 @@ def validate(prediction: Prediction, data: TrialData, step: int, fitting: NoiseF
     if not all(map(math.isfinite, (merit, noise or 0, factor))):
         return Trained(step)
     return Trained(step, merit, noise, accuracy, predictive.has_density, factor, temperature)
+
+
+def validation_parts(setup: Setup, data: TrialData) -> list[TrialData]:
+    """Give the validation rows whole, or for a method that calibrates itself, in two halves.
+
+    Each half is scored by a copy of the model that was calibrated on the other, so it gains nothing by remembering
+    rows. They are the first and the second half, since neighbours in time or in a group would give each other away.
+    """
+    half = len(data.validation.targets) // 2
+    if not (setup.recipe.calibrates and half):
+        return [data]
+    return [replace(data, validation=rows) for rows in (data.validation[:half], data.validation[half:])]
+
+
+def validate_parts(predictions: Sequence[Predictive], data: TrialData, step: int, setup: Setup) -> Trained:
+    """`validate` a prediction for each of the `validation_parts`, and give their means. None at all is a failure."""
+    pairs = zip(map(Predictive.arrays, predictions), validation_parts(setup, data), strict=False)
+    found = [validate(prediction, part, step, _noise_fitting(setup)) for prediction, part in pairs]
+    if not found or any(each.failed for each in found):
+        return Trained(step)
+    scores = ("merit", "typical_noise", "accuracy", "temperature")
+    values = {name: [getattr(each, name) for each in found] for name in scores}
+    means: dict[str, Any] = {
+        name: statistics.fmean(each) for name, each in values.items() if None not in each
+    }
+    return replace(found[0], **means)
+
+
+def noise_margin(setup: Setup, data: TrialData) -> float:
+    """Give the factor that widens a winner's noise, because its errors on the rows that chose it are too small."""
+    return 1 + _noise_fitting(setup).margin / math.sqrt(len(data.validation.targets))
+
+
+def _noise_fitting(setup: Setup) -> NoiseFitting:
+    """A method's own `calibrate` takes the place of the noise factor and of its margin."""
+    fitting = setup.protocol.noise
+    return replace(fitting, limits=(1.0, 1.0), margin=0.0) if setup.recipe.calibrates else fitting

@@ -14,7 +14,7 @@ from analysis.distributions.predictive import DIVERGED, Prediction
 from benchmark.errors import ContractError
 from benchmark.protocol import derive_seed
 from benchmark.training.batches import Feed, as_inputs, stack, whole
-from benchmark.training.learner import Context, Learner, Network, State, section
+from benchmark.training.learner import Context, Learner, Network, Rows, State, section
 from benchmark.training.optimiser import Optimiser
 from benchmark.training.plain_module import finished, set_attributes
 from benchmark.training.runtime import keep_freed_memory, seeded
@@ -118,6 +118,14 @@ class Trainer(Learner):
         tensors = {key: value.cpu() for key, value in tensors.items()}  # once for all networks
         shares = [{k: self._share(v, i).numpy().copy() for k, v in tensors.items()} for i in range(len(self))]
         return [{"step": np.array(self.step), **share} for share in shares]
+
+    def calibrated(self, rows: Rows) -> list[State]:
+        """This is for one network that was restored from its final state."""
+        x, y = self._embedded(whole(rows.inputs, self._device)), whole(rows.targets, self._device)
+        self.model.eval()
+        with self._randomness("calibrate"), finished(self.model.owner, x[0], y[0], "calibrate") as attributes:
+            (state,) = self.states(final=True)
+        return [state | {f"attributes/{name}": value.cpu().numpy() for name, value in attributes.items()}]
 
     def restore(self, states: Sequence[State]) -> None:
         """In a cohort, layers that one state lacks were never reached, and keep their initial weights."""

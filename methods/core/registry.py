@@ -19,6 +19,7 @@ BUILT_IN = {
     "ngboost": "methods.rivals.ngboost:NGBoost",
     "gp": "methods.rivals.gp:GaussianProcess",
     "laplace": "methods.rivals.laplace:LastLayerLaplace",
+    "cqr": "methods.rivals.cqr:ConformalQuantiles",
 }
 
 ALL = tuple(BUILT_IN)[:8]

@@ -5,6 +5,7 @@
 
 Each argument is a variant: changes to the protocol's fields, or to `small` and `large` of its quick preset. The
 table that is printed sets each variant beside the first, on rows that were held out from the development tables.
+A second table gives what each variant's pools gain on its single winners.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
 from benchmark.runs.cell import Cell, run_cells
 from benchmark.store.journal import SearchMemory
+from benchmark.store.scores import POOLED
 from benchmark.training.learner import Conditions
 from benchmark.training.recipes import Recipe
 
@@ -86,16 +88,22 @@ def cell(variant: str, table: str, method: str, seed: int) -> dict[str, Any]:
     return place | costs | dict(score.metrics)
 
 
-def summary(cells: pd.DataFrame, variants: list[str]) -> pd.DataFrame:
-    """Mean gains over the first variant with their standard errors: in nats, and for errors in percent."""
-    cells = cells.assign(rmse=-100 * np.log(cells["rmse"]), crps=-100 * np.log(cells["crps"]))
-    measures = ["validation_ll", "ll", "rmse", "crps", "seconds"]
-    scores = {variant: cells[cells["variant"] == variant].set_index(KEY)[measures] for variant in variants}
+def measures(cells: pd.DataFrame, variant: str, prefix: str = "") -> pd.DataFrame:
+    """Give a variant's test scores, of which higher is better: in nats, and for errors in percent."""
+    own = cells[cells["variant"] == variant].set_index(KEY)
+    columns = ["ll", "rmse", "crps", "error"]
+    scores = own.reindex(columns=[prefix + name for name in columns]).set_axis(columns, axis=1)
+    scores[columns[1:]] = -100 * np.log(scores[columns[1:]])
+    return scores if prefix else scores.join(own[["validation_ll", "seconds"]])
+
+
+def summary(gains: dict[str, pd.DataFrame]) -> str:
+    """Show each variant's mean gains with their standard errors."""
     shown = {}
-    for variant, own in scores.items():
-        gains = (own - scores[variants[0]]).agg(["mean", "sem"])
-        shown[variant or "as it is"] = gains.apply(lambda pair: "{:+.3f} ({:.3f})".format(*pair))
-    return pd.DataFrame(shown).T
+    for variant, own in gains.items():
+        means = own.dropna(axis=1, how="all").agg(["mean", "sem"])
+        shown[variant or "as it is"] = means.apply(lambda pair: "{:+.3f} ({:.3f})".format(*pair))
+    return pd.DataFrame(shown).T.to_string()
 
 
 def main() -> None:
@@ -105,18 +113,23 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=["plain", "dropout"])
     parser.add_argument("--tables", nargs="+", default=list(TABLES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--workers", type=int, help="by default, one for each core")
     options = parser.parse_args()
     cells = []
     if options.out.exists():
         cells = pd.read_csv(options.out, converters={"variant": str}).to_dict("records")
     done = {tuple(each[name] for name in ("variant", *KEY)) for each in cells}
     wanted = itertools.product(options.variants, options.tables, options.methods, options.seeds)
-    with multiprocessing.Pool() as pool:
+    with multiprocessing.Pool(options.workers) as pool:
         for pending in [pool.apply_async(cell, each) for each in wanted if each not in done]:
             cells.append(pending.get())
             pd.DataFrame(cells).to_csv(options.out, index=False)
     chosen = pd.DataFrame(cells).query("table in @options.tables and method in @options.methods")
-    print(summary(chosen, options.variants).to_string())
+    singles = {variant: measures(chosen, variant) for variant in options.variants}
+    print("Single winners, over those of the first variant")
+    print(summary({variant: own - singles[options.variants[0]] for variant, own in singles.items()}))
+    print("\nPools, over their single winners")
+    print(summary({variant: measures(chosen, variant, POOLED) - own for variant, own in singles.items()}))
 
 
 if __name__ == "__main__":

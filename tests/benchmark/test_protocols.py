@@ -174,6 +174,9 @@ CHANGES = {
     "noise.limits": ((5.0, 6.0), cell),
     "noise.margin": (0.0, cell),
     "noise.doubt": (50.0, cell),
+    "pooling.trials": (1, cell),
+    "pooling.final_weight": (1, cell),
+    "pooling.draws": (3, cell),
     "restarts.most": (0, cell),
     "restarts.shortfall": (9.0, cell),
 }

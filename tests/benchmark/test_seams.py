@@ -123,10 +123,12 @@ def test_a_splitting_is_stored_and_never_mixed_with_another(tmp_path, monkeypatc
 
 @dataclass(frozen=True, eq=False)
 class Laplace(OfNumbers):
-    centre: np.ndarray
-    spread: np.ndarray
+    centres: np.ndarray
+    spreads: np.ndarray
 
     keys = ("centre", "spread")
+    centre = property(lambda self: self.centres.mean(0))
+    spread = property(lambda self: self.spreads.mean(0))
     mean = property(lambda self: self.centre)
     aleatoric = property(lambda self: math.sqrt(2) * self.spread)
     epistemic = property(lambda self: 0 * self.spread)
@@ -145,7 +147,7 @@ class Laplace(OfNumbers):
         return self.spread * (z + np.exp(-z) - 0.75)
 
     def affine(self, scale, shift):
-        return Laplace(scale * self.centre + shift, scale * self.spread)
+        return Laplace(scale * self.centres + shift, scale * self.spreads)
 
 
 class Constant(Learner):
@@ -168,7 +170,7 @@ class Constant(Learner):
 
     def predict(self, inputs, draws):
         pairs = zip(inputs, self.spreads, strict=True)
-        return [{"centre": np.zeros(len(x)), "spread": np.full(len(x), spread)} for x, spread in pairs]
+        return [{"centre": np.zeros((1, len(x))), "spread": np.full((1, len(x)), each)} for x, each in pairs]
 
     def structures(self):
         return [Structure(math.nan, math.nan, 1)] * len(self)

@@ -1,5 +1,7 @@
 """The rivals against independent calculations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,12 +10,16 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 import benchmark
 from analysis.distributions.predictive import to_predictive
+from benchmark.data.dataset import Split
 from benchmark.protocol import PROTOCOL
+from benchmark.reading.user import from_memory
+from benchmark.runs.cell import Cell
+from benchmark.training.learner import Conditions
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import build_model
 from methods.core.problem import Problem
-from methods.rivals import catboost, gp, ngboost
-from tests.support import FixedRandomness, config, problem
+from methods.rivals import catboost, cqr, gp, ngboost
+from tests.support import SMOKE, FixedRandomness, config, problem, result_of
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(150, 3))
@@ -21,9 +27,9 @@ Y = np.sin(2 * X[:, 0]) + 0.3 * X[:, 1] + GENERATOR.normal(0, 0.1, 150)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["catboost", "ngboost", "gp", "laplace"])
+@pytest.mark.parametrize("name", ["catboost", "ngboost", "gp", "laplace", "cqr"])
 def test_it_keeps_the_contract(name, monkeypatch):
-    for module in (catboost, ngboost):
+    for module in (catboost, ngboost, cqr):
         monkeypatch.setattr(module, "TREES", 60)
     assert benchmark.check(name)
 
@@ -90,3 +96,44 @@ def test_laplace_blurs_the_plain_density_by_the_variance_of_a_bayesian_linear_mo
     )
     np.testing.assert_allclose(after.std**2, before.std**2 + variance, rtol=1e-4)
     np.testing.assert_allclose(np.exp(after.log_density(Y)), blurred / weights.sum(), rtol=1e-2)
+
+
+def skewed(generator, rows):
+    """The noise is skewed, and grows with the first column."""
+    x = generator.uniform(size=(rows, 2))
+    return x, np.sin(4 * x[:, 1]) + (0.1 + x[:, 0]) * generator.exponential(size=rows)
+
+
+def covered(given, y):
+    """By the central intervals of 95%, 80% and 50%."""
+    return ((given["quantiles"][:3] <= y) & (y <= given["quantiles"][:3:-1])).mean(axis=1)
+
+
+def test_cqr_covers_as_conformal_prediction_promises_though_its_trees_overfit(monkeypatch):
+    """With n rows the mean coverage is ceil((n + 1) p) / (n + 1), which here lies 0.01 above p."""
+    monkeypatch.setattr(cqr, "TREES", 20)
+    generator = np.random.default_rng(0)
+    settings = {"shrinkage": 0.3, "leaves": 64, "leaf_rows": 3, "column_share": 1.0}
+    method = cqr.ConformalQuantiles(problem(), settings)
+    method.fit(*skewed(generator, 300), 1)
+    x, y = skewed(generator, 500)
+    assert (covered(method.predict(x, 1), y) < [0.92, 0.72, 0.42]).all()
+    shares = []
+    for _ in range(300):
+        method.calibrate(*skewed(generator, 26))
+        x, y = skewed(generator, 50)
+        shares.append(covered(method.predict(x, 1), y))
+    np.testing.assert_allclose(np.mean(shares, axis=0), np.array([26, 22, 14]) / 27, atol=0.015)
+    np.testing.assert_allclose(method.predict(x, 1)["levels"], [0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
+
+
+def test_cqr_covers_in_a_cell_with_intervals_that_follow_the_noise(monkeypatch):
+    monkeypatch.setattr(cqr, "TREES", 30)
+    x, y = skewed(np.random.default_rng(1), 8000)
+    rows = Split(*np.split(np.arange(8000), [1500, 3000]))
+    dataset = replace(from_memory(x, y, PROTOCOL), splits=(rows,))
+    result = result_of(Cell(dataset, 0, Recipe("cqr"), SMOKE, Conditions(PROTOCOL)))
+    for name in ("coverage95", "pooled_coverage95"):
+        assert result.score.metrics[name] == pytest.approx(0.95, abs=0.02)
+    widths = result.predictive.quantile(0.975) - result.predictive.quantile(0.025)
+    assert np.corrcoef(widths, x[rows.test, 0])[0, 1] > 0.5

@@ -3,7 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from ConfigSpace import ConfigurationSpace
 from scipy import optimize, stats
+from torch import nn
 
 from benchmark.data import catalog
 from benchmark.execution.driver import run_here, together
@@ -43,7 +46,15 @@ def test_changing_the_test_targets_changes_nothing_but_the_scores(clean):
     before, after = to_frame([clean.score, changed.score]).astype(str).to_dict("records")
     moved = {name for name, value in before.items() if str(value) != str(after[name])}
     scores = {"rmse", "ll", "ll_gaussian", "ll_uncalibrated", "crps", "coverage95", "coverage_error", "rce"}
-    assert moved == {*scores, "interval_score", "new_ll", "new_rmse", "new_crps", "seconds"}
+    scores.add("interval_score")
+    assert moved == {
+        *scores,
+        *(f"pooled_{name}" for name in scores),
+        "new_ll",
+        "new_rmse",
+        "new_crps",
+        "seconds",
+    }
 
 
 def test_changing_the_test_inputs_changes_no_weight(clean):
@@ -167,3 +178,46 @@ def test_a_users_module_is_told_its_top_budget_which_in_the_final_model_has_as_m
     result_of(Cell(DIABETES, 0, recipe, replace(SMOKE, budgets=(2, 20)), Conditions(PROTOCOL)))
     fit, train = len(DIABETES.splits[0].fit), len(DIABETES.splits[0].train)
     assert set(told) == {(fit, 20), (train, round(20 * train / fit))}
+
+
+class WorseOnAllRows:
+    """It misses by 2 when it is trained on all rows, and its noise says so."""
+
+    search_space = staticmethod(lambda depth: ConfigurationSpace())
+
+    def __init__(self, problem, config):
+        self.miss = 2.0 * (problem.rows == len(DIABETES.splits[0].train))
+
+    def fit(self, x, y, effort):
+        pass
+
+    def predict(self, x, draws):
+        return {"mean": np.full(len(x), self.miss), "std": np.full(len(x), math.hypot(1, self.miss))}
+
+
+class WorseNetwork(nn.Module):
+    samples, search_space = False, WorseOnAllRows.search_space
+
+    def __init__(self, problem, config):
+        super().__init__()
+        self.unused, self.model = nn.Parameter(torch.zeros(1)), WorseOnAllRows(problem, config)
+
+    def loss(self, x, y):
+        return self.unused.square()
+
+    def predict(self, x, draws):
+        return self.model.predict(x, draws)
+
+
+class WorseAndUnaware(WorseOnAllRows):
+    def predict(self, x, draws):
+        return super().predict(x, draws) | {"std": np.ones(len(x))}
+
+
+@pytest.mark.parametrize("cls", [WorseNetwork, WorseOnAllRows, WorseAndUnaware])
+def test_a_final_model_that_fits_worse_than_its_trial_gets_the_error_bars_that_it_needs(cls):
+    result = result_of(Cell(DIABETES, 0, resolve_method(cls), SMOKE, Conditions(PROTOCOL)))
+    errors = result.predictive.mean - DIABETES.targets[DIABETES.splits[0].test]
+    assert result.predictive.std == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.2)
+    assert result.score.metrics["coverage95"] > 0.9
+    assert result.score.restarts == 2

@@ -16,7 +16,12 @@ RUN = {"dataset": "diabetes", "preset": "smoke", "splits": 2, "workers": 1, "ver
 
 def test_a_cell_made_whole_is_the_cell_made_trial_by_trial(tmp_path, monkeypatch, no_report):
     saved, save = [], SearchFiles.save
-    monkeypatch.setattr(SearchFiles, "save", lambda *arguments: saved.append(save(*arguments)))
+
+    def noting(files, *arguments):
+        saved.extend(part for part in files.checkpoints.parts if part == "checkpoints")
+        save(files, *arguments)
+
+    monkeypatch.setattr(SearchFiles, "save", noting)
     for name, chosen in (("whole", set), ("apart", lambda estimates: set())):
         monkeypatch.setattr(run, "made_whole", lambda estimates, workers, chosen=chosen: chosen(estimates))
         benchmark.run(["bpd", "ensemble"], out=tmp_path / name, **RUN)

@@ -1,0 +1,63 @@
+"""Conformalised quantile regression (Romano, Patterson and Candès, 2019) on scikit-learn's boosted trees."""
+
+import math
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from methods.core.problem import Config, Problem
+from search_spaces.rivals import boosting, cqr
+
+TREES = 200
+"""For each quantile."""
+COVERED = (50, 80, 95)
+"""The central intervals that it predicts beside the median, in percent."""
+_LEVELS = 0.5 + np.array([*(-each for each in reversed(COVERED)), 0, *COVERED]) / 200
+_MEDIAN = len(COVERED)
+
+
+class ConformalQuantiles:
+    title = "CQR"
+    uses_gpu = False
+    supported_tasks = ("regression",)
+    search_space = staticmethod(cqr)
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        self.config = config
+        self.margins = np.zeros((len(COVERED), 1))
+
+    def fit(
+        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
+    ) -> None:
+        trees, rate = boosting(TREES, self.config["shrinkage"], effort)
+        settings = {
+            "loss": "quantile",
+            "max_iter": trees,
+            "learning_rate": rate,
+            "max_leaf_nodes": self.config["leaves"],
+            "min_samples_leaf": self.config["leaf_rows"],
+            "max_features": self.config["column_share"],
+            "early_stopping": False,
+        }
+        self.models = [HistGradientBoostingRegressor(quantile=level, **settings) for level in _LEVELS]
+        for model in self.models:
+            model.fit(x.reshape(len(x), -1), y, sample_weight)
+
+    def calibrate(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Find the margin with which each interval holds (n + 1) times its share of these n rows, or else all."""
+        lower, _, upper = self._intervals(x)
+        misses = np.sort(np.maximum(lower - y, y - upper), axis=1)
+        ranks = [min(len(y), math.ceil((len(y) + 1) * percent / 100)) for percent in COVERED]
+        self.margins = np.array([[each[rank - 1]] for each, rank in zip(misses, ranks, strict=True)])
+
+    def predict(self, x: np.ndarray, draws: int) -> dict[str, np.ndarray]:
+        """An interval is widened to hold the median and the narrower intervals, which can only raise its coverage."""
+        lower, median, upper = self._intervals(x)
+        below = np.minimum.accumulate(np.vstack([median, lower - self.margins]))
+        above = np.maximum.accumulate(np.vstack([median, upper + self.margins]))
+        return {"quantiles": np.vstack([below[::-1], above[1:]]), "levels": _LEVELS}
+
+    def _intervals(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the trees' lower ends, (intervals, rows), their medians, and their upper ends. None cross."""
+        quantiles = np.sort([model.predict(x.reshape(len(x), -1)) for model in self.models], axis=0)
+        return quantiles[:_MEDIAN][::-1], quantiles[_MEDIAN], quantiles[_MEDIAN + 1 :]
