@@ -103,9 +103,7 @@ def hashed(inputs: np.ndarray, kinds: tuple[str, ...] = ()) -> np.ndarray:
 
 def _bits(values: np.ndarray, exact: np.ndarray | bool = False) -> np.ndarray:
     """A copy may have been kept in single precision, so fractions are rounded to that. Whole numbers are not."""
-    values = np.where(
-        np.isnan(values), np.nan, values + 0.0
-    )  # one pattern for all NaNs, and one for both zeros
+    values = np.where(np.isnan(values), np.nan, values + 0.0)  # all NaNs are one, and so are both zeros
     bits = values.astype(np.float64, copy=False).view(np.uint64)
     rounded = (bits + (1 << _DROPPED_BITS - 1)) >> _DROPPED_BITS << _DROPPED_BITS
     return np.where((values == np.rint(values)) | exact, bits, rounded)
@@ -122,7 +120,7 @@ def _sets(
     """Give equal rows one code, unless chance explains them. `cells` codes the inputs, and `values` the targets."""
     first, counts, sizes = _firsts(equal), np.bincount(equal), np.bincount(cells)
     mixed = np.bincount(cells[first]) > 1  # whether an input has several targets
-    # If every row comes a multiple of three times, the whole table is there thrice, whatever else repeats in it.
+    # If every row comes a multiple of n times, the whole table is there n times, whatever else repeats in it.
     can_tell = len(counts) >= _FEW_INPUTS and (mixed.any() or not lookup)
     times = int(np.gcd.reduce(counts)) if can_tell else 1
     coarse = _may_tie(cells[first], values[first], targets[first].astype(np.float64))[equal]

@@ -20,6 +20,7 @@ from benchmark.errors import InputError
 FEWEST_TO_TRAIN = 10
 MOST_FOLDS = 100
 _BY_CHANCE = 0.999  # so often, the equal rows that chance puts on both sides are let through
+_FEW_COPIES = 3  # may fill a tiny test set, as when one row is left out at a time
 _TRAIN, _TEST = {"train", "training"}, {"test", "testing", "holdout"}
 _FLAGS = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
 _VALIDATION = {"val", "valid", "validation", "dev"}  # these rows train, and the protocol picks its own
@@ -78,7 +79,8 @@ class Predefined(Splitting):
         for number, (train, test) in enumerate(self.pairs):
             equal = found_in(copies.equal, train, test)
             own = int((equal & certain[test]).sum())
-            if own > len(test) / 2 or equal.sum() > self._explained(repeated, len(train), len(test)):
+            mostly = own > max(len(test) / 2, _FEW_COPIES)
+            if mostly or equal.sum() > self._explained(repeated, len(train), len(test)):
                 raise InputError(
                     f"The test set of split {number} overlaps the training data: {equal.sum():,} of its "
                     f"{counted(len(test), 'row')} are also training rows, the first being its row number "
@@ -89,11 +91,9 @@ class Predefined(Splitting):
 
     def _explained(self, repeated: float, train: int, test: int) -> float:
         """The most test rows that can equal a training row by chance, if that share of those has an equal."""
-        shape = (
-            repeated * train / 2,
-            ((1 - repeated) * train + 1) / 2,
-        )  # equal rows come in pairs, so they count half
-        return betabinom.ppf(_BY_CHANCE ** (1 / len(self.pairs)), test, *shape) if repeated else 0
+        hits, misses = repeated * train / 2, ((1 - repeated) * train + 1) / 2  # pairs count half
+        level = _BY_CHANCE ** (1 / len(self.pairs))
+        return betabinom.ppf(level, test, hits, misses) if repeated else 0
 
     def remarks(self, found: int, wanted: int) -> list[Remark]:
         sizes = [f"{len(train):,} and {len(test):,}" for train, test in self.pairs[: min(found, 10)]]
@@ -101,10 +101,8 @@ class Predefined(Splitting):
         remarks = [Remark(f"Your splits' training and test rows: {'; '.join(sizes)}{more}.")]
         if self.copied:
             tested = f"{self.copied:,} of the {sum(len(test) for _, test in self.pairs):,} test rows"
-            said = (
-                f"{tested} copy a training row. A run also scores the others alone, as new_ll and its like."
-            )
-            remarks.append(Remark(said, warns=True))
+            advice = "A run also scores the others alone, in the columns that begin with new_."
+            remarks.append(Remark(f"{tested} copy a training row. {advice}", warns=True))
         return remarks
 
     def splits(self, inputs: np.ndarray, classes: np.ndarray | None, percent: int) -> Iterator[Split]:

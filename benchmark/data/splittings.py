@@ -275,9 +275,8 @@ class ByTime(Splitting):
 
     @property
     def identity(self) -> str:
-        return f"time {float(self.test_share)}" + (
-            _TOGETHER if self.moved else " "
-        )  # checksums hold the space
+        ending = _TOGETHER if self.moved else " "  # the space is part of the checksums that runs hold
+        return f"time {float(self.test_share)}{ending}"
 
     @property
     def keys(self) -> tuple[np.ndarray, ...]:
@@ -409,6 +408,5 @@ def split_dataset(
     dataset = Dataset(name, task, inputs, targets, classes, splits, identity.strip(), checksum, schema)
     if unseeded := splitting.unseeded:
         dataset = replace(dataset, unseeded=content_checksum(task, schema, inputs, targets, unseeded, *keys))
-    return replace(
-        dataset, remarks=tuple(splitting.remarks(len(splits), count)), rule=splitting, copies=copies
-    )
+    remarks = tuple(splitting.remarks(len(splits), count))
+    return replace(dataset, remarks=remarks, rule=splitting, copies=copies)

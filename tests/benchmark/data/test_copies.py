@@ -211,3 +211,23 @@ def test_splits_with_copies_together_have_another_identity():
     table = noise()
     assert load_file(table, target="y").splitting == "random 0.1 0"
     assert load_file(repeated(table, 2), target="y").splitting == "random 0.1 0, copies together"
+
+
+def test_one_pair_does_not_forbid_leaving_out_one_row_at_a_time():
+    table = repeated(noise(30), 1 + (np.arange(30) == 0))
+    assert len(splits_of(table, splits=list(KFold(31).split(table)))) == 31
+
+
+def test_any_small_table_of_repeats_is_split_and_folded_whole():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        distinct, levels = random.integers(2, 30), random.choice([2, 5, 1000])
+        rows = np.arange(distinct).repeat(random.geometric(random.choice([0.9, 0.3, 0.03]), distinct))
+        X, y = random.integers(levels, size=(distinct, 2))[rows], random.integers(levels, size=distinct)[rows]
+        groups = random.permutation(len(rows)) % 7 if random.random() < 0.3 else None
+        data = from_memory(X, y, test_share=0, groups=groups)
+        assert sorted(data.splits[0].train) == list(range(len(rows)))
+        sample = Sample.of(data)
+        folds = sample.folds(5, [0])
+        assert len(folds) >= 2
+        assert all(sorted([*train, *held]) == list(range(len(sample.rows))) for train, held in folds)
