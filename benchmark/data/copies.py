@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 _CHUNK_WORDS = 1 << 15  # so that hashing stays in the processor's cache
 _DROPPED_BITS = 29  # which double precision has, and single precision lacks
@@ -80,11 +79,15 @@ def gathered(sets: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def coded(values: np.ndarray) -> np.ndarray:
     """Number the distinct values from 0, in the order of their first appearance."""
-    return pd.factorize(values)[0]
+    from pandas import factorize  # the catalog imports this file, and must load quickly
+
+    return factorize(values)[0]
 
 
 def hashed(inputs: np.ndarray, kinds: tuple[str, ...] = ()) -> np.ndarray:
     """Give each row 64 bits that follow from its values alone."""
+    from pandas.util import hash_array
+
     dates = np.array([kind == "date" for kind in kinds] or False)
     size = inputs[0].size
     width = math.ceil(size / 8) if inputs.dtype == np.uint8 else size
@@ -97,7 +100,7 @@ def hashed(inputs: np.ndarray, kinds: tuple[str, ...] = ()) -> np.ndarray:
             words.view(np.uint8)[:, :size] = rows
         else:
             words = _bits(rows, dates)
-        hashes[start : start + step] = pd.util.hash_array(words.ravel()).reshape(words.shape) @ factors
+        hashes[start : start + step] = hash_array(words.ravel()).reshape(words.shape) @ factors
     return hashes
 
 
@@ -131,7 +134,8 @@ def _sets(
         by_chance = coarse & (recurring | mixed[cells])
     if not by_chance.any():
         return equal
-    turn = pd.Series(equal).groupby(equal).cumcount().to_numpy() // times
+    places = np.argsort(np.argsort(equal, kind="stable"))
+    turn = (places - places[first][equal]) // times
     return coded(equal * len(equal) + by_chance * turn)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import betabinom
 
 from analysis.report.formatting import counted
 from benchmark.data import download
@@ -91,6 +90,8 @@ class Predefined(Splitting):
 
     def _explained(self, repeated: float, train: int, test: int) -> float:
         """The most test rows that can equal a training row by chance, if that share of those has an equal."""
+        from scipy.stats import betabinom  # slow to import
+
         hits, misses = repeated * train / 2, ((1 - repeated) * train + 1) / 2  # pairs count half
         level = _BY_CHANCE ** (1 / len(self.pairs))
         return betabinom.ppf(level, test, hits, misses) if repeated else 0

@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from analysis.report.formatting import counted
 from benchmark.data.copies import Copies, coded
@@ -225,12 +223,14 @@ class ByGroup(Splitting):
 
     def keeping(self, copies: Copies) -> Self:
         """If copies chain most groups together, then new groups will have such rows too, and none is joined."""
+        from scipy.sparse import coo_array, csgraph  # slow to import
+
         rare, count = ~copies.common, self.groups.max() + 1
         if not copies.count or not rare.any():
             return self
         ends, size = (self.groups[rare], count + copies.sets[rare]), count + len(rare)
         links = coo_array((np.ones(rare.sum(), bool), ends), shape=(size, size))
-        parts = coded(connected_components(links, directed=False)[1][:count])
+        parts = coded(csgraph.connected_components(links, directed=False)[1][:count])
         sizes = np.bincount(parts)
         if len(sizes) == count or len(sizes) < 3 or sizes.max() > count / 2:
             return self
