@@ -36,7 +36,7 @@ _ROUNDING = 1e-9  # nats, under which a single draw's information differs from 0
 
 
 class _OfSavedModels(Study):
-    """It takes the models of all the run's seeds, under its first tuner."""
+    """It takes the models of all the run's seeds: of each, that of the first tuner which has one."""
 
     takes_subjects = True
     name: ClassVar[str]
@@ -51,12 +51,13 @@ class _OfSavedModels(Study):
         self.recipes = list(dict.fromkeys(recipe for _, recipe in cells))
         self._models: dict[str, list[FinalModel]] = {name: [] for name, _ in cells}
         self._digests = {name: hashlib.sha256() for name in self._models}
-        first = self._run.manifest().repeats[0]
-        folders = [folder for repeat, folder in self._run.repeats().items() if repeat.tuner == first.tuner]
-        for (name, recipe), folder in itertools.product(cells, folders):
+        taken = set()
+        for (name, recipe), (repeat, folder) in itertools.product(cells, self._run.repeats().items()):
             place, file = folder.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
-            if folder.later and not (place / "model.json").exists():  # its cell failed, or is yet to be made
+            is_unmade = folder.later and not (place / "model.json").exists()
+            if is_unmade or (name, recipe, repeat.seed) in taken:
                 continue
+            taken.add((name, recipe, repeat.seed))
             self._models[name].append(load_model(place, file and f"{file}:{recipe.name}").final)
             self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
 
