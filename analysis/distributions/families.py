@@ -17,7 +17,7 @@ from analysis.distributions.predictive import OfNumbers, check_level
 # CRPS is integrated between each component's quantiles at these levels, with Gauss and Legendre's rule.
 _LEVELS = expit(np.sinh(np.linspace(-3.4, 3.4, 17)))
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(5)
-_MOST_KNOTS = 68
+_KEPT_LEVELS = expit(np.sinh(np.linspace(-3.4, 3.4, 68)))
 _NARROW_CELL = 0.02  # of the least scale: across it a density is as good as straight
 
 
@@ -75,15 +75,23 @@ class FamilyMixture(OfNumbers):
     def crps(self, y: ArrayLike) -> np.ndarray:
         """The integral of ``(F(x) - [x >= y])^2``, piece by piece."""
         targets = self._targets(y)
-        own = self.family.ppf(_LEVELS[:, None, None], *self.shapes, self.loc, self.scale)
-        knots = np.sort(own.reshape(-1, len(targets)), axis=0)
-        if len(knots) > _MOST_KNOTS:
-            knots = knots[np.linspace(0, len(knots) - 1, _MOST_KNOTS).round().astype(int)]
-        knots, total = np.sort(np.vstack([knots, targets]), axis=0), np.zeros(len(targets))
+        knots, total = np.sort(np.vstack([self._knots(), targets]), axis=0), np.zeros(len(targets))
         for middle, half in zip((knots[1:] + knots[:-1]) / 2, np.diff(knots, axis=0) / 2, strict=True):
             for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
                 total += weight * half * (self._cdf(middle + node * half) - (middle > targets)) ** 2
         return total
+
+    def _knots(self) -> np.ndarray:
+        """The components' quantiles, (knots, rows). Of too many, those are kept that part the probability evenly."""
+        own = self.family.ppf(_LEVELS[:, None, None], *self.shapes, self.loc, self.scale)
+        knots = own.reshape(-1, own.shape[-1])
+        if len(knots) <= len(_KEPT_LEVELS):
+            return knots
+        order = knots.argsort(axis=0)
+        masses = (np.gradient(_LEVELS)[:, None, None] * self.portions).reshape(knots.shape)
+        below = np.take_along_axis(masses, order, axis=0).cumsum(axis=0)
+        kept = np.array([(below < level * below[-1]).sum(axis=0) for level in _KEPT_LEVELS])
+        return np.take_along_axis(knots, np.take_along_axis(order, kept, axis=0), axis=0)
 
     def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
         factor = self._best_factor(y, limits)

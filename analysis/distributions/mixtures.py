@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import functools
 import math
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 from scipy.special import entr, erf, log_ndtr, ndtr, ndtri
 
 from analysis.distributions.predictive import DENSITY_SHARE, HALF_CELL, OfClasses, OfNumbers, check_level
@@ -25,9 +26,11 @@ _CHUNK_ELEMENTS = 1 << 16
 _FITTED_ROWS = 500  # are enough to fit one number
 _PAIRS_OF_DRAWS = 100
 _LEAST_SHARE = 1e-30
+_ROUNDED_UP = 1 + 1e-11  # on the first of a CRPS's two terms, so that vast ones cannot cancel to nothing
 _WIDE_CELL = 0.25  # of a Gaussian's std. A narrower cell needs no CDF
 _FEW_SHARP = 0.01  # the weight of Gaussians with wide cells, under which the density gives the noise factor
-_WORST_ROWS, _OTHER_ROWS = 32, 64
+_WORST_ROWS, _OTHER_ROWS = 24, 48
+_CELL_REACH = math.log(10)  # of the factor that suits the cells, from the one that suits the density
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +115,7 @@ class GaussianMixture(OfNumbers):
         for rows in _chunks(*means.shape):
             centre, spread = means[:, rows], stds[:, rows]
             variance = spread**2
-            total = weights @ _mean_absolute(targets[rows] - centre, spread)
+            total = _ROUNDED_UP * weights @ _mean_absolute(targets[rows] - centre, spread)
             total -= weights**2 @ spread / math.sqrt(math.pi)
             for t in range(1, len(weights)):
                 pairs = _mean_absolute(centre[:t] - centre[t], np.sqrt(variance[:t] + variance[t]))
@@ -130,16 +133,15 @@ class GaussianMixture(OfNumbers):
 
     def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
         """The factor on ``stds`` that gives the cells of ``y`` the most probability. NaN if anything is not finite."""
-        (weights, means, stds), targets = self._gaussians, self._targets(y)
-        rows = slice(None, None, self._stride)
+        weights, means, stds = self._gaussians
         with np.errstate(all="ignore"):
-            factor = _factor_by_density(
-                weights[:, rows], targets[rows] - means[:, rows], stds[:, rows], limits
-            )
-            sharp = weights[:, rows] * (stds[:, rows] < resolution / (_WIDE_CELL * factor))
+            errors = np.abs(self._targets(y) - means)
+            some = [each[:, :: self._stride] for each in (weights, errors, stds)]
+            factor = _factor_by_density(some[0], some[1], some[2], limits)
+            sharp = some[0] * (some[2] < resolution / (_WIDE_CELL * factor))
             if sharp.sum(axis=0).mean() < _FEW_SHARP:
                 return factor
-            return _factor_by_cells(weights, targets - means, stds, limits, resolution, factor)
+            return float(np.clip(_factor_by_cells(weights, errors, stds, resolution, factor), *limits))
 
     @property
     def _stride(self) -> int:
@@ -203,13 +205,16 @@ class NestedMixture(GaussianMixture):
 
         The second term needs every pair of components of every pair of draws. With many draws of equal weight, each
         is paired with itself and with only a few others, which usually changes a mean over rows by a few thousandths.
+        The targets decide which, so that a method cannot lay out its draws to suit the pairs.
         """
+        targets = self._targets(y)
         weights, count = self.weights[self.weights != 0], int(np.count_nonzero(self.weights))
         if count * (count - 1) / 2 <= _PAIRS_OF_DRAWS or np.ptp(weights) > 0:
             first, second = np.triu_indices(count, 1)
             stands_for = np.ones(len(first))
         else:
-            order, lags = np.random.default_rng(0).permutation(count), max(1, _PAIRS_OF_DRAWS // count)
+            order = np.random.default_rng(zlib.crc32(targets.tobytes())).permutation(count)
+            lags = max(1, _PAIRS_OF_DRAWS // count)
             first = np.tile(order, lags)
             second = np.concatenate([np.roll(order, lag + 1) for lag in range(lags)])
             stands_for = np.full(len(first), (count - 1) / 2 / lags)
@@ -217,11 +222,13 @@ class NestedMixture(GaussianMixture):
         first, second = np.concatenate([own, first]), np.concatenate([own, second])
         stands_for = np.concatenate([np.full(count, 0.5), stands_for])
 
-        targets, result = self._targets(y), np.empty(self.means.shape[1])
+        result = np.empty(len(targets))
         for rows in _chunks(len(first) * self.shares.shape[-1] ** 2, len(result)):
             shape = (count, self.shares.shape[-1], -1)
             shares, means, stds = (each[:, rows].reshape(shape) for each in self._gaussians)
-            result[rows] = (shares * _mean_absolute(targets[rows] - means, stds)).sum(axis=(0, 1))
+            result[rows] = _ROUNDED_UP * (shares * _mean_absolute(targets[rows] - means, stds)).sum(
+                axis=(0, 1)
+            )
             spread = np.sqrt(stds[first, :, None] ** 2 + stds[second, None] ** 2)
             apart = _mean_absolute(means[first, :, None] - means[second, None], spread)
             pairs = (shares[first, :, None] * shares[second, None] * apart).sum(axis=(1, 2))
@@ -350,30 +357,34 @@ def _log_mass(weights: np.ndarray, errors: np.ndarray, stds: np.ndarray, resolut
 
 
 def _factor_by_cells(
-    weights: np.ndarray,
-    errors: np.ndarray,
-    stds: np.ndarray,
-    limits: tuple[float, float],
-    resolution: float,
-    start: float,
+    weights: np.ndarray, errors: np.ndarray, stds: np.ndarray, resolution: float, start: float
 ) -> float:
-    """A few misses may decide it, so it is fitted on the rows that fit worst, and on an even sample of the others."""
-    order = np.argsort(-(weights * np.abs(errors) / stds).sum(axis=0), kind="stable")
-    edges = np.unique(
-        np.r_[:_WORST_ROWS, np.linspace(_WORST_ROWS, len(order), _OTHER_ROWS + 1).astype(int)].clip(
-            max=len(order)
-        )
-    )
-    rows, shares = order[(edges[:-1] + edges[1:]) // 2], np.diff(edges) / len(order)
+    """The factor that maximises the mean log-probability of the cells, with a small share of the log-density.
+
+    A few misses may decide it, so it is fitted on the rows that fit worst, and on an even sample of the others.
+    """
+    order = np.argsort(-(weights * errors / stds).sum(axis=0), kind="stable")
+    edges = np.append(np.arange(_WORST_ROWS), np.linspace(_WORST_ROWS, len(order), _OTHER_ROWS + 1))
+    edges = np.unique(np.minimum(edges.astype(int), len(order)))
+    rows = order[(edges[:-1] + np.diff(edges) / 2).astype(int)]
+    shares = np.diff(edges) / len(order)
     weights, errors, stds = weights[:, rows], errors[:, rows], stds[:, rows]
+    ends = np.stack([resolution / 2 - errors, -resolution / 2 - errors]) / stds
+    squares, heights = (errors / stds) ** 2, np.log(weights / stds)
 
-    def loss(log_factor: float) -> float:
-        scaled = stds * math.exp(log_factor)
-        by_cells = _log_likelihood(weights, errors, scaled, resolution)
-        return -shares @ (by_cells + DENSITY_SHARE * _log_density(weights, errors, scaled))
+    def derivatives(log_factor: float) -> tuple[float, float]:
+        z = ends * math.exp(-log_factor)
+        flows = z * np.exp(-0.5 * z * z - _HALF_LOG_TWO_PI)
+        parts = ndtr(z), -flows, flows * (1 - z * z)
+        mass, first, second = (np.einsum("tn,tn->n", weights, near - far) for near, far in parts)
+        if not mass.all():  # a row is so far out that only wider noise can help
+            return 1.0, 0.0
+        slope, curvature = _derivatives(heights, squares, log_factor, shares)
+        slope = DENSITY_SHARE * slope + shares @ (first / mass)
+        return slope, DENSITY_SHARE * curvature + shares @ (second / mass - (first / mass) ** 2)
 
-    bounds = np.log(np.clip([start / 10, start * 10], *limits))
-    return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.02}).x)
+    middle = math.log(start)
+    return math.exp(_climb(derivatives, middle, middle - _CELL_REACH, middle + _CELL_REACH, 0.1))
 
 
 def _factor_by_density(
@@ -383,8 +394,8 @@ def _factor_by_density(
 
     With z the standardised errors, every stationary point has ``factor**2 = mean_rows E[z**2]`` under the
     components' responsibilities, so all lie between the rows' mean smallest and mean largest ``z**2``. There may be
-    several: a coarse scan of that bracket on a few rows picks the hill, and Newton steps in the log of the factor
-    climb it, bisecting if one overshoots.
+    several: a coarse scan of that bracket on a few rows picks the hill, and Newton's steps in the log of the factor
+    climb it.
     """
     squares, heights = (errors / stds) ** 2, np.log(weights / stds)
     ends = np.sqrt([squares.min(axis=0).mean(), squares.max(axis=0).mean()])
@@ -395,18 +406,28 @@ def _factor_by_density(
         return float(smallest)
 
     low, high = math.log(smallest), math.log(largest)
-    log_factor = _scan(heights, squares, low, high)
+    derivatives = functools.partial(_derivatives, heights, squares)
+    log_factor = _climb(derivatives, _scan(heights, squares, low, high), low, high, 1e-3)
+    return float(np.clip(math.exp(log_factor), smallest, largest))
+
+
+def _climb(
+    derivatives: Callable[[float], tuple[float, float]], at: float, low: float, high: float, last_step: float
+) -> float:
+    """Newton's steps to a maximum between `low` and `high`, bisecting if one overshoots."""
     for _ in range(60):
-        slope, curvature = _derivatives(heights, squares, log_factor)
-        low, high = (log_factor, high) if slope > 0 else (low, log_factor)
-        proposal = log_factor - slope / curvature if curvature < 0 else math.inf
+        slope, curvature = derivatives(at)
+        low, high = (at, high) if slope > 0 else (low, at)
+        proposal = at - slope / curvature if curvature < 0 else math.inf
         newton = low <= proposal <= high
         if not newton:
             proposal = 0.5 * (low + high)
-        moved, log_factor = abs(proposal - log_factor), proposal
-        if moved < (1e-3 if newton else 1e-7):  # the error left by a Newton step is about its square
+        moved, at = abs(proposal - at), proposal
+        if moved < (
+            last_step if newton else last_step**2
+        ):  # the error left by a Newton step is about its square
             break
-    return float(np.clip(math.exp(log_factor), smallest, largest))
+    return at
 
 
 def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> float:
@@ -417,7 +438,9 @@ def _scan(heights: np.ndarray, squares: np.ndarray, low: float, high: float) -> 
     return float(grid[np.argmax(_log_sum_exp(terms).mean(axis=1) - grid)])
 
 
-def _derivatives(heights: np.ndarray, squares: np.ndarray, log_factor: float) -> tuple[float, float]:
+def _derivatives(
+    heights: np.ndarray, squares: np.ndarray, log_factor: float, row_shares: np.ndarray | None = None
+) -> tuple[float, float]:
     """First and second derivative of the mean log-density with respect to the log factor."""
     precision = math.exp(-2 * log_factor)
     shares = squares * (-0.5 * precision)
@@ -428,7 +451,10 @@ def _derivatives(heights: np.ndarray, squares: np.ndarray, log_factor: float) ->
     shares *= squares
     first = precision * shares.sum(axis=0) / total
     second = precision**2 * np.einsum("tn,tn->n", shares, squares) / total
-    return float(first.mean()) - 1, float(np.mean(second - first**2 - 2 * first))
+    slopes, curvatures = first - 1, second - first**2 - 2 * first
+    if row_shares is None:
+        return float(slopes.mean()), float(curvatures.mean())
+    return row_shares @ slopes, row_shares @ curvatures
 
 
 def _checked_weights(given: ArrayLike) -> np.ndarray:

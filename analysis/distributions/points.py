@@ -112,7 +112,7 @@ class Samples(_Points):
 
     def _look_drawn(self) -> bool:
         """Whether a sample's place between its two neighbours varies over the rows as that of a random draw does."""
-        some = self.values[:, :200]
+        some = self.values[:, : max(20, 5000 // len(self.values))]
         if len(some) < _FEWEST_TO_JUDGE or some.shape[1] < 2:
             return False
         spans = some[2:] - some[:-2]
@@ -146,6 +146,7 @@ class Quantiles(_Points):
     def crossed(self) -> float:
         return float(np.mean(self._moved > 0))
 
+    @np.errstate(all="ignore")
     def check_order(self) -> None:
         spreads = np.abs(self.values - np.median(self.values, axis=0)).sum(axis=0)
         if np.mean(self._moved / np.where(spreads > 0, spreads, 1)) > _MOST_DISORDER:

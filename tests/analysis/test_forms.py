@@ -92,3 +92,14 @@ def test_a_pool_is_the_equal_mixture_unless_a_member_has_diverged():
     members = [GaussianMixture([1.0], [[mean]], [[1.0]]).arrays() for mean in (1.0, 3.0)]
     assert to_predictive(pool(members)).mean.tolist() == [2.0]
     assert to_predictive(pool([*members, DIVERGED])) is None
+
+
+@pytest.mark.parametrize("apart", [0.1, 3, 100])
+def test_the_crps_of_many_components_of_a_family_is_that_of_the_gaussians_that_they_near(apart):
+    random = np.random.default_rng(0)
+    weights, y = random.dirichlet(np.full(50, 0.3)), random.normal(0, 1 + apart, 40)
+    loc, scale = random.normal(0, apart, (50, 40)), random.lognormal(0, 1, (50, 40))
+    family = StudentMixture(np.tile(weights[:, None], 40), loc, scale, np.full((50, 40), 1e7))
+    assert family.crps(y).mean() == pytest.approx(
+        GaussianMixture(weights, loc, scale).crps(y).mean(), rel=1e-3
+    )

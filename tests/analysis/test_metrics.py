@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from scipy import optimize, stats
-from sklearn.metrics import log_loss
+from scipy import optimize, special, stats
+from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score
 
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import score
@@ -118,3 +118,51 @@ def test_diverged_predictions_score_nan_throughout():
     regression = score(GaussianMixture([1.0], [[np.nan, 0.0]], [[1.0, 1.0]]), [0.0, 0.0])
     classification = score(classifier([[np.nan, np.nan], [0.5, 0.5]]), [0, 0])
     assert np.isnan([*regression.values(), *classification.values()]).all()
+
+
+def test_the_interval_score_is_the_quantile_loss_of_the_two_ends():
+    y = np.array([-3.0, 0.1, 1.0, 2.5])
+    losses = [mean_pinball_loss(y, np.full(4, stats.norm.ppf(p)), alpha=p) for p in (0.025, 0.975)]
+    assert score(standard_normal(4), y)["interval_score"] == pytest.approx(2 / 0.05 * sum(losses))
+
+
+def test_a_tied_target_is_covered_by_the_share_of_its_cell_that_the_interval_holds():
+    inside = (0.975 - stats.norm.cdf(1.5)) / (stats.norm.cdf(2.5) - stats.norm.cdf(1.5))
+    found = score(standard_normal(3), [0.0, 2.0, -3.0], resolution=1)
+    assert found["coverage95"] == pytest.approx((1 + inside) / 3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_auroc_is_that_of_scikit_learn_with_ties(classes):
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=200)
+    counts = random.integers(1, 4, (200, classes)) + np.eye(classes)[labels]
+    probs = counts / counts.sum(1, keepdims=True)
+    expected = np.mean([roc_auc_score(labels == each, probs[:, each]) for each in range(classes)])
+    assert score(classifier(probs), labels)["auroc"] == pytest.approx(expected)
+
+
+def test_auroc_passes_over_classes_that_no_test_row_has():
+    given = classifier([[0.6, 0.1, 0.3], [0.2, 0.7, 0.1], [0.5, 0.1, 0.4]])
+    assert score(given, [0, 2, 0])["auroc"] == pytest.approx(0.5)
+    assert np.isnan(score(given, [2, 2, 2])["auroc"])
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1, 3])
+def test_a_temperature_from_other_rows_mends_a_classifiers_confidence(temperature):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (2, 4000, 5))
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(2)
+    validated, tested = (classifier(special.softmax(temperature * each, axis=1)) for each in logits)
+    fitted = validated.fit_temperature(labels[0])
+    assert fitted == pytest.approx(temperature, rel=0.05)
+    found = score(tested, labels[1], temperature=fitted)
+    truth = score(classifier(special.softmax(logits[1], axis=1)), labels[1])
+    assert (found["ll_tempered"], found["ece_tempered"]) == pytest.approx(
+        (truth["ll"], truth["ece"]), abs=0.01
+    )
+    assert found["ll"] == score(tested, labels[1])["ll"]
+
+
+def test_rows_without_an_error_do_not_make_a_classifier_certain():
+    assert 0.3 < classifier([[0.9, 0.1]] * 20).fit_temperature([0] * 20) < 1
