@@ -134,14 +134,16 @@ class GaussianMixture(OfNumbers):
     def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
         """The factor on ``stds`` that gives the cells of ``y`` the most probability. NaN if anything is not finite."""
         weights, means, stds = self._gaussians
+        targets, rows = self._targets(y), slice(None, None, self._stride)
         with np.errstate(all="ignore"):
-            errors = np.abs(self._targets(y) - means)
-            some = [each[:, :: self._stride] for each in (weights, errors, stds)]
-            factor = _factor_by_density(some[0], some[1], some[2], limits)
-            sharp = some[0] * (some[2] < resolution / (_WIDE_CELL * factor))
+            factor = _factor_by_density(
+                weights[:, rows], targets[rows] - means[:, rows], stds[:, rows], limits
+            )
+            sharp = weights[:, rows] * (stds[:, rows] < resolution / (_WIDE_CELL * factor))
             if sharp.sum(axis=0).mean() < _FEW_SHARP:
                 return factor
-            return float(np.clip(_factor_by_cells(weights, errors, stds, resolution, factor), *limits))
+            factor = _factor_by_cells(weights, np.abs(targets - means), stds, resolution, factor)
+        return float(np.clip(factor, *limits))
 
     @property
     def _stride(self) -> int:
