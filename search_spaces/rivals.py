@@ -26,7 +26,7 @@ def ngboost(max_depth: int) -> ConfigurationSpace:
 
 
 def cqr(max_depth: int) -> ConfigurationSpace:
-    """Its paper has no boosted trees, so these ranges lie around scikit-learn's defaults."""
+    """The method fits any model of quantiles, so these ranges lie around the defaults of scikit-learn's trees."""
     return space_of(
         Float("shrinkage", (0.01, 0.3), default=0.05, log=True),
         Integer("leaves", (4, 64), default=15, log=True),

@@ -351,7 +351,7 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
     if model is None or predictive is None:
         return replace(trained, model=None, merit=-math.inf)
     check_order(predictive)
-    if winner.typical_noise:
+    if winner.typical_noise and not model.setup.recipe.calibrates:
         factor = _noise_factor(winner, model.setup, predictive, data)
         model = replace(model, noise_factor=factor * noise_margin(model.setup, data))
         predictive = predictive.scale_noise(factor)
@@ -364,17 +364,17 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
 
 
 def _noise_factor(winner: Entry, setup: Setup, predictive: Predictive, data: TrialData) -> float:
-    """Give a final model the noise of its trial, but no less than the validation rows show that it needs.
+    """Give a final model the noise of its trial, unless the validation rows show that it needs more.
 
     It has been trained on those rows, so new ones will need at least as much.
     """
-    if setup.recipe.calibrates or not (winner.typical_noise and predictive.typical_noise):
-        return 1.0
+    validated, noise = winner.typical_noise or 0.0, predictive.typical_noise
+    factor = validated / (noise * data.target_scale) if noise else 1.0
     if setup.recipe.keeps_noise_factor:
         factor = winner.noise_factor or 1.0
-    else:
-        factor = winner.typical_noise / (predictive.typical_noise * data.target_scale)
-    return max(factor, validate_parts([predictive], data, 0, setup).noise_factor or 0.0)
+    needed = validate_parts([predictive], data, 0, setup)
+    fits_worse = (needed.typical_noise or 0.0) > validated
+    return max(factor, needed.noise_factor or 0.0) if fits_worse else factor
 
 
 def make_pool(cell: Cell, trials: Sequence[FinalModel]) -> Job[Pool]:

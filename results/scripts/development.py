@@ -51,6 +51,7 @@ TABLES = {
 HELD_OUT = 1500
 LARGE = 4000
 KEY = ["table", "method", "seed"]
+MEASURES = ["ll", "rmse", "crps", "error"]
 
 
 def load(name: str, seed: int) -> Dataset:
@@ -91,9 +92,8 @@ def cell(variant: str, table: str, method: str, seed: int) -> dict[str, Any]:
 def measures(cells: pd.DataFrame, variant: str, prefix: str = "") -> pd.DataFrame:
     """Give a variant's test scores, of which higher is better: in nats, and for errors in percent."""
     own = cells[cells["variant"] == variant].set_index(KEY)
-    columns = ["ll", "rmse", "crps", "error"]
-    scores = own.reindex(columns=[prefix + name for name in columns]).set_axis(columns, axis=1)
-    scores[columns[1:]] = -100 * np.log(scores[columns[1:]])
+    scores = own.reindex(columns=[prefix + name for name in MEASURES]).set_axis(MEASURES, axis=1)
+    scores[MEASURES[1:]] = -100 * np.log(scores[MEASURES[1:]])
     return scores if prefix else scores.join(own[["validation_ll", "seconds"]])
 
 
@@ -117,7 +117,7 @@ def main() -> None:
     options = parser.parse_args()
     cells = []
     if options.out.exists():
-        cells = pd.read_csv(options.out, converters={"variant": str}).to_dict("records")
+        cells = pd.read_csv(options.out, dtype={"variant": str}).fillna({"variant": ""}).to_dict("records")
     done = {tuple(each[name] for name in ("variant", *KEY)) for each in cells}
     wanted = itertools.product(options.variants, options.tables, options.methods, options.seeds)
     with multiprocessing.Pool(options.workers) as pool:
@@ -126,10 +126,18 @@ def main() -> None:
             pd.DataFrame(cells).to_csv(options.out, index=False)
     chosen = pd.DataFrame(cells).query("table in @options.tables and method in @options.methods")
     singles = {variant: measures(chosen, variant) for variant in options.variants}
-    print("Single winners, over those of the first variant")
-    print(summary({variant: own - singles[options.variants[0]] for variant, own in singles.items()}))
-    print("\nPools, over their single winners")
-    print(summary({variant: measures(chosen, variant, POOLED) - own for variant, own in singles.items()}))
+    if others := options.variants[1:]:
+        print("Single winners, over those of the first variant")
+        print(summary({variant: singles[variant] - singles[options.variants[0]] for variant in others}))
+    print("Pools, over their single winners")
+    print(
+        summary(
+            {
+                variant: measures(chosen, variant, POOLED).sub(own)[MEASURES]
+                for variant, own in singles.items()
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

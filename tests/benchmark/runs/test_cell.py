@@ -221,3 +221,19 @@ def test_a_final_model_that_fits_worse_than_its_trial_gets_the_error_bars_that_i
     assert result.predictive.std == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.2)
     assert result.score.metrics["coverage95"] > 0.9
     assert result.score.restarts == 2
+
+
+@pytest.mark.parametrize("spread", [0.0, 1e-9])
+def test_a_final_model_that_is_sure_of_the_rows_it_has_seen_keeps_its_trials_factor(spread):
+    class Recalling(WorseOnAllRows):
+        def fit(self, x, y, effort):
+            self.known = dict(zip(map(bytes, x), y, strict=True))
+
+        def predict(self, x, draws):
+            centres = np.array([self.known.get(row, 0) + 1e-7 for row in map(bytes, x)])
+            spreads = np.array([spread if row in self.known else 3 for row in map(bytes, x)])
+            return {"samples": centres + np.outer([-1, 0, 1], spreads)}
+
+    result = result_of(Cell(DIABETES, 0, resolve_method(Recalling), SMOKE, Conditions(PROTOCOL)))
+    margin = 1 + 0.75 / math.sqrt(len(DIABETES.splits[0].validation))
+    assert result.final.model.noise_factor == pytest.approx(best_entry(result.journal).noise_factor * margin)
