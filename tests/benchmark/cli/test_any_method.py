@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from ConfigSpace import ConfigurationSpace, Float
+from safetensors import numpy as safetensors
 from torch import nn
 
 import benchmark
@@ -226,11 +227,12 @@ def test_a_fitted_object_is_kept_for_as_long_as_its_state(tmp_path):
     learner.advance(1)
     states = learner.states(final=True)
     counts = []
-    for each in (states, pickle.loads(pickle.dumps(states))):
+    sent, saved = pickle.loads(pickle.dumps(states)), [safetensors.load(safetensors.save(*states))]
+    for each in (states, sent, saved):
         for _ in range(2):
             setup(recipe).learner([network]).restore(each)
             counts.append(len(fits))
-    assert counts == [1, 1, 2, 2]
+    assert counts == [1, 1, 1, 1, 2, 2]
 
 
 def test_a_method_with_objects_of_its_own_reaches_a_fresh_process(tmp_path):

@@ -153,6 +153,25 @@ def test_in_time_it_is_calibrated_on_the_latest_rows(cli, tmp_path):
     np.testing.assert_allclose(stds, 3, rtol=0.2)
 
 
+def test_a_route_calibrates_its_classes_in_a_run(tmp_path, no_report):
+    class Blunted(benchmark.built_in("dropout")):
+        supported_tasks, shares = ("classification",), None
+
+        def calibrate(self, x, y):
+            self.shares = torch.bincount(y, minlength=self.problem.classes) / len(y)
+
+        def predict(self, x, draws, random, **options):
+            given = super().predict(x, draws, random, **options)
+            return given if self.shares is None else given | {"probs": (given["probs"] + self.shares) / 2}
+
+    assert benchmark.check(Blunted)
+    options = {"dataset": "digits", "preset": "smoke", "workers": 1, "verbose": False}
+    blunted, plain = benchmark.run([Blunted, "dropout"], **options, out=tmp_path).itertuples()
+    for prefix in ("", "pooled_"):
+        assert getattr(blunted, f"{prefix}ll") < np.log(0.6) < getattr(plain, f"{prefix}ll")
+        assert getattr(blunted, f"{prefix}error") < 0.2
+
+
 class InItsClass(Line):
     def calibrate(self, x, y):
         type(self).noise = type(self).noise / 2
