@@ -7,7 +7,7 @@ import math
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -170,7 +170,7 @@ class SearchFiles:
 
     journal: Path
     checkpoints: Path
-    pool: Path | None = None
+    pool: Path
 
     def __str__(self) -> str:
         return str(self.journal)
@@ -178,8 +178,7 @@ class SearchFiles:
     @property
     def best(self) -> "SearchFiles":
         """Its checkpoints are the final states of the best trials, from which a cell's pool can be made again."""
-        assert self.pool
-        return SearchFiles(self.journal, self.pool)
+        return replace(self, checkpoints=self.pool)
 
     def entries(self) -> list[Entry]:
         return repaired_journal(self.journal)

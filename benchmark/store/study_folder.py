@@ -71,7 +71,8 @@ class StudyFolder:
 
     def search_files(self, piece: str, split: int) -> SearchFiles:
         journal = self.path / "journals" / piece / f"{split}.jsonl"
-        return SearchFiles(journal, self.path / "checkpoints" / piece / str(split))
+        folders = (self.path / kind / piece / str(split) for kind in ("checkpoints", "pools"))
+        return SearchFiles(journal, *folders)
 
     def piece(self, key: str) -> dict[str, pd.DataFrame] | None:
         """A piece's tables, or None if it is missing or damaged, and so has to be made."""
