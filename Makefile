@@ -4,7 +4,7 @@ READY := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 lacking = { echo "depthbench needs $(1) ($(2))." >&2; exit 1; }
 
-.PHONY: setup demo test test-fast sanitize lint tables check-install gpu-kit
+.PHONY: setup demo test test-fast lint tables check-install gpu-kit
 
 setup: $(READY)
 
@@ -13,7 +13,7 @@ $(READY): pyproject.toml constraints.txt
 	  $(call lacking,Python 3.11 or later,name one: make PYTHON=python3.12)
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(call lacking,the venv module,on Debian or Ubuntu: apt install python3-venv)
 	@command -v $(firstword $(CC)) >/dev/null || \
-	  $(call lacking,a C compiler,apt install build-essential; on macOS: xcode-select --install)
+	  $(call lacking,a C compiler to install netifaces,apt install build-essential; on macOS: xcode-select --install)
 	@test -f "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || \
 	  $(call lacking,the headers of Python,on Debian or Ubuntu: apt install python3-dev)
 	$(PYTHON) -m venv .venv
@@ -28,12 +28,6 @@ test: $(READY)
 
 test-fast: $(READY)
 	$(PYTEST) -m 'not slow'
-
-# Python itself is not built with the sanitizers, so GCC's runtime is loaded first, and Python's leaks are not counted.
-sanitize: $(READY)
-	CC='gcc -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all' ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	$(BIN)/python -m pytest --capture=sys tests/methods/kernel
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,7 +5,6 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - c-compiler  # for the compiled training code
   - netifaces  # hpbandster needs it
   - pip
   - pip:

@@ -58,6 +58,8 @@ class Optimisation:
     """Of the SGD that the continual learners use."""
     structure_rate: float
     """The learning rate of the parameters of structure and noise."""
+    lag: int
+    """On a table and a CPU, gates are drawn for this many steps at once, and their parameters then catch up."""
     warm_up: int
     """Steps over which a parameter's rate rises to its constant value."""
     averaging: int
@@ -227,6 +229,7 @@ PROTOCOL = Protocol(
         muon=Muon(momentum=0.8, iterations=3, rate=8.0),
         momentum=0.8,
         structure_rate=0.02,
+        lag=64,
         warm_up=20,
         averaging=10,
         statistics_batches=16,

@@ -8,11 +8,10 @@ from torch.nn.functional import pad, softplus
 
 from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
-from methods.core.distributions import binary_concrete_kl, concrete_log_density
+from methods.core.distributions import binary_concrete_kl, bounded, concrete_kl
 from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import bal as space
 
 _PRIOR_SPREAD = 0.25  # of a layer's size, as a share of the width
@@ -32,11 +31,11 @@ class ArchitectureLearning(Method):
 
     title = "Architecture learning"
     search_space = staticmethod(space)
-    twin = Twin("bal.c", ("depth", "prior_size", "prior_skip", "temperature"))
     infers_depth = True
     training_draws = 8
 
     prior_size: Tensor
+    prior_logits: Tensor
     prior_skip: Tensor
     temperature: Tensor
     has_layer: Tensor
@@ -49,37 +48,38 @@ class ArchitectureLearning(Method):
         # (networks, 3, layers): the size's location and raw spread, and the skip's logit, all at the prior.
         start = torch.cat([size, torch.full_like(size, _PRIOR_SPREAD).expm1().log(), skip.logit()], dim=1)
         self.posterior = nn.Parameter(start.repeat(1, 1, problem.max_depth))
-
-    def twin_settings(self) -> list[float]:
-        return [*super().twin_settings(), self.problem.design.skips_blend]
+        self.register_buffer("prior_logits", self.size_logits(size, _PRIOR_SPREAD), persistent=False)
 
     def size_logits(self, location: Tensor, spread: Tensor | float) -> Tensor:
         """Log-probabilities of the sizes 1..M, on a last axis that the arguments hold at size 1."""
         width = self.problem.width
         sizes = torch.arange(1, width + 1, device=location.device) / width
-        scores = -0.5 * ((sizes - location.clamp(0, 1 + 1 / width)) / spread) ** 2
-        return scores.log_softmax(-1).clamp(min=_LOG_FLOOR)
+        distances = sizes - bounded(location, 0, 1 + 1 / width)
+        return bounded((distances * distances * (-0.5 / spread**2)).log_softmax(-1), low=_LOG_FLOOR)
 
     def _logits(self) -> tuple[Tensor, Tensor]:
         """Of the sizes, `(layers, networks, 1, units)`, and of the skips, `(layers, networks, 1, 1)`."""
         location, raw, skip = self.posterior[..., : len(self.used) + 1].permute(1, 2, 0)[..., None, None]
-        return self.size_logits(location, softplus(raw).clamp(min=1e-3 / self.problem.width)), skip
+        return self.size_logits(location, bounded(softplus(raw), low=1e-3 / self.problem.width)), skip
 
     def draw(self, draws: int, random: Randomness) -> Draw:
         t = self.temperature
         size_logits, skip_logits = self._logits()
         shape = (len(skip_logits), self.networks, draws)
-        log_size = ((size_logits + random.gumbel(*shape, self.problem.width)) / t).log_softmax(-1)
-        skips = ((skip_logits + random.logistic(*shape, 1)) / t).sigmoid()
-        skips = pad(skips[1:], (0, 0, 0, 0, 0, 0, 1, 0))  # 0 for the stem
-        carry = skips if self.problem.design.skips_blend else None
-        route = Route(self.used, after=(1 - skips) * size_mask(log_size.exp()), carry=carry)
+        gumbel = random.gumbel(*shape, self.problem.width)
+        sizes = torch.addcdiv(size_logits / t, gumbel, t).softmax(-1)
+        kept = ((skip_logits + random.logistic(*shape, 1)) / -t).sigmoid()
+        kept = pad(kept[1:], (0, 0, 0, 0, 0, 0, 1, 0), value=1.0)  # the stem has no skip
+        carry = 1 - kept if self.problem.design.skips_blend else None
+        route = Route(self.used, after=kept * size_mask(sizes), carry=carry)
+        if not self.training:
+            return Draw(route)
+        size_kl = concrete_kl(size_logits, self.prior_logits, gumbel)
+        return Draw(route, (size_kl * self.has_layer.T[: len(size_kl)]).sum(0))
 
-        log_q = concrete_log_density(log_size, size_logits, t)
-        size_kl = log_q - concrete_log_density(log_size, self.size_logits(self.prior_size, _PRIOR_SPREAD), t)
-        skip_kl = binary_concrete_kl(skip_logits, self.prior_skip.logit())[..., 0, 0]
-        present = self.has_layer.T[: len(skip_kl)]
-        return Draw(route, (size_kl.mean(2) * present).sum(0) + (skip_kl * present)[1:].sum(0))
+    def exact_penalty(self) -> Tensor:
+        skip_kl = binary_concrete_kl(self.posterior[:, 2, 1:], self.prior_skip[..., 0].logit())
+        return (skip_kl * self.has_layer[:, 1:]).sum(1)
 
     def structures(self) -> list[Structure]:
         """Depth is the expected number of layers that are not skipped."""
@@ -92,4 +92,4 @@ class ArchitectureLearning(Method):
 
 def size_mask(size: Tensor) -> Tensor:
     """m_j = the sum over i >= j of s_i: a one-hot size k keeps the first k units."""
-    return size.flip(-1).cumsum(-1).flip(-1)
+    return size @ size.new_ones(size.shape[-1], size.shape[-1]).tril_()

@@ -10,16 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
-from methods.core.distributions import binary_concrete_log_density, log_odds
+from methods.core.distributions import binary_concrete_log_density, bounded, log_odds
+from methods.core.gates import Bernoulli
 from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import bpd as space
 
 LOG_BOUNDS = (math.log(1e-3), math.log(1e4))
-_LIVE_LOGIT = math.log(0.01 / 0.99)  # a relaxed gate is live above 0.01
+_LIVE = 0.01  # a layer is live if some gate is above this
 _NEGLIGIBLE = 1e-5  # no gates are drawn for layers with a smaller E[pi]
 
 
@@ -32,7 +33,6 @@ class BetaProcessDropout(Method):
 
     title = "Beta-process dropout"
     search_space = staticmethod(space)
-    twin = Twin("bpd.c", ("alpha", "beta", "temperature"))
     infers_depth = True
     training_draws = 8
     prior_temperature: ClassVar[float | None] = None
@@ -57,34 +57,24 @@ class BetaProcessDropout(Method):
             return config["alpha"] / (config["alpha"] + config["beta"])
         return config["prior_depth"]
 
-    def twin_settings(self) -> list[float]:
-        return [*super().twin_settings(), self.prior_temperature or 0]
-
     def posterior(self) -> Tensor:
-        return self.log_posterior.clamp(*LOG_BOUNDS).exp()
-
-    def draw_logits(self, posterior: Tensor, draws: int, random: Randomness) -> tuple[Tensor, Tensor]:
-        """logit(pi), and that plus noise, `(layers, networks, draws, units)`. A gate is open where this is positive."""
-        sticks = posterior.permute(1, 2, 0).unsqueeze(-1).expand(-1, -1, -1, draws)
-        log_a, log_b = random.log_gamma(sticks)  # a Beta draw is a ratio of gamma draws
-        logit = log_odds(logsigmoid(log_a - log_b).cumsum(0)).unsqueeze(-1)  # (3)
-        return logit, logit + random.logistic(len(logit), self.networks, draws, self.problem.width)
+        return bounded(self.log_posterior, *LOG_BOUNDS).exp()
 
     def draw(self, draws: int, random: Randomness) -> Draw:
         posterior = self.posterior()
         possible = self._possible(posterior)
         layers = self.fixed_layers or _deepest(possible)
-        logit, noisy = self.draw_logits(posterior[..., :layers], draws, random)
+        logit = draw_logits(posterior[..., :layers], draws, random)
+        in_reach = possible[:layers].view(layers, -1, 1, 1)
+        gates: Tensor | Bernoulli = Bernoulli(logit, self.temperature, in_reach)  # (8)
+        if not self.training:
+            noise = random.logistic(layers, self.networks, draws, self.problem.width)
+            gates = (logit + noise).gt_(0) * in_reach  # (12)
+        route = Route(np.ones((layers - 1, self.networks), bool), after=gates, shut_below=_LIVE)  # (1)
+        return Draw(route, self._gate_kl(logit, random))
 
-        penalty = None
-        if self.training:
-            y = noisy / self.temperature
-            gates, live = y.sigmoid(), y.detach().amax((2, 3)) > _LIVE_LOGIT  # (8)
-            penalty = beta_kl(posterior, self.prior).sum(1) + self._gate_kl(y, logit)  # (10)
-        else:
-            gates, live = (noisy > 0).to(noisy.dtype), noisy.amax((2, 3)) > 0  # (12)
-        needed = (live & possible[:layers]).flip(0).cumsum(0).flip(0)[1:] > 0  # down to the last live layer
-        return Draw(self.route_through(needed, np.ones(needed.shape, bool), after=gates), penalty)  # (1)
+    def exact_penalty(self) -> Tensor:
+        return beta_kl(self.posterior(), self.prior).sum(1)  # (10)
 
     def layers_in_reach(self) -> int:
         return _deepest(self._possible(self.posterior()))
@@ -94,9 +84,10 @@ class BetaProcessDropout(Method):
         least = _NEGLIGIBLE if self.prior_temperature is None else -1
         return least < expected_pi(posterior.detach()).T
 
-    def _gate_kl(self, y: Tensor, logit: Tensor) -> Tensor | float:
-        if self.prior_temperature is None:
-            return 0.0
+    def _gate_kl(self, logit: Tensor, random: Randomness) -> Tensor | None:
+        if self.prior_temperature is None or not self.training:
+            return None
+        y = (logit + random.logistic(*logit.shape[:3], self.problem.width)) / self.temperature
         log_q = binary_concrete_log_density(y, logit, self.temperature)
         temperature = torch.full_like(self.temperature, self.prior_temperature)
         log_p = binary_concrete_log_density(y, logit, temperature)
@@ -115,6 +106,13 @@ class BetaProcessDropout(Method):
             facts = {"prior_depth": prior, "pi_sum": each.active_units / width, "capped": capped}
             structures.append(replace(each, facts=facts))
         return structures
+
+
+def draw_logits(posterior: Tensor, draws: int, random: Randomness) -> Tensor:
+    """Draw logit(pi), `(layers, networks, draws, 1)`, from the a and b of the sticks, `(networks, 2, layers)`."""
+    log_a, log_b = random.log_gamma(posterior.permute(1, 2, 0).unsqueeze(-1), draws)
+    log_sticks = logsigmoid(log_a - log_b)  # a Beta draw is a ratio of gamma draws
+    return log_odds(log_sticks.cumsum(0)).unsqueeze(-1)  # (3)
 
 
 def _deepest(possible: Tensor) -> int:
@@ -144,9 +142,7 @@ def expected_pi(posterior: Tensor) -> Tensor:
 
 def beta_kl(posterior: Tensor, prior: Tensor) -> Tensor:
     """KL(Beta(a, b) || Beta(alpha, beta)), equation (11). Axis 1 holds the two parameters."""
-    dtype = posterior.dtype
-    posterior, prior = posterior.double(), prior.double()  # the terms cancel badly when a or b is large
-    total = posterior.sum(1, keepdim=True)
-    terms = prior.lgamma() - posterior.lgamma()
-    terms = terms + (posterior - prior) * (posterior.digamma() - total.digamma())
-    return (terms.sum(1) + total.lgamma().squeeze(1) - prior.sum(1).lgamma()).to(dtype)
+    q, p = (torch.cat([each, each.sum(1, keepdim=True)], 1) for each in (posterior.double(), prior.double()))
+    terms = (q - p) * q.digamma() - q.lgamma() + p.lgamma()  # which cancel badly in single precision
+    a, b, total = terms.unbind(1)
+    return (a + b - total).to(posterior.dtype)

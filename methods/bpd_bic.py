@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from methods.bpd import BetaProcessDropout, expected_pi
-from methods.core.base import Draw
 from methods.core.problem import Config, Problem
-from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import bpd_bic as space
 
 
@@ -26,7 +22,6 @@ class PenalisedBetaProcess(BetaProcessDropout):
 
     title = "Beta-process dropout with BIC"
     search_space = staticmethod(space)
-    twin = Twin("bpd_bic.c", ("alpha", "beta", "temperature"))
     start: ClassVar[tuple[float, float]] = (10.0, 0.5)
     """The a and b of the layers that start open."""
     settling_steps = 500
@@ -44,12 +39,6 @@ class PenalisedBetaProcess(BetaProcessDropout):
     def cost(config: Config) -> float:
         return -config["penalty"]
 
-    def twin_settings(self) -> list[float]:
-        return [*super().twin_settings(), self.configs[0]["penalty"] * self.layer_cost]
-
-    def draw(self, draws: int, random: Randomness) -> Draw:
-        draw = super().draw(draws, random)
-        if draw.penalty is None:
-            return draw
+    def exact_penalty(self) -> Tensor:
         layers = expected_pi(self.posterior()).sum(1)
-        return replace(draw, penalty=draw.penalty + self.penalty.flatten() * self.layer_cost * layers)
+        return super().exact_penalty() + self.penalty.flatten() * self.layer_cost * layers

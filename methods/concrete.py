@@ -9,9 +9,9 @@ from torch.nn.functional import softplus
 
 from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
+from methods.core.gates import Bernoulli
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import concrete as space
 
 
@@ -24,11 +24,9 @@ class ConcreteDropout(Method):
 
     title = "Concrete dropout"
     search_space = staticmethod(space)
-    twin = Twin("concrete.c", ("depth", "length_scale"))
     uses_weight_decay = False
     training_draws = 16
 
-    own_blocks: Tensor
     layers: Tensor
     input_counts: Tensor
     half_precisions: Tensor
@@ -43,25 +41,18 @@ class ConcreteDropout(Method):
         present = (layers < torch.tensor(self.depths)[:, None]) | (layers == problem.max_depth)
         counts = torch.where(layers == 0, float(problem.input_shape[0]), float(problem.width))
         scales = torch.tensor([[float(config["length_scale"])] for config in configs])
-        self.register_buffer("own_blocks", torch.tensor(self.depths - 1).view(1, -1, 1, 1), persistent=False)
         self.register_buffer("layers", layers, persistent=False)
         self.register_buffer("input_counts", counts * present, persistent=False)
         self.register_buffer("half_precisions", scales**2 / 2 * present, persistent=False)
 
-    def masks(self, logit: Tensor, noisy: Tensor) -> Tensor:
-        """(1 - d) / (1 - p) for the relaxed drop d = sigmoid((logit + logistic noise) / t), by layer and network."""
-        logit = logit[..., None, None]
-        kept = torch.add(logit / -self.temperature, noisy, alpha=-1 / self.temperature).sigmoid_()
-        return kept * (1 + logit.exp())
-
     def draw(self, draws: int, random: Randomness) -> Draw:
+        """A mask is (1 - d) / (1 - p), for the relaxed drop d = sigmoid((logit + logistic noise) / t)."""
         logit = self.drop_logit.index_select(1, self.layers)
-        stem, rest = logit.T.contiguous().split_with_sizes([1, len(self.used) + 1])
-        inputs = self.masks(stem, random.logistic(*stem.shape, draws, self.problem.input_shape[0]))
-        noisy = random.logistic(*rest.shape, draws, self.problem.width)
-        noisy[-1:] = noisy.take_along_dim(self.own_blocks, 0)  # a head's noise follows that of its own blocks
-        route = Route(self.used, inputs=inputs, before=self.masks(rest, noisy))
+        scale = 1 + logit.exp()
+        logits, scales = (each.T[..., None, None].split([1, len(self.used) + 1]) for each in (-logit, scale))
+        inputs, before = (Bernoulli(logits[i], self.temperature, scales[i]) for i in range(2))
+        route = Route(self.used, inputs=inputs, before=before)
         if not self.training:
             return Draw(route)
         entropy = softplus(logit) - logit.sigmoid() * logit
-        return Draw(route, -(self.input_counts * entropy).sum(1), self.half_precisions * (1 + logit.exp()))
+        return Draw(route, -(self.input_counts * entropy).sum(1), self.half_precisions * scale)

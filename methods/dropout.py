@@ -8,9 +8,9 @@ from torch import Tensor
 
 from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
+from methods.core.gates import Bernoulli
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import dropout as space
 
 
@@ -23,7 +23,6 @@ class MCDropout(Method):
 
     title = "MC dropout"
     search_space = staticmethod(space)
-    twin = Twin("dropout.c", ("depth", "rate"))
     training_draws: ClassVar[int | None] = 16
     prediction_options = ("mean_weights", "dropout_rate")
 
@@ -33,12 +32,12 @@ class MCDropout(Method):
         super().__init__(problem, configs, seeds)
         self.add_setting("rate")
 
-    def masks(self, layers: int, draws: int, units: int, random: Randomness) -> Tensor:
+    def masks(self) -> Bernoulli:
         keep = 1 - self.rate
-        return random.bernoulli(keep, layers, self.networks, draws, units).div_(keep)
+        return Bernoulli(keep.logit(), scale=1 / keep)
 
     def draw(self, draws: int, random: Randomness) -> Draw:
-        return Draw(Route(self.used, after=self.masks(len(self.used) + 1, draws, self.problem.width, random)))
+        return Draw(Route(self.used, after=self.masks()))
 
     def predict(
         self,

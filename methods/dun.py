@@ -10,7 +10,6 @@ from methods.core.base import Draw, Method
 from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import dun as space
 
 
@@ -23,7 +22,6 @@ class DepthUncertainty(Method):
 
     title = "DUN"
     search_space = staticmethod(space)
-    twin = Twin("dun.c", ("depth",))
     infers_depth = True
     samples = False
 

@@ -9,11 +9,11 @@ from torch.nn.functional import softplus
 
 from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
-from methods.core.distributions import log_odds
+from methods.core.distributions import bounded, log_odds
+from methods.core.gates import Bernoulli
 from methods.core.model import Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import ibp as space
 
 _TEMPERATURE = 0.1
@@ -29,7 +29,6 @@ class IndianBuffetDropout(Method):
 
     title = "IBP dropout"
     search_space = staticmethod(space)
-    twin = Twin("ibp.c", ("depth", "concentration"))
     training_draws = 16
 
     concentration: Tensor
@@ -44,22 +43,24 @@ class IndianBuffetDropout(Method):
         self.raw_posterior = nn.Parameter(start.repeat(self.networks, 1, problem.max_depth, problem.width))
 
     def posterior(self) -> tuple[Tensor, Tensor]:
-        """a and b, `(networks, layers, units)`, for the layers that some network has."""
-        a, b = softplus(self.raw_posterior[:, :, : len(self.used) + 1].clamp(min=-10)).unbind(1)
-        return a, b.clamp(max=50)
+        """a and b, `(layers, networks, 1, units)`, for the layers that some network has."""
+        raw = self.raw_posterior[:, :, : len(self.used) + 1, None].permute(1, 2, 0, 3, 4)
+        a, b = softplus(bounded(raw, low=-10))
+        return a, bounded(b, high=50)
 
     def draw(self, draws: int, random: Randomness) -> Draw:
-        (a, b), width = self.posterior(), self.problem.width
-        layers = a.shape[1]
-        uniform = random.uniform(layers, self.networks, 1 if self.training else draws, width).transpose(0, 1)
-        log_pi = (-(uniform.log() / b.unsqueeze(2)).expm1()).log() / a.unsqueeze(2)
-        logits = (log_odds(log_pi) / _TEMPERATURE).transpose(0, 1).contiguous()
-        y = logits.add(random.logistic(layers, self.networks, draws, width), alpha=1 / _TEMPERATURE)
-        route = Route(self.used, after=y.sigmoid_() if self.training else y.gt_(0))
-        return Draw(route, self._total(kumaraswamy_kl(a, b, self.concentration)))
+        a, b = self.posterior()
+        shape = (len(a), self.networks, 1 if self.training else draws, self.problem.width)
+        logit = log_odds((-(random.uniform(*shape).log() / b).expm1()).log() / a)
+        if self.training:
+            return Draw(Route(self.used, after=Bernoulli(logit, _TEMPERATURE)))
+        return Draw(Route(self.used, after=(logit + random.logistic(*shape)).gt_(0)))
+
+    def exact_penalty(self) -> Tensor:
+        return self._total(kumaraswamy_kl(*self.posterior(), self.concentration))
 
     def _total(self, per_unit: Tensor) -> Tensor:
-        return (per_unit.sum(2) * self.has_layer[:, : per_unit.shape[1]]).sum(1)
+        return (per_unit.sum((2, 3)) * self.has_layer.T[: len(per_unit)]).sum(0)
 
     def structures(self) -> list[Structure]:
         return self.describe(self.depths, self._total(kumaraswamy_mean(*self.posterior())), self.depths)

@@ -3,7 +3,6 @@
 from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import plain as space
 
 
@@ -12,7 +11,6 @@ class PlainNetwork(Method):
 
     title = "Plain network"
     search_space = staticmethod(space)
-    twin = Twin("plain.c", ("depth",))
     samples = False
 
     def draw(self, draws: int, random: Randomness) -> Draw:

@@ -11,7 +11,6 @@ from methods.core.backbones.base import Route
 from methods.core.base import Draw, Method
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.mlp import Twin
 from search_spaces.networks import sdepth as space
 
 
@@ -24,7 +23,6 @@ class StochasticDepth(Method):
 
     title = "Stochastic depth"
     search_space = staticmethod(space)
-    twin = Twin("sdepth.c", ("depth", "survival"))
     samples = False
 
     survives: Tensor

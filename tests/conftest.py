@@ -1,8 +1,5 @@
 import os
-import shlex
 import signal
-import tempfile
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,10 +7,6 @@ from hypothesis.internal.conjecture import providers
 
 os.environ["BENCHMARK_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-if "CC" not in os.environ:
-    _libraries = tempfile.TemporaryDirectory()
-    os.environ["COMPILED_LIBRARIES"] = _libraries.name
-    os.environ["CC"] = shlex.quote(str(Path(__file__).with_name("caching_cc.sh")))
 # Hypothesis borrows literals from whichever of our modules are loaded, so a seed alone would not fix its examples.
 providers._get_local_constants = lambda: providers._local_constants
 
@@ -110,10 +103,10 @@ def no_report(monkeypatch):
 
 @pytest.fixture
 def in_pytorch(monkeypatch):
-    """As without a compiler: networks on tables train in cohorts."""
-    from tests.support import without_compiler
+    """Networks on tables train in cohorts, as the kernel's reference."""
+    from tests.support import without_kernel
 
-    without_compiler(monkeypatch)
+    without_kernel(monkeypatch)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pytest
 
 import benchmark
 from tests import stand_ins
-from tests.support import without_compiler
+from tests.support import without_kernel
 
 FOLDER = Path(__file__).parent / "fixtures" / "golden"
 TEN = ["all", "bpd-bic", "plain"]
@@ -66,7 +66,7 @@ def in_double_precision(patch):
 def scores(case, folder):
     """Each cell's row, less its time and what does not apply to it."""
     with pytest.MonkeyPatch.context() as patch:
-        without_compiler(patch)
+        without_kernel(patch)
         patch.setattr("benchmark.api.build_report", lambda *arguments: None)
         if case == "images":
             stand_ins.install(folder / "data", patch)

@@ -85,13 +85,12 @@ class FixedRandomness(Randomness):
     def uniform(self, *shape):
         return torch.linspace(0.2, 0.7, shape[-1]).expand(shape).clone()
 
-    def log_gamma(self, concentration):
-        return concentration.log()
+    def log_gamma(self, concentration, draws):
+        return concentration.log().expand(-1, -1, -1, draws)
 
 
-def without_compiler(patch):
-    for module in ("methods.core.base", "methods.kernel.mlp"):
-        patch.setattr(f"{module}.library", lambda *source: None)
+def without_kernel(patch):
+    patch.setattr(Setup, "compiled", False)
 
 
 def result_of(cell):

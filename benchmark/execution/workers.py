@@ -20,13 +20,11 @@ from benchmark.execution.executor import Executor, InProcess, can_limit_time, wo
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors, count_slots
 from benchmark.options import WorkerOptions
 from benchmark.training.runtime import gpu_trouble, resolve_device
-from methods.kernel.library import library
 
 _BYTES_A_WORKER = 500_000_000
 _RESOURCES = {"cpu": "CPU", "cuda": "GPU"}
 _BUSY = "other jobs fill the cluster, so this one waits"
 _TABLES = "tables train on the CPU unless you give --device cuda"
-_UNCOMPILED = "C code cannot be compiled and run here, so training is slower: check CC and TMPDIR"
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def find_workers(
 ) -> Iterator[Workers]:
     """`modules` are the user's files and packages that a cluster's nodes will need.
 
-    With `tables_only`, `auto` keeps to the CPU: all its cores run the compiled code, while one process feeds a GPU.
+    With `tables_only`, `auto` keeps to the CPU: all its cores run the kernel, while one process feeds a GPU.
     """
     if options.trial_timeout is not None and not can_limit_time():
         raise InputError("--trial-timeout needs Unix and the main thread; leave it out.")
@@ -116,10 +114,9 @@ def local_workers(options: WorkerOptions, tables_only: bool = False) -> Workers:
         gpus = torch.cuda.device_count()
         cards = _local(options.trial_timeout, *on_gpus(options, gpus), gpus)
         return replace(cards, cores=cores, trains_tables=not auto)
-    remarks = [] if can_compile() else [_UNCOMPILED]
     if auto and torch.cuda.is_available():
-        remarks.append(_TABLES if tables_only else gpu_trouble())
-    return replace(cores, remark="; ".join(remarks))
+        return replace(cores, remark=_TABLES if tables_only else gpu_trouble())
+    return cores
 
 
 def _local(timeout: float | None, count: int, share: float = 1.0, gpus: int = 0) -> Workers:
@@ -165,16 +162,9 @@ def total_memory() -> int:
     return min(psutil.virtual_memory().total, int(text) if text.isdigit() else sys.maxsize)
 
 
-def can_compile() -> bool:
-    """It cannot where the compiler is missing or broken, or nothing may run from the temporary folder."""
-    return library("peak.c") is not None  # our smallest file
-
-
 def describe_hardware(device: str) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
-    if device == "cuda":
-        return f"{text}, {torch.cuda.get_device_name()}"
-    return text if can_compile() else f"{text}, no C compiler that works"
+    return f"{text}, {torch.cuda.get_device_name()}" if device == "cuda" else text

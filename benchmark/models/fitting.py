@@ -26,7 +26,7 @@ from benchmark.options import WorkerOptions
 from benchmark.presets import Preset
 from benchmark.protocol import Encoding
 from benchmark.runs.cell import Cell, CellResult, run_cells
-from benchmark.runs.estimate import estimate_times
+from benchmark.runs.estimate import estimate_times, prepare_training
 from benchmark.runs.plan import Plan
 from benchmark.store.journal import SearchMemory
 from benchmark.terminal import duration
@@ -73,6 +73,7 @@ def _cross_fitted(
 
 
 def _announce(cell: Cell, steps: int, console: Console) -> None:
+    prepare_training([cell], None, console)
     if not console.quiet:
         (estimate,) = estimate_times([(cell,)]).values()
         time, trials = duration(estimate.seconds * steps / cell.steps), cell.sizes.trials

@@ -20,6 +20,7 @@ from benchmark.terminal import print_warning, size
 from benchmark.training.recipes import plain_values
 from benchmark.training.train import Train, Trial
 from benchmark.training.trainer import MAX_PROBABILITIES
+from benchmark.training.warm_up import prepare_kernel
 from methods.core.problem import Config
 
 _PROBE_ROWS = 2000
@@ -48,7 +49,7 @@ class Estimate:
     least: float
     """On any number of workers: waves follow each other, and a cohort is not divided."""
     compiled: bool = False
-    """Whether it trains in the compiled code, so that these seconds can be relied on."""
+    """Whether it trains in the kernel, so that these seconds can be relied on."""
 
     def __mul__(self, share: float) -> "Estimate":
         return Estimate(share * self.seconds, share * self.least, self.compiled)
@@ -56,6 +57,25 @@ class Estimate:
 
 def wall_seconds(estimates: Collection[Estimate], processors: int) -> float:
     return max(sum(each.seconds for each in estimates) / processors, *(each.least for each in estimates))
+
+
+def prepare_training(cells: Sequence[Cell], timeout: float | None, console: Console) -> None:
+    """Have the kernel ready if these cells need it, and say which routes cannot use it, and why."""
+    on_tables = [
+        cell for cell in cells if cell.conditions.device == "cpu" and not cell.dataset.schema.image_shape
+    ]
+    routes = {cell.recipe.name: cell for cell in on_tables if cell.recipe.style == "route"}
+    if routes:
+        prepare_kernel(console.print)
+    for name, cell in routes.items():
+        obstacle = attempt(_obstacle, cell, timeout) if cell.recipe.code else ""
+        if obstacle and not isinstance(obstacle, MethodError):
+            console.print(f"{name} trains in PyTorch, several times slower than in the kernel: {obstacle}.")
+
+
+def _obstacle(cell: Cell) -> str:
+    setup, _ = replace(cell, split=0).for_search(limit=_PROBE_ROWS)
+    return setup.obstacle
 
 
 def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dict[Group, Estimate]:

@@ -17,7 +17,14 @@ from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.execution.workers import Workers
 from benchmark.runs.cell import Cell, CellResult, run_cells
-from benchmark.runs.estimate import Estimate, check_footprint, estimate_times, probe_device, wall_seconds
+from benchmark.runs.estimate import (
+    Estimate,
+    check_footprint,
+    estimate_times,
+    prepare_training,
+    probe_device,
+    wall_seconds,
+)
 from benchmark.runs.plan import Group, Plan, grouped
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import SearchFiles, SearchMemory
@@ -246,7 +253,9 @@ def _announce(
     cells: Sequence[Cell], folder: RunFolder, stale: Sequence[str], workers: Workers, console: Console
 ) -> Estimates:
     """Print what is left to do, and return those groups with their estimates."""
-    estimates = estimate_times(_lacking(cells, folder, stale), workers.timeout)
+    lacking = _lacking(cells, folder, stale)
+    prepare_training([group[0] for group in lacking], workers.timeout, console)
+    estimates = estimate_times(lacking, workers.timeout)
     if not estimates:
         console.print(f"All cells are already in {folder.path}.")
         return estimates

@@ -27,6 +27,7 @@ _TABLE = Problem("regression", (8,), 0, rows=1024, width=0, max_depth=0, numbers
 _IMAGES = Problem("classification", (1, 28, 28), 10, rows=1024, width=0, max_depth=0)
 _CONFIGURATIONS = 8
 _STEPS = 300  # to a turn, which on a GPU includes recording the step
+_IMAGE_STEPS = 100
 _START_SECONDS = 300  # for which a core waits until the others are ready
 
 
@@ -60,7 +61,7 @@ def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
     for sizes in (standard.small, standard.large):
         first_wave = splits * sizes.brackets[0].waves[0]
         yield "a table", _TABLE, sizes, [(splits, False), (first_wave, False)]
-    for width in (standard.images.width, PROTOCOL.preset("paper").images.width):
+    for width in (PROTOCOL.preset("quick").images.width, standard.images.width):
         sizes = replace(standard.images, width=width)
         yield "28x28 images", _IMAGES, sizes, [(1, False), (LANES, False), (LANES, True)]
 
@@ -82,7 +83,8 @@ def _networks(setup: Setup, count: int) -> list[Network]:
 
 def _on_the_gpu(setup: Setup, networks: int, bf16: bool) -> Work:
     setup = replace(setup, conditions=replace(setup.conditions, device="cuda", bf16=bf16))
-    return advancing(setup.learner(_networks(setup, networks)), _STEPS)
+    steps = _IMAGE_STEPS if len(setup.problem.input_shape) > 1 else _STEPS
+    return advancing(setup.learner(_networks(setup, networks)), steps)
 
 
 def _on_a_core(setup: Setup, seconds: float, ready: Barrier) -> float:

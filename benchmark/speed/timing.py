@@ -1,6 +1,5 @@
 """Times ways of training against each other, in one process with one thread."""
 
-import ctypes
 import itertools
 import multiprocessing
 import statistics
@@ -19,7 +18,6 @@ from benchmark.training.learner import Conditions, Learner, Network, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup
 from methods.core.problem import Problem
-from methods.kernel.library import library
 
 T = TypeVar("T")
 Work = Callable[[], float]
@@ -75,12 +73,9 @@ def advancing(learner: Learner, steps: int) -> Work:
 
 
 def peak() -> Work:
-    """Floating-point operations at the core's limit; without a compiler, at that of a large matrix product."""
-    if (loaded := library("peak.c")) is None:
-        square = torch.ones(512, 512)
-        return lambda: 2 * len(square @ square) ** 3
-    loaded.multiply_and_add.restype = ctypes.c_double
-    return lambda: loaded.multiply_and_add(ctypes.c_int64(2_000_000), (ctypes.c_float * 2)(0.5, 1))
+    """Floating-point operations at the core's limit."""
+    square = torch.ones(512, 512)
+    return lambda: 2 * len(square @ square) ** 3
 
 
 def random_rows(problem: Problem) -> Rows:

@@ -33,6 +33,7 @@ from benchmark.training.learner import Conditions, Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup, make_trainer
 from benchmark.training.train import FinalModel, TrialData
+from benchmark.training.warm_up import prepare_kernel
 from benchmark.tuners.search import resolve_tuner
 from methods.bpd import BetaProcessDropout
 from methods.core.problem import Problem
@@ -186,6 +187,8 @@ def run_study(
         console.print(f"Pieces to make in {folder.path}: {work} ({workers}).")
         if dry_run:
             return
+        if missing and workers.device == "cpu":
+            prepare_kernel(console.print)
         with folder.open_for(wanted):
             jobs = {_make(each, folder, console): Load(each.steps, stage=each.stage) for each in missing}
             drive(jobs, workers, console)

@@ -3,6 +3,7 @@
 import numbers
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import FunctionType
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
@@ -18,6 +19,9 @@ from methods.core.base import Method
 from methods.core.problem import Config
 from methods.core.registry import built_in, name_of
 from search_spaces.common import COMMON_SETTINGS, common
+
+_OF_TRAINING = ("loss", "forward", "draws_for", "slots", "constrain_gradients", "make_optimizer")
+_OUR_BASES = ("methods", "torch", "abc", "builtins")
 
 
 def style_of(cls: object) -> Literal["route", "module", "fitting", "learner"] | None:
@@ -69,6 +73,8 @@ class Recipe:
         self.has_optimiser = self.is_network and hasattr(cls, "make_optimizer")
         self.has_last_step = self.is_network and hasattr(cls, "after_training")
         self.calibrates = self.style != "learner" and callable(getattr(cls, "calibrate", None))
+        self.own_training = _own_training(cls) if self.style == "route" else ""
+        self.adds_code = _adds_code(cls)
         self._reserved = COMMON_SETTINGS if self.is_network else ()
 
         tasks: Any = getattr(cls, "supported_tasks", get_args(TaskType))
@@ -149,6 +155,20 @@ class Recipe:
 
     def defaults(self, task: str, max_depth: int, protocol: Protocol) -> Config:
         return plain_values(self.space(task, max_depth, protocol).get_default_configuration())
+
+
+def _own_training(route: type) -> str:
+    """Name a part of the training step that a route replaces, if there is any."""
+    for name in _OF_TRAINING:
+        if getattr(route, name, None) is not getattr(Method, name, None):
+            return name
+    return ""
+
+
+def _adds_code(cls: type) -> bool:
+    """A variant that only sets values and its search space adds none, and so draws as its built-in parent does."""
+    users = [each for each in cls.__mro__ if each.__module__.partition(".")[0] not in _OUR_BASES]
+    return any(isinstance(value, FunctionType | property) for each in users for value in vars(each).values())
 
 
 def plain_values(config: Config) -> dict[str, Any]:

@@ -13,17 +13,17 @@ from benchmark.protocol import derive_seed
 from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
+from benchmark.training.obstacles import obstacle
 from benchmark.training.optimiser import CohortAdamW, PackedAdamW
 from benchmark.training.plain_module import OwnOptimiser, PlainModule
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.replayed import LANES, Lanes, ReplayedTrainer
 from benchmark.training.runtime import seeded
 from benchmark.training.trainer import Trainer
-from methods.core import base
+from methods.core.base import Method
 from methods.core.embedding import embedded, frequencies
 from methods.core.model import Model
 from methods.core.problem import Config, Problem
-from methods.kernel.ahead import can_draw_ahead
 
 # On a GPU this is more than any wave has. A cohort that its memory does not hold is halved until it does.
 _COHORT_NETWORKS = {"cpu": 80, "cuda": 4096}
@@ -43,6 +43,12 @@ class Setup(Context):
     def space(self) -> ConfigurationSpace:
         problem = self.problem
         return self.recipe.space(problem.task, problem.max_depth, self.protocol, bool(frequencies(problem)))
+
+    @property
+    def method_problem(self) -> Problem:
+        """This is the problem as a network is told it."""
+        budget = self.problem.budget or max(self.sizes.budgets, default=None)
+        return embedded(replace(self.problem, budget=budget))
 
     def learner(self, trials: Sequence[Network]) -> Learner:
         members = self.recipe.members
@@ -72,16 +78,23 @@ class Setup(Context):
 
     @property
     def compiled(self) -> bool:
-        """A route on a table and a CPU may train in our compiled code, whose cost can be foreseen."""
-        if self.device != "cpu" or not self._batches:
-            return False
-        twin = self.recipe.cls.valid_twin()
-        return bool(twin.library()) if twin else _drawn_ahead(self)
+        """A route on a table and a CPU may train in the kernel, whose cost can be foreseen."""
+        return self.device == "cpu" and self._batches and not self.obstacle
+
+    @property
+    def obstacle(self) -> str:
+        """Why a route on a table cannot train in the kernel, at its default settings. It is empty if it can."""
+        if not self._batches:
+            return ""
+        if self.recipe.own_training:
+            return f"it has its own {self.recipe.own_training}"
+        return _obstacle_at_defaults(self.on("cpu")) if self.recipe.adds_code else ""
 
     @property
     def replayed(self) -> bool:
-        """A GPU replays the steps of a route with a twin. Those of another may not have fixed shapes."""
-        return self.device == "cuda" and self.recipe.style == "route" and bool(self.recipe.cls.valid_twin())
+        """A GPU replays the steps of our own routes. Those of a user's may not have fixed shapes."""
+        is_ours = not (self.recipe.adds_code or self.recipe.own_training)
+        return self.device == "cuda" and self.recipe.style == "route" and is_ours
 
     @property
     def _batches(self) -> bool:
@@ -105,9 +118,8 @@ def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], see
 def make_model(setup: Setup, networks: Sequence[Network]) -> Model:
     configs = [network.config for network in networks]
     seeds = [network.seed for network in networks]
-    budget = setup.problem.budget or max(setup.sizes.budgets, default=None)
     with seeded(seeds[0], torch.device(setup.device)):
-        return build_model(setup.recipe, embedded(replace(setup.problem, budget=budget)), configs, seeds)
+        return build_model(setup.recipe, setup.method_problem, configs, seeds)
 
 
 def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:
@@ -126,21 +138,28 @@ def make_trainer(setup: Setup, networks: Sequence[Network]) -> Trainer:
     if setup.replayed:
         packed = PackedAdamW(rates, decays, constants, torch.device("cuda"))
         return ReplayedTrainer(model, packed, setup, networks)
-    trains_compiled = setup.compiled and (model.valid_twin() or can_draw_ahead(model))
-    predicts_compiled = setup.device == "cpu" and model.use_compiled_code()
-    trainer = CompiledTrainer if trains_compiled and predicts_compiled else Trainer
-    return trainer(model, CohortAdamW(rates, decays, constants), setup, networks)
+    optimiser = CohortAdamW(rates, decays, constants)
+    if not setup.compiled or (setup.recipe.adds_code and _obstacle(setup, networks[0])):
+        return Trainer(model, optimiser, setup, networks)
+    return CompiledTrainer(model, optimiser, setup, networks, functools.partial(_copies, setup, networks[0]))
+
+
+def _copies(setup: Setup, network: Network, count: int) -> Method:
+    configs, seeds = [setup.recipe.completed(network.config)] * count, [network.seed] * count
+    with seeded(network.seed, torch.device("cpu")):
+        return setup.recipe.cls.without_weights(setup.method_problem, configs, seeds)
+
+
+def _obstacle(setup: Setup, network: Network) -> str:
+    model = cast(Method, make_model(setup, [network]))
+    with seeded(network.seed, torch.device("cpu")):
+        return obstacle(model, functools.partial(_copies, setup, network), setup.sizes.batch_size)
 
 
 @functools.lru_cache(64)
-def _drawn_ahead(setup: Setup) -> bool:
-    """Say whether a user's route without a twin can train in the compiled code, at its default settings."""
-    recipe = setup.recipe
-    if not recipe.code or recipe.has_optimiser or not base.library():
-        return False
+def _obstacle_at_defaults(setup: Setup) -> str:
     try:
-        with blaming_method(recipe.name):
-            network = Network(plain_values(setup.space().get_default_configuration()), 0)
-            return can_draw_ahead(cast(base.Method, make_model(setup, [network])))
+        with blaming_method(setup.recipe.name):
+            return _obstacle(setup, Network(plain_values(setup.space().get_default_configuration()), 0))
     except MethodError:  # an older saved model may not fit today's space; training reports any true error
-        return False
+        return "it cannot be built at its default settings"

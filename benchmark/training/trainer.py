@@ -170,7 +170,10 @@ class Trainer(Learner):
     def _randomness(self, purpose: str, step: int = 0) -> Iterator[Streams]:
         seeds = [derive_seed(purpose, network.seed) for network in self._networks]
         with seeded(derive_seed(seeds[0], step), self._device):
-            yield Streams(seeds, self._device, step)
+            yield self._streams(seeds, step)
+
+    def _streams(self, seeds: Sequence[int], step: int) -> Any:
+        return Streams(seeds, self._device, step)
 
     @contextlib.contextmanager
     def _prediction_randomness(self) -> Iterator[Randomness]:

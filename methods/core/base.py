@@ -4,9 +4,9 @@ import functools
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,36 +14,18 @@ from ConfigSpace import ConfigurationSpace
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from methods.core.backbones.base import HEAD, BaseBackbone, Route, blocks_within
+from methods.core.backbones.base import HEAD, SITES, BaseBackbone, Route, blocks_within
 from methods.core.backbones.cnn import CNN
 from methods.core.backbones.mlp import MLP
 from methods.core.devices import send
+from methods.core.gates import Bernoulli
 from methods.core.likelihood import Likelihood
 from methods.core.model import Model, Slot, Structure
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Randomness
-from methods.kernel.library import library
-from methods.kernel.mlp import SLOTS, CompiledMLP, Twin
 from search_spaces.ranges import LogRange
 
 ByNetwork = Tensor | np.ndarray
-
-# A subclass that changes no more than these trains as its base does.
-_BESIDE_TRAINING = {
-    *("title", "search_space", "uses_weight_decay", "learning_rates", "infers_depth", "members", "cost"),
-    *("training_draws", "prior_temperature", "start", "image_backbone", "structures", "__annotations__"),
-    *(
-        "search_ranges",
-        "supported_tasks",
-        "averages_weights",
-        "after_training",
-        "predict",
-        "samples",
-        "uses_gpu",
-    ),
-    *vars(type("Empty", (Model,), {})),
-    *("__firstlineno__", "__static_attributes__"),  # from Python 3.13
-}
 
 
 @dataclass(frozen=True)
@@ -66,7 +48,7 @@ class Pass:
     outputs: Tensor
     """`(networks, rows, components, outputs)`. A component is usually a draw."""
     penalty: Tensor | None = None
-    """The whole of a draw's penalty, with its ridge."""
+    """The whole penalty: the draw's, its ridge, and in training the exact one."""
     weights: Tensor | None = None
     """`(networks, components)`; None for equal weights."""
 
@@ -91,10 +73,10 @@ class Method(Model):
     training_draws: ClassVar[int | None] = 1
     """Structure draws per batch; None for one per row."""
     image_backbone: ClassVar[type[BaseBackbone]] = CNN
-    twin: ClassVar[Twin | None] = None
-    """Its training in C, which tests hold to the results of `draw`."""
 
-    compiled: CompiledMLP | None = None
+    kernel_outputs: "Callable[[Method, Tensor, Route, int], Tensor] | None" = None
+    """Where a trainer has set this, it predicts in the backbone's place."""
+    _has_weights = True
     fixed_layers = 0
     """While this is set, a step passes through at most so many layers and is the same operations whatever is
     drawn, so that a GPU can replay it."""
@@ -104,9 +86,29 @@ class Method(Model):
         self.problem = problem
         self.configs = tuple(configs)
         self.networks = len(configs)
-        self.backbone = (MLP if self.batches(problem) else self.image_backbone)(problem, seeds)
-        self.likelihood = Likelihood(problem, *configs)
+        if self._has_weights:
+            self.backbone = (MLP if self.batches(problem) else self.image_backbone)(problem, seeds)
+            self.likelihood = Likelihood(problem, *configs)
         self._listed: dict[int, list[tuple[str, nn.Parameter, int | None]]] = {}
+
+    @classmethod
+    def without_weights(cls, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Self:
+        """Make networks that have no backbone and no likelihood, and so can only draw."""
+        method = cls.__new__(cls)
+        vars(method)["_has_weights"] = False
+        cls.__init__(method, problem, configs, seeds)
+        return method
+
+    def with_state_of(self, one: "Method") -> Self:
+        """Give each of these networks the parameters and the stored buffers of that one."""
+        own = one.state_dict()
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(own[name])
+        return self
+
+    def structure_parameters(self) -> dict[str, nn.Parameter]:
+        shared = ("backbone.", "likelihood.")
+        return {name: each for name, each in self.named_parameters() if not name.startswith(shared)}
 
     @staticmethod
     def batches(problem: Problem) -> bool:
@@ -118,31 +120,46 @@ class Method(Model):
         """A guess that rises with the depth that will be evaluated, by which cohorts are ordered."""
         return config["depth"]
 
-    @classmethod
-    def valid_twin(cls) -> Twin | None:
-        """None for a subclass whose training the twin of its base may not describe."""
-        owner = next(each for each in cls.__mro__ if "twin" in vars(each))
-        subclasses = [each for each in cls.__mro__ if each not in owner.__mro__]
-        same = all(_BESIDE_TRAINING.issuperset(vars(each)) for each in subclasses)
-        return cls.twin if same and cls.training_draws and not SLOTS % cls.training_draws else None
-
-    def twin_settings(self) -> list[float]:
-        assert self.twin
-        return [self.configs[0][name] for name in self.twin.settings]
-
     @abstractmethod
     def draw(self, draws: int, random: Randomness) -> Draw: ...
 
+    def exact_penalty(self) -> Tensor | None:
+        """Give the part of the penalty that needs no draw, `(networks,)`. Here it is worked out once for many steps."""
+        return None
+
+    def gate_sides(self, route: Route, site: str) -> tuple[int, int]:
+        """Count the layers of a route's gates at one site, and the units of each."""
+        if site == "inputs":
+            return 1, self.problem.input_shape[0]
+        return len(route.used) + 1, self.problem.width
+
+    def sampled_route(self, route: Route, draws: int, random: Randomness) -> Route:
+        """Put values in the place of a route's distributions, and end it at its last live block."""
+        for site in SITES:
+            if isinstance(gates := getattr(route, site), Bernoulli):
+                layers, units = self.gate_sides(route, site)
+                uniform = random.uniform(layers, self.networks, draws, units)
+                values: Any = gates.values(random.head_last(uniform) if site == "before" else uniform)
+                route = replace(route, **{site: values})
+        if route.shut_below is None:
+            return route
+        assert isinstance(route.after, Tensor)
+        live = route.after.detach()[1:].amax((2, 3)) > route.shut_below
+        return self.route_through(live.flip(0).cumsum(0).flip(0) > 0, route.used, route.after)
+
     def forward(self, x: Tensor, draws: int, random: Randomness) -> Pass:
         draw = self.draw(draws, random)
-        route, penalty = draw.route, draw.penalty
+        route, penalties = self.sampled_route(draw.route, draws, random), [draw.penalty]
         if self.fixed_layers and route.live is None:
             route = replace(route, live=self._used_on_device)
         outputs = self.backbone(x, route)
         if draw.ridge is not None:
             norms = [self.backbone.squared_norm(layer) for layer in (*range(len(route.used) + 1), HEAD)]
-            penalty = (draw.ridge * torch.stack(norms, dim=1)).sum(1) + (0 if penalty is None else penalty)
-        return Pass(outputs, penalty, draw.weights)
+            penalties.append((draw.ridge * torch.stack(norms, dim=1)).sum(1))
+        if self.training:
+            penalties.append(self.exact_penalty())
+        given = [each for each in penalties if each is not None]
+        return Pass(outputs, functools.reduce(torch.add, given) if given else None, draw.weights)
 
     def route_through(self, live: Tensor, bound: np.ndarray, after: Tensor | None = None) -> Route:
         """For blocks that are drawn. `live`, and `bound` on all that can be drawn, are `(blocks, networks)`."""
@@ -155,12 +172,6 @@ class Method(Model):
     def layers_in_reach(self) -> int:
         """The most layers that the next draw can use."""
         return self.problem.max_depth
-
-    def use_compiled_code(self) -> bool:
-        self.backbone.use_compiled_code()
-        if self.networks == 1 and isinstance(self.backbone, MLP) and (engine := library()):
-            self.compiled = CompiledMLP(engine, self.backbone, self.likelihood)
-        return self.compiled is not None
 
     def add_setting(self, name: str) -> Tensor:
         """Keep each network's value of a setting as a buffer of that name, `(networks, 1, 1)` like a gate."""
@@ -200,9 +211,10 @@ class Method(Model):
 
     def predict(self, x: Tensor, draws: int, random: Randomness) -> dict[str, Tensor]:
         draws = draws if self.samples else 1
-        if self.compiled:
+        if self.kernel_outputs:
             draw = self.draw(draws, random)
-            result = Pass(self.compiled.outputs(x, draw.route, draws), weights=draw.weights)
+            route = self.sampled_route(draw.route, draws, random)
+            result = Pass(self.kernel_outputs(self, x, route, draws), weights=draw.weights)
         else:
             result = self(self.backbone.arrange(x.unsqueeze(2)), draws, random)
         outputs = result.outputs.transpose(1, 2)

@@ -4,12 +4,17 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import hardtanh, softplus
+
+
+def bounded(x: Tensor, low: float = -math.inf, high: float = math.inf) -> Tensor:
+    """Clamp. The gradient is one operation, where that of `clamp` is five, and a draw's cost is their number."""
+    return hardtanh(x, low, high)
 
 
 def log_odds(log_probability: Tensor) -> Tensor:
     """logit(p) from log(p), finite where p rounds to 1."""
-    log_probability = log_probability.clamp(max=-1e-7)
+    log_probability = bounded(log_probability, high=-1e-7)
     return log_probability - (-log_probability.expm1()).log()
 
 
@@ -27,8 +32,12 @@ def binary_concrete_kl(logit: Tensor, prior_logit: Tensor) -> Tensor:
     return torch.where(near_zero, d**2 / 6 - d**4 / 360, safe / (safe / 2).tanh() - 2)
 
 
-def concrete_log_density(y: Tensor, logits: Tensor, temperature: Tensor) -> Tensor:
-    """The density of y = log_softmax((logits + Gumbel noise) / temperature), over the last axis."""
-    classes = y.shape[-1]
-    scores = (logits - temperature * y).log_softmax(-1).sum(-1)
-    return math.lgamma(classes) + (classes - 1) * temperature.log().squeeze(-1) + scores
+def concrete_kl(logits: Tensor, prior_logits: Tensor, gumbel: Tensor) -> Tensor:
+    """Estimate the KL between concretes of one temperature, from the Gumbel noise `(..., draws, classes)` of draws.
+
+    The logits are `(..., 1, classes)`. With w = exp(-noise), log q - log p of a draw is
+    sum(logits - prior) + classes log(sum(w exp(prior - logits)) / sum(w)), whatever the temperature.
+    """
+    ratios = prior_logits - logits
+    means = ((-gumbel).softmax(-1) * ratios.exp()).sum(-1)
+    return gumbel.shape[-1] * means.log().mean(-1) - ratios.sum((-2, -1))

@@ -78,10 +78,6 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def structures(self) -> list[Structure]: ...
 
-    def use_compiled_code(self) -> bool:
-        """Predict through `methods.kernel` from now on, if that can be. It needs one network, in float32 on a CPU."""
-        return False
-
     def constrain_gradients(self) -> None:
         """Change the gradients in place, between the backward pass and the update."""
 

@@ -1,1 +1,1 @@
-"""A cohort of MLPs and its optimiser in C, for CPUs. The PyTorch code is the reference for what they compute."""
+"""Trains one residual MLP, and predicts with it, in code that Numba compiles. It knows no method."""

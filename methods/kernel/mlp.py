@@ -1,186 +1,340 @@
-"""Hands one MLP to mlp.c. Every shape is checked here."""
+"""Whole steps of training, and whole predictions, of one MLP."""
 
-import ctypes
-from collections.abc import Callable, Mapping, Sequence
-from ctypes import byref, c_double, c_float, c_int64, c_void_p
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from methods.core.backbones.base import Route
-from methods.core.backbones.mlp import MLP
-from methods.core.embedding import Embedding
-from methods.core.likelihood import Likelihood
-from methods.core.model import Moments
-from methods.kernel.library import address, library
+from methods.core.backbones.base import HEAD
+from methods.kernel import layers
+from methods.kernel.adamw import VALUE, AdamW, update
+from methods.kernel.compiling import entry, inlined, inner
+from methods.kernel.gates import Gates, last_live, sample, sample_back, spread
+from methods.kernel.layers import ROWS, VECTORS, Dense
+from methods.kernel.likelihoods import Noise, categorical, gaussian, mixture
+from methods.kernel.maths import sine_of_turns
+from methods.kernel.vectors import LANES, floats, total, vectors
 
-SLOTS = 16
-"""The compiled code trains with any number of draws that divides this."""
-
-
-@dataclass(frozen=True)
-class Twin:
-    """A method's `draw` and its gradient in C."""
-
-    file: str
-    """In gates/."""
-    settings: tuple[str, ...]
-    """In the order in which that file reads them."""
-
-    def library(self) -> ctypes.CDLL | None:
-        return library() and library(f"gates/{self.file}")
+_SLOPE = 0.01  # of the leaky ReLU
+NOISE = HEAD - 1
+"""Stands among the layers' numbers for the likelihood's noise."""
 
 
-def _fields(kind: type, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
+class Weights(NamedTuple):
+    """Each is a parameter as `adamw.py` keeps it."""
+
+    stem: np.ndarray
+    blocks: np.ndarray
+    """One for each block that has been made."""
+    head: np.ndarray
+    noise: np.ndarray
+    """It is empty for a classifier."""
+    steps: np.ndarray
+    """`(layers, 1)`: the counts of their updates, by layer number."""
+    outputs: int
 
 
-class _Parameter(ctypes.Structure):
-    _fields_ = _fields(c_int64, "size") + _fields(c_void_p, "value gradient first second average steps")
+class Routes(NamedTuple):
+    """A method's `Draw` for many steps, without its gates. In a prediction, each of its draws is a step."""
 
-
-class _Network(ctypes.Structure):
-    _fields_ = _fields(c_int64, "features width outputs regression max_depth blocks rows")
-    _fields_ += _fields(c_float, "per_input reach log_floor mean_share")
-    _fields_ += [("settings", ctypes.POINTER(c_double)), ("parameters", ctypes.POINTER(_Parameter))]
-
-
-class AdamW(ctypes.Structure):
-    _fields_ = _fields(c_double, "beta1 beta2 epsilon structure_rate warm_up averaging rate decay")
-
-
-class _Training(ctypes.Structure):
-    _fields_ = _fields(c_int64, "first_step steps batch draws seed waves")
-    _fields_ += _fields(c_void_p, "picks x y sources table draw draw_back drawn")
-    _fields_ += [("optimiser", AdamW)]
-
-
-class _Drawn(ctypes.Structure):
-    _fields_ = _fields(c_int64, "blocks draws linear_stem every_depth")
-    _fields_ += _fields(c_void_p, "used inputs before after carry")
-
-
-@dataclass(frozen=True)
-class Training:
-    """What stays the same from one step of a network to the next."""
-
-    twin: Twin | None
-    """None for a route that is drawn ahead."""
-    settings: Sequence[float]
-    structure: Tensor | None
-    """The method's one parameter of its own."""
+    used: np.ndarray
+    """`(blocks, steps)`."""
+    path: np.ndarray
+    """Room for the numbers of the layers that a step uses, from the stem."""
+    shut_below: float
+    """0 for none."""
+    linear_stem: bool
     draws: int
-    seed: int
-    embedding: Embedding
-    optimiser: AdamW
-    moments: Callable[[], Mapping[Tensor, Moments]]
-    """Gives those of each parameter that the network has by now."""
+    draw_of: np.ndarray
+    shares: np.ndarray
+    """`(steps, depths)` if the head reads every depth, and otherwise `(steps, 0)`."""
+    ridge: np.ndarray
+    """`(steps, layers or 0)`. It has been divided by the number of rows."""
+    of_shares: np.ndarray
+    of_ridge: np.ndarray
 
 
-class CompiledMLP:
-    """One network. It gives the results of `backbone(x, route)`, and of the steps that PyTorch would take."""
+class Sites(NamedTuple):
+    """An array for the gates at each site of a `Route`."""
 
-    def __init__(self, engine: ctypes.CDLL, backbone: MLP, likelihood: Likelihood) -> None:
-        self._engine, self._backbone, self._likelihood = engine, backbone, likelihood
-        engine.train.restype = engine.predict.restype = c_int64
+    inputs: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    carry: np.ndarray
 
-    def outputs(self, x: Tensor, route: Route, draws: int) -> Tensor:
-        """Every row of `x`, `(1, rows, features)`, under every draw. There is no gradient."""
-        problem, blocks, x = self._backbone.problem, len(route.used), x.contiguous()
-        if (len(x), *x.shape[2:]) != (1, *problem.input_shape):
-            raise ValueError(f"Inputs of shape {tuple(x.shape)} do not fit this network.")
-        if route.every_depth and (draws > 1 or route.before is not None):
-            raise ValueError(
-                "A route that is read at every depth has one draw, and no gates before its layers."
+
+class Table(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    """Labels too are floats."""
+    sources: np.ndarray
+    waves: np.ndarray
+    """These two are the `Embedding`'s."""
+
+
+class Turn(NamedTuple):
+    """Memory for the rows that are on their way through the network."""
+
+    x: np.ndarray
+    targets: np.ndarray
+    """`(2, ROWS)`: the targets, and 1 for the rows that are not padding."""
+    sums: np.ndarray
+    states: np.ndarray
+    """For each layer on the path, these two are before its activation and after its gates."""
+    out: np.ndarray
+    of_state: np.ndarray
+    """The gradient of the state that the backward pass has reached."""
+    delta: np.ndarray
+    turned_delta: np.ndarray
+    turned_out: np.ndarray
+    spare: np.ndarray
+
+
+class Gradients(NamedTuple):
+    """The gradients of `Weights` in the current step. Each starts with an axis of size 1, but for the blocks'."""
+
+    stem: np.ndarray
+    blocks: np.ndarray
+    """If a batch is one turn, each block is updated as soon as it has its gradient, and all share one."""
+    head: np.ndarray
+    noise: np.ndarray
+
+
+class _Step(NamedTuple):
+    """What the backward pass needs to know of a step."""
+
+    path: np.ndarray
+    slope: float
+    """That of the stem's activation."""
+    batch: int
+    shares: np.ndarray
+    of_shares: np.ndarray
+    ridge: np.ndarray
+    of_ridge: np.ndarray
+
+
+@inner
+def _find_path(used: np.ndarray, path: np.ndarray) -> int:
+    """Write the numbers of the stem and of the blocks that are used, and count them."""
+    depth = 1
+    for block in range(len(used)):
+        if used[block]:
+            path[depth] = block + 1
+            depth += 1
+    return depth
+
+
+@inner
+def _load(table: Table, picks: np.ndarray, x: np.ndarray, targets: np.ndarray) -> None:
+    """Take the rows that are picked, and embed them. A turn's other rows repeat its first."""
+    columns = table.x.shape[1]
+    for i in range(ROWS):
+        pick = picks[i if i < len(picks) else 0]
+        targets[0, i], targets[1, i] = table.y[pick], i < len(picks)
+        row = table.x[pick]
+        for u in range(columns):
+            x[u, i] = row[u]
+    for k in range(len(table.sources)):
+        frequency, phase, amplitude = table.waves[0, k], table.waves[1, k], table.waves[2, k]
+        source = vectors(x)[table.sources[k]]
+        for j in range(VECTORS):
+            vectors(x)[columns + k, j] = amplitude * sine_of_turns(frequency * source[j] + phase)
+
+
+@inlined
+def _stem(weights: Weights, gates: Sites, turn: Turn, first: int) -> Dense:
+    return Dense(weights.stem, len(turn.of_state), turn.x, gates.inputs[0], first, turn.spare)
+
+
+@inlined
+def _head(weights: Weights, gates: Sites, turn: Turn, first: int, place: int) -> Dense:
+    """Give the head as it reads the state at this place on the path."""
+    return Dense(weights.head, weights.outputs, turn.states[place], gates.before[HEAD], first, turn.spare)
+
+
+@inner
+def _forward(weights: Weights, gates: Sites, path: np.ndarray, turn: Turn, first: int, slope: float) -> None:
+    """Go from the stem's sums, which draws can share, to the last state. `slope` is the stem's."""
+    layers.join(turn.sums[0], slope, gates.after[0], turn.x[:0], gates.carry[0], first, turn.states[0])
+    for i in range(1, len(path)):
+        layer, h, z = path[i], turn.states[i - 1], turn.sums[i]
+        layers.dense(
+            Dense(weights.blocks[layer - 1], len(z), h, gates.before[layer - 1], first, turn.spare), z
+        )
+        layers.join(z, _SLOPE, gates.after[layer], h, gates.carry[layer], first, turn.states[i])
+
+
+@inner
+def _loss(weights: Weights, noise: Noise, of_noise: np.ndarray, turn: Turn, weight: float) -> float:
+    """Give the sum of the rows' NLL, and turn their outputs into its gradient times `weight`."""
+    nll, log_noise = floats(0), weights.noise[VALUE, 0]
+    for j in range(VECTORS):
+        out = vectors(turn.out)[: weights.outputs, j]
+        y, present = vectors(turn.targets)[0, j], vectors(turn.targets)[1, j]
+        if not len(log_noise):
+            nll += present * categorical(out, y, weight * present)
+        elif weights.outputs == 2:
+            nll += present * gaussian(noise, log_noise, of_noise, out, y, weight * present)
+        else:
+            spare = vectors(turn.spare)[:, j]
+            nll += present * mixture(noise, log_noise, of_noise, out, y, weight * present, spare)
+    return total(nll)
+
+
+@inner
+def _update(
+    adamw: AdamW, weights: np.ndarray, gradient: np.ndarray, steps: np.ndarray, step: _Step, layer: int
+) -> None:
+    if len(step.ridge):
+        step.of_ridge[layer] = layers.add_ridge(weights, gradient, step.ridge[layer])
+    update(adamw, weights, gradient, steps[layer])
+
+
+@inner
+def _backward(
+    weights: Weights,
+    of_weights: Gradients,
+    adamw: AdamW,
+    noise: Noise,
+    gates: Sites,
+    of_gates: Sites,
+    step: _Step,
+    turn: Turn,
+    first: int,
+) -> None:
+    """Add these rows' part of the gradients of the batch's mean NLL. The first turn writes those of the weights.
+
+    The last turn updates each layer's weights as it leaves them, while they are in the nearest cache.
+    """
+    of_state, delta, top = turn.of_state, turn.delta, len(step.path) - 1
+    is_last = first * LANES + ROWS >= step.batch
+    for u in range(len(of_state)):
+        for j in range(VECTORS):
+            vectors(of_state)[u, j] = floats(0)
+    for i in range(top, -1, -1):
+        layer = step.path[i]
+        if len(step.shares) or i == top:
+            head = _head(weights, gates, turn, first, i)
+            layers.dense(head, turn.out)
+            share = step.shares[layer] if len(step.shares) else 1
+            nll = _loss(weights, noise, of_weights.noise[0], turn, share / step.batch)
+            if len(step.shares):
+                step.of_shares[layer] += nll / step.batch
+            adds = first > 0 or i < top
+            layers.dense_back(
+                head, turn.out, turn.turned_out, of_weights.head[0], adds, of_gates.before[HEAD], of_state
             )
-        drawn = self._drawn(route, draws)
-        weights = [_Parameter(each.numel(), address(each)) for each in self._weights()]
-        network = self._network([_Parameter(), _Parameter(), *weights])
-        out = x.new_empty(1, problem.outputs, blocks + 1 if route.every_depth else draws, x.shape[1])
-        arguments = (c_void_p(address(x)), c_int64(x.shape[1]), c_void_p(address(out)))
-        _unless_short_of_memory(self._engine.predict(byref(network), byref(drawn), *arguments))
-        return out.permute(0, 3, 2, 1)
-
-    def train(
-        self,
-        training: Training,
-        first_step: int,
-        x: np.ndarray,
-        y: np.ndarray,
-        picks: np.ndarray,
-        route: Route | None = None,
-    ) -> None:
-        """A step for each line of `picks`, which numbers the rows of its batch. A `route` has all their draws."""
-        if not isinstance(x, np.ndarray):  # it only gives arrays, so take no more rows than these steps need
-            x, y, picks = x[picks.ravel()], y[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
-        backbone, embedding = self._backbone, training.embedding
-        picks = np.ascontiguousarray(picks, np.int64)
-        x, y = (np.ascontiguousarray(each, np.float32) for each in (x, y))
-        columns = backbone.problem.input_shape[0] - len(embedding.sources)
-        fits = x.shape == (len(y), columns) and all(embedding.sources.numpy() < columns)
-        if not fits or SLOTS % training.draws or picks.min() < 0 or picks.max() >= len(y):
-            raise ValueError(f"Inputs of shape {x.shape} do not fit this network and these batches.")
-        twin = training.twin and training.twin.library()
-        functions = [ctypes.cast(getattr(twin, name, 0), c_void_p) for name in ("draw", "draw_back")]
-        noise, blocks = self._likelihood.log_noise if self._likelihood.regression else None, c_int64()
-        drawn = route and self._drawn(route, training.draws * len(picks))
-        gates = (*functions, drawn and ctypes.addressof(drawn))
-        waves = (address(embedding.sources, torch.int64), address(embedding.waves))
-        while len(picks):
-            moments, own = training.moments(), (noise, training.structure, *self._weights())
-            gradients = {each: torch.zeros_like(each) for each in moments}
-            parameters = [_Parameter() if p is None else _trained(p, gradients[p], moments[p]) for p in own]
-            network = self._network(parameters, training.settings)
-            sizes = (first_step, *picks.shape, training.draws, training.seed, len(embedding.sources))
-            rows = (picks.ctypes.data, x.ctypes.data, y.ctypes.data)
-            job = _Training(*sizes, *rows, *waves, *gates, training.optimiser)
-            taken = _unless_short_of_memory(self._engine.train(byref(network), byref(job), byref(blocks)))
-            backbone.take(Route(np.ones((blocks.value, 1), bool)))  # makes the block that it stopped for
-            first_step, picks = first_step + taken, picks[taken:]
-
-    def _drawn(self, route: Route, draws: int) -> _Drawn:
-        problem, blocks = self._backbone.problem, len(route.used)
-        self._backbone.take(route)
-        gates = [_in_full(route.inputs, "inputs", 1, draws, problem.input_shape[0])]
-        for name in ("before", "after", "carry"):
-            gates.append(_in_full(getattr(route, name), name, blocks + 1, draws, problem.width))
-        used = np.ascontiguousarray(route.used, bool)
-        pointers = (used.ctypes.data, *map(address, gates))
-        drawn = _Drawn(blocks, draws, route.linear_stem, route.every_depth, *pointers)
-        drawn.kept = (gates, used)
-        return drawn
-
-    def _weights(self) -> list[Tensor]:
-        layers: list[Any] = [self._backbone.last, self._backbone.first, *self._backbone.blocks]
-        return [layer.weight for layer in layers]
-
-    def _network(self, parameters: list[_Parameter], settings: Sequence[float] = ()) -> _Network:
-        problem, likelihood = self._backbone.problem, self._likelihood
-        shape = (*problem.input_shape, problem.width, problem.outputs, likelihood.regression)
-        counts = (problem.max_depth, len(self._backbone.blocks), problem.rows)
-        per_input = likelihood.per_input.item() if likelihood.regression else 0
-        noise = (per_input, likelihood.reach, likelihood.log_floor, likelihood.mean_share)
-        arrays = (c_double * len(settings))(*settings), (_Parameter * len(parameters))(*parameters)
-        return _Network(*shape, *counts, *noise, *arrays)
+        after, of_after = gates.after[layer], of_gates.after[layer]
+        layers.branch_back(turn.sums[i], _SLOPE if i else step.slope, after, of_after, first, of_state, delta)
+        if i:
+            h, own = turn.states[i - 1], min(layer, len(of_weights.blocks)) - 1
+            layers.carry_back(h, gates.carry[layer], of_gates.carry[layer], first, of_state)
+            dense = Dense(
+                weights.blocks[layer - 1], len(of_state), h, gates.before[layer - 1], first, turn.spare
+            )
+            gradient, of_gate, of_h = of_weights.blocks[own : own + 1], of_gates.before[layer - 1], of_state
+        else:
+            dense = _stem(weights, gates, turn, first)
+            gradient, of_gate, of_h = of_weights.stem, of_gates.inputs[0], of_state[:0]
+        layers.dense_back(dense, delta, turn.turned_delta, gradient[0], first > 0, of_gate, of_h)
+        if is_last:
+            _update(adamw, dense.weights, vectors(gradient)[0], weights.steps, step, layer)
+    if is_last:
+        _update(adamw, weights.head, vectors(of_weights.head)[0], weights.steps, step, np.intp(HEAD))
 
 
-def _trained(value: Tensor, gradient: Tensor, moments: Moments) -> _Parameter:
-    tensors = (value, gradient, moments.first, moments.second, moments.average)
-    return _Parameter(value.numel(), *map(address, tensors), moments.steps.ctypes.data)
+@entry
+def train(
+    weights: Weights,
+    of_weights: Gradients,
+    turn: Turn,
+    noise: Noise,
+    adamws: tuple[AdamW, AdamW],
+    table: Table,
+    picks: np.ndarray,
+    start: int,
+    routes: Routes,
+    inputs: Gates,
+    before: Gates,
+    after: Gates,
+    carry: Gates,
+) -> tuple[int, int]:
+    """Take a step for each line of `picks`, along the routes from `start` on. `adamws` are for weights and noise.
+
+    It stops at a step that needs a block which has not been made. It gives the steps taken and the blocks needed.
+    The gates come one by one, because LLVM takes ten times as long over one tuple of them all.
+    """
+    gates = Sites(inputs.values, before.values, after.values, carry.values)
+    of_gates = Sites(inputs.of_values, before.of_values, after.of_values, carry.of_values)
+    slope, draw_of, (steps, batch) = 1.0 if routes.linear_stem else _SLOPE, routes.draw_of, picks.shape
+    for step in range(start, start + steps):
+        blocks = len(routes.used)
+        if routes.shut_below:
+            blocks = last_live(after, step, draw_of, routes.draws, routes.shut_below)
+        path = routes.path[: _find_path(routes.used[:blocks, step], routes.path)]
+        if path[-1] > len(weights.blocks):
+            return step - start, path[-1]
+        if inputs.values.size:
+            sample(inputs, path, step, draw_of, routes.draws)
+        if before.values.size:
+            sample(before, path, step, draw_of, routes.draws)
+        if after.values.size:
+            sample(after, path, step, draw_of, routes.draws)
+        if carry.values.size:
+            sample(carry, path, step, draw_of, routes.draws)
+
+        tables = routes.shares[step], routes.of_shares[step], routes.ridge[step], routes.of_ridge[step]
+        this = _Step(path, slope, batch, *tables)
+        for row in range(0, batch, ROWS):
+            first = row // LANES
+            _load(table, picks[step - start, row : row + ROWS], turn.x, turn.targets)
+            layers.dense(_stem(weights, gates, turn, first), turn.sums[0])
+            _forward(weights, gates, path, turn, first, slope)
+            _backward(weights, of_weights, adamws[0], noise, gates, of_gates, this, turn, first)
+        if weights.noise.size:
+            update(adamws[1], weights.noise, vectors(of_weights.noise)[0], weights.steps[NOISE])
+            vectors(of_weights.noise)[0, 0] = floats(0)
+
+        if inputs.of_values.size:
+            sample_back(inputs, path, step, draw_of)
+        if before.of_values.size:
+            sample_back(before, path, step, draw_of)
+        if after.of_values.size:
+            sample_back(after, path, step, draw_of)
+        if carry.of_values.size:
+            sample_back(carry, path, step, draw_of)
+    return steps, 0
 
 
-def _in_full(gates: Tensor | None, name: str, layers: int, draws: int, units: int) -> Tensor | None:
-    if gates is None:
-        return None
-    if len(gates) < layers or gates.shape[2] not in (1, draws) or gates.shape[3] not in (1, units):
-        raise ValueError(f"The gates `{name}` have the wrong shape, {tuple(gates.shape)}.")
-    return gates[:layers].expand(layers, 1, draws, units).contiguous()
+@entry
+def predict(
+    weights: Weights,
+    turn: Turn,
+    table: Table,
+    picks: np.ndarray,
+    routes: Routes,
+    drawn: Sites,
+    gates: Sites,
+    out: np.ndarray,
+) -> None:
+    """Write `(outputs, components, rows)`, with the rows padded to whole turns. A component is a draw or a depth.
 
-
-def _unless_short_of_memory(result: int) -> int:
-    if result < 0:
-        raise MemoryError
-    return result
+    `drawn` has the gates of every draw, `(layers, draws, 1, units or 1)`, and `gates` has room for those of one.
+    """
+    slope, every_depth = 1.0 if routes.linear_stem else _SLOPE, routes.shares.size > 0
+    for row in range(0, len(picks), ROWS):
+        first = row // LANES
+        _load(table, picks[row : row + ROWS], turn.x, turn.targets)
+        for draw in range(routes.used.shape[1]):
+            path = routes.path[: _find_path(routes.used[:, draw], routes.path)]
+            for site in range(len(drawn)):
+                for layer in range(len(drawn[site])):
+                    spread(drawn[site][layer, draw], routes.draw_of[0], gates[site][layer, 0])
+            if draw == 0 or gates.inputs.size:
+                layers.dense(_stem(weights, gates, turn, first), turn.sums[0])
+            _forward(weights, gates, path, turn, first, slope)
+            for i in range(0 if every_depth else len(path) - 1, len(path)):
+                layers.dense(_head(weights, gates, turn, first, i), turn.out)
+                for k in range(weights.outputs):
+                    line = vectors(out[k])[i if every_depth else draw]
+                    for j in range(VECTORS):
+                        line[first + j] = vectors(turn.out)[k, j]

@@ -122,7 +122,7 @@ class DropoutLeNet(MCDropout):
         return Pass(self.backbone.head(h))
 
     def _drop(self, h: Tensor, draws: int, random: Randomness) -> Tensor:
-        return self.backbone.gate(h, self.masks(1, draws, h.shape[-1], random)[0])
+        return self.backbone.gate(h, self.masks().values(random.uniform(1, 1, draws, h.shape[-1]))[0])
 
 
 class PosterLeNet(DropoutLeNet):

@@ -58,9 +58,8 @@ class TestConcrete:
     def test_the_relaxed_mask(self, temperature, mean):
         model = build("concrete")
         model.temperature = temperature
-        kept = 0.9 * model.masks(
-            model.drop_logit[:, :1].detach(), Randomness(0, CPU).logistic(1, 1, 1000, 1000)
-        )
+        random = Randomness(0, CPU)
+        kept = 0.9 * model.draw(1, random).route.inputs.values(random.uniform(1, 1, 1000, 1000))
         assert (kept < 0.5).float().mean().item() == pytest.approx(0.1, abs=1e-3)
         assert kept.mean().item() == pytest.approx(mean, abs=1e-3)
 

@@ -8,7 +8,7 @@ from torch.distributions.relaxed_categorical import ExpRelaxedCategorical
 from methods.core.distributions import (
     binary_concrete_kl,
     binary_concrete_log_density,
-    concrete_log_density,
+    concrete_kl,
     log_odds,
 )
 
@@ -41,10 +41,13 @@ def test_the_closed_form_kl_and_its_limit():
     assert (kl.item(), logit.grad.item()) == (0, 0)
 
 
-def test_the_categorical_density_matches_torch():
-    logits, y, t = number([0.3, -1.0, 2.0, 0.0]), number([1.0, 0.2, -0.7, 0.4]).log_softmax(0), number([0.7])
-    expected = ExpRelaxedCategorical(t[0], logits=logits).log_prob(y)
-    assert concrete_log_density(y, logits, t).item() == pytest.approx(expected.item())
+def test_a_draws_kl_matches_torchs_densities():
+    logits, prior, gumbel = number([[0.3, -1.0, 2.0, 0.0], [0.1, 0.5, -2.0, 1.0], [1.0, 0.2, -0.7, 0.4]])
+    y = ((logits + gumbel) / 0.7).log_softmax(0)
+    log_q, log_p = (ExpRelaxedCategorical(number(0.7), logits=each).log_prob(y) for each in (logits, prior))
+    assert concrete_kl(logits[None], prior[None], gumbel[None]).item() == pytest.approx(
+        (log_q - log_p).item()
+    )
 
 
 def test_log_odds_are_accurate_at_both_ends():

@@ -11,32 +11,38 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from methods.core.devices import send
+from methods.core.gates import Bernoulli
 from methods.core.problem import Problem
 
 HEAD = -1
 """The head's layer number. The stem is layer 0, and the blocks follow it."""
+SITES = ("inputs", "before", "after", "carry")
+"""The gates of a route, in the order in which they are sampled."""
 
 
 @dataclass(frozen=True)
 class Route:
     """How a pass goes through a backbone. Each block that a network uses does `h <- carry h + after F(before h)`.
 
-    Gates are `(layers, networks, draws, units)`, and their last two axes may be 1. None is an open gate.
+    Gates are `(layers, networks, draws, units)`, and their last two axes may be 1. None is an open gate. A
+    backbone is given only their values, which `Method.sampled_route` takes from any distribution.
     """
 
     used: np.ndarray
     """`(blocks, networks)`."""
-    after: Tensor | None = None
+    after: Tensor | Bernoulli | None = None
     """By layer, from the stem."""
-    carry: Tensor | None = None
+    carry: Tensor | Bernoulli | None = None
     """By layer. The stem carries nothing, so its entry is not read."""
-    before: Tensor | None = None
+    before: Tensor | Bernoulli | None = None
     """For each block, and then for the head."""
-    inputs: Tensor | None = None
+    inputs: Tensor | Bernoulli | None = None
     """The stem's `before`: one layer, whose units are features or channels."""
     linear_stem: bool = False
     every_depth: bool = False
     """Whether the head reads the stem and each block, giving components in place of draws."""
+    shut_below: float | None = None
+    """With this, a pass ends at the last block in which some `after` gate is larger."""
     live: Tensor | None = None
     """In a step of fixed shapes, `used` is only a bound. This says on the device which blocks are used, and `after`
     shuts the others."""
@@ -93,9 +99,6 @@ class BaseBackbone(nn.Module, ABC):
         branch = self.block(layer, inputs)
         return h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate))
 
-    def use_compiled_code(self) -> None:
-        """Use C for any parts of a pass that gain by it. That needs a CPU."""
-
     def gate(self, h: Tensor, gate: Tensor) -> Tensor:
         """`gate` is `(networks, draws, units)`."""
         return h * self._spread(gate)
@@ -145,7 +148,8 @@ class BaseBackbone(nn.Module, ABC):
         return self.gate(h, gates[layer][: len(h)]) if gates else h
 
 
-def _by_layer(gates: Tensor | None) -> Sequence[Tensor]:
+def _by_layer(gates: Tensor | Bernoulli | None) -> Sequence[Tensor]:
+    assert not isinstance(gates, Bernoulli)
     return () if gates is None else gates.unbind()
 
 

@@ -21,7 +21,7 @@ from benchmark.training.learner import Network
 from benchmark.training.lookup import resolve_method
 from benchmark.training.setup import make_trainer
 from tests import support
-from tests.support import ROOT, config, easy_rows, setup, shell, without_compiler
+from tests.support import ROOT, config, easy_rows, setup, shell, without_kernel
 
 EXAMPLES = {
     name: f"{ROOT / 'docs/examples' / file}.py:{name}"
@@ -113,12 +113,12 @@ def test_the_examples_survive_a_kill_on_two_workers_and_are_ranked(tmp_path, cli
     assert all(words in page for words in ("no density", "per_input_noise = 0", "a step after training"))
 
 
-def test_a_users_route_trains_in_the_compiled_code_as_it_does_in_pytorch(monkeypatch):
+def test_a_users_route_trains_in_the_kernel_as_it_does_in_pytorch(monkeypatch):
     recipe = resolve_method(EXAMPLES["NoisyUnits"])
     rows, means = easy_rows(), []
     for compiled in (True, False):
         if not compiled:
-            without_compiler(monkeypatch)
+            without_kernel(monkeypatch)
         trainer = make_trainer(setup(recipe), [Network(config(recipe, spread=0.5, depth=3), 0, rows)])
         assert isinstance(trainer, CompiledTrainer) == compiled
         trainer.advance(60)

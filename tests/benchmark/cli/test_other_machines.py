@@ -1,6 +1,5 @@
 """Machines, files and habits unlike the usual ones."""
 
-import json
 import platform
 import re
 import shutil
@@ -28,11 +27,10 @@ def table():
 
 
 @pytest.mark.slow
-def test_a_broken_compiler_is_named_and_recorded(tmp_path):
-    result = shell("run", *PLAIN, "--dataset", "diabetes", "--out", tmp_path, CC="false")
+def test_a_run_needs_no_compiler(tmp_path):
+    result = shell("run", *PLAIN, "--dataset", "diabetes", "--out", tmp_path, PATH="", CC="false")
     assert result.returncode == 0, result.stderr
-    assert "C code cannot be compiled" in result.stdout
-    assert "no C compiler that works" in json.dumps(json.loads((tmp_path / "run.json").read_text()))
+    assert "PyTorch" not in result.stdout and (tmp_path / "scores.csv").exists()
 
 
 def test_windows_is_told_at_once_to_use_wsl(refused, monkeypatch, tmp_path):

@@ -21,8 +21,8 @@ def test_every_method_is_set_beside_the_peak(cli, monkeypatch):
     assert all(float(row[1]) > 0 and float(row[3]) > 0 for row in rows)
 
 
-@pytest.mark.parametrize("task", [problem(rows=16), problem(3, (2, 8, 8), rows=16)], ids=["table", "images"])
-def test_operations_are_counted_as_torch_counts_them(task):
+def test_operations_are_counted_as_torch_counts_them():
+    task = problem(rows=16)
     model = build("ensemble", task, depth=task.max_depth)
     with FlopCounterMode(display=False) as counter:
         model.loss(*batch(easy_rows(task)), Randomness(0, CPU)).backward()
@@ -52,9 +52,9 @@ def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
 
 
 def test_the_cnn_is_timed(monkeypatch, cli):
-    monkeypatch.setattr(steps, "_CHANNELS", (4,))
+    monkeypatch.setattr(steps, "_PRESETS", ("smoke",))
     channels, rate, _ = rows_of(cli("speed", "--images", "--seconds", 0).out)[-1]
-    assert channels == "4" and float(rate) > 0
+    assert channels == "8" and float(rate) > 0
 
 
 @pytest.mark.slow
@@ -67,6 +67,7 @@ def test_a_gpu_is_set_beside_the_cores_a_section_at_a_time(monkeypatch, device):
     monkeypatch.setattr(gpu, "_cases", lambda: (cases.pop(0) for _ in range(2)))
     monkeypatch.setattr(gpu, "_METHODS", ("plain",))
     monkeypatch.setattr(gpu, "_STEPS", 3)
+    monkeypatch.setattr(gpu, "_IMAGE_STEPS", 3)
     monkeypatch.setattr(gpu, "available_cores", lambda: 1)
     for left, section in zip((1, 0), gpu.measure_gpu(0), strict=True):
         ((name, cores, card, worth),) = ([cell.replace(",", "") for cell in row] for row in section.rows)

@@ -1,0 +1,176 @@
+"""Routes as users write them train in the kernel as they do in PyTorch, or else the plan says why they cannot."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from benchmark import Bernoulli, Draw, Method, Route
+from benchmark.training.compiled import CompiledTrainer
+from benchmark.training.learner import Network
+from benchmark.training.lookup import resolve_method
+from search_spaces.networks import plain
+from tests.methods.kernel.support import assert_near, assert_same_gradients, rows_of, twins
+from tests.support import config, easy_rows, problem, setup
+
+
+class Learnt(Method):
+    """Variational dropout, with a rate for each unit."""
+
+    training_draws = 16
+    search_space = staticmethod(plain)
+
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.rates = nn.Parameter(torch.full((self.networks, problem.max_depth, 1, problem.width), -1.0))
+
+    def own(self):
+        return self.rates[:, : len(self.used) + 1].transpose(0, 1)
+
+    def gates(self, draws, random):
+        return 1 + self.own().exp() * random.normal(
+            len(self.used) + 1, self.networks, draws, self.problem.width
+        )
+
+    def draw(self, draws, random):
+        return Draw(Route(self.used, after=self.gates(draws, random)), self.rates.square().sum((1, 2, 3)))
+
+
+class EverySite(Learnt):
+    def draw(self, draws, random):
+        before, carry = self.gates(draws, random), self.gates(1, random)[..., :1]
+        return Draw(Route(self.used, self.own().sigmoid(), carry, before))
+
+
+class Distributions(Learnt):
+    def draw(self, draws, random):
+        after = Bernoulli(self.own() + 2, 0.4, scale=2 - self.own()[..., :1])
+        before = Bernoulli(torch.tensor(2.0), scale=self.own().exp())
+        return Draw(Route(self.used, after, Bernoulli(3 - self.own(), torch.tensor(0.7)), before))
+
+    def exact_penalty(self):
+        return self.rates.cos().sum((1, 2, 3))
+
+
+class LearntTemperature(Learnt):
+    def draw(self, draws, random):
+        return Draw(Route(self.used, Bernoulli(self.own() + 2, self.own().exp())))
+
+
+class LayerByLayer(Learnt):
+    def gates(self, draws, random):
+        shape = (self.networks, draws, self.problem.width)
+        return torch.stack([random.bernoulli(0.8, *shape) * rate.exp() for rate in self.own()])
+
+
+class SeveralParameters(Learnt):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.more = nn.ParameterList([torch.randn(self.networks, 1, 1), torch.zeros(self.networks)])
+        self.frozen = nn.Parameter(torch.rand(self.networks, 1, 1), requires_grad=False)
+        self.register_buffer("mask", (torch.rand(self.networks, 1, problem.width) < 0.8).float())
+
+    def gates(self, draws, random):
+        self.latest = super().gates(draws, random) * self.mask + self.more[0] * self.frozen
+        return self.latest
+
+
+class OnlyAPenalty(Learnt):
+    def draw(self, draws, random):
+        return Draw(Route(self.used), self.rates.square().sum((1, 2, 3)))
+
+
+def recipe_of(cls, **attributes):
+    return resolve_method(type(cls.__name__, (cls,), attributes) if attributes else cls)
+
+
+ROUTES = [Learnt, EverySite, Distributions, LearntTemperature, LayerByLayer, SeveralParameters, OnlyAPenalty]
+
+
+@pytest.mark.parametrize("cls", ROUTES)
+def test_a_route_trains_and_predicts_as_in_pytorch(cls):
+    task = problem(width=19)
+    pair = twins(recipe_of(cls), task, 80, lag=64, depth=3)
+    expected, found = (trainer.predict([rows_of(task).inputs], 5)[0] for trainer in pair)
+    assert_near(found["mean"], expected["mean"], 1e-4, "mean")
+    assert_same_gradients(pair)
+
+
+@pytest.mark.parametrize("cls", [EverySite, Distributions])
+@pytest.mark.parametrize(("draws", "size"), [(1, 70), (3, 135), (32, 128), (None, 100)])
+def test_any_number_of_draws_will_do(cls, draws, size):
+    assert_same_gradients(twins(recipe_of(cls, training_draws=draws), problem(), size, lag=4, depth=2))
+
+
+class Counts(Learnt):
+    step = 0
+
+    def gates(self, draws, random):
+        self.step += 1
+        return super().gates(draws, random) * (1 if self.step < 1000 else 0.5)
+
+
+class ReadsWeights(Learnt):
+    def gates(self, draws, random):
+        return super().gates(draws, random) + self.backbone.squared_norm(0).view(-1, 1, 1) / 100
+
+
+class GlobalNoise(Learnt):
+    def gates(self, draws, random):
+        return super().gates(draws, random) + torch.randn(self.problem.width)
+
+
+class SharedNoise(Learnt):
+    def gates(self, draws, random):
+        return super().gates(draws, random) + random.normal(draws, self.problem.width)
+
+
+class SharedParameter(Learnt):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.offset = nn.Parameter(torch.zeros(1))
+
+
+class OwnLoss(Learnt):
+    def loss(self, x, y, random):
+        return 2 * super().loss(x, y, random)
+
+
+@pytest.mark.parametrize(
+    ("cls", "reason"),
+    [
+        (Counts, "each draw changes its attribute step"),
+        (ReadsWeights, "it looks at the network's weights"),
+        (GlobalNoise, "its draws depend on more than"),
+        (SharedNoise, "its draws depend on more than"),
+        (SharedParameter, "its parameter offset has no axis of networks"),
+        (OwnLoss, "it has its own loss"),
+    ],
+)
+def test_a_route_that_cannot_be_drawn_ahead_trains_in_pytorch(cls, reason):
+    recipe = recipe_of(cls)
+    assert reason in setup(recipe).obstacle
+    learner = setup(recipe).learner([Network(config(recipe), 0, easy_rows())])
+    learner.advance(2)
+    assert not isinstance(learner, CompiledTrainer)
+    assert np.isfinite(learner.predict([easy_rows().inputs], 2)[0]["mean"]).all()
+
+
+def test_an_obstacle_at_some_settings_alone_is_found_there():
+    class Sometimes(Counts):
+        def gates(self, draws, random):
+            return (Counts if self.depths.max() > 3 else Learnt).gates(self, draws, random)
+
+    recipe = recipe_of(Sometimes)
+    for depth, compiled in ((2, True), (4, False)):
+        learner = setup(recipe).learner([Network(config(recipe, depth=depth), 0, easy_rows())])
+        assert isinstance(learner, CompiledTrainer) == compiled
+
+
+def test_the_plan_says_why(cli):
+    methods = [f"{__file__}:{name}" for name in ("Learnt", "ReadsWeights")]
+    out = cli("run", "--method", *methods, "--dataset", "diabetes", "--preset", "smoke", "--dry-run").out
+    (line,) = (line for line in out.splitlines() if "PyTorch" in line)
+    assert line.startswith("ReadsWeights trains in PyTorch") and line.endswith(
+        "looks at the network's weights."
+    )
