@@ -58,8 +58,11 @@ class Optimisation:
     """Of the SGD that the continual learners use."""
     structure_rate: float
     """The learning rate of the parameters of structure and noise."""
-    lag: int
-    """On a table and a CPU, gates are drawn for this many steps at once, and their parameters then catch up."""
+    steady_steps: float
+    """After so many steps that rate falls, as one over the root of their number."""
+    lags: tuple[tuple[int, int], ...]
+    """From each of these steps on, the kernel draws gates for so many steps at once, and their parameters then catch
+    up. Rate times lag must stay small, or they overshoot. Each step here is a multiple of its lag and of the last."""
     warm_up: int
     """Steps over which a parameter's rate rises to its constant value."""
     averaging: int
@@ -229,7 +232,8 @@ PROTOCOL = Protocol(
         muon=Muon(momentum=0.8, iterations=3, rate=8.0),
         momentum=0.8,
         structure_rate=0.02,
-        lag=64,
+        steady_steps=128,
+        lags=((0, 64), (512, 128), (2048, 256)),
         warm_up=20,
         averaging=10,
         statistics_batches=16,

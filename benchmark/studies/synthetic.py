@@ -18,6 +18,7 @@ from benchmark.presets import Bracket, Sizes
 from benchmark.runs.cell import Cell, CellResult, run_cells
 from benchmark.studies.study import Piece, Study, Tables, bpd_of, by_preset, led_by
 from benchmark.training.recipes import Recipe
+from methods.bpd import draw_logits
 from methods.core.randomness import Randomness
 
 POINTS = (20, 500, 2000)
@@ -155,8 +156,9 @@ def _portrait(cell: Cell, result: CellResult) -> Tables:
     predictive = cast(OfNumbers, model.predict(encoder.inputs(x[:, None])))
     predictive = predictive.affine(encoder.target_scale, encoder.target_mean).scale_noise(model.noise_factor)
 
-    bpd = bpd_of(model)
-    _, noisy = bpd.draw_logits(bpd.posterior(), 1, Randomness(cell.conditions.seed, torch.device("cpu")))
+    bpd, random = bpd_of(model), Randomness(cell.conditions.seed, torch.device("cpu"))
+    logit = draw_logits(bpd.posterior(), 1, random)
+    noisy = logit + random.logistic(len(logit), 1, 1, bpd.problem.width)
     gates = [" ".join(map(str, layer)) for layer in (noisy[:, 0, 0] > 0).int().tolist()]
 
     profile, train = result.final.structure.profile, cell.rows.train

@@ -68,7 +68,8 @@ def _ends_with(together: Draw, alone: Draw) -> bool:
     pairs = [(getattr(together, name), getattr(alone, name)) for name in ("penalty", "ridge", "weights")]
     for site in SITES:
         gates = (getattr(draw.route, site) for draw in (together, alone))
-        pairs.append(tuple(None if each is None else each[: blocks + 1].swapaxes(0, 1) for each in gates))
+        many, one = (None if each is None else each[: blocks + 1].swapaxes(0, 1) for each in gates)
+        pairs.append((many, one))
     same_blocks = np.array_equal(used[:blocks], alone.route.used[:, 0]) and not used[blocks:].any()
     return same_blocks and all(_is_near(*pair) for pair in pairs)
 

@@ -113,7 +113,8 @@ class CohortAdamW(Optimiser):
         where, (structural, is_filter) = self._arrays.where, kinds
         constants, one = self._constants, self._arrays.ones_like(self._rates)  # in double precision
         t, used = steps.clip(min=1) * one, used * one
-        rate = where(structural, constants.structure_rate, self._rates)
+        falling = constants.structure_rate * (constants.steady_steps / t).clip(max=1) ** 0.5
+        rate = where(structural, falling, self._rates)
         rate = rate * (t / constants.warm_up).clip(max=1) * used
         root = (1 - constants.betas[1] ** t) ** 0.5
         return (

@@ -1,5 +1,6 @@
 """`CohortAdamW`'s step for one parameter, which the kernel keeps as `(PARTS, ...)` in whole vectors."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class AdamW(NamedTuple):
     averaging: float
     rate: float
     decay: float
+    steady_steps: float
 
 
 @inner
@@ -27,7 +29,8 @@ def update(adamw: AdamW, parameter: np.ndarray, gradients: np.ndarray, steps: np
     """`gradients` is its gradient as a line of vectors, and `steps` holds the count of its updates."""
     steps[0] += 1
     t = steps[0]
-    rate, root = adamw.rate * min(t / adamw.warm_up, 1.0), (1 - adamw.beta2**t) ** 0.5
+    rate = adamw.rate * min(t / adamw.warm_up, 1.0) * math.sqrt(min(adamw.steady_steps / t, 1.0))
+    root = math.sqrt(1 - adamw.beta2**t)
     size, shrink = floats(rate * root / (1 - adamw.beta1**t)), floats(1 - rate * adamw.decay)
     epsilon, share = floats(adamw.epsilon * root), floats(adamw.averaging / (t + adamw.averaging - 1))
     parts = vectors(parameter)

@@ -24,7 +24,7 @@ def _group(gate: np.ndarray, vector: int) -> int:
     return vector % len(gate) if len(gate) > 1 else 0
 
 
-class Dense(NamedTuple):
+class Linear(NamedTuple):
     """A linear layer in one turn, with its input and the gate before it."""
 
     weights: np.ndarray
@@ -37,7 +37,7 @@ class Dense(NamedTuple):
 
 
 @inner
-def _apply_gate(layer: Dense) -> None:
+def _apply_gate(layer: Linear) -> None:
     h, gated, units = vectors(layer.h), vectors(layer.gated), len(layer.h) - 1
     for j in range(VECTORS):
         gate = vectors(layer.gate)[_group(layer.gate, layer.first + j)]
@@ -47,7 +47,7 @@ def _apply_gate(layer: Dense) -> None:
 
 
 @inner
-def dense(layer: Dense, out: np.ndarray) -> None:
+def dense(layer: Linear, out: np.ndarray) -> None:
     h = layer.h
     if len(layer.gate):
         _apply_gate(layer)
@@ -57,7 +57,7 @@ def dense(layer: Dense, out: np.ndarray) -> None:
 
 @inner
 def dense_back(
-    layer: Dense,
+    layer: Linear,
     delta: np.ndarray,
     turned: np.ndarray,
     of_weights: np.ndarray,

@@ -9,7 +9,7 @@ from methods.kernel import layers
 from methods.kernel.adamw import VALUE, AdamW, update
 from methods.kernel.compiling import entry, inlined, inner
 from methods.kernel.gates import Gates, last_live, sample, sample_back, spread
-from methods.kernel.layers import ROWS, VECTORS, Dense
+from methods.kernel.layers import ROWS, VECTORS, Linear
 from methods.kernel.likelihoods import Noise, categorical, gaussian, mixture
 from methods.kernel.maths import sine_of_turns
 from methods.kernel.vectors import LANES, floats, total, vectors
@@ -62,7 +62,7 @@ class Sites(NamedTuple):
     carry: np.ndarray
 
 
-class Table(NamedTuple):
+class Examples(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     """Labels too are floats."""
@@ -124,31 +124,31 @@ def _find_path(used: np.ndarray, path: np.ndarray) -> int:
 
 
 @inner
-def _load(table: Table, picks: np.ndarray, x: np.ndarray, targets: np.ndarray) -> None:
+def _load(examples: Examples, picks: np.ndarray, x: np.ndarray, targets: np.ndarray) -> None:
     """Take the rows that are picked, and embed them. A turn's other rows repeat its first."""
-    columns = table.x.shape[1]
+    columns = examples.x.shape[1]
     for i in range(ROWS):
         pick = picks[i if i < len(picks) else 0]
-        targets[0, i], targets[1, i] = table.y[pick], i < len(picks)
-        row = table.x[pick]
+        targets[0, i], targets[1, i] = examples.y[pick], i < len(picks)
+        row = examples.x[pick]
         for u in range(columns):
             x[u, i] = row[u]
-    for k in range(len(table.sources)):
-        frequency, phase, amplitude = table.waves[0, k], table.waves[1, k], table.waves[2, k]
-        source = vectors(x)[table.sources[k]]
+    for k in range(len(examples.sources)):
+        frequency, phase, amplitude = examples.waves[0, k], examples.waves[1, k], examples.waves[2, k]
+        source = vectors(x)[examples.sources[k]]
         for j in range(VECTORS):
             vectors(x)[columns + k, j] = amplitude * sine_of_turns(frequency * source[j] + phase)
 
 
 @inlined
-def _stem(weights: Weights, gates: Sites, turn: Turn, first: int) -> Dense:
-    return Dense(weights.stem, len(turn.of_state), turn.x, gates.inputs[0], first, turn.spare)
+def _stem(weights: Weights, gates: Sites, turn: Turn, first: int) -> Linear:
+    return Linear(weights.stem, len(turn.of_state), turn.x, gates.inputs[0], first, turn.spare)
 
 
 @inlined
-def _head(weights: Weights, gates: Sites, turn: Turn, first: int, place: int) -> Dense:
+def _head(weights: Weights, gates: Sites, turn: Turn, first: int, place: int) -> Linear:
     """Give the head as it reads the state at this place on the path."""
-    return Dense(weights.head, weights.outputs, turn.states[place], gates.before[HEAD], first, turn.spare)
+    return Linear(weights.head, weights.outputs, turn.states[place], gates.before[HEAD], first, turn.spare)
 
 
 @inner
@@ -158,7 +158,7 @@ def _forward(weights: Weights, gates: Sites, path: np.ndarray, turn: Turn, first
     for i in range(1, len(path)):
         layer, h, z = path[i], turn.states[i - 1], turn.sums[i]
         layers.dense(
-            Dense(weights.blocks[layer - 1], len(z), h, gates.before[layer - 1], first, turn.spare), z
+            Linear(weights.blocks[layer - 1], len(z), h, gates.before[layer - 1], first, turn.spare), z
         )
         layers.join(z, _SLOPE, gates.after[layer], h, gates.carry[layer], first, turn.states[i])
 
@@ -228,7 +228,7 @@ def _backward(
         if i:
             h, own = turn.states[i - 1], min(layer, len(of_weights.blocks)) - 1
             layers.carry_back(h, gates.carry[layer], of_gates.carry[layer], first, of_state)
-            dense = Dense(
+            dense = Linear(
                 weights.blocks[layer - 1], len(of_state), h, gates.before[layer - 1], first, turn.spare
             )
             gradient, of_gate, of_h = of_weights.blocks[own : own + 1], of_gates.before[layer - 1], of_state
@@ -249,7 +249,7 @@ def train(
     turn: Turn,
     noise: Noise,
     adamws: tuple[AdamW, AdamW],
-    table: Table,
+    examples: Examples,
     picks: np.ndarray,
     start: int,
     routes: Routes,
@@ -286,7 +286,7 @@ def train(
         this = _Step(path, slope, batch, *tables)
         for row in range(0, batch, ROWS):
             first = row // LANES
-            _load(table, picks[step - start, row : row + ROWS], turn.x, turn.targets)
+            _load(examples, picks[step - start, row : row + ROWS], turn.x, turn.targets)
             layers.dense(_stem(weights, gates, turn, first), turn.sums[0])
             _forward(weights, gates, path, turn, first, slope)
             _backward(weights, of_weights, adamws[0], noise, gates, of_gates, this, turn, first)
@@ -309,7 +309,7 @@ def train(
 def predict(
     weights: Weights,
     turn: Turn,
-    table: Table,
+    examples: Examples,
     picks: np.ndarray,
     routes: Routes,
     drawn: Sites,
@@ -323,7 +323,7 @@ def predict(
     slope, every_depth = 1.0 if routes.linear_stem else _SLOPE, routes.shares.size > 0
     for row in range(0, len(picks), ROWS):
         first = row // LANES
-        _load(table, picks[row : row + ROWS], turn.x, turn.targets)
+        _load(examples, picks[row : row + ROWS], turn.x, turn.targets)
         for draw in range(routes.used.shape[1]):
             path = routes.path[: _find_path(routes.used[:, draw], routes.path)]
             for site in range(len(drawn)):

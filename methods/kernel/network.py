@@ -13,7 +13,7 @@ from methods.core.model import Moments
 from methods.kernel import mlp
 from methods.kernel.adamw import AVERAGE, FIRST, PARTS, SECOND, VALUE
 from methods.kernel.layers import ROWS
-from methods.kernel.mlp import NOISE, Gradients, Table, Turn, Weights
+from methods.kernel.mlp import NOISE, Examples, Gradients, Turn, Weights
 from methods.kernel.noise import padded
 from methods.kernel.routes import prediction_routes, zeros
 from methods.kernel.vectors import LANES
@@ -71,14 +71,16 @@ def new_turn(weights: Weights) -> Turn:
     return Turn(*forward, *backward, zeros(most, ROWS))
 
 
-def table_of(weights: Weights, x: np.ndarray, y: np.ndarray, sources: np.ndarray, waves: np.ndarray) -> Table:
+def examples_of(
+    weights: Weights, x: np.ndarray, y: np.ndarray, sources: np.ndarray, waves: np.ndarray
+) -> Examples:
     """Rows from Ray cannot be written to. All are given so, or Numba would compile the kernel twice."""
     x, y = (np.ascontiguousarray(each, np.float32).view() for each in (x, y))
     x.flags.writeable = y.flags.writeable = False
     columns = weights.stem.shape[1] - 1 - len(sources)
     if x.shape != (len(y), columns) or (sources >= columns).any():
         raise ValueError(f"Inputs of shape {x.shape} do not fit this network.")
-    return Table(x, y, sources, waves)
+    return Examples(x, y, sources, waves)
 
 
 def outputs(method: Method, x: Tensor, route: Route, draws: int) -> Tensor:
@@ -88,9 +90,9 @@ def outputs(method: Method, x: Tensor, route: Route, draws: int) -> Tensor:
     for parameter, memory, _ in places(method, weights):
         values = parameter.detach().numpy().reshape(memory.shape[1], -1)
         memory[VALUE, :, : values.shape[1]] = values
-    table = table_of(weights, x[0].numpy(), zeros(rows), *_NO_WAVES)
+    examples = examples_of(weights, x[0].numpy(), zeros(rows), *_NO_WAVES)
     components = len(route.used) + 1 if route.every_depth else draws
     out = torch.empty(weights.outputs, components, -(-rows // ROWS) * ROWS, dtype=torch.float32)
     routes = prediction_routes(method, route, draws)
-    mlp.predict(weights, new_turn(weights), table, np.arange(rows), *routes, out.numpy())
+    mlp.predict(weights, new_turn(weights), examples, np.arange(rows), *routes, out.numpy())
     return out[None, :, :, :rows].permute(0, 3, 2, 1)

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from methods.kernel.compiling import inner
+from methods.kernel.compiling import inner, intrinsic, settings
 from methods.kernel.vectors import LANES, repeated, shuffled
 
 # A tile of sums stays in registers: 24 of the 32 that AVX-512 and NEON have, or 12 of AVX2's 16.
-_WIDE = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+_WIDE = "+avx512f" in (settings.CPU_FEATURES or binding.get_host_cpu_features().flatten())
 TILES = {4 * LANES: 6, 2 * LANES: 8, LANES: 8} if _WIDE else {LANES: 6}
 """For each number of columns that a tile may have, its most rows."""
 

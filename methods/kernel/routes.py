@@ -19,7 +19,7 @@ from methods.kernel.vectors import LANES
 _NO_GATES, _NO_TABLE = np.zeros((0, 0, 0, 0), np.float32), np.zeros((0, 0), np.float32)
 _NO_KEYS = np.zeros(0, np.uint32)
 _NO_GROUP = np.zeros((2**20, 0, 0, LANES), np.float32)  # in any layer
-_OPEN = Gates(GIVEN, 0, _NO_KEYS, *[_NO_GATES] * 2, _NO_TABLE, *[_NO_GATES] * 2, *[_NO_GROUP] * 3)
+_OPEN = Gates._make((GIVEN, 0, _NO_KEYS, *[_NO_GATES] * 2, _NO_TABLE, *[_NO_GATES] * 2, *[_NO_GROUP] * 3))
 
 
 def zeros(*shape: int) -> np.ndarray:
@@ -37,7 +37,8 @@ class _Objective(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *map(torch.from_numpy, ctx.gradients)
+        """Autograd may add to what it is given, and a draw that spans a stop is differentiated twice."""
+        return None, *(torch.from_numpy(each.copy()) for each in ctx.gradients)
 
 
 class TrainingRoutes:
@@ -66,7 +67,7 @@ class TrainingRoutes:
         options = (route.shut_below or 0.0, route.linear_stem, self._draws, self._draw_of)
         self.routes = _routes(_used(route, self._steps), *options, shares, ridge, of_shares, of_ridge)
         for penalty in (draw.penalty, exact_penalty):
-            self._gradient(penalty, np.shape(penalty)).fill(1 / rows)
+            self._gradient(penalty, getattr(penalty, "shape", ())).fill(1 / rows)
         self.objective = _Objective.apply(self._gradients, *self._tensors) if self._tensors else None
 
     def _gates(self, given: Tensor | Bernoulli | None, site: str, layers: int, units: int) -> Gates:

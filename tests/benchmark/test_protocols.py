@@ -152,6 +152,8 @@ CHANGES = {
     "optimisation.muon.rate": (1.0, images),
     "optimisation.momentum": (0.5, momentum),
     "optimisation.structure_rate": (0.1, cell),
+    "optimisation.steady_steps": (1, skips),
+    "optimisation.lags": (((0, 1),), skips),
     "optimisation.warm_up": (5, cell),
     "optimisation.averaging": (2, cell),
     "optimisation.statistics_batches": (2, images),

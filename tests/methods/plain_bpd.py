@@ -35,13 +35,14 @@ class SharedRandomness(Randomness):
         super().__init__(0, CPU)
         self.generator = np.random.default_rng(0)
 
-    def log_gamma(self, concentration):
+    def log_gamma(self, concentration, draws):
+        concentration = concentration.expand(-1, -1, -1, draws)
         self.sticks = torch.tensor(self.generator.uniform(0.02, 0.98, concentration.shape))
         return GammaQuantile.apply(concentration, self.sticks).log()
 
-    def logistic(self, *shape):
+    def uniform(self, *shape):
         self.gates = torch.tensor(self.generator.logistic(size=shape))
-        return self.gates
+        return (-self.gates).sigmoid()
 
 
 def linear(dense, network):

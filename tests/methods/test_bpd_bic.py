@@ -7,16 +7,15 @@ import pytest
 from benchmark.training.learner import Network, Rows
 from methods.bpd import BetaProcessDropout
 from methods.bpd_bic import PenalisedBetaProcess
-from methods.core.randomness import Randomness
-from tests.support import CPU, build, config, problem, setup
+from tests.support import build, config, problem, setup
 
 
 def test_the_penalty_is_half_the_log_of_the_rows_for_each_expected_unit():
     task = replace(problem(rows=500, width=6, max_depth=2), truncation=3)
     model = build("bpd-bic", task, penalty=0.7)
-    without = BetaProcessDropout.draw(model, 8, Randomness(0, CPU)).penalty
+    without = BetaProcessDropout.exact_penalty(model)
     units = 6 * np.cumprod([10 / 10.5, 10 / 10.5, 1.1 / 3.1]).sum()
-    added = model.draw(8, Randomness(0, CPU)).penalty - without
+    added = model.exact_penalty() - without
     assert added.item() == pytest.approx(0.7 * units * math.log(500 / (2 * math.pi)) / 2, rel=1e-5)
 
 

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from methods.core.gates import Bernoulli
 from methods.core.randomness import Randomness
 from methods.studies.lenet import POSITIONS
 from tests.support import CPU, build, problem
@@ -40,7 +41,7 @@ def test_a_pass_is_the_plain_network_with_masks_in_that_position(position, monke
         h = dropped(functional.max_pool2d(h, 2), "after pooling")
     dense, last = net.blocks[1].weight[0], net.last.weight[0]
     h = (h.permute(0, 2, 3, 1).flatten(1) @ dense[:-1] + dense[-1]).relu() * mask(100)
-    monkeypatch.setattr(model, "masks", lambda layers, draws, units, random: mask(units).view(1, 1, 1, -1))
+    monkeypatch.setattr(Bernoulli, "values", lambda _, uniform: mask(uniform.shape[-1]).view(1, 1, 1, -1))
     found = model.predict(IMAGES, 1, Randomness(0, CPU))["probs"]
     torch.testing.assert_close(found, (h @ last[:-1] + last[-1]).softmax(-1)[None, None])
 

@@ -23,7 +23,7 @@ def test_draws_follow_their_law(source, kind, law):
 @pytest.mark.parametrize("shape", [0.05, 1.1, 30.0])
 def test_log_gamma_has_the_right_law_and_an_unbiased_gradient(source, shape):
     concentration = torch.tensor(shape, requires_grad=True)
-    draws = source([1], CPU).log_gamma(concentration.expand(2, 100, 1, 5000)).flatten()
+    draws = source([1], CPU).log_gamma(concentration.expand(2, 100, 1, 1), 5000).flatten()
     draws.mean().backward()
     assert stats.kstest(draws.detach(), stats.loggamma(shape).cdf).statistic < 0.002
     assert concentration.grad.item() == pytest.approx(special.polygamma(1, shape), rel=0.005)
@@ -31,7 +31,7 @@ def test_log_gamma_has_the_right_law_and_an_unbiased_gradient(source, shape):
 
 def test_a_seed_fixes_the_draws_and_no_global_generator_moves():
     before = torch.get_rng_state()
-    first, second = (Randomness(5, CPU).log_gamma(torch.ones(9)) for _ in range(2))
+    first, second = (Randomness(5, CPU).log_gamma(torch.ones(2, 3, 1, 1), 4) for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert torch.equal(before, torch.get_rng_state())
 
@@ -60,4 +60,3 @@ def test_neighbouring_seeds_steps_calls_and_places_are_uncorrelated():
 def test_draws_of_another_shape_differ_from_call_to_call():
     streams = Streams([1, 2], CPU)
     assert not torch.equal(streams.uniform(5), streams.uniform(5))
-    assert streams.log_gamma(torch.ones(3)).shape == (3,)

@@ -80,7 +80,7 @@ def test_a_promoted_trial_on_images_continues_with_the_same_bits(name, device, g
 
 
 @GPUS
-def test_a_step_is_recorded_again_when_the_networks_reach_changes(device, monkeypatch):
+def test_a_step_is_recorded_again_when_the_networks_reach_changes(device, monkeypatch, in_pytorch):
     recorded, record = [], replayed._Recording
 
     def recording(*arguments):

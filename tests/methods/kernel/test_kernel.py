@@ -13,6 +13,7 @@ import torch
 from benchmark.data.encoder import SparseRows
 from benchmark.protocol import PROTOCOL
 from benchmark.training.learner import Network, Rows
+from benchmark.training.setup import make_trainer
 from methods.bpd import BetaProcessDropout
 from methods.core.backbones.base import Route
 from methods.kernel.network import outputs
@@ -89,14 +90,27 @@ def test_many_steps_end_at_the_same_weights_moments_and_averages(name):
             assert_near(found[key], expected[key], 5e-3, key)
 
 
+def test_the_structures_rate_falls_as_in_pytorch():
+    pair = twins("dun", problem(), depth=3)
+    for trainer in pair:
+        trainer.advance(1)
+        trainer.optimiser.moments["depth_logits"].steps[:] = 16 * PROTOCOL.optimisation.steady_steps - 1
+        before = trainer.model.depth_logits.detach().clone()
+        trainer.advance(2)
+        moments = trainer.optimiser.moments["depth_logits"]
+        step = 0.02 / 4 * moments.first / (moments.second.sqrt() + 1e-8)
+        torch.testing.assert_close(before - trainer.model.depth_logits.detach(), step, rtol=1e-3, atol=1e-7)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_where_training_stops_changes_nothing(name):
-    whole, broken, again = (twins(name, problem(), jolt=0, lag=64, depth=3, alpha=3.0)[1] for _ in "abc")
-    whole.advance(300)
-    for stop in (7, 64, 130, 131):
+    network = Network(config(name, depth=3, alpha=3.0), 0, easy_rows())
+    whole, broken, again = (make_trainer(setup(name), [network]) for _ in "abc")
+    whole.advance(2400)
+    for stop in (7, 64, 500, 530, 531):
         broken.advance(stop)
     again.restore(broken.states())
-    again.advance(300)
+    again.advance(2400)
     np.testing.assert_equal(again.states(), whole.states())
 
 
@@ -147,7 +161,7 @@ def test_shapes_that_would_leave_their_memory_are_refused():
     with pytest.raises(ValueError, match="do not fit"):
         setup("dun").learner([Network(config("dun"), 0, easy_rows(problem(shape=(4,))))]).advance(1)
     with pytest.raises(ValueError, match="broadcast"):
-        setup("dun").learner([Network(config("dun", depth=9), 0, easy_rows())]).advance(1)
+        outputs(model, x, Route(np.ones((1, 3), bool)), 2)
 
 
 @pytest.mark.slow

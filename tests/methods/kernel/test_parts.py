@@ -96,7 +96,8 @@ def test_the_cache_follows_every_source_and_survives_a_crowd_and_a_read_only_ins
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
 
     def start(**variables):
-        own = {key: value for key, value in environment(**variables).items() if key != "NUMBA_CACHE_DIR"}
+        own = environment(**variables)
+        own.pop("NUMBA_CACHE_DIR", None)
         return subprocess.Popen(
             [sys.executable, "-c", CACHED], cwd=tmp_path, env=own, stdout=subprocess.PIPE, text=True
         )

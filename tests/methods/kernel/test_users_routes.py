@@ -92,7 +92,7 @@ def test_a_route_trains_and_predicts_as_in_pytorch(cls):
     task = problem(width=19)
     pair = twins(recipe_of(cls), task, 80, lag=64, depth=3)
     expected, found = (trainer.predict([rows_of(task).inputs], 5)[0] for trainer in pair)
-    assert_near(found["mean"], expected["mean"], 1e-4, "mean")
+    assert_near(*np.broadcast_arrays(found["mean"], expected["mean"]), 1e-4, "mean")
     assert_same_gradients(pair)
 
 

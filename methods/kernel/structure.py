@@ -1,0 +1,82 @@
+"""How a method's own parameters learn, when its gates are drawn for many steps at once."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import nn
+
+from methods.core.base import Method
+from methods.core.model import Moments, Slot
+from methods.kernel.adamw import PARTS, AdamW, replay
+from methods.kernel.network import move_in
+from methods.kernel.noise import Steps, padded
+from methods.kernel.routes import TrainingRoutes, zeros
+
+
+class LaggingStructure:
+    """A method's `draw` runs once for many steps, on a cohort with a copy of the structure for each of them.
+
+    The kernel leaves each step's gradient in what was drawn, autograd carries that to the step's copy, and the
+    structure then takes an ordinary step of Adam for each. So the gates lag behind their parameters.
+    """
+
+    def __init__(
+        self, model: Method, copies: Callable[[int], Method], moments_of: Callable[[Slot], Moments]
+    ) -> None:
+        """`copies(n)` makes the method for n networks like the model's one, without their weights."""
+        self._model, self._make_copies, self._moments_of = model, copies, moments_of
+        self.parameters = {
+            name: each for name, each in model.structure_parameters().items() if each.requires_grad
+        }
+        self._copies: Method | None = None
+        self._copied: dict[str, nn.Parameter] = {}
+
+    @functools.cached_property
+    def lagging(self) -> dict[str, nn.Parameter]:
+        """These are the parameters as they were when the current draw began."""
+        return {name: self._one.get_parameter(name) for name in self.parameters}
+
+    def catch_up(self) -> None:
+        for name, parameter in self.lagging.items():
+            parameter.data.copy_(self.parameters[name].data)
+
+    @torch.enable_grad()
+    def draw(self, random: Steps, steps: int, batch_size: int) -> TrainingRoutes:
+        if self._copies is None or self._copies.networks != steps:
+            self._copies = self._make_copies(steps).with_state_of(self._model)
+            self._copied = {name: self._copies.get_parameter(name) for name in self.parameters}
+        for name, parameter in self._copied.items():
+            parameter.data.copy_(self.lagging[name].data)
+        penalty = self._one.exact_penalty() if self.parameters else None
+        return TrainingRoutes(self._copies, batch_size, random, penalty)
+
+    def learn(self, drawn: TrainingRoutes, taken: slice, adamw: AdamW) -> None:
+        """Take those of a draw's steps that the kernel has just taken."""
+        if drawn.objective is None or not self.parameters:
+            return
+        leaves, count = [*self._copied.values(), *self.lagging.values()], len(self.parameters)
+        found = torch.autograd.grad(drawn.objective, leaves, retain_graph=True, allow_unused=True)
+        for i, parameter in enumerate(self.parameters.values()):
+            # Each step has its own gradient, and all share that of the exact penalty.
+            parts = [
+                each.numpy().reshape(-1, parameter.numel()) for each in found[i::count] if each is not None
+            ]
+            if parts:
+                gradients = np.zeros((drawn.routes.used.shape[1], padded(parameter.numel())), np.float32)
+                for part in parts:
+                    gradients[:, : parameter.numel()] += part
+                replay(adamw, *self._memory[i], gradients[taken])
+
+    @functools.cached_property
+    def _one(self) -> Method:
+        return self._make_copies(1).with_state_of(self._model)
+
+    @functools.cached_property
+    def _memory(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        slots, memory = {slot.name: slot for slot in self._model.slots()}, []
+        for name, parameter in self.parameters.items():
+            memory.append((zeros(PARTS, 1, padded(parameter.numel())), np.zeros(1, np.int64)))
+            move_in(parameter, self._moments_of(slots[name]), *memory[-1])
+        return memory
