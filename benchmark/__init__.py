@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from benchmark.reports.reporting import report
     from methods.bpd import BetaProcessDropout
     from methods.core.backbones.base import Route
-    from methods.core.base import Draw, Method
+    from methods.core.base import Draw, Method, noise_free
     from methods.core.gates import Bernoulli
     from methods.core.likelihood import Likelihood
     from methods.core.network import BPD, Backbone
@@ -33,7 +33,7 @@ _MODULES = {
     "benchmark.reports.reporting": ("report",),
     "methods.bpd": ("BetaProcessDropout",),
     "methods.core.backbones.base": ("Route",),
-    "methods.core.base": ("Draw", "Method"),
+    "methods.core.base": ("Draw", "Method", "noise_free"),
     "methods.core.gates": ("Bernoulli",),
     "methods.core.likelihood": ("Likelihood",),
     "methods.core.network": ("BPD", "Backbone"),

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
 from methods.core.backbones.base import Route
-from methods.core.base import Draw, Method
+from methods.core.base import Draw, Method, noise_free
 from methods.core.distributions import binary_concrete_kl, bounded, concrete_kl
 from methods.core.model import Structure
 from methods.core.problem import Config, Problem
@@ -75,8 +75,9 @@ class ArchitectureLearning(Method):
         if not self.training:
             return Draw(route)
         size_kl = concrete_kl(size_logits, self.prior_logits, gumbel)
-        return Draw(route, (size_kl * self.has_layer.T[: len(size_kl)]).sum(0))
+        return Draw(route, (size_kl * self.has_layer.T[: len(size_kl)]).sum(0) + self.exact_penalty())
 
+    @noise_free
     def exact_penalty(self) -> Tensor:
         skip_kl = binary_concrete_kl(self.posterior[:, 2, 1:], self.prior_skip[..., 0].logit())
         return (skip_kl * self.has_layer[:, 1:]).sum(1)

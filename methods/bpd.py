@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from methods.core.backbones.base import Route
-from methods.core.base import Draw, Method
+from methods.core.base import Draw, Method, noise_free
 from methods.core.distributions import binary_concrete_log_density, bounded, log_odds
 from methods.core.gates import Bernoulli
 from methods.core.model import Structure
@@ -71,10 +71,17 @@ class BetaProcessDropout(Method):
             noise = random.logistic(layers, self.networks, draws, self.problem.width)
             gates = (logit + noise).gt_(0) * in_reach  # (12)
         route = Route(np.ones((layers - 1, self.networks), bool), after=gates, shut_below=_LIVE)  # (1)
-        return Draw(route, self._gate_kl(logit, random))
+        if not self.training:
+            return Draw(route)
+        if self.prior_temperature is None:
+            return Draw(route, self.exact_penalty())
+        return Draw(
+            route, self.exact_penalty() + self._gate_kl(logit, random, self.prior_temperature)
+        )  # (10)
 
+    @noise_free
     def exact_penalty(self) -> Tensor:
-        return beta_kl(self.posterior(), self.prior).sum(1)  # (10)
+        return beta_kl(self.posterior(), self.prior).sum(1)
 
     def layers_in_reach(self) -> int:
         return _deepest(self._possible(self.posterior()))
@@ -84,12 +91,10 @@ class BetaProcessDropout(Method):
         least = _NEGLIGIBLE if self.prior_temperature is None else -1
         return least < expected_pi(posterior.detach()).T
 
-    def _gate_kl(self, logit: Tensor, random: Randomness) -> Tensor | None:
-        if self.prior_temperature is None or not self.training:
-            return None
+    def _gate_kl(self, logit: Tensor, random: Randomness, prior_temperature: float) -> Tensor:
         y = (logit + random.logistic(*logit.shape[:3], self.problem.width)) / self.temperature
         log_q = binary_concrete_log_density(y, logit, self.temperature)
-        temperature = torch.full_like(self.temperature, self.prior_temperature)
+        temperature = torch.full_like(self.temperature, prior_temperature)
         log_p = binary_concrete_log_density(y, logit, temperature)
         return (log_q - log_p).sum((0, 3)).mean(1)
 

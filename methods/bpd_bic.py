@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from methods.bpd import BetaProcessDropout, expected_pi
+from methods.core.base import noise_free
 from methods.core.problem import Config, Problem
 from search_spaces.networks import bpd_bic as space
 
@@ -39,6 +40,7 @@ class PenalisedBetaProcess(BetaProcessDropout):
     def cost(config: Config) -> float:
         return -config["penalty"]
 
+    @noise_free
     def exact_penalty(self) -> Tensor:
         layers = expected_pi(self.posterior()).sum(1)
         return super().exact_penalty() + self.penalty.flatten() * self.layer_cost * layers

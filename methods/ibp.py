@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from methods.core.backbones.base import Route
-from methods.core.base import Draw, Method
+from methods.core.base import Draw, Method, noise_free
 from methods.core.distributions import bounded, log_odds
 from methods.core.gates import Bernoulli
 from methods.core.model import Structure
@@ -53,9 +53,10 @@ class IndianBuffetDropout(Method):
         shape = (len(a), self.networks, 1 if self.training else draws, self.problem.width)
         logit = log_odds((-(random.uniform(*shape).log() / b).expm1()).log() / a)
         if self.training:
-            return Draw(Route(self.used, after=Bernoulli(logit, _TEMPERATURE)))
+            return Draw(Route(self.used, after=Bernoulli(logit, _TEMPERATURE)), self.exact_penalty())
         return Draw(Route(self.used, after=(logit + random.logistic(*shape)).gt_(0)))
 
+    @noise_free
     def exact_penalty(self) -> Tensor:
         return self._total(kumaraswamy_kl(*self.posterior(), self.concentration))
 

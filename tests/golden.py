@@ -1,6 +1,6 @@
 """Small runs whose scores pin the protocol. `python -m tests.golden` writes them to fixtures/golden.
 
-They train in PyTorch, which is the reference that the compiled code is tested against. Write them again only for
+They train in PyTorch, which is the reference that the kernel is tested against. Write them again only for
 a new protocol, or in a commit of its own that says why the numbers moved.
 """
 

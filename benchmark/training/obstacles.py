@@ -1,5 +1,8 @@
 """Why a route cannot train in the kernel, whose steps are drawn many at a time and apart from the weights."""
 
+import contextlib
+import pickle
+import random
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,15 +14,19 @@ from methods.core.backbones.base import SITES
 from methods.core.backbones.mlp import MLP
 from methods.core.base import Draw, Method
 from methods.core.likelihood import Likelihood
-from methods.core.randomness import Randomness, Streams
+from methods.core.randomness import Randomness
 from methods.kernel.noise import Steps
 from methods.kernel.routes import TrainingRoutes
 
+MIXED = "its networks do not stay apart"
+"""Begins the obstacles of a route that is right only for one network, and so cannot train in a cohort either."""
+_READS_WEIGHTS = "it looks at the network's weights"
 _STEPS = range(5, 12)  # on which a draw is tried. Few gates have a side of this length
-_CPU = torch.device("cpu")
+_FAR = 1e4  # beyond any bound to which a draw might clamp a parameter
+_OF_MODULES = {*vars(torch.nn.Module()), "configs", "problem"}
 
 
-@torch.no_grad()
+@torch.enable_grad()
 def obstacle(model: Method, copies: Callable[[int], Method], batch_size: int) -> str:
     """Say what keeps a model of one network from the kernel, if anything does. Trying it may change the model.
 
@@ -27,73 +34,105 @@ def obstacle(model: Method, copies: Callable[[int], Method], batch_size: int) ->
     """
     if type(model.backbone) is not MLP or type(model.likelihood) is not Likelihood:
         return "it has a backbone or a likelihood of its own"
-    if not all(
-        each.requires_grad for part in (model.backbone, model.likelihood) for each in part.parameters()
-    ):
+    weights = [*model.backbone.parameters(), *model.likelihood.parameters()]
+    if not all(each.requires_grad for each in weights):
         return "some of its weights are frozen"
     try:
-        return _obstacle_in_draw(model.train(), copies(len(_STEPS)).with_state_of(model), batch_size)
-    except AttributeError as error:
-        if any(f"attribute '{part}'" in str(error) for part in ("backbone", "likelihood")):
-            return "it looks at the network's weights"
-        return f"drawing many steps at once raised AttributeError: {error}"
+        generators = _generators()
+        alone = _sampled(model.train(), batch_size, Steps(1, _STEPS[-1:]))
+        if isinstance(alone.penalty, Tensor) and alone.penalty.shape != (1,):
+            return f"{MIXED}: its penalty has the shape {tuple(alone.penalty.shape)}, and not (networks,)"
+        if any(each is not None for each in _gradients(alone, weights)):
+            return _READS_WEIGHTS
+        if _generators() != generators:
+            return "not all its noise comes from `random`"
+        return _among_copies(model, copies(len(_STEPS)), alone, batch_size)
     except Exception as error:  # PyTorch trains it then, and reports any error that is truly the method's
+        lacks_weights = any(f"attribute '{part}'" in str(error) for part in ("backbone", "likelihood"))
+        if lacks_weights or isinstance(error, StopIteration):  # which is from `next(self.parameters())`
+            return _READS_WEIGHTS
         return f"drawing many steps at once raised {type(error).__name__}: {error}"
 
 
-def _obstacle_in_draw(model: Method, copies: Method, batch_size: int) -> str:
+def _among_copies(model: Method, copies: Method, alone: Draw, batch_size: int) -> str:
     for name, parameter in model.structure_parameters().items():
-        if copies.get_parameter(name).numel() != len(_STEPS) * parameter.numel():
-            return f"its parameter {name} has no axis of networks"
-    draws = model.draws_for(batch_size)
+        if copies.get_parameter(name).shape != (len(_STEPS), *parameter.shape[1:]):
+            return f"{MIXED}: its parameter {name} does not start with their axis"
+    noise = Steps(1, _STEPS)
+    together = _sampled(copies.copying(model), batch_size, noise)
+    learnt = [each for each in copies.parameters() if each.requires_grad]
+    if any(each is not None and each[:-1].nan_to_num().any() for each in _gradients(together, learnt)):
+        return f"{MIXED}: the draw of one depends on the parameters of another"
+    if noise.shared_noise is not None:
+        return f"its noise of shape {noise.shared_noise} has no axis of networks"
     TrainingRoutes(copies, batch_size, Steps(1, _STEPS))
-    before = _attributes(copies)
-    together = _sampled(copies, draws, Steps(1, _STEPS))
-    if changed := [name for name, value in _attributes(copies).items() if value != before.get(name)]:
-        return f"each draw changes its attribute {changed[0]}"
-    alone = _sampled(model, draws, Streams([1], _CPU, _STEPS[-1]))
-    if not _ends_with(together, alone):
-        return "its draws depend on more than its parameters, its settings and `random`"
-    return ""
+    agree = _agree(together, alone)  # first, since gates may be views of the parameters that change next
+    if changed := _changed_by_a_draw(copies, batch_size):
+        return f"each draw changes its attribute {changed}"
+    return "" if agree else f"{MIXED}: one draws otherwise among others than alone"
 
 
-def _sampled(method: Method, draws: int, random: Randomness) -> Draw:
-    draw = method.draw(draws, random)
-    return replace(draw, route=method.sampled_route(draw.route, draws, random))
+def _sampled(method: Method, batch_size: int, noise: Randomness) -> Draw:
+    draws = method.draws_for(batch_size)
+    draw = method.draw(draws, noise)
+    return replace(draw, route=method.sampled_route(draw.route, draws, noise))
 
 
-def _ends_with(together: Draw, alone: Draw) -> bool:
+def _of_last_network(draw: Draw) -> dict[str, Tensor]:
+    gates = {site: getattr(draw.route, site) for site in SITES}
+    tensors = {name: each.movedim(-3, 0) for name, each in gates.items() if each is not None}
+    tensors |= {name: getattr(draw, name) for name in ("penalty", "ridge", "weights")}
+    return {name: each[-1] for name, each in tensors.items() if isinstance(each, Tensor)}
+
+
+def _gradients(draw: Draw, parameters: list[torch.nn.Parameter]) -> tuple[Tensor | None, ...]:
+    """Give the slopes in these parameters of all that the last network drew."""
+    sums = [
+        each.square().sum() + each.sum() for each in _of_last_network(draw).values() if each.requires_grad
+    ]
+    return torch.autograd.grad(sums, parameters, allow_unused=True) if sums and parameters else ()
+
+
+def _agree(together: Draw, alone: Draw) -> bool:
     """Say whether the last of the networks that drew together drew what one did alone."""
     used, blocks = together.route.used[:, -1], len(alone.route.used)
-    pairs = [(getattr(together, name), getattr(alone, name)) for name in ("penalty", "ridge", "weights")]
-    for site in SITES:
-        gates = (getattr(draw.route, site) for draw in (together, alone))
-        many, one = (None if each is None else each[: blocks + 1].swapaxes(0, 1) for each in gates)
-        pairs.append((many, one))
-    same_blocks = np.array_equal(used[:blocks], alone.route.used[:, 0]) and not used[blocks:].any()
-    return same_blocks and all(_is_near(*pair) for pair in pairs)
+    if not np.array_equal(used[:blocks], alone.route.used[:, 0]) or used[blocks:].any():
+        return False
+    many, one = _of_last_network(together), _of_last_network(alone)
+    return many.keys() == one.keys() and all(
+        torch.allclose(many[name].double(), one[name].double(), 1e-3, 1e-3, equal_nan=True) for name in one
+    )
 
 
-def _is_near(together: Tensor | None, alone: Tensor | None) -> bool:
-    if not (isinstance(together, Tensor) and isinstance(alone, Tensor)):
-        return together is alone or together == alone
-    last, only = (torch.atleast_1d(each)[-1].double() for each in (together, alone))
-    return torch.allclose(last, only, rtol=1e-2, atol=1e-2, equal_nan=True)
+def _changed_by_a_draw(copies: Method, batch_size: int) -> str:
+    """Name what a draw changes although it is the same as the last: a count of steps, or a parameter that it bounds."""
+    for parameter in copies.parameters():
+        parameter.data.fill_(_FAR)[::2] = -_FAR
+    parameters = {name: each.detach().clone() for name, each in copies.named_parameters()}
+    states = []
+    for _ in range(2):
+        with contextlib.suppress(ValueError, RuntimeError):  # such parameters may well be refused
+            _sampled(copies, batch_size, Steps(1, _STEPS))
+        states.append(_attributes(copies))
+    changed = [name for name, each in copies.named_parameters() if not torch.equal(each, parameters[name])]
+    return next(
+        iter(changed + [name for name, value in states[1].items() if value != states[0].get(name)]), ""
+    )
 
 
 def _attributes(method: Method) -> dict[str, object]:
-    """Gather all that a route could count its steps in."""
-    values = {
-        f"{path}.{name}".lstrip("."): v
-        for path, each in method.named_modules()
-        for name, v in vars(each).items()
-    }
-    public = {name: value for name, value in values.items() if name.rpartition(".")[2] not in _OF_MODULES}
-    return {name: _text(value) for name, value in (public | dict(method.named_buffers())).items()}
+    values: dict[str, object] = dict(method.named_buffers())
+    for path, module in method.named_modules():
+        values |= {f"{path}.{k}".lstrip("."): v for k, v in vars(module).items() if k not in _OF_MODULES}
+    return {name: _comparable(value) for name, value in values.items()}
 
 
-def _text(value: object) -> str:
-    return repr(value.tolist() if isinstance(value, Tensor | np.ndarray) else value)
+def _comparable(value: object) -> object:
+    if isinstance(value, Tensor):
+        value = value.numpy(force=True)
+    return value.tobytes() if isinstance(value, np.ndarray) else repr(value)
 
 
-_OF_MODULES = {*vars(torch.nn.Module()), "configs", "problem"}
+def _generators() -> bytes:
+    """Give the states of the global generators."""
+    return pickle.dumps((torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()))  # noqa: NPY002

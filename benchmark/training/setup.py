@@ -13,7 +13,7 @@ from benchmark.protocol import derive_seed
 from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
-from benchmark.training.obstacles import obstacle
+from benchmark.training.obstacles import MIXED, obstacle
 from benchmark.training.optimiser import CohortAdamW, PackedAdamW
 from benchmark.training.plain_module import OwnOptimiser, PlainModule
 from benchmark.training.recipes import Recipe, plain_values
@@ -103,7 +103,7 @@ class Setup(Context):
     @property
     def _one_program(self) -> bool:
         alone = self.recipe.has_optimiser or self.recipe.has_last_step
-        return self._batches and not alone and not self.compiled
+        return self._batches and not (alone or self.compiled or self.obstacle.startswith(MIXED))
 
 
 def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:

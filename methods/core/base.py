@@ -48,7 +48,7 @@ class Pass:
     outputs: Tensor
     """`(networks, rows, components, outputs)`. A component is usually a draw."""
     penalty: Tensor | None = None
-    """The whole penalty: the draw's, its ridge, and in training the exact one."""
+    """The whole of a draw's penalty, with its ridge."""
     weights: Tensor | None = None
     """`(networks, components)`; None for equal weights."""
 
@@ -74,9 +74,10 @@ class Method(Model):
     """Structure draws per batch; None for one per row."""
     image_backbone: ClassVar[type[BaseBackbone]] = CNN
 
-    kernel_outputs: "Callable[[Method, Tensor, Route, int], Tensor] | None" = None
+    kernel_outputs: "Callable[[Method, Tensor, Route], Tensor] | None" = None
     """Where a trainer has set this, it predicts in the backbone's place."""
     _has_weights = True
+    _original: "Method | None" = None
     fixed_layers = 0
     """While this is set, a step passes through at most so many layers and is the same operations whatever is
     drawn, so that a GPU can replay it."""
@@ -99,11 +100,16 @@ class Method(Model):
         cls.__init__(method, problem, configs, seeds)
         return method
 
-    def with_state_of(self, one: "Method") -> Self:
-        """Give each of these networks the parameters and the stored buffers of that one."""
+    def copying(self, one: "Method") -> Self:
+        """Make these networks copies of that one, with its parameters and its stored buffers."""
         own = one.state_dict()
         for name, tensor in self.state_dict().items():
             tensor.copy_(own[name])
+        return self
+
+    def sharing_penalties(self, original: "Method") -> Self:
+        """Let one network, of which these are all copies, work out their `noise_free` penalties."""
+        vars(self)["_original"] = original  # and not a submodule
         return self
 
     def structure_parameters(self) -> dict[str, nn.Parameter]:
@@ -122,10 +128,6 @@ class Method(Model):
 
     @abstractmethod
     def draw(self, draws: int, random: Randomness) -> Draw: ...
-
-    def exact_penalty(self) -> Tensor | None:
-        """Give the part of the penalty that needs no draw, `(networks,)`. Here it is worked out once for many steps."""
-        return None
 
     def gate_sides(self, route: Route, site: str) -> tuple[int, int]:
         """Count the layers of a route's gates at one site, and the units of each."""
@@ -149,17 +151,14 @@ class Method(Model):
 
     def forward(self, x: Tensor, draws: int, random: Randomness) -> Pass:
         draw = self.draw(draws, random)
-        route, penalties = self.sampled_route(draw.route, draws, random), [draw.penalty]
+        route, penalty = self.sampled_route(draw.route, draws, random), draw.penalty
         if self.fixed_layers and route.live is None:
             route = replace(route, live=self._used_on_device)
         outputs = self.backbone(x, route)
         if draw.ridge is not None:
             norms = [self.backbone.squared_norm(layer) for layer in (*range(len(route.used) + 1), HEAD)]
-            penalties.append((draw.ridge * torch.stack(norms, dim=1)).sum(1))
-        if self.training:
-            penalties.append(self.exact_penalty())
-        given = [each for each in penalties if each is not None]
-        return Pass(outputs, functools.reduce(torch.add, given) if given else None, draw.weights)
+            penalty = (draw.ridge * torch.stack(norms, dim=1)).sum(1) + (0 if penalty is None else penalty)
+        return Pass(outputs, penalty, draw.weights)
 
     def route_through(self, live: Tensor, bound: np.ndarray, after: Tensor | None = None) -> Route:
         """For blocks that are drawn. `live`, and `bound` on all that can be drawn, are `(blocks, networks)`."""
@@ -214,7 +213,7 @@ class Method(Model):
         if self.kernel_outputs:
             draw = self.draw(draws, random)
             route = self.sampled_route(draw.route, draws, random)
-            result = Pass(self.kernel_outputs(self, x, route, draws), weights=draw.weights)
+            result = Pass(self.kernel_outputs(self, x, route), weights=draw.weights)
         else:
             result = self(self.backbone.arrange(x.unsqueeze(2)), draws, random)
         outputs = result.outputs.transpose(1, 2)
@@ -259,6 +258,20 @@ class Method(Model):
             shares = () if profile is None else tuple(profile[i].tolist())
             structures.append(Structure(*size, self.backbone.count_parameters(int(layers[i])), shares))
         return structures
+
+
+def noise_free(penalty: Callable[[Any], Tensor]) -> Callable[[Any], Tensor]:
+    """Mark a method's function whose result, `(networks,)`, is a part of its penalty that needs no draw.
+
+    The kernel then has it worked out once for many steps, which changes nothing but the speed.
+    """
+
+    @functools.wraps(penalty)
+    def once(method: Method) -> Tensor:
+        original = method._original
+        return penalty(method) if original is None else penalty(original).expand(method.networks)
+
+    return once
 
 
 def _block_index(name: str) -> int | None:

@@ -83,7 +83,7 @@ def examples_of(
     return Examples(x, y, sources, waves)
 
 
-def outputs(method: Method, x: Tensor, route: Route, draws: int) -> Tensor:
+def outputs(method: Method, x: Tensor, route: Route) -> Tensor:
     """Give `backbone(x, route)` for every row of `x`, `(1, rows, features)`, under every draw, with no gradient."""
     method.backbone.take(route)
     weights, rows = new_weights(method, parts=1), x.shape[1]
@@ -91,8 +91,8 @@ def outputs(method: Method, x: Tensor, route: Route, draws: int) -> Tensor:
         values = parameter.detach().numpy().reshape(memory.shape[1], -1)
         memory[VALUE, :, : values.shape[1]] = values
     examples = examples_of(weights, x[0].numpy(), zeros(rows), *_NO_WAVES)
-    components = len(route.used) + 1 if route.every_depth else draws
+    routes, *gates = prediction_routes(method, route)
+    components = len(route.used) + 1 if route.every_depth else routes.used.shape[1]
     out = torch.empty(weights.outputs, components, -(-rows // ROWS) * ROWS, dtype=torch.float32)
-    routes = prediction_routes(method, route, draws)
-    mlp.predict(weights, new_turn(weights), examples, np.arange(rows), *routes, out.numpy())
+    mlp.predict(weights, new_turn(weights), examples, np.arange(rows), routes, *gates, out.numpy())
     return out[None, :, :, :rows].permute(0, 3, 2, 1)

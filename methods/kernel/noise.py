@@ -26,6 +26,8 @@ class Steps(Randomness):
     def __init__(self, seed: int, steps: range) -> None:
         super().__init__([seed, steps.start], _CPU)
         self._key, self._steps, self._calls = seed, steps, 0
+        self.shared_noise: tuple[int, ...] | None = None
+        """The shape of any noise that had no axis of networks, and so was the same for all the steps."""
 
     def next_keys(self) -> np.ndarray:
         """Give each step's key for the next call. A few more follow, to fill whole vectors."""
@@ -49,6 +51,7 @@ class Steps(Randomness):
     def _looked_up(self, distribution: str, shape: tuple[int, ...]) -> Tensor:
         sides = as_gates(shape, len(self._steps))
         if sides is None:
+            self.shared_noise = shape
             return getattr(super(), distribution)(*shape)
         out = torch.empty(sides, dtype=torch.float32)
         _fill_noise(_values(distribution), self.next_keys(), out.numpy(), out.numpy().view(np.uint32))

@@ -47,9 +47,7 @@ class TrainingRoutes:
     When the kernel has trained along `routes`, the gradient of `objective` in each copy is that of its step.
     """
 
-    def __init__(
-        self, copies: Method, batch_size: int, random: Steps, exact_penalty: Tensor | None = None
-    ) -> None:
+    def __init__(self, copies: Method, batch_size: int, random: Steps) -> None:
         self._tensors: list[Tensor] = []
         self._gradients: list[np.ndarray] = []
         self._steps, self._draws, self._random = copies.networks, copies.draws_for(batch_size), random
@@ -66,8 +64,7 @@ class TrainingRoutes:
         ridge, of_ridge = self._table(None if draw.ridge is None else draw.ridge / rows, len(route.used) + 2)
         options = (route.shut_below or 0.0, route.linear_stem, self._draws, self._draw_of)
         self.routes = _routes(_used(route, self._steps), *options, shares, ridge, of_shares, of_ridge)
-        for penalty in (draw.penalty, exact_penalty):
-            self._gradient(penalty, getattr(penalty, "shape", ())).fill(1 / rows)
+        self._gradient(draw.penalty, (self._steps,)).fill(1 / rows)
         self.objective = _Objective.apply(self._gradients, *self._tensors) if self._tensors else None
 
     def _gates(self, given: Tensor | Bernoulli | None, site: str, layers: int, units: int) -> Gates:
@@ -111,14 +108,16 @@ class TrainingRoutes:
         return self._gradients[-1]
 
 
-def prediction_routes(method: Method, route: Route, draws: int) -> tuple[Routes, Sites, Sites]:
+def prediction_routes(method: Method, route: Route) -> tuple[Routes, Sites, Sites]:
     """Lay out one network's sampled route with a draw in the place of each step. Shut blocks are passed over."""
+    given = [getattr(route, site) for site in SITES]
+    draws = max((each.shape[-2] for each in given if each is not None and each.ndim > 1), default=1)
     _check_depths(route, route.every_depth, draws)
     drawn, room, used = [_NO_GATES] * len(SITES), [_NO_GROUP] * len(SITES), _used(route, draws)
     for i, site in enumerate(SITES):
-        if (given := getattr(route, site)) is not None:
+        if given[i] is not None:
             layers, units = method.gate_sides(route, site)
-            values = _laid_out(given, site, (layers, 1, draws, units))
+            values = _laid_out(given[i], site, (layers, 1, draws, units))
             drawn[i] = values.repeat(draws // values.shape[2], axis=2).reshape(layers, draws, 1, -1)
             room[i] = zeros(layers, 1, units, LANES)
     gates = Sites(*drawn)

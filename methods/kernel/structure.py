@@ -45,12 +45,11 @@ class LaggingStructure:
     @torch.enable_grad()
     def draw(self, random: Steps, steps: int, batch_size: int) -> TrainingRoutes:
         if self._copies is None or self._copies.networks != steps:
-            self._copies = self._make_copies(steps).with_state_of(self._model)
+            self._copies = self._make_copies(steps).copying(self._model).sharing_penalties(self._one)
             self._copied = {name: self._copies.get_parameter(name) for name in self.parameters}
         for name, parameter in self._copied.items():
             parameter.data.copy_(self.lagging[name].data)
-        penalty = self._one.exact_penalty() if self.parameters else None
-        return TrainingRoutes(self._copies, batch_size, random, penalty)
+        return TrainingRoutes(self._copies, batch_size, random)
 
     def learn(self, drawn: TrainingRoutes, taken: slice, adamw: AdamW) -> None:
         """Take those of a draw's steps that the kernel has just taken."""
@@ -58,20 +57,20 @@ class LaggingStructure:
             return
         leaves, count = [*self._copied.values(), *self.lagging.values()], len(self.parameters)
         found = torch.autograd.grad(drawn.objective, leaves, retain_graph=True, allow_unused=True)
+        steps = drawn.routes.used.shape[1]
         for i, parameter in enumerate(self.parameters.values()):
-            # Each step has its own gradient, and all share that of the exact penalty.
-            parts = [
-                each.numpy().reshape(-1, parameter.numel()) for each in found[i::count] if each is not None
-            ]
-            if parts:
-                gradients = np.zeros((drawn.routes.used.shape[1], padded(parameter.numel())), np.float32)
-                for part in parts:
-                    gradients[:, : parameter.numel()] += part
+            own, shared, size = found[i], found[count + i], parameter.numel()
+            gradients = np.zeros((steps, padded(size)), np.float32)
+            if own is not None:
+                gradients[:, :size] = own.numpy().reshape(steps, size)
+            if shared is not None:  # through penalties that were worked out once
+                gradients[:, :size] += shared.numpy().ravel() / steps
+            if own is not None or shared is not None:
                 replay(adamw, *self._memory[i], gradients[taken])
 
     @functools.cached_property
     def _one(self) -> Method:
-        return self._make_copies(1).with_state_of(self._model)
+        return self._make_copies(1).copying(self._model)
 
     @functools.cached_property
     def _memory(self) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from analysis.report.figures import DPI, GREY, PAGE_WIDTH, PALETTE, styled
 from benchmark import BPD
-from methods.bpd import expected_pi
+from methods.bpd import draw_logits, expected_pi
 from methods.core.randomness import Randomness
 
 LAYERS, WIDTH, ROWS, STEPS = 8, 16, 300, 3000
@@ -47,7 +47,9 @@ def draw_row(row, net, x, y, label):
     """The first three panels follow one draw: of 101, that with the median number of units on."""
     method = net.eval()._method
     posterior = method.posterior()
-    logit, noisy = method.draw_logits(posterior, 101, Randomness(0, x.device))
+    random = Randomness(0, x.device)
+    logit = draw_logits(posterior, 101, random)
+    noisy = logit + random.logistic(len(logit), 1, 101, method.problem.width)
     typical = (noisy > 0).sum((0, 1, 3)).argsort(stable=True)[50]
     pi, on = logit[:, 0, typical, 0].double().sigmoid().numpy(), (noisy[:, 0, typical] > 0).numpy()
 

@@ -96,6 +96,10 @@ def skips(protocol):
     return after_steps("bal", problem(), protocol)
 
 
+def structure(protocol):
+    return after_steps("bal", problem(), protocol, steps=20)
+
+
 def unsearched(protocol):
     return after_steps("dun", replace(problem(), numbers=(0,)), protocol)
 
@@ -152,8 +156,8 @@ CHANGES = {
     "optimisation.muon.rate": (1.0, images),
     "optimisation.momentum": (0.5, momentum),
     "optimisation.structure_rate": (0.1, cell),
-    "optimisation.steady_steps": (1, skips),
-    "optimisation.lags": (((0, 1),), skips),
+    "optimisation.steady_steps": (1, structure),
+    "optimisation.lags": (((0, 8),), structure),
     "optimisation.warm_up": (5, cell),
     "optimisation.averaging": (2, cell),
     "optimisation.statistics_batches": (2, images),

@@ -155,13 +155,13 @@ def test_shapes_that_would_leave_their_memory_are_refused():
     model = build("ensemble", problem(classes=2))
     x, _ = batch(easy_rows(model.problem))
     with pytest.raises(ValueError, match="do not fit"):
-        outputs(model, x[..., :2], Route(model.used), 1)
+        outputs(model, x[..., :2], Route(model.used))
     with pytest.raises(ValueError, match=r"`after` have the shape \(2, 1, 1, 5\)"):
-        outputs(model, x, Route(model.used, after=torch.ones(2, 1, 1, 5)), 1)
+        outputs(model, x, Route(model.used, after=torch.ones(2, 1, 1, 5)))
     with pytest.raises(ValueError, match="do not fit"):
         setup("dun").learner([Network(config("dun"), 0, easy_rows(problem(shape=(4,))))]).advance(1)
     with pytest.raises(ValueError, match="broadcast"):
-        outputs(model, x, Route(np.ones((1, 3), bool)), 2)
+        outputs(model, x, Route(np.ones((1, 3), bool)))
 
 
 @pytest.mark.slow

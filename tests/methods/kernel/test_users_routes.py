@@ -5,10 +5,11 @@ import pytest
 import torch
 from torch import nn
 
-from benchmark import Bernoulli, Draw, Method, Route
+from benchmark import Bernoulli, Draw, Method, Route, built_in, noise_free
 from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.learner import Network
 from benchmark.training.lookup import resolve_method
+from benchmark.training.obstacles import MIXED
 from search_spaces.networks import plain
 from tests.methods.kernel.support import assert_near, assert_same_gradients, rows_of, twins
 from tests.support import config, easy_rows, problem, setup
@@ -46,9 +47,12 @@ class Distributions(Learnt):
     def draw(self, draws, random):
         after = Bernoulli(self.own() + 2, 0.4, scale=2 - self.own()[..., :1])
         before = Bernoulli(torch.tensor(2.0), scale=self.own().exp())
-        return Draw(Route(self.used, after, Bernoulli(3 - self.own(), torch.tensor(0.7)), before))
+        return Draw(
+            Route(self.used, after, Bernoulli(3 - self.own(), torch.tensor(0.7)), before), self.kl() / 2
+        )
 
-    def exact_penalty(self):
+    @noise_free
+    def kl(self):
         return self.rates.cos().sum((1, 2, 3))
 
 
@@ -80,11 +84,30 @@ class OnlyAPenalty(Learnt):
         return Draw(Route(self.used), self.rates.square().sum((1, 2, 3)))
 
 
+class FourMembers(Learnt):
+    training_draws = 4
+
+    def gates(self, draws, random):
+        return super().gates(4, random)
+
+
+class HalfTheKL(built_in("bpd")):
+    def draw(self, draws, random):
+        draw = super().draw(draws, random)
+        return Draw(draw.route, draw.penalty / 2) if self.training else draw
+
+
+class NoNoise(Learnt):
+    def gates(self, draws, random):
+        return self.own()
+
+
 def recipe_of(cls, **attributes):
     return resolve_method(type(cls.__name__, (cls,), attributes) if attributes else cls)
 
 
 ROUTES = [Learnt, EverySite, Distributions, LearntTemperature, LayerByLayer, SeveralParameters, OnlyAPenalty]
+ROUTES += [FourMembers, NoNoise, HalfTheKL]
 
 
 @pytest.mark.parametrize("cls", ROUTES)
@@ -92,7 +115,7 @@ def test_a_route_trains_and_predicts_as_in_pytorch(cls):
     task = problem(width=19)
     pair = twins(recipe_of(cls), task, 80, lag=64, depth=3)
     expected, found = (trainer.predict([rows_of(task).inputs], 5)[0] for trainer in pair)
-    assert_near(*np.broadcast_arrays(found["mean"], expected["mean"]), 1e-4, "mean")
+    assert_near(found["mean"], expected["mean"], 1e-4, "mean")
     assert_same_gradients(pair)
 
 
@@ -117,12 +140,12 @@ class ReadsWeights(Learnt):
 
 class GlobalNoise(Learnt):
     def gates(self, draws, random):
-        return super().gates(draws, random) + torch.randn(self.problem.width)
+        return super().gates(draws, random) + 1e-9 * torch.randn(self.problem.width)
 
 
 class SharedNoise(Learnt):
     def gates(self, draws, random):
-        return super().gates(draws, random) + random.normal(draws, self.problem.width)
+        return super().gates(draws, random) + 1e-9 * random.normal(draws, self.problem.width)
 
 
 class SharedParameter(Learnt):
@@ -136,20 +159,79 @@ class OwnLoss(Learnt):
         return 2 * super().loss(x, y, random)
 
 
+class Projected(Learnt):
+    def gates(self, draws, random):
+        self.rates.data.clamp_(max=50)
+        return super().gates(draws, random)
+
+
+class CountsInAParameter(Learnt):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.steps = nn.Parameter(torch.zeros(self.networks), requires_grad=False)
+
+    def gates(self, draws, random):
+        self.steps += 1
+        return super().gates(draws, random)
+
+
+class PenalisesEverything(Learnt):
+    def draw(self, draws, random):
+        squares = sum(each.square().view(self.networks, -1).sum(1) for each in self.parameters())
+        return Draw(super().draw(draws, random).route, self.rates.sum((1, 2, 3)) + 1e-6 * squares)
+
+
+class MeanPenalty(Learnt):
+    def draw(self, draws, random):
+        draw = super().draw(draws, random)
+        return Draw(draw.route, draw.penalty.mean())
+
+
+class BroadcastPenalty(Learnt):
+    def draw(self, draws, random):
+        draw = super().draw(draws, random)
+        return Draw(draw.route, self.rates[:, :1, 0, :1] * draw.penalty)
+
+
+class FirstNetwork(Learnt):
+    def own(self):
+        return super().own()[:, :1]
+
+
+class LayersFirst(Learnt):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.shifts = nn.Parameter(torch.zeros(2, self.networks))
+
+
+class Scaled(Learnt):
+    def gates(self, draws, random):
+        return super().gates(draws, random) / self.networks
+
+
 @pytest.mark.parametrize(
     ("cls", "reason"),
     [
         (Counts, "each draw changes its attribute step"),
         (ReadsWeights, "it looks at the network's weights"),
-        (GlobalNoise, "its draws depend on more than"),
-        (SharedNoise, "its draws depend on more than"),
-        (SharedParameter, "its parameter offset has no axis of networks"),
+        (PenalisesEverything, "it looks at the network's weights"),
+        (Projected, "each draw changes its attribute rates"),
+        (CountsInAParameter, "each draw changes its attribute steps"),
+        (GlobalNoise, "not all its noise comes from `random`"),
+        (SharedNoise, "noise of shape (16, 6) has no axis of networks"),
+        (SharedParameter, f"{MIXED}: its parameter offset"),
+        (LayersFirst, f"{MIXED}: its parameter shifts"),
+        (MeanPenalty, f"{MIXED}: its penalty has the shape ()"),
+        (BroadcastPenalty, f"{MIXED}: its penalty has the shape (1, 1, 1)"),
+        (FirstNetwork, MIXED),
+        (Scaled, MIXED),
         (OwnLoss, "it has its own loss"),
     ],
 )
 def test_a_route_that_cannot_be_drawn_ahead_trains_in_pytorch(cls, reason):
     recipe = recipe_of(cls)
     assert reason in setup(recipe).obstacle
+    assert (setup(recipe).cohort_trials == 1) == reason.startswith(MIXED)
     learner = setup(recipe).learner([Network(config(recipe), 0, easy_rows())])
     learner.advance(2)
     assert not isinstance(learner, CompiledTrainer)
