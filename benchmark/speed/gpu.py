@@ -1,7 +1,9 @@
 """What a GPU is worth beside all the machine's cores, on the networks that a search really trains."""
 
+import functools
 import itertools
 import multiprocessing
+import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -14,16 +16,15 @@ from benchmark.execution.workers import available_cores, describe_hardware
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.plan import SIDE_BY_SIDE
-from benchmark.speed.timing import Section, Work, advancing, race, random_rows
-from benchmark.training.learner import Conditions, Network
+from benchmark.speed.timing import TABLE, Section, Work, advancing, race, random_rows, setup_of
+from benchmark.training.learner import Network
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.replayed import LANES
-from benchmark.training.runtime import one_thread
+from benchmark.training.runtime import clock, one_thread
 from benchmark.training.setup import Setup
 from methods.core.problem import Problem
 
 _METHODS = ("bpd", "dropout", "plain")
-_TABLE = Problem("regression", (8,), 0, rows=1024, width=0, max_depth=0, numbers=tuple(range(8)))
 _IMAGES = Problem("classification", (1, 28, 28), 10, rows=1024, width=0, max_depth=0)
 _CONFIGURATIONS = 8
 _STEPS = 300  # to a turn, which on a GPU includes recording the step
@@ -42,11 +43,13 @@ def measure_gpu(seconds: float) -> Iterator[Section]:
         for title, shape, sizes, cohorts in _cases():
             rows = []
             for name in _METHODS:
-                setup = _setup(name, shape, sizes)
+                setup = setup_of(Recipe(name), shape, sizes)
                 on_cores = [pool.submit(_on_a_core, setup, seconds, ready) for _ in range(cores)]
                 rates = [sum(each.result() for each in on_cores)]
                 with one_thread():
-                    rates += race([_on_the_gpu(setup, *cohort) for cohort in cohorts], seconds / len(cohorts))
+                    works = [_on_the_gpu(setup, *cohort) for cohort in cohorts]
+                    rates += race(works, seconds / len(cohorts), functools.partial(clock, "cuda"))
+                    del works  # the next method needs their memory
                 worth = cores * max(rates[1:]) / rates[0]
                 rows.append((name, *(f"{1e6 / rate:,.1f}" for rate in rates), f"{worth:.0f}"))
             columns = (f"GPU, {networks} at once{', bf16' if bf16 else ''}" for networks, bf16 in cohorts)
@@ -60,15 +63,10 @@ def _cases() -> Iterator[tuple[str, Problem, Sizes, list[tuple[int, bool]]]]:
     standard, splits = PROTOCOL.preset("standard"), SIDE_BY_SIDE["cuda"]
     for sizes in (standard.small, standard.large):
         first_wave = splits * sizes.brackets[0].waves[0]
-        yield "a table", _TABLE, sizes, [(splits, False), (first_wave, False)]
+        yield "a table", TABLE, sizes, [(splits, False), (first_wave, False)]
     for width in (PROTOCOL.preset("quick").images.width, standard.images.width):
         sizes = replace(standard.images, width=width)
         yield "28x28 images", _IMAGES, sizes, [(1, False), (LANES, False), (LANES, True)]
-
-
-def _setup(name: str, shape: Problem, sizes: Sizes) -> Setup:
-    problem = replace(shape, width=sizes.width, max_depth=sizes.max_depth, truncation=sizes.truncation)
-    return Setup(Recipe(name), problem, sizes, Conditions(PROTOCOL))
 
 
 def _networks(setup: Setup, count: int) -> list[Network]:
@@ -93,4 +91,4 @@ def _on_a_core(setup: Setup, seconds: float, ready: Barrier) -> float:
         steps = 1 if len(setup.problem.input_shape) > 1 else _STEPS
         work = advancing(setup.learner(_networks(setup, _CONFIGURATIONS)), steps)
         ready.wait()
-        return race([work], seconds)[0]
+        return race([work], seconds, time.perf_counter)[0]

@@ -4,27 +4,32 @@ import itertools
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
+from numba import njit
 
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.training.learner import Conditions, Learner, Network, Rows
-from benchmark.training.recipes import Recipe
+from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.setup import Setup
-from methods.core.problem import Problem
+from methods.core.problem import Config, Problem
+from methods.kernel.products import multiply
+from methods.kernel.routes import zeros
 
 T = TypeVar("T")
 Work = Callable[[], float]
 """Does a short piece of work, and says how much that was."""
 
-# With these settings every method uses every layer.
-_ALL_LIVE = {"alpha": 50.0, "beta": 0.5, "penalty": 0.0, "survival": 1.0}
+TABLE = Problem("regression", (8,), 0, rows=1024, width=0, max_depth=0, numbers=tuple(range(8)))
+"""Eight columns of numbers, each of which is embedded. A preset's sizes give it its width and depth."""
+STEPS = 256
+"""To a turn on a table. This is a whole number of draws, whether or not a structure learns."""
+_PEAK_PRODUCTS = 2000  # to a turn
 
 
 @dataclass(frozen=True)
@@ -34,31 +39,54 @@ class Section:
     rows: Sequence[tuple[str, ...]]
 
 
-def race(works: Sequence[Work], seconds: float) -> list[float]:
-    """Median rates over short turns, taken in rotation so that a change in the machine's load touches all alike."""
+def race(
+    works: Sequence[Work], seconds: float, clock: Callable[[], float] = time.process_time
+) -> list[float]:
+    """Give median rates over short turns, taken in rotation so that a change in the machine's load touches all alike.
+
+    Each work's first turn is not counted. The default clock counts the processor time of all this process's threads.
+    """
 
     def rate(work: Work) -> float:
-        began, amount = time.perf_counter(), work()
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        return amount / (time.perf_counter() - began)
+        began = clock()
+        return work() / (clock() - began)
 
     for work in works:
         rate(work)
-    rounds, end = list[list[float]](), time.perf_counter() + seconds * len(works)
-    while not rounds or time.perf_counter() < end:
+    rounds, end = list[list[float]](), clock() + seconds * len(works)
+    while not rounds or clock() < end:
         rounds.append(list(map(rate, works)))
     return [statistics.median(rates) for rates in zip(*rounds, strict=True)]
 
 
-def training(name: str, problem: Problem, sizes: Sizes, steps: int, networks: int = 1) -> Work:
-    """Steps of a method's networks with all their layers in use."""
-    setup = Setup(Recipe(name), problem, sizes, Conditions(PROTOCOL))
-    depth = problem.max_depth - (name == "dun")  # its stem is not counted
-    config = {**setup.recipe.defaults(problem.task, problem.max_depth, PROTOCOL), "depth": depth, **_ALL_LIVE}
-    rows = random_rows(problem)
-    learner = setup.unpooled_learner([Network(config, seed, rows) for seed in range(networks)])
-    return advancing(learner, steps)
+def setup_of(recipe: Recipe, shape: Problem, sizes: Sizes) -> Setup:
+    """Set a method up as a run with these sizes would."""
+    problem = replace(shape, width=sizes.width, max_depth=sizes.max_depth, truncation=sizes.truncation)
+    return Setup(recipe, problem, sizes, Conditions(PROTOCOL))
+
+
+def default_network(setup: Setup, **settings: float) -> Network:
+    """Give a network on random rows, with the method's default settings but for these."""
+    config: Config = plain_values(setup.space().get_default_configuration()) | settings
+    return Network(config, 0, random_rows(setup.problem))
+
+
+def training(setup: Setup, network: Network) -> Work:
+    """Each call takes a turn of the steps that a promoted trial takes, from the lowest rung to the top one.
+
+    So a learnt structure is neither as it starts nor older than any in a run. The turn that begins a trial also trains
+    it through the lowest rung: `race` drops the first such turn, and its median passes over the few others.
+    """
+    first, top = (STEPS * (setup.sizes.budgets[rung] // STEPS + 1) for rung in (0, -1))
+
+    def turns() -> Iterator[float]:
+        for seed in itertools.count():
+            learner = setup.learner([replace(network, seed=seed)])
+            for budget in range(first, top + 2 * STEPS, STEPS):
+                learner.advance(budget)
+                yield STEPS * setup.recipe.members
+
+    return turns().__next__
 
 
 def advancing(learner: Learner, steps: int) -> Work:
@@ -73,9 +101,21 @@ def advancing(learner: Learner, steps: int) -> Work:
 
 
 def peak() -> Work:
-    """Floating-point operations at the core's limit."""
-    square = torch.ones(512, 512)
-    return lambda: 2 * len(square @ square) ** 3
+    """Each call does arithmetic at the core's limit: products in whole tiles, of matrices in its nearest cache."""
+    left, right, out = zeros(24, 64), zeros(64, 64), zeros(24, 64)
+    left[:], right[:] = 1, 1
+
+    def work() -> float:
+        _multiply_often(left, right, out)
+        return _PEAK_PRODUCTS * 2 * len(left) * right.size
+
+    return work
+
+
+@njit
+def _multiply_often(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for _ in range(_PEAK_PRODUCTS):
+        multiply(left, right, out, False)
 
 
 def random_rows(problem: Problem) -> Rows:

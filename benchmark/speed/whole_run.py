@@ -19,8 +19,7 @@ from benchmark.data import catalog
 from benchmark.data.dataset import Schema
 from benchmark.data.splittings import Standard, split_dataset
 from benchmark.errors import MethodError
-from benchmark.execution.executor import Executor, Task
-from benchmark.execution.scheduler import schedule
+from benchmark.execution.executor import Executor
 from benchmark.execution.workers import local_workers
 from benchmark.options import RunOptions, WorkerOptions
 from benchmark.protocol import PROTOCOL
@@ -28,15 +27,16 @@ from benchmark.runs.estimate import estimate_times, wall_seconds
 from benchmark.runs.objective import Objective
 from benchmark.runs.plan import Plan, grouped, make_plans
 from benchmark.runs.run import execute
-from benchmark.speed.steps import TABLE
-from benchmark.speed.timing import Section, in_fresh_process, random_rows
+from benchmark.speed.timing import TABLE, Section, in_fresh_process, random_rows
 from benchmark.store.folder import RunFolder
 from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions
 from benchmark.training.lookup import resolve_methods
 from benchmark.training.recipes import Recipe
+from benchmark.training.warm_up import prepare_kernel
 
 _PRESET = "quick"
+_WORKERS = (1, 2)
 _ROWS = (10_000, 100_000, 1_000_000)
 _DATASETS, _SPLITS = 110, 15  # with eight methods, 13,200 cells
 _CELLS_A_SECOND = 25
@@ -45,27 +45,33 @@ _TRAINING_ROWS, _NEW_ROWS = 6000, 1_000_000
 
 
 @dataclass(frozen=True)
-class Measured:
+class _Cost:
+    """What a command took, from the start of its process to its end."""
+
     seconds: float
-    training: float
-    """Those that its networks took to train and validate."""
-    estimate: float
+    processor_seconds: float
     peak_bytes: int
 
 
 def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
-    """Measure where a run's time and memory go. Each run has a fresh process, so its peak memory is its own."""
-    plan = make_plans(RunOptions(["bpd"], dataset=datasets, preset=_PRESET))[0]
-    one, two = (in_fresh_process(measure_plan, plan, workers) for workers in (1, 2))
-    shares = one.training / one.seconds, two.training / (2 * two.seconds)
+    """Measure where the time and the memory of the `run` command go, with its start-up and its report."""
+    groups = grouped(make_plans(RunOptions(["bpd"], dataset=datasets, preset=_PRESET))[0].cells())
+    prepare_kernel(print)
+    estimates = estimate_times(groups).values()
+    costs, shares = [], []
+    for workers in _WORKERS:
+        with tempfile.TemporaryDirectory() as out:
+            options = "--preset", _PRESET, "--workers", workers, "--device", "cpu", "--out", out
+            costs.append(_cost("run", "--method", "bpd", "--dataset", *datasets, *options))
+            shares.append(RunFolder(Path(out)).scores()["seconds"].sum() / workers / costs[-1].seconds)
     rows = [
-        ("seconds", f"{one.seconds:.0f}", f"{two.seconds:.0f}"),
-        ("estimated seconds", f"{one.estimate:.0f}", f"{two.estimate:.0f}"),
-        ("speed", "1.00", f"{one.seconds / two.seconds:.2f}"),
-        ("share of it in training", f"{shares[0]:.0%}", f"{shares[1]:.0%}"),
-        ("peak GB of worker and driver together", f"{one.peak_bytes / 1e9:.2f}", ""),
+        ("seconds", *(f"{cost.seconds:.0f}" for cost in costs)),
+        ("estimated seconds", *(f"{wall_seconds(estimates, workers):.0f}" for workers in _WORKERS)),
+        ("speed", *(f"{costs[0].seconds / cost.seconds:.2f}" for cost in costs)),
+        ("share of it in training", *(f"{share:.0%}" for share in shares)),
+        ("peak GB of worker and driver together", f"{costs[0].peak_bytes / 1e9:.2f}", ""),
     ]
-    title = f"A {_PRESET} run of bpd on {', '.join(datasets)}, without its start-up and its report"
+    title = f"A {_PRESET} run of bpd on {', '.join(datasets)}, from its start to its report"
     yield Section(title, ("measure", "one worker", "two workers"), rows)
     peaks = {count: in_fresh_process(_peak_with_rows, count) for count in _ROWS}
     rows = [(f"{n:,}", f"{9 * 8 * n / 1e6:.1f}", f"{peak / 1e6:.0f}") for n, peak in peaks.items()]
@@ -83,28 +89,17 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure_plan(plan: Plan, workers: int) -> Measured:
-    groups = grouped(plan.cells())
-    estimate = wall_seconds(estimate_times(groups).values(), workers)
-    with tempfile.TemporaryDirectory() as scratch:
-        found = local_workers(WorkerOptions(workers=workers, device="cpu"))
-        with found.start() as executor:  # each worker loads its libraries, and compiles
-            first = executor.share(groups[:1])
-            warm_up = [Task(estimate_times, first, lambda _: None) for _ in range(2 * workers)]
-            schedule([(tasks for tasks in [warm_up])], executor)
-            started = replace(found, start=lambda: contextlib.nullcontext(executor))
-            began = time.perf_counter()
-            scores = execute([plan], RunFolder(Path(scratch)), started, plain_console(quiet=True))
-            return Measured(time.perf_counter() - began, scores["seconds"].sum(), estimate, peak_bytes())
-
-
 def _peak_with_rows(count: int) -> int:
     rows, preset = random_rows(replace(TABLE, rows=count)), PROTOCOL.preset(_PRESET)
     inputs, targets = rows.inputs.astype(np.float64), rows.targets.astype(np.float64)
     del rows
     table = split_dataset("table", Schema.numeric(8), inputs, targets, (), Standard(), 1, PROTOCOL)
     short = replace(preset, large=replace(preset.large, budgets=(10, 20, 30)[-len(preset.large.budgets) :]))
-    return measure_plan(Plan((Recipe("bpd"),), (table,), short, 1, Conditions(PROTOCOL)), 1).peak_bytes
+    plan = Plan((Recipe("bpd"),), (table,), short, 1, Conditions(PROTOCOL))
+    workers = local_workers(WorkerOptions(workers=1, device="cpu"))
+    with tempfile.TemporaryDirectory() as scratch:
+        execute([plan], RunFolder(Path(scratch)), workers, plain_console(quiet=True))
+    return peak_bytes()
 
 
 def measure_driver(seconds: float) -> Iterator[Section]:
@@ -148,18 +143,20 @@ def measure_objective(dataset: str) -> Iterator[Section]:
         first, *later = seconds
         rows.append((cell.recipe.name, *(f"{each:.2f}" for each in (first, np.median(later), max(later)))))
     title = f"Seconds for a call of the objective on {dataset}, with random settings at the top quick budget"
-    yield Section(title, ("method", "the first, which compiles", f"median of {_CALLS} more", "slowest"), rows)
+    yield Section(title, ("method", "the first", f"median of {_CALLS} more", "slowest"), rows)
 
 
 def measure_own_table() -> Iterator[Section]:
     """Measure the `fit` and `predict` commands, each from the start of its process."""
+    prepare_kernel(print)
     with tempfile.TemporaryDirectory() as scratch:
         train, new, model = (Path(scratch, name) for name in ("train.csv", "new.csv", "model"))
         _write(train, _TRAINING_ROWS)
         _write(new, _NEW_ROWS)
         fitting = _cost("fit", train, "--target", "y", "--out", model, "--device", "cpu")
         predicting = _cost("predict", model, new, "--out", Path(scratch, "out.csv"))
-    rows = [(f"fit on {_TRAINING_ROWS:,} rows", *fitting), (f"predict {_NEW_ROWS:,} rows", *predicting)]
+    costs = {f"fit on {_TRAINING_ROWS:,} rows": fitting, f"predict {_NEW_ROWS:,} rows": predicting}
+    rows = [(name, f"{c.processor_seconds:.1f}", f"{c.peak_bytes / 1e9:.2f}") for name, c in costs.items()]
     header = ("command", "processor seconds", "peak GB")
     yield Section("A table of eight numbers and one category", header, rows)
 
@@ -177,11 +174,12 @@ def _write(path: Path, rows: int) -> None:
         frame.to_csv(path, mode="a", header=not start, index=False)
 
 
-def _cost(*arguments: object) -> tuple[str, str]:
+def _cost(*arguments: object) -> _Cost:
     command = [sys.executable, "-m", "benchmark", *map(str, arguments)]
+    began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise MethodError(f"`{arguments[0]}` failed.")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return f"{usage.ru_utime + usage.ru_stime:.1f}", f"{peak / 1e9:.2f}"
+    return _Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak)
