@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmark.cli.options import AddCommand, add_file_flags, add_flags, keywords, read_options
 from benchmark.errors import InputError
+from benchmark.execution.loading import load
 from benchmark.options import SEVERAL, RunOptions
 
 _DATA = "a table, an .npz file or a folder of images"
@@ -42,6 +43,7 @@ def add_commands(add: AddCommand) -> None:
 
 def fit(arguments: argparse.Namespace) -> int:
     """Tune and train one method on your own data, score it on held-out rows, and save it."""
+    load("benchmark.models.appraisal")
     from benchmark.models.appraisal import fit_and_appraise
     from benchmark.models.saving import check_destination
     from benchmark.runs.plan import make_plans
@@ -60,6 +62,7 @@ def _bound(text: str) -> float | None:
 
 def predict(arguments: argparse.Namespace) -> int:
     """Predict with a saved model: a row of output for every row of input, in order."""
+    load("benchmark.models.saving")
     from benchmark.models.pipeline import write_predictions
     from benchmark.models.saving import load_model
     from benchmark.reading.new_data import read_file

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmark.cli.options import AddCommand, add_file_flags, add_flags, add_worker_flags, keywords
 from benchmark.errors import InputError
+from benchmark.execution.loading import load
 from benchmark.options import SEVERAL, ReportOptions, RunOptions, listed
 from benchmark.reading.options import as_path
 from benchmark.studies import STUDIES
@@ -53,6 +54,7 @@ def add_commands(add: AddCommand) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Tune, retrain and score methods on data sets. Repeating the command resumes it."""
+    load("benchmark.api")
     from benchmark import api
 
     scores = api.run(**keywords(arguments))
@@ -75,6 +77,7 @@ def score(arguments: argparse.Namespace) -> int:
 
 def study(arguments: argparse.Namespace) -> int:
     """Run one of the paper's further experiments. Repeating the command resumes it."""
+    load("benchmark.studies.study")
     from benchmark.reports.reporting import report_study
     from benchmark.store.folder import default_folder
     from benchmark.store.study_folder import StudyFolder

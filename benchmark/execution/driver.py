@@ -104,7 +104,7 @@ def _batched(tasks: Sequence[TrialTask], final_cohorts: dict[int, Hashable]) -> 
                 steps = sum(task.new_steps for task in cohort if not task.replayed)
                 done = functools.partial(_hand_back, cohort)
                 batched.append(Task(_merged(cohort), data, done, setup.recipe.name, key, steps))
-    return batched
+    return sorted(batched, key=lambda task: task.steps, reverse=True)  # so that no long one is begun last
 
 
 def cohorts(trials: Sequence[T], setup: Setup) -> list[list[T]]:

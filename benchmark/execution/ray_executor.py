@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmark.errors import MethodError, WorkerLostError
 from benchmark.execution.executor import Executor, Task, attempt, workers_on
+from benchmark.execution.loading import load
 from benchmark.execution.ray_session import environment_with
 
 RETRIES = 3
@@ -30,6 +31,13 @@ class Caller:
     timeout: float | None = None
     folder: Path | None = None
     home: Path | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A worker unpacks this before its work. Under Ray's own home it might miss the kernel in the user's cache."""
+        vars(self).update(state)
+        if self.home:
+            with environment_with(HOME=str(self.home)):
+                load("benchmark.training.train")
 
     def __call__(self, work: Callable[[Any], Any], data: Any) -> Any:
         if self.folder is None:

@@ -93,6 +93,8 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
             resources = {"num_cpus": cpus, "num_gpus": gpus}
             _init(ray, home, address="local", include_dashboard=False, _temp_dir=home, **resources)
         try:
+            # One machine needs no autoscaler, and shutting down would wait a second for it.
+            ray._private.worker._global_node.kill_monitor(check_alive=False)
             yield ray
         finally:
             ray.shutdown()
