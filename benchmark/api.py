@@ -25,6 +25,7 @@ from benchmark.store.folder import RunFolder, default_folder, refuse_other_proto
 from benchmark.terminal import plain_console, print_table, print_warning
 from benchmark.training.lookup import resolve_method
 from benchmark.training.runtime import has_bf16
+from benchmark.training.warm_up import prepare_kernel
 from benchmark.tuners.search import resolve_tuner
 
 
@@ -58,6 +59,8 @@ def check(method: str | type, *, images: bool = False, verbose: bool = True) -> 
     else:
         recipe = resolve_method(method)
         name, findings = recipe.name, check_method(recipe, images)
+        if recipe.style == "route" and not images:
+            prepare_kernel(console.print)
         for warning in warnings_about(recipe):
             console.print(f"warning {warning}")
     for finding in findings:

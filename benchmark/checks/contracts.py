@@ -18,6 +18,7 @@ from ConfigSpace.hyperparameters import NumericalHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
 from analysis.distributions.predictive import Prediction, Predictive, form_of, to_predictive
+from benchmark.checks.cohorts import check_cohort
 from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
 from benchmark.data.dataset import TaskType
 from benchmark.errors import ContractError, InputError, MethodError, blaming_method
@@ -54,8 +55,10 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     """Check each clause on each task. A task's clauses stop at its first breach, which the rest would repeat."""
     steps = recipe.continues
     form = "loss and prediction have" if steps else "the prediction has"
+    is_batched = recipe.style == "route" and not images and not recipe.has_optimiser
     clauses = {
         "the search space suits BOHB": _Contract.samples_space,
+        "the networks of a cohort stay apart": _Contract.keeps_networks_apart if is_batched else None,
         f"{form} the right form": _Contract.predicts,
         "a row's prediction is repeatable and independent of its batch mates": _Contract.keeps_rows_apart,
         "draws differ, if the method samples": _Contract.varies_draws,
@@ -85,7 +88,10 @@ def warnings_about(recipe: Recipe) -> Iterator[str]:
     """Warn of what is allowed, but probably not meant."""
     yield from idle_hooks(recipe)
     with contextlib.suppress(MethodError):  # a clause will say what is wrong
-        count = len(_Contract(recipe, recipe.tasks[0], images=False).space)
+        contract = _Contract(recipe, recipe.tasks[0], images=False)
+        if recipe.code and (obstacle := contract.setup.obstacle):
+            yield f"{recipe.name} trains in PyTorch, several times slower than in the kernel: {obstacle}."
+        count = len(contract.space)
         if count > MAX_DIMENSIONS:
             yield (
                 f"{recipe.name} has {count} settings with the common ones. BOHB can model {MAX_DIMENSIONS} after "
@@ -126,6 +132,11 @@ class _Contract:
 
     def samples_space(self) -> None:
         copy.deepcopy(self.space).sample_configuration()
+
+    def keeps_networks_apart(self) -> None:
+        """A GPU trains a cohort, and the kernel draws one. Other routes may always be alone."""
+        if self.setup.compiled or self.setup.cohort_trials > 1:
+            check_cohort(self.setup, self.default, corners(self.space, _MAX_CORNERS), self.rows[:16])
 
     def predicts(self) -> None:
         learner = self._trained(2)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.parametrize("name", NETWORKS)
 
 def test_it_keeps_the_contract(name):
     findings = list(check_method(Recipe(name)))
-    assert [finding.breach or finding.unsure for finding in findings] == [None] * 18
+    assert [finding.breach or finding.unsure for finding in findings] == [None] * 20
 
 
 def test_every_corner_is_finite_at_the_greatest_depth(name):
