@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from methods.bpd import BetaProcessDropout
     from methods.core.backbones.base import Route
     from methods.core.base import Draw, Method, noise_free
+    from methods.core.depth_gates import DepthGates
     from methods.core.gates import Bernoulli
     from methods.core.likelihood import Likelihood
     from methods.core.network import BPD, Backbone
@@ -34,6 +35,7 @@ _MODULES = {
     "methods.bpd": ("BetaProcessDropout",),
     "methods.core.backbones.base": ("Route",),
     "methods.core.base": ("Draw", "Method", "noise_free"),
+    "methods.core.depth_gates": ("DepthGates",),
     "methods.core.gates": ("Bernoulli",),
     "methods.core.likelihood": ("Likelihood",),
     "methods.core.network": ("BPD", "Backbone"),

@@ -58,7 +58,7 @@ class BetaProcessDropout(Method):
         return config["prior_depth"]
 
     def posterior(self) -> Tensor:
-        return bounded(self.log_posterior, *LOG_BOUNDS).exp()
+        return posterior_of(self.log_posterior)
 
     def draw(self, draws: int, random: Randomness) -> Draw:
         posterior = self.posterior()
@@ -99,11 +99,10 @@ class BetaProcessDropout(Method):
         return (log_q - log_p).sum((0, 3)).mean(1)
 
     def structures(self) -> list[Structure]:
-        """Depth counts the layers that expect at least one active unit."""
         width, posterior = self.problem.width, self.posterior()
         units = width * expected_pi(posterior)
         prior_units = width * expected_pi(self.prior.expand_as(posterior))
-        depth, prior_depths = (units >= 1).sum(1), (prior_units >= 1).sum(1).tolist()
+        depth, prior_depths = depth_of(units), depth_of(prior_units).tolist()
         described = self.describe(depth, units.sum(1), depth.clamp(min=1), units / width)
         structures = []
         for each, prior in zip(described, prior_depths, strict=True):
@@ -111,6 +110,15 @@ class BetaProcessDropout(Method):
             facts = {"prior_depth": prior, "pi_sum": each.active_units / width, "capped": capped}
             structures.append(replace(each, facts=facts))
         return structures
+
+
+def posterior_of(log_posterior: Tensor) -> Tensor:
+    return bounded(log_posterior, *LOG_BOUNDS).exp()
+
+
+def depth_of(units: Tensor) -> Tensor:
+    """Count the layers, along the last axis, that expect at least one active unit."""
+    return (units >= 1).sum(-1)
 
 
 def draw_logits(posterior: Tensor, draws: int, random: Randomness) -> Tensor:

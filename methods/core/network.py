@@ -47,7 +47,9 @@ class BPD(nn.Module):
         task: TaskType = "classification" if classes else "regression"
         shape = (inputs,) if isinstance(inputs, int) else tuple(inputs)
         problem = Problem(task, shape, classes, rows, width, truncation, _ONE_GAUSSIAN)
-        self._method = BetaProcessDropout(problem, [config | {"per_input_noise": per_input_noise}], [_seed()])
+        self._method = BetaProcessDropout(
+            problem, [config | {"per_input_noise": per_input_noise}], [global_seed()]
+        )
         self._method.backbone.grow(truncation - 1)
 
     def forward(self, x: Tensor, draws: int = 100) -> dict[str, Tensor]:
@@ -55,7 +57,7 @@ class BPD(nn.Module):
 
         Gates are hard after `eval()`.
         """
-        prediction = self._method.predict(self._batch(x), draws, Randomness(_seed(), x.device))
+        prediction = self._method.predict(self._batch(x), draws, Randomness(global_seed(), x.device))
         return {key: value[0] for key, value in prediction.items() if key != "weights"}
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
@@ -66,7 +68,7 @@ class BPD(nn.Module):
         if y.shape not in ((len(x),), (len(x), 1)):
             shape = tuple(y.shape)
             raise ValueError(f"y must hold one target for each of {len(x)} rows; its shape is {shape}.")
-        return self._method.loss(self._batch(x), y.reshape(1, -1), Randomness(_seed(), x.device))[0]
+        return self._method.loss(self._batch(x), y.reshape(1, -1), Randomness(global_seed(), x.device))[0]
 
     def parameter_groups(self, structure_rate: float = 0.02) -> list[dict[str, Any]]:
         """For an optimiser: the weights, and the structure and noise, which need a larger rate and no decay."""
@@ -88,7 +90,8 @@ class BPD(nn.Module):
         return x.unsqueeze(0)
 
 
-def _seed() -> int:
+def global_seed() -> int:
+    """Draw a seed from torch's global generator."""
     return int(torch.randint(2**62, ()))
 
 
@@ -101,7 +104,7 @@ class Backbone(nn.Module):
     def __init__(self, problem: Problem, depth: int, outputs: int | None = None) -> None:
         super().__init__()
         sized = replace(problem, task="classification", classes=outputs or problem.outputs)
-        self.layers = (MLP if len(problem.input_shape) == 1 else CNN)(sized, [_seed()])
+        self.layers = (MLP if len(problem.input_shape) == 1 else CNN)(sized, [global_seed()])
         self.layers.grow(depth - 1)
         self._route = Route(np.ones((depth - 1, 1), bool))
 

@@ -11,10 +11,10 @@ import benchmark
 
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
-INTERNAL = {"refuse_for"}
+INTERNAL = {"refuse_for", "extra_repr"}
 PARTLY_PUBLIC = {
     "BetaProcessDropout": {"prior_temperature"},
-    "Method": {"draw", "training_draws", "used", "add_setting", "last_layer", "predict"},
+    "Method": {"draw", "sampled_route", "training_draws", "used", "add_setting", "last_layer", "predict"},
     "Draw": {"route", "penalty"},
     "Route": {"used", "after", "carry", "before"},
 }
@@ -65,7 +65,7 @@ def test_an_omission_is_found():
     assert missing("Regressor", section) == {"workers", "predict_interval: level", "save: save", "save: path"}
 
 
-@pytest.mark.parametrize("name", ["run", "Regressor", "BPD"])
+@pytest.mark.parametrize("name", ["run", "Regressor", "BPD", "DepthGates"])
 def test_the_defaults_are_those_of_the_code(name):
     shown = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", SECTIONS[name], re.M)
     parameters = inspect.signature(getattr(benchmark, name)).parameters.values()
