@@ -14,7 +14,7 @@ from benchmark.training.setup import build_model
 from tests.methods.kernel.support import assert_near, assert_same_gradients, twins
 from tests.support import ROOT, config, easy_rows, problem, setup, without_kernel
 
-EXAMPLE = f"{ROOT / 'docs/examples/variational_dropout.py'}:VariationalDropout"
+EXAMPLE = f"{ROOT / 'benchmark/speed/variational_dropout.py'}:VariationalDropout"
 
 
 @pytest.mark.parametrize("images", [False, pytest.param(True, marks=pytest.mark.slow)])
