@@ -62,7 +62,7 @@ class Optimisation:
     """After so many steps that rate falls, as one over the root of their number."""
     lags: tuple[tuple[int, int], ...]
     """From each of these steps on, the kernel draws gates for so many steps at once, and their parameters then catch
-    up. Rate times lag must stay small, or they overshoot. Each step here is a multiple of its lag and of the last."""
+    up. Rate times lag must stay small, or they overshoot. Lags are powers of two that divide their step."""
     warm_up: int
     """Steps over which a parameter's rate rises to its constant value."""
     averaging: int

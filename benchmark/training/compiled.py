@@ -23,13 +23,14 @@ from methods.kernel.structure import LaggingStructure
 
 _PRODUCTS_A_CALL = 2 * 10**9  # a tenth of a second or so, after which Python can hear Ctrl-C
 _INPUTS_A_CALL = 1 << 22
+_GATES_A_DRAW = 1 << 23  # beyond which a draw is for fewer steps, to spare the memory
 _LAGGING = "own/lagging/"
 
 
 class CompiledTrainer(Trainer):
     """The weights learn in the kernel, and the structure learns a few steps behind them.
 
-    Each draw is for a span of steps that follows from the protocol alone, so where training stops changes nothing.
+    Each draw is for a span of steps that follows from the settings alone, so where training stops changes nothing.
     """
 
     model: Method
@@ -66,6 +67,7 @@ class CompiledTrainer(Trainer):
         lags, step = self._setup.protocol.optimisation.lags, steps.start
         while step < steps.stop:
             lag = max(lag for first, lag in lags if first <= step or not self._structure.parameters)
+            lag = min(lag, self._steps_a_draw)
             start = step - step % lag
             yield range(start, start + lag)
             step = start + lag
@@ -118,6 +120,13 @@ class CompiledTrainer(Trainer):
     def _examples(self, rows: Rows) -> mlp.Examples:
         waves = self._embedding.sources.numpy(), self._embedding.waves[:, 0].numpy()
         return network.examples_of(self._memory[0], rows.inputs, rows.targets, *waves)
+
+    @functools.cached_property
+    def _steps_a_draw(self) -> int:
+        """It is a power of two, as the lags are."""
+        problem, draws = self.model.problem, self.model.draws_for(self._setup.sizes.batch_size)
+        steps = _GATES_A_DRAW // (draws * problem.width * problem.max_depth)
+        return 1 << max(steps.bit_length() - 1, 0)
 
     @functools.cached_property
     def _steps_a_call(self) -> int:

@@ -53,9 +53,9 @@ class TrainingRoutes:
         self._steps, self._draws, self._random = copies.networks, copies.draws_for(batch_size), random
         self._draw_of = _draw_of(self._draws, batch_size)
         draw, rows = copies.draw(self._draws, random), copies.problem.rows
-        route = (
-            draw.route if _can_sample(draw.route) else copies.sampled_route(draw.route, self._draws, random)
-        )
+        route = draw.route
+        if not _can_sample(route):
+            route = copies.sampled_route(route, self._draws, random)
         _check_depths(route, draw.weights is not None, self._draws)
         self.gates = [
             self._gates(getattr(route, site), site, *copies.gate_sides(route, site)) for site in SITES
@@ -83,10 +83,9 @@ class TrainingRoutes:
         factor = given.scale if isinstance(given, Bernoulli) else given
         scale = _laid_out(factor, site, shape)
         of_scale = self._gradient(factor, scale.shape)
-        values, unscaled = torch.empty(
-            2, layers, len(self._draw_of), units, LANES, dtype=torch.float32
-        ).numpy()
-        of_values = zeros(*values.shape) if of_scale.size or of_logit.size else _NO_GROUP
+        room = (layers, len(self._draw_of), units, LANES)
+        values, unscaled = torch.empty(2, *room, dtype=torch.float32).numpy()
+        of_values = zeros(*room) if of_scale.size or of_logit.size else _NO_GROUP
         drawn = (keys, scale, logit, cooling, of_scale, of_logit)
         return Gates(kind, int(site == "before"), *drawn, values, unscaled, of_values)
 
@@ -124,11 +123,8 @@ def prediction_routes(method: Method, route: Route) -> tuple[Routes, Sites, Site
     if route.after is not None and route.carry is None and not route.every_depth:
         used &= gates.after[1:].any((2, 3))
     shares = zeros(1, 1) if route.every_depth else _NO_TABLE
-    return (
-        _routes(used, 0.0, route.linear_stem, 1, _draw_of(1, 1), shares, *[_NO_TABLE] * 3),
-        gates,
-        Sites(*room),
-    )
+    routes = _routes(used, 0.0, route.linear_stem, 1, _draw_of(1, 1), shares, *[_NO_TABLE] * 3)
+    return routes, gates, Sites(*room)
 
 
 def _used(route: Route, steps: int) -> np.ndarray:
@@ -170,9 +166,7 @@ def _laid_out(given: Tensor | float, site: str, shape: tuple[int, int, int, int]
     """Give every layer and step, and leave axes of draws and units at size 1. The kernel checks no shape itself."""
     values = np.array(given.numpy(force=True) if isinstance(given, Tensor) else given, copy=None, ndmin=4)
     needed = values[: shape[0]]
-    if needed.ndim > 4 or any(
-        side not in (1, whole) for side, whole in zip(needed.shape, shape, strict=True)
-    ):
+    if needed.ndim > 4 or any(side not in (1, shape[axis]) for axis, side in enumerate(needed.shape)):
         raise ValueError(f"the gates `{site}` have the shape {values.shape}, which does not fit {shape}")
     if needed.shape[:2] == shape[:2]:
         return np.ascontiguousarray(needed, np.float32)

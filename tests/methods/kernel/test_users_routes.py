@@ -125,6 +125,22 @@ def test_any_number_of_draws_will_do(cls, draws, size):
     assert_same_gradients(twins(recipe_of(cls, training_draws=draws), problem(), size, lag=4, depth=2))
 
 
+def test_a_draw_of_very_many_gates_is_for_fewer_steps():
+    sizes = []
+
+    class ByRow(Learnt):
+        training_draws = None
+
+        def gates(self, draws, random):
+            gates = super().gates(draws, random)
+            sizes.append(gates.numel())
+            return gates
+
+    trainer = twins(recipe_of(ByRow), problem(width=256, max_depth=8), 256, jolt=0, lag=256, depth=8)[1]
+    trainer.advance(1)
+    assert max(sizes) == 2**23
+
+
 class Counts(Learnt):
     step = 0
 
