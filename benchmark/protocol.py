@@ -63,6 +63,8 @@ class Optimisation:
     lags: tuple[tuple[int, int], ...]
     """From each of these steps on, the kernel draws gates for so many steps at once, and their parameters then catch
     up. Rate times lag must stay small, or they overshoot. Lags are powers of two that divide their step."""
+    lags_of_values: tuple[tuple[int, int], ...]
+    """The same where learnt gates are given as values. No sigmoid need bound those, so overshooting costs more."""
     warm_up: int
     """Steps over which a parameter's rate rises to its constant value."""
     averaging: int
@@ -234,6 +236,7 @@ PROTOCOL = Protocol(
         structure_rate=0.02,
         steady_steps=128,
         lags=((0, 64), (512, 128), (2048, 256)),
+        lags_of_values=((0, 16), (256, 32), (512, 64), (1024, 128), (4096, 256)),
         warm_up=20,
         averaging=10,
         statistics_batches=16,

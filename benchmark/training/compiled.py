@@ -63,14 +63,21 @@ class CompiledTrainer(Trainer):
             self._structure.learn(self._drawn[1], taken, self._adamws[1])
 
     def _spans(self, steps: range) -> Iterator[range]:
-        """Give the spans of the draws that these steps need. Where nothing is learnt, nothing lags."""
-        lags, step = self._setup.protocol.optimisation.lags, steps.start
+        """Give the spans of the draws that these steps need."""
+        step = steps.start
         while step < steps.stop:
-            lag = max(lag for first, lag in lags if first <= step or not self._structure.parameters)
-            lag = min(lag, self._steps_a_draw)
+            lag = min(max(lag for first, lag in self._lags if first <= step), self._steps_a_draw)
             start = step - step % lag
             yield range(start, start + lag)
             step = start + lag
+
+    @functools.cached_property
+    def _lags(self) -> tuple[tuple[int, int], ...]:
+        constants = self._setup.protocol.optimisation
+        if not self._structure.parameters:  # then nothing lags
+            return ((0, constants.lags[-1][1]),)
+        learns_values = self._structure.learns_values(self._setup.sizes.batch_size)
+        return constants.lags_of_values if learns_values else constants.lags
 
     def _draw(self, span: range) -> TrainingRoutes:
         drawn = self._structure.draw(Steps(self._seed, span), len(span), self._setup.sizes.batch_size)

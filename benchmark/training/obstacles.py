@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ MIXED = "its networks do not stay apart"
 _READS_WEIGHTS = "it looks at the network's weights"
 _STEPS = range(5, 12)  # on which a draw is tried. Few gates have a side of this length
 _FAR = 1e4  # beyond any bound to which a draw might clamp a parameter
-_OF_MODULES = {*vars(torch.nn.Module()), "configs", "problem"}
+_OF_MODULES = {*vars(torch.nn.Module()), "configs", "problem", "_original"}
 
 
 @torch.enable_grad()
@@ -46,7 +47,7 @@ def obstacle(model: Method, copies: Callable[[int], Method], batch_size: int) ->
             return _READS_WEIGHTS
         if _generators() != generators:
             return "not all its noise comes from `random`"
-        return _among_copies(model, copies(len(_STEPS)), alone, batch_size)
+        return _among_copies(model, copies(len(_STEPS)), copies(1), alone, batch_size)
     except Exception as error:  # PyTorch trains it then, and reports any error that is truly the method's
         lacks_weights = any(f"attribute '{part}'" in str(error) for part in ("backbone", "likelihood"))
         if lacks_weights or isinstance(error, StopIteration):  # which is from `next(self.parameters())`
@@ -54,12 +55,13 @@ def obstacle(model: Method, copies: Callable[[int], Method], batch_size: int) ->
         return f"drawing many steps at once raised {type(error).__name__}: {error}"
 
 
-def _among_copies(model: Method, copies: Method, alone: Draw, batch_size: int) -> str:
+def _among_copies(model: Method, copies: Method, original: Method, alone: Draw, batch_size: int) -> str:
     for name, parameter in model.structure_parameters().items():
         if copies.get_parameter(name).shape != (len(_STEPS), *parameter.shape[1:]):
             return f"{MIXED}: its parameter {name} does not start with their axis"
+    copies.copying(model).sharing_penalties(original.copying(model))
     noise = Steps(1, _STEPS)
-    together = _sampled(copies.copying(model), batch_size, noise)
+    together = _sampled(copies, batch_size, noise)
     learnt = [each for each in copies.parameters() if each.requires_grad]
     if any(each is not None and each[:-1].nan_to_num().any() for each in _gradients(together, learnt)):
         return f"{MIXED}: the draw of one depends on the parameters of another"
@@ -67,8 +69,12 @@ def _among_copies(model: Method, copies: Method, alone: Draw, batch_size: int) -
         return f"its noise of shape {noise.shared_noise} has no axis of networks"
     TrainingRoutes(copies, batch_size, Steps(1, _STEPS))
     agree = _agree(together, alone)  # first, since gates may be views of the parameters that change next
-    if changed := _changed_by_a_draw(copies, batch_size):
+    again = _sampled(copies, batch_size, Steps(1, _STEPS))
+    repeats = _comparable(_of_last_network(again)) == _comparable(_of_last_network(together))
+    if changed := _changed_by_a_draw([copies, original], batch_size):
         return f"each draw changes its attribute {changed}"
+    if not repeats:
+        return "two draws from the same noise differ"
     return "" if agree else f"{MIXED}: one draws otherwise among others than alone"
 
 
@@ -104,33 +110,40 @@ def _agree(together: Draw, alone: Draw) -> bool:
     )
 
 
-def _changed_by_a_draw(copies: Method, batch_size: int) -> str:
-    """Name what a draw changes although it is the same as the last: a count of steps, or a parameter that it bounds."""
-    for parameter in copies.parameters():
+def _changed_by_a_draw(methods: list[Method], batch_size: int) -> str:
+    """Name what a draw of the first changes in any: a parameter that it bounds, or a count of steps."""
+    parameters = [(name, each) for method in methods for name, each in method.named_parameters()]
+    for _, parameter in parameters:
         parameter.data.fill_(_FAR)[::2] = -_FAR
-    parameters = {name: each.detach().clone() for name, each in copies.named_parameters()}
-    states = []
-    for _ in range(2):
+    before = [(name, _comparable(each)) for name, each in parameters]
+    attributes = []
+    for _ in range(2):  # the first may make attributes that the second only makes again
         with contextlib.suppress(ValueError, RuntimeError):  # such parameters may well be refused
-            _sampled(copies, batch_size, Steps(1, _STEPS))
-        states.append(_attributes(copies))
-    changed = [name for name, each in copies.named_parameters() if not torch.equal(each, parameters[name])]
+            _sampled(methods[0], batch_size, Steps(1, _STEPS))
+        attributes.append([each for method in methods for each in _attributes(method)])
+    after = [(name, _comparable(each)) for name, each in parameters]
     return next(
-        iter(changed + [name for name, value in states[1].items() if value != states[0].get(name)]), ""
+        (name for name, value in after + attributes[1] if (name, value) not in before + attributes[0]), ""
     )
 
 
-def _attributes(method: Method) -> dict[str, object]:
+def _attributes(method: Method) -> list[tuple[str, object]]:
     values: dict[str, object] = dict(method.named_buffers())
     for path, module in method.named_modules():
         values |= {f"{path}.{k}".lstrip("."): v for k, v in vars(module).items() if k not in _OF_MODULES}
-    return {name: _comparable(value) for name, value in values.items()}
+    return [(name, _comparable(value)) for name, value in values.items()]
 
 
 def _comparable(value: object) -> object:
+    """Give something that is equal later only if all that the value holds is."""
     if isinstance(value, Tensor):
-        value = value.numpy(force=True)
-    return value.tobytes() if isinstance(value, np.ndarray) else repr(value)
+        return value.numpy(force=True).tobytes()
+    if isinstance(value, list | tuple | dict):
+        return [_comparable(each) for each in (value.items() if isinstance(value, dict) else value)]
+    try:
+        return cloudpickle.dumps(value)
+    except TypeError:  # as of a generator, which may count unseen
+        return object()
 
 
 def _generators() -> bytes:

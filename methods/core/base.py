@@ -269,7 +269,10 @@ def noise_free(penalty: Callable[[Any], Tensor]) -> Callable[[Any], Tensor]:
     @functools.wraps(penalty)
     def once(method: Method) -> Tensor:
         original = method._original
-        return penalty(method) if original is None else penalty(original).expand(method.networks)
+        if original is None:
+            return penalty(method)
+        value = penalty(original)
+        return value.expand(method.networks, *value.shape[1:])
 
     return once
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from methods.core.backbones.base import SITES
 from methods.core.base import Method
 from methods.core.model import Moments, Slot
 from methods.kernel.adamw import PARTS, AdamW, replay
@@ -37,6 +38,13 @@ class LaggingStructure:
     def lagging(self) -> dict[str, nn.Parameter]:
         """These are the parameters as they were when the current draw began."""
         return {name: self._one.get_parameter(name) for name in self.parameters}
+
+    def learns_values(self, batch_size: int) -> bool:
+        """Say whether any gate that it learns is given as values, and not as a distribution."""
+        with torch.enable_grad():
+            route = self._one.draw(self._one.draws_for(batch_size), Steps(0, range(1))).route
+        gates = (getattr(route, site) for site in SITES)
+        return any(isinstance(each, torch.Tensor) and each.requires_grad for each in gates)
 
     def catch_up(self) -> None:
         for name, parameter in self.lagging.items():

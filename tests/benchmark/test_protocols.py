@@ -97,6 +97,10 @@ def skips(protocol):
 
 
 def structure(protocol):
+    return after_steps("concrete", problem(), protocol, steps=20)
+
+
+def values(protocol):
     return after_steps("bal", problem(), protocol, steps=20)
 
 
@@ -158,6 +162,7 @@ CHANGES = {
     "optimisation.structure_rate": (0.1, cell),
     "optimisation.steady_steps": (1, structure),
     "optimisation.lags": (((0, 8),), structure),
+    "optimisation.lags_of_values": (((0, 8),), values),
     "optimisation.warm_up": (5, cell),
     "optimisation.averaging": (2, cell),
     "optimisation.statistics_batches": (2, images),

@@ -19,7 +19,9 @@ def rows_of(task):
 
 def twins(name, task, size=64, jolt=0.1, lag=1, structure_rate=0.02, **settings):
     """The same network twice, away from its start: in PyTorch, and in the kernel."""
-    constants = replace(PROTOCOL.optimisation, lags=((0, lag),), structure_rate=structure_rate)
+    constants = replace(
+        PROTOCOL.optimisation, lags=((0, lag),), lags_of_values=((0, lag),), structure_rate=structure_rate
+    )
     base = setup(name, task)
     conditions = Conditions(replace(PROTOCOL, optimisation=constants))
     base = replace(base, sizes=replace(base.sizes, batch_size=size), conditions=conditions)

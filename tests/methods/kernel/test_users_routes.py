@@ -1,5 +1,7 @@
 """Routes as users write them train in the kernel as they do in PyTorch, or else the plan says why they cannot."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,10 @@ from torch import nn
 
 from benchmark import Bernoulli, Draw, Method, Route, built_in, noise_free
 from benchmark.training.compiled import CompiledTrainer
-from benchmark.training.learner import Network
+from benchmark.training.learner import Network, Rows
 from benchmark.training.lookup import resolve_method
 from benchmark.training.obstacles import MIXED
+from benchmark.training.setup import Setup
 from search_spaces.networks import plain
 from tests.methods.kernel.support import assert_near, assert_same_gradients, rows_of, twins
 from tests.support import config, easy_rows, problem, setup
@@ -48,12 +51,13 @@ class Distributions(Learnt):
         after = Bernoulli(self.own() + 2, 0.4, scale=2 - self.own()[..., :1])
         before = Bernoulli(torch.tensor(2.0), scale=self.own().exp())
         return Draw(
-            Route(self.used, after, Bernoulli(3 - self.own(), torch.tensor(0.7)), before), self.kl() / 2
+            Route(self.used, after, Bernoulli(3 - self.own(), torch.tensor(0.7)), before),
+            self.kl().sum(1) / 2,
         )
 
     @noise_free
     def kl(self):
-        return self.rates.cos().sum((1, 2, 3))
+        return self.rates.cos().sum((2, 3))
 
 
 class LearntTemperature(Learnt):
@@ -125,6 +129,33 @@ def test_any_number_of_draws_will_do(cls, draws, size):
     assert_same_gradients(twins(recipe_of(cls, training_draws=draws), problem(), size, lag=4, depth=2))
 
 
+class ReZero(Method):
+    """A block's gate is a parameter that starts at 0."""
+
+    search_space = staticmethod(plain)
+
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.scales = nn.Parameter(torch.zeros(self.networks, problem.max_depth, 1, 1))
+        self.scales.data[:, 0] = 1
+
+    def draw(self, draws, random):
+        return Draw(Route(self.used, after=self.scales.transpose(0, 1)))
+
+
+def test_the_lag_costs_little_even_where_nothing_bounds_a_gate(monkeypatch):
+    x = np.random.default_rng(0).standard_normal((1000, 5), np.float32)
+    y = x[:, 0] + np.sin(2 * x[:, 1]) + x[:, 2] * x[:, 3] / 2
+    recipe, task, errors = recipe_of(ReZero), problem(shape=(5,), rows=1000, width=32), []
+    for in_kernel in (True, False):
+        monkeypatch.setattr(Setup, "compiled", in_kernel)
+        networks = [Network(config(recipe, task, depth=3), seed, Rows(x, y)) for seed in range(4)]
+        learner = setup(recipe, task).learner(networks)
+        learner.advance(300)
+        errors.append(np.mean([np.std(each["mean"] - y) for each in learner.predict([x] * 4, 1)]))
+    assert errors[0] < 1.25 * errors[1]
+
+
 def test_a_draw_of_very_many_gates_is_for_fewer_steps():
     sizes = []
 
@@ -173,6 +204,40 @@ class SharedParameter(Learnt):
 class OwnLoss(Learnt):
     def loss(self, x, y, random):
         return 2 * super().loss(x, y, random)
+
+
+class Ramp:
+    steps = 0
+
+    def __call__(self):
+        self.steps += 1
+        return max(0, self.steps - 100) / 100
+
+
+class Annealed(Learnt):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.ramp = Ramp()
+
+    @noise_free
+    def kl(self):
+        return self.ramp() * self.rates.sum((1, 2, 3))
+
+    def draw(self, draws, random):
+        return Draw(super().draw(draws, random).route, self.kl())
+
+
+class AnnealedByAGenerator(Annealed):
+    def __init__(self, problem, configs, seeds):
+        super().__init__(problem, configs, seeds)
+        self.ramp = (max(0, step - 100) for step in range(10**9)).__next__
+
+
+class CountsElsewhere(Learnt):
+    counter = itertools.count()
+
+    def gates(self, draws, random):
+        return super().gates(draws, random) + 1e-5 * next(self.counter)
 
 
 class Projected(Learnt):
@@ -231,6 +296,9 @@ class Scaled(Learnt):
         (Counts, "each draw changes its attribute step"),
         (ReadsWeights, "it looks at the network's weights"),
         (PenalisesEverything, "it looks at the network's weights"),
+        (Annealed, "each draw changes its attribute ramp"),
+        (AnnealedByAGenerator, "each draw changes its attribute ramp"),
+        (CountsElsewhere, "two draws from the same noise differ"),
         (Projected, "each draw changes its attribute rates"),
         (CountsInAParameter, "each draw changes its attribute steps"),
         (GlobalNoise, "not all its noise comes from `random`"),
