@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from analysis.distributions.predictive import OfClasses, OfNumbers, Predictive
 
@@ -111,7 +111,7 @@ def auroc(predictive: OfClasses, labels: np.ndarray) -> float:
     present, counts = np.unique(labels.astype(np.intp), return_counts=True)
     if len(present) < 2:
         return math.nan
-    ranks = rankdata(predictive.mean[:, present], axis=0)
+    ranks = pd.DataFrame(predictive.mean[:, present]).rank().to_numpy()
     wins = (ranks * (labels[:, None] == present)).sum(axis=0) - counts * (counts + 1) / 2
     return np.mean(wins / (counts * (len(labels) - counts)))
 
