@@ -65,6 +65,8 @@ class Optimisation:
     up. Rate times lag must stay small, or they overshoot. Lags are powers of two that divide their step."""
     lags_of_values: tuple[tuple[int, int], ...]
     """The same where learnt gates are given as values. No sigmoid need bound those, so overshooting costs more."""
+    fewest_draws: int
+    """A short training gets shorter lags, so that it has at least this many."""
     warm_up: int
     """Steps over which a parameter's rate rises to its constant value."""
     averaging: int
@@ -237,6 +239,7 @@ PROTOCOL = Protocol(
         steady_steps=128,
         lags=((0, 64), (512, 128), (2048, 256)),
         lags_of_values=((0, 16), (256, 32), (512, 64), (1024, 128), (4096, 256)),
+        fewest_draws=16,
         warm_up=20,
         averaging=10,
         statistics_batches=16,

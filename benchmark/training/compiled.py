@@ -130,9 +130,11 @@ class CompiledTrainer(Trainer):
 
     @functools.cached_property
     def _steps_a_draw(self) -> int:
-        """It is a power of two, as the lags are."""
+        """This is the most, which is a power of two as the lags are."""
         problem, draws = self.model.problem, self.model.draws_for(self._setup.sizes.batch_size)
         steps = _GATES_A_DRAW // (draws * problem.width * problem.max_depth)
+        if problem.budget and self._structure.parameters:
+            steps = min(steps, problem.budget // self._setup.protocol.optimisation.fewest_draws)
         return 1 << max(steps.bit_length() - 1, 0)
 
     @functools.cached_property

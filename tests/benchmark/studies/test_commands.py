@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from benchmark.cli.main import dispatch
+from benchmark.protocol import PROTOCOL
 from benchmark.studies.continual import METHODS
 from tests import stand_ins
 from tests.support import ROOT
@@ -163,7 +164,7 @@ def test_a_dry_run_and_missing_data_write_nothing(cli, refused, tmp_path, monkey
 @pytest.mark.parametrize("name", ["synthetic", "continual", "mc-dropout", "poster"])
 def test_a_published_study_has_the_sizes_and_pieces_of_its_preset(done, cli, tmp_path, name):
     stored = json.loads((ROOT / "results" / name / "study.json").read_text())
-    (tmp_path / "study.json").write_text(json.dumps(stored))
+    (tmp_path / "study.json").write_text(json.dumps(stored | {"protocol": PROTOCOL.number}))
     result = cli("study", name, "--preset", stored["preset"], "--workers", 1, "--out", tmp_path, "--dry-run")
     assert result.status == 0
     assert f"of {len(stored['pieces'])}, about" in result.out

@@ -22,7 +22,7 @@ def twins(name, task, size=64, jolt=0.1, lag=1, structure_rate=0.02, **settings)
     constants = replace(
         PROTOCOL.optimisation, lags=((0, lag),), lags_of_values=((0, lag),), structure_rate=structure_rate
     )
-    base = setup(name, task)
+    base = setup(name, replace(task, budget=10_000))
     conditions = Conditions(replace(PROTOCOL, optimisation=constants))
     base = replace(base, sizes=replace(base.sizes, batch_size=size), conditions=conditions)
     networks = [Network(config(name, task, **settings), 2**32 - 5, rows_of(task))]

@@ -104,8 +104,8 @@ def test_the_structures_rate_falls_as_in_pytorch():
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_where_training_stops_changes_nothing(name):
-    network = Network(config(name, depth=3, alpha=3.0), 0, easy_rows())
-    whole, broken, again = (make_trainer(setup(name), [network]) for _ in "abc")
+    network, task = Network(config(name, depth=3, alpha=3.0), 0, easy_rows()), replace(problem(), budget=9000)
+    whole, broken, again = (make_trainer(setup(name, task), [network]) for _ in "abc")
     whole.advance(2400)
     for stop in (7, 64, 500, 530, 531):
         broken.advance(stop)

@@ -1,6 +1,7 @@
 """Routes as users write them train in the kernel as they do in PyTorch, or else the plan says why they cannot."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -146,7 +147,11 @@ class ReZero(Method):
 def test_the_lag_costs_little_even_where_nothing_bounds_a_gate(monkeypatch):
     x = np.random.default_rng(0).standard_normal((1000, 5), np.float32)
     y = x[:, 0] + np.sin(2 * x[:, 1]) + x[:, 2] * x[:, 3] / 2
-    recipe, task, errors = recipe_of(ReZero), problem(shape=(5,), rows=1000, width=32), []
+    recipe, task, errors = (
+        recipe_of(ReZero),
+        replace(problem(shape=(5,), rows=1000, width=32), budget=5400),
+        [],
+    )
     for in_kernel in (True, False):
         monkeypatch.setattr(Setup, "compiled", in_kernel)
         networks = [Network(config(recipe, task, depth=3), seed, Rows(x, y)) for seed in range(4)]
