@@ -18,12 +18,12 @@ class PenalisedBetaProcess(BetaProcessDropout):
 
     The theorem has the KL tend to that, but the KL grows with the layers and not with their units, and stays several
     times smaller. A layer that is shut gets no gradient to open it, so as many layers as a baseline may have
-    start open. The prior is the paper's default, under which the layers beyond the useful ones fade fast.
+    start partly open, each less so than the last. The prior expects one layer, so only the data can keep more.
     """
 
     title = "Beta-process dropout with BIC"
     search_space = staticmethod(space)
-    start: ClassVar[tuple[float, float]] = (10.0, 0.5)
+    start: ClassVar[tuple[float, float]] = (4.0, 1.0)
     """The a and b of the layers that start open."""
     settling_steps = 500
     """Gates take this long to shut, so a network that stopped earlier would have the start's depth."""
@@ -31,7 +31,7 @@ class PenalisedBetaProcess(BetaProcessDropout):
     penalty: Tensor
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
-        super().__init__(problem, [{"alpha": 1.1, "beta": 2.0, **config} for config in configs], seeds)
+        super().__init__(problem, [{"alpha": 0.1, "beta": 1.0, **config} for config in configs], seeds)
         self.log_posterior.data[..., : problem.max_depth] = torch.tensor(self.start).log().unsqueeze(1)
         self.add_setting("penalty")
         self.layer_cost = problem.width * max(math.log(problem.rows / (2 * math.pi)), 0) / 2

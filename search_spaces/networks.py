@@ -16,8 +16,11 @@ def bpd(max_depth: int) -> ConfigurationSpace:
 
 
 def bpd_bic(max_depth: int) -> ConfigurationSpace:
-    """Search the weight of BIC's penalty, where 1 is the criterion itself, and the temperature of the gates."""
-    return space_of(Float("penalty", (0.3, 3.0), default=1.0, log=True), _temperature())
+    """Search the weight of BIC's penalty, where 1 is the criterion itself, and the temperature of the gates.
+
+    The whole criterion shuts layers before they have learnt to be of use, so it is the most that is tried.
+    """
+    return space_of(Float("penalty", (0.03, 1.0), default=0.1, log=True), _temperature())
 
 
 def dropout(max_depth: int) -> ConfigurationSpace:
