@@ -114,15 +114,15 @@ def sample_back(gates: Gates, path: np.ndarray, step: int, draw_of: np.ndarray) 
         own = layer - gates.shift
         for group in range(groups):
             gradient = vectors(gates.of_values[own])[group]
-            if gates.kind != GIVEN:
-                values, unscaled = vectors(gates.values[own])[group], vectors(gates.unscaled[own])[group]
+            values, unscaled = vectors(gates.values[own])[group], vectors(gates.unscaled[own])[group]
+            if gates.of_logit.size:
                 cooling = gates.cooling[own, step]
                 for u in range(units):
                     values[u] *= gradient[u] * (1 - unscaled[u]) * cooling  # now the logit's gradient
-                    gradient[u] *= unscaled[u]
-            if gates.of_logit.size:
                 _collect(gates.values[own, group], draw_of[group], gates.of_logit[own, step])
             if gates.of_scale.size:
+                for u in range(0 if gates.kind == GIVEN else units):
+                    gradient[u] *= unscaled[u]
                 _collect(gates.of_values[own, group], draw_of[group], gates.of_scale[own, step])
             for u in range(units):
                 gradient[u] = floats(0)
