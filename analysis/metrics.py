@@ -122,12 +122,14 @@ def score(
     chosen = [METRICS[name] for name in names]
     metrics = [metric for metric in chosen if metric.formula and predictive.task in metric.tasks]
     with np.errstate(all="ignore"):
-        predictive.log_density(y)  # it refuses targets that do not fit
+        if y.shape != predictive.mean.shape:  # as for all classes, whose labels need checking too
+            predictive.log_density(y)  # it refuses targets that do not fit
         if any(np.isnan(each).any() for each in vars(predictive).values() if isinstance(each, np.ndarray)):
             return {metric.name: math.nan for metric in metrics}
         stages: dict[str, Any] = {"final": predictive}
         if isinstance(predictive, OfNumbers):
-            stages["final"] = Judged(predictive.scale_noise(noise_factor), y, resolution)
+            scaled = predictive if noise_factor == 1 else predictive.scale_noise(noise_factor)
+            stages["final"] = Judged(scaled, y, resolution)
             stages["as trained"] = Judged(predictive, y, resolution)
         elif temperature:
             stages["tempered"] = CategoricalMixture(np.ones(1), tempered(predictive.mean, temperature)[None])

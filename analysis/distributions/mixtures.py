@@ -82,30 +82,22 @@ class GaussianMixture(OfNumbers):
 
     def log_density(self, y: ArrayLike) -> np.ndarray:
         """Log of the mixture's density at each row's target, (n,)."""
-        weights, means, stds = self._gaussians
-        with np.errstate(all="ignore"):
-            return _log_density(weights, self._targets(y) - means, stds)
+        return self._by_rows(_log_density, self._targets(y))
 
     def log_likelihood(self, y: ArrayLike, resolution: float = 0.0) -> np.ndarray:
         if not resolution:
             return self.log_density(y)
-        weights, means, stds = self._gaussians
-        with np.errstate(all="ignore"):
-            return _log_likelihood(weights, self._targets(y) - means, stds, resolution)
+        return self._by_rows(functools.partial(_log_likelihood, resolution=resolution), self._targets(y))
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         """Probability of a value at most each row's target, (n,)."""
-        weights, means, stds = self._gaussians
-        return np.minimum((weights * ndtr((self._targets(y) - means) / stds)).sum(axis=0), 1.0)
+        return self._by_rows(_cdf, self._targets(y))
 
     def quantile(self, level: float) -> np.ndarray:
         """The value under which each row has probability ``level``, (n,)."""
         check_level(level)
-        weights, means, stds = self._gaussians
-        guess, result = self.mean + self.std * ndtri(level), np.empty(means.shape[1])
-        for rows in _chunks(*means.shape):
-            result[rows] = _quantile(weights[:, rows], means[:, rows], stds[:, rows], level, guess[rows])
-        return result
+        guess = self.mean + self.std * ndtri(level)
+        return self._by_rows(functools.partial(_quantile, level=level), guess)
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """Continuous ranked probability score ``E|X - y| - E|X - X'| / 2``, exact, in y's units, (n,)."""
@@ -133,15 +125,15 @@ class GaussianMixture(OfNumbers):
 
     def fit_noise_factor(self, y: ArrayLike, limits: tuple[float, float], resolution: float = 0.0) -> float:
         """The factor on ``stds`` that gives the cells of ``y`` the most probability. NaN if anything is not finite."""
-        weights, means, stds = self._gaussians
         targets, rows = self._targets(y), slice(None, None, self._stride)
+        weights, means, stds = self._gaussians(rows)
         with np.errstate(all="ignore"):
-            factor = _factor_by_density(
-                weights[:, rows], targets[rows] - means[:, rows], stds[:, rows], limits
-            )
-            sharp = weights[:, rows] * (stds[:, rows] < resolution / (_WIDE_CELL * factor))
+            factor = _factor_by_density(weights, targets[rows] - means, stds, limits)
+            sharp = weights * (stds < resolution / (_WIDE_CELL * factor))
             if sharp.sum(axis=0).mean() < _FEW_SHARP:
                 return factor
+            if self._stride > 1:
+                weights, means, stds = self._gaussians(slice(None))
             factor = _factor_by_cells(weights, np.abs(targets - means), stds, resolution, factor)
         return float(np.clip(factor, *limits))
 
@@ -151,16 +143,29 @@ class GaussianMixture(OfNumbers):
         return 1
 
     @property
-    def _gaussians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The weights, means and stds of all its Gaussians, each (Gaussians, n)."""
-        weights, means, stds = self._live()
+    def _count(self) -> int:
+        """How many Gaussians a row has."""
+        return int(np.count_nonzero(self.weights))
+
+    def _gaussians(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights, means and stds of all these rows' Gaussians, each (Gaussians, rows)."""
+        weights, means, stds = self._live(rows)
         return np.broadcast_to(weights[:, None], means.shape), means, stds
 
-    def _live(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        live = self.weights != 0
-        if live.all():
-            return self.weights, self.means, self.stds
-        return self.weights[live], self.means[live], self.stds[live]
+    @np.errstate(all="ignore")
+    def _by_rows(self, formula: Callable[..., np.ndarray], values: np.ndarray, size: int = 0) -> np.ndarray:
+        """Apply ``formula(weights, means, stds, values)`` to a few rows at a time, which keeps its arrays small.
+
+        `size` is how many numbers it works on for each row, if that is more than one for each Gaussian.
+        """
+        result = np.empty(len(values))
+        for rows in _chunks(max(size, self._count), len(values)):
+            result[rows] = formula(*self._gaussians(rows), values[rows])
+        return result
+
+    def _live(self, rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        live = slice(None) if self.weights.all() else self.weights != 0
+        return self.weights[live], self.means[live, rows], self.stds[live, rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,32 +215,35 @@ class NestedMixture(GaussianMixture):
         The targets decide which, so that a method cannot lay out its draws to suit the pairs.
         """
         targets = self._targets(y)
-        weights, count = self.weights[self.weights != 0], int(np.count_nonzero(self.weights))
-        if count * (count - 1) / 2 <= _PAIRS_OF_DRAWS or np.ptp(weights) > 0:
-            first, second = np.triu_indices(count, 1)
-            stands_for = np.ones(len(first))
+        one, other, times = self._pairs(np.random.default_rng(zlib.crc32(targets.tobytes())))
+
+        def crps(shares: np.ndarray, means: np.ndarray, stds: np.ndarray, targets: np.ndarray) -> np.ndarray:
+            variances = stds**2
+            apart = _mean_absolute(means[one] - means[other], np.sqrt(variances[one] + variances[other]))
+            within = (shares**2 * stds).sum(axis=0) / math.sqrt(math.pi)
+            off = (shares * _mean_absolute(targets - means, stds)).sum(axis=0)
+            return _ROUNDED_UP * off - within - times @ (shares[one] * shares[other] * apart)
+
+        return self._by_rows(crps, targets, len(times))
+
+    def _pairs(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Pairs of different Gaussians, by their places in `_gaussians`, and how many pairs each stands for."""
+        live = np.flatnonzero(self.weights)
+        count = len(live)
+        if count * (count - 1) / 2 <= _PAIRS_OF_DRAWS or np.ptp(self.weights[live]) > 0:
+            first, second = live[np.array(np.triu_indices(count, 1))]
+            stands_for = 1.0
         else:
-            order = np.random.default_rng(zlib.crc32(targets.tobytes())).permutation(count)
-            lags = max(1, _PAIRS_OF_DRAWS // count)
+            order, lags = live[random.permutation(count)], max(1, _PAIRS_OF_DRAWS // count)
             first = np.tile(order, lags)
             second = np.concatenate([np.roll(order, lag + 1) for lag in range(lags)])
-            stands_for = np.full(len(first), (count - 1) / 2 / lags)
-        own = np.arange(count)
-        first, second = np.concatenate([own, first]), np.concatenate([own, second])
-        stands_for = np.concatenate([np.full(count, 0.5), stands_for])
-
-        result = np.empty(len(targets))
-        for rows in _chunks(len(first) * self.shares.shape[-1] ** 2, len(result)):
-            shape = (count, self.shares.shape[-1], -1)
-            shares, means, stds = (each[:, rows].reshape(shape) for each in self._gaussians)
-            result[rows] = _ROUNDED_UP * (shares * _mean_absolute(targets[rows] - means, stds)).sum(
-                axis=(0, 1)
-            )
-            spread = np.sqrt(stds[first, :, None] ** 2 + stds[second, None] ** 2)
-            apart = _mean_absolute(means[first, :, None] - means[second, None], spread)
-            pairs = (shares[first, :, None] * shares[second, None] * apart).sum(axis=(1, 2))
-            result[rows] -= stands_for @ pairs
-        return result
+            stands_for = (count - 1) / 2 / lags
+        first, second = np.append(live, first), np.append(live, second)
+        places = self._used.cumsum().reshape(self._used.shape) - 1
+        pair, k, j = np.nonzero(self._used[first, :, None] & self._used[second, None])
+        one, other, apart = places[first[pair], k], places[second[pair], j], pair >= count
+        kept = apart | (one < other)
+        return one[kept], other[kept], np.where(apart[kept], stands_for, 1.0)
 
     def with_spreads(self, spreads: np.ndarray) -> NestedMixture:
         """The same means, with these spreads in units of the present ``stds``."""
@@ -248,15 +256,23 @@ class NestedMixture(GaussianMixture):
         return math.ceil(self.means.shape[1] / _FITTED_ROWS)
 
     @functools.cached_property
-    def _gaussians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        (weights, means, stds), live = self._live(), self.weights != 0
+    def _used(self) -> np.ndarray:
+        """Which components have a share in any row, (T, components). In a pool, some only fill the arrays."""
+        return (np.einsum("tnk->tk", self.shares) != 0) & (self.weights != 0)[:, None]
+
+    @property
+    def _count(self) -> int:
+        return max(1, int(self._used.sum()))
+
+    def _gaussians(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        draws, components = np.nonzero(self._used)
         parts = (self.shares, self.offsets, self.spreads)
-        shares, offsets, spreads = (each[live].swapaxes(1, 2).astype(np.float64, "C") for each in parts)
+        shares, offsets, spreads = (each[draws, rows, components].astype(np.float64) for each in parts)
         shares = np.maximum(shares, _LEAST_SHARE, out=shares)
-        shares *= weights[:, None, None] / shares.sum(axis=1, keepdims=True)
-        means, stds = means[:, None] + stds[:, None] * offsets, stds[:, None] * spreads
-        shape = (len(weights) * self.shares.shape[-1], self.means.shape[1])
-        return shares.reshape(shape), means.reshape(shape), stds.reshape(shape)
+        _, starts, place = np.unique(draws, return_index=True, return_inverse=True)
+        shares *= self.weights[draws, None] / np.add.reduceat(shares, starts)[place]
+        stds = self.stds[draws, rows]
+        return shares, self.means[draws, rows] + stds * offsets, stds * spreads
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,7 +317,7 @@ class CategoricalMixture(OfClasses):
 
 
 def _quantile(
-    weights: np.ndarray, means: np.ndarray, stds: np.ndarray, level: float, guess: np.ndarray
+    weights: np.ndarray, means: np.ndarray, stds: np.ndarray, guess: np.ndarray, level: float
 ) -> np.ndarray:
     """Newton's steps within the components' own quantiles, bisecting where a gap between modes misleads them."""
     own = means + stds * ndtri(level)
@@ -312,8 +328,7 @@ def _quantile(
         excess = (weights[:, rows] * ndtr(z)).sum(axis=0) - level
         density = (weights[:, rows] / stds[:, rows] * np.exp(-0.5 * z * z - _HALF_LOG_TWO_PI)).sum(axis=0)
         low[rows], high[rows] = np.where(excess < 0, at, low[rows]), np.where(excess < 0, high[rows], at)
-        with np.errstate(all="ignore"):
-            proposal = at - excess / density
+        proposal = at - excess / density
         newton = (low[rows] <= proposal) & (proposal <= high[rows]) & (2 * abs(proposal - at) <= moved[rows])
         result[rows] = np.where(newton, proposal, 0.5 * (low[rows] + high[rows]))
         moved[rows] = abs(result[rows] - at)
@@ -324,18 +339,22 @@ def _quantile(
     return result
 
 
-def _log_density(weights: np.ndarray, errors: np.ndarray, stds: np.ndarray) -> np.ndarray:
-    return _log_sum_exp(np.log(weights / stds) - 0.5 * (errors / stds) ** 2) - _HALF_LOG_TWO_PI
+def _cdf(weights: np.ndarray, means: np.ndarray, stds: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return np.minimum((weights * ndtr((targets - means) / stds)).sum(axis=0), 1.0)
+
+
+def _log_density(weights: np.ndarray, means: np.ndarray, stds: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return _log_sum_exp(np.log(weights / stds) - 0.5 * ((targets - means) / stds) ** 2) - _HALF_LOG_TWO_PI
 
 
 def _log_likelihood(
-    weights: np.ndarray, errors: np.ndarray, stds: np.ndarray, resolution: float
+    weights: np.ndarray, means: np.ndarray, stds: np.ndarray, targets: np.ndarray, resolution: float
 ) -> np.ndarray:
     """The logarithm of each row's mean density over its cell.
 
     Over a narrow cell a Gaussian's is, to a few millionths, the density of one with the cell's variance added.
     """
-    sharp = stds < resolution / _WIDE_CELL
+    errors, sharp = targets - means, stds < resolution / _WIDE_CELL
     if 2 * np.count_nonzero(sharp) > sharp.size and stds.max() < 1e6 * resolution:
         return _log_mass(weights, errors, stds, resolution) - math.log(resolution)
     blurred = np.sqrt(stds**2 + resolution**2 / 12)

@@ -28,24 +28,27 @@ def mixed(members: Sequence[Predictive], most_draws: int) -> Predictive:
         weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in samples])
         levels = _midpoints(max(most_draws, *map(len, samples)))
         return Samples(np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf"))
-    components = max(each.shares.shape[-1] if isinstance(each, NestedMixture) else 0 for each in members)
-    whole = pooled([_nested(member, components) for member in members] if components else members)
-    if not isinstance(whole, GaussianMixture) or len(whole.weights) <= most_draws:
-        return whole
-    picks = np.searchsorted(whole.weights.cumsum(), _midpoints(most_draws) - 1e-6)  # rounding decides no tie
-    _, *by_draw = Predictive.arrays(whole).values()
-    return type(whole)(np.full(most_draws, 1 / most_draws), *(each[picks] for each in by_draw))
-
-
-def _nested(mixture: Predictive, components: int) -> NestedMixture:
-    """Give the same Gaussians with so many components to a draw. Those that are added have no share."""
-    arrays = Predictive.arrays(mixture)
-    one = np.ones((*arrays["mean"].shape, 1), np.float32)
-    arrays = {"shares": one, "offsets": 0 * one, "spreads": one} | arrays
-    added = ((0, 0), (0, 0), (0, components - arrays["shares"].shape[-1]))
-    shares = np.pad(arrays["shares"], added)
-    offsets, spreads = (np.pad(arrays[key], added, mode="edge") for key in ("offsets", "spreads"))
-    return NestedMixture(arrays["weights"], arrays["mean"], arrays["std"], shares, offsets, spreads)
+    if not isinstance(members[0], GaussianMixture):
+        return pooled(members)
+    arrays = [Predictive.arrays(member) for member in members]
+    weights = np.concatenate([each.pop("weights") for each in arrays]) / len(members)
+    draws = [(each, draw) for each in arrays for draw in range(len(each["mean"]))]
+    if len(draws) > most_draws:
+        picks = np.searchsorted(weights.cumsum(), _midpoints(most_draws) - 1e-6)  # rounding decides no tie
+        weights, draws = np.full(most_draws, 1 / most_draws), [draws[pick] for pick in picks]
+    means, stds = (np.stack([each[key][draw] for each, draw in draws]) for key in ("mean", "std"))
+    components = max(each["shares"].shape[-1] if "shares" in each else 0 for each in arrays)
+    if not components:
+        return GaussianMixture(weights, means, stds)
+    # A draw with fewer components is filled up with standard ones that have no share.
+    shape = (*means.shape, components)
+    shares, offsets, spreads = (np.full(shape, value, np.float32) for value in (0, 0, 1))
+    shares[..., 0] = 1
+    for place, (each, draw) in enumerate(draws):
+        for key, values in (("shares", shares), ("offsets", offsets), ("spreads", spreads)):
+            if key in each:
+                values[place, :, : each[key].shape[-1]] = each[key][draw]
+    return NestedMixture(weights, means, stds, shares, offsets, spreads)
 
 
 def _midpoints(count: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from benchmark.execution.executor import attempt
 from benchmark.execution.workers import Workers, total_memory
 from benchmark.runs.cell import Cell
 from benchmark.runs.plan import Group
+from benchmark.runs.pool import trial_draws
 from benchmark.terminal import print_warning, size
 from benchmark.training.recipes import plain_values
 from benchmark.training.train import Train, Trial
@@ -168,11 +169,12 @@ def check_footprint(
 def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]:
     """Estimate the peak of memory on this machine and the size of the folder, in bytes.
 
-    The driver holds a group's rows and predictions, and each worker those of a cell. Networks are small. This
-    process is measured as it is, with the data sets in it. A method's own tables and caches are not foreseen.
+    The driver holds a group's rows and predictions, with those of the pools' trials. Each worker holds those of a cell,
+    and mixes them. Networks are small. This process is measured as it is, with the data sets in it. A method's own
+    tables and caches are not foreseen.
     """
     cells = [cell for group in groups for cell in group]
-    held = {group: group[0].dataset.inputs.nbytes + _prediction_bytes(group[0]) for group in groups}
+    held = {group: _held_bytes(group[0]) for group in groups}
     memory = psutil.Process().memory_info().rss + max(len(group) * each for group, each in held.items())
     busy = min(workers.here, sum(cell.sizes.trials for cell in cells))
     memory += min(busy, len(cells)) * max(held.values())
@@ -180,6 +182,13 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
         memory += _RAY_BYTES + busy * _WORKER_BYTES
     disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
     return memory, disk + sum(map(_pool_bytes, cells))
+
+
+def _held_bytes(cell: Cell) -> int:
+    """Give the size of a cell's rows, and of what its final model and its pool's trials predict."""
+    rules = cell.conditions.protocol.pooling
+    of_trials = rules.trials * _prediction_bytes(cell, trial_draws(cell.sizes, rules))
+    return cell.dataset.inputs.nbytes + _prediction_bytes(cell) + of_trials
 
 
 def _pool_bytes(cell: Cell) -> int:
@@ -190,10 +199,12 @@ def _pool_bytes(cell: Cell) -> int:
     return networks * layer * sizes.max_depth // 2
 
 
-def _prediction_bytes(cell: Cell) -> int:
-    """Give the size of a cell's prediction on its test rows."""
+def _prediction_bytes(cell: Cell, draws: int = 0) -> int:
+    """Give the size of a prediction of a cell's test rows, by default with the final model's draws."""
     dataset, recipe = cell.dataset, cell.recipe
-    values = len(dataset.splits[0].test) * recipe.members * (cell.sizes.draws if recipe.samples else 1)
+    values = (
+        len(dataset.splits[0].test) * recipe.members * ((draws or cell.sizes.draws) if recipe.samples else 1)
+    )
     if dataset.classes:
         mean_alone = values * len(dataset.classes) > MAX_PROBABILITIES
         return 8 * len(dataset.classes) * (len(dataset.splits[0].test) if mean_alone else values)

@@ -14,6 +14,7 @@ import numpy as np
 from analysis.distributions.pooling import kind_of, mixed
 from analysis.distributions.predictive import Predictive
 from analysis.metrics import METRICS, score
+from benchmark.presets import Sizes
 from benchmark.protocol import Pooling
 from benchmark.store.journal import Checkpoint, Entry, SearchStore, best_entries
 from benchmark.store.scores import POOLED
@@ -87,10 +88,16 @@ class Pool:
         calibrated = _mixed([each.test.scale_noise(each.noise_factor) for each in self.members], rules)
         others = [name for name in METRICS if name not in _AS_TRAINED]
         scores = score(calibrated, targets, self.noise_factor, resolution, self.temperature, others)
-        if calibrated.task == "regression":
+        del calibrated  # so that only one mixture of all test rows is held at a time
+        if self.members[0].test.task == "regression":
             as_trained = _mixed([each.test for each in self.members], rules)
             scores |= score(as_trained, targets, resolution=resolution, names=_AS_TRAINED)
         return {POOLED + name: value for name, value in scores.items()}
+
+
+def trial_draws(sizes: Sizes, rules: Pooling) -> int:
+    """Give the draws with which each of a pool's trials predicts. Together they have as many as a final model."""
+    return max(2, sizes.draws // rules.trials)
 
 
 def choose_pool(trials: Sequence[FinalModel], data: TrialData) -> Pool:
@@ -99,7 +106,7 @@ def choose_pool(trials: Sequence[FinalModel], data: TrialData) -> Pool:
     Each joins in its turn, unless the pool would then fit the validation rows worse than the best trial does alone.
     """
     setup, rules = trials[0].setup, trials[0].setup.protocol.pooling
-    draws = max(2, setup.sizes.draws // rules.trials)
+    draws = trial_draws(setup.sizes, rules)
     held_out: dict[FinalModel, list[Predictive]] = {}
     for trial in trials:
         parts = trial.held_out(data, draws)

@@ -1,5 +1,7 @@
 """Mixing the predictions of unlike models, against the plain average of their densities."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,6 +10,7 @@ from analysis.distributions.families import LaplaceMixture, StudentMixture
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture, NestedMixture
 from analysis.distributions.points import Quantiles, Samples
 from analysis.distributions.pooling import kind_of, mixed
+from analysis.metrics import score
 
 GENERATOR = np.random.default_rng(0)
 ROWS = 6
@@ -49,6 +52,30 @@ def test_a_mixtures_density_is_the_mean_of_its_members(members, targets):
     assert len(set(map(kind_of, members))) == 1
     expected = np.mean([np.exp(each.log_density(targets)) for each in members], axis=0)
     np.testing.assert_allclose(np.exp(mixed(members, 35).log_density(targets)), expected, rtol=1e-5)
+
+
+def test_components_that_only_fill_the_arrays_change_no_score():
+    plain, other = gaussians(2), nested(1, 5)
+    centres, spreads = other.means[..., None] + other.stds[..., None] * other.offsets, other.spreads[0].T
+    both = mixed([plain, other], 35)
+    for row in range(ROWS):
+        weights = np.r_[plain.weights, other.shares[0, row]] / 2
+        means = np.r_[plain.means[:, row], centres[0, row]]
+        stds = np.r_[plain.stds[:, row], other.stds[0, row] * spreads[:, row]]
+        flat = GaussianMixture(weights, means[:, None], stds[:, None])
+        assert both.crps(Y)[row] == pytest.approx(flat.crps(Y[row])[0])
+        assert both.quantile(0.9)[row] == pytest.approx(flat.quantile(0.9)[0])
+
+
+def test_mixing_and_scoring_many_rows_take_little_more_memory_than_the_mixture():
+    arrays = nested(50, 5).arrays().values()
+    final = NestedMixture(*(each.repeat(1000, axis=1) if each.ndim > 1 else each for each in arrays))
+    tracemalloc.start()
+    pool = mixed([final] * 3, 35)
+    score(pool, Y.repeat(1000), resolution=0.01, names=["ll", "coverage95"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.6 * sum(each.nbytes for each in pool.arrays().values())
 
 
 def test_thinning_keeps_each_members_share_however_many_draws_it_has():

@@ -12,6 +12,7 @@ from benchmark.data import catalog
 from benchmark.execution.driver import run_here, together
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.cell import Cell, Trials, final_model
+from benchmark.runs.estimate import _held_bytes
 from benchmark.store.journal import Entry, SearchMemory, best_entry
 from benchmark.store.scores import to_frame
 from benchmark.training.learner import Conditions, Rows
@@ -55,6 +56,11 @@ def test_changing_the_test_targets_changes_nothing_but_the_scores(clean):
         "new_crps",
         "seconds",
     }
+
+
+def test_the_estimate_of_memory_counts_the_pools_trials_which_predict_as_much_as_the_final_model(clean):
+    final = sum(each.nbytes for each in clean.predictive.arrays().values())
+    assert _held_bytes(cell_of()) - DIABETES.inputs.nbytes == pytest.approx(2 * final, rel=0.05)
 
 
 def test_changing_the_test_inputs_changes_no_weight(clean):
