@@ -27,7 +27,7 @@ from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
 from benchmark.protocol import derive_seed
-from benchmark.runs.new_rows import Scorer, with_new_rows
+from benchmark.runs.new_rows import with_new_rows
 from benchmark.runs.pool import BestTrials, Member, Pool, choose_pool
 from benchmark.store.journal import Entry, LostCheckpointError, SearchMemory, SearchStore, best_entry
 from benchmark.store.scores import Key, Score
@@ -408,17 +408,9 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained], po
 
     encoder, factor, structure = cell.encoder, final.model.noise_factor, final.structure
     learnt = final.test.affine(encoder.target_scale, encoder.target_mean)
-    metrics = {"crossed": final.test.crossed, "temperature": winner.temperature or math.nan}
-    scorer = functools.partial(
-        score, noise_factor=factor, resolution=encoder.resolution, temperature=winner.temperature
-    )
-    given = (scorer, learnt, cell.dataset.targets[cell.rows.test], cell.dataset.copied(cell.rows))
     pool = pool.around(Member(learnt, factor))
-    pool_scorer = functools.partial(
-        pool.scores, resolution=encoder.resolution, rules=cell.conditions.protocol.pooling
-    )
-    scorings = ((_metrics, given), (pool_scorer, cell.dataset.targets[cell.rows.test]))
-    yield [Task(work, data, metrics.update, cell.recipe.name, stage=_SCORING) for work, data in scorings]
+    metrics = yield from _test_scores(cell, pool, winner.temperature)
+    metrics |= {"crossed": final.test.crossed, "temperature": winner.temperature or math.nan}
     metrics |= {name: float(value) for name, value in structure.facts.items()}
     metrics |= {"depth": structure.depth, "noise_factor": factor if learnt.typical_noise else math.nan}
     passes = cell.recipe.members * (cell.sizes.draws if cell.recipe.samples else 1)
@@ -430,8 +422,17 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained], po
     return CellResult(row, journal, final, learnt.scale_noise(factor))
 
 
-def _metrics(given: tuple[Scorer, Predictive, np.ndarray, np.ndarray]) -> dict[str, float]:
-    return with_new_rows(*given)
+def _test_scores(cell: Cell, pool: Pool, temperature: float | None) -> Job[dict[str, float]]:
+    """Have workers compare the test targets with the final model, which is the pool's first member, and the pool."""
+    final, resolution = pool.members[0], cell.encoder.resolution
+    scorer = functools.partial(
+        score, noise_factor=final.noise_factor, resolution=resolution, temperature=temperature
+    )
+    alone = functools.partial(with_new_rows, scorer, final.test, cell.dataset.copied(cell.rows))
+    pooled = functools.partial(pool.scores, resolution=resolution, rules=cell.conditions.protocol.pooling)
+    targets, metrics = cell.dataset.targets[cell.rows.test], dict[str, float]()
+    yield [Task(work, targets, metrics.update, cell.recipe.name, stage=_SCORING) for work in (alone, pooled)]
+    return metrics
 
 
 def _costs(cell: Cell, journal: Sequence[Entry], attempts: Sequence[Trained]) -> Score:

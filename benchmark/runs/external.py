@@ -88,7 +88,7 @@ def _scored(row: Score, predictive: Predictive, dataset: Dataset) -> Score:
     rows = dataset.splits[row.split]
     resolution = 0.0 if dataset.classes else resolution_of(dataset.targets[rows.train])
     scorer = functools.partial(score, resolution=resolution, temperature=1.0)
-    metrics = with_new_rows(scorer, predictive, dataset.targets[rows.test], dataset.copied(rows))
+    metrics = with_new_rows(scorer, predictive, dataset.copied(rows), dataset.targets[rows.test])
     return replace(row, metrics=metrics | {"crossed": predictive.crossed}, resolution=resolution or np.nan)
 
 
