@@ -89,12 +89,15 @@ class Predefined(Splitting):
         return replace(self, copies=copies, copied=copied)
 
     def _explained(self, repeated: float, train: int, test: int) -> float:
-        """The most test rows that can equal a training row by chance, if that share of those has an equal."""
+        """The most test rows that can equal a training row by chance, if that share of those has an equal.
+
+        It is at least one, since a table's only pair leaves no repeat among the training rows when a split parts it.
+        """
         from scipy.stats import betabinom  # slow to import
 
         hits, misses = repeated * train / 2, ((1 - repeated) * train + 1) / 2  # pairs count half
         level = _BY_CHANCE ** (1 / len(self.pairs))
-        return betabinom.ppf(level, test, hits, misses) if repeated else 0
+        return max(1, betabinom.ppf(level, test, hits, misses)) if repeated else 1
 
     def remarks(self, found: int, wanted: int) -> list[Remark]:
         sizes = [f"{len(train):,} and {len(test):,}" for train, test in self.pairs[: min(found, 10)]]

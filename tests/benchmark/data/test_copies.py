@@ -213,6 +213,12 @@ def test_splits_with_copies_together_have_another_identity():
     assert load_file(repeated(table, 2), target="y").splitting == "random 0.1 0, copies together"
 
 
+def test_a_tables_only_pair_may_cross_a_single_split():
+    table = pd.concat([noise(), noise()[:1]])
+    for rows, options in three_ways(table, [(np.arange(160), np.arange(160, 201))]):
+        assert len(splits_of(rows, **options)[0].test) == 41
+
+
 def test_one_pair_does_not_forbid_leaving_out_one_row_at_a_time():
     table = repeated(noise(30), 1 + (np.arange(30) == 0))
     assert len(splits_of(table, splits=list(KFold(31).split(table)))) == 31
