@@ -18,6 +18,7 @@ from analysis.files import write_atomically
 from analysis.metrics import score
 from analysis.report.appraisal import COVERED, Appraisal, model_page
 from benchmark.data.dataset import Dataset, Remark, Split
+from benchmark.data.wild import TameRange, tamed
 from benchmark.models.fitting import SCORES, fit_model, hints, shown_scores
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import PAGE, save_model
@@ -83,11 +84,12 @@ def _page(model: Pipeline, dataset: Dataset, appraisal: Appraisal, remarks: Sequ
 
 
 def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
-    test = dataset.splits[0].test
+    """Of the held-out copies of a row it takes one, since the others are no further evidence."""
+    test = _distinct(dataset, dataset.splits[0].test)[0]
     test = test[:: math.ceil(len(test) / _MOST_ROWS)]
     x, y = dataset.inputs[test], dataset.targets[test]
     ours: Any = model.predictive(x)
-    trees, constant = _yardsticks(dataset, x)
+    trees, constant = _yardsticks(dataset, model.encoder.tame_targets, x)
     predictions = {"This model": ours, "Boosted trees": trees, "A constant": constant}
     resolution = model.encoder.resolution
     scores = pd.DataFrame({name: _scores(each, y, resolution) for name, each in predictions.items()}).T
@@ -112,20 +114,32 @@ def _scores(predictive: Any, y: np.ndarray, resolution: float) -> dict[str, floa
     return scores
 
 
-def _yardsticks(dataset: Dataset, x: np.ndarray) -> tuple[Predictive, Predictive]:
-    """Predict by trees and by a constant. For a number, the trees add their errors on the validation rows."""
+def _distinct(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Give one of each set of copies among these rows, and the sizes of the sets, if there are any copies."""
+    weights = dataset.weights(rows)
+    return (rows, None) if weights is None else (rows[weights > 0], weights[weights > 0])
+
+
+def _yardsticks(dataset: Dataset, tame: TameRange | None, x: np.ndarray) -> tuple[Predictive, Predictive]:
+    """Predict by trees and by a constant. For a number, the trees add their errors on the validation rows.
+
+    Like the model, they take copies for weights, and learn no wild target.
+    """
     split, classes = dataset.splits[0], len(dataset.classes)
     coded = [0 < len(column.categories) < 255 for column in dataset.schema.columns]
-    inputs, y, rows = dataset.inputs, dataset.targets, split.train if classes else split.fit
+    inputs, y = dataset.inputs, tamed(dataset.targets, tame)
+    rows, weights = _distinct(dataset, split.train if classes else split.fit)
     used = ~np.isnan(inputs[rows]).all(axis=0)
     kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
     trees = kind(categorical_features=np.array(coded)[used], early_stopping=False, random_state=0)
     with threadpool_limits(1):  # on a busy machine, threads would spend minutes waiting for each other
-        trees.fit(inputs[rows][:, used], y[rows])
+        trees.fit(inputs[rows][:, used], y[rows], weights)
         if classes:
             probabilities = np.zeros((1, len(x), classes))
             probabilities[0][:, trees.classes_] = trees.predict_proba(x[:, used])[:, : len(trees.classes_)]
-            shares = np.tile(np.bincount(y[rows], minlength=classes) / len(rows), (1, len(x), 1))
+            shares = np.tile(
+                np.bincount(y[split.train], minlength=classes) / len(split.train), (1, len(x), 1)
+            )
             return CategoricalMixture(np.ones(1), probabilities), CategoricalMixture(np.ones(1), shares)
         errors = y[split.validation] - trees.predict(inputs[split.validation][:, used])
         samples = np.quantile(errors, _RESIDUALS)[:, None] + trees.predict(x[:, used])

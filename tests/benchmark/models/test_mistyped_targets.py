@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,3 +25,18 @@ def test_a_run_gives_nearly_the_clean_fit(tmp_path, no_report):
     table = pd.DataFrame(X, columns=list("abc")).assign(y=MISTYPED)
     options = {"target": "y", "splits": [(range(800), range(800, 1400))], "preset": SHORT, "workers": 1}
     assert benchmark.run("plain", dataset=table, out=tmp_path, **options)["rmse"].item() < 1.2
+
+
+def test_the_pages_trees_and_constant_learn_no_mistake_and_copies_count_once(cli, tmp_path):
+    table = pd.DataFrame(X[:800], columns=list("abc")).assign(y=Y[:800])
+    (split,) = benchmark.splits(pd.concat([table] * 3, ignore_index=True), target="y", splits=1)
+    table.loc[np.unique(split.train % 800)[:5], "y"] *= 1000
+    pd.concat([table] * 3).to_csv(tmp_path / "t.csv", index=False)
+    options = ("--target", "y", "--preset", "smoke", "--workers", "1", "--out", tmp_path / "m")
+    said = " ".join(cli("fit", tmp_path / "t.csv", *options).out.split())
+    rows, trees, constant = re.search(
+        r"On (\d+) held-out .* against (\S+) for .* and (\S+) for a c", said
+    ).groups()
+    assert int(rows) == 80
+    assert float(trees) < 1
+    assert float(constant) == pytest.approx(Y.std() / np.sqrt(np.pi), rel=0.2)
