@@ -22,7 +22,7 @@ from benchmark.training.recipes import plain_values
 from benchmark.training.train import Train, Trial
 from benchmark.training.trainer import MAX_PROBABILITIES
 from benchmark.training.warm_up import prepare_kernel
-from methods.core.problem import Config
+from methods.core.problem import Config, Problem
 
 _PROBE_ROWS = 2000
 _PROBE_TRIALS = 16
@@ -181,7 +181,9 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
     if workers.here > 1:
         memory += _RAY_BYTES + busy * _WORKER_BYTES
     disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
-    return memory, disk + sum(map(_pool_bytes, cells))
+    any_cell = {cell.dataset: cell for cell in cells}
+    problems = {data: cell.for_search(limit=_PROBE_ROWS)[0].method_problem for data, cell in any_cell.items()}
+    return memory, disk + sum(_pool_bytes(cell, problems[cell.dataset]) for cell in cells)
 
 
 def _held_bytes(cell: Cell) -> int:
@@ -191,12 +193,13 @@ def _held_bytes(cell: Cell) -> int:
     return cell.dataset.inputs.nbytes + _prediction_bytes(cell) + of_trials
 
 
-def _pool_bytes(cell: Cell) -> int:
+def _pool_bytes(cell: Cell, problem: Problem) -> int:
     """Give the size of the weights of a cell's best trials, which are taken to have half the greatest depth."""
     sizes, recipe = cell.sizes, cell.recipe
-    layer = 4 * sizes.width**2 * (9 if cell.dataset.schema.image_shape else 1)
+    layer = sizes.width**2 * (9 if cell.dataset.schema.image_shape else 1)
+    ends = sizes.width * (problem.input_shape[0] + problem.outputs)
     networks = recipe.members * cell.conditions.protocol.pooling.trials if recipe.continues else 0
-    return networks * layer * sizes.max_depth // 2
+    return 4 * networks * (ends + layer * sizes.max_depth // 2)
 
 
 def _prediction_bytes(cell: Cell, draws: int = 0) -> int:
