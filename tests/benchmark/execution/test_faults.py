@@ -80,7 +80,8 @@ def test_a_cut_off_checkpoint_and_eliminated_trials(faulty, cli, tmp_path, monke
 
     with monkeypatch.context() as patch:
         patch.setattr(Train, "__call__", stopping)
-        assert cli(*faulty.arguments, "--workers", 1, "--out", tmp_path).status == 130
+        one_by_one = ("--trial-timeout", 600)  # a cell that is made whole leaves no checkpoint
+        assert cli(*faulty.arguments, *one_by_one, "--workers", 1, "--out", tmp_path).status == 130
     checkpoints = sorted(tmp_path.glob("checkpoints/*/*/*/*"))
     assert len(checkpoints) == 5 * 2
     os.truncate(checkpoints[0], checkpoints[0].stat().st_size // 2)
