@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from analysis.statistics.failures import with_failures
-from benchmark.reports.reporting import published_protocols
 
 HOLDS, FAILS, UNCLEAR, UNTESTED = "holds", "fails", "cannot tell", "not tested at scale"
 Read = Callable[[str, str], pd.DataFrame]
@@ -105,13 +104,12 @@ def _is_at_scale(folder: str, record: dict[str, Any]) -> bool:
     if folder == "truncation" and record["sizes"]["train_images"] != 1000:
         return False
     needed = "standard" if folder in ("uci-standard", "synthetic", "continual", "poster") else "quick"
-    return (
-        record["protocol"] == published_protocols()[-1] and record.get("settings", record)["preset"] == needed
-    )
+    headline = json.loads((Path(__file__).parents[2] / "uci-standard" / "run.json").read_bytes())
+    return record["protocol"] == headline["protocol"] and record.get("settings", record)["preset"] == needed
 
 
 def stored(results: Path) -> Read:
-    """Only results of the newest protocol with shipped scores count, at the sizes of a claim's command."""
+    """Only results of the headline run's protocol count, at the sizes of a claim's command."""
 
     def read(folder: str, table: str) -> pd.DataFrame:
         records = [json.loads(path.read_bytes()) for path in (results / folder).glob("*.json")]

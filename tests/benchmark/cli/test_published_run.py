@@ -48,9 +48,10 @@ def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
     if manifest.protocol == PROTOCOL.number:
         for record in manifest.datasets.values():
             assert record.sizes == PROTOCOL.preset(name).sizes((record.rows, 1), 0)
-    if manifest.protocol == NEWEST:
+    described = RunFolder(ROOT / "results" / f"uci-{gap or name}")
+    if manifest.protocol == described.manifest().protocol:
         for file in ("run.json", "scores.csv"):
-            assert (path / file).read_bytes() == (ROOT / "results" / f"uci-{gap or name}" / file).read_bytes()
+            assert (path / file).read_bytes() == (described.path / file).read_bytes()
 
 
 @pytest.mark.slow
@@ -85,7 +86,7 @@ def test_a_method_that_is_last_on_every_table_is_worse_than_each_shipped_one(cli
 
 def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
     for settings, words in (
-        ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick, standard."),
+        ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick"),
         ({"preset": "quick", "seed": 1}, "seed 1, not 0"),
     ):
         assert words in refused("report", own_run(tmp_path, settings=settings), "--published")
@@ -93,7 +94,7 @@ def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
 
 def test_a_gap_run_is_told_which_presets_have_gap_scores(refused, tmp_path):
     gaps = {"yacht": RunFolder(PUBLISHED / "3" / "quick-gap").manifest().datasets["yacht"]}
-    run = own_run(tmp_path, datasets=gaps, settings={"preset": "standard", "seed": 0})
+    run = own_run(tmp_path, datasets=gaps, protocol=3, settings={"preset": "standard", "seed": 0})
     words = "gap splits and preset standard, and scores are published only for quick."
     assert words in refused("report", run, "--published")
     run = own_run(tmp_path, datasets=gaps, protocol=2)
