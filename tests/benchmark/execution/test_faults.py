@@ -109,7 +109,9 @@ def test_a_full_disk_gives_one_line_and_the_run_resumes_elsewhere(faulty, cli, t
         capture_output=True,
         text=True,
     )
-    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
+    warning, *rest = result.stderr.splitlines()
+    assert warning.startswith("warning: The run needs about") and "free disk" in warning
+    assert (result.returncode, len(rest)) == (2, 1), result.stderr
     assert "No space left on device (disk/" in result.stderr
     kept = finished_lines(tmp_path / "copy")
     assert any(kept.values())

@@ -20,7 +20,8 @@ from methods.core.randomness import Streams
 from tests.simulated_gpu import Graph
 from tests.support import CPU, DEVICES, NETWORKS, config, easy_rows, problem, setup
 
-TABLE = replace(problem(), design=PROTOCOL.design, numbers=(0, 2))
+TABLE = replace(problem(), design=PROTOCOL.design, numbers=(0, 2), budget=1)
+"""With so small a budget the CPU's kernel has no lag, as a GPU has none."""
 IMAGES = problem(classes=2, shape=(1, 5, 5), rows=64, max_depth=5)
 BOTH = pytest.mark.parametrize("task", [TABLE, IMAGES], ids=["table", "images"])
 GPUS = pytest.mark.parametrize("device", DEVICES[1:])
