@@ -66,18 +66,15 @@ class BetaProcessDropout(Method):
         layers = self.fixed_layers or _deepest(possible)
         logit = draw_logits(posterior[..., :layers], draws, random)
         in_reach = possible[:layers].view(layers, -1, 1, 1)
-        gates: Tensor | Bernoulli = Bernoulli(logit, self.temperature, in_reach)  # (8)
+        used = np.ones((layers - 1, self.networks), bool)
         if not self.training:
             noise = random.logistic(layers, self.networks, draws, self.problem.width)
-            gates = (logit + noise).gt_(0) * in_reach  # (12)
-        route = Route(np.ones((layers - 1, self.networks), bool), after=gates, shut_below=_LIVE)  # (1)
-        if not self.training:
-            return Draw(route)
-        if self.prior_temperature is None:
-            return Draw(route, self.exact_penalty())
-        return Draw(
-            route, self.exact_penalty() + self._gate_kl(logit, random, self.prior_temperature)
-        )  # (10)
+            return Draw(Route(used, after=(logit + noise).gt_(0) * in_reach, shut_below=_LIVE))  # (1), (12)
+        gates = Bernoulli(logit, self.temperature, in_reach)  # (8)
+        penalty = self.exact_penalty()  # (10)
+        if self.prior_temperature is not None:
+            penalty = penalty + self._gate_kl(logit, random, self.prior_temperature)
+        return Draw(Route(used, after=gates, shut_below=_LIVE), penalty)  # (1)
 
     @noise_free
     def exact_penalty(self) -> Tensor:

@@ -57,7 +57,8 @@ class CompiledTrainer(Trainer):
             if some.start == span.start:
                 self._structure.catch_up()
             if self._drawn is None or self._drawn[0] != span:
-                self._drawn = span, self._draw(span)
+                random, size = Steps(self._seed, span), self._setup.sizes.batch_size
+                self._drawn = span, self._structure.draw(random, len(span), size)
             self._train_weights(some, *self._drawn)
             taken = slice(some.start - span.start, some.stop - span.start)
             self._structure.learn(self._drawn[1], taken, self._adamws[1])
@@ -79,27 +80,22 @@ class CompiledTrainer(Trainer):
         learns_values = self._structure.learns_values(self._setup.sizes.batch_size)
         return constants.lags_of_values if learns_values else constants.lags
 
-    def _draw(self, span: range) -> TrainingRoutes:
-        drawn = self._structure.draw(Steps(self._seed, span), len(span), self._setup.sizes.batch_size)
-        if not drawn.routes.shut_below:  # or most of its blocks would never be reached
-            self.model.backbone.grow(len(drawn.routes.used))
-        return drawn
-
     def _train_weights(self, steps: range, span: range, drawn: TrainingRoutes) -> None:
         for some in pieces(steps, self._steps_a_call):
-            if self._blocks != len(self.model.backbone.blocks):
-                self._move_weights()
+            self._make_room(0 if drawn.routes.shut_below else len(drawn.routes.used))  # else few are reached
             examples, picks = self._batches(some)
             step = some.start - span.start
             while len(picks):
                 rest = (self._noise, self._adamws, examples, picks, step, drawn.routes)
                 taken, blocks = mlp.train(*self._memory, *rest, *drawn.gates)
                 step, picks = step + taken, picks[taken:]
-                if blocks:
-                    self.model.backbone.grow(blocks)
-                    self._move_weights()
+                self._make_room(blocks)
 
-    def _move_weights(self) -> None:
+    def _make_room(self, blocks: int) -> None:
+        """See that the network has at least so many blocks, and that all its weights are in the kernel's memory."""
+        self.model.backbone.grow(blocks)
+        if self._blocks == len(self.model.backbone.blocks):
+            return
         slots = {slot.parameter: slot for slot in self.model.slots()}
         weights = network.new_weights(self.model)
         gradients = network.new_gradients(weights, self._setup.sizes.batch_size)
