@@ -41,6 +41,8 @@ def add_commands(add: AddCommand) -> None:
     group.add_argument("--run", metavar="DIR", help=runs)
     add_flags(group, "dataset", "method", default=[], help="as for `run`")
     add_flags(group, "train-images", help="as for `run`; not for shift or ood")
+    repeats = "the networks at each point, each with its own seed; not for shift or ood"
+    group.add_argument("--repeats", type=int, metavar="N", help=repeats)
 
     parser = add("report", report)
     parser.add_argument("runs", nargs="+", type=Path, metavar="DIR")
@@ -87,7 +89,7 @@ def study(arguments: argparse.Namespace) -> int:
     name, preset, seed = arguments.name, str(options.preset), options.seeds[0]
     out = as_path(options.out) or default_folder(f"{name}-{preset}" + (f"-seed{seed}" if seed else ""))
     chosen = listed(options.dataset), listed(options.method)
-    subjects = Subjects(as_path(arguments.run), *chosen, options.train_images)
+    subjects = Subjects(as_path(arguments.run), *chosen, options.train_images, arguments.repeats)
     run_study(name, subjects, preset, seed, out, options, options.dry_run)
     if not options.dry_run:
         print(f"Report: {report_study(StudyFolder(out), out)}")

@@ -16,7 +16,7 @@ from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
 from benchmark.data.encoder import Encoder
 from benchmark.data.image_sets import IMAGE_SETS
-from benchmark.errors import InputError, MethodError
+from benchmark.errors import InputError, MethodError, whole_number
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
@@ -29,7 +29,7 @@ from benchmark.training.learner import Rows
 from benchmark.training.lookup import resolve_methods
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup
-from benchmark.training.train import Trial, train_alone
+from benchmark.training.train import Trained, Trial, train_unvalidated
 from benchmark.tuners.simple import Winners
 from methods.bpd import BetaProcessDropout, beta_kl, prior_alpha
 
@@ -106,7 +106,7 @@ class Depth(Study):
 
 def _converged(setup: Setup, trial: Trial, train: Rows, test: Rows, _: None) -> dict[str, float]:
     """`kl` is over the stick weights, and `bic` is what Theorem 1 says it tends to. Scores are in target sds."""
-    (trained,) = train_alone(setup, trial, train, test)
+    ((trained,),) = train_unvalidated(setup, [trial], train, test)
     if trained.test is None or trained.model is None:
         raise MethodError("The network diverged.")
     model, scores = bpd_of(trained.model), score(trained.test, test.targets)
@@ -142,6 +142,8 @@ class _GridStudy(Study):
             self.settings = f"the {winners.name}"
         if subjects.train_images is not None:
             self.train_images = subjects.train_images
+        if subjects.repeats is not None:
+            self.seeds = whole_number("The number of repeats", subjects.repeats, least=1)
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
         preset = replace(PROTOCOL.preset(self.preset), test_images=self.test_images)
         preset = preset.on_images(self.train_images)
@@ -194,8 +196,11 @@ class _GridStudy(Study):
         if issubclass(recipe.cls, BetaProcessDropout) and "prior_depth" in config:  # one prior for all widths
             config["alpha"] = prior_alpha(config, self._sizes.width)
         seeds = [derive_seed(self.seed + number, recipe.name) for number in range(self.seeds)]
-        works = [partial(_scored, setup, Trial(config, self.steps, seed=seed)) for seed in seeds]
-        points = pd.DataFrame((yield from gather(works, (train, test), key=cell.dataset.checksum)))
+        trials, size = [Trial(config, self.steps, seed=seed) for seed in seeds], setup.cohort_trials
+        works = [partial(_scored, setup, trials[i : i + size]) for i in range(0, len(trials), size)]
+        cohorts = yield from gather(works, (train, test), key=cell.dataset.checksum)
+        points = pd.DataFrame(itertools.chain(*cohorts))
+        points.insert(0, "seed", self.seed + points.index)
         return led_by({"points": points}, dataset=name, method=recipe.name, max_depth=depth, width=width)
 
     def _prepared(self, cell: Cell, encoder: Encoder) -> tuple[Setup, Rows, Rows]:
@@ -204,10 +209,12 @@ class _GridStudy(Study):
         return cell.setup(train, encoder), train, test
 
 
-def _scored(setup: Setup, trial: Trial, data: tuple[Rows, Rows]) -> dict[str, float]:
+def _scored(setup: Setup, trials: list[Trial], data: tuple[Rows, Rows]) -> list[dict[str, float]]:
+    return [_scores(setup, trained, *data) for (trained,) in train_unvalidated(setup, trials, *data)]
+
+
+def _scores(setup: Setup, trained: Trained, train: Rows, test: Rows) -> dict[str, float]:
     """A network that has diverged has no scores."""
-    train, test = data
-    (trained,) = train_alone(setup, trial, train, test)
     row = dict.fromkeys([*RANKED["classification"], "train_error"], np.nan)
     seen = train[:_SEEN_IMAGES]
     if trained.test and trained.model and (fitted := trained.model.predict(seen.inputs)):
@@ -231,8 +238,10 @@ class Truncation(_GridStudy):
     train_images: int | None = by_preset(None, 1000, 10_000, None)
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
-        points = tables["points"].set_index(["dataset", "method"])
-        errors = points.pivot(columns="max_depth", values="error").add_prefix("error_at_")
+        points = tables["points"]
+        errors = points.pivot_table("error", ["dataset", "method"], "max_depth", dropna=False).add_prefix(
+            "error_at_"
+        )
         errors["mean_train_error"] = points.groupby(["dataset", "method"])["train_error"].mean()
         order = [(name, recipe.name) for name, recipe in self._configs]
         return errors.loc[order].rename_axis(columns=None).reset_index()
@@ -243,7 +252,7 @@ class Width(_GridStudy):
     """This is the paper's figure 6."""
 
     depths: tuple[int, ...] = by_preset((6,), (50,))
-    widths: tuple[int, ...] = by_preset((4, 8), (16, 32, 64, 128), (16, 32, 64, 128, 256), _PAPER_WIDTHS)
+    widths: tuple[int, ...] = by_preset((4, 8), _PAPER_WIDTHS[:-1], _PAPER_WIDTHS[:-1], _PAPER_WIDTHS)
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
         points = tables["points"].groupby(["dataset", "method", "width"], as_index=False)

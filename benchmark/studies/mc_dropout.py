@@ -25,7 +25,7 @@ from benchmark.studies.study import Piece, Study, Tables, by_preset, mnist
 from benchmark.training.learner import Rows
 from benchmark.training.recipes import Recipe
 from benchmark.training.setup import Setup
-from benchmark.training.train import FinalModel, Trial, TrialData, train_alone
+from benchmark.training.train import FinalModel, Trial, TrialData, train_unvalidated
 from methods.studies.lenet import POSITIONS
 
 _RATE = 0.5  # the poster's probability that a unit is dropped
@@ -58,7 +58,7 @@ class _Digits:
         parts = [("training", 0, train[: self.few])]
         parts += [("test", percent, self.corrupted(percent)[: self.few]) for percent in percents]
         brief = replace(setup, sizes=replace(setup.sizes, draws=setup.sizes.validation_draws))
-        for trained in train_alone(setup, trial, train, stops=stops):
+        for trained in train_unvalidated(setup, [trial], train, stops=stops)[0]:
             model = cast(FinalModel, trained.model)
             for part, percent, rows in parts:
                 for way, mixture in _both_ways(replace(model, setup=brief), rows.inputs):

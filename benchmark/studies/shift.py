@@ -42,7 +42,7 @@ class _OfSavedModels(Study):
     name: ClassVar[str]
 
     def load(self) -> None:
-        if self.subjects.run is None or self.subjects.train_images is not None:
+        if self.subjects.run is None or {self.subjects.train_images, self.subjects.repeats} != {None}:
             advice = "it scores the models of a run on images, from --run DIR"
             raise InputError(f"The {self.name} study trains nothing: {advice}.")
         self._run = RunFolder(self.subjects.run)

@@ -68,6 +68,7 @@ class Subjects:
     datasets: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
     train_images: int | None = None
+    repeats: int | None = None
 
 
 @dataclass(init=False)
@@ -162,7 +163,7 @@ def run_study(
     refuse_other_protocol(out)
     cls = pkgutil.resolve_name(STUDIES[name])
     if subjects != Subjects() and not cls.takes_subjects:
-        options = "--run, --dataset, --method or --train-images"
+        options = "--run, --dataset, --method, --train-images or --repeats"
         raise InputError(f"The {name} study takes no {options}; leave them out.")
     study: Study = cls(PROTOCOL.preset(preset).name, subjects, seed, folder)
     with find_workers(request, [path for recipe in study.recipes for path in recipe.helpers()]) as workers:

@@ -228,14 +228,14 @@ class Train:
         return [{name: values[i] for name, values in fields.items()} for i in range(len(trials))]
 
 
-def train_alone(
-    setup: Setup, trial: Trial, rows: Rows, test: Rows | None = None, stops: tuple[int, ...] = ()
-) -> list[Trained]:
-    """Train one network with no validation. At each stop it gives its model, and predicts any test rows."""
+def train_unvalidated(
+    setup: Setup, trials: Sequence[Trial], rows: Rows, test: Rows | None = None, stops: tuple[int, ...] = ()
+) -> list[list[Trained]]:
+    """Train trials of one budget on the same rows. At each stop each gives its model, and predicts any test rows."""
     data = TrialData(rows, rows[:0], test_inputs=test.inputs if test else None)
     draws = setup.sizes.draws if test else 0
-    task = Train(setup, (trial,), stops or (trial.budget,), test_draws=draws, keeps_models=True)
-    return task({trial.split: data})[0]
+    task = Train(setup, tuple(trials), stops or (trials[0].budget,), test_draws=draws, keeps_models=True)
+    return task({trials[0].split: data})
 
 
 def check_order(predictive: Predictive) -> None:

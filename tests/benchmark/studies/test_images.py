@@ -154,9 +154,21 @@ def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, tmp_path, s
     subjects = Subjects(methods=("bpd",), train_images=20)
     pieces = study("quick", subjects, 0, StudyFolder(tmp_path)).pieces()
     trained = [task.work.args for piece in pieces for task in next(piece.job)]
-    models = [make_model(setup, [Network(trial.config, 0)]) for setup, trial in trained]
+    models = [make_model(setup, [Network(trial.config, 0)]) for setup, (trial,) in trained]
     assert {model.problem.max_depth for model in models} == depths
     assert len({tuple(model.prior.flatten().tolist()) for model in models}) == 1
+
+
+def test_repeats_are_the_networks_of_later_seeds(cli, tmp_path):
+    def errors(*options):
+        out = tmp_path / "-".join(map(str, options))
+        command = ["study", "truncation", "--method", "dropout", "--train-images", 200, *SMALL, "--out", out]
+        assert cli(*command, *options).status == 0
+        return pd.read_csv(out / "points.csv").set_index(["seed", "max_depth"])["ll"]
+
+    both = errors("--repeats", 2)
+    assert both[1].equals(errors("--seed", 1)[1])
+    assert not both[0].equals(both[1])
 
 
 def test_the_report_gains_the_studies_and_every_table_states_its_scale(done, cli, tmp_path):
