@@ -222,6 +222,8 @@ class StudyResults:
     read: ReadTable
     scale: str
     settings: Mapping[str, str]
+    colours: Mapping[str, int] = field(default_factory=dict)
+    """The palette index of each built-in method, by name."""
 
 
 def complete(frame: pd.DataFrame, text: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:

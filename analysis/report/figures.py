@@ -4,7 +4,6 @@ import functools
 import io
 import itertools
 import math
-import textwrap
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -109,13 +108,13 @@ class Look:
 
 @dataclass(frozen=True, eq=False)
 class Plot:
-    """A figure with the words that go under it."""
+    """A figure with the words that go under it. No note is drawn into the picture."""
 
     figure: Figure
     title: str
     caption: str
     remark: str = ""
-    """What a run's figure says at its foot, in case it is pasted without its caption."""
+    """A sentence that ends the caption."""
 
 
 @contextmanager
@@ -155,9 +154,14 @@ def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
     return {
         name: _look(title, next(users), _USERS_PALETTE, _USERS_MARKERS, lightness=0.45)
         if index is None
-        else _look(title, index, PALETTE, MARKERS, lightness=0.65)
+        else built_in_look(title, index)
         for name, title, index in methods
     }
+
+
+def built_in_look(label: str, index: int) -> Look:
+    """Give the colour and marker that the built-in method with this palette index has in every figure."""
+    return _look(label, index, PALETTE, MARKERS, lightness=0.65)
 
 
 def _look(
@@ -198,14 +202,6 @@ def add_legend(figure: Figure, shown: Collection[Look]) -> None:
     legend = figure.legend(handles, ["name"] * len(shown), loc="outside upper center", ncols=columns)
     for text, look in zip(legend.get_texts(), shown, strict=True):
         text.set_text(look.label)  # set afterwards: a legend may skip a label that starts with "_"
-
-
-def stamp(figure: Figure, scale: str, remark: str = "", preset: str = "") -> None:
-    """Write at the figure's foot any remark with the preset, and under them the scale that it was run at."""
-    separator = " " if figure.get_figwidth() > 6 else "\n"
-    lines = [f"{remark}{separator}Preset: {shortened(preset, 40)}."] if remark else []
-    lines += textwrap.wrap(scale, int(21 * figure.get_figwidth()))
-    figure.supxlabel("\n".join(lines), fontsize=6, color=GREY, x=0.995, ha="right")
 
 
 def render(figure: Figure) -> dict[str, bytes]:

@@ -36,12 +36,13 @@ class PageSection:
         return any([*self.plots.values(), *self.tables.values(), *self.folded.values(), *self.remarks])
 
     def stating(self, text: str) -> Self:
-        """Copy it, with this text after the caption of each table."""
+        """Copy it, with this text after the caption of each figure and table."""
 
-        def changed(tables: Mapping[str, ReportTable | None]) -> dict[str, ReportTable | None]:
-            return {k: t and replace(t, caption=f"{t.caption} {text}".strip()) for k, t in tables.items()}
+        def changed(items: Mapping[str, Any]) -> dict[str, Any]:
+            return {k: v and replace(v, caption=f"{v.caption} {text}".strip()) for k, v in items.items()}
 
-        return replace(self, tables=changed(self.tables), folded=changed(self.folded))
+        plots, tables, folded = map(changed, (self.plots, self.tables, self.folded))
+        return replace(self, plots=plots, tables=tables, folded=folded)
 
     def prefixed(self, prefix: str) -> Self:
         """Copy it, with file names that cannot be another section's."""

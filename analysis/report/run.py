@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.metrics import TESTED
-from analysis.report.figures import stamp, styled
+from analysis.report.figures import styled
 from analysis.report.findings import cautions, findings, verdict
 from analysis.report.formatting import counted
 from analysis.report.page import LEAD, Page, PageSection, write_page
@@ -61,8 +61,6 @@ def write_report(
             published.section(results, scored[0].reference if scored else None),
             *audit.closing_sections(results),
         ]
-        for plot in (plot for section in sections for plot in section.plots.values() if plot):
-            stamp(plot.figure, results.statement, plot.remark, preset)
         sections = [section.stating(results.statement) for section in sections]
         sections += [study_section(study).prefixed(f"{study.name}-") for study in studies]
         verdicts = verdicts or ["No cell has a score yet."]

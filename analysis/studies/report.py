@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.report.figures import Plot, stamp, styled
+from analysis.report.figures import Plot, styled
 from analysis.report.formatting import GAP
 from analysis.report.page import Page, PageSection, write_page
 from analysis.report.tables import ReportTable
@@ -40,8 +40,6 @@ def study_section(study: StudyResults) -> PageSection:
     """Every figure and table states the scale that it was run at. Call it inside ``styled``."""
     title, draw = _PLOTS[study.name]
     plots, scale = draw(study.read), f"{study.scale} Preset: {study.settings['preset']}."
-    for plot in plots.values():
-        stamp(plot.figure, scale)
     further = shift.tables(study.read) if study.name == "shift" else {}
     return PageSection(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(scale)
 

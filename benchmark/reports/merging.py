@@ -33,6 +33,7 @@ from benchmark.store.manifest import Manifest
 from benchmark.store.scores import KEY, Key, Repeat
 from benchmark.store.study_folder import StudyFolder
 from benchmark.studies import STUDIES
+from methods.core.registry import BUILT_IN
 
 
 def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | None = None) -> Results:
@@ -108,7 +109,8 @@ def read_study(folder: StudyFolder) -> StudyResults:
         raise InputError(f"{folder.path} holds the unknown study {manifest.study!r}; upgrade depthbench.")
     settings = {name: str(getattr(manifest, name)) for name in ("preset", "seed", "protocol")}
     settings |= _origins(manifest.environments)
-    return StudyResults(manifest.study, folder.table, manifest.scale, settings)
+    colours = {name: index for index, name in enumerate(BUILT_IN)}
+    return StudyResults(manifest.study, folder.table, manifest.scale, settings, colours)
 
 
 def merged_manifest(folders: Sequence[RunFolder]) -> Manifest:
