@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from analysis import claims
 from analysis.metrics import METRICS
 from analysis.report.formatting import decimals_for, plus_minus
 from analysis.statistics.failures import with_failures
 from analysis.statistics.standings import ranked
-from results.scripts import claims
+from benchmark.protocol import PROTOCOL
 
 DOCS = Path(__file__).parents[2] / "docs"
 RESULTS = DOCS.parent / "results"
@@ -346,13 +347,20 @@ def width() -> pd.DataFrame:
 @table
 def verdicts() -> pd.DataFrame:
     rows = pd.read_csv(RESULTS / "claims.csv", index_col="claim", keep_default_na=False).rename(str)
-    command = (" (`" + rows["command"] + "`)").where(rows["command"] != "", "")
     columns = {
         "Claim": rows["statement"],
         "Verdict": "**" + rows["verdict"] + "**",
-        "Measured": rows["measured"] + command,
+        "Deciding measure, and notes": (rows["decisive"] + " " + rows["note"]).str.strip(),
     }
     return pd.DataFrame(columns).rename_axis("No.")
+
+
+@table
+def unsettled() -> pd.DataFrame:
+    rows = pd.read_csv(RESULTS / "claims.csv", dtype=str, keep_default_na=False).query("command != ''")
+    groups = rows.groupby(["command", "cost"], sort=False, as_index=False)["claim"].agg(", ".join)
+    groups["command"] = "`" + groups["command"].str.replace("; ", "`, then `") + "`"
+    return groups.rename(columns=str.capitalize).set_index("Claim")
 
 
 def filled(page: str) -> str:
@@ -363,13 +371,13 @@ def filled(page: str) -> str:
         if name not in TABLES:
             raise ValueError(f"There is no table {name!r}; choose from {', '.join(TABLES)}.")
         frame = TABLES[name]()
-        sides = ["left", *["left" if name == "verdicts" else "right"] * frame.shape[1]]
+        sides = ["left", *["left" if name in ("verdicts", "unsettled") else "right"] * frame.shape[1]]
         return f"{marker}\n{frame.to_markdown(colalign=sides, disable_numparse=True)}"
 
     return MARKED.sub(fresh, page)
 
 
 if __name__ == "__main__":
-    claims.verdicts(claims.stored(RESULTS)).to_csv(RESULTS / "claims.csv", index=False, lineterminator="\n")
+    claims.verdicts(RESULTS, PROTOCOL.number).to_csv(RESULTS / "claims.csv", index=False, lineterminator="\n")
     for path in PAGES:
         path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,15 +1,18 @@
 """Each rule is given made-up results, once as its claim would have them and once the other way."""
 
 import itertools
+import json
 import math
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from analysis import claims
+from analysis.claims.judging import BASELINES, RULES, Measure
+from benchmark.protocol import PROTOCOL
 from methods.core.registry import ALL
-from results.scripts import claims, tables
-from results.scripts.claims.judging import Measure
+from results.scripts import tables
 
 SEEDS, IMAGES = range(5), ("mnist", "fashion-mnist", "cifar10")
 
@@ -28,7 +31,7 @@ def world(sign):
         start=[3, 12],
         seed=SEEDS,
     )
-    t["depth"] = 2 * (t.target == "real") if right else t.start
+    t["depth"] = t["pi_sum"] = 2 * (t.target == "real") if right else t.start
     t["kl"], t["bic"], t["ll"] = 100 if right else 1, 100, sign * (t.method != "bpd")
 
     t = made["synthetic", "runs"] = grid(method=["bpd", "dropout"], points=[20, 500, 2000], seed=range(20))
@@ -36,27 +39,26 @@ def world(sign):
     t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1, 0
     t["rmse"] = (t.method == ("dropout" if right else "bpd")) * (1 + t.seed % 2)
 
-    t = made["uci-standard", "scores"] = grid(dataset=list("abcdefghi"), method=ALL, split=range(5))
+    t = made["uci-as-published", "scores"] = grid(dataset=list("abcdefghi"), method=ALL, split=range(5))
     t["ll"] = (t.method != "bpd") * -sign * (1 + t.split) + (t.method == "bpd") * (not right) * 9 * (
         t.split - 2
     )
     t["ll"] += 0.5 * (t.method == "dropout")
     t["rmse"] = -t.ll
 
-    t = made["truncation", "points"] = grid(dataset=IMAGES, method=ALL, max_depth=[5, 10, 50])
+    t = made["truncation", "points"] = grid(dataset=IMAGES, method=ALL, max_depth=[5, 10, 50], seed=SEEDS)
+    t["train_error"], t["seconds"] = 0, np.where((t.method == "bpd") & (not right), 99, t.max_depth)
+    t.loc[(t.method == "bpd") & right, "seconds"] = 5
     t["error"] = sign * 0.1 * ((t.max_depth == 5) | (t.max_depth == 50) & ((t.method != "bpd") | (not right)))
 
     for folder, seeds in (("images-quick", [0]), ("images-seeds", [1, 2])):
         t = made[folder, "scores"] = grid(dataset=IMAGES, method=ALL, seed=seeds)
-        t["error"], t["seconds"] = sign * (t.method != "bpd"), 100.0 ** (sign * (t.method != "bpd"))
+        t["error"] = 0.2 + 0.1 * sign * (t.method != "bpd")
 
-    made["width", "points"] = grid(
-        dataset=IMAGES, method=["bpd"], width=[64], depth=[6 if right else 12], active_share=[0.1]
-    )
-    t = made["width-mlp", "points"] = grid(method=["bpd"], width=[16, 128, 512], run=SEEDS)
-    t["depth"] = sign * (t.width == 16)
+    t = made["width", "points"] = grid(dataset=IMAGES, method=["bpd"], width=[16, 64, 128, 256], seed=SEEDS)
+    t["depth"], t["active_share"] = (6 if right else 12) + sign * (t.width == 16), 0.1
 
-    t = made["shift", "scores"] = grid(dataset=IMAGES, method=ALL, level=[1, 2], change=["fog", "blur"])
+    t = made["shift", "scores"] = grid(dataset=IMAGES, method=ALL, level=[1, 90], seed=SEEDS)
     t["ece"], t["ll"] = sign * (t.method != "bpd"), sign * (t.method == "ensemble")
 
     learners = ["bpd", "bpd-fresh", "ewc", "ogd", "sgd-dropout", "sgd"]
@@ -74,17 +76,42 @@ def world(sign):
     t["accuracy"], t["confidence"] = sign * (t.prediction == "mc"), sign * (t.prediction != "mc")
     t = made["poster", "passes"] = grid(seed=SEEDS, test_rate=[0, 0.1, 0.5], passes=[1, 20])
     t["error"], t["error_sd"] = -sign * t.test_rate, sign * t.test_rate
-    return lambda folder, table: made[folder, table]
+    return made
+
+
+def store(folder, made, preset="paper", protocol=PROTOCOL.number):
+    for (name, table), rows in made.items():
+        (folder / name).mkdir(exist_ok=True)
+        rows.to_csv(folder / name / f"{table}.csv", index=False)
+        (folder / name / "study.json").write_text(json.dumps({"protocol": protocol, "preset": preset}))
+    return claims.verdicts(folder, PROTOCOL.number).set_index("claim")
 
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, "holds"), (-1, "fails")])
-def test_every_rule_can_go_either_way(monkeypatch, sign, verdict):
+def test_every_rule_can_go_either_way(monkeypatch, tmp_path, sign, verdict):
     def prior_draws(alpha, beta, seed):
         return pd.DataFrame({"depth": [sign * alpha] * 2, "width": [sign * beta] * 2})
 
     monkeypatch.setattr(claims.tables, "prior_draws", prior_draws)
-    found = claims.verdicts(world(sign)).set_index("claim")["verdict"]
-    assert found.to_dict() == dict.fromkeys(range(1, 24), verdict)
+    expected = dict.fromkeys(range(1, 24), verdict) | {
+        1: "holds" if sign > 0 else "cannot tell",
+        19: "no verdict",
+    }
+    assert store(tmp_path, world(sign))["verdict"].to_dict() == expected
+
+
+def test_a_claim_names_every_folder_that_its_rule_reads():
+    made, opened = world(1), set()
+
+    def read(folder, table):
+        opened.add(folder)
+        return made[folder, table]
+
+    for number, claim in claims.CLAIMS.items():
+        opened.clear()
+        list(RULES[number](read))
+        assert opened <= set(claim.results) <= set(claims.RESULTS)
+    assert ("bpd", *BASELINES) == ALL
 
 
 def test_an_interval_by_hand():
@@ -100,22 +127,31 @@ def test_the_priors_units_are_those_of_equation_3():
     assert np.mean(draws["depth"] * draws["width"]) == pytest.approx(100 * 4 / 2, rel=0.06)
 
 
-def test_results_of_another_protocol_or_preset_settle_nothing(tmp_path):
-    (tmp_path / "depth").mkdir()
-    world(1)("depth", "networks").to_csv(tmp_path / "depth" / "networks.csv")
-    untested = "not tested at scale"
-    for protocol, preset, verdict in ((2, "quick", untested), (3, "smoke", untested), (3, "quick", "holds")):
-        (tmp_path / "depth" / "study.json").write_text(f'{{"protocol": {protocol}, "preset": "{preset}"}}')
-        assert claims.CLAIMS[1].judge(claims.stored(tmp_path))[1] == verdict
+def test_nothing_fails_below_its_sources_scale(tmp_path):
+    found = store(tmp_path, world(-1), "quick")
+    for number in (*range(9, 16), *range(20, 24)):
+        assert found.loc[number, "verdict"] == "not tested at scale"
+        assert "claimed" in found.loc[number, "decisive"]
+    assert found.loc[13, "command"].endswith("--preset paper")
+    assert found.loc[2, "verdict"] == "fails"
+    assert store(tmp_path, world(1), "quick").loc[13, "verdict"] == "holds"
 
 
-def test_a_run_that_lacks_a_seed_settles_nothing():
-    def read(folder, table):
-        return world(1)(folder, table).query("seed < 2 or method != 'dun'")
+def test_results_that_are_old_small_partial_or_missing_settle_nothing(tmp_path):
+    assert set(store(tmp_path, {}).drop(3)["verdict"]) == {"not yet tested"}
+    assert set(store(tmp_path, world(1), "smoke").drop(3)["verdict"]) == {"not yet tested"}
+    old = store(tmp_path, world(1), protocol=3).drop([3, 19])
+    assert set(old["verdict"]) == {"not yet tested"}
+    assert old["note"].str.contains("of protocol 3").all()
+    partial = {key: rows.query("method != 'dun'") for key, rows in world(1).items() if "method" in rows}
+    assert set(store(tmp_path, partial).loc[[7, 10, 11, 12, 15], "verdict"]) == {"not yet tested"}
 
-    assert claims.CLAIMS[11].judge(read)[1] == "not tested at scale"
+
+def test_a_sweep_is_timed_over_the_papers_ten_depths():
+    (measure, *_) = RULES[12](lambda *key: world(1)[key])
+    assert measure.interval[0] == pytest.approx(sum(range(5, 51, 5)) / 5)
 
 
 def test_the_stored_verdicts_are_those_of_the_results():
-    stored = pd.read_csv(tables.RESULTS / "claims.csv", keep_default_na=False)
-    assert stored.to_dict("list") == claims.verdicts(claims.stored(tables.RESULTS)).to_dict("list")
+    stored = pd.read_csv(tables.RESULTS / "claims.csv", keep_default_na=False, dtype={"figure": str})
+    assert stored.to_dict("list") == claims.verdicts(tables.RESULTS, PROTOCOL.number).to_dict("list")

@@ -1,12 +1,11 @@
-"""The paper's claims about continual learning."""
+"""The rules for the paper's claims about continual learning."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from results.scripts.claims.judging import Measure, Read, claim, wide
+from analysis.claims.judging import Measure, Read, rule, wide
 
-STUDY = "study continual --preset standard", 1.2
 BASELINES = ["ewc", "ogd", "sgd-dropout", "sgd"]
 PUBLISHED = {"permuted": 92.34, "rotated": 95.16}
 
@@ -18,7 +17,7 @@ def _accuracies(read: Read, stream: str, tasks: int = 5) -> pd.DataFrame:
     return 100 * wide(rows, "accuracy", "method")
 
 
-@claim(16, "It has the best accuracy over five tasks, 92.34% and 95.16%, and on the first four.", *STUDY)
+@rule(16)
 def most_accurate(read: Read) -> Iterator[Measure]:
     for stream, published in PUBLISHED.items():
         yield Measure(f"Accuracy on {stream} digits", _accuracies(read, stream)["bpd"], published - 0.5)
@@ -30,7 +29,7 @@ def most_accurate(read: Read) -> Iterator[Measure]:
             )
 
 
-@claim(17, "Later layers open as tasks arrive.", *STUDY)
+@rule(17)
 def layers_open(read: Read) -> Iterator[Measure]:
     for stream, rows in read("continual", "layers").query("method == 'bpd' and layer > 1").groupby("stream"):
         opened = rows.pivot_table("pi", "seed", "after", "sum")
@@ -39,7 +38,7 @@ def layers_open(read: Read) -> Iterator[Measure]:
         )
 
 
-@claim(18, "Carrying the posterior over (equation 14) reduces forgetting.", *STUDY)
+@rule(18)
 def less_forgetting(read: Read) -> Iterator[Measure]:
     for stream in PUBLISHED:
         values = _accuracies(read, stream, tasks=4)

@@ -1,14 +1,13 @@
-"""The claims of the poster on MC dropout, for its own network, which drops units before pooling."""
+"""The rules for the poster on MC dropout, on its own network, which drops units before pooling."""
 
 from collections.abc import Iterator
 
-from results.scripts.claims.judging import Measure, Read, claim, wide
+from analysis.claims.judging import Measure, Read, rule, wide
 
-STUDY = "study poster --preset standard", 1.1
 POSTERS = "position == 'before pooling'"
 
 
-@claim(20, "Poster: dropout curbs overfitting on little data.", *STUDY)
+@rule(20)
 def curbs_overfitting(read: Read) -> Iterator[Measure]:
     rows = read("poster", "curves").query(
         "part == 'test' and training_images < training_images.max() "
@@ -21,7 +20,7 @@ def curbs_overfitting(read: Read) -> Iterator[Measure]:
         )
 
 
-@claim(21, "Poster: under corruption MC dropout is less confident than one pass, and more accurate.", *STUDY)
+@rule(21)
 def less_confident(read: Read) -> Iterator[Measure]:
     rows = read("poster", "corruption").query(f"{POSTERS} and corrupted > 0")
     confidence, accuracy = (100 * wide(rows, value, "prediction") for value in ("confidence", "accuracy"))
@@ -31,7 +30,7 @@ def less_confident(read: Read) -> Iterator[Measure]:
     yield Measure("Its accuracy, likewise", accuracy["mc"] - accuracy["standard"], 0)
 
 
-@claim(22, "Poster: one pass is biased, and the rate at test time trades bias for variance.", *STUDY)
+@rule(22)
 def bias_and_variance(read: Read) -> Iterator[Measure]:
     rows = read("poster", "passes")
     many = 100 * wide(rows.query("passes == passes.max() or test_rate == 0"), "error", "test_rate")
@@ -40,7 +39,7 @@ def bias_and_variance(read: Read) -> Iterator[Measure]:
     yield Measure("A draw's sd of error at the rate 0.5 minus that at 0.1", spread[0.5] - spread[0.1], 0)
 
 
-@claim(23, "Poster: the samples estimate posterior probabilities well.", *STUDY)
+@rule(23)
 def reliable(read: Read) -> Iterator[Measure]:
     rows = read("poster", "corruption").query(f"{POSTERS} and prediction == 'mc' and corrupted == 0")
     yield Measure("The ECE of their mean on clean images, in percent", 100 * rows["ece"], high=2)

@@ -1,0 +1,89 @@
+"""The rules for the paper's claims about images. In its grids, each seed on each data set is a unit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from analysis.claims.judging import BASELINES, Measure, Read, lead, rule, wide
+
+_UNITS = ["dataset", "seed"]
+_PAPER_DEPTHS = range(5, 51, 5)
+
+
+def _errors(read: Read, methods: list[str], column: str = "error") -> pd.DataFrame:
+    """Give the median method's errors in percent, by depth. A network that diverged gets every image wrong."""
+    rows = read("truncation", "points").fillna({column: 1}).set_index("method").loc[methods]
+    return 100 * rows.pivot_table(column, _UNITS, "max_depth", "median")
+
+
+@rule(9)
+def flat(read: Read) -> Iterator[Measure]:
+    errors = _errors(read, ["bpd"])
+    yield Measure("Error at level 50 minus that at 10, in points", errors[50] - errors[10], -2, 2)
+
+
+@rule(10)
+def overfit(read: Read) -> Iterator[Measure]:
+    """The training error tells a deep network that overfits from one that is slow to learn."""
+    everyone, baselines = _errors(read, ["bpd", *BASELINES]), _errors(read, BASELINES)
+    fitted = _errors(read, BASELINES, "train_error")
+    yield Measure("The baselines' error with 50 layers minus 10, in points", baselines[50] - baselines[10], 0)
+    yield Measure("Their training error, likewise", fitted[50] - fitted[10], high=1)
+    yield Measure("Error with 5 layers minus 10, in points", everyone[5] - everyone[10], 0)
+
+
+@rule(11)
+def lowest_error(read: Read) -> Iterator[Measure]:
+    """The units are the final models of one search."""
+    finals = pd.concat(read(folder, "scores") for folder in ("images-quick", "images-seeds"))
+    for dataset, rows in finals.groupby("dataset"):
+        errors = 100 * wide(rows, "error", "method").clip(upper=1)
+        yield lead(f"The error of {{}} minus ours on {dataset}, in points", errors, "bpd", BASELINES)
+
+
+@rule(12)
+def cheaper(read: Read) -> Iterator[Measure]:
+    """One `bpd` at any level from 10 stands against a baseline at all ten depths, whose times are interpolated.
+
+    Seeds may share a program and its clock, so the units are data sets. One order of magnitude is enough.
+    """
+    seconds = wide(read("truncation", "points"), "seconds", "max_depth", ["method", "dataset"])
+    sweeps = seconds.apply(lambda row: np.interp(_PAPER_DEPTHS, row.index, row).sum(), axis=1)
+    ratios = sweeps.unstack().loc[BASELINES] / seconds.loc["bpd"].loc[:, 10:].median(axis=1)
+    yield Measure("The time of the median baseline's sweep over that of one `bpd`", ratios.median(), 10)
+    yield Measure("The cheapest baseline's", ratios.min())
+    yield Measure("The dearest's", ratios.max())
+
+
+def _by_width(read: Read, value: str) -> pd.DataFrame:
+    """The paper gives SVHN another depth than the rest."""
+    return wide(
+        read("width", "points").query("method == 'bpd' and dataset != 'svhn'"), value, "width", _UNITS
+    )
+
+
+@rule(13)
+def six_layers(read: Read) -> Iterator[Measure]:
+    yield Measure("Layers", _by_width(read, "depth")[64], 4.5, 7.5)
+    yield Measure("Active units, in percent of 50 layers", 100 * _by_width(read, "active_share")[64], 5, 15)
+
+
+@rule(14)
+def narrower_is_deeper(read: Read) -> Iterator[Measure]:
+    depth, share = _by_width(read, "depth"), 100 * _by_width(read, "active_share")
+    yield Measure("Layers at 16 channels minus those at 128", depth[16] - depth[128], 0)
+    yield Measure("Layers at 128 channels minus those at 256", depth[128] - depth[256], -1.5, 1.5)
+    yield Measure("The active share at 16 minus that at 256, in points", share[16] - share[256], -5, 5)
+
+
+@rule(15)
+def under_shift(read: Read) -> Iterator[Measure]:
+    """The units are seeds, each with its mean over angles or corruptions. The paper speaks of large angles."""
+    rows = read("shift", "scores")
+    turned = wide(rows.query("dataset == 'mnist' and level >= 60"), "ece", "method")
+    yield lead("The ECE of {} minus ours, on digits turned 60 degrees or more", turned, "bpd", BASELINES)
+    losses = -wide(rows.query("dataset == 'cifar10' and level > 0"), "ll", "method")
+    others = ["bpd", *BASELINES[:-1]]
+    yield lead("The ensemble's LL minus that of {}, on corrupted CIFAR-10", losses, "ensemble", others)
+    yield Measure("Our LL there minus the median method's", losses[others].median(axis=1) - losses["bpd"])
