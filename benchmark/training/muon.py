@@ -20,9 +20,12 @@ def direction(momentum: Tensor, iterations: int) -> Tensor:
     wide = matrices.mT if is_tall else matrices
     wide = wide / torch.linalg.matrix_norm(wide, keepdim=True).clamp(min=1e-20)
     linear, cubic, quintic = _QUINTIC
-    for _ in range(iterations):  # of Newton and Schulz
-        gram = wide @ wide.mT
-        wide = torch.baddbmm(
-            wide, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), wide, beta=linear
-        )
+    # Each iteration of Newton and Schulz multiplies by a polynomial of the Gram matrix. That matrix is the smaller,
+    # so the factors are gathered there and applied once.
+    gram = wide.bmm(wide.mT)
+    product = identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device).expand_as(gram)
+    for _ in range(iterations):
+        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic).add_(identity, alpha=linear)
+        product, gram = factor.bmm(product), factor.bmm(gram).bmm(factor)
+    wide = product.bmm(wide)
     return (wide.mT if is_tall else wide).reshape(momentum.shape)

@@ -89,7 +89,7 @@ class LeNet(BaseBackbone):
             return _Convolution(self.seeds[0], layer, channels, self._units[1], self._padding)
         return Dense(self.seeds, layer, math.prod(side // 2 for side in sides) * channels, self._units[2])
 
-    def _spread(self, gate: Tensor) -> Tensor:
+    def _spread(self, gate: Tensor, h: Tensor) -> Tensor:
         return gate.unsqueeze(1)
 
     def _images(self, layer: int, h: Tensor, shrunk: int = 1) -> Tensor:

@@ -87,8 +87,8 @@ class BaseBackbone(nn.Module, ABC):
     def _new_block(self, layer: int) -> nn.Module: ...
 
     @abstractmethod
-    def _spread(self, gate: Tensor) -> Tensor:
-        """A view of a gate that broadcasts against activations."""
+    def _spread(self, gate: Tensor, h: Tensor) -> Tensor:
+        """A view of a gate that broadcasts against these activations."""
 
     def block(self, layer: int, h: Tensor) -> Tensor:
         """F(h) of block `layer`, counted from 1, for the first `len(h)` networks."""
@@ -97,11 +97,11 @@ class BaseBackbone(nn.Module, ABC):
     def joined(self, layer: int, h: Tensor, inputs: Tensor, gate: Tensor | None) -> Tensor:
         """h + gate F(inputs), for block `layer`."""
         branch = self.block(layer, inputs)
-        return h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate))
+        return h + branch if gate is None else torch.addcmul(h, branch, self._spread(gate, branch))
 
     def gate(self, h: Tensor, gate: Tensor) -> Tensor:
         """`gate` is `(networks, draws, units)`."""
-        return h * self._spread(gate)
+        return h * self._spread(gate, h)
 
     def squared_norm(self, layer: int) -> Tensor:
         """The sum of a layer's squared weights, without biases, `(networks,)`."""

@@ -151,10 +151,11 @@ class CNN(BaseBackbone):
     def _new_block(self, layer: int) -> nn.Module:
         return Convolution(self.seeds[0], layer, self.problem.width, self.problem.width, _BLOCK.kernel)
 
-    def _spread(self, gate: Tensor) -> Tensor:
+    def _spread(self, gate: Tensor, h: Tensor) -> Tensor:
         if torch.is_autocast_enabled(kind := gate.device.type):  # or it would widen all that follows it
             gate = gate.to(torch.get_autocast_dtype(kind))
-        return gate[:, None, :, None, None, :]
+        # With an axis of rows the gradient is summed in two steps, which is several times as fast as in one.
+        return gate[:, None, :, None, None, :].expand(-1, h.shape[1], -1, -1, -1, -1)
 
 
 def _pooled(images: Tensor, window: tuple[int, ...]) -> Tensor:

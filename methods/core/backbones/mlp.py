@@ -58,5 +58,5 @@ class MLP(BaseBackbone):
     def _new_block(self, layer: int) -> nn.Module:
         return Dense(self.seeds, layer, self.problem.width, self.problem.width)
 
-    def _spread(self, gate: Tensor) -> Tensor:
+    def _spread(self, gate: Tensor, h: Tensor) -> Tensor:
         return gate.unsqueeze(1)
