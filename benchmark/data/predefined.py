@@ -25,11 +25,10 @@ _FLAGS = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
 _VALIDATION = {"val", "valid", "validation", "dev"}  # these rows train, and the protocol picks its own
 
 TrainTest = tuple[np.ndarray, np.ndarray]
-"""The positions of a split's training rows and of its test rows, in rising order."""
+"""The positions of a split's training rows and of its test rows."""
 
 _COMMIT = "https://raw.githubusercontent.com/cambridge-mlg/DUN/4fc85182f911d48c0de8b71f901866f42f7955e4"
-DUN = f"{_COMMIT}/experiments/data/UCI_for_sharing"
-"""Where the DUN paper keeps its tables and their splits."""
+_GAPS = f"{_COMMIT}/experiments/data/UCI_for_sharing/gap"
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +178,37 @@ def _positions(side: Any, rows: int, number: int) -> np.ndarray:
     return distinct
 
 
+class Published(Predefined):
+    """Splits that others have scored on. Their test rows stay as they are, whatever they copy."""
+
+    def keeping(self, copies: Copies) -> Self:
+        """Only the validation rows are ours to choose."""
+        return replace(self, copies=copies)
+
+    def remarks(self, found: int, wanted: int) -> list[Remark]:
+        return []
+
+
+def scoringbench(rows: int) -> Published:
+    """Give ScoringBench's five folds, with the test rows in its order.
+
+    They are scikit-learn's `KFold(5, shuffle=True, random_state=42)`, cut to 2,400 training rows and 600 test rows.
+    """
+
+    def at_most(count: int, part: np.ndarray, seed: int) -> np.ndarray:
+        return part if len(part) <= count else np.random.default_rng(seed).choice(part, count, replace=False)
+
+    pairs = []
+    for fold, held in enumerate(np.array_split(np.random.RandomState(42).permutation(rows), 5)):
+        train, test = holding_out(held, rows)
+        seed = 42 * 10007 + fold
+        pairs.append((at_most(2400, train, seed), at_most(600, test, seed + 1)))
+    return Published("scoringbench", tuple(pairs))
+
+
 def _gap_file(name: str, column: int, sha256: str) -> download.RemoteFile:
     file = f"index_test_{column}.txt"
-    return download.RemoteFile(f"uci/{name}/gap/{file}", (f"{DUN}/gap/{name}/data/{file}",), sha256)
+    return download.RemoteFile(f"uci/{name}/gap/{file}", (f"{_GAPS}/{name}/data/{file}",), sha256)
 
 
 GAP_FILES = {

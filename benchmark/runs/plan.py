@@ -77,7 +77,9 @@ class Plan:
         return replace(self.conditions, device="cpu") if stays else self.conditions
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        sizes = self.preset.sizes(dataset.inputs.shape, len(dataset.splits[0].fit))
+        """A table is as large as its largest split, which may be a sample of its rows."""
+        rows = max(len(split.fit) + len(split.validation) + len(split.test) for split in dataset.splits)
+        sizes = self.preset.sizes((rows, *dataset.inputs.shape[1:]), len(dataset.splits[0].fit))
         return self.tuner.sizes(sizes, self.conditions.protocol)
 
     def split_count(self, dataset: Dataset) -> int:

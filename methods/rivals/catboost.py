@@ -2,24 +2,18 @@
 
 import numpy as np
 
-from methods.core.problem import Config, Problem
+from methods.rivals.base import Rival
 from search_spaces.rivals import boosting, catboost
 
 TREES = 2000
 
 
-class CatBoost:
+class CatBoost(Rival):
     title = "CatBoost"
-    uses_gpu = False
     rival_package = "catboost"
     search_space = staticmethod(catboost)
 
-    def __init__(self, problem: Problem, config: Config) -> None:
-        self.classes, self.config = problem.classes, config
-
-    def fit(
-        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
-    ) -> None:
+    def _fit(self, x: np.ndarray, y: np.ndarray, effort: float, weights: np.ndarray | None) -> None:
         import catboost
 
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
@@ -38,9 +32,14 @@ class CatBoost:
                 "allow_writing_files": False,
             }
         )
-        self.model.fit(x.reshape(len(x), -1), y, sample_weight=sample_weight, silent=True)
+        try:
+            self.model.fit(x, y, sample_weight=weights, silent=True)
+        except catboost.CatBoostError as error:
+            raise ValueError(
+                str(error).partition(": ")[2] or error
+            ) from error  # without its own file and line
 
-    def predict(self, x: np.ndarray, draws: int) -> dict[str, np.ndarray]:
+    def _predict(self, x: np.ndarray) -> dict[str, np.ndarray]:
         kind = "Probability" if self.classes else "RMSEWithUncertainty"
-        given = self.model.predict(x.reshape(len(x), -1), kind, thread_count=1)
+        given = self.model.predict(x, kind, thread_count=1)
         return {"probs": given} if self.classes else {"mean": given[:, 0], "std": np.sqrt(given[:, 1])}

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from methods.core.problem import Config, Problem
+from methods.rivals.base import Rival
 from search_spaces.rivals import boosting, cqr
 
 TREES = 200
@@ -16,19 +17,16 @@ _LEVELS = 0.5 + np.array([*(-each for each in reversed(COVERED)), 0, *COVERED]) 
 _MEDIAN = len(COVERED)
 
 
-class ConformalQuantiles:
+class ConformalQuantiles(Rival):
     title = "CQR"
-    uses_gpu = False
     supported_tasks = ("regression",)
     search_space = staticmethod(cqr)
 
     def __init__(self, problem: Problem, config: Config) -> None:
-        self.config = config
+        super().__init__(problem, config)
         self.margins = np.zeros((len(COVERED), 1))
 
-    def fit(
-        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
-    ) -> None:
+    def _fit(self, x: np.ndarray, y: np.ndarray, effort: float, weights: np.ndarray | None) -> None:
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
         settings = {
             "loss": "quantile",
@@ -41,16 +39,18 @@ class ConformalQuantiles:
         }
         self.models = [HistGradientBoostingRegressor(quantile=level, **settings) for level in _LEVELS]
         for model in self.models:
-            model.fit(x.reshape(len(x), -1), y, sample_weight)
+            model.fit(x, y, weights)
 
     def calibrate(self, x: np.ndarray, y: np.ndarray) -> None:
         """Find the margin with which each interval holds (n + 1) times its share of these n rows, or else all."""
-        lower, _, upper = self._intervals(x)
+        if self.failed:
+            return
+        lower, _, upper = self._intervals(x.reshape(len(x), -1))
         misses = np.sort(np.maximum(lower - y, y - upper), axis=1)
         ranks = [min(len(y), math.ceil((len(y) + 1) * percent / 100)) for percent in COVERED]
         self.margins = np.array([[each[rank - 1]] for each, rank in zip(misses, ranks, strict=True)])
 
-    def predict(self, x: np.ndarray, draws: int) -> dict[str, np.ndarray]:
+    def _predict(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """An interval is widened to hold the median and the narrower intervals, which can only raise its coverage."""
         lower, median, upper = self._intervals(x)
         below = np.minimum.accumulate(np.vstack([median, lower - self.margins]))
@@ -59,5 +59,5 @@ class ConformalQuantiles:
 
     def _intervals(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the trees' lower ends, (intervals, rows), their medians, and their upper ends. None cross."""
-        quantiles = np.sort([model.predict(x.reshape(len(x), -1)) for model in self.models], axis=0)
+        quantiles = np.sort([model.predict(x) for model in self.models], axis=0)
         return quantiles[:_MEDIAN][::-1], quantiles[_MEDIAN], quantiles[_MEDIAN + 1 :]

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 
 from methods.core.problem import Config, Problem
+from methods.rivals.base import Rival
 from search_spaces.rivals import gp
 
 KERNEL_ROWS = 800
@@ -17,33 +18,30 @@ CENTRES = 2000
 _STEPS, _CHUNK, _JITTER = 30, 4096, 1e-8
 
 
-class GaussianProcess:
+class GaussianProcess(Rival):
     title = "Gaussian process"
-    uses_gpu = False
     supported_tasks = ("regression",)
     search_space = staticmethod(gp)
 
     def __init__(self, problem: Problem, config: Config) -> None:
-        self.config, self.floor = config, problem.design.noise_floor**2
+        super().__init__(problem, config)
+        self.floor = problem.design.noise_floor**2
         columns = math.prod(problem.input_shape)
         # The logarithms of the signal's variance, of the noise's, and of each length scale.
         self.logs = torch.tensor([0, -3] + [0.5 * math.log(columns)] * columns, dtype=torch.float64)
 
-    def fit(
-        self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
-    ) -> None:
+    def _fit(self, x: np.ndarray, y: np.ndarray, effort: float, weights: np.ndarray | None) -> None:
         """A row's weight divides the variance of its noise."""
         order = torch.randperm(len(x))
-        weights = torch.from_numpy(np.ones(len(x)) if sample_weight is None else sample_weight)[order]
-        weights = weights.clamp(min=_JITTER)
-        inputs, targets = torch.from_numpy(x).flatten(1)[order], torch.from_numpy(y)[order]
+        weighed = torch.from_numpy(np.ones(len(x)) if weights is None else weights)[order].clamp(min=_JITTER)
+        inputs, targets = torch.from_numpy(x)[order], torch.from_numpy(y)[order]
         rows = math.ceil(KERNEL_ROWS * effort ** (1 / 3))
-        self._fit_kernel(inputs[:rows], targets[:rows], weights[:rows])
+        self._fit_kernel(inputs[:rows], targets[:rows], weighed[:rows])
         self.centres = inputs[: math.ceil(CENTRES * math.sqrt(effort))]
         self.root = cholesky(self._covariance(self.centres, _JITTER * self.logs[0].exp()))
         precision, pull = torch.eye(len(self.root), dtype=torch.float64), torch.zeros_like(self.root[0])
         for some, values, own in zip(
-            *(each.split(_CHUNK) for each in (inputs, targets, weights)), strict=True
+            *(each.split(_CHUNK) for each in (inputs, targets, weighed)), strict=True
         ):
             features, variance = self._features(some, own)
             precision += (features / variance) @ features.T
@@ -51,9 +49,9 @@ class GaussianProcess:
         self.posterior = cholesky(precision)
         self.weights = torch.cholesky_solve(pull[:, None], self.posterior)[:, 0]
 
-    def predict(self, x: np.ndarray, draws: int) -> dict[str, Tensor]:
+    def _predict(self, x: np.ndarray) -> dict[str, Tensor]:
         means, variances = [], []
-        for some in torch.from_numpy(x).flatten(1).split(_CHUNK):
+        for some in torch.from_numpy(x).split(_CHUNK):
             features, variance = self._features(some)
             means.append(self.weights @ features)
             whitened = solve_triangular(self.posterior, features, upper=False)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -37,6 +38,38 @@ def test_it_keeps_the_contract(name, monkeypatch):
 def test_a_missing_package_is_named_in_one_line(refused, monkeypatch):
     monkeypatch.setattr("benchmark.training.lookup.find_spec", lambda name: None)
     assert "pip install ngboost" in refused("run", "--method", "ngboost", "--suite", "demo")
+
+
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+@pytest.mark.parametrize(
+    ("cls", "x", "y", "cause"),
+    [
+        (catboost.CatBoost, 0 * X, Y, "All features are either constant"),
+        (catboost.CatBoost, X, 0 * Y, ""),
+        (ngboost.NGBoost, X[:3], Y[:3], "0 sample"),
+        (ngboost.NGBoost, X, np.zeros(150, int), "only one class"),
+    ],
+)
+def test_rows_that_a_library_refuses_fail_the_trial(cls, x, y, cause):
+    task = problem() if y.dtype.kind == "f" else problem(classes=3)
+    method = cls(task, dict(cls.search_space(3).get_default_configuration()) | {"row_share": 0.3})
+    with pytest.warns(UserWarning, match=f"cannot fit these rows: .*{cause}"):
+        method.fit(x, y, 0.01)
+    assert all(np.isnan(each).all() for each in method.predict(X, 1).values())
+
+
+def test_a_refused_table_fails_its_cell_and_the_method_goes_on(tmp_path, monkeypatch, no_report):
+    monkeypatch.setattr(catboost, "TREES", 10)
+    flat = np.where(np.arange(150)[:, None] < 100, 0, X)  # in the rows that train
+    frames = [pd.DataFrame(x, columns=list("abc")).assign(y=Y) for x in (flat, X)]
+    for frame, name in zip(frames, ("flat", "good"), strict=True):
+        frame.attrs["name"] = name
+    given = {"target": "y", "task": "regression", "splits": [(range(100), range(140, 150))], "workers": 1}
+    with pytest.warns(UserWarning, match="cannot fit these rows"):
+        scores = benchmark.run(
+            "catboost", dataset=frames, preset="smoke", out=tmp_path, verbose=False, **given
+        )
+    assert scores.set_index("dataset")["status"].to_dict() == {"flat": "failed", "good": "ok"}
 
 
 def fitted_gp(smoothness):

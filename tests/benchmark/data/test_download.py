@@ -60,6 +60,7 @@ class Handler(BaseHTTPRequestHandler):
             "page": b"<html>Sign in</html>",
             "half": CONTENT[:1500],
             "cut": CONTENT[:1500],
+            **self.server.files,
         }.get(behaviour, CONTENT)
         self.send_response(403 if behaviour == "forbidden" else 200)
         self.send_header("Content-Length", str(len(CONTENT if behaviour == "cut" else body)))
@@ -78,7 +79,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.delenv("BENCHMARK_DATA", raising=False)
     monkeypatch.delenv("BENCHMARK_OFFLINE")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.requests, running.finished = [], threading.Event()
+        running.requests, running.files, running.finished = [], {}, threading.Event()
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.finished.set()
