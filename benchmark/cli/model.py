@@ -63,20 +63,16 @@ def _bound(text: str) -> float | None:
 def predict(arguments: argparse.Namespace) -> int:
     """Predict with a saved model: a row of output for every row of input, in order."""
     load("benchmark.models.saving")
-    from benchmark.models.pipeline import write_predictions
     from benchmark.models.saving import load_model
+    from benchmark.models.writing import check_output, write_predictions
     from benchmark.reading.new_data import read_file
 
-    out, place = arguments.out, arguments.out.resolve()
-    in_model = place.parent == arguments.model.resolve() and place.suffix != ".csv"
-    if in_model or place == arguments.file.resolve():
-        raise InputError(f"Writing to {out} could overwrite the input or the model; give another --out.")
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; give --out the name of a CSV file.")
+    out = arguments.out
+    check_output(out, arguments.file)
     model = load_model(arguments.model, arguments.method, arguments.device)
     new = read_file(model.schema, arguments.file, read_options(arguments), arguments.keep)
     chosen = {"mean_weights": arguments.mean_weights, "dropout_rate": arguments.dropout_rate}
-    cautions = write_predictions(model, new, place, arguments.level, arguments.quantiles, **chosen)
+    cautions = write_predictions(model, new, out.resolve(), arguments.level, arguments.quantiles, **chosen)
     for remark in (*new.remarks, *cautions):
         print(remark.text)
     print(f"Predictions for {new.rows:,} rows: {out}")

@@ -1,30 +1,23 @@
-"""A trained network, or a pool of them, with all that it needs to predict from raw rows and write the result."""
+"""A trained network, or a pool of them, with all that it needs to predict from raw rows."""
 
-import itertools
-import json
+import functools
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from analysis.distributions.calibration import Calibration, with_density
-from analysis.distributions.predictive import OfNumbers, Predictive, pooled
-from analysis.files import replacing
-from analysis.report.escaping import spreadsheet_safe
+from analysis.distributions.calibration import Calibration
+from analysis.distributions.predictive import OfNumbers, Predictive
 from analysis.report.formatting import counted
 from benchmark.data.dataset import UNSEEN, Remark, Schema
 from benchmark.data.encoder import Encoder
 from benchmark.data.wild import is_wild
 from benchmark.errors import InputError
+from benchmark.models.serving import KeptNetworks
 from benchmark.protocol import Encoding
-from benchmark.reading.new_data import NewData
 from benchmark.reading.text import quote
-from benchmark.store.older import floored
 from benchmark.training.recipes import Recipe
 from benchmark.training.train import FinalModel
 
@@ -35,7 +28,6 @@ _OUTSIDE = "lies outside the training range, so do not trust the prediction"
 _ALLOWED_FOR = "is empty, as it hardly was in training, so the prediction allows for any of its values"
 _TOO_SURE = "is empty, as it never was in training, so the prediction is too sure of itself"
 _ABSENT = "has a category that no training row had"
-_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+")
 STAND_INS = 10
 # The ends reach as far as a 95% interval.
 _LEVELS = np.array([0.02, *np.linspace(0.12, 0.88, STAND_INS - 2), 0.98])
@@ -133,26 +125,27 @@ class Pipeline:
         return (chunk[start : start + step] for chunk in chunks for start in range(0, len(chunk), step))
 
     def predictive(self, raw: np.ndarray, **options: Any) -> Predictive:
-        members = (self.final, *self.others)
-        inputs: Iterable[np.ndarray]
-        if any(each.unknown(column).any() for each, column in zip(self.known, raw.T, strict=False)):
-            count = math.lcm(STAND_INS, len(members))  # so that the other rows' pool stays as it is
-            filled = (with_stand_ins(raw, self.known, k % STAND_INS) for k in range(count))
-            inputs = map(self.encoder.inputs, filled)
-        else:
-            inputs = itertools.repeat(self.encoder.inputs(raw), len(members))
-        found = [member.predict(x, **options) for member, x in zip(itertools.cycle(members), inputs)]
-        finite = [each for each in found if each is not None]
-        if len(finite) < len(found):
-            raise InputError(
-                "Some predictions are not finite; look for inputs far beyond the training range."
-            )
-        scale, mean = self.encoder.target_scale, self.encoder.target_mean
-        parts = [each.affine(scale, mean).scale_noise(self.final.noise_factor) for each in finite]
-        if self.known:
-            parts = list(map(with_density, parts))
-        base: Any = floored(pooled(parts), self.encoder.noise_floor)
+        base: Any = self.networks.predict(self._inputs(raw), **options)
         return self.calibration.of_classes(base) if self.labels else self.calibration.of_numbers(base)
+
+    @functools.cached_property
+    def networks(self) -> KeptNetworks:
+        return KeptNetworks((self.final, *self.others), self.encoder, needs_density=bool(self.known))
+
+    def _inputs(self, raw: np.ndarray) -> list[np.ndarray]:
+        """Encode the rows for each network of the pool, which gets its own stand-ins for unknown values."""
+        x, members = self.encoder.inputs(raw), 1 + len(self.others)
+        unknown = np.any(
+            [each.unknown(column) for each, column in zip(self.known, raw.T, strict=False)], axis=0
+        )
+        if not unknown.any():
+            return [x] * members
+        filled = [x.copy() for _ in range(STAND_INS)]
+        for network, own in enumerate(filled):
+            own[unknown] = self.encoder.inputs(with_stand_ins(raw[unknown], self.known, network))
+        return filled * (
+            math.lcm(STAND_INS, members) // STAND_INS
+        )  # so that the other rows' pool stays as it is
 
 
 def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float | None) -> dict[str, Any]:
@@ -171,7 +164,8 @@ def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float 
 def interval(predictive: OfNumbers, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The central interval that holds this share of each row's distribution."""
     level = checked_level(level)
-    return predictive.quantile((1 - level) / 2), predictive.quantile((1 + level) / 2)
+    upper = min((1 + level) / 2, math.nextafter(1, 0))  # the sum may round up to 1
+    return predictive.quantile((1 - level) / 2), predictive.quantile(upper)
 
 
 def checked_level(level: Any) -> float:
@@ -216,56 +210,3 @@ class InputWatch:
             rows = f"{counted(count, 'row')}, first in {place(first)}"
             remarks.append(Remark(f"In {rows}, {quote(column)} {what}.", warns=True))
         return remarks
-
-
-def write_predictions(
-    model: Pipeline, new: NewData, path: Path, level: float, quantiles: Sequence[float] = (), **options: Any
-) -> list[Remark]:
-    """Write chunk by chunk, and return cautions. An error on the way leaves any earlier file as it was."""
-    written, watch, level = 0, InputWatch(model), checked_level(level)
-    if quantiles and model.labels:
-        raise InputError("The model predicts classes, which have no quantiles; leave out --quantiles.")
-    with replacing(path) as stream:
-        for raw in model.pieces(new.chunks):
-            (found,), outside = model.predict([raw], **options), watch.outside(raw)
-            frame = _classes(model, found, level) if model.labels else _numbers(found, level, quantiles)
-            if model.known:
-                frame["outside_range"] = outside.astype(int)
-            _carry_over(new, slice(written, written + len(raw)), frame)
-            stream.write(frame.to_csv(index=False, header=not written, lineterminator="\n").encode())
-            written += len(raw)
-    return list(watch.cautions(new.place))
-
-
-def _carry_over(new: NewData, rows: slice, frame: pd.DataFrame) -> None:
-    """Put the images' names, or the columns to keep, in front of the predictions of these rows."""
-    kept = {name: cells[rows].to_pylist() for name, cells in new.kept.items()}
-    carried = {"file": new.names[rows]} if new.names else kept
-    for place, (name, texts) in enumerate(carried.items()):
-        if name in frame:
-            raise InputError(f"The predictions have a column {quote(name)} of their own; rename yours.")
-        frame.insert(place, _safe(name), list(map(_safe, texts)))
-
-
-def _safe(text: str) -> str:
-    return text if _NUMBER.fullmatch(text) else spreadsheet_safe(text)
-
-
-def _numbers(predictive: Any, level: float, quantiles: Sequence[float]) -> pd.DataFrame:
-    lower, upper = interval(predictive, level)
-    parts = {name: getattr(predictive, name) for name in ("mean", "std", "aleatoric", "epistemic")}
-    further = {f"q{each}": predictive.quantile(checked_level(each)) for each in quantiles}
-    return pd.DataFrame({**parts, "lower": lower, "upper": upper, **further})
-
-
-def _classes(model: Pipeline, predictive: Any, level: float) -> pd.DataFrame:
-    labels = np.array([spreadsheet_safe(x) if isinstance(x, str) else x for x in model.labels], dtype=object)
-    probabilities = predictive.mean
-    columns = {f"p_{label}": column for label, column in zip(model.labels, probabilities.T, strict=True)}
-    frame = pd.DataFrame({"label": labels[probabilities.argmax(1)], **columns, "entropy": predictive.entropy})
-    if model.known:
-        sets, rows = np.unique(model.calibration.sets(probabilities, level), axis=0, return_inverse=True)
-        members = [[model.labels[i] for i in np.flatnonzero(each)] for each in sets]
-        texts = [json.dumps(each, ensure_ascii=False) for each in members]
-        frame["set"] = np.array(texts, dtype=object)[rows.ravel()]
-    return frame

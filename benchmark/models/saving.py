@@ -128,8 +128,8 @@ def load_model(folder: Path, method: Given | None = None, device: str = "cpu") -
         raise InputError(f"{path} is missing or damaged; restore it or fit the model again.")
     model = unpack(text.decode(), weights, _recipe(index, method), resolve_device(device))
     try:
-        for member in (model.final, *model.others):
-            member.predict(np.zeros((1, *model.encoder.input_shape), dtype=np.float32))
+        row = np.zeros((1, *model.encoder.input_shape), dtype=np.float32)
+        model.networks.predict([row] * (1 + len(model.others)))
     except MethodError as error:
         cause = f"do not fit their method ({str(error).splitlines()[0]})"
         raise InputError(f"The weights in {folder} {cause}; fit it again.") from error

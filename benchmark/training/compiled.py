@@ -9,11 +9,13 @@ import torch
 
 from benchmark.protocol import derive_seed
 from benchmark.training.batches import pieces
-from benchmark.training.learner import Context, Network, Rows, State, section
+from benchmark.training.learner import Context, FrozenNetwork, Network, Rows, State, section
 from benchmark.training.optimiser import CohortAdamW
 from benchmark.training.trainer import Trainer
 from methods.core.base import Method
+from methods.core.likelihood import Likelihood
 from methods.core.randomness import Randomness
+from methods.dropout import MCDropout
 from methods.kernel import mlp, network
 from methods.kernel.adamw import AdamW
 from methods.kernel.likelihoods import Noise
@@ -25,6 +27,7 @@ _PRODUCTS_A_CALL = 2 * 10**9  # a tenth of a second or so, after which Python ca
 _INPUTS_A_CALL = 1 << 22
 _GATES_A_DRAW = 1 << 23  # beyond which a draw is for fewer steps, to spare the memory
 _LAGGING = "own/lagging/"
+_USUAL_PREDICTS = (Method.predict, MCDropout.predict)  # without options, the second is the first
 
 
 class CompiledTrainer(Trainer):
@@ -121,8 +124,26 @@ class CompiledTrainer(Trainer):
         return self._examples(self._rows)
 
     def _examples(self, rows: Rows) -> mlp.Examples:
-        waves = self._embedding.sources.numpy(), self._embedding.waves[:, 0].numpy()
-        return network.examples_of(self._memory[0], rows.inputs, rows.targets, *waves)
+        return network.examples_of(self._memory[0], rows.inputs, rows.targets, *self._waves)
+
+    @property
+    def _waves(self) -> network.Waves:
+        return self._embedding.sources.numpy(), self._embedding.waves[:, 0].numpy()
+
+    def frozen(self, draws: int) -> list[FrozenNetwork]:
+        model, likelihood = self.model, self.model.likelihood
+        mixes = self._noise.per_input and self._problem.outputs > 2
+        is_usual = type(model).predict in _USUAL_PREDICTS and type(likelihood) is Likelihood
+        if not is_usual or (likelihood.regression and not mixes):
+            return []
+        draws = draws if model.samples else 1
+        with self._averaged(), self._prediction_randomness() as random:
+            draw = model.draw(draws, random)
+            frozen = network.Frozen(model, model.sampled_route(draw.route, draws, random), self._waves)
+        equal = np.full(frozen.components, 1 / frozen.components)
+        return [
+            FrozenNetwork(frozen, equal if draw.weights is None else draw.weights[0].numpy(), self._noise)
+        ]
 
     @functools.cached_property
     def _steps_a_draw(self) -> int:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from benchmark.protocol import Protocol
 from benchmark.training.recipes import Recipe
 from methods.core.model import Structure
 from methods.core.problem import Config, Problem
+
+if TYPE_CHECKING:
+    from methods.kernel.likelihoods import Noise
+    from methods.kernel.network import Frozen
 
 State = dict[str, np.ndarray]
 """All that one trial needs to continue, whatever cohort it then joins."""
@@ -76,6 +80,15 @@ class Context:
         return self.conditions.device
 
 
+class FrozenNetwork(NamedTuple):
+    """All that the kernel needs to predict as a finished network does."""
+
+    network: "Frozen"
+    weights: np.ndarray
+    """Of its draws."""
+    noise: "Noise"
+
+
 class Learner(ABC):
     """Trains several trials in step. Every sequence has one entry per trial."""
 
@@ -103,6 +116,10 @@ class Learner(ABC):
     def calibrated(self, rows: Rows) -> list[State]:
         """Give the final states after the method's own `calibrate` on these rows. The learner stays as it is."""
         raise NotImplementedError
+
+    def frozen(self, draws: int) -> list[FrozenNetwork]:
+        """Give its networks, if the kernel alone can make their predictions."""
+        return []
 
 
 class SideBySide(Learner):
@@ -134,6 +151,9 @@ class SideBySide(Learner):
 
     def calibrated(self, rows: Rows) -> list[State]:
         return [learner.calibrated(rows)[0] for learner in self._learners]
+
+    def frozen(self, draws: int) -> list[FrozenNetwork]:
+        return [each for learner in self._learners for each in learner.frozen(draws)]
 
 
 class Pooled(Learner):
@@ -167,6 +187,9 @@ class Pooled(Learner):
 
     def calibrated(self, rows: Rows) -> list[State]:
         return self._joined(self._learner.calibrated(rows))
+
+    def frozen(self, draws: int) -> list[FrozenNetwork]:
+        return self._learner.frozen(draws)
 
     def _joined(self, of_networks: Sequence[State]) -> list[State]:
         states: list[State] = [{} for _ in self._trials]

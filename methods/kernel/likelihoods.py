@@ -30,13 +30,13 @@ def _scaled(noise: Noise, unfloored: Vector, residual: Vector) -> tuple[Vector, 
 
 
 @inlined
-def _shift(noise: Noise, raw: Vector) -> Vector:
+def squashed(noise: Noise, raw: Vector) -> Vector:
     """Give tanh(raw / reach)."""
     return 2 * sigmoid(raw * (2 / noise.reach)) - 1
 
 
 @inner
-def _softmax(terms: np.ndarray) -> Vector:
+def softmax(terms: np.ndarray) -> Vector:
     """Turn terms into shares, and give the logarithm of the sum of their exponentials."""
     peak, whole = terms[0], floats(0)
     for k in range(1, len(terms)):
@@ -54,7 +54,7 @@ def _softmax(terms: np.ndarray) -> Vector:
 def gaussian(
     noise: Noise, log_noise: np.ndarray, of_noise: np.ndarray, out: np.ndarray, y: Vector, weights: Vector
 ) -> Vector:
-    shift = _shift(noise, out[1])
+    shift = squashed(noise, out[1])
     nll, pull, of_scale = _scaled(noise, log_noise[0] + noise.per_input * noise.reach * shift, y - out[0])
     of_noise[0] += total(weights * of_scale)
     out[0] = 0 - weights * pull
@@ -76,11 +76,11 @@ def mixture(
     means, raw, shares = out[:n], out[n : 2 * n], out[2 * n :]
     blames, pulls, of_scales = spare[:n], spare[n : 2 * n], spare[2 * n : 3 * n]
     for k in range(n):
-        shift = _shift(noise, raw[k])
+        shift = squashed(noise, raw[k])
         nll, pulls[k], of_scales[k] = _scaled(noise, log_noise[1] + noise.reach * shift, y - means[k])
         blames[k] = shares[k] - nll
         raw[k] = 1 - shift * shift
-    mixed_nll = _softmax(shares) - _softmax(blames)
+    mixed_nll = softmax(shares) - softmax(blames)
 
     mean = floats(0)
     for k in range(n):
@@ -103,7 +103,7 @@ def categorical(out: np.ndarray, labels: Vector, weights: Vector) -> Vector:
     nll = floats(0)
     for k in range(len(out)):
         nll -= where(labels == k, out[k], 0)
-    nll += _softmax(out)
+    nll += softmax(out)
     for k in range(len(out)):
         out[k] = weights * (out[k] - where(labels == k, 1, 0))
     return nll

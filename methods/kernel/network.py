@@ -18,6 +18,8 @@ from methods.kernel.noise import padded
 from methods.kernel.routes import prediction_routes, zeros
 from methods.kernel.vectors import LANES
 
+Waves = tuple[np.ndarray, np.ndarray]
+"""An `Embedding`'s sources, and its waves for one network."""
 _NO_WAVES = (np.zeros(0, np.int64), zeros(3, 0))
 
 
@@ -83,16 +85,32 @@ def examples_of(
     return Examples(x, y, sources, waves)
 
 
+class Frozen:
+    """One network's weights under the draws of a sampled route, laid out once for any number of predictions.
+
+    It has its own working memory, so two threads must not use it at once.
+    """
+
+    def __init__(self, method: Method, route: Route, waves: Waves = _NO_WAVES) -> None:
+        method.backbone.take(route)
+        self.weights, self._waves = new_weights(method, parts=1), waves
+        for parameter, memory, _ in places(method, self.weights):
+            values = parameter.detach().numpy().reshape(memory.shape[1], -1)
+            memory[VALUE, :, : values.shape[1]] = values
+        self._turn = new_turn(self.weights)
+        self._routes, *self._gates = prediction_routes(method, route)
+        self.components = len(route.used) + 1 if route.every_depth else self._routes.used.shape[1]
+
+    def outputs(self, x: np.ndarray) -> np.ndarray:
+        """Give `(outputs, components, rows)`, with the rows padded to whole turns."""
+        examples = examples_of(self.weights, x, np.empty(len(x), np.float32), *self._waves)
+        shape = (self.weights.outputs, self.components, -(-len(x) // ROWS) * ROWS)
+        out = torch.empty(shape, dtype=torch.float32).numpy()
+        mlp.predict(self.weights, self._turn, examples, np.arange(len(x)), self._routes, *self._gates, out)
+        return out
+
+
 def outputs(method: Method, x: Tensor, route: Route) -> Tensor:
     """Give `backbone(x, route)` for every row of `x`, `(1, rows, features)`, under every draw, with no gradient."""
-    method.backbone.take(route)
-    weights, rows = new_weights(method, parts=1), x.shape[1]
-    for parameter, memory, _ in places(method, weights):
-        values = parameter.detach().numpy().reshape(memory.shape[1], -1)
-        memory[VALUE, :, : values.shape[1]] = values
-    examples = examples_of(weights, x[0].numpy(), zeros(rows), *_NO_WAVES)
-    routes, *gates = prediction_routes(method, route)
-    components = len(route.used) + 1 if route.every_depth else routes.used.shape[1]
-    out = torch.empty(weights.outputs, components, -(-rows // ROWS) * ROWS, dtype=torch.float32)
-    mlp.predict(weights, new_turn(weights), examples, np.arange(rows), routes, *gates, out.numpy())
-    return out[None, :, :, :rows].permute(0, 3, 2, 1)
+    out = torch.from_numpy(Frozen(method, route).outputs(x[0].numpy()))
+    return out[None, :, :, : x.shape[1]].permute(0, 3, 2, 1)

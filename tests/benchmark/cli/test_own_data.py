@@ -128,7 +128,7 @@ def test_labels_stay_text_and_unseen_categories_are_reported(fitted, cli, predic
 
 def test_a_failed_prediction_keeps_the_earlier_file(fitted, refused, tmp_path):
     out, bad = tmp_path / "out.csv", tmp_path / "bad.csv"
-    out.write_text("earlier")
+    out.write_text(earlier := "mean,std,aleatoric,epistemic,lower,upper\n")
     sales().drop(columns="area").to_csv(bad, index=False)
     assert "'area'" in refused("predict", fitted / "model", bad, "--out", out)
     sales().assign(area=[1.0] * 299 + [np.inf]).to_csv(bad, index=False)
@@ -138,7 +138,7 @@ def test_a_failed_prediction_keeps_the_earlier_file(fitted, refused, tmp_path):
     )
     assert "overwrite" in refused("predict", fitted / "model", bad, "--out", bad)
     assert "overwrite" in refused("predict", fitted / "model", bad, "--out", fitted / "model" / "model.json")
-    assert (out.read_text(), len(list(tmp_path.iterdir()))) == ("earlier", 2)
+    assert (out.read_text(), len(list(tmp_path.iterdir()))) == (earlier, 2)
 
 
 def test_fit_replaces_a_model_and_nothing_else(fitted, cli, refused, tmp_path):
