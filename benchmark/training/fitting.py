@@ -2,9 +2,11 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 import math
 import pickle
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +16,7 @@ import cloudpickle
 import numpy as np
 import torch
 from scipy.stats import chi2
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from torch.utils.weak import WeakIdKeyDictionary
 
 from analysis.distributions.predictive import Prediction, to_predictive
@@ -181,8 +183,15 @@ class Fitter(Learner):
     @contextlib.contextmanager
     def _seeded(self, purpose: str) -> Iterator[None]:
         """Seed the global generators of Python, NumPy and torch, and keep to one thread as every method does."""
-        with all_seeded(derive_seed(purpose, self._network.seed), self._setup.device), threadpool_limits(1):
+        seed, pools = derive_seed(purpose, self._network.seed), _thread_pools(len(sys.modules))
+        with all_seeded(seed, self._setup.device), pools.limit(limits=1):
             yield
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Looking for them takes milliseconds, so it is done again only when more modules have been imported."""
+    return ThreadpoolController()
 
 
 def _matter(weights: np.ndarray, targets: np.ndarray) -> bool:

@@ -28,6 +28,7 @@ class CatBoost(Rival):
                 "random_strength": self.config["random_strength"],
                 "random_seed": np.random.randint(2**31),  # noqa: NPY002
                 "thread_count": 1,
+                "metric_period": trees,
                 "allow_const_label": True,
                 "allow_writing_files": False,
             }

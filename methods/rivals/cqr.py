@@ -1,6 +1,8 @@
 """Conformalised quantile regression (Romano, Patterson and Candès, 2019) on scikit-learn's boosted trees."""
 
+import copy
 import math
+from typing import Any, Self
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -40,6 +42,10 @@ class ConformalQuantiles(Rival):
         self.models = [HistGradientBoostingRegressor(quantile=level, **settings) for level in _LEVELS]
         for model in self.models:
             model.fit(x, y, weights)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies are made to be calibrated, which leaves the trees as they are, so they share those."""
+        return copy.copy(self)
 
     def calibrate(self, x: np.ndarray, y: np.ndarray) -> None:
         """Find the margin with which each interval holds (n + 1) times its share of these n rows, or else all."""

@@ -1,7 +1,6 @@
 """Boosting along the natural gradient of a Gaussian's likelihood (Duan et al., 2020)."""
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 from methods.rivals.base import Rival
 from search_spaces.rivals import boosting, ngboost
@@ -19,15 +18,17 @@ class NGBoost(Rival):
     def _fit(self, x: np.ndarray, y: np.ndarray, effort: float, weights: np.ndarray | None) -> None:
         import ngboost
 
+        from methods.rivals.ngboost_parts import Normal, Tree
+
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
         depth, leaf_rows = self.config["tree_depth"], self.config["leaf_rows"]
-        tree = DecisionTreeRegressor(max_depth=depth, min_samples_leaf=leaf_rows)
+        tree = Tree(max_depth=depth, min_samples_leaf=leaf_rows)
         if self.classes:  # it cannot start from a class that has no rows
             self.seen, y = np.unique(y, return_inverse=True)
             if len(self.seen) < 2:
                 raise ValueError("They have only one class.")
         self.model = ngboost.NGBoost(
-            ngboost.distns.k_categorical(len(self.seen)) if self.classes else ngboost.distns.Normal,
+            ngboost.distns.k_categorical(len(self.seen)) if self.classes else Normal,
             Base=tree,
             n_estimators=trees,
             learning_rate=rate,
@@ -35,10 +36,10 @@ class NGBoost(Rival):
             verbose=False,
         )
         with np.errstate(all="ignore"):
-            self.model.fit(x, y, sample_weight=weights)
+            self.model.fit(x.astype(np.float32), y, sample_weight=weights)
 
     def _predict(self, x: np.ndarray) -> dict[str, np.ndarray]:
-        given = self.model.pred_dist(x)
+        given = self.model.pred_dist(x.astype(np.float32))
         if not self.classes:
             return {"mean": given.loc, "std": given.scale}
         probs = np.zeros((len(x), self.classes))

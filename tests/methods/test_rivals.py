@@ -8,6 +8,7 @@ import pytest
 import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from sklearn.tree import DecisionTreeRegressor
 
 import benchmark
 from analysis.distributions.predictive import to_predictive
@@ -46,7 +47,7 @@ def test_a_missing_package_is_named_in_one_line(refused, monkeypatch):
     [
         (catboost.CatBoost, 0 * X, Y, "All features are either constant"),
         (catboost.CatBoost, X, 0 * Y, ""),
-        (ngboost.NGBoost, X[:3], Y[:3], "0 sample"),
+        (ngboost.NGBoost, X[:3], Y[:3], "too few"),
         (ngboost.NGBoost, X, np.zeros(150, int), "only one class"),
     ],
 )
@@ -70,6 +71,24 @@ def test_a_refused_table_fails_its_cell_and_the_method_goes_on(tmp_path, monkeyp
             "catboost", dataset=frames, preset="smoke", out=tmp_path, verbose=False, **given
         )
     assert scores.set_index("dataset")["status"].to_dict() == {"flat": "failed", "good": "ok"}
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_our_lean_parts_give_ngboosts_own_numbers(classes, monkeypatch):
+    from ngboost.distns import Normal
+
+    def predicted():
+        np.random.seed(0)  # noqa: NPY002
+        settings = {"shrinkage": 0.002, "tree_depth": 4, "leaf_rows": 2, "row_share": 0.7}
+        method = ngboost.NGBoost(problem(classes), settings)
+        method.fit(X, np.digitize(Y, (-0.4, 0.4)) if classes else Y, 0.02, 1 + np.arange(150) % 2)
+        return method.predict(X + 0.1, 1)
+
+    ours = predicted()
+    monkeypatch.setattr("methods.rivals.ngboost_parts.Normal", Normal)
+    monkeypatch.setattr("methods.rivals.ngboost_parts.Tree", DecisionTreeRegressor)
+    np.testing.assert_equal(ours, predicted())
+    assert all(np.ptp(each) > 0.01 for each in ours.values())
 
 
 def fitted_gp(smoothness):
