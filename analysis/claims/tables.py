@@ -80,24 +80,28 @@ def beats_dropout(read: Read) -> Iterator[Measure]:
 
 
 def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:
-    """Data sets x the paper's eight methods."""
-    values = read("uci-as-published", "scores").groupby(["dataset", "method"])[metric]
-    return values.agg(summary).unstack()[["bpd", *BASELINES]]
+    """Give data sets x the paper's eight methods. On each data set `bpd` has the loss that validates better."""
+    scores = read("uci-as-published", "scores")
+    validated = wide(scores, "validation_ll", "method", "dataset")
+    values = scores.groupby(["dataset", "method"])[metric].agg(summary).unstack()
+    ours = values["bpd"].mask(validated["bpd-squared"] > validated["bpd"], values["bpd-squared"])
+    return values[BASELINES].assign(bpd=ours)
 
 
 @rule(7)
 def first_on_uci(read: Read) -> Iterator[Measure]:
-    for metric, lowest_first in (("ll", False), ("rmse", True)):
+    for metric, name, lowest_first in (("ll_gaussian", "LL", False), ("rmse", "RMSE", True)):
         ranks = _uci(read, metric, "mean").rank(axis=1, ascending=lowest_first)
-        yield lead(f"The rank of {{}} by {metric.upper()} minus ours", ranks, "bpd", BASELINES)
-        yield Measure("The rank of `dropout`", ranks["dropout"], high=3)
+        yield lead(f"The rank of {{}} by {name} minus ours", ranks, "bpd", BASELINES)
+        yield Measure(f"The rank of `dropout` by {name}", ranks["dropout"], high=3)
+        yield Measure(f"Our rank by {name}", ranks["bpd"])
 
 
 @rule(8)
 def narrower_spread(read: Read) -> Iterator[Measure]:
-    for metric in ("ll", "rmse"):
+    for metric, name in (("ll_gaussian", "LL"), ("rmse", "RMSE")):
         ranks = _uci(read, metric, "std").rank(axis=1, na_option="bottom")  # a failure leaves none
-        yield Measure(f"The rank of its sd of {metric.upper()}, of eight", ranks["bpd"], high=4.5)
+        yield Measure(f"The rank of its sd of {name}, of eight", ranks["bpd"], high=4.5)
 
 
 @rule(19)

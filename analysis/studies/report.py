@@ -16,6 +16,7 @@ from analysis.studies import continual, depth, mc_dropout, shift, synthetic
 
 _PLOTS: dict[str, tuple[str, Callable[[ReadTable], dict[str, Plot]]]] = {
     "synthetic": ("Depth that grows with data", synthetic.plots),
+    "as-published": ("The UCI comparison as the paper made it", lambda read: {}),
     "depth": ("What decides the depth", depth.plots),
     "truncation": ("Truncation level and depth", depth.truncation_plots),
     "shift": ("Rotation and corruption", shift.plots),

@@ -117,7 +117,8 @@ class Cell:
         return TrialData(*parts, encoder.target_scale, encoder.resolution / encoder.target_scale)
 
     def setup(self, rows: Rows, encoder: Encoder) -> Setup:
-        dataset, sizes, design = self.dataset, self.sizes, self.conditions.protocol.design
+        dataset, sizes = self.dataset, self.sizes
+        design = replace(self.conditions.protocol.design, **dict(self.recipe.design))
         floor = encoder.resolution / math.sqrt(2 * math.pi) / encoder.target_scale
         if floor > design.noise_floor:
             # Training is by the density, which ties would draw into spikes. Rounded, so that splits share a cohort.
@@ -351,7 +352,7 @@ def _judge(winner: Entry, trained: Trained, data: TrialData) -> Trained:
     if model is None or predictive is None:
         return replace(trained, model=None, merit=-math.inf)
     check_order(predictive)
-    if winner.typical_noise and not model.setup.recipe.calibrates:
+    if winner.typical_noise and model.setup.recipe.gets_noise_factor:
         factor = _noise_factor(winner, model.setup, predictive, data)
         model = replace(model, noise_factor=factor * noise_margin(model.setup, data))
         predictive = predictive.scale_noise(factor)

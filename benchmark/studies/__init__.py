@@ -2,6 +2,7 @@
 
 STUDIES = {
     "synthetic": "benchmark.studies.synthetic:Synthetic",
+    "as-published": "benchmark.studies.as_published:AsPublished",
     "depth": "benchmark.studies.depth:Depth",
     "truncation": "benchmark.studies.depth:Truncation",
     "shift": "benchmark.studies.shift:Shift",

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from benchmark.errors import MethodError
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Bracket, Sizes
 from benchmark.runs.cell import Cell, CellResult, run_cells
+from benchmark.studies.as_published import SQUARED_ERROR_SD, bare
 from benchmark.studies.study import Piece, Study, Tables, bpd_of, by_preset, led_by
 from benchmark.training.recipes import Recipe
 from methods.bpd import draw_logits
@@ -27,9 +29,7 @@ NOISE = 0.1
 _VALIDATION_SHARE = 0.2
 _BATCH = 200
 _RATES = (0.01, 0.05, 0.2)
-_SHARED_NOISE = ("per_input_noise", 0)
 _OPEN_LAYERS = 12  # with which `bpd-bic` starts, as in a run
-_SQUARED_ERROR_SD = math.sqrt(0.5)  # the Gaussian whose negative log-likelihood is the squared error
 
 
 def function(x: np.ndarray) -> np.ndarray:
@@ -82,14 +82,25 @@ class Synthetic(Study):
         )
 
     def pieces(self) -> Iterator[Piece]:
+        """The input is not embedded: with waves of it one layer could fit the curve, and no depth would be needed."""
+        alpha, beta = self.prior
+        bpd = partial(
+            bare, "bpd", alpha=alpha, beta=beta, prior_depth=1
+        )  # a given alpha overrides that depth
+        squared = bpd(SQUARED_ERROR_SD / float(function(np.linspace(-2, 2, 1000)).std()))
+        variants = {"bpd-bic": bare("bpd-bic"), "bpd-squared": squared}
         for points in reversed(POINTS):
             epoch = math.ceil(points * (1 - _VALIDATION_SHARE) / _BATCH)
             budgets = tuple(epoch * epochs for epochs in self.epochs)
-            sizes = Sizes(self.width, self.truncation, budgets, (self.bracket,), _BATCH)
+            sizes = Sizes(
+                self.width, _OPEN_LAYERS, budgets, (self.bracket,), _BATCH, truncation=self.truncation
+            )
             steps = self.seeds * (sizes.search_steps + budgets[-1])
-            for method in ("bpd", *self.variants):
+            key = f"bpd-{points}"
+            yield Piece(key, steps, self._portray(key, points, sizes, bpd()))
+            for method in self.variants:
                 key = f"{method}-{points}"
-                yield Piece(key, steps, self._infer(key, points, sizes, method))
+                yield Piece(key, steps, self._vary(key, points, sizes, variants[method], method))
             for rate in self.rates:
                 key = f"dropout-{points}-{rate}"
                 yield Piece(key, steps, self._compare(key, points, sizes, rate), stage=1)
@@ -98,37 +109,27 @@ class Synthetic(Study):
         ours = tables["runs"].query("method == 'bpd'").groupby("points", as_index=False)
         return ours[["depth", "active_units", "rmse", "epistemic", "aleatoric"]].mean()
 
-    def _tune(
-        self, key: str, points: int, sizes: Sizes, recipe: Recipe, least_noise: float = 0.0
-    ) -> Job[dict[Cell, CellResult]]:
-        """The input is not embedded: with waves of it one layer could fit the curve, and no depth would be needed."""
-        protocol, curve = self.conditions.protocol, function(np.linspace(-2, 2, 1000))
-        floor = max(protocol.design.noise_floor, least_noise / float(curve.std()))
-        protocol = replace(protocol, design=replace(protocol.design, frequencies=(), noise_floor=floor))
-        conditions = replace(self.conditions, protocol=protocol)
-        cells = [Cell(self._datasets[points], seed, recipe, sizes, conditions) for seed in range(self.seeds)]
+    def _tune(self, key: str, points: int, sizes: Sizes, recipe: Recipe) -> Job[dict[Cell, CellResult]]:
+        dataset = self._datasets[points]
+        cells = [Cell(dataset, seed, recipe, sizes, self.conditions) for seed in range(self.seeds)]
         results = yield from run_cells(cells, [self.folder.search_files(key, cell.split) for cell in cells])
         return dict(zip(cells, results, strict=True))
 
-    def _infer(self, key: str, points: int, sizes: Sizes, method: str) -> Job[Tables]:
-        alpha, beta = self.prior
-        unsearched = ("prior_depth", 1)  # a given alpha overrides it
-        recipe = Recipe("bpd", fixed=(("alpha", alpha), ("beta", beta), unsearched, _SHARED_NOISE))
-        if method == "bpd-bic":
-            recipe = Recipe(method, fixed=(_SHARED_NOISE,))
-            sizes = replace(sizes, max_depth=_OPEN_LAYERS, truncation=self.truncation)
-        least_noise = _SQUARED_ERROR_SD if method == "bpd-squared" else 0.0
-        cells = yield from self._tune(key, points, sizes, recipe, least_noise)
-        runs = _runs(cells).assign(method=method, rate=math.nan)
+    def _portray(self, key: str, points: int, sizes: Sizes, recipe: Recipe) -> Job[Tables]:
+        cells = yield from self._tune(key, points, sizes, recipe)
+        runs = _runs(cells)
         middle = runs.sort_values("active_units")["seed"].iloc[len(runs) // 2]
-        portrait = _portrait(*list(cells.items())[middle]) if method == "bpd" else {}
-        return led_by({"runs": runs, **portrait}, points=points)
+        return led_by({"runs": runs, **_portrait(*list(cells.items())[middle])}, points=points)
+
+    def _vary(self, key: str, points: int, sizes: Sizes, recipe: Recipe, method: str) -> Job[Tables]:
+        cells = yield from self._tune(key, points, sizes, recipe)
+        return {"runs": _runs(cells).assign(points=points, method=method)}
 
     def _compare(self, key: str, points: int, sizes: Sizes, rate: float) -> Job[Tables]:
         """Tune plain dropout, as wide as `bpd` and as deep as that inferred on average."""
         depth = max(1, round(self.finished(f"bpd-{points}")["runs"]["depth"].mean()))
-        recipe = Recipe("dropout", fixed=(("rate", rate), ("depth", depth), _SHARED_NOISE))
-        cells = yield from self._tune(key, points, sizes, recipe)
+        recipe = bare("dropout", rate=rate, depth=depth)
+        cells = yield from self._tune(key, points, replace(sizes, max_depth=depth), recipe)
         return {"runs": _runs(cells).assign(points=points, rate=rate)}
 
 

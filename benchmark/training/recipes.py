@@ -46,6 +46,10 @@ class Recipe:
     """None for a built-in method, whose changes raise the protocol's number and not its fingerprint."""
     fixed: tuple[tuple[str, float], ...] = ()
     """Settings that a study sets, and that are not searched."""
+    design: tuple[tuple[str, Any], ...] = ()
+    """Constants of the protocol's `Design` that a study changes."""
+    gets_noise_factor: bool = True
+    """If a study says no, or the method calibrates itself, its noise stays as it was learnt."""
 
     def __post_init__(self) -> None:
         self.fingerprint = self.code.fingerprint if self.code else "built-in"
@@ -73,6 +77,7 @@ class Recipe:
         self.has_optimiser = self.is_network and hasattr(cls, "make_optimizer")
         self.has_last_step = self.is_network and hasattr(cls, "after_training")
         self.calibrates = self.style != "learner" and callable(getattr(cls, "calibrate", None))
+        self.gets_noise_factor &= not self.calibrates
         self.own_training = _own_training(cls) if self.style == "route" else ""
         self.adds_code = _adds_code(cls)
         self._reserved = COMMON_SETTINGS if self.is_network else ()

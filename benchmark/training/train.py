@@ -203,7 +203,7 @@ class Train:
             models = zip(self._models(learner, trials), given, strict=True)
             return [validate_parts(model.held_out(each, draws), each, stop, setup) for model, each in models]
         pairs = zip(learner.predict([each.validation.inputs for each in given], draws), given, strict=True)
-        return [validate(prediction, each, stop, setup.protocol.noise) for prediction, each in pairs]
+        return [validate(prediction, each, stop, _noise_fitting(setup)) for prediction, each in pairs]
 
     def _models(self, learner: Learner, trials: Sequence[Trial]) -> list[FinalModel]:
         states = zip(trials, learner.states(final=True), strict=True)
@@ -299,6 +299,6 @@ def noise_margin(setup: Setup, data: TrialData) -> float:
 
 
 def _noise_fitting(setup: Setup) -> NoiseFitting:
-    """A method's own `calibrate` takes the place of the noise factor and of its margin."""
+    """A method that gets no noise factor gets no margin either."""
     fitting = setup.protocol.noise
-    return replace(fitting, limits=(1.0, 1.0), margin=0.0) if setup.recipe.calibrates else fitting
+    return fitting if setup.recipe.gets_noise_factor else replace(fitting, limits=(1.0, 1.0), margin=0.0)

@@ -10,6 +10,7 @@ import pytest
 
 from analysis import claims
 from analysis.claims.judging import BASELINES, RULES, Measure
+from analysis.statistics.structure import dropout_kept
 from benchmark.protocol import PROTOCOL
 from methods.core.registry import ALL
 from results.scripts import tables
@@ -39,12 +40,14 @@ def world(sign):
     t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1, 0
     t["rmse"] = (t.method == ("dropout" if right else "bpd")) * (1 + t.seed % 2)
 
-    t = made["uci-as-published", "scores"] = grid(dataset=list("abcdefghi"), method=ALL, split=range(5))
+    t = made["uci-as-published", "scores"] = grid(
+        dataset=list("abcdefghi"), method=[*ALL, "bpd-squared"], split=range(5)
+    )
     t["ll"] = (t.method != "bpd") * -sign * (1 + t.split) + (t.method == "bpd") * (not right) * 9 * (
         t.split - 2
     )
     t["ll"] += 0.5 * (t.method == "dropout")
-    t["rmse"] = -t.ll
+    t["rmse"], t["ll_gaussian"], t["validation_ll"] = -t.ll, t.ll, 1.0 * (t.method == "bpd")
 
     t = made["truncation", "points"] = grid(dataset=IMAGES, method=ALL, max_depth=[5, 10, 50], seed=SEEDS)
     t["train_error"], t["seconds"] = 0, np.where((t.method == "bpd") & (not right), 99, t.max_depth)
@@ -145,6 +148,18 @@ def test_results_that_are_old_small_partial_or_missing_settle_nothing(tmp_path):
     assert old["note"].str.contains("of protocol 3").all()
     partial = {key: rows.query("method != 'dun'") for key, rows in world(1).items() if "method" in rows}
     assert set(store(tmp_path, partial).loc[[7, 10, 11, 12, 15], "verdict"]) == {"not yet tested"}
+
+
+def test_bpds_loss_on_uci_is_chosen_by_validation():
+    scores = world(1)["uci-as-published", "scores"]
+    assert next(RULES[7](lambda *key: scores)).verdict == "holds"
+    scores["validation_ll"] *= -1  # now the loss with the worse test scores
+    assert next(RULES[7](lambda *key: scores)).verdict == "fails"
+
+
+def test_dropout_kept_is_the_rate_of_plain_dropout():
+    kept = dropout_kept(pd.Series(["0.8 0.8 0", "1 1 0", None, "1 0.5"]))
+    assert kept.to_dict() == pytest.approx({0: 0.2, 1: 0, 3: 0.25 / 1.5})
 
 
 def test_a_sweep_is_timed_over_the_papers_ten_depths():

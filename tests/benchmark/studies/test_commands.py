@@ -47,6 +47,17 @@ def test_synthetic(done):
     assert dropout.groupby("points")["depth"].mean().tolist() == [max(1, round(d)) for d in summary["depth"]]
 
 
+def test_the_papers_uci_set_up_has_none_of_our_additions(cli, tmp_path):
+    assert cli(*command("as-published", tmp_path)).status == 0
+    scores, summary = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("scores", "summary"))
+    squared = scores["method"] == "bpd-squared"
+    assert (scores["status"] == "ok").all()
+    assert ((scores["noise_factor"] != 1) == squared).all()
+    assert not scores["config"].str.contains("embedding|per_input_noise").any()
+    assert sorted(summary["rank_by_rmse"]) == list(range(1, 10))
+    assert summary.dropna(subset="dropout_kept")["method"].tolist() == ["bpd", "bpd-squared"]
+
+
 def test_depth(done):
     networks = pd.read_csv(done / "depth" / "networks.csv")
     assert len(networks) == 2 * (2 + 2 * 3 * 2 * 2)
