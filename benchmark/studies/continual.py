@@ -134,7 +134,11 @@ class StreamLearner(Learner):
         raise TypeError("A stream is trained whole, and cannot continue from a state.")
 
     def _trainer(self, networks: Sequence[Network], rates: Sequence[float] = ()) -> Trainer:
-        optimiser = CohortSGD(rates, self._setup.protocol.optimisation, self._device)
+        constants = self._setup.protocol.optimisation
+        own: Any = np.array(
+            [each.config.get("structure_rate", constants.structure_rate) for each in networks]
+        )
+        optimiser = CohortSGD(rates, replace(constants, structure_rate=own), self._device)
         return Trainer(self.model, optimiser, self._setup, networks)
 
 
