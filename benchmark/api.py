@@ -1,32 +1,33 @@
-"""The functions of the Python interface, which the commands of the same names also call."""
+"""The functions of the Python interface, which the commands of the same names also call.
 
+Each imports torch only once it has something to train.
+"""
+
+import contextlib
 import functools
+import importlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from rich.console import Console
 
 from analysis.report.tables import summary
-from benchmark.checks.contracts import check_method, check_tuner, is_tuner, warnings_about
 from benchmark.data.dataset import Split
 from benchmark.data.predefined import Gap
-from benchmark.errors import InputError, whole_number
-from benchmark.execution.workers import find_workers, local_workers
-from benchmark.models.fitting import save_cell_model, warn_of
+from benchmark.errors import MAX_REPEATS, InputError, whole_number
 from benchmark.options import ObjectiveOptions, RunOptions, SplitsOptions, takes
 from benchmark.reading.options import as_path
 from benchmark.reports.reporting import build_report
-from benchmark.runs.objective import Objective
-from benchmark.runs.plan import default_name, make_plans, plan_data
-from benchmark.runs.run import execute
-from benchmark.store.folder import RunFolder, default_folder, refuse_other_protocol
+from benchmark.runs.datasets import default_name, plan_data
+from benchmark.runs.finished import finished_scores
+from benchmark.store.folder import RunFolder, default_folder, locked, refuse_other_protocol
 from benchmark.terminal import plain_console, print_table, print_warning
-from benchmark.training.lookup import resolve_method
-from benchmark.training.runtime import has_bf16
-from benchmark.training.warm_up import prepare_kernel
-from benchmark.tuners.search import resolve_tuner
+
+if TYPE_CHECKING:
+    from benchmark.runs.objective import Objective
 
 
 @takes(RunOptions)
@@ -36,39 +37,46 @@ def run(options: RunOptions) -> pd.DataFrame:
     The arguments are the `run` command's flags. Bad input raises `ValueError`. A cell that fails raises nothing:
     its `status` is "failed". A dry run writes nothing, and returns the cells that are already there.
     """
+    return run_loading(options, importlib.import_module)
+
+
+def run_loading(options: RunOptions, load: Callable[[str], object]) -> pd.DataFrame:
+    """Carry out `run`. If there is anything to train, `load` is first given the module to import for that."""
     folder = RunFolder(as_path(options.out) or default_folder(default_name(options)))
     refuse_other_protocol(folder.path)
-    plans, console = make_plans(options), plain_console(quiet=not options.verbose)
-    helpers = [path for recipe in plans[0].recipes for path in recipe.helpers()]
-    with find_workers(options, helpers, plans[0].tables_only) as workers:
-        if options.bf16 and options.address is None and not has_bf16(workers.device):
-            print_warning("this hardware lacks bfloat16, so --bf16 makes it slower.")
-        save_model = functools.partial(save_cell_model, plans[0].preset.name)
-        scores = execute(plans, folder, workers, console, dry_run=options.dry_run, save_model=save_model)
+    scores, console = finished_scores(options, folder), plain_console(quiet=not options.verbose)
+    if scores is None:
+        load("benchmark.runs.run")
+        scores = _make_cells(options, folder, console)
+    else:
+        with contextlib.nullcontext() if options.dry_run else locked(folder.path):
+            console.print(f"All cells are already in {folder.path}.")
     if not options.dry_run:
         conclude(scores, folder, console)
     return scores
 
 
+def _make_cells(options: RunOptions, folder: RunFolder, console: Console) -> pd.DataFrame:
+    from benchmark.execution.workers import find_workers
+    from benchmark.models.fitting import save_cell_model
+    from benchmark.runs.plan import make_plans
+    from benchmark.runs.run import execute
+    from benchmark.training.runtime import has_bf16
+
+    plans = make_plans(options)
+    helpers = [path for recipe in plans[0].recipes for path in recipe.helpers()]
+    with find_workers(options, helpers, plans[0].tables_only) as workers:
+        if options.bf16 and options.address is None and not has_bf16(workers.device):
+            print_warning("this hardware lacks bfloat16, so --bf16 makes it slower.")
+        save_model = functools.partial(save_cell_model, plans[0].preset.name)
+        return execute(plans, folder, workers, console, dry_run=options.dry_run, save_model=save_model)
+
+
 def check(method: str | type, *, images: bool = False, verbose: bool = True) -> bool:
     """Test a method or a tuner against its contract, print what was found, and say whether it passed."""
-    passed, console = True, plain_console(quiet=not verbose)
-    if is_tuner(method):
-        tuner = resolve_tuner(method)
-        name, findings = tuner.name, check_tuner(tuner)
-    else:
-        recipe = resolve_method(method)
-        name, findings = recipe.name, check_method(recipe, images)
-        if recipe.style == "route" and not images:
-            prepare_kernel(console.print)
-        for warning in warnings_about(recipe):
-            console.print(f"warning {warning}")
-    for finding in findings:
-        passed &= finding.breach is None
-        word = "FAILED" if finding.breach else "unsure" if finding.unsure else "ok"
-        console.print(f"{word:8}{finding.clause}\n{finding.breach or finding.unsure or ''}".rstrip())
-    console.print(f"{name} {'keeps' if passed else 'breaks'} the contract.")
-    return passed
+    from benchmark.checks.contracts import check_and_print
+
+    return check_and_print(method, images, plain_console(quiet=not verbose))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,10 +104,15 @@ def splits(options: SplitsOptions) -> list[SplitRows]:
 
 
 @takes(ObjectiveOptions)
-def objective(options: ObjectiveOptions) -> Objective:
+def objective(options: ObjectiveOptions) -> "Objective":
     """Give one cell's validation score as a function of its settings, for an optimiser of your own."""
+    from benchmark.execution.workers import local_workers
+    from benchmark.models.fitting import warn_of
+    from benchmark.runs.objective import Objective
+    from benchmark.runs.plan import make_plans
+
     keywords: dict[str, Any] = dict(vars(options), dataset=[options.dataset])
-    split = whole_number("The split", keywords.pop("split"), least=0)
+    split = whole_number("The split", keywords.pop("split"), least=0, most=MAX_REPEATS - 1)
     whole_number("The seed", options.seed, least=0)
     as_run = RunOptions(**keywords, splits=split + 1, workers=1)
     (plan,) = make_plans(as_run)

@@ -9,6 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DEVICES = ("auto", "cpu", "cuda")
+MAX_REPEATS = 1000
+"""The most splits, seeds, repeats of a study or members of an ensemble."""
+MAX_TRIALS = 10_000
+"""The most trials in one wave of a search."""
 # CUDA's libraries allocate beside torch, and say it in their own ways.
 _CUDA_MEMORY = re.compile(r"CUDA error: out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED")
 
@@ -33,9 +37,12 @@ class WorkerLostError(RuntimeError):
     """No worker could finish a task. That says nothing about its configurations."""
 
 
-def whole_number(what: str, value: object, least: int) -> int:
+def whole_number(what: str, value: object, least: int, most: int = 2**63 - 1) -> int:
+    """Check a count or a seed. By default it must fit the 64 bits that stored files have for it."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise InputError(f"{what} may be at most {most:,}, not {value}.")
     return int(value)
 
 

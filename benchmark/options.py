@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from benchmark.errors import DEVICES, InputError, check_device, whole_number
+from benchmark.errors import DEVICES, MAX_REPEATS, InputError, check_device, whole_number
 from benchmark.reading.options import AnyPath, DataOptions, DataSource, option
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
 from methods.core.registry import BUILT_IN
@@ -64,7 +65,7 @@ class WorkerOptions:
     def __post_init__(self) -> None:
         share, timeout = self.gpus_per_worker, self.trial_timeout
         if self.workers is not None:
-            whole_number("The number of workers", self.workers, least=1)
+            whole_number("The number of workers", self.workers, least=1, most=100_000)
         check_device(self.device)
         if share is not None and not 0.01 <= share <= 1:
             raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {share}.")
@@ -114,7 +115,7 @@ class RunOptions(WorkerOptions, DataOptions):
     def pairs(self) -> list[Any] | None:
         """The user's own training and test rows for each split, if `splits` is no number."""
         given = self.splits
-        return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+        return _few(given, "split") if isinstance(given, Iterable) and not isinstance(given, str) else None
 
 
 @dataclass(frozen=True)
@@ -160,8 +161,17 @@ def listed(given: Any) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(given if several else [given]))
 
 
+def _few(given: Iterable[Any], what: str) -> list[Any]:
+    values = list(itertools.islice(given, MAX_REPEATS + 1))
+    if len(values) > MAX_REPEATS:
+        raise InputError(f"Give at most {MAX_REPEATS:,} {what}s.")
+    return values
+
+
 def _at_least_one(given: Any, what: str) -> tuple[Any, ...]:
-    values = listed(given)
+    values = listed(
+        _few(given, what) if isinstance(given, Iterable) and not isinstance(given, str) else given
+    )
     if not values:
         raise InputError(f"Give at least one {what}.")
     return values

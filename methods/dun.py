@@ -29,6 +29,7 @@ class DepthUncertainty(Method):
 
     def __init__(self, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> None:
         super().__init__(problem, configs, seeds)
+        vars(self)["training_draws"] = 1  # nothing is drawn, so any number of draws would be the same
         self.used = blocks_within(self.depths + 1)  # the stem is linear, so it is not a hidden layer
         self.depth_logits = nn.Parameter(torch.zeros(self.networks, problem.max_depth + 1))
         beyond = torch.arange(len(self.used) + 1) > torch.tensor(self.depths)[:, None]

@@ -4,12 +4,11 @@ Every array is (components, rows). The noise that is scaled is each component's 
 """
 
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
-from scipy.optimize.elementwise import find_root
 from scipy.special import expit, logsumexp
 
 from analysis.distributions.predictive import OfNumbers, check_level
@@ -27,7 +26,8 @@ class FamilyMixture(OfNumbers):
     loc: np.ndarray
     scale: np.ndarray
 
-    family: ClassVar[Any]
+    family_name: ClassVar[str]
+    """In `scipy.stats`, which is too slow to import for a prediction of another form."""
 
     def __init_subclass__(cls) -> None:
         cls.given = cls.keys[1:]
@@ -37,6 +37,10 @@ class FamilyMixture(OfNumbers):
         for name, values in list(vars(self).items()):
             object.__setattr__(self, name, np.asarray(values, np.float64))
         object.__setattr__(self, "portions", self.portions / self.portions.sum(axis=0))
+
+    @property
+    def family(self) -> Any:
+        return resolve_name(f"scipy.stats:{self.family_name}")
 
     @property
     def mean(self) -> np.ndarray:
@@ -70,6 +74,7 @@ class FamilyMixture(OfNumbers):
             return own[0]
         margin, rows = self.scale.min(axis=0), np.arange(own.shape[1])
         bracket = (own.min(axis=0) - margin, own.max(axis=0) + margin)
+        find_root = resolve_name("scipy.optimize.elementwise:find_root")  # as slow to import
         return find_root(lambda y, rows: self._cdf(y, rows.astype(int)) - level, bracket, args=(rows,)).x
 
     def crps(self, y: ArrayLike) -> np.ndarray:
@@ -128,15 +133,15 @@ class FamilyMixture(OfNumbers):
 class StudentMixture(FamilyMixture):
     df: np.ndarray
 
-    family = stats.t
+    family_name = "t"
     keys = ("portions", "loc", "scale", "df")
 
 
 class LaplaceMixture(FamilyMixture):
-    family = stats.laplace
+    family_name = "laplace"
     keys = ("portions", "loc", "laplace_scale")
 
 
 class GumbelMixture(FamilyMixture):
-    family = stats.gumbel_r
+    family_name = "gumbel_r"
     keys = ("portions", "loc", "gumbel_scale")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.interpolate import make_interp_spline
 from scipy.special import ndtri
 
 from analysis.distributions.predictive import HALF_CELL, OfNumbers, check_level
@@ -164,4 +164,5 @@ class Quantiles(_Points):
         return self._at(level)
 
     def _at(self, levels: ArrayLike) -> np.ndarray:
-        return make_interp_spline(ndtri(self.levels), self.values, k=1, check_finite=False)(ndtri(levels))
+        line = scipy.interpolate.make_interp_spline(ndtri(self.levels), self.values, k=1, check_finite=False)
+        return line(ndtri(levels))

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 from scipy.special import entr
 
 from analysis.distributions.temperature import best_temperature
@@ -167,7 +167,9 @@ class OfNumbers(Predictive):
             scaled = self.scale_noise(np.exp(log_factor))
             return -scaled.merit(targets, resolution) - (resolution and DENSITY_SHARE * scaled.merit(targets))
 
-        return float(np.exp(minimize_scalar(loss, bounds=np.log(limits), options={"xatol": 1e-3}).x))
+        return float(
+            np.exp(scipy.optimize.minimize_scalar(loss, bounds=np.log(limits), options={"xatol": 1e-3}).x)
+        )
 
     @abstractmethod
     def cdf(self, targets: ArrayLike) -> np.ndarray: ...

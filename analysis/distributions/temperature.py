@@ -4,7 +4,7 @@ import functools
 import math
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import log_softmax
 
 PROBABILITY_FLOOR = 1e-40
@@ -34,4 +34,6 @@ def best_temperature(probabilities: np.ndarray, labels: np.ndarray, weights: np.
         return 2 * log_temperature + sharpness * (given - expected)
 
     end = _LIMITS[bool(slope(0.0) < 0)]
-    return math.exp(brentq(slope, 0.0, end, xtol=1e-3) if slope(0.0) * slope(end) <= 0 else end)
+    return math.exp(
+        scipy.optimize.brentq(slope, 0.0, end, xtol=1e-3) if slope(0.0) * slope(end) <= 0 else end
+    )

@@ -10,12 +10,15 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import NumericalHyperparameter
 from ConfigSpace.util import deactivate_inactive_hyperparameters
+from rich.console import Console
 
 from analysis.distributions.predictive import Prediction, Predictive, form_of, to_predictive
 from benchmark.checks.cohorts import check_cohort
@@ -27,13 +30,15 @@ from benchmark.execution.scheduler import Job
 from benchmark.protocol import PROTOCOL, derive_seed
 from benchmark.training.batches import stack
 from benchmark.training.learner import Conditions, Learner, Network, Rows
-from benchmark.training.lookup import idle_hooks
+from benchmark.training.lookup import idle_hooks, resolve_method
 from benchmark.training.recipes import Recipe, plain_values, style_of
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import Setup, make_model
 from benchmark.training.train import FinalModel, Trial, check_order
-from benchmark.tuners.search import Search, Tuner, unchecked_tuner
+from benchmark.training.warm_up import prepare_kernel
+from benchmark.tuners.search import Search, Tuner, resolve_tuner, unchecked_tuner
 from methods.core.embedding import Embedding
+from methods.core.likelihood import Likelihood
 from methods.core.problem import Config, Problem
 from methods.core.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
@@ -51,6 +56,27 @@ class Finding:
     """Why the clause could not be checked."""
 
 
+def check_and_print(given: str | type, images: bool, console: Console) -> bool:
+    """Check a method or a tuner, print each finding as it comes, and say whether all were good."""
+    passed = True
+    if is_tuner(given):
+        tuner = resolve_tuner(given)
+        name, findings = tuner.name, check_tuner(tuner)
+    else:
+        recipe = resolve_method(given)
+        name, findings = recipe.name, check_method(recipe, images)
+        if recipe.style == "route" and not images:
+            prepare_kernel(console.print)
+        for warning in warnings_about(recipe):
+            console.print(f"warning {warning}")
+    for finding in findings:
+        passed &= finding.breach is None
+        word = "FAILED" if finding.breach else "unsure" if finding.unsure else "ok"
+        console.print(f"{word:8}{finding.clause}\n{finding.breach or finding.unsure or ''}".rstrip())
+    console.print(f"{name} {'keeps' if passed else 'breaks'} the contract.")
+    return passed
+
+
 def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     """Check each clause on each task. A task's clauses stop at its first breach, which the rest would repeat."""
     steps = recipe.continues
@@ -63,6 +89,7 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
         "a row's prediction is repeatable and independent of its batch mates": _Contract.keeps_rows_apart,
         "draws differ, if the method samples": _Contract.varies_draws,
         "training raises the log-likelihood": _Contract.learns if recipe.is_network else None,
+        "the mean is the likelihood's": _Contract.reads_likelihood if recipe.style == "module" else None,
         "fitting learns an easy problem": None if recipe.is_network else _Contract.fits,
         "a saved trial continues as an unbroken one": _Contract.continues if steps else None,
         "a saved model predicts as it did": _Contract.reloads,
@@ -75,6 +102,8 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     tests = {clause: test for clause, test in clauses.items() if test}
     for task in recipe.tasks:
         for clause, test in tests.items():
+            if test is _Contract.reads_likelihood and task != "regression":
+                continue
             try:
                 with one_thread(), blaming_method(recipe.name):
                     unsure = test(_Contract(recipe, task, images))
@@ -180,6 +209,21 @@ class _Contract:
             raise ContractError(
                 f"150 steps took the score of an easy problem from {scores[0]:.3g} to {scores[1]:.3g}; "
                 "loss() should be the mean negative log-likelihood, plus any KL divided by problem.rows"
+            )
+
+    def reads_likelihood(self) -> None:
+        """Under a `Likelihood` that negates what it is given, a mean that goes round it learns the wrong sign."""
+
+        def negating(name: str) -> Any:
+            usual = getattr(Likelihood, name)
+            return patch.object(Likelihood, name, lambda own, outputs, *a, **k: usual(own, -outputs, *a, **k))
+
+        with negating("nll"), negating("predictive"):
+            predictive = self._model(150).predict(self.rows.inputs, _DRAWS)
+        if predictive and np.cov(predictive.mean, self.rows.targets)[0, 1] < 0:
+            raise ContractError(
+                "predict() reads the network's outputs itself, but they describe a mixture, whose first output is "
+                "not its mean; take the mean from likelihood.predictive(outputs)"
             )
 
     def fits(self) -> None:

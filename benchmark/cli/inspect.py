@@ -1,11 +1,15 @@
 """The commands that only look: `list`, `status`, `data`, `check` and `speed`."""
 
 import argparse
+import ast
 import math
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from benchmark.cli.options import AddCommand
 from benchmark.errors import InputError
+from benchmark.execution.loading import load
 from benchmark.presets import Preset
 from benchmark.protocol import PROTOCOL
 from benchmark.terminal import print_table
@@ -36,10 +40,8 @@ def add_commands(add: AddCommand) -> None:
 def list_all(arguments: argparse.Namespace) -> int:
     """List the methods, data sets and presets."""
     from benchmark.data.catalog import DATASETS, SUITES
-    from benchmark.training.recipes import Recipe
 
-    methods = [(each.name, each.title, ", ".join(each.own_space(8))) for each in map(Recipe, BUILT_IN)]
-    print_table(("method", "title", "own settings"), methods)
+    print_table(("method", "what it is"), [(name, _first_line(home)) for name, home in BUILT_IN.items()])
     print()
     datasets = []
     for name, each in DATASETS.items():
@@ -56,6 +58,12 @@ def list_all(arguments: argparse.Namespace) -> int:
     tables = (f"under {Preset.large_rows} rows", "larger", f"from {Preset.huge_rows}")
     print_table(("preset", "use", "splits", *tables, "images"), presets)
     return 0
+
+
+def _first_line(home: str) -> str:
+    """Read the start of the docstring of a method's file, which would import torch if it were run."""
+    spec: Any = find_spec(home.partition(":")[0])
+    return (ast.get_docstring(ast.parse(Path(spec.origin).read_bytes())) or "").partition("\n")[0]
 
 
 def status(arguments: argparse.Namespace) -> int:
@@ -107,6 +115,7 @@ def data(arguments: argparse.Namespace) -> int:
 
 def check(arguments: argparse.Namespace) -> int:
     """Test a method or a tuner against the contract, in seconds, and explain what is wrong."""
+    load("benchmark.checks.contracts")
     from benchmark import api
 
     return 0 if api.check(arguments.method, images=arguments.images) else 1

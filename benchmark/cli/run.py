@@ -56,10 +56,9 @@ def add_commands(add: AddCommand) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Tune, retrain and score methods on data sets. Repeating the command resumes it."""
-    load("benchmark.api")
-    from benchmark import api
+    from benchmark.api import run_loading
 
-    scores = api.run(**keywords(arguments))
+    scores = run_loading(RunOptions(**keywords(arguments)), load)
     return 0 if "dry_run" in arguments or (scores["status"] == "ok").all() else 1
 
 

@@ -396,6 +396,10 @@ def split_dataset(
 ) -> Dataset:
     """These rows with their first `count` splits, or with all that there are. Regression has no `classes`."""
     task: TaskType = "classification" if classes else "regression"
+    if count > (most := max(100, 10**8 // len(targets))):  # each split holds the numbers of all its rows
+        raise InputError(
+            f"{len(targets):,} rows may have at most {most:,} splits, not {count:,}; give fewer."
+        )
     copies = Copies.find(inputs, targets, schema.kinds)
     splitting = splitting.keeping(copies)
     found = splitting.splits(inputs, targets if classes else None, protocol.validation.percent)

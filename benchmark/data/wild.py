@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from benchmark.data.dataset import Dataset
 from benchmark.protocol import Encoding
@@ -103,9 +103,7 @@ def _explained(dataset: Dataset, rows: np.ndarray, far: np.ndarray) -> bool:
         starts, stops = every.searchsorted(own), every.searchsorted(own, side="right")
         for size in sizes:
             share = (stops[size - 1 :] - starts[: count - size + 1]).min() / len(rows)
-            chance = count * binom.sf(
-                size - 2, count - 1, share
-            )  # that a window from any of them holds so many
+            chance = count * bdtrc(size - 2, count - 1, share)  # that a window from any of them holds so many
             if chance * dataset.inputs.shape[1] < _BY_CHANCE:
                 return True
     return False

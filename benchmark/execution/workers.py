@@ -22,6 +22,7 @@ from benchmark.options import WorkerOptions
 from benchmark.training.runtime import gpu_trouble, resolve_device
 
 _BYTES_A_WORKER = 500_000_000
+_LEAST_BYTES = 200_000_000  # of a worker that has imported torch
 _RESOURCES = {"cpu": "CPU", "cuda": "GPU"}
 _BUSY = "other jobs fill the cluster, so this one waits"
 _TABLES = "tables train on the CPU unless you give --device cuda"
@@ -129,6 +130,8 @@ def _local(timeout: float | None, count: int, share: float = 1.0, gpus: int = 0)
         if count == 1:
             yield InProcess(timeout)
             return
+        if count > (most := total_memory() // _LEAST_BYTES):
+            raise InputError(f"This machine's memory holds at most {most} workers, not {count}; give fewer.")
         caller = Caller(timeout, Path.cwd(), Path.home())
         with ray_session.local_ray(count, gpus) as ray:
             yield GpuActors(ray, caller, share, count) if gpus else CpuTasks(ray, caller)

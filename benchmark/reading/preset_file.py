@@ -9,24 +9,26 @@ from typing import Annotated, Any
 
 import msgspec
 
-from benchmark.errors import InputError
+from benchmark.errors import MAX_REPEATS, MAX_TRIALS, InputError
 from benchmark.presets import Bracket, Preset, Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.delimited import detect_encoding, open_text
 from benchmark.reading.sources import existing
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
-_Counts = Annotated[tuple[_Count, ...], msgspec.Meta(min_length=1)]
+_Counts = Annotated[tuple[_Count, ...], msgspec.Meta(min_length=1, max_length=20)]
+_Trials = Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)]
+_MAX_VALUES = 100_000_000  # of a network's weights, and of its units on one batch
 _KINDS = ("small", "large", "huge", "images")
 
 
 class _Changes(msgspec.Struct, forbid_unknown_fields=True):
     base: str = "quick"
-    splits: _Count | None = None
+    splits: Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEATS)] | None = None
     width: Annotated[int, msgspec.Meta(ge=2, le=1 << 14)] | None = None
     depth: Annotated[int, msgspec.Meta(ge=2, le=1000)] | None = None
     budgets: _Counts | None = None
-    trials: _Count | _Counts | None = None
+    trials: _Trials | Annotated[tuple[_Trials, ...], msgspec.Meta(min_length=1)] | None = None
     batch_size: Annotated[int, msgspec.Meta(ge=2, le=1 << 14)] | None = None
 
 
@@ -79,6 +81,8 @@ def _changed(sizes: Sizes, changes: _Changes) -> Sizes:
         brackets = (Bracket.of(changes.trials or brackets[0].counts[0], len(budgets)),)
     truncation = sizes.truncation and max(sizes.truncation, depth)
     sizes = replace(sizes, width=changes.width or sizes.width, max_depth=depth, truncation=truncation)
-    return replace(
-        sizes, budgets=budgets, brackets=brackets, batch_size=changes.batch_size or sizes.batch_size
-    )
+    batch_size = changes.batch_size or sizes.batch_size
+    for name, side in (("width", sizes.width), ("batch_size", batch_size)):
+        if (values := side * sizes.width * depth) > _MAX_VALUES:
+            raise ValueError(f"{name} x width x depth may be at most {_MAX_VALUES:,}, and is {values:,}")
+    return replace(sizes, budgets=budgets, brackets=brackets, batch_size=batch_size)

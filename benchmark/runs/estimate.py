@@ -18,7 +18,7 @@ from benchmark.runs.cell import Cell
 from benchmark.runs.plan import Group
 from benchmark.runs.pool import trial_draws
 from benchmark.terminal import print_warning, size
-from benchmark.training.recipes import plain_values
+from benchmark.training.recipes import as_written
 from benchmark.training.train import Train, Trial
 from benchmark.training.trainer import MAX_PROBABILITIES
 from benchmark.training.warm_up import prepare_kernel
@@ -26,7 +26,9 @@ from methods.core.problem import Config, Problem
 
 _PROBE_ROWS = 2000
 _PROBE_TRIALS = 16
-_OVERHEAD = 1.25  # validation, proposals and storage, and the best trials being deeper than most
+_OVERHEAD = 1.25  # of a step: validation, and the best trials being deeper than most
+_TRIAL_SECONDS = 0.02  # to pick, build and store a trial, and for its share of the pool
+_WEIGHT_BYTES = 40  # with its gradient, its moments, its average and their copies in a saved state
 _WORKER_BYTES = 300e6  # of torch and the other libraries, beside what processes share
 _RAY_BYTES = 300e6
 _TRIAL_BYTES = 550  # a line of a journal
@@ -51,9 +53,11 @@ class Estimate:
     """On any number of workers: waves follow each other, and a cohort is not divided."""
     compiled: bool = False
     """Whether it trains in the kernel, so that these seconds can be relied on."""
+    error: MethodError | None = None
+    """What the method raised when it was timed."""
 
     def __mul__(self, share: float) -> "Estimate":
-        return Estimate(share * self.seconds, share * self.least, self.compiled)
+        return replace(self, seconds=share * self.seconds, least=share * self.least)
 
 
 def wall_seconds(estimates: Collection[Estimate], processors: int) -> float:
@@ -81,7 +85,7 @@ def _obstacle(cell: Cell) -> str:
 
 def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dict[Group, Estimate]:
     """Estimate how long each group will take, from a few timed steps of each method on this machine."""
-    costs: dict[tuple[str, int, int, int], _StepCost] = {}
+    costs: dict[tuple[str, int, int, int], _StepCost | MethodError] = {}
     estimates, ends = {}, {}
     for group in groups:
         cell = group[0]
@@ -92,16 +96,17 @@ def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dic
         # Up to a layer's width, the number of features and classes hardly matters.
         key = (cell.recipe.name, sizes.width, sizes.batch_size, ends[dataset] // sizes.width)
         if key not in costs:
-            measured = attempt(_step_cost, cell, timeout)
-            broken = isinstance(measured, MethodError)  # it will stop at once, and say why
-            costs[key] = _StepCost(0, 1e-9) if broken else measured
-        cost, seconds, least = costs[key], 0.0, 0.0
+            costs[key] = attempt(_step_cost, cell, timeout)
+        cost, seconds, least = costs[key], len(group) * sizes.trials * _TRIAL_SECONDS, 0.0
+        if isinstance(cost, MethodError):
+            estimates[group] = Estimate(_TRIAL_SECONDS, 0, error=cost)
+            continue
         for count, steps in (*sizes.waves(), (1, sizes.budgets[-1])):  # the last is of the final models
             cohorts = math.ceil(len(group) * count / cost.cohort_trials)
-            wave = (cohorts * cost.fixed + len(group) * count * cost.each) * steps
+            wave = (cohorts * cost.fixed + len(group) * count * cost.each) * steps * _OVERHEAD
             seconds += wave
             least += wave / cohorts
-        estimates[group] = Estimate(seconds, least, cost.compiled) * _OVERHEAD
+        estimates[group] = Estimate(seconds, least, cost.compiled)
     torch.cuda.empty_cache()  # the workers need the GPU's memory, and the driver does not
     return estimates
 
@@ -118,11 +123,13 @@ def _step_cost(cell: Cell) -> _StepCost:
     compiled = setup.compiled and setup.device == cell.conditions.device
     images = bool(cell.dataset.schema.image_shape)
     warm_up, timed = (1, 2) if images else (3, 12)  # steps
-    if compiled or setup.device == "cuda":  # steps are quick there, but each call has a cost
+    if setup.device == "cuda":  # steps are quick there, but each call has a cost
         timed = 150
+    elif compiled:  # an inferred depth settles first, and a draw's cost is shared by up to 256 steps
+        warm_up = timed = min(256, cell.sizes.budgets[-1], 1 + 2**22 // cell.sizes.width**2)
     space = copy.deepcopy(setup.space())
     space.seed(0)
-    configs: list[Config] = [dict(space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
+    configs: list[Config] = [as_written(space, space.sample_configuration()) for _ in range(_PROBE_TRIALS)]
     configs.sort(key=cell.recipe.cost, reverse=True)
 
     def trained(chosen: Sequence[Config], *stops: int) -> list[float]:
@@ -133,9 +140,14 @@ def _step_cost(cell: Cell) -> _StepCost:
         warm, done = trained(chosen, warm_up, warm_up + timed)
         return (done - warm) / timed
 
+    usual, effort = [as_written(space, space.get_default_configuration())], cell.sizes.budgets[0]
+    if cell.recipe.code or not setup.continues:  # a first trial may import a library, or fail to predict
+        stop, few_rows = (
+            warm_up if setup.continues else effort,
+            replace(data, validation=data.validation[:32]),
+        )
+        Train(setup, (Trial(usual[0], stop),), (stop,), cell.sizes.validation_draws)({0: few_rows})
     if not setup.continues:  # each trial is a whole fit, whose time may grow in any way: this is a guess
-        effort, usual = cell.sizes.budgets[0], [plain_values(space.get_default_configuration())]
-        trained(usual, effort)  # the first may import a library
         rows_share = len(data.fit.targets) / len(cell.dataset.splits[0].fit)
         return _StepCost(0, (trained(usual, effort)[0] + 1e-6) / effort / rows_share**0.5)
     if setup.cohort_trials == 1:
@@ -170,7 +182,7 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
     """Estimate the peak of memory on this machine and the size of the folder, in bytes.
 
     The driver holds a group's rows and predictions, with those of the pools' trials. Each worker holds those of a cell,
-    and mixes them. Networks are small. This process is measured as it is, with the data sets in it. A method's own
+    and mixes them, or trains a trial. This process is measured as it is, with the data sets in it. A method's own
     tables and caches are not foreseen.
     """
     cells = [cell for group in groups for cell in group]
@@ -183,7 +195,9 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
     disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
     any_cell = {cell.dataset: cell for cell in cells}
     problems = {data: cell.for_search(limit=_PROBE_ROWS)[0].method_problem for data, cell in any_cell.items()}
-    return memory, disk + sum(_pool_bytes(cell, problems[cell.dataset]) for cell in cells)
+    weights = [_weights(cell, problems[cell.dataset]) for cell in cells]
+    pools = 4 * cells[0].conditions.protocol.pooling.trials * sum(weights)
+    return memory + busy * _WEIGHT_BYTES * max(weights), disk + pools
 
 
 def _held_bytes(cell: Cell) -> int:
@@ -193,13 +207,12 @@ def _held_bytes(cell: Cell) -> int:
     return cell.dataset.inputs.nbytes + _prediction_bytes(cell) + of_trials
 
 
-def _pool_bytes(cell: Cell, problem: Problem) -> int:
-    """Give the size of the weights of a cell's best trials, which are taken to have half the greatest depth."""
+def _weights(cell: Cell, problem: Problem) -> int:
+    """Count the weights of a trial, which is taken to have half the greatest depth."""
     sizes, recipe = cell.sizes, cell.recipe
     layer = sizes.width**2 * (9 if cell.dataset.schema.image_shape else 1)
     ends = sizes.width * (problem.input_shape[0] + problem.outputs)
-    networks = recipe.members * cell.conditions.protocol.pooling.trials if recipe.continues else 0
-    return 4 * networks * (ends + layer * sizes.max_depth // 2)
+    return recipe.members * (ends + layer * sizes.max_depth // 2) if recipe.continues else 0
 
 
 def _prediction_bytes(cell: Cell, draws: int = 0) -> int:

@@ -14,21 +14,17 @@ from analysis.report.formatting import counted
 from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
 from benchmark.data.resolution import resolution_of
-from benchmark.errors import InputError
+from benchmark.errors import MAX_REPEATS, InputError
 from benchmark.options import RunOptions
-from benchmark.protocol import PROTOCOL
 from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.results import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
+from benchmark.runs.datasets import DataPlan, load_built_in, load_datasets
 from benchmark.runs.new_rows import with_new_rows
-from benchmark.runs.plan import Plan, load_built_in, load_datasets
 from benchmark.store.folder import RunFolder
-from benchmark.store.manifest import Manifest, MethodRecord, joined, stated
+from benchmark.store.manifest import Manifest, MethodRecord, describe_environment, joined, stated
 from benchmark.store.scores import KEY, Score
-from benchmark.training.learner import Conditions
 from methods.core.registry import BUILT_IN
-
-_MOST_SPLITS = 1000
 
 
 def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) -> pd.DataFrame:
@@ -40,7 +36,7 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
     if unused:
         print(f"Not used: {listing(unused)}.")
     preset = resolve_preset(options.preset)
-    count = min(_MOST_SPLITS, max(preset.splits, int(lines["split"].max()) + 1))
+    count = min(MAX_REPEATS, max(preset.splits, int(lines["split"].max()) + 1))
     own = {key(d.name): d for d in load_datasets(options, preset, seed, count)} if options.dataset else {}
     cells: dict[tuple[Dataset, int], Predictive] = {}
     for label, part in lines.groupby("dataset", observed=True):
@@ -60,8 +56,8 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
         raise InputError(
             f"{path.name} has one data set under two splittings; score each into a run of its own."
         )
-    plan = Plan((), datasets, preset, 1 + max(split for _, split in cells), Conditions(PROTOCOL, seed))
-    wanted = _admitted(plan.manifest(""), name, folder)
+    plan = DataPlan(datasets, preset, 1 + max(split for _, split in cells))
+    wanted = _admitted(replace(plan.manifest(seed), environments=[describe_environment("")]), name, folder)
     repeat = wanted.repeats[0]._replace(seed=seed)
     scores = []
     for (data, split), predictive in cells.items():

@@ -68,7 +68,9 @@ def execute(
         most = max((workers.on(group[0].conditions.device) for group in lacking), key=lambda each: each.here)
         check_footprint(lacking, most, folder.path, console, dry_run)
     if dry_run:
-        _announce(cells, folder, stale, workers, console)
+        estimates = _announce(cells, folder, stale, workers, console)
+        if errors := dict.fromkeys(str(each.error) for each in estimates.values() if each.error):
+            raise MethodError("\n".join(errors))
         return _scores_of(cells, folder)
 
     with folder.open_for(wanted):
@@ -259,8 +261,11 @@ def _announce(
     if not estimates:
         console.print(f"All cells are already in {folder.path}.")
         return estimates
+    working = {group: each for group, each in estimates.items() if not each.error}
+    if not working:
+        return estimates
     left, journal = {}, folder.journals()
-    for group, estimate in estimates.items():
+    for group, estimate in working.items():
         done = sum(e.steps for cell in group if cell.recipe.name not in stale for e in journal(cell.key))
         left[group] = estimate * (1 - done / (len(group) * group[0].steps))
     divided = _by_workers(left, workers)

@@ -16,13 +16,13 @@ from benchmark.data import catalog
 from benchmark.data.dataset import Dataset
 from benchmark.data.encoder import Encoder
 from benchmark.data.image_sets import IMAGE_SETS
-from benchmark.errors import InputError, MethodError, whole_number
+from benchmark.errors import MAX_REPEATS, InputError, MethodError, whole_number
 from benchmark.execution.driver import gather
 from benchmark.execution.scheduler import Job
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL, derive_seed
 from benchmark.runs.cell import Cell
-from benchmark.runs.plan import load_built_in
+from benchmark.runs.datasets import load_built_in
 from benchmark.store.folder import folder_name
 from benchmark.studies.study import Piece, Study, Tables, bpd_of, by_preset, led_by
 from benchmark.training.learner import Rows
@@ -143,7 +143,7 @@ class _GridStudy(Study):
         if subjects.train_images is not None:
             self.train_images = subjects.train_images
         if subjects.repeats is not None:
-            self.seeds = whole_number("The number of repeats", subjects.repeats, least=1)
+            self.seeds = whole_number("The number of repeats", subjects.repeats, least=1, most=MAX_REPEATS)
         self.recipes = resolve_methods(subjects.methods or [self.default_method])
         preset = replace(PROTOCOL.preset(self.preset), test_images=self.test_images)
         preset = preset.on_images(self.train_images)

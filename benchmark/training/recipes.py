@@ -1,5 +1,7 @@
 """The record of a method, built in or the user's, and the space that it searches."""
 
+import functools
+import math
 import numbers
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,18 +9,20 @@ from types import FunctionType
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
-from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer, OrdinalHyperparameter
+from ConfigSpace import Categorical, ConfigurationSpace, Constant, Float, Integer, OrdinalHyperparameter
+from ConfigSpace.exceptions import ForbiddenValueError
 from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter, NumericalHyperparameter
 from torch import nn
 
 from benchmark.data.dataset import TaskType
-from benchmark.errors import ContractError, blaming_method
-from benchmark.protocol import Protocol
+from benchmark.errors import MAX_REPEATS, ContractError, blaming_method
+from benchmark.protocol import PROTOCOL, Protocol
 from benchmark.training.user_code import UserCode, UserFile
 from methods.core.base import Method
 from methods.core.problem import Config
 from methods.core.registry import built_in, name_of
 from search_spaces.common import COMMON_SETTINGS, common
+from search_spaces.narrowing import ruled, with_settings
 
 _OF_TRAINING = ("loss", "forward", "draws_for", "slots", "constrain_gradients", "make_optimizer")
 _OUR_BASES = ("methods", "torch", "abc", "builtins")
@@ -72,7 +76,7 @@ class Recipe:
         self.uses_gpu = bool(getattr(cls, "uses_gpu", True))
         self.samples = bool(getattr(cls, "samples", self.style != "fitting"))
         self.settling_steps = _count(cls, "settling_steps", least=0)
-        self.members = _count(cls, "members", least=1)
+        self.members = _count(cls, "members", least=1, most=MAX_REPEATS)
         self.prediction_options: tuple[str, ...] = cls.prediction_options if self.style == "route" else ()
         self.has_optimiser = self.is_network and hasattr(cls, "make_optimizer")
         self.has_last_step = self.is_network and hasattr(cls, "after_training")
@@ -120,8 +124,14 @@ class Recipe:
 
     def completed(self, config: Config) -> Config:
         """Add the settings that are not searched."""
-        held = {name: value for name, value in self.ranges.items() if _is_fixed(value)}
-        return {**config, **held, **dict(self.fixed)}
+        return {**config, **self._held}
+
+    @functools.cached_property
+    def _held(self) -> dict[str, Any]:
+        """A fixed setting of which a rule speaks is not among these: it stays in the space, as a constant."""
+        fixed = {name: value for name, value in self.ranges.items() if _is_fixed(value)}
+        stay = ruled(self.own_space(PROTOCOL.preset("quick").small.max_depth)) if fixed else ()
+        return {name: value for name, value in fixed.items() if name not in stay} | dict(self.fixed)
 
     def cost(self, config: Config) -> float:
         """Give a guess that rises with a trial's cost, by which cohorts are ordered."""
@@ -139,17 +149,20 @@ class Recipe:
     ) -> ConfigurationSpace:
         """Join the method's own settings to the common ones. `embeds` says whether there are numbers to embed."""
         own = self.own_space(max_depth)
-        space = ConfigurationSpace()
         with blaming_method(self.name):
-            ranges, held = self.ranges, self.completed({})
+            ranges = self.ranges
             _check_ranges(ranges, [*own, *self._reserved])
             shared = self._common_settings(task, protocol, embeds) if self.is_network else []
-            for setting in (*shared, *own.values()):
-                name = setting.name
-                if name not in held:
-                    space.add(_with_range(setting, ranges[name]) if name in ranges else setting)
-            space.add(*own.conditions, *own.forbidden_clauses)
-        return space
+            searched = {each.name: each for each in (*shared, *own.values()) if each.name not in self._held}
+            searched |= {
+                name: _with_range(searched[name], ranges[name]) for name in ranges if name in searched
+            }
+            try:
+                return with_settings(own, searched)
+            except ForbiddenValueError:
+                raise ContractError(
+                    "search_ranges leaves default values that the space forbids together; narrow the others too"
+                ) from None
 
     def _common_settings(self, task: str, protocol: Protocol, embeds: bool) -> list[Hyperparameter]:
         ranges = protocol.space
@@ -179,6 +192,17 @@ def _adds_code(cls: type) -> bool:
 def plain_values(config: Config) -> dict[str, Any]:
     """ConfigSpace gives NumPy's scalars, which JSON cannot hold."""
     return {name: value.item() if isinstance(value, np.generic) else value for name, value in config.items()}
+
+
+def as_written(space: ConfigurationSpace, config: Config) -> dict[str, Any]:
+    """Give plain values, with each choice as its author wrote it. ConfigSpace makes 1.0 of a 1 beside a 0.5."""
+    values = plain_values(config)
+    for name in values.keys() & space.keys():
+        if not isinstance(space[name], NumericalHyperparameter):
+            values[name] = next(
+                (each for each in choices_of(space[name]) if each == values[name]), values[name]
+            )
+    return values
 
 
 def _check_own(space: object, reserved: tuple[str, ...]) -> None:
@@ -225,6 +249,8 @@ def _is_fixed(given: Any) -> bool:
 def _with_range(setting: Hyperparameter, given: tuple[Any, ...] | list[Any]) -> Hyperparameter:
     """Give a setting another range. It keeps its type, its scale, and the nearest value to its default."""
     name, default = setting.name, setting.default_value
+    if _is_fixed(given):
+        return Constant(name, given)
     if isinstance(given, list):
         for choice in given:
             _check_value(name, choice)
@@ -256,9 +282,11 @@ def _shown(name: str, given: Any) -> str:
     return f"{name} from {given[0]} to {given[1]}"
 
 
-def _count(cls: Any, name: str, least: int) -> int:
+def _count(cls: Any, name: str, least: int, most: float = math.inf) -> int:
     """Read a class's whole number, which is `least` if it has none."""
     value: Any = getattr(cls, name, least)
     if not isinstance(value, numbers.Real) or value % 1 or value < least:
         raise ContractError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if cast(float, value) > most:
+        raise ContractError(f"{name} may be at most {most:,}, not {value!r}")
     return int(cast(float, value))

@@ -20,10 +20,10 @@ from ConfigSpace import Configuration, ConfigurationSpace
 from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperparameter
 
 from benchmark.data.dataset import Dataset
-from benchmark.errors import InputError, blaming_method
+from benchmark.errors import MAX_TRIALS, InputError, blaming_method
 from benchmark.presets import Bracket, Sizes
 from benchmark.protocol import PROTOCOL, Protocol, derive_seed
-from benchmark.training.recipes import Recipe, choices_of, plain_values
+from benchmark.training.recipes import Recipe, as_written, choices_of, plain_values
 from benchmark.training.runtime import all_seeded
 from benchmark.training.train import Trial, TrialId
 from benchmark.training.user_code import UserCode, UserFile, load_code
@@ -89,7 +89,7 @@ class BuiltIn:
         """It is told of a wave's trials in their order."""
 
     def _affordable(self) -> Sizes:
-        for trials in range(max(1, self.steps // self.budgets[0]), 0, -1):
+        for trials in range(min(max(1, self.steps // self.budgets[0]), MAX_TRIALS), 0, -1):
             sizes = Sizes(0, 0, self.budgets, (Bracket.of(trials, len(self.budgets)),))
             if sizes.search_steps <= self.steps:
                 break
@@ -222,7 +222,8 @@ def run_search(name: str, make: Callable[[Search], Any], search: Search, evaluat
 
     def ask() -> Any:
         wave = tuner.ask()
-        return list(wave) if isinstance(wave, Iterable) and not isinstance(wave, Mapping | str) else wave
+        is_wave = isinstance(wave, Iterable) and not isinstance(wave, Mapping | str)
+        return list(itertools.islice(wave, MAX_TRIALS + 1)) if is_wave else wave
 
     def tell() -> None:
         for (config, budget), score in zip(wave, scores, strict=True):
@@ -235,23 +236,27 @@ def run_search(name: str, make: Callable[[Search], Any], search: Search, evaluat
         if not isinstance(wave, list):
             kind = type(wave).__name__
             raise InputError(f"The tuner {name} gave {kind} from ask(); give a list of (config, budget).")
+        if len(wave) > MAX_TRIALS:
+            raise InputError(
+                f"The tuner {name} gave over {MAX_TRIALS:,} trials from one ask(); give fewer at a time."
+            )
         if not wave:
             break
         scores: list[float] = []
-        batch: list[Trial] = []
+        batch: dict[TrialId, Trial] = {}
         for each in wave:
             trial = ledger.named(each)
-            if any(trial.id == other.id for other in batch):  # it continues from one of this wave
-                scores += yield from evaluate(batch)
-                batch = []
+            if trial.id in batch:  # it continues from one of this wave
+                scores += yield from evaluate(list(batch.values()))
+                batch = {}
             reached = ledger.reached.get(trial.id, 0)
             trial = replace(trial, budget=min(trial.budget, reached + left))
-            batch.append(trial)
+            batch[trial.id] = trial
             ledger.reached[trial.id] = trial.budget
             left -= trial.budget - reached
             if not left:
                 break
-        scores += yield from evaluate(batch)
+        scores += yield from evaluate(list(batch.values()))
         if len(scores) == len(wave) and trial.budget == tuple(wave[-1])[1]:
             call(tell)
     if not ledger.reached:
@@ -270,7 +275,7 @@ class _Ledger:
     def named(self, asked: Any) -> Trial:
         """A configuration continues its furthest trial that is short of the budget. Without one, it starts afresh."""
         if isinstance(asked, Trial) and asked.budget > self.reached.get(asked.id, 0):
-            return asked
+            return replace(asked, config=as_written(self._space, asked.config))
         if not (isinstance(asked, tuple | list | Trial) and len(tuple(asked)) == 2):
             raise InputError(f"{self._asks} {asked!r:.60}, which is no pair (config, budget).")
         config, budget = asked

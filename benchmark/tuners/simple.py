@@ -10,15 +10,16 @@ from typing import Any
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 
 from benchmark.data.dataset import Dataset
-from benchmark.errors import InputError
+from benchmark.errors import MAX_TRIALS, InputError
 from benchmark.presets import Bracket, Sizes
 from benchmark.protocol import Protocol, derive_seed
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
-from benchmark.training.recipes import Recipe, nearest, plain_values
+from benchmark.training.recipes import Recipe, as_written, nearest, plain_values
 from benchmark.training.train import Trial, TrialId
 from benchmark.tuners.search import BuiltIn, Halving, Tuner
 from methods.core.problem import Config
+from methods.core.registry import name_of
 from search_spaces.common import EMBEDDING
 
 
@@ -38,7 +39,7 @@ class RandomSearch(BuiltIn):
         self._left = [(0, 0, number) for number in range(math.ceil(self.steps / self.budgets[-1]))]
 
     def ask(self) -> list[Trial]:
-        trials, self._left = self._left, []
+        trials, self._left = self._left[:MAX_TRIALS], self._left[MAX_TRIALS:]
         return list(map(self._pick, trials))
 
     def _pick(self, trial: TrialId) -> Trial:
@@ -125,7 +126,7 @@ class Winners(Tuner):
     ) -> Config:
         """A winner must not have seen the rows that it is tested on. An official test set never changes.
 
-        A variant that the run lacks takes its parent's winner, as far as its own space allows.
+        A variant that the run lacks takes the winner of its nearest parent there, as far as its own space allows.
         """
         record = self._manifest.datasets.get(dataset.name)
         official = dataset.splitting.startswith("official") and record and record.built_in
@@ -136,23 +137,30 @@ class Winners(Tuner):
                     f"{self._folder.path} has other data, target or splitting for {dataset.name}, so its winners "
                     "may have seen these test rows; give the same."
                 )
-        if recipe.name in self._manifest.methods or recipe.family == recipe.name:
+        lineage = [name_of(cls) or cls.__name__ for cls in recipe.cls.__mro__]
+        parent = next((name for name in lineage if name in self._manifest.methods), recipe.family)
+        if recipe.name in self._manifest.methods or parent == recipe.name:
             return self.config(dataset.name, split, recipe, sizes.max_depth)
-        parents = self.config(dataset.name, split, Recipe(recipe.family), sizes.max_depth)
+        parents = self._winner(dataset.name, split, parent)
         space = recipe.space(dataset.task, sizes.max_depth, protocol, embeds=EMBEDDING in parents)
         own = {name: nearest(each, parents.get(name, each.default_value)) for name, each in space.items()}
-        return plain_values(own)
+        return as_written(space, deactivate_inactive_hyperparameters(own, space))
 
     def config(self, dataset: str, split: int, recipe: Recipe, max_depth: int) -> Config:
-        """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
-        path = self._folder.path
-        if (dataset, split, recipe.name) not in self._configs.index:
-            raise InputError(
-                f"{path} has no score of {recipe.name} on split {split} of {dataset}; "
-                "add it to that run, or leave it out here."
-            )
+        """Give a method's own winner, no deeper than this."""
+        config = self._winner(dataset, split, recipe.name)
         if self._manifest.methods[recipe.name].differs(recipe.fingerprint, recipe.imports):
-            raise InputError(f"{recipe.name} has been edited since {path} was made; repeat that run.")
-        config = json.loads(self._configs[dataset, split, recipe.name])
+            raise InputError(
+                f"{recipe.name} has been edited since {self._folder.path} was made; repeat that run."
+            )
         depths = [name for name in ("depth", "prior_depth") if isinstance(config.get(name), int)]
         return config | {name: min(config[name], max_depth) for name in depths}
+
+    def _winner(self, dataset: str, split: int, method: str) -> dict[str, Any]:
+        """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
+        if (dataset, split, method) not in self._configs.index:
+            raise InputError(
+                f"{self._folder.path} has no score of {method} on split {split} of {dataset}; "
+                "add it to that run, or leave it out here."
+            )
+        return json.loads(self._configs[dataset, split, method])

@@ -9,6 +9,8 @@
 #   ray exec $config 'cd depthbench && python -m benchmark run --method all --suite uci --address auto'
 #   ray rsync-down $config depthbench/results/runs/ results/runs/
 #   ray down $config
+#
+# The launcher makes a token, and gives it to every node.
 cluster_name: depthbench
 max_workers: 4
 
@@ -27,7 +29,7 @@ available_node_types:
   head:
     node_config:
       InstanceType: m6i.xlarge
-      BlockDeviceMappings: &disk [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}]  # in GB: torch is large
+      BlockDeviceMappings: &disk [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}]  # in GB, as Ray's own default
     resources: {CPU: 0}  # its cores are left to the driver
   worker:
     node_config: {InstanceType: c6i.4xlarge, BlockDeviceMappings: *disk}

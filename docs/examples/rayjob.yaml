@@ -1,6 +1,6 @@
 # A run as a KubeRay job, on a cluster that lives as long as the run. NOT TRIED on Kubernetes.
 #
-# It needs the KubeRay operator, a volume claim named `results`, and an image of your own, built in a clone from:
+# It needs KubeRay 1.6 or later, a volume claim named `results`, and an image of your own, built in a clone from:
 #
 #   FROM rayproject/ray:2.61.0-py311-cpu
 #   RUN sudo apt-get update && sudo apt-get install -y build-essential
@@ -17,6 +17,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: 2.61.0
+    authOptions: {mode: token}  # KubeRay makes the token, without which Ray's head does not start
     headGroupSpec:
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}  # its cores are left to the driver
       template:

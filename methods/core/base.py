@@ -200,6 +200,8 @@ class Method(Model):
     def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
         draws = self.draws_for(x.shape[1])
         result = self(self.backbone.arrange(x.unflatten(1, (-1, draws))), draws, random)
+        if result.weights is not None and draws > 1:
+            raise ValueError("a route that weighs its depths needs training_draws = 1")
         nll = self.likelihood.nll(result.outputs, y.unflatten(1, (-1, draws)))
         loss = nll.mean((1, 2)) if result.weights is None else (nll.mean(1) * result.weights).sum(1)
         return loss if result.penalty is None else loss.add(result.penalty, alpha=1 / self.problem.rows)

@@ -67,6 +67,11 @@ def test_trials_become_a_bracket(tmp_path, text, bracket):
         ("base = 'fast'", "Unknown preset 'fast'"),
         ("width: 3", "line 1"),
         ("", "it is empty"),
+        ("width = 16384\ndepth = 1000", "width x width x depth may be at most 100,000,000"),
+        ("batch_size = 16384\ndepth = 1000", "batch_size x width x depth may be at most"),
+        ("trials = 1000000000", "<= 10000 - at `..trials`"),
+        ("trials = [1000000000, 3, 1]", "<= 10000 - at `..trials"),
+        ("splits = 1000000000", "<= 1000 - at `..splits`"),
     ],
 )
 def test_a_bad_file_is_refused_by_its_cause(tmp_path, text, words):

@@ -1,5 +1,6 @@
 import json
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from scipy import stats
 
 from benchmark.protocol import PROTOCOL
 from benchmark.training.recipes import Recipe
-from benchmark.tuners.bohb import _truncated_normal
+from benchmark.tuners.bohb import _FAST_STATS, _truncated_normal
 from benchmark.tuners.search import Search, resolve_tuner
 from methods.core.registry import BUILT_IN
 from tests import golden, support
@@ -104,3 +105,16 @@ def test_the_fast_truncated_normal_is_scipys():
     expected = stats.truncnorm.rvs(-0.5, 2.0, loc=0.2, scale=0.4)
     np.random.set_state(state)  # noqa: NPY002
     assert _truncated_normal(-0.5, 2.0, 0.2, 0.4) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_pick_is_not_swallowed(number, monkeypatch):
+    def interrupted(*arguments, **keywords):
+        signal.raise_signal(number)
+        return _truncated_normal(*arguments, **keywords)
+
+    monkeypatch.setattr(_FAST_STATS.truncnorm, "rvs", interrupted)
+    before = signal.signal(number, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        waves()
+    assert signal.signal(number, before) is signal.default_int_handler

@@ -1,6 +1,7 @@
 """A user's tuner, and the built-in ones on the same interface."""
 
 import copy
+import itertools
 import random
 import signal
 import subprocess
@@ -133,6 +134,7 @@ def test_one_that_overspends_is_stopped_at_the_total_whatever_runs_beside_it(tmp
         ([USUAL], "no pair"),
         (None, "gave NoneType"),
         ([], "asks for nothing"),
+        (itertools.repeat((USUAL, 1)), "over 10,000 trials from one ask"),
     ],
 )
 def test_a_bad_request_is_named(wave, words):
