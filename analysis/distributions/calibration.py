@@ -23,6 +23,7 @@ from analysis.distributions.temperature import best_temperature, tempered
 _TAILS = (0.001, 0.005, 0.025, 0.05, 0.1, 0.25)
 LEVELS = np.array([*_TAILS, 0.5, *(1 - each for each in reversed(_TAILS))])
 _FEWEST_BEYOND = 5  # rows outside a level, for it to be calibrated
+_FEWEST_OF_A_CLASS = 10  # rows, for it to have thresholds of its own
 _FARTHEST = 7.0
 _WORST_NATS = 10
 _POINTS = 40
@@ -46,6 +47,8 @@ class Calibration:
     """For classes: it divides the logarithms of the probabilities."""
     thresholds: tuple[float, ...] = ()
     """The quantiles of the true class's probability, from a thousandth upwards."""
+    class_thresholds: tuple[tuple[float, ...], ...] = ()
+    """The same among each class's own rows, at as many even levels as it had rows. A very rare class has none."""
 
     def __post_init__(self) -> None:
         rising = all((np.diff(z) > 0).all() and np.isfinite(z).all() for z in (self.places, self.claimed))
@@ -64,10 +67,18 @@ class Calibration:
         return CategoricalMixture(np.ones(1), tempered(predictive.mean, self.temperature)[None])
 
     def sets(self, probabilities: np.ndarray, level: float) -> np.ndarray:
-        """Whether each class is in each row's set. Without thresholds, the fewest that have that probability."""
+        """Whether each class is in each row's set. Without thresholds, the fewest that have that probability.
+
+        A class enters at the lower of two thresholds, so that the level holds over all rows, and over its own.
+        """
         check_level(level)
+
+        def rank(thresholds: tuple[float, ...]) -> int:
+            return min(len(thresholds), math.floor((1 - level) * (len(thresholds) + 1) + 1e-9))
+
         if self.thresholds:
-            least = (0.0, *self.thresholds)[math.floor((1 - level) * (len(self.thresholds) + 1) + 1e-9)]
+            own = [each[max(rank(each) - 1, 0)] if each else 1 for each in self.class_thresholds]
+            least = np.minimum((0.0, *self.thresholds)[rank(self.thresholds)], own or 1)
             return probabilities >= np.minimum(least, probabilities.max(axis=1, keepdims=True))
         ordered = -np.sort(-probabilities, axis=1)
         last = (ordered.cumsum(axis=1)[:, :-1] < level).sum(axis=1, keepdims=True)
@@ -101,7 +112,18 @@ def for_classes(
     one, two = best(probabilities), best(pairs[None])
     given = tempered(pairs, two)[rows, labels]
     thresholds = np.where(_SET_LEVELS * (len(rows) + 1) < 1, 0, _quantiles(given, weights, _SET_LEVELS))
-    return Calibration(temperature=_onwards(one, two, networks), thresholds=tuple(thresholds.tolist()))
+    by_class = tuple(_own_thresholds(given[labels == k], weights[labels == k]) for k in range(pairs.shape[1]))
+    temperature = _onwards(one, two, networks)
+    return Calibration(
+        temperature=temperature, thresholds=tuple(thresholds.tolist()), class_thresholds=by_class
+    )
+
+
+def _own_thresholds(given: np.ndarray, weights: np.ndarray) -> tuple[float, ...]:
+    count = min(len(given), len(_SET_LEVELS))
+    if count < _FEWEST_OF_A_CLASS:
+        return ()
+    return tuple(_quantiles(given, weights, np.arange(1, count + 1) / (count + 1)).tolist())
 
 
 def pooled_ll(logs: np.ndarray, weights: np.ndarray, networks: int) -> float:

@@ -51,6 +51,11 @@ def fit(arguments: argparse.Namespace) -> int:
     if arguments.method == "all":
         raise InputError("`fit` takes one method; compare them all with `run --method all --dataset FILE`.")
     check_destination(arguments.out)
+    if any(
+        each.name == "models" and each.with_name("run.json").exists()
+        for each in arguments.out.resolve().parents
+    ):
+        raise InputError(f"{arguments.out} is among a run's own models; give another place.")
     options = RunOptions(**keywords(arguments), dataset=arguments.file, splits=1)
     fit_and_appraise(make_plans(options)[0], options, arguments.bounds, arguments.out)
     return 0

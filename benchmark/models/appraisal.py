@@ -1,6 +1,9 @@
-"""What the `fit` command adds to a model: a trial on held-out rows, beside a constant and boosted trees."""
+"""What the `fit` command adds to a model: a trial on held-out rows, beside a constant and an untuned rival."""
 
+import contextlib
 import math
+import signal
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from analysis.distributions.mixtures import CategoricalMixture
@@ -18,7 +23,9 @@ from analysis.files import write_atomically
 from analysis.metrics import score
 from analysis.report.appraisal import COVERED, Appraisal, model_page
 from benchmark.data.dataset import Dataset, Remark, Split
-from benchmark.data.wild import TameRange, tamed
+from benchmark.data.encoder import Encoder
+from benchmark.data.splittings import ByTime
+from benchmark.data.wild import tamed
 from benchmark.models.fitting import SCORES, fit_model, hints, shown_scores
 from benchmark.models.pipeline import Pipeline, interval
 from benchmark.models.saving import PAGE, save_model
@@ -29,19 +36,27 @@ from benchmark.terminal import plain_console, print_table
 _MOST_ROWS = 5000
 _SHUFFLED_ROWS = 10_000  # predicted in all, to find which columns matter
 _MOST_COLUMNS = 200
+_MOST_BOOSTED_CLASSES = 10  # each needs trees of its own, and more would cost more than the model
+_MOST_RIVAL_ROWS, _MOST_RIVAL_OUTPUTS = 200_000, 5_000_000
 _ENOUGH_TO_CALIBRATE = 250
+_PERIODS = 5
+_TWICE = "The model is fitted twice, the second time with the held-out rows, so allow twice the time below."
 _FITTED_AGAIN = "The latest rows matter most, so the saved model was fitted again with the held-out ones."
 _RESIDUALS = (np.arange(200) + 0.5) / 200
 
 
 def fit_and_appraise(plan: Plan, options: WorkerOptions, bounds: Any, folder: Path) -> None:
-    """Fit a model, save it with its scores on the held-out rows and for a table with its page, and print them."""
-    (dataset,), console = plan.datasets, plain_console()
+    """Fit a model, save it with its scores on the held-out rows and for a table with its page, and print them.
+
+    Nothing is written until all is ready, so a fit that is cut short leaves any earlier model whole.
+    """
+    (dataset,), console, page = plan.datasets, plain_console(), ""
     split = dataset.splits[0]
     for remark in dataset.remarks:
         console.print(remark.text)
+    if plan.tables_only and dataset.rule.looks_ahead:
+        console.print(_TWICE)
     model = fit_model(plan, options, console, bounds)
-    save_model(model, folder)  # before anything else can go wrong
     remarks, held_out, validated = hints(model, dataset), len(split.test), len(split.validation)
     if plan.tables_only:
         appraisal = appraise(model, dataset)
@@ -50,25 +65,36 @@ def fit_and_appraise(plan: Plan, options: WorkerOptions, bounds: Any, folder: Pa
             whole = replace(dataset, splits=(Split(split.train, split.test, split.test[:0]),))
             model = fit_model(replace(plan, datasets=(whole,)), options, console, bounds)
         model = replace(model, scores=shown_scores(dict(appraisal.scores.iloc[0])))
-        save_model(model, folder)
-        write_atomically(folder / PAGE, _page(model, dataset, appraisal, remarks).encode(errors="replace"))
+        page = _page(model, dataset, appraisal, remarks)
         remarks = [*map(Remark, (appraisal.verdict(), *appraisal.cautions())), *remarks]
         held_out, validated = len(appraisal.rows), len(split.train)
+    with _uninterrupted():
+        save_model(model, folder)
+        if page:
+            write_atomically(folder / PAGE, page.encode(errors="replace"))
 
     console.print(f"\nScores on {held_out:,} held-out rows:")
     print_table(list(model.scores), [[f"{value:.4g}" for value in model.scores.values()]], console)
     if "coverage95" in model.scores:
         console.print(f"The 95% intervals cover {model.scores['coverage95']:.1%} of them.")
         if validated < _ENOUGH_TO_CALIBRATE:
-            console.print(
-                f"Only {validated} rows validated the search, so the widths of the intervals are rough."
-            )
+            console.print(f"Only {validated} rows set the widths of the intervals, so those are rough.")
     for remark in remarks:
         console.print(remark.text)
     if model.depth is not None:
         how = "Inferred" if plan.recipes[0].infers_depth else "Searched"
         console.print(f"{how} depth: {model.depth:.3g}")
     console.print(f"Model: {folder}" + (f"\nPage: {folder / PAGE}" if plan.tables_only else ""))
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _page(model: Pipeline, dataset: Dataset, appraisal: Appraisal, remarks: Sequence[Remark]) -> str:
@@ -89,8 +115,8 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
     test = test[:: math.ceil(len(test) / _MOST_ROWS)]
     x, y = dataset.inputs[test], dataset.targets[test]
     ours: Any = model.predictive(x)
-    trees, constant = _yardsticks(dataset, model.encoder.tame_targets, x)
-    predictions = {"This model": ours, "Boosted trees": trees, "A constant": constant}
+    rival, found, rival_rows = _rival(dataset, model.encoder, x)
+    predictions = {"This model": ours, rival: found, "A constant": _constant(dataset, len(x))}
     resolution = model.encoder.resolution
     scores = pd.DataFrame({name: _scores(each, y, resolution) for name, each in predictions.items()}).T
     if dataset.classes:
@@ -101,13 +127,22 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
         ends = [interval(ours, level) for level in COVERED]
         covered, sizes = [(low <= y) & (y <= high) for low, high in ends], [high - low for low, high in ends]
         rows = pd.DataFrame({"actual": y, "predicted": ours.mean, "lower": ends[-1][0], "upper": ends[-1][1]})
-    groups = dict(_groups(dataset, test, rows))
-    parts = np.array(covered), np.mean(sizes, axis=1), groups, _importances(model, x, y)
-    return Appraisal(dataset.classes, scores, rows, *parts)
+    return Appraisal(
+        classes=dataset.classes,
+        scores=scores,
+        rival_rows=rival_rows,
+        rows=rows,
+        means=ours.mean,
+        covered=np.array(covered),
+        sizes=np.array(sizes),
+        drifts=dict(_drifts(model, dataset, test)),
+        groups=dict(_groups(dataset, test, rows)),
+        importances=_importances(model, x, y, ours.mean),
+    )
 
 
 def _scores(predictive: Any, y: np.ndarray, resolution: float) -> dict[str, float]:
-    scores = score(predictive, y, resolution=resolution, names=SCORES)
+    scores = score(predictive, y, resolution=resolution, names=(*SCORES, "auroc"))
     if "coverage95" in scores:  # of the very intervals that `predict` writes
         low, high = interval(predictive, 0.95)
         scores["coverage95"] = float(np.mean((low <= y) & (y <= high)))
@@ -120,37 +155,76 @@ def _distinct(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return (rows, None) if weights is None else (rows[weights > 0], weights[weights > 0])
 
 
-def _yardsticks(dataset: Dataset, tame: TameRange | None, x: np.ndarray) -> tuple[Predictive, Predictive]:
-    """Predict by trees and by a constant. For a number, the trees add their errors on the validation rows.
+def _rival(dataset: Dataset, encoder: Encoder, x: np.ndarray) -> tuple[str, Predictive, int]:
+    """Give the name of an untuned rival, its predictions, and the number of rows that it learnt from.
 
-    Like the model, they take copies for weights, and learn no wild target.
+    Like the model, it takes copies for weights, and learns no wild target. For a number, it adds its errors on the
+    validation rows.
     """
     split, classes = dataset.splits[0], len(dataset.classes)
-    coded = [0 < len(column.categories) < 255 for column in dataset.schema.columns]
-    inputs, y = dataset.inputs, tamed(dataset.targets, tame)
+    inputs, y = dataset.inputs, tamed(dataset.targets, encoder.tame_targets)
     rows, weights = _distinct(dataset, split.train if classes else split.fit)
-    used = ~np.isnan(inputs[rows]).all(axis=0)
-    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
-    trees = kind(categorical_features=np.array(coded)[used], early_stopping=False, random_state=0)
-    with threadpool_limits(1):  # on a busy machine, threads would spend minutes waiting for each other
-        trees.fit(inputs[rows][:, used], y[rows], weights)
+    step = math.ceil(len(rows) / min(_MOST_RIVAL_ROWS, _MOST_RIVAL_OUTPUTS // max(classes, 1)))
+    rows, weights = rows[::step], None if weights is None else weights[::step]
+    if classes > _MOST_BOOSTED_CLASSES and np.ptp(y[rows]):
+        name, rival, features = "Logistic regression", LogisticRegression(), encoder.inputs
+    else:
+        used = ~np.isnan(inputs[rows]).all(axis=0)
+        coded = np.array([0 < len(column.categories) < 255 for column in dataset.schema.columns])[used]
+        kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+        name, rival = "Boosted trees", kind(categorical_features=coded, early_stopping=False, random_state=0)
+
+        def features(raw: np.ndarray) -> np.ndarray:
+            return raw[:, used]
+
+    # On a busy machine, threads would spend minutes waiting for each other.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        rival.fit(features(inputs[rows]), y[rows], weights)
         if classes:
             probabilities = np.zeros((1, len(x), classes))
-            probabilities[0][:, trees.classes_] = trees.predict_proba(x[:, used])[:, : len(trees.classes_)]
-            shares = np.tile(
-                np.bincount(y[split.train], minlength=classes) / len(split.train), (1, len(x), 1)
-            )
-            return CategoricalMixture(np.ones(1), probabilities), CategoricalMixture(np.ones(1), shares)
-        errors = y[split.validation] - trees.predict(inputs[split.validation][:, used])
-        samples = np.quantile(errors, _RESIDUALS)[:, None] + trees.predict(x[:, used])
-    return Samples(samples), Samples(np.tile(np.quantile(y[split.train], _RESIDUALS)[:, None], len(x)))
+            probabilities[0][:, rival.classes_] = rival.predict_proba(features(x))[:, : len(rival.classes_)]
+            return name, CategoricalMixture(np.ones(1), probabilities), len(rows)
+        errors = y[split.validation] - rival.predict(features(inputs[split.validation]))
+        return name, Samples(np.quantile(errors, _RESIDUALS)[:, None] + rival.predict(features(x))), len(rows)
+
+
+def _constant(dataset: Dataset, rows: int) -> Predictive:
+    y = dataset.targets[dataset.splits[0].train]
+    if not dataset.classes:
+        return Samples(np.tile(np.quantile(y, _RESIDUALS)[:, None], rows))
+    shares = np.bincount(y, minlength=len(dataset.classes)) / len(y)
+    return CategoricalMixture(np.ones(1), np.tile(shares, (1, rows, 1)))
+
+
+def _drifts(model: Pipeline, dataset: Dataset, test: np.ndarray) -> Iterator[tuple[str, pd.Categorical]]:
+    """Divide the held-out rows, in order, by the ways in which new rows move away from the training rows."""
+    x = dataset.inputs[test]
+    dates = [
+        values for column, values in zip(dataset.schema.columns, x.T, strict=True) if column.kind == "date"
+    ]
+    if isinstance(dataset.rule, ByTime):
+        times = dataset.rule.times[test]
+        order = np.argsort(times)
+        days = next((each for each in dates if (np.diff(each[order]) >= 0).all()), None)
+        yield "Time", _periods(times.astype(float), are_days=False) if days is None else _periods(days)
+    elif dates and not np.isnan(dates[0]).all():
+        yield "Time", _periods(dates[0])
+
+
+def _periods(times: np.ndarray, are_days: bool = True) -> pd.Categorical:
+    """Each has about as many rows, and is named by its first date, or else by its number."""
+    starts = np.unique(np.nanquantile(times, np.arange(_PERIODS) / _PERIODS, method="higher"))
+    names = [f"{place + 1} of {len(starts)}" for place in range(len(starts))]
+    if are_days:
+        moments = np.rint(starts * 86_400_000).astype("datetime64[ms]")
+        spelt = np.datetime_as_string(moments, "D" if (np.diff(starts) >= 1).all() else "s").tolist()
+        names = [f"from {each}" for each in spelt] if len(set(spelt)) == len(spelt) else names
+    return pd.cut(times, [*starts, np.inf], right=False, labels=names)
 
 
 def _groups(dataset: Dataset, test: np.ndarray, rows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
-    """Ways to divide the held-out rows, each as a label for every row."""
-    if dataset.classes:
-        yield "Actual class", np.array(dataset.classes)[rows["actual"]]
-    else:
+    """Give other ways to divide the held-out rows, each as a label for every row."""
+    if not dataset.classes:
         thirds = (3 * (rows["predicted"].rank(method="first") - 1) // len(rows)).astype(int)
         yield "Prediction", np.array(["1. lowest third", "2. middle third", "3. highest third"])[thirds]
     if labels := getattr(dataset.rule, "labels", ()):
@@ -161,15 +235,21 @@ def _groups(dataset: Dataset, test: np.ndarray, rows: pd.DataFrame) -> Iterator[
             yield f"{column.name} ", names[np.nan_to_num(codes, nan=-1).astype(int)]
 
 
-def _importances(model: Pipeline, x: np.ndarray, y: np.ndarray) -> pd.Series:
-    """By how much the RMSE, or for classes the root of the Brier score, grows when a column is shuffled."""
-    columns = model.schema.columns[:_MOST_COLUMNS]
-    count = min(len(x), _SHUFFLED_ROWS // (len(columns) + 1))
+def _importances(model: Pipeline, x: np.ndarray, y: np.ndarray, predicted: np.ndarray) -> pd.Series:
+    """Find by how much the RMSE, or for classes the root of the Brier score, grows when a column is shuffled.
+
+    Of very many columns, those are tried that correlate most with the predictions.
+    """
+    ranks = pd.DataFrame(x).rank(pct=True).sub(0.5).fillna(0).to_numpy()
+    centred = (predicted - predicted.mean(axis=0)).reshape(len(x), -1)
+    ties = np.linalg.norm(ranks.T @ centred, axis=1) / (ranks.std(axis=0) + 1e-9)
+    positions = np.argsort(-ties, kind="stable")[:_MOST_COLUMNS]
+    count = min(len(x), _SHUFFLED_ROWS // (len(positions) + 1))
     x, y, order = x[:count], y[:count], np.random.default_rng(0).permutation(count)
-    copies = np.tile(x, (len(columns) + 1, 1, 1))
-    for position in range(len(columns)):
-        copies[position, :, position] = x[order, position]
+    copies = np.tile(x, (len(positions) + 1, 1, 1))
+    for copy, position in zip(copies, positions, strict=False):
+        copy[:, position] = x[order, position]
     means = np.concatenate([each.mean for each in model.predict([copies.reshape(-1, x.shape[1])])])
     truth = np.eye(len(model.labels))[y] if model.labels else y[:, None]
     *shuffled, intact = np.sqrt(((means.reshape(len(copies), *truth.shape) - truth) ** 2).sum(2).mean(1))
-    return pd.Series(np.array(shuffled) - intact, [column.name for column in columns])
+    return pd.Series(np.array(shuffled) - intact, [model.schema.columns[each].name for each in positions])

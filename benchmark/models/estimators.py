@@ -32,6 +32,8 @@ from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions
 from benchmark.training.lookup import Given, idle_hooks, refuse_task, resolve_method
 
+_LEAST_WEIGHT = 1e-100  # of the largest. Its square must not underflow
+
 
 @dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):
@@ -72,7 +74,8 @@ class _Estimator(BaseEstimator):
         options, seed = WorkerOptions(workers=self.workers, device=self.device), self._seed()
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        blank = type(self)()  # which learns the columns, so that a fit that is cut short changes nothing here
+        X, y = blank._checked(X, reset=True), column_or_1d(y, warn=True)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         groups = None if groups is None else one_per_row(groups, len(y), "groups")
         kept = None
@@ -89,6 +92,8 @@ class _Estimator(BaseEstimator):
         warn_of(dataset.remarks)
         plan = Plan((recipe,), (dataset,), preset, 1, Conditions(PROTOCOL, seed))
         model = fit_model(plan, options, console, getattr(self, "bounds", None), weights)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: value for name, value in vars(blank).items() if name.endswith("_in_")})
         self._adopt(replace(model, labels=labels))
         warn_of(hints(self._model, dataset))
         return self
@@ -143,6 +148,8 @@ def _checked_weights(given: Any, rows: int) -> np.ndarray:
         raise ValueError(
             "Each sample weight must be finite and not negative, and not all weights may be zero."
         )
+    weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # an exact scaling, under which no sum overflows
+    weights[weights < _LEAST_WEIGHT] = 0
     effective = 1 / ((weights / weights.sum()) ** 2).sum()
     if effective < np.count_nonzero(weights) / 20:
         uneven = f"The uneven weights make the rows count as {effective:.0f}"

@@ -38,7 +38,7 @@ def report(options: ReportOptions) -> Path:
     if not paths:
         raise InputError("Name at least one folder to report on.")
     runs, studies = sort_folders(paths)
-    if out and not any((out / name).exists() for name in ("run.json", "study.json", "report.html")):
+    if out and out.resolve() not in map(Path.resolve, paths) and not _is_a_report(out):
         refuse_occupied(out, "report")  # its figures and tables could have the names of ours
     if not runs:
         if len(studies) > 1 or view != View():
@@ -49,6 +49,13 @@ def report(options: ReportOptions) -> Path:
     if len({folder.manifest().study for folder in studies}) < len(studies):
         raise InputError("Two of the folders hold the same study; give one of them.")
     return build_report(runs, out or runs[0].path, view, studies)
+
+
+def _is_a_report(folder: Path) -> bool:
+    """Whether its page is one of ours, and belongs to no run, study or model."""
+    page, owners = folder / "report.html", ("run.json", "study.json", "model.json")
+    is_ours = page.is_file() and b' id="settings">' in page.read_bytes()
+    return is_ours and not any((folder / name).exists() for name in owners)
 
 
 def build_report(

@@ -23,7 +23,7 @@ from benchmark.runs.datasets import DataPlan, load_built_in, load_datasets
 from benchmark.runs.new_rows import with_new_rows
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, describe_environment, joined, stated
-from benchmark.store.scores import KEY, Score
+from benchmark.store.scores import KEY, Key, Score
 from methods.core.registry import BUILT_IN
 
 
@@ -68,10 +68,13 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
     keys = pd.DataFrame(scores)[KEY]
     with folder.open_for(wanted):
         before = keys.merge(folder.scores(), how="left", on=KEY)
-        if any(_differs(old, new) for (_, old), new in zip(before.iterrows(), scores, strict=True)):
+        pairs = zip(before.iterrows(), scores, strict=True)
+        if changed := [Key(*old[KEY]) for (_, old), new in pairs if _differs(old, new)]:
+            folder.move_to_stale(name, only=changed)
             stale = folder.path / "stale"
-            print(f"{name} had other predictions: all its earlier cells go to {stale}.")
-            folder.move_to_stale(name)
+            print(
+                f"{name} had other predictions in {counted(len(changed), 'cell')}, which are kept in {stale}."
+            )
         for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
             test = data.splits[split].test
             folder.repeats()[repeat].add_prediction(row, predictive.arrays(), test, data.targets[test])

@@ -7,7 +7,7 @@ import itertools
 import json
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -140,18 +140,26 @@ class RunFolder:
         """Add rows. They replace the failed rows of the same cells, and a failure replaces no success."""
         write_scores(self.path / "scores.csv", with_rows(self.scores(), scores))
 
-    def move_to_stale(self, method: str) -> None:
-        """Move a method's cells to a new folder under stale/, which is itself a run."""
+    def move_to_stale(self, method: str, only: Collection[Key] = ()) -> None:
+        """Move a method's cells, or `only` the predictions of these, to a new folder under stale/, which is a run."""
         names = (self.path / "stale" / folder_name(method, f"-{n}") for n in itertools.count(1))
         old = RunFolder(next(name for name in names if not name.exists()))
-        manifest, scores = self.manifest(), self.scores()
-        stale = scores["method"] == method
+        manifest, scores, repeats = self.manifest(), self.scores(), self.repeats()
+        if only:
+            stale = pd.MultiIndex.from_frame(scores[KEY]).isin(only)
+            sources = [
+                repeats[k.repeat]._cells("predictions", k.dataset, method) / f"{k.split}.npz" for k in only
+            ]
+        else:
+            stale = (scores["method"] == method).to_numpy()
+            places = itertools.product(repeats.values(), _CELL_FOLDERS, manifest.datasets)
+            sources = [each._cells(kind, dataset, method) for each, kind, dataset in places]
         write_atomically(old.path / "run.json", (self.path / "run.json").read_bytes())
         write_scores(old.path / "scores.csv", scores[stale])
-        repeats = self.repeats().values()
-        for each, kind, dataset in itertools.product(repeats, _CELL_FOLDERS, manifest.datasets):
-            if (source := each._cells(kind, dataset, method)).exists():
-                shutil.move(source, RunFolder(old.path, each.later)._cells(kind, dataset, method))
+        for source in filter(Path.exists, sources):
+            destination = old.path / source.relative_to(self.path)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, destination)
         write_scores(self.path / "scores.csv", scores[~stale])
 
     def _cells(self, kind: str, dataset: str, method: str) -> Path:

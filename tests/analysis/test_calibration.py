@@ -84,3 +84,15 @@ def test_overconfident_classes_are_cooled_and_their_sets_hold():
     assert found.temperature == pytest.approx(2, abs=0.1)
     assert found.sets(cooled, 0.9)[np.arange(10_000), labels[10_000:]].mean() == pytest.approx(0.9, abs=0.012)
     assert Calibration().sets(np.array([[0.05, 0.6, 0.35]]), 0.9).tolist() == [[False, True, True]]
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95])
+def test_sets_hold_a_rare_class_at_their_level(level):
+    random, half = np.random.default_rng(1), 100_000
+    chances = 1 / (1 + np.exp(3.6 - random.normal(size=2 * half)))
+    truth, labels = np.c_[1 - chances, chances], (random.random(2 * half) < chances).astype(int)
+    found = for_classes(truth[None, :half], labels[:half], np.ones(half), 1)
+    sets = found.sets(found.of_classes(CategoricalMixture([1], truth[None, half:])).mean, level)
+    assert sets[labels[half:] == 1, 1].mean() == pytest.approx(level, abs=0.02)
+    assert sets[labels[half:] == 0, 0].mean() > level
+    assert sets[:, 1].mean() < level

@@ -79,6 +79,18 @@ def test_other_predictions_set_the_earlier_ones_aside(cli, command, lines, tmp_p
     assert [set(run.predictions("diabetes", "Mine", 0)["std"]) for run in (old, new)] == [{70.5}, {9}]
 
 
+def test_a_corrected_cell_alone_is_replaced(cli, command, lines, tmp_path):
+    (_, second) = benchmark.splits("diabetes", splits=2)
+    other = lines.assign(split=1, index=second.test)
+    cli(*command(pd.concat([lines, other])))
+    before = benchmark.load_run(tmp_path / "run").scores
+    assert "other predictions in 1 cell," in cli(*command(other.assign(std=9))).out
+    old, new = (benchmark.load_run(tmp_path / path) for path in ("run/stale/Mine-1", "run"))
+    assert old.scores["ll"].tolist() == [before["ll"][1]]
+    assert (new.scores["ll"] == before["ll"]).tolist() == [True, False]
+    assert [set(new.predictions("diabetes", "Mine", split)["std"]) for split in (0, 1)] == [{70.5}, {9}]
+
+
 def test_a_built_in_name_is_refused(refused, command, lines):
     assert "built-in method" in refused(*command(lines, "BPD"))
 
