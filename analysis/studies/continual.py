@@ -1,47 +1,70 @@
-"""The two panels of the paper's figure 7."""
+"""The paper's figure 7."""
 
-import itertools
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
-from matplotlib.ticker import PercentFormatter
+from matplotlib.axes import Axes
 
-from analysis.report.figures import MARKERS, PALETTE, Look, Plot, add_legend, mean_and_range, where
-from analysis.results import ReadTable
-from analysis.studies.panels import panels
+from analysis.report.figures import Look, Plot, add_legend, blank_figure, mean_and_range, where
+from analysis.results import StudyResults
+from analysis.studies.panels import letter, named_looks
 
-
-def plots(read: ReadTable) -> dict[str, Plot]:
-    return {"accuracy": _accuracy(read("accuracies")), "structure": _structure(read("layers"))}
+_GROUP = 0.8  # of the distance between two tasks, which the methods share
 
 
-def _accuracy(accuracies: pd.DataFrame) -> Plot:
+def tasks(study: StudyResults) -> Plot:
+    accuracies, layers = study.read("accuracies"), study.read("layers")
+    part = "test"
+    if "validation_accuracy" in accuracies:  # as in the paper; older studies lack it
+        part, accuracies = "validation", accuracies.assign(accuracy=accuracies["validation_accuracy"])
     last = where(accuracies, after=accuracies["after"].max())
-    methods, streams = last["method"].unique(), last["stream"].unique()
-    colours = (PALETTE[0], PALETTE[3], PALETTE[6], PALETTE[1], "#888888", PALETTE[4], "#000000")
-    looks = [Look(*look) for look in zip(methods, colours, MARKERS, strict=False)]
-    figure, (row,) = panels(2.9, 1, len(streams))
-    for axes, stream in zip(row, streams, strict=True):
-        for look, offset in zip(looks, np.linspace(-0.2, 0.2, len(looks)), strict=True):
-            spread = mean_and_range(where(last, stream=stream, method=look.label), "task", "accuracy")
-            look.plot_range(axes, spread.index + offset, spread)
-        axes.set(title=f"{stream} MNIST", xlabel="task", xticks=spread.index)
-        axes.set_ylabel("test accuracy after the last task")
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(axis="y")
-    add_legend(figure, looks)
-    return Plot(figure, "What is left of each task", "Mean and range over seeds.")
+    looks, streams = named_looks(study, last["method"]), last["stream"].unique()
+    figure = blank_figure(4.2)
+    grid = figure.subplots(2, len(streams), squeeze=False, height_ratios=(3, 2))
+    for (above, below), stream in zip(grid.T, streams, strict=True):
+        _draw_accuracies(above, where(last, stream=stream), looks)
+        _draw_layers(below, where(layers, stream=stream), looks)
+        above.set_title(f"{stream} MNIST")
+    for axes, name, label in zip(
+        grid[:, 0], "ab", (f"{part} accuracy, %", "E[π], layer on layer"), strict=True
+    ):
+        axes.set_ylabel(label)
+        letter(axes, name)
+    add_legend(figure, looks.values())
+    caption = (
+        "(a) The accuracy on each task after the last is learnt, and on all of them: the mean and range over seeds. "
+        "(b) The structure after each task. A block is a layer, with the first at the bottom, and its height "
+        "is that layer's expected share of active units, as a mean over seeds."
+    )
+    return Plot(figure, "Continual learning", caption)
 
 
-def _structure(layers: pd.DataFrame) -> Plot:
-    methods, streams = layers["method"].unique(), layers["stream"].unique()
-    figure, grid = panels(0.5 + 1.6 * len(methods), len(methods), len(streams), sharey=True)
-    for axes, (method, stream) in zip(grid.flat, itertools.product(methods, streams), strict=True):
-        rows = where(layers, method=method, stream=stream)
-        style = {"palette": "flare", "errorbar": None, "linewidth": 0.3}
-        sns.barplot(rows, x="layer", y="pi", hue="after", legend=axes is grid[0, -1], ax=axes, **style)
-        axes.set(title=f"{method}, {stream} MNIST", ylabel="E[π]", ylim=(0, 1.03))
-    sns.move_legend(grid[0, -1], "upper left", bbox_to_anchor=(1, 1), title="after task")
-    caption = "Each layer's expected share of active units, as a mean over seeds."
-    return Plot(figure, "Structure by task", caption)
+def _offsets(count: int) -> np.ndarray:
+    return _GROUP * (np.arange(count) - (count - 1) / 2) / count
+
+
+def _draw_accuracies(axes: Axes, rows: pd.DataFrame, looks: Mapping[str, Look]) -> None:
+    count = rows["task"].max()
+    overall = rows.groupby(["method", "seed"], as_index=False)["accuracy"].mean().assign(task=count + 1)
+    rows = pd.concat([rows, overall])
+    for (method, look), offset in zip(looks.items(), _offsets(len(looks)), strict=True):
+        spread = 100 * mean_and_range(where(rows, method=method), "task", "accuracy")
+        look.plot_range(axes, spread.index + offset, spread, lw=0, ms=3.4)
+    axes.vlines(np.arange(count) + 1.5, 0, 1, "#d0d0d0", lw=0.5, transform=axes.get_xaxis_transform())
+    axes.axvspan(count + 0.5, count + 1.5, color="#f4f4f0", zorder=0)
+    axes.set_xticks(range(1, count + 2), [*map(str, range(1, count + 1)), "all"])
+    axes.set(xlabel="task", xlim=(0.5, count + 1.5))
+    axes.grid(axis="y")
+
+
+def _draw_layers(axes: Axes, rows: pd.DataFrame, looks: Mapping[str, Look]) -> None:
+    methods = rows.groupby("method", sort=False)
+    for (method, own), offset in zip(methods, _offsets(len(methods)), strict=True):
+        # A seed that has not grown a layer has none of its units on.
+        pi = own.pivot_table("pi", ["after", "seed"], "layer", fill_value=0).groupby("after").mean()
+        width, colour = _GROUP / len(methods), looks[str(method)].colour
+        for layer, top in pi.cumsum(axis=1).items():
+            axes.bar(pi.index + offset, pi[layer], width, top - pi[layer], color=colour, ec="white", lw=0.6)
+    axes.set(xlabel="after task", xticks=pi.index)
+    axes.grid(axis="y")

@@ -1,104 +1,97 @@
 """What decides the depth, how far the KL is from BIC's penalty, and the paper's figures 4 and 6."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 
-from analysis.report.figures import GREY, PALETTE, Look, Plot, add_legend, where
-from analysis.results import ReadTable
-from analysis.studies.panels import draw_lines, draw_range, method_looks, panels
+from analysis.report.figures import GREY, Plot, add_legend, blank_figure, where
+from analysis.results import StudyResults
+from analysis.studies.panels import (
+    RANGE,
+    draw_lines,
+    line_grid,
+    method_looks,
+    named_looks,
+    titled,
+)
 
-_TARGETS = {
-    "noise": Look("pure noise", "#888888", "o"),
-    "linear": Look("a linear target", PALETTE[1], "s"),
-    "real": Look("the real target", PALETTE[0], "D"),
-}
-_PENALTIES = {"bic": Look("BIC's penalty", "#000000", "o"), "kl": Look("the KL", PALETTE[0], "s")}
-
-
-def plots(read: ReadTable) -> dict[str, Plot]:
-    networks = read("networks")
-    grid = networks.groupby("method").filter(lambda rows: rows["target"].nunique() > 1)
-    return {"depth": _depth(grid), "penalty": _penalty(where(grid, target="real"))}
+_DEPTH = "truncation level K, or depth L"
+_ERROR = {"error": "test error, %"}
+_FIXED = "Every network has the same steps and its method's one set of settings. A gap is a diverged network."
 
 
-def _depth(networks: pd.DataFrame) -> Plot:
-    methods, starts = networks["method"].unique(), sorted(networks["start"].unique())
-    figure, grid = panels(0.4 + 1.8 * len(methods), len(methods), len(starts), sharex=True, sharey=True)
-    for row, method in zip(grid, methods, strict=True):
-        for axes, start in zip(row, starts, strict=True):
-            axes.axhline(start, color=GREY, linewidth=0.7, linestyle="--")
-            for (target, look), shift in zip(_TARGETS.items(), (0.93, 1, 1.075), strict=True):
-                rows = where(networks, method=method, start=start, target=target)
-                draw_range(axes, rows, "rows", "depth", look, shift)
-            axes.set_title(f"{method}, started at {start} layers")
-        row[0].set_ylabel("depth after training")
-    for axes in grid[-1]:
-        axes.set_xlabel("training rows")
-    add_legend(figure, _TARGETS.values())
+def targets(study: StudyResults) -> Plot:
+    networks = study.read("networks").groupby("method").filter(lambda rows: rows["target"].nunique() > 1)
+    panels, looks = networks.groupby(["method", "start"]), named_looks(study, ["real", "linear", "noise"])
+    shape = networks["method"].nunique(), networks["start"].nunique()
+    figure = blank_figure(0.4 + 1.8 * shape[0])
+    grid = figure.subplots(*shape, sharey=True, squeeze=False)
+    for axes, ((method, start), rows) in zip(grid.flat, panels, strict=True):
+        axes.axhline(rows["start"].iloc[0], color=GREY, linewidth=0.7, linestyle="--")
+        draw_lines(axes, rows, "rows", "depth", looks, "target")
+        axes.set(title=f"{method}, started at {start} layers", xlabel="training rows", ylabel="final depth")
+        axes.label_outer()
+    add_legend(figure, looks.values())
     caption = (
-        "Mean and range over seeds. The dashed line is the start. Where the data decide, the panels "
+        f"A line for each kind of target. {RANGE} The dashed line is the start. Where the data decide, the panels "
         "of a row are alike, and the real target needs the most layers."
     )
     return Plot(figure, "What decides the depth", caption)
 
 
-def _penalty(networks: pd.DataFrame) -> Plot:
-    method, starts = networks["method"].iloc[0], sorted(networks["start"].unique())
-    figure, (row,) = panels(2.3, 1, len(starts), sharey=True)
-    for axes, start in zip(row, starts, strict=True):
-        for column, look in _PENALTIES.items():
-            draw_range(axes, where(networks, method=method, start=start), "rows", column, look)
-        axes.set(title=f"{method}, started at {start} layers", xlabel="training rows")
-    row[0].set(ylabel="nats", ylim=(0, None))
-    add_legend(figure, _PENALTIES.values())
-    caption = (
-        "On the real target: mean and range over seeds. By Theorem 1 the two lines meet as the rows grow."
-    )
+def penalty(study: StudyResults) -> Plot:
+    rows = where(study.read("networks"), method="bpd", target="real").sort_values("start")
+    rows = rows.assign(title=rows["start"].map("started at {} layers".format))
+    rows = rows.rename(columns={"kl": "the KL", "bic": "BIC's penalty"})
+    rows = rows.melt(["title", "rows"], ["the KL", "BIC's penalty"], "term")
+    looks = named_looks(study, rows["term"])
+    figure, _ = line_grid(rows, "rows", "training rows", {"value": "nats"}, looks, "term")
+    caption = f"For bpd on the real target. {RANGE} By Theorem 1 the two lines meet as the rows grow."
     return Plot(figure, "The KL against BIC's penalty", caption)
 
 
-def truncation_plots(read: ReadTable) -> dict[str, Plot]:
-    measures = {"error": "test error, %", "depth": "depth in use", "seconds": "training seconds"}
-    figure = _grid(read, "max_depth", "truncation level K, or depth L", measures, logarithmic=tuple(measures))
-    caption = (
-        "Every network has the same steps and its method's one set of settings. A gap is a diverged network."
+def _points(study: StudyResults) -> pd.DataFrame:
+    points = titled(study.read("points"))
+    return points.assign(
+        error=100 * points["error"], full_layers=points["active_share"] * points["max_depth"]
     )
-    return {"truncation": Plot(figure, "Error and cost against depth", caption)}
 
 
-def width_plots(read: ReadTable, units: str = "channels") -> dict[str, Plot]:
-    measures = {"depth": "inferred depth", "active_share": "active units, %", "error": "test error, %"}
-    figure = _grid(read, "width", f"{units} M", measures, logarithmic=("width",))
+def truncation(study: StudyResults) -> Plot:
+    figure, _ = line_grid(_points(study), "max_depth", _DEPTH, _ERROR, method_looks(study), height=2.4)
+    return Plot(figure, "Error against depth", f"{RANGE} {_FIXED}")
+
+
+def cost(study: StudyResults) -> Plot:
+    measures = {"depth": "depth in use", "seconds": "training seconds"}
+    figure, grid = line_grid(_points(study), "max_depth", _DEPTH, measures, method_looks(study))
+    for axes in grid[1]:
+        axes.set_yscale("log", base=2)
+        axes.yaxis.set_major_formatter("{x:g}")
+    return Plot(figure, "Cost against depth", f"{RANGE} {_FIXED}")
+
+
+def _units(study: StudyResults) -> str:
+    return "units M" if study.name == "width-mlp" else "channels M"
+
+
+def width(study: StudyResults) -> Plot:
+    points, looks = _points(study), method_looks(study)
+    figure, (row,) = line_grid(points, "width", _units(study), {"depth": "inferred depth"}, looks)
+    grey = {name: replace(look, colour=GREY) for name, look in looks.items()}
+    percent = 100 / points["max_depth"].max()  # of all units, that one layer holds
+    for axes, (_, rows) in zip(row, points.groupby("title", sort=False), strict=True):
+        draw_lines(axes, rows, "width", "full_layers", grey, linestyle="--", lw=0.9, mfc="white", zorder=2)
+        axes.set_ylim(0, 1.1 * max(1, points["depth"].max()))
+        share = axes.secondary_yaxis("right", (lambda y: y * percent, lambda y: y / percent), color=GREY)
+    share.set_ylabel("active units, %")
     caption = (
-        "A layer counts if it expects an active unit. The share is of all units within the truncation level."
+        "Solid, on the left axis: the layers that expect an active unit. Dashed, on the right: the active units' "
+        f"share of all within the truncation level. The lines meet where those layers are full. {RANGE}"
     )
-    return {"width": Plot(figure, "Structure against width", caption)}
+    return Plot(figure, "Structure against width", caption)
 
 
-def _grid(
-    read: ReadTable, x: str, label: str, measures: dict[str, str], logarithmic: Sequence[str]
-) -> Figure:
-    """Draw a row of panels for each data set."""
-    points, looks = read("points"), method_looks(read("methods"))
-    points = points.assign(**{name: 100 * points[name] for name in ("error", "active_share")})
-    datasets = points.groupby("dataset", sort=False)
-    figure, grid = panels(0.5 + 2.1 * len(datasets), len(datasets), len(measures))
-    for row, (dataset, rows) in zip(grid, datasets, strict=True):
-        for axes, (y, name) in zip(row, measures.items(), strict=True):
-            draw_lines(axes, rows, x, y, looks)
-            if x in logarithmic:
-                axes.set_xscale("log", base=2)
-            if y in logarithmic and (rows[y] > 0).any():
-                axes.set_yscale("log")
-                axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
-                axes.yaxis.set_minor_formatter(NullFormatter())
-            else:
-                axes.set_ylim(0, 1.1 * rows[y].max() if rows[y].max() > 0 else 1)
-            ticks = sorted(rows[x].unique())
-            axes.set_xticks(ticks, list(map(str, ticks)))
-            axes.set(title=dataset, xlabel=label, ylabel=name)
-    add_legend(figure, looks.values())
-    return figure
+def error_by_width(study: StudyResults) -> Plot:
+    figure, _ = line_grid(_points(study), "width", _units(study), _ERROR, method_looks(study))
+    return Plot(figure, "Error against width", f"{RANGE} {_FIXED}")

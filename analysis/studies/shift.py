@@ -1,80 +1,61 @@
 """The paper's figure 5 with reliability diagrams and tables, and how well doubt picks out another data set's images."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from analysis.formulas import BINS, FEWEST_ROWS
 from analysis.metrics import METRICS
 from analysis.report.dots import Dot, Panel, dot_figure
-from analysis.report.figures import GREY, Look, Plot, add_legend, where
+from analysis.report.figures import GREY, Plot, add_legend, blank_figure
 from analysis.report.tables import ReportTable, Text
-from analysis.results import ReadTable
-from analysis.studies.panels import draw_lines, method_looks, panels
+from analysis.results import StudyResults
+from analysis.studies.panels import RANGE, letter, line_grid, method_looks, titled
 
 _DOUBTS = {"auroc_entropy": "entropy", "auroc_mutual_information": "mutual information"}
 _SHOWN = tuple(METRICS[name] for name in ("ll", "ece", "error", "brier"))
+_KEYS = ("dataset", "title", "shift", "level", "method", "seed")  # older studies have no seed
 _ANGLES, _SEVERITIES = (0, 45, 90, 180), (0, 1, 3, 5)
 
 
-def plots(read: ReadTable) -> dict[str, Plot]:
-    scores, looks = read("scores"), method_looks(read("methods"))
-    turned = scores["shift"] == "rotation"
-    drawn = {"rotation": _rotation(scores[turned], looks)} if turned.any() else {}
-    for dataset, rows in scores[~turned].groupby("dataset", sort=False):
-        drawn[f"corruption-{dataset}"] = _corruption(rows, looks)
-    return drawn | {"reliability": _reliability(read("reliability"), looks)}
+def calibration(study: StudyResults, metrics: Sequence[str] = ("ll", "ece")) -> Plot:
+    scores = titled(study.read("scores")).drop(columns="change")
+    scores = scores.groupby([key for key in _KEYS if key in scores], sort=False, as_index=False).mean()
+    measures = {name: METRICS[name].label for name in metrics}
+    figure, grid = line_grid(scores, "level", "", measures, method_looks(study))
+    shifts = scores.drop_duplicates("title")["shift"]
+    for column, shift, part in zip(grid.T, shifts, "abcd", strict=False):
+        letter(column[0], part)
+        for axes in column:
+            axes.set_xlabel("rotation, in degrees" if shift == "rotation" else f"severity of {shift}")
+    caption = f"All methods see the same images. A severity's score is the mean over the corruptions. {RANGE}"
+    return Plot(figure, " and ".join(METRICS[name].short for name in metrics) + " under shift", caption)
 
 
-def _rotation(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
-    datasets = scores.groupby("dataset", sort=False)
-    figure, grid = panels(0.4 + 1.9 * len(datasets), len(datasets), 4)
-    for row, (dataset, rows) in zip(grid, datasets, strict=True):
-        for axes, metric in zip(row, _SHOWN, strict=True):
-            draw_lines(axes, rows, "level", metric.name, looks)
-            axes.set(title=dataset, xlabel="degrees", ylabel=metric.label, xticks=range(0, 181, 45))
-    add_legend(figure, looks.values())
-    return Plot(figure, "Rotation", "All methods see the same test images, turned counter-clockwise.")
+def error(study: StudyResults) -> Plot:
+    return calibration(study, ("error", "brier"))
 
 
-def _corruption(scores: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
-    figure, grid = panels(4.8, 2, 2)
-    dataset, shift = scores.iloc[0][["dataset", "shift"]]
-    offsets = 0.7 * (np.arange(len(looks)) - (len(looks) - 1) / 2) / len(looks)
-    for axes, metric in zip(grid.flat, _SHOWN, strict=True):
-        for (method, look), offset in zip(looks.items(), offsets, strict=True):
-            values = where(scores, method=method).groupby("level")[metric.name]
-            x = values.median().index + offset
-            axes.vlines(x, values.min(), values.max(), color=look.colour, linewidth=0.4)
-            axes.vlines(x, values.quantile(0.25), values.quantile(0.75), color=look.colour, linewidth=1.6)
-            look.plot(axes, x, values.median(), ms=3.4, lw=0, mec="white", mew=0.3)
-        axes.set(title=f"{dataset}, {shift}", xlabel="severity", ylabel=metric.label)
-        axes.grid(axis="y")
-    add_legend(figure, looks.values())
-    count = scores.loc[scores["level"] > 0, "change"].nunique()
-    caption = f"Median, quartiles and range over {count} corruptions. Severity 0 is clean."
-    return Plot(figure, "Corruption", caption)
-
-
-def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
+def reliability(study: StudyResults) -> Plot:
+    bins, looks = titled(study.read("reliability")), method_looks(study)
     sums = bins.assign(**{name: bins[name] * bins["images"] for name in ("confidence", "accuracy")})
     sums["tenth"] = np.minimum(bins["confidence"] * BINS // 1, BINS - 1)
-    keys = ["dataset", "shift", "level", "method", "tenth"]
+    keys = ["title", "shift", "level", "method", "tenth"]
     sums = sums.groupby(keys, sort=False, as_index=False)[["images", "confidence", "accuracy"]].sum()
     pooled = sums.assign(**{name: sums[name] / sums["images"] for name in ("confidence", "accuracy")})
-    datasets = pooled.groupby(["dataset", "shift"], sort=False)
-    figure, grid = panels(0.4 + 1.8 * len(datasets), len(datasets), 4, sharex=True, sharey=True)
+    datasets = pooled.groupby(["title", "shift"], sort=False)
+    figure = blank_figure(0.4 + 1.8 * len(datasets))
+    grid = figure.subplots(len(datasets), 4, sharex=True, sharey=True, squeeze=False)
     for row, ((dataset, shift), rows) in zip(grid, datasets, strict=True):
         for axes, level in zip(row, _ANGLES if shift == "rotation" else _SEVERITIES, strict=True):
             axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, linestyle="--")
             shown = rows[(rows["level"] == level) & (rows["images"] >= FEWEST_ROWS)]
-            draw_lines(axes, shown, "confidence", "accuracy", looks)
+            for method, line in shown.sort_values("confidence").groupby("method"):
+                looks[str(method)].plot(axes, line["confidence"], line["accuracy"], ms=2.6, lw=0.8)
             axes.set_title(f"{dataset}, {level}°" if shift == "rotation" else f"{dataset}, severity {level}")
-        row[0].set_ylabel("accuracy")
-    for axes in grid[-1]:
-        axes.set(xlabel="confidence in the top class", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+            axes.set(xlabel="confidence in the top class", ylabel="accuracy", xticks=[0, 0.5, 1])
+            axes.label_outer()
     add_legend(figure, looks.values())
     caption = (
         f"Accuracy in each tenth of confidence that has {FEWEST_ROWS} images or more, with the corruptions pooled. "
@@ -83,8 +64,8 @@ def _reliability(bins: pd.DataFrame, looks: Mapping[str, Look]) -> Plot:
     return Plot(figure, "Reliability under shift", caption)
 
 
-def tables(read: ReadTable) -> dict[str, ReportTable]:
-    scores, looks = read("scores"), method_looks(read("methods"))
+def tables(study: StudyResults) -> dict[str, ReportTable]:
+    scores, looks = study.read("scores"), method_looks(study)
     corrupted = scores[(scores["shift"] != "rotation") & (scores["level"] > 0)]
     found = {}
     for (dataset, shift), rows in corrupted.groupby(["dataset", "shift"], sort=False):
@@ -103,8 +84,8 @@ def tables(read: ReadTable) -> dict[str, ReportTable]:
     return found
 
 
-def detection_plots(read: ReadTable) -> dict[str, Plot]:
-    pairs = read("detection").set_index("method").groupby(["dataset", "against"], sort=False)
+def detection(study: StudyResults) -> Plot:
+    pairs = study.read("detection").set_index("method").groupby(["dataset", "against"], sort=False)
     blocks: list[list[Panel]] = [[] for _ in _DOUBTS]
     for (dataset, against), rows in pairs:
         for block, (column, name) in zip(blocks, _DOUBTS.items(), strict=True):
@@ -118,4 +99,4 @@ def detection_plots(read: ReadTable) -> dict[str, Plot]:
         "0.5 is guessing, and 1 is perfect. Entropy is all of a prediction's doubt, and mutual information is the "
         "part that comes from its draws' disagreeing."
     )
-    return {"detection": Plot(dot_figure(blocks, method_looks(read("methods"))), "Detection", caption)}
+    return Plot(dot_figure(blocks, method_looks(study)), "Detection", caption)

@@ -1,53 +1,66 @@
-"""The three panels of the paper's figure 2."""
+"""The paper's figure 2."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
 
-from analysis.report.figures import GREY, MARKERS, PALETTE, Look, Plot, blank_figure, where
+from analysis.report.figures import GREY, PALETTE, Look, Plot, blank_figure, where
 from analysis.report.formatting import counted
-from analysis.results import ReadTable
-from analysis.studies.panels import draw_range, panels
+from analysis.results import StudyResults
+from analysis.studies.panels import RANGE, draw_lines, letter, named_looks
 
 _OURS, _CLOSED = PALETTE[0], "#e3e3e3"
 _TRUE_NOISE = 0.1
 _FAINT_PI = 0.005
+_PARTS = ["total", "aleatoric", "epistemic"]
 
 
-def plots(read: ReadTable) -> dict[str, Plot]:
-    runs = read("runs")
-    ours = where(runs, method=runs["method"].iloc[0])
-    return {"structure": _structure(read, ours), "error-and-uncertainty": _scores(runs, ours)}
-
-
-def _structure(read: ReadTable, runs: pd.DataFrame) -> Plot:
-    layers, fit, observations = read("layers"), read("fit"), read("observations")
-    sizes = sorted(set(layers["points"]))
+def growth(study: StudyResults) -> Plot:
+    runs, layers = study.read("runs"), study.read("layers")
+    looks, ours = named_looks(study, runs["method"]), where(runs, method="bpd")
     shown = layers[layers["layer"] <= max(6, layers.loc[layers["pi"] > _FAINT_PI, "layer"].max() + 1)]
-    chosen = runs.merge(layers[["points", "seed"]].drop_duplicates()).set_index("points")
-    heights = (0.3 + 0.11 * shown["layer"].max(), 1.8)
-    figure = blank_figure(1.2 + sum(heights))
-    grid = figure.add_gridspec(2, len(sizes), height_ratios=heights, wspace=0.08)
-    for column, points in enumerate(sizes):
+    heights = (0.3 + 0.11 * shown["layer"].max(), 1.4)
+    figure = blank_figure(3.2 + sum(heights))
+    grid = figure.add_gridspec(2, 2, height_ratios=(1.1 + sum(heights), 2.1), width_ratios=(2.3, 1))
+    _draw_structures(figure.add_subfigure(grid[0, :]), study, shown, ours, heights)
+    _draw_errors(figure.add_subfigure(grid[1, 0]), runs, looks)
+    _draw_uncertainty(figure.add_subfigure(grid[1, 1]).subplots(), ours, named_looks(study, _PARTS))
+    caption = (
+        "(a) At each size, bpd's seed with the median number of active units: each layer's expected share of active "
+        "units, one draw of the gates, and the predictive mean with a band of one standard deviation (sd) that "
+        "includes the noise. (b) The mean and sd over seeds. Dropout has the same width and bpd's mean depth, at "
+        f"the rates given. (c) The parts of bpd's uncertainty, as root mean squares over the test points. {RANGE}"
+    )
+    return Plot(figure, "The network grows with the data", caption)
+
+
+def _draw_structures(
+    figure: SubFigure,
+    study: StudyResults,
+    layers: pd.DataFrame,
+    runs: pd.DataFrame,
+    heights: tuple[float, float],
+) -> None:
+    fit, observations = study.read("fit"), study.read("observations")
+    chosen = runs.merge(layers[["points", "seed"]].drop_duplicates()).sort_values("points")
+    grid = figure.add_gridspec(2, len(chosen), height_ratios=heights, wspace=0.08)
+    for column, (points, depth, units) in enumerate(chosen[["points", "depth", "active_units"]].values):
         pair = grid[0, column].subgridspec(1, 2, width_ratios=(1, 2.6), wspace=0)
         bars, dots = pair.subplots(sharey=True, squeeze=False)[0]
-        _draw_layers(bars, dots, where(shown, points=points))
-        depth, units = int(chosen.loc[points, "depth"]), chosen.loc[points, "active_units"]
-        dots.set_title(f"{counted(depth, 'layer')}, {units:.0f} units", color=GREY, loc="center")
-        bars.set_title(f"{points:,} points", fontsize=8.5, fontweight="bold", loc="left", x=-0.2)
+        _draw_layers(bars, dots, where(layers, points=points))
+        dots.set_title(f"{counted(int(depth), 'layer')}, {units:.0f} units", color=GREY)
+        bars.set_title(f"{points:,.0f} points")
         axes = figure.add_subplot(grid[1, column])
         _draw_fit(axes, where(fit, points=points), where(observations, points=points))
         axes.set_ylim(fit["truth"].min() - 0.5, fit["truth"].max() + 0.5)
         if column == 0:
+            letter(bars, "a")
             bars.set_ylabel("layer")
             axes.set_ylabel("y")
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    caption = (
-        "At each size, the seed with the median number of active units. Above: each layer's expected share of "
-        "active units, and one draw of the gates. Below: the predictive mean, with a band of "
-        "one standard deviation that includes the noise."
-    )
-    return Plot(figure, "The network grows with the data", caption)
 
 
 def _draw_layers(bars: Axes, dots: Axes, layers: pd.DataFrame) -> None:
@@ -78,22 +91,25 @@ def _draw_fit(axes: Axes, fit: pd.DataFrame, observations: pd.DataFrame) -> None
     axes.set(xlim=(-2.05, 2.05), xticks=range(-2, 3), xlabel="x")
 
 
-def _scores(runs: pd.DataFrame, ours: pd.DataFrame) -> Plot:
-    figure, ((error, uncertainty),) = panels(2.8, 1, 2)
-    labels = runs["method"] + runs["rate"].map(" {:g}".format).str.removesuffix(" nan")
-    lines = runs.groupby(labels, sort=False)
-    for i, (label, rows) in enumerate(lines):
-        shift = 1.09 ** (i - (len(lines) - 1) / 2)
-        draw_range(error, rows, "points", "rmse", Look(str(label), PALETTE[i], MARKERS[i]), shift)
-    parts = (("total", "#000000", 1.09), ("aleatoric", PALETTE[3], 1.0), ("epistemic", PALETTE[5], 1 / 1.09))
-    for (part, colour, shift), marker in zip(parts, MARKERS, strict=False):
-        draw_range(uncertainty, ours, "points", part, Look(part, colour, marker), shift)
-    for axes, label in ((error, "test RMSE"), (uncertainty, "predictive standard deviation")):
-        axes.axhline(_TRUE_NOISE, color=GREY, linewidth=0.6, linestyle="--", label="true noise", zorder=0)
-        axes.set(xlabel="points", ylabel=label, ylim=(0, None))
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1.5)
-    caption = (
-        "Mean and range over seeds. Left: MC dropout has the same width, and the mean inferred depth. Right: "
-        "the parts of beta-process dropout's uncertainty, as root mean squares over the test points."
-    )
-    return Plot(figure, "Error and uncertainty", caption)
+def _draw_errors(figure: SubFigure, runs: pd.DataFrame, looks: Mapping[str, Look]) -> None:
+    """Each size has an axis of its own, since the errors at the first dwarf the differences at the others."""
+    runs = runs.assign(label=runs["method"] + runs["rate"].map(" {:g}".format).str.removesuffix(" nan"))
+    methods, sizes = runs.groupby("label", sort=False)["method"].first(), runs.groupby("points")
+    (row,) = figure.subplots(1, len(sizes), sharey=True, squeeze=False)
+    for axes, (points, rows) in zip(row, sizes, strict=True):
+        for line, (label, method) in enumerate(methods.items()):
+            errors, look = where(rows, label=label)["rmse"], looks[method]
+            axes.errorbar(errors.mean(), line, xerr=errors.std(), color=look.colour, marker=look.marker)
+        axes.set(title=f"{points:,} points", xlabel="test RMSE", ylim=(len(methods) - 0.4, -0.6))
+        axes.grid(axis="y")
+    row[0].set_yticks(range(len(methods)), methods.index)
+    letter(row[0], "b")
+
+
+def _draw_uncertainty(axes: Axes, runs: pd.DataFrame, looks: Mapping[str, Look]) -> None:
+    draw_lines(axes, runs.melt("points", _PARTS, "part"), "points", "value", looks, "part")
+    axes.axhline(_TRUE_NOISE, color=GREY, linewidth=0.6, linestyle="--")
+    axes.legend(axes.lines, [*looks, "true noise"], loc="upper right", labelspacing=0.2, borderaxespad=0)
+    axes.set(xlabel="points", ylabel="predictive sd")
+    axes.set_ylim(bottom=0)
+    letter(axes, "c")

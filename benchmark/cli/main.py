@@ -6,13 +6,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchmark.cli import inspect, model, run
+from benchmark.cli import inspect, model, paper, run
 from benchmark.cli.options import Command
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _PURPOSE = "Fairly tuned benchmarks for neural networks that choose their own depth and regularisation."
-_RESUME = "Repeating `run` or `study` keeps its finished trials; `fit` starts again."
+_RESUME = "Repeating `run`, `study` or `paper` keeps its finished trials; `fit` starts again."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
         own.set_defaults(command=command)
         return own
 
-    for module in (run, model, inspect):
+    for module in (run, paper, model, inspect):
         module.add_commands(add)
     return parser
 

@@ -37,8 +37,10 @@ def add_commands(add: AddCommand) -> None:
     add_flags(parser, "preset", "seed", "dry-run")
     add_worker_flags(parser)
     group = parser.add_argument_group("shift, ood, truncation, width and width-mlp")
-    runs = "a run on images: shift and ood score its models, and the others use its winners in place of the defaults"
-    group.add_argument("--run", metavar="DIR", help=runs)
+    runs = (
+        "shift and ood score the models of these runs on images; the others use one run's winners as settings"
+    )
+    group.add_argument("--run", type=Path, default=[], metavar="DIR", help=runs, **SEVERAL)
     add_flags(group, "dataset", "method", default=[], help="as for `run`")
     add_flags(group, "train-images", help="as for `run`; not for shift or ood")
     repeats = "the networks at each point, each with its own seed; not for shift or ood"
@@ -87,8 +89,9 @@ def study(arguments: argparse.Namespace) -> int:
     options = RunOptions(**keywords(arguments))
     name, preset, seed = arguments.name, str(options.preset), options.seeds[0]
     out = as_path(options.out) or default_folder(f"{name}-{preset}" + (f"-seed{seed}" if seed else ""))
+    runs = tuple(path.expanduser() for path in arguments.run)
     chosen = listed(options.dataset), listed(options.method)
-    subjects = Subjects(as_path(arguments.run), *chosen, options.train_images, arguments.repeats)
+    subjects = Subjects(runs, *chosen, options.train_images, arguments.repeats)
     run_study(name, subjects, preset, seed, out, options, options.dry_run)
     if not options.dry_run:
         print(f"Report: {report_study(StudyFolder(out), out)}")

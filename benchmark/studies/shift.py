@@ -24,6 +24,7 @@ from benchmark.execution.scheduler import Job
 from benchmark.models.saving import load_model
 from benchmark.protocol import derive_seed
 from benchmark.store.folder import RunFolder
+from benchmark.store.scores import Repeat
 from benchmark.studies.study import Piece, Study, Subjects, Tables, by_preset, led_by
 from benchmark.training.lookup import resolve_method, resolve_methods
 from benchmark.training.recipes import Recipe
@@ -36,28 +37,34 @@ _ROUNDING = 1e-9  # nats, under which a single draw's information differs from 0
 
 
 class _OfSavedModels(Study):
-    """It takes the models of all the run's seeds: of each, that of the first tuner which has one."""
+    """It takes the models of all the runs' seeds: of each, that of the first tuner which has one."""
 
     takes_subjects = True
     name: ClassVar[str]
 
     def load(self) -> None:
-        if self.subjects.run is None or {self.subjects.train_images, self.subjects.repeats} != {None}:
+        if not self.subjects.runs or {self.subjects.train_images, self.subjects.repeats} != {None}:
             advice = "it scores the models of a run on images, from --run DIR"
             raise InputError(f"The {self.name} study trains nothing: {advice}.")
-        self._run = RunFolder(self.subjects.run)
-        cells = _finished_cells(self._run, self.subjects)
+        runs = list(map(RunFolder, self.subjects.runs))
+        self._first = runs[0].manifest()
+        for run in runs[1:]:
+            if conflicts := self._first.conflicts(run.manifest()):
+                raise InputError(
+                    f"{runs[0].path} does not go with {run.path}: it has {'; '.join(conflicts)}."
+                )
+        cells = _finished_cells(runs[0], self.subjects)
         self.cells = [f"{recipe.name} on {name}" for name, recipe in cells]
         self.recipes = list(dict.fromkeys(recipe for _, recipe in cells))
         self._models: dict[str, list[FinalModel]] = {name: [] for name, _ in cells}
         self._digests = {name: hashlib.sha256() for name in self._models}
+        repeats = [(*pair, _scored(run, pair[0])) for run in runs for pair in run.repeats().items()]
         taken = set()
-        for (name, recipe), (repeat, folder) in itertools.product(cells, self._run.repeats().items()):
-            place, file = folder.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
-            is_unmade = folder.later and not (place / "model.json").exists()
-            if is_unmade or (name, recipe, repeat.seed) in taken:
+        for (name, recipe), (repeat, folder, scored) in itertools.product(cells, repeats):
+            if (name, recipe.name) not in scored or (name, recipe, repeat.seed) in taken:
                 continue
             taken.add((name, recipe, repeat.seed))
+            place, file = folder.model(name, recipe.name, 0), getattr(recipe.code, "path", None)
             self._models[name].append(load_model(place, file and f"{file}:{recipe.name}").final)
             self._digests[name].update((place / "model.json").read_bytes() + recipe.fingerprint.encode())
 
@@ -71,7 +78,7 @@ class _OfSavedModels(Study):
         found = dict.fromkeys((each.problem.rows, each.sizes.width, each.sizes.draws) for each in setups)
         sizes = [f"{rows:,} training images, {width} channels, {draws} draws" for rows, width, draws in found]
         seeds = {model.setup.conditions.seed for name in names for model in self._models[name]}
-        preset = self._run.manifest().settings["preset"]
+        preset = self._first.settings["preset"]
         return f"Models of a {preset} run with {counted(len(seeds), 'seed')}: {'; '.join(sizes)}."
 
     def _on_device(self, name: str) -> list[FinalModel]:
@@ -223,11 +230,16 @@ def _detection(model: FinalModel, images: tuple[np.ndarray, np.ndarray]) -> dict
     return row | {"auroc_mutual_information": roc_auc_score(strange, information) if has_spread else np.nan}
 
 
+def _scored(folder: RunFolder, repeat: Repeat) -> set[tuple[str, str]]:
+    """Give the data sets and methods that have a score with this seed and tuner, and so a model."""
+    rows = folder.scores().query("status == 'ok'").itertuples()
+    return {(row.dataset, row.method) for row in rows if (row.seed, row.tuner) == repeat}
+
+
 def _finished_cells(folder: RunFolder, subjects: Subjects) -> list[tuple[str, Recipe]]:
     """Give the run's data sets and methods that were asked for; by default all on images."""
     manifest, path = folder.manifest(), folder.path
-    scored = folder.scores().query("status == 'ok'").itertuples()
-    done = {(row.dataset, row.method) for row in scored if (row.seed, row.tuner) == manifest.repeats[0]}
+    done = _scored(folder, manifest.repeats[0])
     images = [name for name, record in manifest.datasets.items() if record.built_in and name in IMAGE_SETS]
     held = [name for name in images if any((name, method) in done for method in manifest.methods)]
     names = list(dict.fromkeys(subjects.datasets or held))

@@ -64,11 +64,18 @@ class Piece(NamedTuple):
 class Subjects:
     """The options of the studies on images."""
 
-    run: Path | None = None
+    runs: tuple[Path, ...] = ()
     datasets: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
     train_images: int | None = None
     repeats: int | None = None
+
+    @property
+    def run(self) -> Path | None:
+        """Give the run, to a study that takes at most one."""
+        if len(self.runs) > 1:
+            raise InputError("This study takes its settings from one run; give --run one folder.")
+        return self.runs[0] if self.runs else None
 
 
 @dataclass(init=False)

@@ -17,6 +17,7 @@ from analysis.metrics import METRICS
 from analysis.report.formatting import decimals_for, plus_minus
 from analysis.statistics.failures import with_failures
 from analysis.statistics.standings import ranked
+from analysis.studies.mc_dropout import beside_the_poster
 from benchmark.protocol import PROTOCOL
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -296,22 +297,10 @@ def continual() -> pd.DataFrame:
     return by_method(columns, summary.index.unique())
 
 
-def beside_the_poster(summary: pd.DataFrame) -> pd.DataFrame:
-    rows, columns = summary.set_index("corrupted").rename(str), {}
-    for heading, posters in QUOTED["poster"].items():
-        ours = text(100 * rows[heading.lower().replace(", ", "_")], ".1f")
-        columns[heading] = ours + " (" + pd.Series(posters) + ")"
-    return pd.DataFrame(columns).rename_axis("Corrupted pixels")
-
-
-@table
-def mc_dropout() -> pd.DataFrame:
-    return beside_the_poster(read("mc-dropout", "summary"))
-
-
 @table
 def poster() -> pd.DataFrame:
-    return beside_the_poster(read("poster", "summary").query("position == 'dense layer only'"))
+    summary = read("poster", "summary").query("position != 'after pooling'")
+    return beside_the_poster(summary).set_index("Dropout")
 
 
 @table

@@ -8,19 +8,17 @@ import pandas as pd
 import pytest
 from fontTools.ttLib import TTFont
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
 
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import METRICS
 from analysis.report.dots import Dot, readable_limits
-from analysis.report.figures import Look, blank_figure, looks, render, styled
+from analysis.report.figures import blank_figure, looks, render, styled
 from analysis.report.sections.calibration import LEVELS, reliability_of
 from analysis.report.sections.comparisons import rank_plot
 from analysis.report.sections.depth import prior_plot
 from analysis.report.sections.scores import score_panel, score_plot
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
-from analysis.studies.panels import draw_range
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 
@@ -137,13 +135,6 @@ def test_prior_against_posterior_counts_cells_and_hollows_the_capped():
     assert marks.get_offsets().tolist() == [[2, 2], [3, 8], [4, 1]]
     assert (marks.get_sizes() / marks.get_sizes().min()).tolist() == [2, 1, 1]
     assert marks.get_facecolors()[:, 3].tolist() == [1, 0, 1]
-
-
-def test_curves_of_one_point_have_room_on_a_logarithmic_axis():
-    axes = Figure().subplots()
-    for _ in range(3):
-        draw_range(axes, pd.DataFrame({"step": 20, "ll": [1, 2]}), "step", "ll", Look("a", "red", "o"))
-    assert axes.get_xlim() == (10, 40)
 
 
 def test_a_pdf_embeds_its_glyphs_without_the_fonts_slow_tables_of_layout():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from analysis.studies.report import FIGURES
 from benchmark.cli.main import dispatch
 from benchmark.protocol import PROTOCOL
 from benchmark.studies.continual import METHODS
@@ -114,7 +115,7 @@ def test_the_figures_are_drawn_again_from_the_tables_alone(done, cli, tmp_path, 
         done / name, tmp_path / name, ignore=shutil.ignore_patterns("pieces", "journals", "figures")
     )
     assert cli("report", tmp_path / name).status == 0
-    assert (tmp_path / name / "report.html").read_text().count("<figure") >= 2
+    assert (tmp_path / name / "report.html").read_text().count("<figure") == len(FIGURES[name][1])
     assert {p.name for p in (tmp_path / name).glob("figures/*")} == {
         p.name for p in (done / name).glob("figures/*")
     }

@@ -88,16 +88,17 @@ def test_ood_gives_the_chance_that_a_strange_image_gets_more_doubt(done, cli, re
 def test_shift_and_ood_score_the_models_of_every_seed(done, cli, tmp_path):
     run = ["--dataset", "mnist", "--settings-from", done / "run", "--seed", 1, 2, "--out", tmp_path / "run"]
     assert cli("run", "--method", "dun", *SMALL, *run).status == 0
+    first = ["--run", done / "run", tmp_path / "run", "--dataset", "mnist", "--method", "dun"]
     for name, table, column, mean in (
         ("shift", "scores", "error", "clean_error"),
         ("ood", "detection", "auroc_entropy", "auroc_entropy"),
     ):
-        assert (
-            "2 seeds" in cli("study", name, "--run", tmp_path / "run", *SMALL, "--out", tmp_path / name).out
-        )
+        assert "3 seeds" in cli("study", name, *first, *SMALL, "--out", tmp_path / name).out
         rows = pd.read_csv(tmp_path / name / f"{table}.csv").groupby("seed").first()
-        assert rows.index.tolist() == [1, 2]
-        assert pd.read_csv(tmp_path / name / "summary.csv")[mean].item() == pytest.approx(rows[column].mean())
+        assert rows.index.tolist() == [0, 1, 2]
+        assert pd.read_csv(tmp_path / name / "summary.csv")[mean].item() == pytest.approx(
+            rows[column].mean(), rel=1e-5
+        )
 
 
 def test_winners_do_not_cross_to_other_splits_of_the_images(done, tmp_path):
@@ -177,7 +178,7 @@ def test_the_report_gains_the_studies_and_every_table_states_its_scale(done, cli
     drawn = {path.stem for path in tmp_path.glob("figures/*.png")}
     assert {
         "reliability",
-        "shift-rotation",
+        "shift-shift",
         "shift-reliability",
         "truncation-truncation",
         "width-width",
@@ -197,6 +198,9 @@ def test_a_run_can_start_from_the_winners_of_another(done, cli, refused, tmp_pat
         source.query("dataset == 'mnist' and method == 'bpd'")["config"].item(),
     )
     assert RunFolder(tmp_path / "a").manifest().datasets["mnist"].rows == 800
+    both = ["--run", done / "run", tmp_path / "a", *SMALL, "--out", tmp_path / "b"]
+    assert "does not go with" in refused("study", "shift", *both)  # its models saw more images
+    assert "from one run" in refused("study", "width", *both)
     assert "no score of bal" in refused("run", "--method", "bal", *options, "--out", tmp_path / "b")
     assert not (tmp_path / "b").exists()
 
