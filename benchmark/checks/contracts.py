@@ -5,23 +5,16 @@ A method is trained on small, easy problems. A tuner is given made-up scores, wi
 
 import contextlib
 import copy
-import itertools
 import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
-from ConfigSpace import ConfigurationSpace
-from ConfigSpace.hyperparameters import NumericalHyperparameter
-from ConfigSpace.util import deactivate_inactive_hyperparameters
 from rich.console import Console
 
 from analysis.distributions.predictive import Prediction, Predictive, form_of, to_predictive
-from benchmark.checks.cohorts import check_cohort
 from benchmark.checks.gpu import CUDA, PretendGpu, WrongDeviceError, marked
 from benchmark.data.dataset import TaskType
 from benchmark.errors import ContractError, InputError, MethodError, blaming_method
@@ -29,22 +22,21 @@ from benchmark.execution.driver import run_here
 from benchmark.execution.scheduler import Job
 from benchmark.protocol import PROTOCOL, derive_seed
 from benchmark.training.batches import stack
-from benchmark.training.learner import Conditions, Learner, Network, Rows
-from benchmark.training.lookup import idle_hooks, resolve_method
+from benchmark.training.cohorts import corners
+from benchmark.training.easy import CLASSES, ROWS, check_mean, easy_problem
+from benchmark.training.learner import Learner, Network, Rows
+from benchmark.training.lookup import idle_hooks, refuse_misspelt_hooks, resolve_method
 from benchmark.training.recipes import Recipe, plain_values, style_of
 from benchmark.training.runtime import one_thread, seeded
-from benchmark.training.setup import Setup, make_model
+from benchmark.training.setup import make_model
 from benchmark.training.train import FinalModel, Trial, check_order
 from benchmark.training.warm_up import prepare_kernel
 from benchmark.tuners.search import Search, Tuner, resolve_tuner, unchecked_tuner
 from methods.core.embedding import Embedding
-from methods.core.likelihood import Likelihood
-from methods.core.problem import Config, Problem
 from methods.core.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
 
-_ROWS, _FEATURES, _CLASSES, _DRAWS = 200, 5, 3, 7
-_IMAGE = (_ROWS, _CLASSES, 8, 8)
+_DRAWS = 7
 _MAX_CORNERS = 16
 
 
@@ -64,6 +56,7 @@ def check_and_print(given: str | type, images: bool, console: Console) -> bool:
         name, findings = tuner.name, check_tuner(tuner)
     else:
         recipe = resolve_method(given)
+        refuse_misspelt_hooks(recipe)
         name, findings = recipe.name, check_method(recipe, images)
         if recipe.style == "route" and not images:
             prepare_kernel(console.print)
@@ -81,10 +74,8 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     """Check each clause on each task. A task's clauses stop at its first breach, which the rest would repeat."""
     steps = recipe.continues
     form = "loss and prediction have" if steps else "the prediction has"
-    is_batched = recipe.style == "route" and not images and not recipe.has_optimiser
     clauses = {
         "the search space suits BOHB": _Contract.samples_space,
-        "the networks of a cohort stay apart": _Contract.keeps_networks_apart if is_batched else None,
         f"{form} the right form": _Contract.predicts,
         "a row's prediction is repeatable and independent of its batch mates": _Contract.keeps_rows_apart,
         "draws differ, if the method samples": _Contract.varies_draws,
@@ -102,8 +93,6 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     tests = {clause: test for clause, test in clauses.items() if test}
     for task in recipe.tasks:
         for clause, test in tests.items():
-            if test is _Contract.reads_likelihood and task != "regression":
-                continue
             try:
                 with one_thread(), blaming_method(recipe.name):
                     unsure = test(_Contract(recipe, task, images))
@@ -120,6 +109,8 @@ def warnings_about(recipe: Recipe) -> Iterator[str]:
         contract = _Contract(recipe, recipe.tasks[0], images=False)
         if recipe.code and (obstacle := contract.setup.obstacle):
             yield f"{recipe.name} trains in PyTorch, several times slower than in the kernel: {obstacle}."
+        if mixing := contract.setup.mixing:
+            yield f"{recipe.name} cannot train its networks as a cohort, and so is slower on a GPU: {mixing}."
         count = len(contract.space)
         if count > MAX_DIMENSIONS:
             yield (
@@ -132,18 +123,8 @@ class _Contract:
     """Each clause tries a method with its default settings on a small problem that is easy to learn."""
 
     def __init__(self, recipe: Recipe, task: TaskType, images: bool) -> None:
-        generator = np.random.default_rng(0)
-        x = generator.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
-        classes = 0 if task == "regression" else _CLASSES
-        y = x[:, :classes].argmax(1) if classes else 0.95 * x[:, 0] + 0.3 * x[:, 1] ** 2 - 0.3
-        if images:  # the first features are the channels' brightness
-            x = x[:, :_CLASSES, None, None] + generator.normal(0, 0.3, _IMAGE).astype(np.float32)
-        sizes = replace(PROTOCOL.preset("smoke").small, max_depth=4)
-        numbers = () if images else tuple(range(_FEATURES))
-        problem = Problem(task, x.shape[1:], classes, _ROWS, sizes.width, sizes.max_depth, numbers=numbers)
         self.recipe = recipe
-        self.rows = Rows(x, y)
-        self.setup = Setup(recipe, problem, sizes, Conditions(PROTOCOL))
+        self.setup, self.rows = easy_problem(recipe, task, images)
         self.space = self.setup.space()
         self.default = plain_values(self.space.get_default_configuration())
 
@@ -161,11 +142,6 @@ class _Contract:
 
     def samples_space(self) -> None:
         copy.deepcopy(self.space).sample_configuration()
-
-    def keeps_networks_apart(self) -> None:
-        """A GPU trains a cohort, and the kernel draws one. Other routes may always be alone."""
-        if self.setup.compiled or self.setup.cohort_trials > 1:
-            check_cohort(self.setup, self.default, corners(self.space, _MAX_CORNERS), self.rows[:16])
 
     def predicts(self) -> None:
         learner = self._trained(2)
@@ -212,26 +188,14 @@ class _Contract:
             )
 
     def reads_likelihood(self) -> None:
-        """Under a `Likelihood` that negates what it is given, a mean that goes round it learns the wrong sign."""
-
-        def negating(name: str) -> Any:
-            usual = getattr(Likelihood, name)
-            return patch.object(Likelihood, name, lambda own, outputs, *a, **k: usual(own, -outputs, *a, **k))
-
-        with negating("nll"), negating("predictive"):
-            predictive = self._model(150).predict(self.rows.inputs, _DRAWS)
-        if predictive and np.cov(predictive.mean, self.rows.targets)[0, 1] < 0:
-            raise ContractError(
-                "predict() reads the network's outputs itself, but they describe a mixture, whose first output is "
-                "not its mean; take the mean from likelihood.predictive(outputs)"
-            )
+        check_mean(self.setup, self.rows)
 
     def fits(self) -> None:
         """It is judged on new rows, against a prediction that knows only how the targets are spread."""
-        learner = self._trained(self.setup.sizes.budgets[-1], self.rows[: _ROWS // 2])
-        new = self.rows[_ROWS // 2 :]
+        learner = self._trained(self.setup.sizes.budgets[-1], self.rows[: ROWS // 2])
+        new = self.rows[ROWS // 2 :]
         predictive = to_predictive(self._predict(learner, new.inputs))
-        known = np.eye(_CLASSES)[new.targets] if self.setup.problem.classes else new.targets
+        known = np.eye(CLASSES)[new.targets] if self.setup.problem.classes else new.targets
         if predictive is None or not ((predictive.mean - known) ** 2).mean() < 0.9 * known.var(0).mean():
             raise ContractError(
                 "with an effort of 1, it predicts an easy problem no better than the targets' mean does"
@@ -268,7 +232,7 @@ class _Contract:
 
     def calibrates(self) -> None:
         """The rows that it calibrates on are shuffled, so that calibrating on them has a plain effect."""
-        fit, held = self.rows[: _ROWS // 2], self.rows[_ROWS // 2 :]
+        fit, held = self.rows[: ROWS // 2], self.rows[ROWS // 2 :]
         shuffled = Rows(held.inputs, held.targets[::-1].copy())
         model = self._model(self.setup.sizes.budgets[-1], fit)
 
@@ -334,30 +298,6 @@ class _Contract:
                 raise
             return f"Only a real GPU can tell. Without one: {error}"
         return None
-
-
-def corners(space: ConfigurationSpace, most: int) -> list[Config]:
-    """List configurations with every number at an end of its range: all, or the two extremes and a sample."""
-    space = copy.deepcopy(space)
-    ends = [
-        (each.lower, each.upper) if isinstance(each, NumericalHyperparameter) else (each.default_value,)
-        for each in space.values()
-    ]
-    if len(ends) <= MAX_DIMENSIONS:
-        combinations = list(itertools.product(*ends))
-    else:  # there are too many to list
-        sides = np.random.default_rng(0).integers(2, size=(2**MAX_DIMENSIONS, len(ends)))
-        sides = np.vstack([np.zeros(len(ends), int), sides, np.ones(len(ends), int)])
-        combinations = [tuple(each[-side] for each, side in zip(ends, row, strict=True)) for row in sides]
-    configs: list[Config] = []
-    for values in combinations:
-        config = dict(zip(space, values, strict=True))
-        with contextlib.suppress(ValueError):  # the space may forbid it
-            configs.append(dict(deactivate_inactive_hyperparameters(config, space)))
-    if len(configs) <= most:
-        return configs
-    picks = np.random.default_rng(0).choice(np.arange(1, len(configs) - 1), most - 2, replace=False)
-    return [configs[i] for i in (0, *picks, -1)]
 
 
 def _close(first: Prediction, second: Prediction, rows: slice = slice(None), sampled: bool = False) -> bool:

@@ -3,6 +3,7 @@
 `make_plans` is the way in. It joins the data sets, which datasets.py loads, to the methods and the tuners.
 """
 
+import contextlib
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperpar
 
 from analysis.results import Range
 from benchmark.data.dataset import Dataset
-from benchmark.errors import InputError, MethodError
+from benchmark.errors import ContractError, InputError, MethodError
 from benchmark.execution.executor import OverdueError, can_limit_time, time_limit
 from benchmark.execution.workers import Workers
 from benchmark.options import RunOptions, listed
@@ -22,8 +23,15 @@ from benchmark.reading.preset_file import resolve_preset
 from benchmark.runs.cell import Cell
 from benchmark.runs.datasets import DataPlan, plan_data
 from benchmark.store.manifest import Manifest, MethodRecord, describe_environment
+from benchmark.training.easy import check_mean, easy_problem
 from benchmark.training.learner import Conditions
-from benchmark.training.lookup import refuse_task, resolve_method, resolve_methods, stand_in
+from benchmark.training.lookup import (
+    refuse_misspelt_hooks,
+    refuse_task,
+    resolve_method,
+    resolve_methods,
+    stand_in,
+)
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.search import Tuner, resolve_tuner
@@ -160,7 +168,9 @@ def _working_methods(options: RunOptions, preset: Preset) -> tuple[Recipe, ...]:
         try:
             recipe = resolve_method(each)
             if recipe.code:
+                refuse_misspelt_hooks(recipe)
                 _try_space(recipe, preset.small.max_depth, options.trial_timeout)
+                _try_mean(recipe, options.trial_timeout)
         except MethodError as error:
             errors.append(error)
             return stand_in(each, error)
@@ -181,3 +191,15 @@ def _try_space(recipe: Recipe, max_depth: int, timeout: float | None) -> None:
     except OverdueError as place:
         message = f"{recipe.name}: search_space() took over {seconds:g} s, and was at {place}."
         raise MethodError(message) from None
+
+
+def _try_mean(recipe: Recipe, timeout: float | None) -> None:
+    """Any other error may be due to the easy problem, and is left for training to report."""
+    if recipe.style != "module" or "regression" not in recipe.tasks:
+        return
+    seconds = min(timeout or SPACE_SECONDS, SPACE_SECONDS) if can_limit_time() else None
+    try:
+        with contextlib.suppress(MethodError, OverdueError), time_limit(seconds):
+            check_mean(*easy_problem(recipe, "regression", images=False))
+    except ContractError as error:
+        raise MethodError(f"{recipe.name}: {error}.") from None

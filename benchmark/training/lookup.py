@@ -92,18 +92,34 @@ def refuse_task(recipe: Recipe, task: TaskType) -> None:
 
 def idle_hooks(recipe: Recipe) -> Iterator[str]:
     """Warn of each part of a user's class that looks like a hook, and that nothing will use."""
-    if not recipe.code:
-        return
-    own = [cls for cls in recipe.cls.__mro__ if cls.__module__ == recipe.cls.__module__]
-    parts = {name: value for cls in own for name, value in vars(cls).items()}
-    functions = [each for each in parts.values() if isinstance(each, types.FunctionType)]
-    ours = {*_needs(recipe), *(_HOOKS if recipe.is_network else _COMMON_HOOKS)}
-    mentioned = {name for each in functions for name in names_in(each.__code__)}
-    for name in sorted(parts.keys() - ours - mentioned):
+    for name in _unused(recipe):
         similar = difflib.get_close_matches(name, _HOOKS, n=1, cutoff=0.85)
         if meant := _OTHERS_HOOKS.get(name, similar[0] if similar else None):
-            remedy = f"depthbench uses {meant}" if meant in ours else "it fits itself"
+            remedy = f"depthbench uses {meant}" if meant in _used_of(recipe) else "it fits itself"
             yield f"{recipe.name} defines {name}, which will never be used: {remedy}."
+
+
+def refuse_misspelt_hooks(recipe: Recipe) -> None:
+    """Without its hook, it would be scored as another method than the one that was meant."""
+    hooks = _used_of(recipe) - {"calibrate", *dir(recipe.cls)}  # ordinary words are near to that one
+    for name in _unused(recipe):
+        for meant in difflib.get_close_matches(name, hooks, n=1, cutoff=0.85):
+            raise InputError(
+                f"{recipe.name} defines {name}, which nothing uses; spell it {meant}, or rename it."
+            )
+
+
+def _used_of(recipe: Recipe) -> set[str]:
+    return {*_needs(recipe), *(_HOOKS if recipe.is_network else _COMMON_HOOKS)}
+
+
+def _unused(recipe: Recipe) -> list[str]:
+    """Name the parts of a user's class that neither we nor its own code use."""
+    own = [cls for cls in recipe.cls.__mro__ if recipe.code and cls.__module__ == recipe.cls.__module__]
+    parts = {name: value for cls in own for name, value in vars(cls).items()}
+    functions = [getattr(each, "fget", None) or getattr(each, "__func__", each) for each in parts.values()]
+    codes = [each.__code__ for each in functions if isinstance(each, types.FunctionType)]
+    return sorted(parts.keys() - _used_of(recipe) - {name for code in codes for name in names_in(code)})
 
 
 def stand_in(given: Given, error: MethodError) -> Recipe:

@@ -10,6 +10,7 @@ from ConfigSpace import ConfigurationSpace
 
 from benchmark.errors import MethodError, blaming_method
 from benchmark.protocol import derive_seed
+from benchmark.training.cohorts import check_cohort
 from benchmark.training.compiled import CompiledTrainer
 from benchmark.training.fitting import Fitter
 from benchmark.training.learner import Context, Learner, Network, Pooled, SideBySide
@@ -64,7 +65,7 @@ class Setup(Context):
             return self.recipe.cls(self, networks)
         if self.recipe.style == "fitting":
             return SideBySide([Fitter(self, network) for network in networks])
-        if self._one_program or (len(networks) == 1 and not self.replayed):
+        if (len(networks) == 1 and not self.replayed) or self._one_program:
             return make_trainer(self, networks)
         trainers: list[Any] = [make_trainer(self, [network]) for network in networks]
         return Lanes(trainers) if self.replayed else SideBySide(trainers)
@@ -91,6 +92,11 @@ class Setup(Context):
         return _obstacle_at_defaults(self.on("cpu")) if self.recipe.adds_code else ""
 
     @property
+    def mixing(self) -> str:
+        """Why the networks of a user's route would be wrong in one cohort. It is empty if they would not."""
+        return _mixing(self.on("cpu")) if self._batches and self.recipe.adds_code else ""
+
+    @property
     def replayed(self) -> bool:
         """A GPU replays the steps of our own routes. Those of a user's may not have fixed shapes."""
         is_ours = not (self.recipe.adds_code or self.recipe.own_training)
@@ -103,7 +109,9 @@ class Setup(Context):
     @property
     def _one_program(self) -> bool:
         alone = self.recipe.has_optimiser or self.recipe.has_last_step
-        return self._batches and not (alone or self.compiled or self.obstacle.startswith(MIXED))
+        return self._batches and not (
+            alone or self.compiled or self.obstacle.startswith(MIXED) or self.mixing
+        )
 
 
 def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
@@ -163,3 +171,16 @@ def _obstacle_at_defaults(setup: Setup) -> str:
             return _obstacle(setup, Network(plain_values(setup.space().get_default_configuration()), 0))
     except MethodError:  # an older saved model may not fit today's space; training reports any true error
         return "it cannot be built at its default settings"
+
+
+@functools.lru_cache(64)
+def _mixing(setup: Setup) -> str:
+    def cohort(configs: Sequence[Config]) -> Any:
+        return make_model(setup, [Network(config, seed) for seed, config in enumerate(configs)])
+
+    try:
+        with blaming_method(setup.recipe.name):
+            check_cohort(cohort, setup.space())
+    except MethodError as error:  # alone it may well work, and training reports any true error
+        return str(error).splitlines()[0].removeprefix(f"{setup.recipe.name}: ").rstrip(".")
+    return ""

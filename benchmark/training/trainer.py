@@ -145,11 +145,6 @@ class Trainer(Learner):
             set_attributes(self.model.owner, kept)
             for key in (key for key in state if key.partition("/")[0] not in ("step", "own", "attributes")):
                 share = self._share(on_host[key], i)
-                if state[key].size != share.numel():
-                    raise ContractError(
-                        f"the size of {key.partition('/')[2]} depends on the other networks of its cohort; start it "
-                        "with the axis of networks, and size its other axes by problem, such as problem.max_depth"
-                    )
                 share.copy_(torch.tensor(state[key]).view(share.shape))
         for key, target in targets.items():
             target.copy_(on_host[key])

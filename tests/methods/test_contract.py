@@ -5,11 +5,12 @@ import pytest
 import torch
 
 from analysis.distributions.predictive import to_predictive
-from benchmark.checks.contracts import check_method, corners
+from benchmark.checks.contracts import check_method
 from benchmark.protocol import PROTOCOL
+from benchmark.training.cohorts import corners
 from benchmark.training.learner import Network
 from benchmark.training.recipes import Recipe
-from benchmark.training.setup import build_model
+from benchmark.training.setup import _mixing, build_model
 from methods.core.randomness import Streams
 from search_spaces.common import MAX_DIMENSIONS
 from tests.support import CPU, NETWORKS, FixedRandomness, batch, build, config, easy_rows, problem, setup
@@ -19,7 +20,11 @@ pytestmark = pytest.mark.parametrize("name", NETWORKS)
 
 def test_it_keeps_the_contract(name):
     findings = list(check_method(Recipe(name)))
-    assert [finding.breach or finding.unsure for finding in findings] == [None] * 20
+    assert [finding.breach or finding.unsure for finding in findings] == [None] * 18
+
+
+def test_its_networks_stay_apart_in_a_cohort(name):
+    assert _mixing(setup(name)) == ""
 
 
 def test_every_corner_is_finite_at_the_greatest_depth(name):

@@ -94,11 +94,21 @@ SLIPS = {
         (SLIPS["the mean penalty"] | {"loss": own_loss}, "depends on the parameters or the settings"),
     ],
 )
-def test_a_route_that_would_be_wrong_in_its_cohort_fails(slip, words, capsys):
-    assert not benchmark.check(type("Slip", (Sound,), slip))
-    out = capsys.readouterr().out
-    assert "FAILED  regression: the networks of a cohort stay apart" in out
-    assert words in out
+def test_a_route_that_would_be_wrong_in_its_cohort_trains_alone(slip, words, capsys):
+    cls = type("Slip", (Sound,), slip | {"supported_tasks": ("regression",)})
+    assert benchmark.check(cls)
+    assert words in capsys.readouterr().out
+    assert [setup(resolve_method(cls)).on(device).cohort_trials for device in ("cpu", "cuda")] == [1, 1]
+
+
+def test_a_sound_route_with_its_own_loss_keeps_its_cohort():
+    assert setup(resolve_method(type("Own", (Sound,), {"loss": own_loss}))).cohort_trials == 80
+
+
+def test_a_gate_that_is_sized_by_its_cohort_is_searched_without_a_check(tmp_path, no_report):
+    sized = {"shape": lambda self: (self.networks, len(self.used) + 1, 6), "loss": own_loss}
+    run = {"dataset": "diabetes", "preset": "smoke", "workers": 1, "out": tmp_path}
+    assert benchmark.run(type("Sized", (Sound,), sized), **run)["status"].tolist() == ["ok"]
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_dry_run_gives_a_methods_error(part, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_check_names_a_first_output_that_is_taken_for_the_mean(capsys):
+def test_check_names_a_first_output_that_is_taken_for_the_mean(capsys, tmp_path):
     class FirstOutput(Module):
         def predict(self, x, draws):
             outputs = torch.stack([self(x) for _ in range(draws)])
@@ -58,6 +58,14 @@ def test_check_names_a_first_output_that_is_taken_for_the_mean(capsys):
     assert not benchmark.check(FirstOutput)
     assert "take the mean from likelihood.predictive" in capsys.readouterr().out
     assert benchmark.check(Module)
+    with pytest.raises(MethodError, match="take the mean from"):
+        benchmark.run(FirstOutput, out=tmp_path, **SMOKE)
+
+
+@pytest.mark.parametrize("name", ["make_optimiser", "search_range", "after_trainig"])
+def test_a_misspelt_hook_is_refused(name, tmp_path):
+    with pytest.raises(ValueError, match=f"defines {name}, which nothing uses; spell it"):
+        benchmark.run(type("Slip", (Module,), {name: lambda *_: None}), out=tmp_path, **SMOKE)
 
 
 def test_dun_draws_nothing_so_its_number_of_draws_changes_nothing(tmp_path, no_report):
