@@ -1,16 +1,17 @@
 """Everything the report is built from, free of how a run is stored."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from analysis.distributions.predictive import Predictive, TaskType
 from analysis.metrics import METRICS
-from analysis.statistics.failures import NEW_ROWS, POOLED, SCORED, WORST, by_split, with_failures
+from analysis.statistics.failures import NEW_ROWS, POOLED, SCORED, WORST, with_failures
 from analysis.statistics.seeds import over_seeds
 
 Predictions = Callable[[str, str, int], Sequence[tuple[Predictive, np.ndarray]]]
@@ -32,6 +33,8 @@ FIGURE_COLUMNS = [
     *("source", "protocol", "caution"),
 ]
 """Of published figures."""
+MANY_DATASETS = 12
+"""Beyond this number, a figure has a panel for each task and not for each data set, and tables list them downwards."""
 MANY_COPIES = 0.05
 """Where a greater share of the test rows copy a training row, the scores on the other rows are shown too."""
 
@@ -61,6 +64,8 @@ class MethodInfo:
     """False for predictions that were made elsewhere."""
     models: bool = True
     """Whether it is worth a caution if its tuner made no pick from a model."""
+    own: bool = False
+    """Whether it is a user's."""
     base: str = ""
     tuner: str = ""
     family: str = ""
@@ -136,11 +141,6 @@ class Results:
         return self.scores[self.scores["status"] == "ok"]
 
     @cached_property
-    def by_split(self) -> Callable[[str, str], pd.DataFrame]:
-        """Gives `by_split` of the scores for a data set and a column. Each frame is made once, so do not change it."""
-        return cache(partial(by_split, self.scores))
-
-    @cached_property
     def ok_cells(self) -> pd.DataFrame:
         return self.cells[self.cells["status"] == "ok"]
 
@@ -153,9 +153,9 @@ class Results:
         return cells.assign(reason=cells["reason"].where(cells["status"] != "ok", lacking))
 
     @cached_property
-    def pools(self) -> "Results":
-        """These results, with each pool's scores and steps in place of its single winner's."""
-        return self._scored_by(POOLED, self.cells.assign(steps=self.cells["pooled_steps"]))
+    def pools(self) -> pd.DataFrame:
+        """The ``scores``, with each pool's scores and steps in place of its single winner's."""
+        return _scored_by(POOLED, self.scores.assign(steps=self.scores["pooled_steps"]))
 
     @cached_property
     def copied(self) -> pd.Series:
@@ -164,14 +164,9 @@ class Results:
         return shares[shares > MANY_COPIES]
 
     @cached_property
-    def new_rows(self) -> "Results":
-        """The results of the ``copied`` data sets, with the scores on the test rows that are no copies."""
-        return self._scored_by(NEW_ROWS, self.cells[self.cells["dataset"].isin(self.copied.index)])
-
-    def _scored_by(self, prefix: str, cells: pd.DataFrame) -> "Results":
-        """Cells that have no such scores are left out."""
-        cells = cells.assign(**{name: cells[prefix + name] for name in SCORED})
-        return replace(self, scores=cells.dropna(subset=SCORED, how="all"), trials=pd.DataFrame())
+    def new_rows(self) -> pd.DataFrame:
+        """The ``scores`` of the ``copied`` data sets, on the test rows that are no copies."""
+        return _scored_by(NEW_ROWS, self.scores[self.scores["dataset"].isin(self.copied.index)])
 
     @cached_property
     def titles(self) -> dict[str, str]:
@@ -205,10 +200,19 @@ class Results:
         wanted = set(methods)
         return {name: title for name, title in self.titles.items() if name in wanted}
 
-    def failed_on(self, dataset: str) -> list[str]:
-        """Name the methods that have a failed split on this data set."""
-        failed = self.scores[self.scores["status"] != "ok"]
-        return failed.loc[failed["dataset"] == dataset, "method"].tolist()
+    @cached_property
+    def own(self) -> set[str]:
+        """Names of the user's methods."""
+        return {method.name for method in self.methods if method.own}
+
+    def groups(self, task: TaskType | None = None) -> dict[str, list[str]]:
+        """Name the started data sets of each panel, by its title: one each, or if there are many, all of a task."""
+        if len(self.started()) <= MANY_DATASETS:
+            return {info.name: [info.name] for info in self.started(task)}
+        tasks = {info.task: self.started(info.task) for info in self.started(task)}
+        return {
+            f"{kind}, {len(some)} data sets": [info.name for info in some] for kind, some in tasks.items()
+        }
 
     def started(self, task: TaskType | None = None) -> list[DatasetInfo]:
         """The data sets with any finished cell, of one task or of both."""
@@ -226,9 +230,14 @@ class StudyResults:
     """The palette index of each built-in method, by name."""
 
 
+def _scored_by(prefix: str, scores: pd.DataFrame) -> pd.DataFrame:
+    """Rows that have no such scores are left out."""
+    return scores.assign(**{name: scores[prefix + name] for name in SCORED}).dropna(subset=SCORED, how="all")
+
+
 def complete(frame: pd.DataFrame, text: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:
     """A copy with exactly these columns: text with "" for gaps, floats with NaN, and a whole ``split``."""
     frame = frame.reindex(columns=[*text, *numbers]).reset_index(drop=True)
-    words = {name: frame[name].astype(object).where(frame[name].notna(), "").astype(str) for name in text}
-    floats = {name: pd.to_numeric(frame[name]).astype(float) for name in numbers}
-    return pd.DataFrame({**words, **floats}).fillna({"seed": 0}).astype({"split": int, "seed": int})
+    words = frame[list(text)].astype(object).pipe(lambda some: some.where(some.notna(), "")).astype(str)
+    floats = pd.DataFrame(frame[list(numbers)].to_numpy(float, na_value=math.nan), columns=list(numbers))
+    return words.join(floats).fillna({"seed": 0}).astype({"split": int, "seed": int})

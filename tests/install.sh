@@ -19,6 +19,11 @@ for source in "$scratch"/depthbench-*.whl "git+file://$root"; do
   rm run/report.html
   env/bin/depthbench report run
   test -s run/report.html
+  mkdir mine # one cell of a shipped run, which --published must set among the others
+  cp "$root/results/uci-quick/run.json" mine
+  head -n 2 "$root/results/uci-quick/scores.csv" >mine/scores.csv
+  env/bin/depthbench report mine --published
+  grep -q 'shipped with depthbench' mine/tables/main.tex
   rm -r env # with CUDA's libraries, it holds several gigabytes
   echo "Works: $source"
 done

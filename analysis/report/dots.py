@@ -1,31 +1,33 @@
 """Panels with a line per method, each a dot with a bar. An outlier is pinned to the edge with its value."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
-from analysis.report.figures import GREY, Look, balanced_columns, blank_figure
+from analysis.report.figures import GREY, PAGE_WIDTH, Look, balanced_columns
 from analysis.report.formatting import MINUS
 from analysis.statistics.paired import Interval, Verdict
 
 BEYOND = "An arrowhead with a number is a mean beyond the axis, and a bar that meets the edge goes on."
+_ABOVE, _BELOW = 0.22, 0.38  # inches, for a panel's title and for its axis
 
 
 @dataclass(frozen=True)
 class Dot:
-    """``low`` and ``high`` are NaN where there is no bar. An ``origin`` is a hollow mark that is joined to it."""
+    """``low`` and ``high`` are NaN where there is no bar."""
 
     value: float
-    low: float
-    high: float
+    low: float = math.nan
+    high: float = math.nan
     filled: bool = True
-    origin: float = math.nan
 
     @classmethod
     def of(cls, interval: Interval, verdict: Verdict | None = None) -> Self:
@@ -52,22 +54,43 @@ class Panel:
     target: float | None = None
 
 
-def dot_figure(blocks: Sequence[Sequence[Panel]], lines: Mapping[str, Look]) -> Figure:
-    """Each block of panels starts a new row, unless all of them fit in one."""
+def dot_figure(
+    blocks: Sequence[Sequence[Panel]], lines: Mapping[str, Look], marked: Collection[str] = ()
+) -> Figure:
+    """Each block of panels starts a new row, unless all of them fit in one. The ``marked`` lines stand out.
+
+    The margins are set here, in inches, since a layout engine would take longer than the drawing.
+    """
     if sum(map(len, blocks)) <= 4:
         blocks = [[panel for block in blocks for panel in block]]
     columns = balanced_columns(max(map(len, blocks)), 5)
     rows = [block[start : start + columns] for block in blocks for start in range(0, len(block), columns)]
-    height = len(rows) * (0.7 + 0.115 * max(len(lines), 2)) + 0.25
-    figure = blank_figure(height, width=1.6 + 1.7 * columns)
-    grid = figure.add_gridspec(len(rows), columns, hspace=0.06)
+    labels, font = [look.label for look in lines.values()], FontProperties(size=7, weight="bold")
+    left = 0.1 + max(text_to_path.get_text_width_height_descent(each, font, False)[0] for each in labels) / 76
+    wide, tall = min(1.9, (PAGE_WIDTH - left) / columns), 0.12 * max(len(lines), 2)
+    figure = Figure(figsize=(left + columns * wide, len(rows) * (_ABOVE + tall + _BELOW)))
+    width, height = figure.get_size_inches()
     for row, panels in enumerate(rows):
+        bottom = (len(rows) - 1 - row) * (_ABOVE + tall + _BELOW) + _BELOW
         for column, panel in enumerate(panels):
-            axes = figure.add_subplot(grid[row, column])
+            box = ((left + column * wide) / width, bottom / height, (wide - 0.16) / width, tall / height)
+            axes = figure.add_axes(box, yticks=[])
             _draw(axes, panel, lines)
-            labels = [look.label for look in lines.values()] if column == 0 else []
-            axes.set_yticks(range(len(labels)), labels)
-            axes.tick_params(axis="y", length=0)
+            for line, (method, look) in enumerate(lines.items()):
+                if method in marked:
+                    axes.axhspan(line - 0.5, line + 0.5, color="#fff1b8", linewidth=0, zorder=-1)
+                if column == 0:
+                    weight, place = "bold" if method in marked else "normal", axes.get_yaxis_transform()
+                    axes.text(
+                        -0.03,
+                        line,
+                        look.label,
+                        transform=place,
+                        size=6.5,
+                        weight=weight,
+                        ha="right",
+                        va="center",
+                    )
     return figure
 
 
@@ -95,8 +118,7 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
     axes.set_facecolor("#f4f4f0" if panel.overall else "white")
     axes.hlines(range(len(lines)), 0, 1, "#e4e4e4", lw=0.5, transform=axes.get_yaxis_transform(), zorder=0)
     low, high = 0.0, 1.0
-    origins = [Dot(dot.origin, math.nan, math.nan) for dot in panel.dots.values()]
-    finite = [dot for dot in [*panel.dots.values(), *origins] if math.isfinite(dot.value)]
+    finite = [dot for dot in panel.dots.values() if math.isfinite(dot.value)]
     if finite:
         low, high = readable_limits(finite, panel.direction, panel.zero)
         if panel.places:
@@ -122,12 +144,6 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
         elif math.isnan(dot.value):
             _remark(axes, "both failed", 0.5, line, GREY, "center")
         elif low <= dot.value <= high:
-            if not math.isnan(dot.origin):
-                axes.plot(
-                    [np.clip(dot.origin, low, high), dot.value], [line, line], color=look.colour, lw=0.6
-                )
-            if low <= dot.origin <= high:
-                look.plot(axes, dot.origin, line, mfc="white", mew=0.7)
             if not math.isnan(dot.low):
                 axes.plot([max(dot.low, low), min(dot.high, high)], [line, line], color=look.colour)
             face = look.colour if dot.filled else "white"

@@ -18,6 +18,7 @@ _LATEX = {
     "±": r"$\pm$",
     "\N{MINUS SIGN}": "$-$",
     "\N{EN DASH}": "--",
+    "\N{MULTIPLICATION SIGN}": r"$\times$",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "†": r"\dag{}",

@@ -1,6 +1,5 @@
 """One look for all figures: sizes for a paper's text width, and a fixed colour and marker per method."""
 
-import functools
 import io
 import itertools
 import math
@@ -13,7 +12,6 @@ from unittest import mock
 
 import matplotlib as mpl
 import pandas as pd
-import seaborn as sns
 from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -35,21 +33,7 @@ _BOW_TIE = Path([(-1, -1), (-1, 1), (1, -1), (1, 1), (-1, -1)], closed=True)
 _STARS = tuple(Path.unit_regular_star(points, 0.3) for points in (3, 4, 6))
 _DOME = Path([(-1, -0.7), (-0.5, 0.7), (0.5, 0.7), (1, -0.7), (-1, -0.7)], closed=True)
 _CUP = Path([(-1, 0.7), (-0.5, -0.7), (0.5, -0.7), (1, 0.7), (-1, 0.7)], closed=True)
-MARKERS: tuple[Marker, ...] = (
-    "o",
-    "s",
-    "D",
-    "^",
-    "v",
-    "P",
-    "X",
-    "p",
-    _HOURGLASS,
-    _BOW_TIE,
-    *_STARS,
-    _DOME,
-    _CUP,
-)
+MARKERS: tuple[Marker, ...] = (*"osD^vPXp", _HOURGLASS, _BOW_TIE, *_STARS, _DOME, _CUP)
 """None points sideways, because such an arrowhead stands for a value beyond the axis."""
 GREY = "#666666"
 PAGE_WIDTH = 7.2
@@ -60,6 +44,11 @@ _USERS_MARKERS = ("*", "h", "d", "H", "8")
 _SETTINGS: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
     "font.size": 7,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), ".15"),
+    "axes.axisbelow": True,
+    "lines.solid_capstyle": "round",
+    "patch.edgecolor": "white",
+    "patch.force_edgecolor": True,
     "axes.titlesize": 7.5,
     "axes.titlepad": 4,
     "axes.labelpad": 2,
@@ -83,9 +72,7 @@ _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
 }
 
-# A PDF places each glyph itself, and never reads a font's tables of kerning and ligatures. Cutting those down to the
-# glyphs in use takes longer than drawing the figure, and matplotlib has no setting to drop them.
-_UNUSED_FONT_TABLES = (*subset.Options().drop_tables, "GPOS", "GSUB")
+_load_font = subset.load_font
 
 
 @dataclass(frozen=True)
@@ -113,8 +100,6 @@ class Plot:
     figure: Figure
     title: str
     caption: str
-    remark: str = ""
-    """A sentence that ends the caption."""
 
 
 @contextmanager
@@ -122,7 +107,6 @@ def styled() -> Iterator[None]:
     """Build and render figures inside this. The user's own matplotlib settings neither apply nor change."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        sns.set_style("ticks")
         mpl.rcParams.update(_SETTINGS)
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         yield
@@ -168,8 +152,12 @@ def _look(
     title: str, place: int, palette: Sequence[str], markers: Sequence[Marker], lightness: float
 ) -> Look:
     """Beyond the palette, the hue turns by the golden angle, which keeps any number of hues apart."""
-    beyond = sns.husl_palette(1, h=0.382 * place, l=lightness).as_hex()[0]
-    colour = palette[place] if place < len(palette) else beyond
+    if place < len(palette):
+        colour = palette[place]
+    else:
+        import seaborn  # which is slow to import
+
+        colour = seaborn.husl_palette(1, h=0.382 * place, l=lightness).as_hex()[0]
     return Look(shortened(title, 34), colour, markers[place % len(markers)])
 
 
@@ -211,7 +199,17 @@ def render(figure: Figure) -> dict[str, bytes]:
         figure.set_layout_engine(None)  # laying out is the slow part: do it once, and not per format
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=DPI)
-    options = functools.partial(subset.Options, drop_tables=list(_UNUSED_FONT_TABLES))
-    with mock.patch.object(subset, "Options", options):
+    with mock.patch.object(subset, "load_font", _font_without_layout):
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+def _font_without_layout(*arguments: Any) -> Any:
+    """A PDF places each glyph itself, and never reads a font's tables of kerning and ligatures.
+
+    Cutting those down to the glyphs in use takes longer than drawing the figure, and no setting drops them.
+    """
+    font = _load_font(*arguments)
+    for table in {"GPOS", "GSUB", "GDEF", "MATH"} & set(font.keys()):
+        del font[table]
+    return font

@@ -62,3 +62,8 @@ def shortened(text: str, length: int = 18) -> str:
 def probability(value: float) -> str:
     """A p-value. NaN is a dash."""
     return "< 0.001" if value < 0.001 else number(value, 3)
+
+
+def ordinal(place: int) -> str:
+    """Write 1st, 2nd, 3rd, 4th and so on."""
+    return f"{place}{'th' if place % 100 // 10 == 1 else {1: 'st', 2: 'nd', 3: 'rd'}.get(place % 10, 'th')}"

@@ -1,6 +1,7 @@
 """Writes one self-contained page, and each of its figures and tables as files of its own."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,14 +15,14 @@ from analysis.report.tables import ReportTable
 
 LEAD = ""
 """The heading of the section whose figures stand beside the verdict."""
+_ENDS = {"figure": ("png", "pdf"), "table": ("csv", "tex", "md")}
 
 
 @dataclass(frozen=True)
 class PageSection:
     """Figures and tables by file name. None, or an empty table, stands for one that these results do not call for.
 
-    A section always lists every name that it can write, which is how stale files are known from a user's.
-    ``folded`` tables are shown on request.
+    ``folded`` tables are shown on request, and so is all of a ``closed`` section.
     """
 
     heading: str
@@ -29,6 +30,7 @@ class PageSection:
     tables: Mapping[str, ReportTable | None] = field(default_factory=dict)
     folded: Mapping[str, ReportTable | None] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
+    closed: bool = False
 
     @property
     def shown(self) -> bool:
@@ -62,14 +64,23 @@ class Page:
     findings: Sequence[str] = ()
     cautions: Sequence[str] = ()
     verdicts: Sequence[str] = ()
-    """With these, the page opens on them, and its findings follow the picture."""
+    """The page opens on these."""
 
 
 def write_page(page: Page, out: Path) -> Path:
-    """Call it inside ``styled``. Everything is built before anything is written."""
-    images = _images(page)
-    text = _html(page, images, links=True)
-    for name, content in {**_files(page.sections, images), "report.html": _encoded(text)}.items():
+    """Call it inside ``styled``. Everything is built before anything is written.
+
+    The files of an earlier page that this one lacks are removed, and no others.
+    """
+    images, earlier = _images(page), out / "report.html"
+    shown = re.findall(
+        rb'<(figure|table) id="\1-([\w-]+)"', earlier.read_bytes() if earlier.exists() else b""
+    )
+    stale = [
+        f"{kind.decode()}s/{name.decode()}.{end}" for kind, name in shown for end in _ENDS[kind.decode()]
+    ]
+    files = dict.fromkeys(stale) | _files(page.sections, images)
+    for name, content in {**files, "report.html": _encoded(_html(page, images, links=True))}.items():
         if content is None:
             (out / name).unlink(missing_ok=True)
         else:
@@ -110,10 +121,10 @@ def _files(
     files: dict[str, bytes | None] = {}
     for section in sections:
         for name in section.plots:
-            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in ("png", "pdf")}
+            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in _ENDS["figure"]}
         for name, table in {**section.tables, **section.folded}.items():
             texts = (table.csv(), table.tex(name), table.md()) if table else (None, None, None)
-            for end, text in zip(("csv", "tex", "md"), texts, strict=True):
+            for end, text in zip(_ENDS["table"], texts, strict=True):
                 files[f"tables/{name}.{end}"] = None if text is None else _encoded(text)
     return files
 

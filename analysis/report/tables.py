@@ -1,26 +1,32 @@
 """A table with its CSV, LaTeX and Markdown forms, and the summary for the terminal. No plotting library is loaded."""
 
 import functools
+import itertools
+import math
 import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import pandas as pd
-from tabulate import tabulate
 
 from analysis.report.escaping import latex, markdown, spreadsheet_safe
 from analysis.report.formatting import GAP, MINUS, decimals_for, plus_minus
-from analysis.results import SCORE_NUMBERS, SCORE_TEXT, complete
-from analysis.statistics.failures import by_split, summarised, with_failures
+from analysis.results import MANY_DATASETS, SCORE_NUMBERS, SCORE_TEXT, Results, complete
+from analysis.statistics.failures import known, summarised, with_failures
 from analysis.statistics.seeds import over_seeds
 
 SUMMARY_METRICS = ("ll", "rmse", "coverage95", "error", "ece")
-_MEDIAN = "median_ll"
+MANY_METHODS = 8
+"""Beyond this number, a page is too narrow for a row of means with their errors beside them."""
 
-Mark = Literal["", "best", "better", "worse", "gap", "failed"]
-_BOLD = ("best", "better", "worse")
+Mark = Literal["", "first", "best", "better", "worse", "gap", "failed"]
+_LATEX_MARKS = dict.fromkeys(("best", "better", "worse"), r"{\fontseries{b}\selectfont %s}")
+_LATEX_MARKS["first"] = r"\underline{\fontseries{b}\selectfont %s}"
+_MARKDOWN_MARKS = dict.fromkeys(_LATEX_MARKS, "**%s**") | {"first": "<ins>**%s**</ins>"}
 _LONG_TEXT = 50  # characters, beyond which LaTeX wraps a column
+_FLOAT_LINES = 56  # of a page
 # A note goes under its entry: beside it, notes would double a table's width.
 _LATEX_NOTE = r"\begin{tabular}[t]{@{}%(side)s@{}}%(text)s\\{\scriptsize %(note)s}\end{tabular}"
 _LATEX_FLOAT = r"""%% Needs \usepackage{booktabs,adjustbox}
@@ -28,7 +34,8 @@ _LATEX_FLOAT = r"""%% Needs \usepackage{booktabs,adjustbox}
 \centering
 \caption{%s}
 \label{tab:%s}
-\begin{adjustbox}{max width=\linewidth, max totalheight=0.8\textheight}
+\smallskip\small\setlength{\tabcolsep}{%dpt}
+\begin{adjustbox}{max width=\linewidth, max totalheight=0.85\textheight}
 \begin{tabular}{%s}
 \toprule
 %s\midrule
@@ -49,13 +56,16 @@ class Text:
 
 
 NO_VALUE = Text(GAP, "gap")
+Entries = Mapping[tuple[str, str], str | Text]
+"""By data set and method."""
 
 
 @dataclass(frozen=True, eq=False)
 class ReportTable:
     """``rows`` are for reading; ``data`` holds the same facts unrounded, a number a column, for the CSV.
 
-    The first ``text_columns`` columns are aligned left and the others right. Without rows it is false, and not shown.
+    The first ``text_columns`` columns are aligned left and the others right. A row that is shorter than the header is
+    the heading of those under it. Without rows the table is false, and not shown.
     """
 
     title: str
@@ -79,29 +89,61 @@ class ReportTable:
         return safe.to_csv(index=False, lineterminator="\r\n")
 
     def tex(self, label: str) -> str:
-        """A float for ``\\input``. It needs booktabs, and adjustbox to shrink a wide table to the page."""
+        """A float for ``\\input``, or several if it is long. It needs booktabs, and adjustbox to fit the page."""
+        rows = [row for row in self.entries if len(row) == len(self.header)]
         columns = "".join(
-            r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in self.entries) else side
+            r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in rows) else side
             for column, side in enumerate(self._aligned("l", "r"))
         )
-        body = self._body(_breakable, r"{\bfseries\boldmath %s}", _LATEX_NOTE)
-        header, *rows = (" & ".join(row) + " \\\\\n" for row in [map(latex, self.header), *body])
-        return _LATEX_FLOAT % (latex(f"{self.title}. {self.caption}"), label, columns, header, "".join(rows))
+        upright = len(self.header) > MANY_METHODS + 1 and not any(
+            "±" in each.text for row in rows for each in row
+        )
+        header = " & ".join(_heading(text, upright and column > 0) for column, text in enumerate(self.header))
+        heading = rf"\addlinespace\multicolumn{{{len(self.header)}}}{{@{{}}l}}{{\itshape %s}}"
+        body = self._body(_breakable, _LATEX_MARKS, _LATEX_NOTE)
+        lines = [" & ".join(row) if len(row) == len(self.header) else heading % row[0] for row in body]
+        floats = []
+        for page, (start, end) in enumerate(itertools.pairwise(self._breaks())):
+            caption = f"{self.title}, continued." if page else f"{self.title}. {self.caption}"
+            part = "".join(f"{line} \\\\\n" for line in lines[start:end])
+            name = f"{label}-{page + 1}" if page else label
+            floats.append(
+                _LATEX_FLOAT % (latex(caption), name, 2 if upright else 5, columns, f"{header} \\\\\n", part)
+            )
+        return "".join(floats)
+
+    def _breaks(self) -> list[int]:
+        """Give the rows at which pages start, and the end. A block under a heading is cut only if it is too long."""
+        most = _FLOAT_LINES // (2 if any(each.note for row in self.entries for each in row) else 1)
+        headings = [place for place, row in enumerate(self.rows) if len(row) < len(self.header)]
+        breaks = [0]
+        while len(self.rows) - breaks[-1] > most:
+            fitting = [place for place in headings if breaks[-1] < place <= breaks[-1] + most]
+            breaks.append(max(fitting, default=breaks[-1] + most))
+        return [*breaks, len(self.rows)]
 
     def md(self) -> str:
-        """A pipe table under its caption."""
-        body, header = self._body(markdown, "**%s**", "%(text)s %(note)s"), list(map(markdown, self.header))
-        grid = tabulate(body, header, "pipe", colalign=self._aligned("left", "right"), disable_numparse=True)
-        return f"**{markdown(self.title)}.** {markdown(self.caption)}\n\n{grid}\n"
+        """A pipe table under its caption. Its columns are not padded, which would take longer than all the rest."""
+        body, header = (
+            self._body(markdown, _MARKDOWN_MARKS, "%(text)s %(note)s"),
+            list(map(markdown, self.header)),
+        )
+        rows = [
+            header,
+            self._aligned(":--", "--:"),
+            *(row if len(row) == len(header) else [f"*{row[0]}*"] for row in body),
+        ]
+        grid = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        return f"**{markdown(self.title)}.** {markdown(self.caption)}\n\n{grid}"
 
     def _aligned(self, left: str, right: str) -> list[str]:
         return [left if column < self.text_columns else right for column in range(len(self.header))]
 
-    def _body(self, escape: Callable[[str], str], bold: str, noted: str) -> list[list[str]]:
+    def _body(self, escape: Callable[[str], str], marks: Mapping[str, str], noted: str) -> list[list[str]]:
         """The entries as markup. ``noted`` joins a ``text`` and its ``note`` on their column's ``side``."""
 
         def markup(entry: Text, side: str) -> str:
-            text = bold % escape(entry.text) if entry.mark in _BOLD else escape(entry.text)
+            text = marks.get(entry.mark, "%s") % escape(entry.text)
             return noted % {"text": text, "note": escape(entry.note), "side": side} if entry.note else text
 
         return [list(map(markup, row, self._aligned("l", "r"))) for row in self.entries]
@@ -110,6 +152,14 @@ class ReportTable:
 def _breakable(text: str) -> str:
     """As LaTeX. In a wrapped column, an address would otherwise run into the next."""
     return re.sub("[/_]", r"\g<0>\\allowbreak{}", latex(text)) if len(text) > _LONG_TEXT else latex(text)
+
+
+def _heading(text: str, upright: bool) -> str:
+    """A long heading is wrapped, and an upright one is also turned, so that neither widens its column."""
+    lines = textwrap.wrap(text, 20 if upright else 13, break_long_words=False)
+    stack = r"\\".join(map(latex, lines))
+    stack = rf"\shortstack[{'l' if upright else 'r'}]{{{stack}}}" if len(lines) > 1 else latex(text)
+    return rf"\rotatebox{{90}}{{{stack}}}" if upright else stack
 
 
 def method_table(
@@ -126,14 +176,35 @@ def method_table(
     return ReportTable(title, caption, ["Method", *columns], rows, data)
 
 
-def mean_texts(values: pd.DataFrame) -> dict[str, str]:
-    """Write each column's mean ± standard error, all with the same decimals, or how many of its splits failed."""
-    found = summarised(values)
-    decimals = decimals_for(found["mean"], found["standard_error"])
-    return {
-        method: f"{failed} of {splits} failed" if failed else plus_minus(mean, error, decimals)
-        for method, mean, _, error, splits, failed in found.itertuples()
-    }
+def dataset_table(
+    results: Results, title: str, caption: str, entries: Entries, data: pd.DataFrame
+) -> ReportTable:
+    """Lay out the entries as methods x data sets, or the other way round if the data sets are many."""
+    titles, named = results.titles_of(method for _, method in entries), {dataset for dataset, _ in entries}
+    datasets = [info.name for info in results.datasets if info.name in named]
+    grid = [[entries.get((dataset, method), NO_VALUE) for method in titles] for dataset in datasets]
+    if len(datasets) > MANY_DATASETS:
+        rows = [[dataset, *row] for dataset, row in zip(datasets, grid, strict=True)]
+        return ReportTable(title, caption, ["Data set", *titles.values()], rows, data)
+    turned = list(zip(titles.values(), *grid, strict=True))
+    return ReportTable(title, caption, ["Method", *datasets], turned, data)
+
+
+def mean_texts(summary: pd.DataFrame, errors: bool = True) -> dict[tuple[str, str], str]:
+    """Write each `summarised` mean ± standard error, or how many splits failed, with like decimals on a data set.
+
+    Without the ``errors``, a mean has about one digit fewer.
+    """
+    rows, texts = list(summary.itertuples()), {}
+    for _, group in itertools.groupby(rows, lambda row: row.Index[0]):
+        own = list(group)
+        decimals = decimals_for(
+            [row.mean for row in own], [row.standard_error * (1 if errors else 5) for row in own]
+        )
+        for row in own:
+            text = plus_minus(row.mean, row.standard_error if errors else math.nan, decimals)
+            texts[row.Index] = f"{row.failed} of {row.splits} failed" if row.failed else text
+    return texts
 
 
 def summary(scores: pd.DataFrame, median: bool = False) -> pd.DataFrame:
@@ -144,20 +215,20 @@ def summary(scores: pd.DataFrame, median: bool = False) -> pd.DataFrame:
     ``depth`` as text; and the counts ``ok`` and ``failed``. With ``median``, that of the LL follows its mean.
     """
     every = with_failures(complete(scores, SCORE_TEXT, SCORE_NUMBERS))
-    scores = over_seeds(every, seeded=())
-    present = scores[scores["status"] == "ok"].notna().any()
-    metrics = [name for name in SUMMARY_METRICS if present[name]]
-    if median and "ll" in metrics:
-        metrics.insert(1, _MEDIAN)
+    scores, keys = over_seeds(every, seeded=()), ["dataset", "method"]
+    columns = {}
+    for name in SUMMARY_METRICS:
+        if scores.loc[scores["status"] == "ok", name].notna().any():
+            texts = mean_texts(summarised(known(scores, name)))
+            columns[name] = {key: text.replace(MINUS, "-") for key, text in texts.items()}
+            if median and name == "ll":
+                columns["median_ll"] = (
+                    known(scores, name).groupby(keys)["value"].median().map("{:.3f}".format)
+                )
+    columns["depth"] = known(scores, "depth").groupby(keys)["value"].mean().map("{:.1f}".format)
     rows = []
-    for dataset in scores["dataset"].unique():
-        cells = scores[scores["dataset"] == dataset]
-        texts = {name: mean_texts(by_split(cells, dataset, name)) for name in metrics if name != _MEDIAN}
-        texts[_MEDIAN] = {str(m): f"{ll:.3f}" for m, ll in by_split(cells, dataset, "ll").median().items()}
-        depths = by_split(cells, dataset, "depth").mean()
-        for method, own in every[every["dataset"] == dataset].groupby("method", sort=False):
+    for _, cells in every.groupby("dataset", sort=False):
+        for key, own in cells.groupby(keys, sort=False):
             ok = int((own["status"] == "ok").sum())
-            shown = [texts[name].get(str(method), "").replace(MINUS, "-") for name in metrics]
-            depth = f"{depths[method]:.1f}" if method in depths else ""
-            rows.append([dataset, method, *shown, depth, ok, len(own) - ok])
-    return pd.DataFrame(rows, columns=["dataset", "method", *metrics, "depth", "ok", "failed"])
+            rows.append([*key, *(column.get(key, "") for column in columns.values()), ok, len(own) - ok])
+    return pd.DataFrame(rows, columns=[*keys, *columns, "ok", "failed"])

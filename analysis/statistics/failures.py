@@ -39,30 +39,40 @@ def with_failures(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.assign(**{name: values[name].mask(failed[name], worst) for name, worst in WORST.items()})
 
 
-def by_split(scores: pd.DataFrame, dataset: str, column: str) -> pd.DataFrame:
-    """Give one data set's values as splits x methods, from scores that have been through `with_failures`.
-
-    A cell that is missing is NaN, and a method with no value has no column. So ``.dropna()`` leaves the splits that the
-    methods share.
-    """
-    counted = (scores["status"] == "ok") | (column in WORST)
-    keep = (scores["dataset"] == dataset) & counted & scores[column].notna()
-    return scores.loc[keep, ["split", "method", column]].pivot(index="split", columns="method", values=column)
+def known(scores: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Give the `dataset`, `split`, `method` and `value` of the cells that have one, from scores `with_failures`."""
+    counted = ((scores["status"] == "ok") | (column in WORST)) & scores[column].notna()
+    return scores.loc[counted, ["dataset", "split", "method"]].assign(value=scores.loc[counted, column])
 
 
-def summarised(values: pd.DataFrame) -> pd.DataFrame:
-    """Give a row for each column: its mean, its spreads, which a failure leaves unknown, and its counts."""
-    failed = values.abs().eq(math.inf).sum()
-    finite = values.loc[:, failed == 0]
-    spreads = {"standard_deviation": finite.std(), "standard_error": finite.sem()}
-    columns = {"mean": values.mean(), **spreads, "splits": values.count(), "failed": failed}
-    return pd.DataFrame(columns, index=values.columns)
+def shared(scores: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Give the `known` values on the splits where all of a data set's methods that have any value have one."""
+    rows = known(scores, column)
+    methods = rows.groupby("dataset")["method"].transform("nunique")
+    return rows[rows.groupby(["dataset", "split"])["method"].transform("size") == methods]
 
 
-def differences(values: pd.Series, reference: pd.Series) -> np.ndarray:
+def summarised(rows: pd.DataFrame) -> pd.DataFrame:
+    """By data set and method, give the mean of `known` values, its spreads and its counts. A failure has no spread."""
+    groups = rows.assign(failed=np.isinf(rows["value"])).groupby(["dataset", "method"])
+    values, failed = groups["value"], groups["failed"].sum()
+    deviation, splits = values.std().where(failed == 0), values.size()
+    spreads = {"standard_deviation": deviation, "standard_error": deviation / np.sqrt(splits)}
+    return pd.DataFrame({"mean": values.mean(), **spreads, "splits": splits, "failed": failed})
+
+
+def by_split(rows: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:
+    """Give `known` values by data set and method, as an array over that data set's splits with NaN for a gap."""
+    wide = rows.pivot(index=["dataset", "split"], columns="method", values="value")
+    methods = list(map(str, wide))
+    groups = wide.groupby("dataset")
+    return {str(name): dict(zip(methods, own.to_numpy().T, strict=True)) for name, own in groups}
+
+
+def differences(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Subtract the reference on the splits that both have. If both have failed, anywhere, they tie on all of them."""
-    shared = values.notna() & reference.notna()
-    own, other = values[shared].to_numpy(), reference[shared].to_numpy()
+    both = ~(np.isnan(values) | np.isnan(reference))
+    own, other = values[both], reference[both]
     if np.isinf(own).any() and np.isinf(other).any():
         return np.zeros(len(own))
     return own - other

@@ -1,8 +1,9 @@
-"""Paired differences of each method from a reference, with intervals, tests and a verdict."""
+"""Paired differences between methods, with intervals, tests and a verdict."""
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,7 @@ from scipy import special
 from analysis.metrics import Metric
 from analysis.report.formatting import number
 from analysis.results import DatasetInfo
-from analysis.statistics.failures import by_split, differences
+from analysis.statistics.failures import by_split, differences, known, shared
 
 ALPHA = 0.05
 FEWEST_DATASETS = 6
@@ -38,6 +39,10 @@ class Interval:
         """Whether the whole interval lies on the better side of zero, or on the worse."""
         return verdict_of(self.mean * direction, self.p_value)
 
+    def columns(self, name: str) -> dict[str, float]:
+        """Give its mean and its ends, as a CSV's columns."""
+        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
+
     def ends(self, decimals: int, signed: bool = False) -> str:
         """Write its ends in brackets, or nothing if it has none."""
         if not math.isfinite(self.low):
@@ -47,13 +52,15 @@ class Interval:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One method minus the reference. ``within`` holds the data sets on which the two share a split."""
+    """One method minus another. ``within`` holds the data sets on which the two share a split."""
 
     method: str
+    reference: str
     within: dict[str, Interval]
     across: Interval
+    """Over data sets, or over the splits of the only one."""
     p_value: float
-    """Adjusted for the number of methods that meet the reference."""
+    """Adjusted for the number of pairs that were compared together."""
     verdict: Verdict
 
 
@@ -65,47 +72,59 @@ def verdict_of(gain: float, p_value: float) -> Verdict:
 
 
 def compare(
-    scores: pd.DataFrame, datasets: Sequence[DatasetInfo], methods: list[str], reference: str, metric: Metric
+    scores: pd.DataFrame, datasets: Sequence[DatasetInfo], pairs: Iterable[tuple[str, str]], metric: Metric
 ) -> list[Comparison]:
-    """Compare with the reference each of the other ``methods`` that shares a split with it.
+    """Compare each pair of a method and a reference that share a split.
 
     With enough data sets the test is `max_t`, over data sets. With fewer, it asks for a lead on each one of them.
     Either way, equal methods give any verdict at all with a probability of at most ``ALPHA``.
     """
-    paired = _paired(
-        scores, datasets, [method for method in methods if method != reference], reference, metric
-    )
-    shares = {info.name: info.test_share for info in datasets}
-    within = {m: {d: corrected_interval(own[d], shares[d]) for d in own} for m, own in paired.items()}
-    leads = pd.DataFrame({m: {d: lead(own[d]) for d in own} for m, own in paired.items()}).fillna(0)
+    values = by_split(_on_its_scale(known(scores, metric.name), metric))
+    within: dict[tuple[str, str], dict[str, Interval]] = defaultdict(dict)
+    leads_by_pair: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for pair, info in itertools.product(pairs, datasets):
+        own = values.get(info.name, {})
+        if set(pair) <= own.keys() and len(found := differences(own[pair[0]], own[pair[1]])):
+            within[pair][info.name] = corrected_interval(found, info.test_share)
+            leads_by_pair[pair][info.name] = lead(found)
+    leads = pd.DataFrame(list(leads_by_pair.values())).fillna(0).to_numpy().T
     if len(leads) >= FEWEST_DATASETS:
-        p_values = max_t(leads.to_numpy())
+        p_values = max_t(leads)
     else:
         p_values = holm([_p_on_each(own.values()) for own in within.values()])
     comparisons = []
-    for (method, own), p_value in zip(within.items(), p_values, strict=True):
-        across = t_interval(np.array([one.mean for one in own.values()]))
-        verdict = verdict_of(leads[method].sum() * metric.direction, p_value)
-        comparisons.append(Comparison(method, own, across, p_value, verdict))
+    for (pair, intervals), total, p_value in zip(within.items(), leads.sum(axis=0), p_values, strict=True):
+        first, *others = intervals.values()
+        across = t_interval(np.array([one.mean for one in intervals.values()])) if others else first
+        verdict = verdict_of(total * metric.direction, p_value)
+        comparisons.append(Comparison(*pair, intervals, across, p_value, verdict))
     return comparisons
 
 
-def _paired(
-    scores: pd.DataFrame, datasets: Sequence[DatasetInfo], others: list[str], reference: str, metric: Metric
-) -> dict[str, dict[str, np.ndarray]]:
-    """Give the differences on each split, by method and data set, wherever there are any."""
-    paired: dict[str, dict[str, np.ndarray]] = {method: {} for method in others}
-    for dataset in datasets:
-        values = by_split(scores, dataset.name, metric.name)
-        if reference not in values:
-            continue
-        if metric.ratio:
-            values = values.clip(lower=np.finfo(float).tiny).apply(np.log)
-        for method in values.columns.intersection(others):
-            found = differences(values[method], values[reference])
-            if len(found):
-                paired[method][dataset.name] = found
-    return {method: own for method, own in paired.items() if own}
+def tied_with_best(
+    scores: pd.DataFrame, datasets: Sequence[DatasetInfo], metric: Metric
+) -> set[tuple[str, str]]:
+    """Give each data set with its best method, and with each that is behind it by no more than a margin of error.
+
+    The margin is the median half-width of the intervals of the differences from the best. With an interval for each
+    method, an erratic one would tie where a better, steadier one did not. Without any, only an equal mean is a tie.
+    """
+    rows = shared(scores, metric.name)
+    merits = rows.groupby(["dataset", "method"])["value"].mean() * metric.direction
+    merits = merits[merits > -math.inf]
+    values, tied = by_split(_on_its_scale(rows, metric)), set()
+    for info in (info for info in datasets if info.name in merits.index.unique("dataset")):
+        own, means = values[info.name], merits[info.name]
+        gaps = {m: corrected_interval(own[m] - own[means.idxmax()], info.test_share) for m in means.index}
+        margin = np.median([one.high - one.mean for one in gaps.values() if one.high > one.mean] or 0)
+        least = min(means[method] for method, gap in gaps.items() if abs(gap.mean) <= margin + 1e-12)
+        tied |= {(info.name, method) for method in means.index[means >= least]}
+    return tied
+
+
+def _on_its_scale(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Take logarithms of a metric whose differences are log ratios."""
+    return rows.assign(value=np.log(rows["value"].clip(lower=np.finfo(float).tiny))) if metric.ratio else rows
 
 
 def lead(differences: np.ndarray) -> float:

@@ -1,6 +1,5 @@
 """What the searches show: progress, crowded edges, which settings matter, how rungs agree, and which tuner leads."""
 
-import itertools
 import json
 import math
 from collections import Counter
@@ -9,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from numpy.typing import ArrayLike
 
 from analysis.results import MethodInfo, Range, Results
 from analysis.statistics.paired import Interval, Verdict, corrected_interval, holm, t_interval, verdict_of
 
-FEWEST_TRIALS = 15
+FEWEST_TRIALS = 60
+"""With fewer, a forest explains nothing."""
 _MOST_TRIALS = 1500  # are enough for a forest, and keep a large report quick
 _GRID = 8
 _SEARCH = ["dataset", "method", "split", "seed"]
@@ -83,11 +83,11 @@ def best_so_far(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
     The curve starts once every split has a score. A failed trial costs its steps and scores nothing.
     """
-    journals = [journal for _, journal in trials.sort_values("order").groupby(["split", "seed"])]
-    if not journals:
-        return np.empty(0), np.empty(0)
-    steps = np.unique(np.concatenate([journal["steps"].fillna(0).cumsum() for journal in journals]))
-    mean = np.mean([_best_by(journal, steps) for journal in journals], axis=0)
+    trials = trials.sort_values("order")
+    spent, best = trials["steps"].to_numpy(), trials["validation_ll"].to_numpy()
+    journals = [(spent[rows], best[rows]) for rows in trials.groupby(["split", "seed"]).indices.values()]
+    steps = np.unique(np.concatenate([np.nancumsum(own) for own, _ in journals]))
+    mean = np.mean([_best_by(*journal, steps) for journal in journals], axis=0)
     return steps[np.isfinite(mean)], mean[np.isfinite(mean)]
 
 
@@ -160,15 +160,18 @@ def _effects(method: MethodInfo, settings: pd.DataFrame, standings: np.ndarray) 
 
 def rung_agreement(results: Results) -> pd.DataFrame:
     """By method and rung, the pairs of trials that went on to the next rung, and how many kept their order there."""
-    rows = []
-    for (_, method, *_), search in results.trials[results.trials["id"] != ""].groupby(_SEARCH):
-        merits = search.fillna({"merit": -1e30}).pivot_table("merit", "id", "budget")
-        for rung, (low, high) in enumerate(itertools.pairwise(merits.columns), start=1):
-            both = merits[[low, high]].dropna().to_numpy()
-            signs = np.sign(both[:, None] - both).prod(axis=2)[np.triu_indices(len(both), 1)]
-            rows.append((results.families[str(method)], rung, np.count_nonzero(signs), (signs > 0).sum()))
-    counts = pd.DataFrame(rows, columns=["method", "rung", "pairs", "kept"]).groupby(["method", "rung"]).sum()
-    return counts[counts["pairs"] > 0].reset_index()
+    trials = results.trials[results.trials["id"] != ""].fillna({"merit": -1e30})
+    searches = trials.groupby(_SEARCH)
+    rungs = trials[["id", "merit"]].assign(
+        method=trials["method"].map(results.families),
+        search=searches.ngroup(),
+        rung=searches["budget"].rank(method="dense").astype(int),
+    )
+    place = ["method", "search", "rung"]
+    promoted = rungs.merge(rungs.assign(rung=rungs["rung"] - 1), on=[*place, "id"], suffixes=("", "_next"))
+    pairs = promoted.merge(promoted, on=place).query("merit_x > merit_y and merit_next_x != merit_next_y")
+    kept = (pairs["merit_next_x"] > pairs["merit_next_y"]).groupby([pairs["method"], pairs["rung"]])
+    return kept.agg(pairs="size", kept="sum").reset_index()
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +214,8 @@ class Race:
     @property
     def ranks(self) -> np.ndarray:
         """Ties share their middle rank, and a tuner without a score yet is last."""
-        return stats.rankdata(-self.progress, axis=1)
+        own, others = self.progress[:, :, None], self.progress[:, None]
+        return (others > own).sum(axis=2) + ((others == own).sum(axis=2) + 1) / 2
 
     def curve(self, values: np.ndarray, tuner: str) -> list[Interval]:
         """Of `regret` or `ranks`, at each share. It is NaN until every search has a value."""
@@ -223,12 +227,14 @@ class Race:
 def race_of(results: Results) -> Race | None:
     """None unless some search has been made by every one of several tuners. A failure has an LL of -inf."""
     tuner_of = {method.name: method.tuner for method in results.methods if method.tuner}
+    if not tuner_of:
+        return None
 
     def labelled(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(tuner=rows["method"].map(tuner_of), family=rows["method"].map(results.families))
 
-    begun = len(labelled(results.cells).dropna(subset="tuner").drop_duplicates(_RACED))
     cells = labelled(results.cells)
+    begun = len(cells.dropna(subset="tuner").drop_duplicates(_RACED))
     cells["validation_ll"] = cells["validation_ll"].mask(cells["status"] != "ok", -math.inf)
     cells = cells.dropna(subset=["tuner", "ll", "validation_ll"])
     cells = cells[cells.groupby(_RACED)["ll"].transform("max") > -math.inf]
@@ -246,13 +252,14 @@ def race_of(results: Results) -> Race | None:
         steps = [[each["steps"].sum() for each in row] for row in journals]
         final["steps"] = pd.DataFrame(steps, searches, tuners)
         pairs = zip(journals, map(max, steps), strict=True)
-        progress = np.array([[_best_by(each, total * SHARES) for each in row] for row, total in pairs])
+        progress = np.array(
+            [[_best_by(j["steps"], j["validation_ll"], total * SHARES) for j in row] for row, total in pairs]
+        )
     test_shares = {info.name: info.test_share for info in results.datasets}
     return Race(tuners, final, progress, test_shares, begun - len(searches))
 
 
-def _best_by(journal: pd.DataFrame, steps: np.ndarray) -> np.ndarray:
-    """Give the best validation LL that a search has after each number of steps, or -inf before its first."""
-    scores = journal["validation_ll"]
-    best = np.append(-np.inf, scores.where(np.isfinite(scores), -np.inf).cummax())
-    return best[np.searchsorted(journal["steps"].fillna(0).cumsum(), steps + 0.5, side="right")]
+def _best_by(spent: ArrayLike, scores: ArrayLike, steps: np.ndarray) -> np.ndarray:
+    """From its trials' steps and scores, give a search's best score after each number of steps; -inf before any."""
+    best = np.maximum.accumulate(np.append(-np.inf, np.where(np.isfinite(scores), scores, -np.inf)))
+    return best[np.searchsorted(np.nancumsum(np.asarray(spent)), steps + 0.5, side="right")]

@@ -1,17 +1,18 @@
 """The ranks and paired comparisons of one task, computed once for the tables, the figures and the text."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
-from scipy import stats
+from scipy import special
 
-from analysis.metrics import METRICS, RANKED, TESTED, Metric
+from analysis.metrics import METRICS, TESTED, Metric
 from analysis.results import DatasetInfo, Results, TaskType
-from analysis.statistics.failures import by_split
-from analysis.statistics.paired import ALPHA, Comparison, Interval, compare
+from analysis.statistics.failures import known, shared
+from analysis.statistics.paired import Comparison, Interval, compare, t_interval
 
 FEWEST_FOR_FRIEDMAN = 3
 """Of methods, and of data sets."""
@@ -42,37 +43,32 @@ class Ranking:
         return self.complete.mean()
 
     @functools.cached_property
-    def std(self) -> pd.Series:
-        """Standard deviation (divisor n - 1) of the rank by method; NaN under two complete data sets."""
-        return self.complete.std()
-
-    @functools.cached_property
     def intervals(self) -> dict[str, Interval]:
-        """By method, the t interval of its mean rank over data sets, cut to the ranks that exist.
-
-        Ranks that are all equal say nothing of their spread, and give no ends.
-        """
+        """By method, the t interval of its mean rank over data sets, cut to the ranks that exist."""
         count, places = self.complete.shape
-        halves = stats.t.ppf(1 - ALPHA / 2, count - 1) * self.complete.sem().where(self.std > 0)
-        lows, highs = (self.mean - halves).clip(lower=1), (self.mean + halves).clip(upper=places)
-        names = map(str, self.mean.dropna().index)
-        return {name: Interval(float(self.mean[name]), lows[name], highs[name], count) for name in names}
+        found = {str(name): t_interval(ranks.to_numpy()) for name, ranks in self.complete.items() if count}
+        return {n: replace(i, low=max(i.low, 1), high=min(i.high, places)) for n, i in found.items()}
 
     @functools.cached_property
     def friedman(self) -> float:
-        """The p-value of Friedman's test that no method tends to outrank another; NaN with too little data."""
+        """The p-value of Friedman's test that no method tends to outrank another; NaN with too little data.
+
+        This is Conover's form of the statistic, which allows for ties. scipy's would take 0.4 s to import.
+        """
         if min(self.complete.shape) < FEWEST_FOR_FRIEDMAN:
             return math.nan
-        if (self.complete.nunique(axis=1) == 1).all():
+        free = self.complete.shape[1] - 1
+        centred = self.complete.rank(axis=1).to_numpy() - (free + 2) / 2
+        if not centred.any():
             return 1.0
-        return float(stats.friedmanchisquare(*self.complete.to_numpy().T).pvalue)
+        return float(special.chdtrc(free, free * (centred.sum(axis=0) ** 2).sum() / (centred**2).sum()))
 
 
-def ranked(values: pd.Series, metric: Metric) -> pd.Series:
-    """Give 1 to the best. Ties share the lowest rank, as in the DUN paper, but failures share the last."""
+def ranked(means: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Give 1 to the best of each row. Ties share the lowest rank, as in the DUN paper, but failures share the last."""
     # Twelve digits, so that the order of summation cannot break a tie between equal error rates.
-    losses = values.map(lambda value: float(f"{-metric.direction * value:.12g}"))
-    return losses.rank(method="min").mask(losses == math.inf, losses.count())
+    losses = means.map(lambda value: float(f"{-metric.direction * value:.12g}"))
+    return losses.rank(axis=1, method="min").mask(losses == math.inf, losses.count(axis=1), axis=0)
 
 
 def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], metric: Metric) -> Ranking:
@@ -81,67 +77,121 @@ def rank_methods(scores: pd.DataFrame, datasets: Sequence[str], metric: Metric) 
     A method without this metric is not ranked, and a data set with fewer than two methods, or with no shared split,
     gives no ranks.
     """
-    rows = {}
-    for dataset in datasets:
-        ranks = ranked(by_split(scores, dataset, metric.name).dropna().mean(), metric)
-        rows[dataset] = ranks.where(pd.Series(len(ranks) > 1, index=ranks.index))
-    return Ranking(pd.DataFrame(rows, dtype=float).T.reindex(list(datasets)))
+    means = shared(scores, metric.name).groupby(["dataset", "method"])["value"].mean().unstack()
+    methods = sorted(set(known(scores, metric.name)["method"]))
+    ranks = ranked(means[means.count(axis=1) > 1], metric)
+    return Ranking(ranks.reindex(index=list(datasets), columns=methods).astype(float))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Standings:
-    """``rankings`` and ``comparisons`` are by metric, and hold only those with something to compare.
+    """The methods of one task, with their ranks and differences.
 
-    ``methods`` are those with a finished cell of this task, failed or not.
+    ``cells`` are the task's scores, ``methods`` those with any, failed or not, and ``ranked`` those of the mean rank.
     """
 
     task: TaskType
     datasets: list[DatasetInfo]
+    cells: pd.DataFrame
     methods: list[str]
+    ranked: list[str]
     reference: str
-    rankings: dict[str, Ranking]
-    comparisons: dict[str, list[Comparison]]
-    lead: str = "ll"
-    """The metric of the verdict: the CRPS if some method has no density."""
+    lead: str
+    """The metric of the verdict: the LL, unless the reference, a user's method or all but one have no density."""
+
+    @functools.cached_property
+    def ranking(self) -> Callable[[str], Ranking | None]:
+        """Gives the ranking by a metric, which is made once, or None unless two methods have that metric."""
+        cells, names = self.cells[self.cells["method"].isin(self.ranked)], [d.name for d in self.datasets]
+
+        def by(metric: str) -> Ranking | None:
+            found = rank_methods(cells, names, METRICS[metric])
+            return found if found.ranks.shape[1] > 1 else None
+
+        return functools.cache(by)
+
+    @functools.cached_property
+    def comparisons(self) -> dict[str, list[Comparison]]:
+        """By tested metric, each other method against the reference, wherever there is something to compare."""
+        pairs = [(method, self.reference) for method in self.methods if method != self.reference]
+        found = {name: compare(self.cells, self.datasets, pairs, METRICS[name]) for name in TESTED[self.task]}
+        return {name: some for name, some in found.items() if some}
+
+    @functools.cached_property
+    def order(self) -> list[str]:
+        """The methods by their mean rank on the leading metric, and then those without one."""
+        ranking = self.ranking(self.lead)
+        means = ranking.mean.dropna() if ranking else {}
+        return sorted(self.methods, key=lambda method: means.get(method, math.inf))
+
+    def by(self, scores: pd.DataFrame) -> "Standings":
+        """Give the standings of the same task by other scores, such as the pools', among the methods that have them."""
+        cells = scores[scores["dataset"].isin([info.name for info in self.datasets])]
+        methods = [method for method in self.methods if method in set(cells["method"])]
+        return replace(self, cells=cells, methods=methods)
+
+    def all_pairs(self) -> list[Comparison]:
+        """Compare each method with each that follows it in `order`, on the leading metric."""
+        return compare(self.cells, self.datasets, itertools.combinations(self.order, 2), METRICS[self.lead])
 
 
 def standings_of(results: Results, task: TaskType, reference: str | None) -> Standings:
-    """They are empty if no cell of the task has a score. The reference defaults to the first method that has one."""
-    datasets = results.started(task)
-    names = [info.name for info in datasets]
-    cells = results.scores[results.scores["dataset"].isin(names)]
-    finished, scored = set(cells["method"]), set(cells.loc[cells["status"] == "ok", "method"])
-    if not scored:
-        return Standings(task, [], [], "", {}, {})
-    methods = list(results.titles_of(finished))
-    if reference is None:
-        reference = next(name for name in methods if name in scored)
-    having = cells[cells["status"] == "ok"].groupby("method")[["ll", "crps"]].count().gt(0).sum()
-    lead = "crps" if having["crps"] > having["ll"] else "ll"
-    if len(methods) == 1:
-        return Standings(task, datasets, methods, reference, {}, {}, lead)
-    rankings = {name: rank_methods(cells, names, METRICS[name]) for name in RANKED[task]}
-    rankings = {name: ranking for name, ranking in rankings.items() if ranking.ranks.shape[1] > 1}
-    comparisons = {name: compare(cells, datasets, methods, reference, METRICS[name]) for name in TESTED[task]}
-    comparisons = {name: found for name, found in comparisons.items() if found}
-    return Standings(task, datasets, methods, reference, rankings, comparisons, lead)
+    """They are empty if no cell of the task has a score.
 
-
-def singles_and_pools(results: Results, standings: Standings) -> pd.DataFrame:
-    """Rank the single winners and the pools together by the leading metric, and give their mean LL and costs.
-
-    There is a row for each `method` and value of `pooled`. Means are over the data sets that enter the mean rank.
+    The reference defaults to the first method with a score that is a user's, or else that was not shipped.
     """
-    parts = [results.scores.assign(pooled=False), results.pools.scores.assign(pooled=True)]
-    cells = pd.concat(parts, ignore_index=True).rename(columns={"method": "name"})
-    cells["method"] = cells.groupby(["name", "pooled"]).ngroup()  # so that each is ranked as a method
-    ranking = rank_methods(cells, [info.name for info in standings.datasets], METRICS[standings.lead])
+    datasets = results.started(task)
+    cells = results.scores[results.scores["dataset"].isin([info.name for info in datasets])]
+    ok = cells[cells["status"] == "ok"]
+    if ok.empty:
+        return Standings(task, [], ok, [], [], "", "ll")
+    methods, made_here = list(results.titles_of(cells["method"])), set(ok.loc[ok["shipped"] != 1, "method"])
+    if reference not in methods:
+        scored = results.titles_of(ok["method"])
+        reference = min(scored, key=lambda name: (name not in results.own, name not in made_here))
+    marked = {reference, *results.own}
+    has = ok.groupby("method")[["ll", "crps"]].count() > 0
+    without_density = set(has.index[has["crps"] & ~has["ll"]])
+    lead = "crps" if without_density & marked or (without_density and has["ll"].sum() < 2) else "ll"
+    return Standings(task, datasets, cells, methods, _rankable(cells, methods, marked), reference, lead)
+
+
+def _rankable(cells: pd.DataFrame, methods: list[str], kept: set[str]) -> list[str]:
+    """Choose the methods that leave the most pairs of a method and a data set without a gap. No score is read.
+
+    So a rival that cannot run on the large tables does not take them out of everyone's mean rank.
+    """
+    present = pd.crosstab(cells["dataset"], cells["method"]) > 0
+    rarest = [name for name in present.sum().sort_values(kind="stable").index if name not in kept]
+    choices = [[name for name in methods if name not in rarest[:count]] for count in range(len(rarest) + 1)]
+    return max(choices, key=lambda some: len(some) * present[some].all(axis=1).sum() if len(some) > 1 else 0)
+
+
+def winners_and_pools(results: Results, standings: Standings) -> pd.DataFrame:
+    """Rank single winners and pools together, and compare each with the reference's single winner.
+
+    There is a row for each `method` and value of `pooled`, best first, with its `comparison` on the leading metric.
+    The rank, LL and costs are means over the data sets of the rank, and `share` is the interval of its share of the
+    reference's steps on them.
+    """
+    metric, names = METRICS[standings.lead], [info.name for info in standings.datasets]
+    cells = pd.concat([standings.cells.assign(pooled=False), results.pools.assign(pooled=True)])
+    cells = cells[cells["dataset"].isin(names) & cells["method"].isin(standings.ranked)]
+    entrants = cells["pooled"].map({False: "winner ", True: "pool "}) + cells["method"]
+    cells = cells.assign(name=cells["method"], method=entrants).reset_index(drop=True)
+    ranking, reference = rank_methods(cells, names, metric), f"winner {standings.reference}"
+    pairs = [(entrant, reference) for entrant in ranking.ranks if entrant != reference]
+    comparisons = {one.method: one for one in compare(cells, standings.datasets, pairs, metric)}
+
     costs = ["steps", "seconds"]
+    cells = cells.loc[shared(cells, metric.name).index]
+    cells = cells[cells["dataset"].isin(ranking.complete.index)]
     cells[costs] = cells[costs].where(cells[costs] > 0)  # those of predictions from a file are not known
-    splits = {name: by_split(cells, name, standings.lead).dropna().index for name in ranking.complete.index}
-    shared = [(name, split) for name, own in splits.items() for split in own]
-    cells = cells[pd.MultiIndex.from_frame(cells[["dataset", "split"]]).isin(shared)]
-    entrant = ["method", "name", "pooled"]
-    means = cells.groupby([*entrant, "dataset"])[["ll", *costs]].mean().groupby(entrant).mean().reset_index()
-    means = means.assign(mean_rank=means["method"].map(ranking.mean), datasets=len(ranking.complete))
-    return means.dropna(subset="mean_rank").drop(columns="method").rename(columns={"name": "method"})
+    means = cells.groupby(["method", "dataset"])[["ll", *costs]].mean()
+    steps = means["steps"].unstack("method")
+    shares = steps.div(steps.get(reference, math.nan), axis=0)
+    found = cells.groupby("method")[["name", "pooled"]].first().join(means.groupby("method").mean())
+    found["mean_rank"], found["datasets"] = found.index.map(ranking.mean), len(ranking.complete)
+    found["comparison"] = [comparisons.get(entrant) for entrant in found.index]
+    found["share"] = [t_interval(shares[entrant].to_numpy()) for entrant in found.index]
+    return found.sort_values("mean_rank", kind="stable").rename(columns={"name": "method"})

@@ -100,6 +100,7 @@ def study(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     """Rebuild the report of a study, or of runs merged with any studies. Trains nothing."""
+    load("analysis.report.run")
     from benchmark.reports import reporting
 
     runs, studies = reporting.sort_folders(arguments.runs)

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import json
 import operator
 import os
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
-from analysis.distributions import tidy
 from analysis.distributions.predictive import Predictive
 from analysis.results import FIGURE_COLUMNS, DatasetInfo, Results, StudyResults
 from analysis.statistics.seeds import unpaired
@@ -26,6 +25,7 @@ from benchmark.presets import Sizes
 from benchmark.reading.results import read_figures
 from benchmark.reading.text import key, listing, quote
 from benchmark.reports.literature import published_figures
+from benchmark.reports.shipped import shipped_for
 from benchmark.reports.view import View, entrants_of
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import Entry
@@ -36,12 +36,16 @@ from benchmark.studies import STUDIES
 from methods.core.registry import BUILT_IN
 
 
-def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | None = None) -> Results:
-    """Merge runs whose settings agree. Of a `shipped` run, only their data sets and splits are taken."""
-    own, everything = merged_manifest(folders), [*folders, *([shipped] if shipped else [])]
-    manifest, (scores, sources) = merged_manifest(everything), merged_scores(everything)
-    scores = scores[scores["split"] < scores["dataset"].map({n: r.splits for n, r in own.datasets.items()})]
-    scores = scores.assign(shipped=scores["folder"] == len(folders))
+def read_results(folders: Sequence[RunFolder], view: View) -> Results:
+    """Merge runs whose settings agree, and if the view asks for them, the shipped scores of their cells."""
+    own = manifest = merged_manifest(folders)
+    scores, sources = merged_scores(folders)
+    scores = scores.assign(shipped=False)
+    for plan, shipped in shipped_for(own) if view.published else ():
+        manifest, scores = (
+            manifest.union(plan),
+            pd.concat([scores, shipped.assign(shipped=True)], ignore_index=True),
+        )
 
     datasets = view.datasets_of(list(own.datasets))
     view.check_names([*manifest.methods, *own.datasets])
@@ -60,14 +64,16 @@ def read_results(folders: Sequence[RunFolder], view: View, shipped: RunFolder | 
             "On your own data each seed has other test rows, and these methods have no seed in common."
         )
     stored = collections.defaultdict(list)
-    for *place, cell in paired[["dataset", "method", "split", "source"]].itertuples(index=False):
+    for *place, cell in paired.loc[~paired["shipped"], ["dataset", "method", "split", "source"]].itertuples(
+        index=False
+    ):
         stored[*place].append((sources[cell], cell))
 
     def predictions(*place: Any) -> list[tuple[Predictive, np.ndarray]]:
         return list(filter(None, (f.prediction(c.dataset, c.method, c.split) for f, c in stored[place])))
 
     trials = shown(trials_of(sources))
-    trials["config"] = trials["config"].map(json.dumps)
+    trials["config"] = trials["config"].map(lambda config: msgspec.json.encode(config).decode())
     trials["merit"] = -np.log(trials["validation_crps"].astype(float))
     infos = []
     for name, title in datasets.items():
@@ -221,6 +227,8 @@ class Run:
         With `whole`, a row has a line for each part of its distribution, as the `score` command reads them.
         The `seed` and the `tuner` are by default the run's first.
         """
+        from analysis.distributions import tidy  # which is slow to import
+
         first, dataset = self._manifest.repeats[0], plain_name(dataset)
         repeat = Repeat(first.seed if seed is None else seed, tuner or first.tuner)
         folder = self._folder.repeats().get(repeat)

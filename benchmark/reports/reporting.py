@@ -4,23 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmark.data.predefined import Gap
 from benchmark.errors import InputError
 from benchmark.options import ReportOptions, listed, takes
 from benchmark.reading.options import as_path
-from benchmark.reports.merging import merged_manifest, merged_scores, read_results, read_study
+from benchmark.reports.merging import merged_scores, read_results, read_study
 from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder, folder_name, refuse_occupied
 from benchmark.store.journal import export_hpbandster
 from benchmark.store.study_folder import StudyFolder
-
-PUBLISHED = Path(__file__).parent / "published"
-"""Our own scores on the UCI tables, by protocol and then by preset. They are installed with the package."""
-
-
-def published_protocols() -> list[int]:
-    """List the protocols whose scores are shipped, oldest first."""
-    return sorted(int(path.name) for path in PUBLISHED.iterdir() if path.is_dir())
 
 
 def sort_folders(paths: Sequence[Path]) -> tuple[list[RunFolder], list[StudyFolder]]:
@@ -64,11 +55,7 @@ def build_report(
     from analysis.report.run import write_report
 
     view = view or View()
-    results = read_results(folders, view, _shipped_for(folders) if view.published else None)
-    reference = view.reference
-    if view.published and reference is None:
-        own = set(results.ok_cells.query("shipped == 0")["method"])
-        reference = next((name for name in results.scored_methods if name in own), None)
+    results, reference = read_results(folders, view), view.reference
     names = results.scored_methods
     if reference is not None and reference not in names:
         choices = ", ".join(names) or "none yet"
@@ -92,33 +79,3 @@ def export_searches(folders: Sequence[RunFolder], out: Path) -> Path:
             parts = map(folder_name, (cell.dataset, cell.method, split))
             export_hpbandster(journal, out.joinpath("hpbandster", *parts))
     return out / "hpbandster"
-
-
-def _shipped_for(folders: Sequence[RunFolder]) -> RunFolder:
-    """The published run of their protocol, preset and splitting."""
-    own = merged_manifest(folders)
-    gap = any(record.splitting == Gap.identity for record in own.datasets.values())
-    if own.protocol not in published_protocols():
-        raise InputError(
-            f"The run has protocol {own.protocol}, for which no scores are shipped, and protocols are never mixed; "
-            "leave out --published, and run the built-in methods beside yours with `--method all`."
-        )
-    runs = [path for path in (PUBLISHED / str(own.protocol)).iterdir() if path.is_dir()]
-    presets = {path.name.removesuffix("-gap"): path for path in runs if path.name.endswith("-gap") == gap}
-    what = "gap splits and preset" if gap else "preset"
-    preset = own.settings["preset"]
-    if preset not in presets:
-        others = f"scores are published only for {', '.join(sorted(presets))}"
-        reason = others if presets else "its protocol has no such scores"
-        raise InputError(f"The run has {what} {preset}, and {reason}.")
-    shipped = RunFolder(presets[preset])
-    published = shipped.manifest()
-    conflicts = own.conflicts(published) + own.strangers(published)
-    if not own.datasets.keys() & published.datasets.keys():
-        conflicts.append("no UCI data set")
-    if conflicts:
-        raise InputError(
-            f"The run cannot be ranked against the published scores: it has {'; '.join(conflicts)}. "
-            "Make it with `--suite uci`, and with the default tuner and seed among its own."
-        )
-    return shipped

@@ -59,8 +59,8 @@ def entrants_of(manifest: Manifest, scored: set[Entrant], view: View) -> dict[En
 
     The winners of runs that differ only in seed count as one tuner.
     """
-    order = [name for name in BUILT_IN if name in manifest.methods]
-    order += [name for name in manifest.methods if name not in BUILT_IN]
+    order = [name for name in manifest.methods if name not in BUILT_IN]
+    order += [name for name in BUILT_IN if name in manifest.methods]
     infos = [_info(method, manifest, view.names.get(method)) for method in view.methods_of(order)]
     labels = {tuner: re.sub(r", seed \d+", "", tuner) for tuner in manifest.every("tuner")}
     several = len({labels.get(tuner) for method, tuner in scored if manifest.methods[method].tuned}) > 1
@@ -84,4 +84,4 @@ def _info(name: str, manifest: Manifest, title: str | None) -> MethodInfo:
     record = manifest.methods[name]
     title = (title or record.title) + ("" if record.tuned else " (not tuned here)")
     info = MethodInfo(name, title, palette_index(name), record.infers_depth, record.ranges, base=name)
-    return replace(info, departures=tuple(record.departures), tuned=record.tuned)
+    return replace(info, departures=tuple(record.departures), tuned=record.tuned, own=name not in BUILT_IN)

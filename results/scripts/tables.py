@@ -14,7 +14,7 @@ import pandas as pd
 
 from analysis import claims
 from analysis.metrics import METRICS
-from analysis.report.formatting import decimals_for, plus_minus
+from analysis.report.formatting import GAP, decimals_for, plus_minus
 from analysis.statistics.failures import with_failures
 from analysis.statistics.standings import ranked
 from analysis.studies.mc_dropout import beside_the_poster
@@ -56,7 +56,7 @@ def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Se
 
 def mean_rank(values: pd.DataFrame, metric: str) -> pd.Series:
     """By method, best first, from data sets x methods."""
-    return values.apply(ranked, axis=1, args=(METRICS[metric],)).mean().sort_values(kind="stable")
+    return ranked(values, METRICS[metric]).mean().sort_values(kind="stable")
 
 
 def mean_ranks(folders: str, metric: str) -> pd.Series:
@@ -194,10 +194,11 @@ def gaps() -> pd.DataFrame:
     medians = cells.pivot_table("ll", "dataset", "method", "median")
     ranks = mean_rank(medians, "ll")
     coverage = 100 * means("uci-gap", "coverage95")
+    standard = 100 * means("uci-standard", "coverage95").mean()
     columns = {
         "Rank by median LL": best_bold(ranks, ".2f", "rank"),
         "Coverage, %": text(coverage.mean(), ".1f"),
-        "On the standard splits": text(100 * means("uci-quick", "coverage95").mean(), ".1f"),
+        "On the standard splits": text(standard, ".1f").reindex(ranks.index, fill_value=GAP),
         "On the worst data set": text(coverage.min(), ".0f") + " " + coverage.idxmin(),
         "Splits under 90%, of 44": (cells["coverage95"] < 0.9).groupby(cells["method"]).sum().astype(str),
     }
@@ -215,7 +216,7 @@ def gaps_against_dun() -> pd.DataFrame:
 
 @table
 def rivals() -> pd.DataFrame:
-    values = means("uci-quick", "ll")[["bpd", "ensemble", "laplace", "gp", "catboost", "ngboost"]]
+    values = means("uci-quick", "ll").filter(["bpd", "ensemble", "laplace", "gp", "catboost", "ngboost"])
     return (
         values.apply(best_bold, axis=1, args=(".2f", "ll"))
         .rename(columns="`{}`".format)

@@ -49,7 +49,7 @@ def leader_fails(failure):
 def test_a_failure_on_two_splits_of_five_is_last_in_the_ranks_the_test_and_the_summary(failure):
     scores = leader_fails(failure)
     standings = standings_of(results_of(scores), "regression", None)
-    assert standings.rankings["ll"].mean.to_dict() == {"a": 1, "b": 2, "c": 3}
+    assert standings.ranking("ll").mean.to_dict() == {"a": 1, "b": 2, "c": 3}
     assert standings.comparisons["ll"][1].verdict == "worse"
     assert summary(scores)["ll"].tolist() == ["3.00 ± 0.71", "2.20 ± 0.78", "2 of 5 failed"]
 
@@ -63,14 +63,14 @@ def test_an_ll_of_minus_infinity_is_last_in_every_table_and_figure(tmp_path):
     assert "2 cells failed" in page and "no finite value of ll" in page
     with styled():
         panel = score_plot(results, standings_of(results, "regression", None)).figure.axes[0]
-    assert [(text.get_text(), text.get_position()) for text in panel.texts] == [("◀ failed", (0, 2))]
+    assert [(text.get_text(), text.get_position()) for text in panel.texts[:1]] == [("◀ failed", (0, 2))]
 
 
 @each_failure
 def test_a_failure_of_one_seed_is_a_failure_of_its_split(failure):
     scores = pd.concat([leader_fails({}).assign(seed=seed) for seed in (0, 1, 2)], ignore_index=True)
     results = results_of(failing(scores, "method == 'c' and split == 0 and seed == 1", failure))
-    assert standings_of(results, "regression", None).rankings["ll"].mean["c"] == 3
+    assert standings_of(results, "regression", None).ranking("ll").mean["c"] == 3
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -85,15 +85,15 @@ def test_a_further_failure_never_improves_a_methods_rank_or_verdict(seed):
     where = f"method == 'b' and dataset == 'd0' and split <= {random.integers(5)}"
     further = failing(scores, where, list(FAILURES.values())[seed % 5])
     before, after = (standings_of(results_of(each), "regression", "a") for each in (scores, further))
-    assert after.rankings["ll"].ranks.loc["d0", "b"] == 3
-    assert after.rankings["ll"].mean["b"] >= before.rankings["ll"].mean["b"]
+    assert after.ranking("ll").ranks.loc["d0", "b"] == 3
+    assert after.ranking("ll").mean["b"] >= before.ranking("ll").mean["b"]
     order = ["worse", "cannot tell", "better"].index
     assert order(after.comparisons["ll"][0].verdict) <= order(before.comparisons["ll"][0].verdict)
 
 
 def test_a_method_that_diverges_everywhere_is_last():
     results = results_of(failing(leader_fails({}), "method == 'c'", FAILURES["diverged"]))
-    assert standings_of(results, "regression", None).rankings["ll"].mean["c"] == 3
+    assert standings_of(results, "regression", None).ranking("ll").mean["c"] == 3
 
 
 def test_a_metric_that_does_not_apply_is_no_failure():

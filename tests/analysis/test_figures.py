@@ -14,9 +14,8 @@ from analysis.metrics import METRICS
 from analysis.report.dots import Dot, readable_limits
 from analysis.report.figures import blank_figure, looks, render, styled
 from analysis.report.sections.calibration import LEVELS, reliability_of
-from analysis.report.sections.comparisons import rank_plot
 from analysis.report.sections.depth import prior_plot
-from analysis.report.sections.scores import score_panel, score_plot
+from analysis.report.sections.scores import score_panels, score_plot
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
@@ -44,7 +43,7 @@ def test_one_huge_bar_does_not_stretch_the_axis():
 
 def test_a_panel_holds_standard_deviations_over_the_shared_splits():
     results = results_of({("x", "a"): [1, 3, 50], ("x", "b"): [2, 2, np.nan], ("x", "c"): [None] * 3})
-    panel = score_panel(results, "x", METRICS["ll"])
+    panel = score_panels(standings_of(results, "regression", None), METRICS["ll"])["x"]
     assert dataclasses.astuple(panel.dots["a"])[:3] == pytest.approx((2, 2 - 2**0.5, 2 + 2**0.5))
     assert (panel.title, panel.dots["c"].value) == ("x (2)", -np.inf)
 
@@ -98,28 +97,18 @@ def test_regression_reliability_by_hand():
     stored = (GaussianMixture([1.0], np.zeros((1, 4)), np.ones((1, 4))), np.array([0.1, -1, 2, -3]))
     results = results_of({("x", "a"): [1], ("x", "b"): [1]})
     results = dataclasses.replace(results, predictions=lambda _, name, __: [stored] * (name == "a"))
-    found = reliability_of(results, "x")
+    found = reliability_of(results, ["x"])
     assert np.interp([0.05, 0.5, 0.7, 0.95, 1], LEVELS, found.curves["a"][1]) == pytest.approx(
         [0, 0.25, 0.5, 0.5, 1]
     )
-    assert found.missing == ["b"]
+    assert list(found.curves) == ["a"]
 
 
 def test_classification_reliability_pools_splits_and_drops_thin_bins():
     stored = (CategoricalMixture([1.0], [[[0.85, 0.15]] * 4 + [[0.55, 0.45]]]), np.array([0, 0, 0, 1, 0]))
     results = dataclasses.replace(results_of({("x", "a"): [1, 1]}), predictions=lambda *_: [stored])
-    confidence, accuracy = reliability_of(results, "x").curves["a"]
+    confidence, accuracy = reliability_of(results, ["x"]).curves["a"]
     assert (confidence, accuracy) == (pytest.approx([0.85]), pytest.approx([0.75]))
-
-
-def test_the_rank_figure_draws_intervals_for_every_tested_metric():
-    results = made_up_results(built_in(4), [dataset(name, splits=1) for name in "uvwxyz"])
-    standings = standings_of(results, "regression", None)
-    with styled():
-        panels = rank_plot(results, standings).figure.axes
-    assert [axes.get_title() for axes in panels] == ["LL (6)", "RMSE (6)", "CRPS (6)", "Coverage error (6)"]
-    first = standings.rankings["coverage_error"].intervals["built-in 0"]
-    assert list(panels[3].lines[0].get_xdata()) == [first.low, first.high]
 
 
 def test_prior_against_posterior_counts_cells_and_hollows_the_capped():

@@ -14,7 +14,12 @@ from tests.analysis.synthetic import cells, dataset
 def compared(values, column="ll"):
     datasets = [dataset(name) for name in dict.fromkeys(name for name, _ in values)]
     methods = list(dict.fromkeys(method for _, method in values))
-    found = compare(with_failures(cells(values, column)), datasets, methods, "ref", METRICS[column])
+    found = compare(
+        with_failures(cells(values, column)),
+        datasets,
+        [(m, "ref") for m in methods if m != "ref"],
+        METRICS[column],
+    )
     return {one.method: one for one in found}
 
 
@@ -88,6 +93,15 @@ def p_values(values):
 def test_of_a_thousand_tables_of_equal_methods_one_in_twenty_gives_any_verdict(noise):
     false = [p_values(simulated(seed, 9, noise=noise)).min() < 0.05 for seed in range(1000)]
     assert np.mean(false) == pytest.approx(0.05, abs=0.02)
+
+
+@pytest.mark.parametrize("noise", ["normal", "lognormal"])
+def test_the_level_holds_over_all_pairs_too(noise):
+    first, second = np.triu_indices(15, 1)
+    tables = (simulated(seed, 9, noise=noise) for seed in range(400))
+    found = (values[..., first] - values[..., second] for values in tables)
+    false = [min(max_t(each.sum(axis=1) / np.abs(each).sum(axis=1))) < 0.05 for each in found]
+    assert 0.01 < np.mean(false) < 0.07
 
 
 def test_one_better_method_among_fourteen_is_found_and_brings_no_false_verdicts():

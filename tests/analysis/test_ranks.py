@@ -19,7 +19,7 @@ def test_mean_rank_and_its_standard_deviation_by_hand():
     )
     assert ranking.ranks.to_numpy().tolist() == [[1, 2, 3], [2, 1, 3], [1, 3, 2]]
     assert ranking.mean.to_dict() == pytest.approx({"a": 4 / 3, "b": 2, "c": 8 / 3})
-    assert ranking.std.to_dict() == pytest.approx({"a": 3**-0.5, "b": 1, "c": 3**-0.5})
+    assert ranking.complete.std().to_dict() == pytest.approx({"a": 3**-0.5, "b": 1, "c": 3**-0.5})
 
 
 def test_lower_error_is_better_and_ties_share_a_rank_in_any_order_of_summation():
@@ -27,7 +27,7 @@ def test_lower_error_is_better_and_ties_share_a_rank_in_any_order_of_summation()
         {("x", "a"): [0.1, 0.2, 0.3], ("x", "b"): [0.3, 0.2, 0.1], ("x", "c"): [0.5] * 3}, "error"
     )
     assert ranking.mean.to_dict() == {"a": 1, "b": 1, "c": 3}
-    assert ranking.std.isna().all()
+    assert ranking.complete.std().isna().all()
 
 
 def test_a_missing_cell_drops_its_split_for_every_method():

@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 
 from analysis.metrics import METRICS
-from analysis.report.findings import cautions, findings
+from analysis.report.cautions import cautions
 from analysis.report.run import write_report
 from analysis.results import Results, no_predictions
-from analysis.statistics.standings import standings_of
 from benchmark.reports.literature import published_figures
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
@@ -66,7 +65,7 @@ def test_the_page_is_self_contained_and_links_to_every_file(mixed):
     links = {link for link in Page(out / "report.html").addresses if not link.startswith(("data:", "#"))}
     assert links == {path.relative_to(out).as_posix() for path in out.glob("*/*")}
     figures = {"scores-regression", "scores-classification", "reliability", "depth", "search"}
-    figures |= {"ranks-regression", "compute-regression", "compute-classification", "depth-prior"}
+    figures |= {"verdict", "compute-regression", "compute-classification", "depth-prior"}
     for name in figures | {"differences-regression", "differences-classification"}:
         assert (out / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (out / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
@@ -113,7 +112,7 @@ def test_crps_and_calibration_are_ranked_and_tested(mixed, metric):
     _, out = mixed
     for table in ("ranks-regression", "differences-regression"):
         assert metric in {row["metric"] for row in read_table(out, table)}
-    scales = {row["scale"] for row in read_table(out, f"differences-regression-{metric}")}
+    scales = {row["scale"] for row in read_table(out, "differences-regression") if row["metric"] == metric}
     assert scales == {"log ratio" if metric == "crps" else "difference"}
 
 
@@ -143,9 +142,9 @@ def test_published_figures_stand_beside_ours_for_the_data_sets_of_the_run(mixed)
 def test_one_cell_without_predictions_then_none_leaves_only_the_users_files(tmp_path):
     results = made_up_results([method("a", 0)], [dataset("x", splits=1)])
     text = Page(write_report(dataclasses.replace(results, predictions=no_predictions), tmp_path)).text
-    assert "No reliability diagram for x" in text
+    assert "No reliability diagram for a" in text
     assert "nothing to rank" in text
-    assert (tmp_path / "figures" / "depth.pdf").exists()
+    assert (tmp_path / "figures" / "verdict.pdf").exists()
 
     (tmp_path / "figures" / "mine.png").write_text("mine")
     empty = dataclasses.replace(results, scores=pd.DataFrame(), trials=pd.DataFrame())
@@ -164,14 +163,7 @@ def test_methods_that_share_no_split_cannot_be_told_apart(tmp_path):
         {("x", "a"): [1, math.nan], ("x", "b"): [math.nan, 2], ("y", "b"): [1], ("z", "a"): [None]}
     )
     text = Page(write_report(results, tmp_path)).text
-    assert "cannot tell who ranks first" in text
-    assert "No other method shares a split with a" in text
-
-
-def test_findings_report_a_loss_of_the_reference_as_found():
-    results = plain({("x", "a"): [1, 2, 3], ("x", "b"): [2, 3.1, 4], ("x", "c"): [2, 1, 3]})
-    (sentence,) = findings(results, standings_of(results, "regression", None))
-    assert "1.00 over 1 data set, by b. Better than a: b. Cannot tell: c. That rests on one" in sentence
+    assert "a has no rank, as no data set has a split that all share" in text
 
 
 def test_a_search_without_model_based_picks_is_called_random():

@@ -112,13 +112,15 @@ def test_latex_wraps_long_text_and_puts_notes_under_their_entries():
     table = ReportTable("Title", "Caption", ["Text", "Share"], [row], pd.DataFrame())
     assert r"a/\allowbreak{}b" in table.tex("t")
     assert r"\begin{tabular}{p{0.4\linewidth}r}" in table.tex("t")
-    assert r"{@{}r@{}}{\bfseries\boldmath 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex("t")
+    assert r"{@{}r@{}}{\fontseries{b}\selectfont 5\%}\\{\scriptsize {[}1, 9]}\end{tabular} \\" in table.tex(
+        "t"
+    )
     assert rendered(table)[1][1] == "<strong>5%</strong> [1, 9]"
-    assert re.fullmatch(r"\|:-+\|-+:\|", table.md().splitlines()[3])
+    assert table.md().splitlines()[3] == "| :-- | --: |"
 
 
 @pytest.mark.parametrize(
-    "name", ["007", "1e3", "1.50", "nan", "True", "", "%s {0}", r"a|b \| <i>*c*", "Method"]
+    "name", ["007", "1e3", "1.50", "nan", "True", "", "%s {0}", r"a|b \|<i>*c*", "Method"]
 )
 def test_a_name_is_not_taken_for_a_number_a_template_or_another_column(name):
     table = ReportTable(name, name, ["Method", name], [[Text(name), Text(name)]], pd.DataFrame())
@@ -131,3 +133,14 @@ def test_a_table_without_rows_keeps_its_header():
     table = ReportTable("Title", "Caption", ["a", "b"], [], pd.DataFrame())
     assert rendered(table) == [["a", "b"]]
     assert "a & b \\\\\n\\midrule\n\\bottomrule" in table.tex("t")
+
+
+def test_a_long_table_goes_on_in_another_float_from_a_heading():
+    rows = [row for block in "AB" for row in [[block], *[[f"{block}{i}", "1"] for i in range(40)]]]
+    first, second = (
+        ReportTable("T", "C", ["a", "b"], rows, pd.DataFrame()).tex("t").split(r"\begin{table}")[1:]
+    )
+    assert (re.findall(r"[AB]\d+", first), re.findall(r"[AB]\d+", second)) == tuple(
+        [f"{block}{i}" for i in range(40)] for block in "AB"
+    )
+    assert r"\label{tab:t-2}" in second and r"\itshape B" in second

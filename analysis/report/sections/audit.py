@@ -1,12 +1,13 @@
 """What lets a reader check the comparison: what each method spent, what failed, what is missing, and the data."""
 
+import itertools
 import math
 
 import pandas as pd
 
 from analysis.report.formatting import amount, counted
 from analysis.report.page import PageSection
-from analysis.report.tables import ReportTable, Text, method_table
+from analysis.report.tables import Mark, ReportTable, Text, dataset_table
 from analysis.results import Results
 
 _FAIRNESS = (
@@ -24,16 +25,15 @@ _FAIRNESS = (
 )
 
 
-def fairness_section(results: Results) -> PageSection:
-    folded = {"prediction-time": prediction_time_table(results)}
-    return PageSection("Fairness", tables={"fairness": fairness_table(results)}, folded=folded)
-
-
-def closing_sections(results: Results) -> list[PageSection]:
-    gaps = PageSection(
-        "Gaps and failures", {}, {"failures": failure_table(results)}, {"gaps": gap_table(results)}
-    )
-    return [gaps, PageSection("Data", tables={"datasets": dataset_table(results)})]
+def sections(results: Results) -> list[PageSection]:
+    times = {"prediction-time": prediction_time_table(results)}
+    return [
+        PageSection("Fairness", tables={"fairness": fairness_table(results)}, folded=times),
+        PageSection(
+            "Gaps and failures", tables={"failures": failure_table(results), "gaps": gap_table(results)}
+        ),
+        PageSection("Data", tables={"datasets": data_table(results)}),
+    ]
 
 
 def fairness_table(results: Results) -> ReportTable:
@@ -64,17 +64,14 @@ def fairness_table(results: Results) -> ReportTable:
 
 
 def prediction_time_table(results: Results) -> ReportTable:
-    """Methods x data sets."""
-    seconds = results.ok_cells.pivot_table("predict_seconds", "method", "dataset", "median")
-    titles = results.titles_of(seconds.index)
-    shown = 1000 * seconds.loc[list(titles), [info.name for info in results.datasets if info.name in seconds]]
-    columns = {str(name): values.map(amount).to_dict() for name, values in shown.items()}
+    cells = results.ok_cells.groupby(["method", "dataset"])["predict_seconds"]
+    data = (1000 * cells.median().dropna()).rename("milliseconds").reset_index()
+    entries = {(dataset, method): amount(value) for method, dataset, value in data.itertuples(index=False)}
     caption = (
         "Milliseconds of one core, or of a GPU, for each thousand test rows, with all of a prediction's passes: the "
         "median over cells. Setting up the model is included, which weighs heavily on a small test set."
     )
-    data = shown.reset_index().melt("method", value_name="milliseconds").dropna()
-    return method_table("Prediction time", caption, titles, columns, data)
+    return dataset_table(results, "Prediction time", caption, entries, data)
 
 
 def failure_table(results: Results) -> ReportTable:
@@ -90,26 +87,23 @@ def failure_table(results: Results) -> ReportTable:
 
 
 def gap_table(results: Results) -> ReportTable | None:
-    """Methods x data sets, or None if every planned cell has a score."""
+    """Count each method's scores on each data set, unless every planned cell has one."""
     counts = results.scores.groupby(["dataset", "method", results.scores["status"] == "ok"]).size().to_dict()
-    rows, data = [], []
-    for method, title in results.titles.items():
-        row: list[str | Text] = [title]
-        for info in results.datasets:
-            ok, failed = (counts.get((info.name, method, state), 0) for state in (True, False))
-            note = f"({failed} failed)" if failed else ""
-            planned = info.planned(method)
-            row.append(Text(f"{ok} of {planned}", "failed" if failed else "" if ok else "gap", note))
-            data.append((info.name, method, ok, failed, planned))
-        rows.append(row)
+    entries, data = {}, []
+    for method, info in itertools.product(results.titles, results.datasets):
+        ok, failed = (counts.get((info.name, method, state), 0) for state in (True, False))
+        mark: Mark = "failed" if failed else "" if ok else "gap"
+        entries[info.name, method] = Text(
+            f"{ok} of {info.planned(method)}", mark, f"({failed} failed)" if failed else ""
+        )
+        data.append((info.name, method, ok, failed, info.planned(method)))
     frame = pd.DataFrame(data, columns=["dataset", "method", "ok", "failed", "planned"])
     if (frame["ok"] >= frame["planned"]).all():
         return None
-    header = ["Method", *(info.name for info in results.datasets)]
-    return ReportTable("Gaps", "Splits that have a score, out of those planned.", header, rows, frame)
+    return dataset_table(results, "Gaps", "Splits that have a score, out of those planned.", entries, frame)
 
 
-def dataset_table(results: Results) -> ReportTable | None:
+def data_table(results: Results) -> ReportTable | None:
     """A row per planned data set."""
     if not results.datasets:
         return None

@@ -1,11 +1,12 @@
 """The depth of the final models, by data set and against the prior's."""
 
-import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from analysis.report.figures import GREY, Plot, add_legend, blank_figure, looks, mean_and_range, panel_grid
-from analysis.report.formatting import counted, shortened
+from analysis.report.dots import dot_figure
+from analysis.report.figures import GREY, Plot, looks, panel_grid
+from analysis.report.formatting import counted
 from analysis.report.page import PageSection
+from analysis.report.sections.scores import RANGES, range_panels
 from analysis.results import Results
 
 
@@ -14,45 +15,23 @@ def section(results: Results) -> PageSection:
 
 
 def depth_plot(results: Results) -> Plot | None:
-    """A row of axes for the methods that infer depth, one for those that search it, one for active units."""
-    inferring = results.ok["method"].isin([method.name for method in results.methods if method.infers_depth])
-    candidates = (
-        ("Depth inferred in training", "layers", "depth", results.ok[inferring].dropna(subset="depth")),
-        ("Depth chosen by the search", "layers", "depth", results.ok[~inferring].dropna(subset="depth")),
-        ("Active units", "active units", "active_units", results.ok.dropna(subset="active_units")),
-    )
-    rows = [(title, label, column, cells) for title, label, column, cells in candidates if len(cells)]
-    if not rows:
+    """Draw a block of panels for the depth, and one for the active units."""
+    methods = results.ok.dropna(subset=["depth", "active_units"], how="all")["method"]
+    blocks = [range_panels(results, "depth", "layers"), range_panels(results, "active_units", "active units")]
+    if not any(blocks):
         return None
-    style = looks(results, (method for *_, cells in rows for method in cells["method"]))
-    datasets = [info.name for info in results.started()]
-    figure = blank_figure(0.45 + 1.35 * len(rows), width=2.2 + 0.8 * len(datasets))
-    for place, (title, label, column, cells) in enumerate(rows, start=1):
-        axes = figure.add_subplot(len(rows), 1, place)
-        methods = [method for method in style if method in set(cells["method"])]
-        offsets = (np.arange(len(methods)) - (len(methods) - 1) / 2) * min(0.2, 0.75 / len(methods))
-        for method, offset in zip(methods, offsets, strict=True):
-            spread = mean_and_range(cells[cells["method"] == method], "dataset", column).reindex(datasets)
-            style[method].plot_range(axes, np.arange(len(datasets)) + offset, spread, linestyle="", mew=0.5)
-        for stripe in range(1, len(datasets), 2):
-            axes.axvspan(stripe - 0.5, stripe + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
-        axes.set_xticks(range(len(datasets)), [shortened(name, 13) for name in datasets])
-        axes.tick_params(axis="x", length=0, labelrotation=45 if len(datasets) > 10 else 0)
-        top = cells[column].max()
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool(top >= 1)))
-        axes.set(xlim=(-0.5, len(datasets) - 0.5), ylim=(0, 1.1 * top or 1), ylabel=label)
-        axes.set_title(title, y=1)
-        axes.grid(axis="y")
-    add_legend(figure, style.values())
-    caption = "Mean over splits, with a line from the least to the most."
-    return Plot(figure, "Size of the final models", caption, "Mean and range over splits.")
+    inferring = ", ".join(results.titles[method.name] for method in results.methods if method.infers_depth)
+    caption = f"{RANGES} The search chose the depth" + (
+        f", but for {inferring}, where training did." if inferring else "."
+    )
+    return Plot(dot_figure(blocks, looks(results, methods)), "Size of the final models", caption)
 
 
 def prior_plot(results: Results) -> Plot | None:
-    """A panel per method, and a mark for each pair of depths that any of its cells has."""
+    """A panel per method, and a mark for each pair of depths that any of its cells has, if they are several."""
     cells = results.ok_cells.dropna(subset=["prior_depth", "depth"])
     style = looks(results, cells["method"])
-    if not style:
+    if len(cells) <= len(style):
         return None
     cells = cells.assign(capped=cells["capped"] == 1)
     marks = cells.groupby(["method", "prior_depth", "depth", "capped"]).size().reset_index(name="cells")
@@ -74,11 +53,10 @@ def prior_plot(results: Results) -> Plot | None:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
         axes.grid()
-    remark = "Larger: more cells; hollow: at the truncation level."
     caption = (
         "The final models of all data sets and splits. A mark's area grows with its number of cells. On the diagonal, "
         "the depth after training equals the prior's, which need not be where the network started. "
         "A hollow mark is capped: its depth is the truncation level. "
         "Where the search picks the prior, the prior has itself been chosen on validation rows."
     )
-    return Plot(figure, "Prior and posterior depth", caption, remark)
+    return Plot(figure, "Prior and posterior depth", caption)

@@ -1,94 +1,85 @@
-"""Single winners and pools side by side, and what each of them cost."""
+"""Single winners and pools side by side, each against the reference's single winner, and what they cost."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from analysis.metrics import METRICS, TESTED
+from analysis.metrics import METRICS
 from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
 from analysis.report.figures import Plot, looks
-from analysis.report.formatting import amount, counted, number
+from analysis.report.formatting import amount, number
 from analysis.report.page import PageSection
-from analysis.report.sections.comparisons import across_table, mean_rank_table
-from analysis.report.sections.scores import score_table
-from analysis.report.tables import ReportTable
+from analysis.report.sections.comparisons import ACROSS, across_table, decimals_of, entry_of, scale_of
+from analysis.report.tables import ReportTable, Text
 from analysis.results import Results
-from analysis.statistics.standings import Standings, singles_and_pools
+from analysis.statistics.standings import Standings, winners_and_pools
 
-_POOLS = (
-    "A pool mixes the best few models of a method's search, where the single winner keeps one. The two are ranked "
-    "together, and come from one cell, whose seconds they share."
-)
-_CAPTION = (
-    "Means over the shared splits, and then over data sets. A cost includes the search and the final training, and "
-    "every member of an ensemble. Steps compare only among networks, and seconds only within one machine."
+_COSTS = (
+    "A cost includes the search and the final training, and every member of an ensemble. A winner and its pool come "
+    "from one cell, whose seconds they share. Steps compare only among networks, and seconds only within one machine."
 )
 
 
-def section(results: Results, standings: Sequence[Standings], pooled: Sequence[Standings]) -> PageSection:
-    """``pooled`` are the standings of ``results.pools``, task by task."""
-    plots = {}
-    folded: dict[str, ReportTable | None] = {}
-    for one in standings:
-        means = singles_and_pools(results, one)
-        plots[f"compute-{one.task}"] = compute_plot(results, one, means)
-        folded[f"compute-{one.task}"] = compute_table(results, one, means)
-    tables = {f"ranks-{one.task}": mean_rank_table(results.pools, one) for one in pooled}
-    tables |= {f"differences-{one.task}": across_table(results.pools, one) for one in pooled}
-    tested = [name for names in TESTED.values() for name in names]
-    tables |= {f"scores-{name}": score_table(results.pools, METRICS[name]) for name in tested}
-    folded |= {f"pools-{name}": t and replace(t, title=f"Pools: {t.title}") for name, t in tables.items()}
-    heading = "Pools and compute" if results.pools.scored_methods else "Compute"
-    return PageSection(heading, plots, folded=folded)
+def section(
+    results: Results, tasks: Sequence[tuple[Standings, Standings]], scores: ReportTable | None
+) -> PageSection:
+    """``tasks`` are the standings of the single winners and of the pools, and ``scores`` is the pools' main table."""
+    plots, folded = {}, {"pools": scores}
+    for winners, pools in tasks:
+        if len(entrants := winners_and_pools(results, winners)):
+            plots[f"compute-{winners.task}"] = compute_plot(results, winners, entrants)
+            folded[f"compute-{winners.task}"] = compute_table(results, winners, entrants)
+        if len(pools.cells) > len(pools.methods) and pools.comparisons:
+            table = across_table(results, pools)
+            folded[f"pools-differences-{pools.task}"] = replace(table, title=f"Pools: {table.title}")
+    return PageSection("Pools and compute" if scores else "Compute", plots, folded=folded)
 
 
-def compute_plot(results: Results, standings: Standings, means: pd.DataFrame) -> Plot | None:
-    """A line per method, best on top, with panels for its scores and then for its costs."""
-    if means.empty:
+def compute_plot(results: Results, standings: Standings, entrants: pd.DataFrame) -> Plot | None:
+    """Draw a line for each of `winners_and_pools`, best on top, with its difference and its costs."""
+    metric, style = METRICS[standings.lead], looks(results, entrants["method"])
+    lines = {}
+    for entrant, method, pooled in entrants[["method", "pooled"]].itertuples():
+        lines[entrant] = replace(style[method], label=style[method].label + (", pool" if pooled else ""))
+    found = entrants["comparison"].dropna()
+    dots = {str(entrant): Dot.of(one.across, one.verdict) for entrant, one in found.items()}
+    if all(math.isnan(dot.low) for dot in dots.values()):
         return None
-    with_pools = bool(means["pooled"].any())
-    means = means.assign(thousands=means["steps"] / 1000)
-
-    def panel(column: str, title: str, label: str, direction: int) -> Panel:
-        dots = {}
-        for method, own in means.dropna(subset=column).groupby("method"):
-            single, pool = own.set_index("pooled")[column].reindex([False, True])
-            if math.isnan(pool):
-                dots[str(method)] = Dot(single, math.nan, math.nan, filled=not with_pools)
-            else:
-                dots[str(method)] = Dot(pool, math.nan, math.nan, origin=single)
-        gaps = dict.fromkeys(standings.methods, "unknown")
-        return Panel(title, label, dots, direction, gaps, zero=not direction)
-
-    ranked = f"mean rank by {METRICS[standings.lead].short} ↓"
-    panels = [
-        replace(panel("mean_rank", f"Rank among {len(means)}", ranked, -1), places=len(means)),
-        panel("ll", "Score", "mean test LL ↑", 1),
-        panel("thousands", "Training", "thousand steps a cell", 0),
-        panel("seconds", "Time", "seconds a cell", 0),
-    ]
-    style = looks(results, means["method"])
-    if with_pools:  # a star is too thin to be seen as hollow
-        style = {name: replace(look, marker="o") for name, look in style.items()}
-    best_first = means.groupby("method")["mean_rank"].min()[list(style)].sort_values(kind="stable").index
-    figure = dot_figure([[each for each in panels if each.dots]], {name: style[name] for name in best_first})
-    remark = f"Means over {counted(means['datasets'].max(), 'data set')}."
-    caption = _CAPTION
-    if with_pools:
-        remark = f"Hollow: the single winner; filled: the pool. {remark}"
-        caption = f"{_POOLS} {caption}"
-    return Plot(figure, f"Score against compute, {standings.task}", f"{caption} {BEYOND}", remark)
+    gaps, steps = dict.fromkeys(lines, "the reference"), entrants["steps"] / 1000
+    panels = [Panel(metric.label, scale_of(metric), dots, metric.direction, gaps, zero=True)]
+    for title, unit, costs in (("Steps", "thousands", steps), ("Time", "seconds", entrants["seconds"])):
+        if dots := {str(entrant): Dot(value) for entrant, value in costs.dropna().items()}:
+            panels.append(Panel(title, f"{unit} a cell", dots, 0, dict.fromkeys(lines, "unknown"), zero=True))
+    caption = f"{_against(results, standings)} Hollow means that the test cannot tell. {_COSTS} {BEYOND}"
+    return Plot(dot_figure([panels], lines), f"Score against compute, {standings.task}", caption)
 
 
-def compute_table(results: Results, standings: Standings, means: pd.DataFrame) -> ReportTable:
-    """The figure's numbers, best first."""
-    means = means.sort_values("mean_rank", kind="stable")
-    rows = []
-    for one in means.to_dict("records"):
+def compute_table(results: Results, standings: Standings, entrants: pd.DataFrame) -> ReportTable:
+    """Give the figure's numbers, with each one's share of the reference's steps."""
+    metric = METRICS[standings.lead]
+    decimals = decimals_of([one.across for one in entrants["comparison"].dropna()])
+    rows: list[list[Any]] = []
+    data = []
+    for one in entrants.to_dict("records"):
+        comparison, share = one.pop("comparison"), one.pop("share")
         name = results.titles[one["method"]] + (", pool" if one["pooled"] else "")
-        scores = [number(one["mean_rank"], 2), number(one["ll"], 3)]
-        rows.append([name, *scores, amount(one["steps"]), amount(one["seconds"])])
-    header = ["Method", f"Mean rank by {METRICS[standings.lead].short}", "LL", "Steps", "Seconds"]
-    return ReportTable(f"Score against compute, {standings.task}", _CAPTION, header, rows, means)
+        difference = entry_of(comparison.across, comparison.verdict, decimals) if comparison else ""
+        steps = [amount(one["steps"]), Text(number(share.mean, 2), note=share.ends(2))]
+        rows.append([name, number(one["mean_rank"], 2), difference, *steps, amount(one["seconds"])])
+        one |= share.columns("step_share")
+        if comparison:
+            one |= comparison.across.columns("difference")
+            one |= {"p_adjusted": comparison.p_value, "verdict": comparison.verdict}
+        data.append(one)
+    header = ["Method", "Mean rank", scale_of(metric).capitalize(), "Steps", "Share of steps", "Seconds"]
+    reading = "Bold marks a verdict, and two match only as closely as the interval says."
+    caption = f"{_against(results, standings)} {reading} The share is of that winner's steps. {_COSTS}"
+    return ReportTable(f"Score against compute, {standings.task}", caption, header, rows, pd.DataFrame(data))
+
+
+def _against(results: Results, standings: Standings) -> str:
+    reference = results.titles[standings.reference]
+    return f"Each one's {METRICS[standings.lead].short} against that of the single winner of {reference}: {ACROSS}"

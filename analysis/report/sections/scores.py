@@ -1,10 +1,7 @@
-"""The test scores: their means and medians over splits, their spread among seeds, and the page's one picture."""
+"""The test scores on each data set: their means and medians over splits, and their spread among seeds."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from analysis.metrics import MAIN, METRICS, Metric
@@ -12,175 +9,152 @@ from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
 from analysis.report.figures import Plot, looks
 from analysis.report.formatting import decimals_for, number, shortened
 from analysis.report.page import PageSection
-from analysis.report.sections.comparisons import mean_rank_panel
-from analysis.report.tables import ReportTable, Text, mean_texts, method_table
-from analysis.results import DatasetInfo, Results
-from analysis.statistics.failures import summarised
+from analysis.report.tables import MANY_METHODS, NO_VALUE, ReportTable, Text, dataset_table, mean_texts
+from analysis.results import MANY_DATASETS, Results
+from analysis.statistics.failures import known, shared, summarised
 from analysis.statistics.seeds import spreads
-from analysis.statistics.standings import Ranking, Standings
+from analysis.statistics.standings import Standings
 
-ON_NEW_ROWS = ("ll", "rmse", "crps", "error")
+_OWN_TABLE = [n for n, m in METRICS.items() if m.role in ("main", "tested") or n in ("coverage95", "depth")]
+RANGES = "The mean and range over splits, or in a panel of several data sets, over their means."
+_MEANS = "mean ± standard error over splits (the mean alone for one split)"
 
 
-def section(results: Results, standings: Sequence[Standings]) -> PageSection:
-    tables = {f"scores-{name}": score_table(results, metric) for name, metric in METRICS.items()}
+def section(results: Results, tasks: Sequence[Standings]) -> PageSection:
+    present = [name for name in METRICS if results.ok[name].notna().any()]
+    tables: dict[str, ReportTable | None]
+    tables = {f"scores-{name}": score_table(results, METRICS[name]) for name in present if name in _OWN_TABLE}
+    tables["scores-other"] = other_score_table(results, [name for name in present if name not in _OWN_TABLE])
     tables |= {f"medians-{name}": median_table(results, METRICS[name]) for name in ("ll", "rmse")}
     tables |= {f"seeds-{name}": seed_table(results, m) for name, m in METRICS.items() if m.role == "main"}
-    tables |= {f"new-rows-{name}": new_row_table(results, METRICS[name]) for name in ON_NEW_ROWS}
-    first = {f"{kind}-{name}" for kind in ("scores", "seeds") for names in MAIN.values() for name in names}
-    first |= {f"new-rows-{one.lead}" for one in standings}
-    if any(info.splitting == "gap" for info in results.datasets):
-        first |= {"medians-ll", "scores-coverage95"}
-    return PageSection(
-        "Scores",
-        plots={f"scores-{one.task}": score_plot(results, one) for one in standings},
-        tables={name: table for name, table in tables.items() if name in first},
-        folded={name: table for name, table in tables.items() if name not in first},
-    )
+    plots = {f"scores-{one.task}": score_plot(results, one) for one in tasks}
+    return PageSection("Scores by data set", plots, folded=tables)
 
 
 def score_plot(results: Results, standings: Standings) -> Plot | None:
-    """Per main metric: a panel for each data set, then any mean rank, as in the paper's figure 3."""
-    if not standings.methods:
+    """Per main metric: a panel for each data set, unless they are many, and the mean rank."""
+    if not standings.cells.duplicated("method").any():  # one score each, which the page's picture shows
         return None
     blocks = []
     for metric in (METRICS[name] for name in MAIN[standings.task]):
-        block = [score_panel(results, info.name, metric) for info in standings.datasets]
-        if metric.name in standings.rankings and len(block) > 1:
-            block.append(_rank_panel(standings.rankings[metric.name], metric))
-        blocks.append(block)
-    figure = dot_figure(blocks, looks(results, standings.methods))
-    remark = "Mean ± one standard deviation; n in brackets."
+        block, ranking = list(score_panels(standings, metric).values()), standings.ranking(metric.name)
+        if ranking and len(block) > 1:
+            dots = _spread_dots(ranking.complete.agg(["mean", "std"]).T.dropna(subset="mean"))
+            title, label = f"mean rank ({len(ranking.complete)})", f"rank by {metric.short} ↓"
+            overall = Panel(title, label, dots, -1, overall=True, places=len(dots))
+            block = [*block, overall] if len(results.started()) <= MANY_DATASETS else [overall]
+        blocks.append(block[: MANY_DATASETS + 1])
     caption = "Mean and one standard deviation over the splits that the methods share, counted in brackets."
     if blocks[0][-1].overall:
         caption += " Shaded panels: the mean rank and its standard deviation over that many data sets."
-    return Plot(figure, f"Test scores, {standings.task}", f"{caption} {BEYOND}", remark)
+    figure = dot_figure(blocks, looks(results, standings.methods))
+    return Plot(figure, f"Test scores, {standings.task}", f"{caption} {BEYOND}")
 
 
-def lead_plot(results: Results, standings: Sequence[Standings]) -> Plot | None:
-    """The one picture: each task's first metric, with the best method on top. It is narrow, to suit one column."""
-    panels = []
-    for one in standings:
-        ranking, metric = one.rankings.get(one.lead), METRICS[one.lead]
-        if ranking and len(ranking.complete) > 1:
-            title = f"{one.task}, {len(ranking.complete)} data sets"
-            panels.append(mean_rank_panel(ranking, title, f"mean rank by {metric.short} ↓"))
-        else:
-            panels.append(score_panel(results, one.datasets[0].name, metric))
-    if not panels:
-        return None
-    style = looks(results, (method for one in standings for method in one.methods))
-    merits = {method: panels[0].direction * dot.value for method, dot in panels[0].dots.items()}
-    shown = sorted(style, key=lambda method: -merits.get(method, -math.inf))
-    figure = dot_figure([panels], {method: style[method] for method in shown})
-    figure.set_figwidth(2.1 + 1.7 * len(panels))
-    remark = "Best on top." if len(panels) == 1 else "In the order of the first panel."
-    caption = (
-        "A mean rank comes with its 95% interval over data sets, and one data set's score with its standard "
-        "deviation over the splits counted in brackets. Overlapping bars are no test."
-    )
-    return Plot(figure, "The methods in order", caption, remark)
+def score_panels(standings: Standings, metric: Metric) -> dict[str, Panel]:
+    """By data set, show each method's mean and standard deviation over the shared splits."""
+    found = summarised(shared(standings.cells, metric.name)).reset_index("dataset")
+    panels = {}
+    for name in (info.name for info in standings.datasets):
+        own = found[found["dataset"] == name]
+        title = f"{shortened(name, 15)} ({max(own['splits'], default=0)})"
+        dots = _spread_dots(own[["mean", "standard_deviation"]])
+        panels[name] = Panel(title, metric.label, dots, metric.direction)
+    return panels
 
 
-def score_panel(results: Results, dataset: str, metric: Metric) -> Panel:
-    """Each method's mean and standard deviation over the shared splits of one data set."""
-    shared = results.by_split(dataset, metric.name).dropna()
-    gaps = dict.fromkeys(results.failed_on(dataset), "failed")
-    gaps |= dict.fromkeys(shared.columns, "no shared split")
-    dots = _spread_dots(shared)
-    return Panel(f"{shortened(dataset, 15)} ({len(shared)})", metric.label, dots, metric.direction, gaps)
+def _spread_dots(means_and_deviations: pd.DataFrame) -> dict[str, Dot]:
+    return {name: Dot(mean, mean - std, mean + std) for name, mean, std in means_and_deviations.itertuples()}
 
 
-def _rank_panel(ranking: Ranking, metric: Metric) -> Panel:
-    panel = mean_rank_panel(ranking, f"mean rank ({len(ranking.complete)})", f"rank by {metric.short} ↓")
-    return replace(panel, dots=_spread_dots(ranking.complete), overall=True)
+def range_panels(results: Results, column: str, label: str, factor: float = 1.0) -> list[Panel]:
+    """Show each method's mean and range of a column, in each of the results' `groups`, unless it has one value each."""
+    rows, panels = known(results.scores, column), []
+    if not rows.duplicated("method").any():
+        return []
+    for title, names in results.groups().items():
+        unit = "split" if len(names) == 1 else "dataset"
+        values = factor * rows[rows["dataset"].isin(names)].groupby(["method", unit])["value"].mean()
+        ranges = values.groupby("method").agg(["mean", "min", "max"])
+        if dots := {method: Dot(*numbers) for method, *numbers in ranges.itertuples()}:
+            panels.append(Panel(shortened(title, 18 if len(names) == 1 else 30), label, dots, 0))
+    return panels
 
 
-def _spread_dots(values: pd.DataFrame) -> dict[str, Dot]:
-    """Each column's mean and standard deviation; nothing if there are no rows."""
-    found = summarised(values).dropna(subset="mean")[["mean", "standard_deviation"]]
-    return {name: Dot(mean, mean - std, mean + std) for name, mean, std in found.itertuples()}
-
-
-def score_table(results: Results, metric: Metric) -> ReportTable | None:
-    """Methods x the data sets that have the metric. A fact about the model lists only methods that give it."""
-    values = {info: results.by_split(info.name, metric.name) for info in results.started()}
-    values = {info: frame for info, frame in values.items() if not frame.empty}
-    if not values:
-        return None
-    columns = {info.name: _column(results, info, frame, metric) for info, frame in values.items()}
-    having = {method for frame in values.values() for method in frame}
-    titles = {name: title for name, title in results.titles.items() if metric.formula or name in having}
-    entries = [entry for column in columns.values() for entry in column.values()]
-    data = pd.concat({info.name: summarised(frame) for info, frame in values.items()}, names=["dataset"])
-    caption = f"{metric.description}: mean ± standard error over splits (the mean alone for one split)."
-    if any(entry.mark == "best" for entry in entries):
+def score_table(results: Results, metric: Metric) -> ReportTable:
+    """Give each method's mean over its own splits, on the data sets that have the metric."""
+    rows = known(results.scores, metric.name)
+    data, planned = summarised(rows), {info.name: info.splits for info in results.datasets}
+    merits, splits = data["mean"] * metric.direction, rows.groupby("dataset")["split"].nunique()
+    alike = data["splits"].eq(splits, level="dataset").groupby("dataset").transform("all")
+    best = alike & (merits.groupby("dataset").rank(method="min", ascending=False) == 1) & (merits != 0)
+    stacked = len(results.datasets) > MANY_DATASETS and len(results.methods) > MANY_METHODS
+    entries, texts = {}, mean_texts(data)
+    for key, count, failed, bold in data[["splits", "failed"]].assign(best=best).itertuples():
+        text, error, note = texts[key], "", ""
+        if stacked and " ± " in text:
+            text, error = text.split(" ", 1)
+        if count < planned[key[0]] and not failed:
+            note = f"({count} of {planned[key[0]]})"
+        entries[key] = Text(text, "failed" if failed else "best" if bold else "", f"{error} {note}".strip())
+    caption = f"{metric.description}: {_MEANS}. A mean that lacks planned splits shows how many it covers."
+    if best.any():
         caption += " Bold is the best mean, where the methods have the same splits; it is not a test."
-    if any(entry.note for entry in entries):
-        caption += " An incomplete mean shows how many of the planned splits it covers."
-    if data["failed"].any():
-        caption += " A failed split has the worst possible score, and so has its mean."
-    return method_table(metric.label, caption, titles, columns, data.reset_index())
+    return dataset_table(results, metric.label, caption, entries, data.reset_index())
 
 
-def new_row_table(results: Results, metric: Metric) -> ReportTable | None:
-    """The table of scores without the test rows that copy a training row, for the data sets that have many."""
-    table = score_table(results.new_rows, metric)
-    if not table:
+def other_score_table(results: Results, metrics: Sequence[str]) -> ReportTable | None:
+    """Give a row for each data set and method, and a column for each of these metrics."""
+    if not metrics:
         return None
-    header = ["Method", *(f"{name} ({results.copied[name]:.0%} copies)" for name in table.header[1:])]
-    caption = f"Test rows that copy a training row are left out. {table.caption}"
-    return replace(table, title=f"{metric.label} on new rows", caption=caption, header=header)
-
-
-def _column(results: Results, dataset: DatasetInfo, values: pd.DataFrame, metric: Metric) -> dict[str, Text]:
-    entries = dict.fromkeys(results.failed_on(dataset.name), Text("failed", "failed"))
-    merits, counts = values.mean() * metric.direction, values.count()
-    comparable = metric.direction != 0 and values.shape[1] > 1 and values.notna().all(axis=None)
-    for method, text in mean_texts(values).items():
-        if math.isinf(merits[method]):
-            entries[method] = Text(text, "failed")
-            continue
-        best = comparable and np.isclose(merits[method], merits.max(), rtol=1e-12, atol=0)
-        note = f"({counts[method]} of {dataset.splits})" if counts[method] < dataset.splits else ""
-        entries[method] = Text(text, "best" if best else "", note)
-    return entries
+    found = {name: summarised(known(results.scores, name)) for name in metrics}
+    columns = {name: mean_texts(data) for name, data in found.items()}
+    rows: list[list[str | Text]] = []
+    for info in results.started():
+        rows.append([info.name])
+        for method, title in results.titles.items():
+            entries = [column.get((info.name, method), NO_VALUE) for column in columns.values()]
+            rows += [[title, *entries]] if set(entries) != {NO_VALUE} else []
+    meanings = " ".join(f"{METRICS[name].short}: {METRICS[name].description}." for name in columns)
+    header = ["Method", *(METRICS[name].label for name in columns)]
+    data = pd.concat(found, names=["metric"]).reset_index()
+    return ReportTable("Other scores", f"The {_MEANS}. {meanings}", header, rows, data)
 
 
 def median_table(results: Results, metric: Metric) -> ReportTable | None:
-    """Where a few splits go badly wrong, they rule the mean."""
-    values = {info.name: results.by_split(info.name, metric.name) for info in results.started()}
-    worst = "min" if metric.direction >= 0 else "max"
-    parts = {name: frame.agg(["median", worst]).T for name, frame in values.items() if len(frame) > 2}
-    if not parts:
+    """A few splits that go badly wrong rule a mean. So give medians on gap splits, and where they change the leader."""
+    groups = known(results.scores, metric.name).groupby(["dataset", "method"])["value"]
+    data = groups.agg(mean="mean", median="median", worst="min" if metric.direction > 0 else "max")[
+        groups.size() > 2
+    ]
+    leaders = (data[["mean", "median"]] * metric.direction).groupby("dataset").idxmax()
+    if (leaders["mean"] == leaders["median"]).all() and all(d.splitting != "gap" for d in results.datasets):
         return None
-    data = pd.concat(parts, names=["dataset", "method"]).set_axis(["median", "worst"], axis=1)
     caption = f"{metric.description}: the median over splits, and in brackets the worst split."
-    return _by_dataset(results, data, f"Median {metric.label}", caption, "({})")
+    return _noted(results, data[["median", "worst"]], f"Median {metric.label}", caption)
 
 
 def seed_table(results: Results, metric: Metric) -> ReportTable | None:
-    data = spreads(results.ok_cells, metric.name)
-    if data.empty:
+    if not results.cells["seed"].nunique() > 1:
         return None
-    spread = "the standard deviation among the seeds of one split, pooled over splits"
-    caption = f"{metric.description}: {spread}."
+    caption = (
+        f"{metric.description}: the standard deviation among the seeds of one split, pooled over splits."
+    )
+    caption += " In brackets: the seeds."
     if seeded := ", ".join(info.name for info in results.datasets if info.seeded):
         caption += f" On {seeded}, the seed also draws the splits, so this includes their variation."
-    return _by_dataset(results, data, f"Spread of {metric.short} among seeds", caption, "({} seeds)")
+    return _noted(
+        results, spreads(results.ok_cells, metric.name), f"Spread of {metric.short} among seeds", caption
+    )
 
 
-def _by_dataset(results: Results, data: pd.DataFrame, title: str, caption: str, note: str) -> ReportTable:
-    """Lay out a value and a note for each data set and method."""
-    datasets = [info.name for info in results.datasets if info.name in data.index.unique("dataset")]
-    counts = data.dtypes.iloc[1].kind == "i"
-    columns = {}
-    for dataset in datasets:
-        own = data.xs(dataset)
-        decimals = decimals_for(own.iloc[:, 0], own.iloc[:, 0] if counts else [])
-        columns[dataset] = {
-            method: Text(number(value, decimals), note=note.format(number(aside, 0 if counts else decimals)))
-            for method, value, aside in own.itertuples()
-        }
-    titles = results.titles_of(results.scores["method"])
-    return method_table(title, caption, titles, columns, data.reset_index())
+def _noted(results: Results, data: pd.DataFrame, title: str, caption: str) -> ReportTable:
+    """Lay out the first column, with the second in brackets, by data set and method."""
+    entries = {}
+    for _, own in data.groupby("dataset"):
+        decimals = decimals_for(own.iloc[:, 0], [])
+        for key, value, aside in own.itertuples():
+            entries[key] = Text(
+                number(value, decimals), note=f"({number(aside, 0 if isinstance(aside, int) else decimals)})"
+            )
+    return dataset_table(results, title, caption, entries, data.reset_index())

@@ -10,12 +10,13 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from analysis.report.dots import Dot, readable_limits
 from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid
-from analysis.report.formatting import GAP, MINUS, counted, number, shortened
+from analysis.report.formatting import GAP, MINUS, number, shortened
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable, Text, method_table
-from analysis.results import Range, Results
+from analysis.results import MANY_DATASETS, Range, Results
 from analysis.statistics import searches
-from analysis.statistics.searches import EDGE_SHARE, FEWEST_TRIALS, Edge, Effects, best_so_far, settings_of
+from analysis.statistics.failures import shared
+from analysis.statistics.searches import EDGE_SHARE, Edge, Effects, best_so_far, settings_of
 
 _MOST_PANELS = 20
 
@@ -24,23 +25,25 @@ Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 def section(results: Results, edges: list[Edge]) -> PageSection:
     effects = searches.effects_of_settings(results)
-    few = f"The settings' importance and marginal effects need {FEWEST_TRIALS} trials of a method at the lowest budget."
     plots = {"search": search_plot(results), "effects": effect_plot(results, effects)}
-    folded = {"importance": importance_table(results, effects), "rungs": rung_table(results)}
-    folded |= {"ranges": range_table(results), "winners": winner_table(results)}
-    remarks = (few,) if len(results.trials) and not effects else ()
-    return PageSection("Search", plots, {"edges": edge_table(results, edges)}, folded, remarks)
+    folded = {"edges": edge_table(results, edges), "importance": importance_table(results, effects)}
+    folded |= {"rungs": rung_table(results), "ranges": range_table(results), "winners": winner_table(results)}
+    return PageSection("Search", plots, folded=folded)
 
 
 def search_plot(results: Results) -> Plot | None:
-    """A panel per data set and a curve per method, over the finished searches of the shared splits."""
-    found = {info.name: _curves(results, info.name) for info in results.started()}
-    found = {dataset: (curves, splits) for dataset, (curves, splits) in found.items() if curves}
+    """Draw a curve for each method on each of the first data sets, over the finished searches of the shared splits."""
+    trials = results.trials.merge(shared(results.scores, "ll"), on=["dataset", "method", "split"])
+    found: dict[str, Curves] = {}
+    for info in results.started()[:MANY_DATASETS]:
+        for method, own in trials[trials["dataset"] == info.name].groupby("method"):
+            if len((curve := best_so_far(own))[0]):
+                found.setdefault(info.name, {})[str(method)] = curve
     if not found:
         return None
-    style = looks(results, (method for curves, _ in found.values() for method in curves))
+    style = looks(results, (method for curves in found.values() for method in curves))
     figure, panels, columns = panel_grid(len(found), height=1.75)
-    for place, (axes, (dataset, (curves, splits))) in enumerate(zip(panels, found.items(), strict=True)):
+    for place, (axes, (dataset, curves)) in enumerate(zip(panels, found.items(), strict=True)):
         low, high = _scale(axes, curves)
         beyond = 0
         for method, (steps, best) in curves.items():
@@ -51,25 +54,16 @@ def search_plot(results: Results) -> Plot | None:
                 height = low + (high - low) * (0.03 + 0.09 * beyond)
                 axes.text(axes.get_xlim()[1], height, text, color=look.colour, size=6, ha="right")
                 beyond += 1
-        axes.set_title(f"{shortened(dataset, 24)} ({counted(splits, 'split')})", y=1)
+        axes.set_title(shortened(dataset, 24), y=1)
         axes.set_xlabel("optimiser steps" if place + columns >= len(panels) else "")
         axes.set_ylabel("best validation LL ↑" if place % columns == 0 else "")
     add_legend(figure, style.values())
     caption = (
-        "The best validation log-likelihood found so far against the optimiser steps that the search has "
-        "spent, averaged over the shared splits. A curve that still climbs at its end would gain from a "
-        "longer search. Poor early trials lie below the axis; an arrowhead gives the end of a curve that "
-        "never enters it."
+        "The best validation log-likelihood found so far against the optimiser steps that the search has spent, "
+        f"averaged over the shared splits, on up to {MANY_DATASETS} data sets. A curve that still climbs at its end "
+        "would gain from a longer search. An arrowhead gives the end of a curve that lies wholly below the axis."
     )
-    return Plot(figure, "Progress of the searches", caption, "Mean over splits.")
-
-
-def _curves(results: Results, dataset: str) -> tuple[Curves, int]:
-    shared = results.by_split(dataset, "ll").dropna()
-    trials = results.trials[results.trials["dataset"] == dataset]
-    trials = trials[trials["split"].isin(shared.index)]
-    curves = {m: best_so_far(trials[trials["method"] == m]) for m in results.titles_of(shared.columns)}
-    return {name: curve for name, curve in curves.items() if len(curve[0])}, len(shared)
+    return Plot(figure, "Progress of the searches", caption)
 
 
 def _scale(axes: Axes, curves: Curves) -> tuple[float, float]:
@@ -116,11 +110,11 @@ def effect_plot(results: Results, found: Sequence[Effects]) -> Plot | None:
         axes.set_ylabel("standing ↑" if place % columns == 0 else "")
     add_legend(figure, [replace(look, label=shortened(results.families[m], 34)) for m, look in style.items()])
     caption = (
-        "Where a trial with this value is expected to stand in its search, from 0 for the worst to 1 for the best, on "
-        "average over the other settings and the data sets. It is the partial dependence of the forest behind the "
-        "importances. What is best in a short trial need not be best in a long one."
+        "Where a trial of the lowest budget with this value is expected to stand in its search, from 0 for the worst "
+        "to 1 for the best, on average over the other settings and the data sets. It is the partial dependence of the "
+        "forest behind the importances. What is best in a short trial need not be best in a long one."
     )
-    return Plot(figure, "Marginal effect of each setting", caption, "At the lowest budget.")
+    return Plot(figure, "Marginal effect of each setting", caption)
 
 
 def importance_table(results: Results, found: Sequence[Effects]) -> ReportTable:
@@ -198,21 +192,23 @@ def range_table(results: Results) -> ReportTable:
 
 
 def winner_table(results: Results) -> ReportTable:
-    """A row for each method and setting, and a column for each data set. The CSV has every cell's winner."""
+    """A row for each method and setting, and a column for each group of data sets. The CSV has every cell's winner."""
     keys = ["dataset", "method", "split", "seed"]
     cells = results.ok_cells[[*keys, "config"]].itertuples(index=False)
     records = [(*cell, *setting) for *cell, config in cells for setting in settings_of(config).items()]
     data = pd.DataFrame(records, columns=[*keys, "setting", "value"], dtype=object)
-    datasets = [info.name for info in results.datasets if info.name in set(data["dataset"])]
+    groups = results.groups()
+    group_of = {name: title for title, names in groups.items() for name in names}
+    won: dict[str, dict[str, dict[str, list[object]]]] = {}
+    for dataset, method, _, _, setting, value in records:
+        won.setdefault(method, {}).setdefault(setting, {}).setdefault(group_of[dataset], []).append(value)
     rows = []
-    for method, title in results.titles.items():
-        for place, (setting, own) in enumerate(data[data["method"] == method].groupby("setting")):
-            won = list(zip(own["dataset"], own["value"], strict=True))
-            typical = [_typical([value for dataset, value in won if dataset == name]) for name in datasets]
-            rows.append(["" if place else title, str(setting), *typical])
-    caption = "The middle one of the values that won a data set's searches, or of choices the commonest."
-    header = ["Method", "Setting", *datasets]
-    return ReportTable("Winning settings", caption, header, rows, data, text_columns=2)
+    for method, title in results.titles_of(won).items():
+        rows.append([title])
+        for setting, values in sorted(won[method].items()):
+            rows.append([setting, *(_typical(values.get(group, [])) for group in groups)])
+    caption = "The middle one of the values that won the searches, or of choices the commonest."
+    return ReportTable("Winning settings", caption, ["Setting", *groups], rows, data)
 
 
 def _typical(values: list[object]) -> str:

@@ -14,19 +14,18 @@ from analysis.report.formatting import amount, counted, number
 from analysis.report.page import PageSection
 from analysis.report.sections.comparisons import judged
 from analysis.report.tables import ReportTable, Text
-from analysis.results import Results
 from analysis.statistics.paired import Interval
 from analysis.statistics.searches import SHARES, Race
 
 WINNERS = {"validation_ll": "validation LL", "ll": "test LL"}
 
 
-def section(results: Results, race: Race | None) -> PageSection:
-    plots = {"tuners": progress_plot(results, race) if race else None}
+def section(race: Race | None) -> PageSection:
+    plots = {"tuners": progress_plot(race) if race else None}
     return PageSection("Tuners", plots, {"tuners": tuner_table(race) if race else None})
 
 
-def progress_plot(results: Results, race: Race) -> Plot | None:
+def progress_plot(race: Race) -> Plot | None:
     if not len(race.progress):
         return None
     figure, panels, _ = panel_grid(2, height=2.5)
@@ -47,16 +46,17 @@ def progress_plot(results: Results, race: Race) -> Plot | None:
         elif (top := 2 * max((each for each in ends if math.isfinite(each)), default=0)) > 0:
             axes.set_ylim(0, top)
     add_legend(figure, _looks(race).values())
-    remark = f"{counted(len(race.progress), 'cell')} each; 95% intervals."
     caption = (
         "Regret is how far a tuner's best validation LL so far lies below the best that any tuner found in the same "
         "search. Its curve starts once all searches have a score. The rank is by the same scores, and a tuner without "
         "one is last. Bands are 95% intervals over data sets, or over splits if there is one data set."
     )
-    return Plot(figure, "Regret and rank against steps", caption, remark)
+    return Plot(
+        figure, "Regret and rank against steps", f"{caption} Each has {counted(len(race.progress), 'cell')}."
+    )
 
 
-def winner_plot(results: Results, race: Race) -> Plot:
+def winner_plot(race: Race) -> Plot:
     reference, *others = race.tuners
     panels = []
     for column, title in WINNERS.items():
@@ -69,10 +69,10 @@ def winner_plot(results: Results, race: Race) -> Plot:
     for axes in figure.axes:
         axes.set_xlim(low, high)
     caption = (
-        "Paired by search, and averaged over methods. A tuner that gains more on the validation rows than on the test "
-        "rows has fitted their noise."
+        "Paired by search and averaged over methods, with 95% intervals; hollow means that the test cannot tell. "
+        "A tuner that gains more on the validation rows than on the test rows has fitted their noise."
     )
-    return Plot(figure, f"The winners, against {reference}'s", caption, "95% intervals; hollow: cannot tell.")
+    return Plot(figure, f"The winners, against {reference}'s", caption)
 
 
 def _looks(race: Race) -> dict[str, Look]:

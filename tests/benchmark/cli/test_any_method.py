@@ -108,7 +108,9 @@ def test_the_examples_survive_a_kill_on_two_workers_and_are_ranked(tmp_path, cli
     scores = benchmark.load_run(tmp_path / "cut").scores.set_index("method")
     assert scores["ll"].isna().to_dict() == {name: name == "QuantileForest" for name in EXAMPLES}
     assert (scores["rmse"] < 70).all()  # the targets' spread is 77
-    assert set(pd.read_csv(tmp_path / "cut/tables/ranks-regression-crps.csv")["method"]) == set(EXAMPLES)
+    assert set(
+        pd.read_csv(tmp_path / "cut/tables/main.csv").query("metric == 'crps' and rank > 0")["method"]
+    ) == set(EXAMPLES)
     page = (tmp_path / "cut/report.html").read_text()
     assert all(words in page for words in ("no density", "per_input_noise = 0", "a step after training"))
 

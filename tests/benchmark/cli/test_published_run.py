@@ -1,6 +1,7 @@
 """`report --published`, and the scores that it ships."""
 
 import shutil
+import tomllib
 from dataclasses import replace
 
 import pandas as pd
@@ -8,14 +9,15 @@ import pytest
 
 from benchmark.data import catalog
 from benchmark.protocol import PROTOCOL
-from benchmark.reports.reporting import PUBLISHED, published_protocols
+from benchmark.reports.merging import read_results
+from benchmark.reports.shipped import RESULTS, SHIPPED
+from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import write_document
 from benchmark.store.scores import write_scores
 from tests.support import ROOT
 
-NEWEST = published_protocols()[-1]
-PUBLISHED_RUN = RunFolder(PUBLISHED / str(NEWEST) / "quick")
+PUBLISHED_RUN = RunFolder(RESULTS / "uci-quick")
 
 
 def own_run(path, **changes):
@@ -33,32 +35,29 @@ def own_run(path, **changes):
     return path
 
 
-@pytest.mark.parametrize(
-    "path", sorted(PUBLISHED.glob("*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
-)
-def test_the_installed_scores_are_whole_and_fit_their_protocol_and_preset(path):
-    manifest, scores = RunFolder(path).manifest(), RunFolder(path).scores()
-    name, _, gap = path.name.partition("-")
-    assert (manifest.protocol, manifest.settings) == (int(path.parent.name), {"preset": name, "seed": 0})
-    assert manifest.datasets.keys() == set(catalog.SUITES["uci"].datasets)
-    assert (
-        scores["status"].tolist()
-        == ["ok"] * len(manifest.methods) * {"quick": 45, "standard": 165, "quick-gap": 44}[path.name]
-    )
-    if manifest.protocol == PROTOCOL.number:
+@pytest.mark.parametrize("name", [name for name in SHIPPED if (RESULTS / name).exists()])
+def test_the_shipped_scores_fit_their_suite_and_preset_and_have_no_gap(name):
+    manifest, scores = RunFolder(RESULTS / name).manifest(), RunFolder(RESULTS / name).scores()
+    suite, preset = ("uci-gap", "quick") if name == "uci-gap" else name.split("-")
+    assert (manifest.settings["preset"], manifest.settings["seed"]) == (preset, 0)
+    assert manifest.datasets.keys() == set(map(catalog.plain_name, catalog.SUITES[suite].datasets))
+    counts = scores.query("tuner == 'bohb'").groupby(["dataset", "method"]).size()
+    assert counts.tolist() == [manifest.datasets[dataset].splits for dataset, _ in counts.index]
+    if manifest.protocol == PROTOCOL.number and suite != "tables":
         for record in manifest.datasets.values():
-            assert record.sizes == PROTOCOL.preset(name).sizes((record.rows, 1), 0)
-    described = RunFolder(ROOT / "results" / f"uci-{gap or name}")
-    if manifest.protocol == described.manifest().protocol:
-        for file in ("run.json", "scores.csv"):
-            assert (path / file).read_bytes() == (described.path / file).read_bytes()
+            assert record.sizes == PROTOCOL.preset(preset).sizes((record.rows, 1), 0)
+
+
+def test_the_package_installs_just_the_runs_that_are_looked_for():
+    found = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]["find"]
+    assert [name for name in found["include"] if "results" in name] == [f"results.{name}" for name in SHIPPED]
 
 
 @pytest.mark.slow
 def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
     assert cli("report", own_run(tmp_path), "--published").status == 0
     means = pd.read_csv(tmp_path / "tables" / "scores-ll.csv").set_index("method")
-    assert set(means.index) == {"Mine", *PUBLISHED_RUN.manifest().methods}
+    assert set(means.index) == {"Mine", *PUBLISHED_RUN.scores().dropna(subset="ll")["method"]}
     assert set(means["dataset"]) == {"yacht"}
     assert means.loc["Mine", "mean"] == pytest.approx(means.loc["dun", "mean"] + 1)
     assert "planned cell" not in (tmp_path / "report.html").read_text()
@@ -73,48 +72,51 @@ def test_a_run_is_ranked_on_its_own_data_sets_and_splits(cli, tmp_path):
 @pytest.mark.slow
 def test_a_method_that_is_last_on_every_table_is_worse_than_each_shipped_one(cli, tmp_path):
     manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
-    last = scores.sort_values("ll").drop_duplicates(["dataset", "split"])
+    last = scores.query("status == 'ok'").sort_values("ll").drop_duplicates(["dataset", "split"])
     write_scores(tmp_path / "scores.csv", last.assign(method="Last", ll=last["ll"] - 0.1))
     record = replace(manifest.methods["dun"], title="Last", fingerprint="0")
     cells = {name: ["Last"] for name in manifest.cells}
     write_document(tmp_path / "run.json", replace(manifest, methods={"Last": record}, cells=cells))
     assert cli("report", tmp_path, "--published").status == 0
     found = pd.read_csv(tmp_path / "tables" / "differences-regression.csv").query("metric == 'll'")
-    assert found["verdict"].tolist() == ["better"] * len(manifest.methods)
-    assert "Last is worse than each of the" in (tmp_path / "report.html").read_text()
+    assert found["verdict"].tolist() == ["better"] * scores.dropna(subset="ll")["method"].nunique()
+    assert f"the tests find it worse than {len(found)} methods." in (tmp_path / "report.html").read_text()
 
 
-def test_a_run_that_cannot_be_compared_is_refused(refused, tmp_path):
-    for settings, words in (
-        ({"preset": "smoke", "seed": 0}, "preset smoke, and scores are published only for quick"),
-        ({"preset": "quick", "seed": 1}, "seed 1, not 0"),
+def test_a_run_that_cannot_be_compared_is_told_what_to_do(refused, tmp_path):
+    own_data = {"yacht": replace(PUBLISHED_RUN.manifest().datasets["yacht"], built_in=False)}
+    for changes, words in (
+        ({"settings": {"preset": "smoke", "seed": 0}}, "run again with --preset quick"),
+        ({"settings": {"preset": "quick", "seed": 1}}, "seed 1, not 0"),
+        ({"protocol": 2}, "report with the release that made the run, or run your method again"),
+        ({"datasets": own_data}, "none of this run's data sets; leave out --published"),
     ):
-        assert words in refused("report", own_run(tmp_path, settings=settings), "--published")
+        assert words in refused("report", own_run(tmp_path, **changes), "--published")
+        shutil.rmtree(tmp_path)
 
 
-def test_a_gap_run_is_told_which_presets_have_gap_scores(refused, tmp_path):
-    gaps = {"yacht": RunFolder(PUBLISHED / "3" / "quick-gap").manifest().datasets["yacht"]}
-    run = own_run(tmp_path, datasets=gaps, protocol=3, settings={"preset": "standard", "seed": 0})
-    words = "gap splits and preset standard, and scores are published only for quick."
-    assert words in refused("report", run, "--published")
-    run = own_run(tmp_path, datasets=gaps, protocol=2)
-    assert "preset quick, and its protocol has no such scores" in refused("report", run, "--published")
-
-
-@pytest.mark.slow
-def test_a_run_meets_only_the_scores_of_its_own_protocol(cli, refused, tmp_path, monkeypatch):
-    shipped = tmp_path / "published"
-    shutil.copytree(PUBLISHED / "2", shipped / "2")
-    monkeypatch.setattr("benchmark.reports.reporting.PUBLISHED", shipped)
-    run = own_run(tmp_path / "run", protocol=PROTOCOL.number)
-    words = f"protocol {PROTOCOL.number}, for which no scores are shipped, and protocols are never mixed"
-    assert words in refused("report", run, "--published")
-
-    today = shutil.copytree(PUBLISHED_RUN.path, shipped / str(PROTOCOL.number) / "quick")
-    write_document(today / "run.json", replace(PUBLISHED_RUN.manifest(), protocol=PROTOCOL.number))
-    assert cli("report", run, "--published").status == 0
-    methods = set(pd.read_csv(run / "tables" / "scores-ll.csv")["method"])
-    assert methods == {"Mine", *PUBLISHED_RUN.manifest().methods}
+def test_each_data_set_finds_its_own_shipped_run_with_whatever_methods_that_has(tmp_path, monkeypatch):
+    manifest, scores = PUBLISHED_RUN.manifest(), PUBLISHED_RUN.scores()
+    yacht, wine = manifest.datasets["yacht"], manifest.datasets["wine"]
+    gap = replace(wine, splitting="gap", checksum="other")
+    shipped = {
+        "uci-quick": (manifest, "method == 'plain'"),
+        "uci-gap": (
+            replace(manifest, datasets={"yacht": replace(yacht, splitting="gap"), "wine": gap}),
+            "method == 'bpd'",
+        ),
+        "uci-standard": (replace(manifest, protocol=3), "method == 'ibp'"),
+    }
+    for name, (plan, part) in shipped.items():
+        write_scores(tmp_path / name / "scores.csv", scores.query(part))
+        write_document(tmp_path / name / "run.json", plan)
+    monkeypatch.setattr("benchmark.reports.shipped.RESULTS", tmp_path)
+    datasets = {"yacht": replace(yacht, splits=2), "wine": gap}
+    run = own_run(tmp_path / "run", datasets=datasets, cells={"yacht": ["Mine"], "wine": []})
+    results = read_results([RunFolder(run)], View(published=True))
+    counts = results.scores.groupby(["dataset", "method"]).size().to_dict()
+    assert counts == {("yacht", "Mine"): 2, ("yacht", "plain"): 2, ("wine", "bpd"): 5}
+    assert [info.methods for info in results.datasets] == [("Mine", "plain"), ("bpd",)]
 
 
 def test_a_report_does_not_go_among_a_users_own_figures(refused, tmp_path):

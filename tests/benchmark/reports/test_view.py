@@ -10,11 +10,11 @@ from analysis.report.escaping import latex
 from analysis.report.sections import published
 from benchmark.errors import InputError
 from benchmark.reports.merging import read_results
-from benchmark.reports.reporting import PUBLISHED
+from benchmark.reports.shipped import RESULTS
 from benchmark.reports.view import View
 from benchmark.store.folder import RunFolder
 
-RUN = RunFolder(PUBLISHED / "3" / "quick")
+RUN = RunFolder(RESULTS / "uci-quick")
 CLEAN = "dataset,method,metric,mean,spread\nyacht,Ours (2019),ll,-1.25,0.5\nwine,Ours (2019),ll,-0.9,\n"
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import benchmark
-from analysis.report.findings import cautions
+from analysis.report.cautions import gaps
 from analysis.results import Results
 from analysis.statistics.seeds import spreads
 from benchmark.errors import InputError
@@ -69,7 +69,7 @@ def test_only_paired_seeds_are_shown_and_the_winners_of_two_seeds_are_one_tuner(
         benchmark.run(name, seed=seed, out=tmp_path / f"{name}{seed}", **own(), **SMOKE)
     results = merged(*tmp_path.iterdir())
     assert [len(results.predictions(name, "dun", 0)) for name in ("data", "diabetes")] == [1, 2]
-    assert "fewer than 2 seeds" in " ".join(cautions(results, []))
+    assert "fewer than 2 seeds" in " ".join(gaps(results))
     with pytest.raises(InputError, match="no seed in common"):
         read_results([RunFolder(tmp_path / name) for name in ("dun1", "plain0")], View(datasets=("data",)))
     for seed in (0, 1):
