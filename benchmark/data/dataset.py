@@ -34,6 +34,7 @@ class Column:
     A number is itself, a category is its position in `categories` (or `UNSEEN`), and a date is days since
     1970-01-01 UTC. `decimal` and `day_first` record how the training file spelled this column, if it showed
     that; they settle values in new data that could be read two ways. `unit` stood beside its numbers.
+    Years of two digits are in the 1900s from `pivot` on. A column that was `empty` is not read in new data.
     """
 
     name: str
@@ -42,6 +43,8 @@ class Column:
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     unit: str = ""
+    pivot: int = 69
+    empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Schema:
     `named` is false where the source had no column names, so that new data is matched by position.
     `header` names all the source's columns in order, inputs or not, and `target` is one of them.
     `white` is the value of a white pixel in arrays other than uint8, if the training images settled it.
+    `levels` are the values that become black and white in images of over 8 bits, if their range was stretched.
     """
 
     columns: tuple[Column, ...] = ()
@@ -59,6 +63,7 @@ class Schema:
     target: str | None = None
     header: tuple[str, ...] = ()
     white: White | None = None
+    levels: tuple[float, float] | None = None
     separator: str = field(default="", compare=False)
     """What stood between the cells, if the source was a text file."""
 
@@ -84,9 +89,9 @@ class Schema:
         """Unknown keys are ignored. A lost key is damage, since its default could change what a column means."""
         try:
             schema = msgspec.convert(saved, cls)
-            _require_keys(cls, {"white": None, "separator": ""} | saved)  # early models lack these
+            _require_keys(cls, dict.fromkeys(("white", "levels", "separator")) | saved)  # older models lack these
             for column in saved["columns"]:
-                _require_keys(Column, column)
+                _require_keys(Column, dict.fromkeys(("pivot", "empty")) | column)
             if bool(schema.columns) == bool(schema.image_shape):
                 raise ValueError("it needs either columns or an image shape")
             if not {column.name for column in schema.columns} <= set(schema.header):

@@ -11,10 +11,11 @@ import pandas as pd
 from benchmark.data.dataset import Remark, Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import images, limits
+from benchmark.reading.inference import Roles
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.sources import frame_table
 from benchmark.reading.table import Table
-from benchmark.reading.tabular import Roles, count_missing, missing_remarks, read_table
+from benchmark.reading.tabular import read_table, with_missing
 from benchmark.reading.text import key, listing, quote, tidy
 
 INPUT_NAMES = ("X", "inputs", "images", "data", "features")
@@ -44,8 +45,8 @@ def finite_matrix(array: np.ndarray, source: str) -> np.ndarray:
     """float64 rows x columns, in which NaN is missing and infinity is an error."""
     matrix = np.asarray(array, dtype=np.float64)
     for rows in row_chunks(*matrix.shape):
-        if len(infinite := np.argwhere(np.isinf(matrix[rows]))):
-            row, column = infinite[0]
+        if (infinite := np.isinf(matrix[rows])).any():
+            row, column = np.argwhere(infinite)[0]
             raise InputError(f"{source}[{rows.start + row}, {column}] is infinite; use a number or NaN.")
     return matrix
 
@@ -59,11 +60,11 @@ def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[Remark
     if rows.size == 0:
         raise InputError(f"{source} has the shape {rows.shape}; it needs rows and at least one feature.")
     if rows.ndim > 2:
-        pixels, remarks = images.from_array(rows, source)
-        return Schema(image_shape=pixels.shape[1:], white=images.white_of(rows)), pixels, remarks
+        return images.from_array(rows, source)
     limits.check_size(source, *rows.shape)
-    schema, matrix = Schema.numeric(rows.shape[1]), finite_matrix(rows, source)
-    return schema, matrix, missing_remarks(schema, count_missing(matrix))
+    matrix = finite_matrix(rows, source)
+    schema, remarks = with_missing(Schema.numeric(rows.shape[1]), matrix)
+    return schema, matrix, remarks
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
@@ -71,15 +72,17 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
     try:
         # Not numpy.load, which calls any file that is no archive a pickle.
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
-            members = cast(ZipFile, archive.zip).infolist()
-            if sum(member.file_size for member in members) <= limits.MAX_ARRAY_BYTES:
-                return {name: array for name, array in archive.items() if isinstance(array, np.ndarray)}
+            limits.check_bytes(
+                path.name, sum(member.file_size for member in cast(ZipFile, archive.zip).infolist())
+            )
+            return {name: array for name, array in archive.items() if isinstance(array, np.ndarray)}
+    except InputError:
+        raise
     except Exception as error:  # numpy passes on whatever its ZIP and header parsers raise
         cause = "it holds pickled objects" if "allow_pickle" in str(error) else tidy(str(error))
         raise InputError(
             f"Cannot read {path.name} ({cause}); save arrays of numbers or strings with numpy.savez."
         ) from error
-    raise InputError(f"{path.name} holds over {limits.MAX_ARRAY_BYTES:,} bytes; use a sample.")
 
 
 def array_name(path: Path, names: Collection[str], wanted: tuple[str, ...], purpose: str) -> str:

@@ -1,24 +1,22 @@
-"""Numbers and dates as people and spreadsheets write them. A date is read as days since 1970-01-01 UTC."""
+"""One cell's number, time or date, as people and spreadsheets write them."""
 
+import functools
 import math
 import re
 import unicodedata
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from benchmark.reading.text import NO_VALUE
-
 CURRENCIES = "$€£¥₹₩₽₺₪"
+
+CLOCK = "h:mm:ss"
+"""The unit of a time of day or a duration, whose value is in seconds."""
 
 TWO_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 """1.234 and 1,234: the mark may be a decimal mark or stand between thousands."""
 
 _DECORATED = re.compile(
-    rf"(?P<sign>[+-]?) ?(?P<before>[{CURRENCIES}]|(?:USD|EUR|GBP|CHF|JPY)(?= ))? ?(?P<late_sign>[+-]?)"
+    rf"(?P<sign>[+-]?) ?(?P<before>[{CURRENCIES}]|(?:US|R)\$|(?:USD|EUR|GBP|CHF|JPY)(?= ))? ?(?P<late_sign>[+-]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][+-]?[0-9]+)?(?P<last_sign>-?)"
     rf" ?(?P<after>[{CURRENCIES}%]|°[CF]?|[^\W\d_]{{1,8}}[23]?(?:/[^\W\d_]{{1,4}}[23]?)?)?"
 )
@@ -30,25 +28,37 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_CLOCK = re.compile(
+    r"(?:(?P<days>-?\d{1,9}) days?,? \+?|(?P<sign>-))?(?:(?P<hour>\d{1,9}):)?(?P<minute>[0-5]?\d)"
+    r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))??(?: ?(?P<half>[ap])\.?m\.?)?",
+    re.ASCII,
+)
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}
 
-_TIME = (
-    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt|(?P<zone>[+-]\d\d)(?::?(?P<zone_minute>\d\d))?)?)?"
-)
-_YEAR = r"(?P<year>\d{4}|\d\d)"
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}[.,]{0,2} ")
+_HOUR = r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
+_ZONE = r" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d)(?::?(?P<zone_minute>\d\d))?)?"
+_TIME = rf"(?:(?:t|,? | at ){_HOUR}{_ZONE})?"
+_YEAR, _LONG_YEAR, _MONTH = r"(?P<year>\d{4}|\d\d)", r"(?P<year>(?:1[89]|20)\d\d)", r"(?P<month>[a-z]{3,9})"
 _FORMS = tuple(
-    re.compile(form + _TIME, re.ASCII)
+    re.compile(form, re.ASCII)
     for form in (
-        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
-        r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark)(?P<year>\d{4})",
-        r"(?P<first>\d\d?)/(?P<next>\d\d?)/(?P<year>\d\d)",
-        r"(?P<first>\d\d)(?P<mark>[-.])(?P<next>\d\d)(?P=mark)(?P<year>\d\d)",
-        r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ -](?P<month>[a-z]{3,9})[.,]?[ -]" + _YEAR,
-        r"(?P<month>[a-z]{3,9})\.? (?:(?P<day>\d\d?)(?:st|nd|rd|th)?,? )?(?P<year>\d{4})",
+        r"(?P<year>\d{4})(?P<mark>[-/]|\. ?)(?P<month>\d\d?|[a-z]{3,9})(?P=mark)(?P<day>\d\d?)\.?" + _TIME,
+        r"(?P<first>\d\d?)(?P<mark>[-/]|\. ?)(?P<next>\d\d?)(?P=mark)(?P<year>\d{4})" + _TIME,
+        r"(?P<first>\d\d?)/(?P<next>\d\d?)/(?P<year>\d\d)" + _TIME,
+        r"(?P<first>\d\d)(?P<mark>[-.])(?P<next>\d\d)(?P=mark)(?P<year>\d\d)" + _TIME,
+        rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ /-]?{_MONTH}[.,]?[ /-]?{_YEAR}{_TIME}",
+        rf"{_MONTH}\.?[ /-](?P<day>\d\d?)(?:st|nd|rd|th)?,?[ /-]{_YEAR}{_TIME}",
+        rf"{_MONTH} (?P<day>\d\d?) {_HOUR}{_ZONE} {_LONG_YEAR}",
+        rf"{_MONTH}(?:[.,]? ?(?=\d{{4}})|[/-]| ?'){_YEAR}",
+        rf"{_LONG_YEAR}(?:[-/m](?=\d\d)|[ -](?=[a-z]))(?P<month>\d\d|[a-z]{{3,9}})",
+        rf"(?P<month>\d\d?)[/-]{_LONG_YEAR}",
+        rf"{_LONG_YEAR}[ -]?(?:q(?P<quarter>[1-4])|w(?P<week>\d\d))",
+        rf"q(?P<quarter>[1-4])[ /-]{_LONG_YEAR}",
+        rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)"
+        rf"(?:[t ]?(?P<hour>\d\d):?(?P<minute>\d\d)(?::?(?P<second>\d\d))?{_ZONE})?(?:\.0+)?",
     )
 )
 
@@ -61,9 +71,12 @@ class Numeral(NamedTuple):
     unit: str = ""
 
 
+@functools.lru_cache(1 << 16)
 def parse_numeral(text: str) -> Numeral | None:
-    """Read thousands marks, accountants' negatives, a currency or a unit. None if `text` is no number."""
+    """Read thousands marks, accountants' negatives, a currency, a unit or a time. None if `text` is no number."""
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).split())
+    if ":" in text:
+        return _clock(text.lower())
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return Numeral(math.inf, math.inf)
     bracketed = text.startswith("(") and text.endswith(")")
@@ -86,63 +99,66 @@ def _value(sign: str, digits: str, exponent: str | None, mark: str) -> float | N
     return float(f"{sign}{re.sub('[^0-9]', '', whole)}.{fraction}{exponent or ''}")
 
 
-def plain_numbers(cells: pa.Array, mark: str) -> np.ndarray | None:
-    """The fast path: float64 values if every cell is missing or a bare number with this decimal mark."""
-    if not pa.types.is_string(cells.type):
-        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    if mark == ",":
-        if pc.any(pc.match_substring(cells, ".")).as_py():
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
-    if (values := _cast(cells)) is not None:
-        return values
-    cells = pc.utf8_trim_whitespace(cells)
-    missing = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(NO_VALUE)))
-    return _cast(pc.if_else(missing, None, cells))
-
-
-def _cast(cells: pa.Array) -> np.ndarray | None:
-    try:
-        cells[:64].cast(pa.float64())  # a failing cast still visits every cell, so try a few first
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
+def _clock(text: str) -> Numeral | None:
+    """Read 13:45 as hours and minutes, and 13:45.2 as minutes and seconds."""
+    match = _CLOCK.fullmatch(text)
+    if not match or (match["hour"] and len(match["minute"]) == 1):
         return None
+    parts = match.groupdict("")
+    minutes = 60 * (24 * int(parts["days"] or 0) + _hour(parts)) + int(parts["minute"])
+    seconds = (60 * minutes + _second(parts)) * (-1 if parts["sign"] else 1)
+    return Numeral(seconds, seconds, CLOCK)
+
+
+def _hour(parts: dict[str, str]) -> int:
+    hour = int(parts.get("hour") or 0)
+    return hour % 12 + (12 if parts["half"] == "p" else 0) if parts.get("half") else hour
+
+
+def _second(parts: dict[str, str]) -> float:
+    return float(parts.get("second", "").replace(",", ".") or 0)
 
 
 class Date(NamedTuple):
-    """A cell's value if the day comes first, and if the month does; None where it cannot be that."""
+    """Days since 1970-01-01 UTC if the day comes first, and if the month does; None where it cannot be that."""
 
     day_first: float | None
     month_first: float | None
+    short_year: int | None = None
+    """The year, if it was written with two digits."""
 
 
-def parse_date(text: str) -> Date | None:
-    """None if `text` is no date. A time without a zone counts as UTC; years 69-99 are 19xx, 00-68 20xx."""
-    text = " ".join(text.lower().split())
+@functools.lru_cache(1 << 16)
+def parse_date(text: str, pivot: int = 69) -> Date | None:
+    """None if `text` is no date. A time without a zone is UTC, and two-digit years from `pivot` on are 19xx."""
+    text = _WEEKDAY.sub("", " ".join(text.lower().split()))
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if match is None:
         return None
-    parts = match.groupdict()
+    parts = match.groupdict("")
+    year = int(parts["year"])
+    short_year = year if len(parts["year"]) == 2 else None
+    if short_year is not None:
+        year += 1900 if year >= pivot else 2000
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
-        date = Date(_days(parts, second, first), _days(parts, first, second))
+        readings = _days(parts, year, second, first), _days(parts, year, first, second)
     else:
-        month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.get(parts["month"], 0)
-        value = _days(parts, month, int(parts.get("day") or 1))
-        date = Date(value, value)
-    return None if date == (None, None) else date
+        month = parts.get("month") or str(3 * int(parts["quarter"] or 1) - 2)
+        number = int(month) if month.isdigit() else _MONTHS.get(month, 0)
+        readings = (_days(parts, year, number, int(parts.get("day") or 1)),) * 2
+    return None if readings == (None, None) else Date(*readings, short_year)
 
 
-def _days(parts: dict[str, str], month: int, day: int) -> float | None:
-    year, hour = int(parts["year"]), int(parts["hour"] or 0)
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
+def _days(parts: dict[str, str], year: int, month: int, day: int) -> float | None:
     try:
-        seconds = datetime(year, month, day, hour, int(parts["minute"] or 0), tzinfo=UTC).timestamp()
+        if week := parts.get("week"):
+            year, month, day = date.fromisocalendar(year, int(week), 1).timetuple()[:3]
+        seconds = datetime(
+            year, month, day, _hour(parts), int(parts.get("minute") or 0), tzinfo=UTC
+        ).timestamp()
     except ValueError:
         return None
-    if zone := parts["zone"]:
+    if zone := parts.get("zone"):
         seconds -= 3600 * int(zone) + 60 * int(zone[0] + (parts["zone_minute"] or "0"))
-    return (seconds + float(parts["second"] or 0)) / 86400
+    return (seconds + _second(parts)) / 86400

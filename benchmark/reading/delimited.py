@@ -1,4 +1,4 @@
-"""Text files, gzipped or not: their encoding, their separator and their records."""
+"""Text files, gzipped or not: their encoding, their separator and their cells."""
 
 import codecs
 import csv
@@ -8,90 +8,89 @@ import itertools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import chardet
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from analysis.report.formatting import counted
 from benchmark.errors import InputError
+from benchmark.reading import arff, limits
 from benchmark.reading.cells import parse_numeral
+from benchmark.reading.layout import SAMPLE_RECORDS, Record, find_table, is_empty, is_note
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.table import SAMPLE_RECORDS, Chunk, Record, Table, find_table, is_empty
+from benchmark.reading.table import Chunk, Table
 from benchmark.reading.text import key
 
-BLOCK_CHARACTERS = 1 << 23
+BLOCK_CHARACTERS = 1 << 22
+"""How much text is parsed at a time, for each 200 columns."""
 
 SPACES = "spaces"
 """Any run of spaces and tabs, as one separator."""
 
 _SEPARATORS = ("\t", ";", "|", ",", SPACES, " ")
 _NO_SEPARATOR = "\x1f"
-
 _ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 """Other code pages cannot be told apart by a table's few words, so they need --encoding."""
 _BLOCK_BYTES = 1 << 16
+_HEAD_CHARACTERS = 1 << 20
 
 
 def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_CHARACTERS))  # csv has one limit per process
-    encoding = options.encoding or detect_encoding(path)
-    lines = count_lines(path, encoding)
-    with open_text(path, encoding) as stream:
-        head = list(itertools.islice(stream, 2 * SAMPLE_RECORDS + (options.header or 0)))
-    if head and (hint := re.fullmatch(r'"?sep=([^"\w])"?[,;\t]*[\r\n]*', head[0])) and hint[1].isascii():
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE))  # csv has one limit per process
+    file = _TextFile(path, options.encoding or detect_encoding(path))
+    head = next(file.blocks(_HEAD_CHARACTERS), b"").decode()
+    if arff.START.match(head):
+        table, as_csv = arff.read_header(path.name, head)
+    else:
+        lines = list(itertools.islice(io.StringIO(head), 2 * SAMPLE_RECORDS + (options.header or 0)))
+        table = _find_table(path.name, lines, expected, options.header)
+        as_csv = _padding_remover(table.separator)
+    if file.encoding == "cp1252" and not options.encoding:
+        table.remark("The file is not UTF-8 and was read as Windows-1252; --encoding overrides that.")
+    reader = _Reader(file, table, as_csv)
+    return replace(table, chunks=reader.chunks, check_size=reader.check_size, line_word="line")
+
+
+def _find_table(source: str, head: list[str], expected: Sequence[str], header: int | None) -> Table:
+    if head and (hint := re.fullmatch(r'"?sep=([^"\w\n])"?[,;\t]*\n', head[0])) and hint[1].isascii():
         separator, head[0] = hint[1], "\n"
     elif len(expected) == 1 and _is_one_column(head, key(expected[0])):
         separator = _NO_SEPARATOR
     else:
         separator = max(_SEPARATORS, key=lambda candidate: _score(_sample(head, candidate), expected))
     sample = _sample(head, separator)
-    if all(len(cells) == 1 for _, cells in sample):
-        separator = _NO_SEPARATOR
-    table = find_table(path.name, sample, expected, options.header)
+    width = max((len(cells) for _, cells in sample), default=1)
+    limits.check_size(source, 0, width - 1)  # a row may end with a separator
+    table = find_table(source, sample, expected, header)
     body = [cells for line, cells in sample if line >= table.first_line]
     if table.named and separator != "," and _has_row_names(table.names, body):
         table = replace(table, names=("", *table.names))
-    if encoding == "cp1252" and not options.encoding:
-        table.remark("The file is not UTF-8 and was read as Windows-1252; --encoding overrides that.")
-    table = replace(table, line_word="line", separator=separator)
-    rows = max(0, lines - table.first_line + 1)
-    return replace(table, chunks=_Reader(path, encoding, table).chunks, rows_hint=rows)
+    return replace(table, separator=separator if width > 1 else _NO_SEPARATOR)
 
 
-def _parse(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    """Split a few lines, whose rows may differ in length."""
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         return csv.reader(lines, delimiter=" ", skipinitialspace=True, strict=strict)
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], list[str]]]:
-    """The cells of each record, and the lines that it took up."""
-    used: list[str] = []
-
-    def watched() -> Iterator[str]:
-        for line in lines:
-            used.append(line)
-            yield line
-
-    for cells in _parse(watched(), separator):
-        yield cells, used
-        used = []
-
-
 def _sample(head: list[str], separator: str) -> list[Record]:
-    sample, line = [], 1
+    sample, line, rows = [], 1, _split(head, separator)
     with suppress(csv.Error):  # under the right separator, the full reading reports it with its line
-        for cells, texts in _records(head, separator):
+        for cells in rows:
             if not is_empty(cells):
                 sample.append((line, cells))
-            line += len(texts)
+            line = rows.line_num + 1
     return sample
 
 
@@ -124,61 +123,133 @@ def _has_row_names(names: tuple[str, ...], body: list[list[str]]) -> bool:
     return any(cells[-1].strip() for cells in body) and len({cells[0] for cells in body}) == len(body)
 
 
+def _padding_remover(separator: str) -> Callable[[bytes], bytes]:
+    """Arrow knows no runs of spaces, and no quote after a space. Lines stay where they are."""
+    if separator == SPACES:
+        return lambda block: b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+    quoted = re.compile(rb'(?<![^%s\n]) *("(?:[^"]++|"")*+")' % re.escape(separator).encode())
+    return lambda block: (
+        quoted.sub(rb"\1", block) if separator != " " and b'"' in block and b' "' in block else block
+    )
+
+
+def _count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
 @dataclass(frozen=True)
-class _Reader:
+class _TextFile:
     path: Path
     encoding: str
+
+    def blocks(self, size: int, first_line: int = 1) -> Iterator[bytes]:
+        """Yield about `size` characters at a time as whole lines of UTF-8, each ending with a line feed."""
+        with open_text(self.path, self.encoding) as lines:
+            for _ in itertools.islice(lines, first_line - 1):
+                pass
+            while text := lines.read(size):
+                end = lines.readline(limits.MAX_LINE)
+                if len(end) == limits.MAX_LINE:
+                    raise InputError(
+                        f"{self.path.name} has a line of over {len(end):,} characters; shorten it."
+                    )
+                block = (text + end).encode()
+                yield block if block.endswith(b"\n") else block + b"\n"
+
+
+@dataclass(frozen=True)
+class _Reader:
+    file: _TextFile
     table: Table
+    as_csv: Callable[[bytes], bytes]
 
-    def chunks(self) -> Iterator[Chunk]:
-        cells: list[str] = []  # row after row
-        lines, size = [], 0
-        for line, row, characters in self._rows():
-            cells += row
-            lines.append(line)
-            if (size := size + characters) > BLOCK_CHARACTERS:
-                yield self._chunk(cells, lines)
-                cells, lines, size = [], [], 0
-        if lines:
-            yield self._chunk(cells, lines)
+    def check_size(self) -> None:
+        """Count every line as a row, up to the last that is not blank."""
+        lines = 0
+        for block in self.file.blocks(_HEAD_CHARACTERS, self.table.first_line):
+            if filled := block.rstrip():
+                limits.check_size(self.table.source, lines + _count_lines(filled) + 1, len(self.table.names))
+            lines += _count_lines(block)
 
-    def _chunk(self, cells: list[str], lines: list[int]) -> Chunk:
-        width, flat = len(self.table.names), pa.array(cells, pa.string())
-        columns = [flat.take(np.arange(first, len(flat), width)) for first in range(width)]
-        return Chunk(columns, np.array(lines))
+    def chunks(self, positions: Collection[int]) -> Iterator[Chunk]:
+        line, rest = self.table.first_line, b""
+        for block in self.file.blocks(BLOCK_CHARACTERS * (1 + len(self.table.names) // 200), line):
+            chunk, line, rest = self._parse(self.as_csv(rest + block), line)
+            yield chunk
+            if len(rest) > limits.MAX_LINE:
+                break
+        if rest:
+            raise self._open_quote(line)
 
-    def _rows(self) -> Iterator[tuple[int, list[str], int]]:
-        """The line, the cells and the number of characters of each row that is not empty."""
-        line, separator, empty = self.table.first_line, self.table.separator, 0
-        try:
-            with open_text(self.path, self.encoding) as stream:
-                for cells, texts in _records(itertools.islice(stream, line - 1, None), separator):
-                    if len(texts) > 1 or (cells and cells[-1].endswith(("\n", "\r"))):
-                        next(_parse(texts, separator, strict=True))  # a stray quote would swallow rows
-                    if is_empty(cells):
-                        empty += 1
-                    else:
-                        yield line, self._fit(cells, line), sum(map(len, texts))
-                    line += len(texts)
-        except csv.Error as error:
-            raise InputError(
-                f"{self.path.name}, line {line}: a quote is not closed, or a cell is too long ({error}); "
-                "correct the line."
-            ) from error
-        if empty:
-            self.table.remark(f"Skipped {counted(empty, 'empty row')}.")
+    def _parse(self, block: bytes, first_line: int) -> tuple[Chunk, int, bytes]:
+        """Give the whole rows of a block, the next line, and the text of a last row whose quote is still open."""
+        separator = " " if self.table.separator == SPACES else self.table.separator
+        names = list(map(str, range(len(self.table.names))))
+        ragged: dict[int, str] = {}
 
-    def _fit(self, cells: list[str], line: int) -> list[str]:
-        """A row may lack cells under no name, and have more if they are empty."""
+        def set_aside(row: pa.csv.InvalidRow) -> str:
+            ragged[row.number - 1] = row.text
+            return "skip"
+
+        parsed = pa.csv.read_csv(
+            pa.BufferReader(block + b"\n"),  # so the last row is empty, unless a quote is open
+            pa.csv.ReadOptions(use_threads=False, block_size=len(block) + 2, column_names=names),
+            pa.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pa.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        count = len(parsed) + len(ragged)
+        order = np.concatenate([np.delete(np.arange(count), list(ragged)), np.array(list(ragged), int)])
+        spans, rest = np.ones(count, int), b""
+        if count != _count_lines(block) + 1:
+            breaks = np.sum(
+                [pc.count_substring(cells, "\n").fill_null(0) for cells in parsed.columns], axis=0, dtype=int
+            )
+            spans[order] += [*breaks, *(text.count("\n") for text in ragged.values())]
+            rest = self._check_quotes(block, spans, first_line, separator)
+        lines = first_line + np.cumsum(spans) - spans
+        if ragged:
+            texts = zip(ragged, _split(ragged.values(), separator), strict=True)
+            rows = [self._fit(cells if row < count - 1 else [], lines[row]) for row, cells in texts]
+            fitted = pa.table(list(map(list, zip(*rows, strict=True))), schema=parsed.schema)
+            parsed = pa.concat_tables([parsed, fitted]).take(np.argsort(order))
+        columns = {p: cells.chunk(0)[:-1] for p, cells in enumerate(parsed.combine_chunks().columns)}
+        return Chunk(columns, lines[:-1]), int(lines[-1]), rest
+
+    def _check_quotes(self, block: bytes, spans: np.ndarray, first_line: int, separator: str) -> bytes:
+        """Refuse a stray quote, which would swallow rows. Give the text of the last row."""
+        lines, starts = io.StringIO(block.decode()).readlines(), np.cumsum(spans) - spans
+        for row in np.flatnonzero(spans[:-1] > 1):
+            try:
+                next(_split(lines[starts[row] : starts[row + 1]], separator, strict=True))
+            except csv.Error as error:
+                raise self._open_quote(first_line + starts[row]) from error
+        return "".join(lines[starts[-1] :]).encode()
+
+    def _open_quote(self, line: int) -> InputError:
+        return InputError(f"{self.table.source}, line {line}: a quote is not closed; correct the line.")
+
+    def _fit(self, cells: list[str], line: int) -> list[str | None]:
+        """A row may be empty or a note, lack cells under no name, and have more cells if they are empty."""
         width = len(self.table.names)
-        if len(cells) == width:
-            return cells
-        if any(self.table.names[len(cells) :]) or not is_empty(cells[width:]):
+        if width > 2 and len(cells) == 1 and is_note(cells):
+            self.table.remark(f"Skipped line {line}, a note.")
+            cells = []
+        if not is_empty(cells) and (any(self.table.names[len(cells) :]) or not is_empty(cells[width:])):
             raise InputError(
-                f"{self.path.name}, line {line}: {counted(len(cells), 'cell')} where the table has "
+                f"{self.table.source}, line {line}: {counted(len(cells), 'cell')} where the table has "
                 f"{width} columns; correct or remove the line, or quote cells that hold a separator."
             )
-        return cells[:width] + [""] * (width - len(cells))
+        return [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
 
 @contextmanager
@@ -193,10 +264,19 @@ def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """Line ends stay as they are, and UTF-8's byte-order mark is dropped."""
-    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    with _open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
-        yield text
+    """All line ends become line feeds, and UTF-8's byte-order mark is dropped."""
+    with _open_bytes(path) as stream:
+        lines = io.TextIOWrapper(stream, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
+        try:
+            yield lines
+        except UnicodeError as error:
+            stream.seek(0)
+            line = 1
+            with suppress(UnicodeError):
+                marked = codecs.iterdecode(stream, encoding, "replace")
+                line += sum(1 for _ in itertools.takewhile(lambda text: "\ufffd" not in text, marked))
+            cause = f"line {line}: this is not {encoding} text"
+            raise InputError(f"{path.name}, {cause}; save it as UTF-8, or give --encoding.") from error
 
 
 def detect_encoding(path: Path) -> str:
@@ -214,23 +294,3 @@ def detect_encoding(path: Path) -> str:
             f"{path.name} is not text; give a CSV, Excel, Parquet or .npz file, a folder, or --encoding."
         )
     return "ascii" if encoding == "cp1252" and sample.isascii() else encoding  # as with a form feed in it
-
-
-def count_lines(path: Path, encoding: str) -> int:
-    """Up to the last that is not blank. Refuses a file that is not in this encoding throughout."""
-    decoder, lines, last = codecs.getincrementaldecoder(encoding)(), 0, 0
-    try:
-        with _open_bytes(path) as stream:
-            while block := stream.read(1 << 20):
-                text = decoder.decode(block)
-                end = "\n" if "\n" in text else "\r"
-                lines += text.count(end)
-                if filled := len(text.rstrip()):
-                    last = lines - text.count(end, filled) + 1
-            decoder.decode(b"", final=True)
-    except UnicodeError as error:
-        line = lines + block[: getattr(error, "start", 0)].count(b"\n") + 1
-        raise InputError(
-            f"{path.name}, line {line}: this is not {encoding} text; save it as UTF-8, or give --encoding."
-        ) from error
-    return last

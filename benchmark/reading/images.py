@@ -1,31 +1,39 @@
 """Images from arrays and from folders, as uint8 rows x channels x height x width."""
 
+import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
+from PIL.ImageFile import ImageFile
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Remark, White, row_chunks
+from benchmark.data.dataset import Remark, Schema, White, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
-from benchmark.reading.text import listing, quote, tidy
+from benchmark.reading.text import key, listing, quote, tidy
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_ORIENTATION = 274
-"""The EXIF tag whose values 5 to 8 swap height and width."""
+_PART = re.compile(
+    r"(.*[\W_])?(?P<part>train(ing)?|val(id(ation)?)?|dev|eval(uation)?|test(ing)?|holdout)([\W_].*|set|data|\d+)?"
+)
+_FEW_LEVELS = 64
+"""Images that would keep fewer of the 256 levels are stretched."""
+_SAMPLE_IMAGES, _SAMPLE_PIXELS = 200, 5000
 
 
 def from_array(
-    array: np.ndarray, source: str, shape: tuple[int, ...] | None = None, white: int | None = None
-) -> tuple[np.ndarray, list[Remark]]:
-    """Take grey, channels-first or channels-last images. `shape` and `white` are those that a model expects."""
-    remarks = []
+    array: np.ndarray, source: str, trained: Schema | None = None
+) -> tuple[Schema, np.ndarray, list[Remark]]:
+    """Take grey, channels-first or channels-last images, for training or for a model with the schema `trained`."""
+    remarks, shape = [], trained.image_shape if trained else None
     images = array[:, None] if array.ndim == 3 else array
     if images.ndim != 4 or images.dtype.kind not in "biuf" or 0 in images.shape[1:]:
         raise InputError(
@@ -36,26 +44,60 @@ def from_array(
         remarks.append(Remark("The last axis of the images was read as their channels."))
     if shape and images.shape[1:] != shape:
         raise InputError(f"{source} has images of the shape {array.shape[1:]}; the model needs {shape}.")
-    if images.dtype == np.uint8 or len(images) == 0:
-        return np.ascontiguousarray(images, dtype=np.uint8), remarks
-    low, high = float(images.min()), float(images.max())
-    if not 0 <= low <= high <= 255:
+    schema = trained or Schema(image_shape=images.shape[1:], white=_white_of(images))
+    if len(images) == 0 or (images.dtype == np.uint8 and not schema.levels):
+        return schema, np.ascontiguousarray(images, dtype=np.uint8), remarks
+    low, high, white = float(images.min()), float(images.max()), schema.white or _white_of(images) or 255
+    if not trained and math.isfinite(high - low):
+        sample = np.concatenate([_thinned(image) for image in images[:: len(images) // _SAMPLE_IMAGES + 1]])
+        is_rounded = np.abs(sample * (255 / white) - np.rint(sample * (255 / white))).max() > 0.1
+        is_faint = 255 * (high - low) < white
+        schema = replace(
+            schema, levels=_levels(sample, white, is_rounded or is_faint or low < 0 or high > white)
+        )
+    if not math.isfinite(high - low) or not (schema.levels or 0 <= low <= high <= 255):
         raise InputError(f"{source} has pixels from {low:g} to {high:g}; scale them to 0-1 or to 0-255.")
-    white = white or white_of(images) or 255
-    if high > white:
+    if high > white and not schema.levels:
         raise InputError(
             f"{source} has pixels up to {high:g}, but the model's ran from 0 to 1; scale them alike."
         )
-    factor = 255 / white
-    if images.dtype.kind == "f":
-        remarks.append(Remark(f"Pixels were read on a scale of 0-{white}, and rounded to 256 levels."))
+    levels = schema.levels or (0, white)
     pixels = np.empty(images.shape, dtype=np.uint8)
     for rows in row_chunks(len(images), images[0].size):
-        pixels[rows] = np.rint(images[rows] * factor)
-    return pixels, remarks
+        pixels[rows] = _scaled(images[rows], levels)
+    return (
+        schema,
+        pixels,
+        remarks + _scale_remarks(levels if schema.levels or images.dtype.kind == "f" else None),
+    )
 
 
-def white_of(images: np.ndarray) -> White | None:
+def _thinned(pixels: np.ndarray) -> np.ndarray:
+    return pixels.ravel()[:: pixels.size // _SAMPLE_PIXELS | 1].astype(np.float64)
+
+
+def _levels(sample: np.ndarray, white: float, is_lossy: bool) -> tuple[float, float] | None:
+    """Give the values to stretch between, if the scale from 0 to `white` would lose what the pictures show."""
+    low, high = np.quantile(sample, (0.001, 0.999))  # a few dead or hot pixels do not count
+    if low == high:
+        low, high = sample.min(), sample.max()
+    fits = sample.min() >= 0 and sample.max() <= white
+    if low == high or not is_lossy or (fits and 256 * (high - low) >= _FEW_LEVELS * white):
+        return None
+    return float(low - (high - low) / 8), float(high + (high - low) / 8)
+
+
+def _scaled(values: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
+    low, high = levels
+    return np.rint((values - float(low)) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
+
+
+def _scale_remarks(levels: tuple[float, float] | None) -> list[Remark]:
+    text = "Pixels were read on a scale of {:g} to {:g}, and rounded to 256 levels."
+    return [Remark(text.format(*levels))] if levels else []
+
+
+def _white_of(images: np.ndarray) -> White | None:
     """The scale on which a model of these images reads new arrays. None leaves it to each: 0-255, or floats to 1."""
     is_fraction = images.dtype.kind in "bf"
     if images.max() <= 1:
@@ -90,7 +132,7 @@ def _hidden(name: str) -> bool:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Image.Image]:
+def _opened(file: Path) -> Iterator[ImageFile]:
     try:
         with Image.open(file, formats=_FORMATS) as image:
             yield image
@@ -99,40 +141,104 @@ def _opened(file: Path) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read the image {str(file)!r} ({cause}); replace or remove it.") from error
 
 
-def common_shape(files: Sequence[Path]) -> tuple[int, ...]:
-    """The commonest size, shrunk to the limit; one channel if all are grey. Reads headers alone."""
-    sizes: Counter[tuple[int, int]] = Counter()
-    channels = 1
+def folder_names(folder: Path, files: Sequence[Path]) -> tuple[list[str], list[Remark]]:
+    """Give each image's class: its sub-folder, or the one below if those are parts such as train and val."""
+    paths = [file.relative_to(folder).parts[:-1] for file in files]
+    tops = sorted({path[0] for path in paths if len(path) > 1})
+    parts = [found["part"] for top in tops if (found := _PART.fullmatch(key(top)))]
+    remarks = []
+    if len(parts) > 1 and any(part.startswith("train") for part in parts):
+        paths = [path[2:] if len(path) > 2 and path[0] == path[1] else path[1:] for path in paths]
+        remarks.append(
+            Remark(f"Joined the folders {listing(tops)}; to test on one of them, give it as --test.")
+        )
+    for file, path in zip(files, paths, strict=True):
+        if not path:
+            raise InputError(f"{str(file)!r} has no class; put each image in its class's sub-folder.")
+    return [path[0] for path in paths], remarks
+
+
+def read_folder(files: Sequence[Path], source: str) -> tuple[Schema, np.ndarray, list[Remark]]:
+    """Read images at their typical size, shrunk to the limit, with one channel if all are grey."""
+    sizes, deep, channels = [], [], 1
     for file in files:
-        with _opened(file) as image:
-            turned = image.format != "PNG" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-            sizes[(image.width, image.height) if turned else (image.height, image.width)] += 1
+        with _opened(file) as image:  # only its header is read
+            has_tags = image.format != "PNG" or "exif" in image.info
+            is_turned = has_tags and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            sizes.append(image.size if is_turned else image.size[::-1])
             channels = max(channels, 1 if Image.getmodebase(image.mode) == "L" else 3)
-    size = sizes.most_common(1)[0][0]
+            deep += [file] if _is_deep(image) else []
+    median = np.quantile(sizes, 0.5, axis=0, method="higher")
+    typical = (size for size, _ in Counter(sizes).most_common() if (abs(np.log2(size / median)) < 1).all())
+    size = next(typical, median)
     factor = min(1.0, limits.MAX_IMAGE_SIDE / max(size))
-    return channels, *(max(1, round(side * factor)) for side in size)
+    schema = Schema(image_shape=(channels, *(max(1, round(side * factor)) for side in size)))
+    limits.check_bytes(source, len(files) * math.prod(schema.row_shape))
+    if deep:
+        values = (_deep_values(file) for file in deep[:: len(deep) // _SAMPLE_IMAGES + 1])
+        whites, samples = zip(*((_deep_white(each), _thinned(each)) for each in values), strict=True)
+        schema = replace(schema, levels=_levels(np.concatenate(samples), max(whites), is_lossy=True))
+    pixels, resized = read_images(files, schema)
+    return schema, pixels, _scale_remarks(schema.levels) + resized_remarks(resized, schema.row_shape)
 
 
-def read_images(files: Sequence[Path], shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """The pixels, upright and on white where transparent, and how many images had to be resized."""
-    channels, height, width = shape
+def _is_deep(image: ImageFile) -> bool:
+    """Whether its pixels have more than 8 bits a channel."""
+    return image.mode[0] in "IF" or any(re.search("RGB.?;16", str(tile.args)) for tile in image.tile)
+
+
+def _deep_white(values: np.ndarray) -> int:
+    return 1 if values.dtype.kind == "f" else 65535
+
+
+def _deep_values(file: Path) -> np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour. Told the opposite byte order, it gives the low one."""
+    with _opened(file) as image, _opened(file) as again:
+        if image.mode[0] in "IF":
+            return np.nan_to_num(np.asarray(ImageOps.exif_transpose(image)), posinf=0, neginf=0)
+        for place, tile in enumerate(again.tile):
+            order, *others = tile.args if isinstance(tile.args, tuple) else [tile.args]
+            again.tile[place] = tile._replace(args=(order[:-1] + ("L" if order[-1] == "B" else "B"), *others))
+        high, low = (np.asarray(ImageOps.exif_transpose(each), np.uint16) for each in (image, again))
+        return 256 * high + low
+
+
+def _picture(file: Path, levels: tuple[float, float] | None) -> Image.Image:
+    """Give an image upright, with 8 bits a channel, and on white where it is transparent, unless that hides it."""
+    with _opened(file) as opened:
+        if _is_deep(opened):
+            values = _deep_values(file)
+            whole = (values.clip(0, 65535) // 256).astype(np.uint8)
+            pixels = _scaled(values, levels or (0, 1)) if levels or values.dtype.kind == "f" else whole
+            if opened.mode == "RGBA":
+                pixels[..., 3] = whole[..., 3]
+            image = Image.fromarray(pixels)
+        else:
+            image = ImageOps.exif_transpose(opened)
+        if image.has_transparency_data:
+            image = image.convert("RGBA")
+            on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+            is_hidden = np.asarray(on_white).min() == 255 and np.asarray(image)[..., 3].any()
+            image = (
+                Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+                if is_hidden
+                else on_white
+            )
+        return image.convert("L" if Image.getmodebase(image.mode) == "L" else "RGB")
+
+
+def read_images(files: Sequence[Path], schema: Schema) -> tuple[np.ndarray, int]:
+    """Give the pixels, and how many images had to be resized."""
+    channels, height, width = schema.row_shape
     if channels not in (1, 3):
         raise InputError(f"The model needs images with {channels} channels; pass them in an .npz file.")
-    pixels, resized = np.empty((len(files), *shape), dtype=np.uint8), 0
+    pixels, resized = np.empty((len(files), *schema.row_shape), dtype=np.uint8), 0
     for row, file in enumerate(files):
-        with _opened(file) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.mode == "F":
-                raise ValueError("its pixels are floating-point numbers")
-            if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-                image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image = image.convert("L" if channels == 1 else "RGB")
-            if image.size != (width, height):
-                image = image.resize((width, height), Image.Resampling.BILINEAR)
-                resized += 1
-            pixels[row] = np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+        image = _picture(file, schema.levels).convert("L" if channels == 1 else "RGB")
+        if image.size != (width, height):
+            image = image.resize((width, height), Image.Resampling.BILINEAR)
+            resized += 1
+        pixels[row] = np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
     return pixels, resized
 
 

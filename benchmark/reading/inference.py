@@ -1,301 +1,236 @@
-"""The first walk over a table, which finds each column's kind and spelling from the evidence of its cells.
-
-What stays open is an error, never a guess.
-"""
+"""`infer`: from a table for training to its columns, with what each holds and how it is spelled."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple, cast
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import astuple, dataclass, replace
+from typing import cast
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from benchmark.data.dataset import Column, ColumnKind, DecimalMark
+from analysis.report.formatting import counted
+from benchmark.data.dataset import Column, ColumnKind, Remark, TaskType
 from benchmark.errors import InputError
-from benchmark.reading.cells import CURRENCIES, TWO_WAY, parse_date, parse_numeral, plain_numbers
+from benchmark.reading import limits
+from benchmark.reading.cells import CLOCK
+from benchmark.reading.conversion import convert_all
+from benchmark.reading.evidence import Evidence, survey
+from benchmark.reading.labels import Labels
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.table import Table
-from benchmark.reading.text import NO_VALUE, key, quote, tidy
+from benchmark.reading.spelling import Spelling
+from benchmark.reading.table import Chunk, Table
+from benchmark.reading.text import listing, quote
 
-_PADDED = r"^\s*0[0-9]+\s*$"
-
-
-class Example(NamedTuple):
-    line: int
-    text: str
-
-
-def distinct_texts(cells: pa.Array) -> tuple[list[str], np.ndarray]:
-    """The different texts of a column, and each row's position among them."""
-    if pa.types.is_floating(cells.type):
-        numbers, codes = np.unique(cells.to_numpy(zero_copy_only=False), return_inverse=True)
-        return [str(int(number) if number.is_integer() else number) for number in numbers], codes
-    encoded = cells.cast(pa.string()).fill_null("").dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-
-@dataclass
-class Evidence:
-    """Counts and first examples of one column's cells, missing ones aside.
-
-    `units` counts the numbers by their unit ("" for none). `examples` has these keys: "text", "date" and
-    "unit <unit>" for the kind of cell; ".", ",", "dmy" and "mdy" for a cell that can be read only that way;
-    ".?", ",?" and "date?" for one that can be read two ways, and for such a date also "points?" or "slashes?";
-    "padded" for a whole number with a leading zero.
-    """
-
-    units: Counter[str] = field(default_factory=Counter)
-    dates: int = 0
-    texts: int = 0
-    padded: int = 0
-    examples: dict[str, Example] = field(default_factory=dict)
-    hashes: list[np.ndarray] = field(default_factory=list)
-
-    @property
-    def present(self) -> int:
-        return self.units.total() + self.dates + self.texts
-
-    @property
-    def distinct(self) -> int:
-        """Different labels, leaving out chunks that held bare numbers alone."""
-        return len(np.unique(np.concatenate(self.hashes))) if self.hashes else 0
-
-    def add(self, cells: pa.Array, lines: np.ndarray) -> None:
-        marks = ",." if "," in self.examples else ".,"
-        for mark in "" if _has_padding(cells) else marks:
-            if (values := plain_numbers(cells, mark)) is not None:
-                self._add_plain(cells, lines, ~np.isnan(values), mark)
-                return
-        texts, codes = distinct_texts(cells)
-        _, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
-        hashes = []
-        for text, line, count in zip(texts, lines[firsts].tolist(), counts.tolist(), strict=True):
-            if (label := key(text)) not in NO_VALUE:
-                hashes.append(hash(label))
-                self._add_text(Example(line, tidy(text)), count)
-        self.hashes.append(np.array(hashes, dtype=np.int64))
-
-    def _add_plain(self, cells: pa.Array, lines: np.ndarray, present: np.ndarray, mark: str) -> None:
-        def note(name: str, hits: np.ndarray) -> None:
-            if name not in self.examples and hits.any():
-                row = int(hits.argmax())
-                self.examples[name] = Example(int(lines[row]), str(cells[row].as_py()).strip())
-
-        if count := int(present.sum()):
-            self.units[""] += count
-        note("unit ", present)
-        if mark in self.examples or not pa.types.is_string(cells.type):
-            return
-        marked = present & _flags(pc.match_substring(cells, mark))
-        if marked.any():
-            two_way = _flags(pc.match_substring_regex(cells, TWO_WAY))
-            note(mark, marked & ~two_way)
-            note(f"{mark}?", two_way)
-
-    def _add_text(self, example: Example, count: int) -> None:
-        if numeral := parse_numeral(example.text):
-            self.units[numeral.unit] += count
-            names = [f"unit {numeral.unit}"]
-            if re.match(_PADDED, example.text):
-                names.append("padded")
-                self.padded += count
-            if numeral.point is None or numeral.comma is None:
-                names.append("," if numeral.point is None else ".")
-            elif numeral.point != numeral.comma:
-                names.append(".?" if abs(numeral.point) < abs(numeral.comma) else ",?")
-        elif date := parse_date(example.text):
-            self.dates += count
-            names = ["date"]
-            if date.day_first is None or date.month_first is None:
-                names.append("mdy" if date.day_first is None else "dmy")
-            elif date.day_first != date.month_first:
-                names += ["date?", "points?" if re.match(r"\d+\.", example.text) else "slashes?"]
-        else:
-            self.texts += count
-            names = ["text"]
-        for name in names:
-            self.examples.setdefault(name, example)
-
-
-def _has_padding(cells: pa.Array) -> bool:
-    if not pa.types.is_string(cells.type):
-        return False
-    may_have = pc.any(pc.starts_with(pc.ascii_ltrim(cells, " "), "0")).as_py()  # far quicker than the pattern
-    return may_have and pc.any(pc.match_substring_regex(cells, _PADDED)).as_py()
-
-
-def _flags(matches: pa.Array) -> np.ndarray:
-    return matches.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def survey(table: Table, positions: Iterable[int]) -> tuple[dict[int, Evidence], np.ndarray]:
-    """The evidence on the columns at `positions`, and the line of every row."""
-    evidence = {position: Evidence() for position in positions}
-    lines = [np.empty(0, dtype=np.int64)]
-    for chunk in table.chunks():
-        lines.append(chunk.lines)
-        for position, column in evidence.items():
-            column.add(chunk.columns[position], chunk.lines)
-    return evidence, np.concatenate(lines)
-
-
-def infer_kind(evidence: Evidence, may_be_codes: bool = True) -> ColumnKind:
-    """The kind of most cells. A stray cell among numbers or dates is reported by `Spelling.settle`."""
-    unit = _usual_unit(evidence)
-    numbers = evidence.units[""] + (evidence.units[unit] if unit else 0)
-    if evidence.units[""] == 0 and len(evidence.units) > 1 and evidence.distinct <= 50:
-        return "category"  # labels like 1st and 2nd, or 3 days and 2 weeks
-    example = evidence.examples.get("padded")
-    padded = example and (50 * evidence.padded >= evidence.present or len(example.text) > 4)
-    if may_be_codes and padded and not {".", ",", ".?", ",?"} & evidence.examples.keys():
-        return "category"  # postcodes, and other codes
-    if 2 * numbers >= evidence.present:
-        return "number"
-    return "date" if 2 * evidence.dates > evidence.present else "category"
-
-
-def _usual_unit(evidence: Evidence) -> str:
-    """A unit that most numbers carry. A currency sign may be written on only a few."""
-    units = [unit for unit, _ in evidence.units.most_common(2)]
-    if len(units) == 2 and units[0] == "" and units[1] in CURRENCIES:
-        return units[1]
-    return units[0] if units else ""
+_INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
+_FOLD_NAME = re.compile(
+    r"(cv|k)?[\W_]?(folds?|split|partition)[\W_]?(id|no|nr|index)?|is[\W_]?(train|test)", re.I
+)
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """Settles how a table writes numbers and dates.
+class Roles:
+    """The positions of the columns with a special part."""
 
-    An option decides first, then the column's own cells, then the other columns if they agree. At prediction
-    `trained` is true. Then no other row may decide how a cell is read: one that could be read two ways has the
-    one reading that the model and the file's separator lead us to expect, or it is an error.
-    """
+    target: int | None = None
+    group: int | None = None
+    time: int | None = None
+    folds: int | None = None
 
-    table: Table
-    evidence: dict[int, Evidence]
-    options: ReadOptions
-    trained: bool = False
-    separator: str = ""
-    """Of the training file, if it is known."""
 
-    def settle(self, position: int, column: Column) -> Column:
-        """`column` with the spelling that it has in this table, whose cells must all be of its kind."""
-        if column.kind == "category":
-            return column
-        examples = self.evidence[position].examples
-        units = {name for name in examples if name.startswith("unit ")}
-        if column.kind == "date":
-            self._refuse(position, {"text", *units}, "is not a date")
-            order = self._choose(position, "dmy", "mdy", self.options.date_order, "--date-order")
-            if self.trained and not self.options.date_order:
-                order = self._trained_order(position, column, order)
-            elif order is None and "date?" in examples:
-                order = self._date_order(position)
-            return replace(column, day_first=None if order is None else order == "dmy")
-        unit = column.unit if self.trained else _usual_unit(self.evidence[position])
-        self._refuse(position, {"text", "date"}, "is not a number")
-        # A spreadsheet stores 80% as 0.8, so there a bare number could mean either.
-        may_be_bare = (self.trained and unit != "%") or unit in CURRENCIES
-        allowed = {f"unit {unit}", *(["unit "] if may_be_bare else [])}
-        cause = f"does not have the column's unit {quote(unit)}" if unit else "is not a plain number"
-        self._refuse(position, units - allowed, cause)
-        decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
-        if decimal is None and (".?" in examples or ",?" in examples):
-            decimal = self._decimal(position, column)
-        separator = self.table.separator
-        as_in_training = decimal == column.decimal and self.separator in ("", separator)
-        if self.trained and not self.options.decimal and not as_in_training:
-            comma = column.decimal == ","
-            commas = {",?": separator == ";" or comma, ".?": separator == ";" and comma}
-            if column.decimal and self.separator == separator != "":
-                commas = dict.fromkeys(commas, comma)
-            for name in commas.keys() & examples.keys():
-                if commas[name] != (decimal == ","):
-                    raise self._two_way_number(position, examples[name])
-        return replace(column, decimal=cast(DecimalMark | None, decimal), unit=unit)
+@dataclass(frozen=True)
+class Inferred:
+    """The columns that are used, by position, and their cells. `inputs` are the positions to predict from."""
 
-    def _error(self, position: int, example: Example, cause: str, remedy: str) -> InputError:
-        where = self.table.at(example.line, position)
-        return InputError(f"{where}: {quote(example.text)} {cause}; {remedy}.")
+    columns: dict[int, Column]
+    inputs: list[int]
+    chunks: list[Chunk]
+    remarks: list[Remark]
 
-    def _refuse(self, position: int, names: set[str], cause: str) -> None:
-        examples = self.evidence[position].examples
-        stray = min((examples[name] for name in names if name in examples), default=None)
-        if stray is None:
-            return
-        remedy = "correct or empty the cell"
-        if self._is_second_header(stray):
-            remedy = "the row looks like units or a second header, so delete it"
-        elif not self.trained and self.table.in_memory:
-            remedy += ", or give the column the dtype 'category'"
-        elif not self.trained:
-            remedy += ", or give --type COLUMN=category or COLUMN=ignore"
-        raise self._error(position, stray, cause, remedy)
 
-    def _is_second_header(self, stray: Example) -> bool:
-        """Whether it is a word in the first row, and that row has no plain number and no date."""
-        seen = [(cell.line, name) for each in self.evidence.values() for name, cell in each.examples.items()]
-        is_word = not any(map(str.isdigit, stray.text.rstrip("23)]")))
-        has_values = (stray.line, "unit ") in seen or (stray.line, "date") in seen
-        return is_word and stray.line == min(seen)[0] and not has_values
+def infer(table: Table, roles: Roles, task: TaskType | None, options: ReadOptions) -> Inferred:
+    """Read the table once, and decide what each of its columns is."""
+    table.check_size()
+    for name in table.header:
+        table.find(name, "in its header")  # refuses a name that two columns share
+    special = [position for position in astuple(roles) if position is not None]
+    types = {table.find(name, "for --type"): kind for name, kind in options.types.items()}
+    ignored = {position for position, kind in types.items() if kind == "ignore"}
+    declared = {**table.types, **{position: types[position] for position in types.keys() - ignored}}
+    exact = {position for position, kind in declared.items() if kind == "exact"}
+    declared |= dict.fromkeys(exact, "category")
+    if roles.target is not None and task is not None:
+        declared[roles.target] = "category" if task == "classification" else "number"
+    declared |= {position: "category" for position in (roles.group, roles.folds) if position is not None}
 
-    def _choose(self, position: int, one: str, other: str, chosen: str | None, flag: str) -> str | None:
-        examples = self.evidence[position].examples
-        shown = sorted((examples[way], way) for way in (one, other) if way in examples)
-        if len(shown) == 2:
-            (first, _), (second, _) = shown
-            cause = f"is spelled unlike {quote(first.text)} on {self.table.line_word} {first.line}"
-            raise self._error(position, second, cause, "write the whole column one way")
-        if shown and chosen not in (None, shown[0][1]):
-            raise self._error(position, shown[0][0], f"does not fit {flag} {chosen!r}", "correct either")
-        return shown[0][1] if shown else chosen
+    positions = [p for p in range(len(table.names)) if p not in ignored or p in special]
+    evidence = {position: Evidence() for position in positions if declared.get(position) != "category"}
+    chunks = list(survey(table, positions, evidence))
+    if not chunks:
+        raise InputError(f"{table.source} has no rows of data; export the table again.")
+    spelling = Spelling(table, evidence, options)
+    columns = {p: spelling.settle(p, _column(table, p, evidence, declared, roles)) for p in positions}
+    _restore_text(table, chunks, [p for p in evidence if evidence[p].needs_text(columns[p])])
+    if roles.time is not None and columns[roles.time].kind == "category":
+        examples = evidence.get(roles.time, Evidence()).examples
+        example = examples.get("text") or min(examples.values(), default=None)
+        where = table.at(example.line, roles.time) if example else table.source
+        raise InputError(f"{where}: --time needs dates or numbers; write dates like 2024-01-31.")
 
-    @cached_property
-    def _shown(self) -> set[str]:
-        """The spellings that columns of numbers and dates show beyond doubt."""
-        return {name for column in self.evidence.values() if not column.texts for name in column.examples}
+    remarks = list(map(Remark, table.remarks))
+    left_out = dict.fromkeys(ignored - set(special), "as asked")
+    for position, column in columns.items():
+        labels = Labels([chunk.columns[position] for chunk in chunks], position in exact)
+        if position == roles.target:
+            remarks += _check_target(table, column, labels, position in types, task)
+        is_free = position not in special and position not in declared
+        if is_free and (why := _unusable(table, position, column, evidence[position], labels, chunks)):
+            left_out[position] = why
+        elif column.kind == "category":
+            if labels.count > limits.MAX_CATEGORIES and position != roles.group:
+                raise InputError(
+                    f"{table.source}: column {quote(column.name)} has more than "
+                    f"{limits.MAX_CATEGORIES:,} categories; merge rare ones, or give --type COLUMN=ignore."
+                )
+            columns[position] = replace(column, categories=tuple(each[0] for each in labels.spellings))
+            remarks += _merged_labels(table, column.name, labels)
 
-    def _date_order(self, position: int) -> str:
-        if not self.trained and len(orders := self._shown & {"dmy", "mdy"}) == 1:
-            return orders.pop()
-        example = self.evidence[position].examples["date?"]
-        raise self._error(position, example, "could start with the day or with the month", self._date_remedy)
+    columns = {position: column for position, column in columns.items() if position not in left_out}
+    inputs = [p for p in columns if p not in (roles.target, roles.group, roles.folds, *ignored)]
+    remarks += _spelling_remarks(columns.values())
+    inferred = [p for p in inputs if columns[p].categories and p not in declared]
+    if padded := [columns[p].name for p in inferred if "padded" in evidence[p].examples]:
+        codes = f"Read as codes, for their leading zeros: {listing(padded)}"
+        remarks.append(Remark(f"{codes}. --type COLUMN=number undoes that.", warns=True))
+    if not inputs:
+        why = "; ".join(f"{quote(table.header[p])}: {why}" for p, why in list(left_out.items())[:3])
+        raise InputError(
+            f"{table.source} has no column to predict from{f' ({why})' if why else ''}; add one, or keep one "
+            "with --type COLUMN=number or COLUMN=category."
+        )
+    remarks += _left_out_remarks(table.header, left_out)
+    return Inferred(columns, inputs, chunks, remarks + _input_remarks([columns[p] for p in inputs]))
 
-    def _trained_order(self, position: int, column: Column, shown: str | None) -> str | None:
-        examples = self.evidence[position].examples
-        if column.day_first is None:  # with points, as in 09.04.2024, only the day is expected first
-            settled = "date?" not in examples or (shown == "dmy" and "slashes?" not in examples)
-            return shown if settled else self._date_order(position)
-        if not column.day_first and "points?" in examples:
-            return self._date_order(position)
-        order, first = ("dmy", "day") if column.day_first else ("mdy", "month")
-        if shown not in (None, order):
-            cause = f"does not have the {first} first, as the training dates had"
-            raise self._error(position, examples[str(shown)], cause, f"correct it, or {self._date_remedy}")
-        return order
 
-    @property
-    def _date_remedy(self) -> str:
-        if self.table.in_memory:
-            return "convert it with pandas.to_datetime"
-        return "give --date-order dmy or mdy"
+def _column(
+    table: Table, position: int, evidence: dict[int, Evidence], declared: dict[int, str], roles: Roles
+) -> Column:
+    """Give a column the kind that it is declared to have, or else that of most of its cells."""
+    name, kind = table.header[position], declared.get(position)
+    if kind == "category":
+        return Column(name, "category")
+    seen = evidence[position]
+    if table.types.get(position) == "duration" or (kind == "date" and seen.unit == CLOCK):
+        return Column(name, "number", unit=CLOCK)
+    if kind:
+        return Column(name, cast(ColumnKind, kind))
+    is_target = position == roles.target
+    may_be_dates = position == roles.time or not (is_target or _IDENTIFIER_NAME.fullmatch(name))
+    if may_be_dates and seen.compact and seen.compact + seen.dates == seen.present:
+        return Column(name, "date")
+    if is_target and seen.unit == CLOCK and len(seen.first_labels) <= limits.MAX_INFERRED_CLASSES:
+        return Column(name, "category")
+    return Column(name, seen.kind(may_be_codes=not is_target and position != roles.time))
 
-    def _decimal(self, position: int, column: Column) -> str:
-        if len(marks := self._shown & {".", ","}) == 1:
-            return marks.pop()
-        examples = self.evidence[position].examples
-        if ",?" not in examples:
-            # A point is a decimal point, unless something hints at a country of decimal commas.
-            if column.decimal == "." or (column.decimal is None and self.table.separator != ";"):
-                return "."
-        elif ".?" not in examples and column.decimal == "," and self.table.separator != ",":
-            return ","
-        raise self._two_way_number(position, examples.get(",?") or examples[".?"])
 
-    def _two_way_number(self, position: int, example: Example) -> InputError:
-        remedy = "convert it to numbers" if self.table.in_memory else "give --decimal '.' or --decimal ','"
-        return self._error(position, example, "could have a decimal mark or a thousands mark", remedy)
+def _restore_text(table: Table, chunks: list[Chunk], positions: Collection[int]) -> None:
+    """Read again the few columns whose first rows looked like plain numbers, and turned out not to be."""
+    again = table.chunks(positions)
+    for chunk in chunks if positions else ():
+        fresh = next(again, None)
+        if fresh is None or len(fresh.lines) != len(chunk.lines):
+            raise InputError(
+                f"{table.source} changed while it was being read; run again when it is complete."
+            )
+        chunk.columns.update({position: fresh.columns[position] for position in positions})
+
+
+def _unusable(
+    table: Table, position: int, column: Column, seen: Evidence, labels: Labels, chunks: list[Chunk]
+) -> str | None:
+    """Say why a column is left out, if it is. In memory, every column of numbers is kept."""
+    if column.kind == "category":
+        return "an identifier or free text, as most values occur once" if labels.mostly_distinct else None
+    if table.in_memory or column.kind == "date":
+        return None
+    if not seen.present:
+        return "empty"
+    name, is_first = table.names[position], not any(table.names[:position])
+    if not (is_first or _INDEX_NAME.fullmatch(name) or _IDENTIFIER_NAME.fullmatch(name)):
+        return None
+    values = convert_all(table, chunks, {position: column})[:, 0]
+    if (values % 1 != 0).any():
+        return None
+    if _INDEX_NAME.fullmatch(name) and (name or is_first):
+        return "a saved index"
+    if is_first and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return "an identifier, as it counts the rows"
+    if _IDENTIFIER_NAME.fullmatch(name) and len(np.unique(values)) == len(values):
+        return "an identifier, by its name and as every value occurs once"
+    return None
+
+
+def _check_target(
+    table: Table, target: Column, labels: Labels, is_typed: bool, task: TaskType | None
+) -> list[Remark]:
+    """Refuse a target that cannot be learnt. NA is no value among most labels, but North America beside EU."""
+    where = f"{table.source}: the target {quote(target.name)}"
+    if target.kind == "date":
+        raise InputError(f"{where} holds dates; turn them into numbers, such as days since a start.")
+    if target.kind == "category" and not task and labels.mostly_distinct:
+        raise InputError(f"{where} is an identifier or free text, as most values occur once; choose another.")
+    if target.kind == "number" or is_typed or not labels.missing:
+        return []
+    text, count = labels.missing.most_common(1)[0]
+    found = f"is {quote(text)} in {counted(count, 'row')}"
+    remedy = "give it the dtype 'category'" if table.in_memory else "give --type COLUMN=exact"
+    if all(re.fullmatch("[A-Z]{2,5}", label) for label in (text, *(each[0] for each in labels.spellings))):
+        raise InputError(
+            f"{where} {found}, which could be a class or no value. If it is a class, "
+            f"{remedy}; if not, give --type COLUMN=category, or empty those cells."
+        )
+    taken = f"The target {quote(target.name)} {found}, which is taken for no value"
+    return [Remark(f"{taken}. If it is a class, {remedy}.", warns=True)]
+
+
+def _merged_labels(table: Table, name: str, labels: Labels) -> list[Remark]:
+    if not (merged := [each for each in labels.spellings if len(each) > 1]):
+        return []
+    more = f", and likewise for {counted(len(merged) - 1, 'more label')}" if merged[1:] else ""
+    remedy = "the dtype 'category'" if table.in_memory else "--type COLUMN=exact"
+    merging = f"In {quote(name)}, {listing(merged[0], 4)} are one label{more}"
+    return [Remark(f"{merging}; {remedy} keeps them apart.", warns=True)]
+
+
+def _spelling_remarks(columns: Iterable[Column]) -> list[Remark]:
+    spelled = defaultdict(list)
+    for column in columns:
+        if column.decimal == ",":
+            spelled["with decimal commas"].append(column.name)
+        if column.day_first is not None:
+            spelled[f"with the {'day' if column.day_first else 'month'} first"].append(column.name)
+        if column.pivot != Column.pivot:
+            spelled[f"with short years from {1900 + column.pivot} on"].append(column.name)
+        if column.unit:
+            spelled[
+                "in seconds" if column.unit == CLOCK else f"without the unit {quote(column.unit)}"
+            ].append(column.name)
+    return [Remark(f"Read {how}: {listing(names)}.") for how, names in spelled.items()]
+
+
+def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[Remark]:
+    grouped = defaultdict(list)
+    for position, why in sorted(left_out.items()):
+        grouped[why].append(header[position])
+    return [Remark(f"Left out ({why}): {listing(names, 50)}.", warns=True) for why, names in grouped.items()]
+
+
+def _input_remarks(columns: list[Column]) -> list[Remark]:
+    remarks = []
+    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
+        if names := [column.name for column in columns if column.kind == kind]:
+            remarks.append(Remark(f"{title}: {listing(names, 20 if kind == 'number' else 100)}."))
+    advice = "If it marks your own splits, give it to `run` as --folds, "
+    advice += "or leave it out with --type COLUMN=ignore."
+    marks = filter(_FOLD_NAME.fullmatch, (column.name for column in columns))
+    return remarks + [Remark(f"{quote(name)} is an input. {advice}", warns=True) for name in marks]

@@ -1,7 +1,8 @@
 """New data for prediction, read into the raw layout of the data that a model was trained on."""
 
+import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,17 +11,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import UNSEEN, Column, Remark, Schema, row_chunks
+from benchmark.data.dataset import UNSEEN, Remark, Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import arrays, images
-from benchmark.reading.inference import Spelling, distinct_texts, survey
+from benchmark.reading.columns import as_text
+from benchmark.reading.conversion import convert
+from benchmark.reading.evidence import Evidence, survey
+from benchmark.reading.layout import data_rows
 from benchmark.reading.options import ReadOptions, refuse_idle_sheet
-from benchmark.reading.sources import existing, frame_table, open_table
-from benchmark.reading.table import Table, without_totals
-from benchmark.reading.tabular import column_values, missing_remarks
-from benchmark.reading.text import MISSING, key, listing, quote, tidy
+from benchmark.reading.sources import existing, frame_table, is_table, open_table
+from benchmark.reading.spelling import Spelling
+from benchmark.reading.table import Table
+from benchmark.reading.tabular import missing_remarks
+from benchmark.reading.text import key, listing, quote, tidy
 
 _UNSEEN_EXAMPLES = 5
 
@@ -64,18 +70,18 @@ def read_file(
         name = arrays.input_name(path, stored)
         new = _from_memory(schema, stored[name], f"{path.name}: {name}")
     elif schema.image_shape:
-        new = _from_images(schema.image_shape, path)
-    elif path.is_dir():
+        new = _from_images(schema, path)
+    elif not is_table(path):
         folder = quote(str(path))
         raise InputError(f"{folder} is a folder, but the model was trained on a table; name a file.")
     else:
-        new = _from_table(schema, _open_new_table(schema, path, options), options, keep)
+        new = from_table(schema, open_new_table(schema, path, options), options, keep)
     if new.rows == 0:
         raise InputError(f"{path.name} has no rows of data; export it again.")
     return new
 
 
-def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
+def open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
     """A row of text alone looks like a header. For a model without names it is data if it holds a known label."""
     names = [column.name for column in schema.columns]
     table = open_table(path, names, options)
@@ -83,13 +89,6 @@ def _open_new_table(schema: Schema, path: Path, options: ReadOptions) -> Table:
     if table.named and not schema.named and options.header is None and labels & set(map(key, table.names)):
         return open_table(path, names, replace(options, header=0))
     return table
-
-
-def read_frame(schema: Schema, frame: Any, source: str) -> NewData:
-    new = _from_table(schema, frame_table(frame, source), ReadOptions())
-    if new.rows == 0:
-        raise InputError(f"There are no rows in {source}.")
-    return new
 
 
 def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, list[Remark]]:
@@ -104,33 +103,31 @@ def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, list[Remark]]:
 
 
 def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
-    if isinstance(data, pd.DataFrame) and schema.named and schema.columns:
-        wanted = {key(column.name) for column in schema.columns}
-        used = data.loc[:, [isinstance(name, str) and key(name) in wanted for name in data.columns]]
-        data = used if wanted <= set(map(key, used.columns)) else data  # the other columns may hold anything
     rows, remarks = arrays.as_rows(data, source), list[Remark]()
     if shape := schema.image_shape:
         if isinstance(rows, Table):
             raise InputError(f"{source} is a table, but the model needs images of the shape {shape}.")
-        raw, remarks = images.from_array(rows, source, shape, schema.white)
+        raw, remarks = images.from_array(rows, source, schema)[1:]
     elif isinstance(rows, Table):
-        return _from_table(schema, rows, ReadOptions())
+        return from_table(schema, rows, ReadOptions())
     elif rows.ndim > 2:
         raise InputError(f"{source} has the shape {rows.shape}, but the model needs rows x columns.")
     elif rows.shape[1] == len(schema.columns) and all(column.kind == "number" for column in schema.columns):
-        raw = arrays.finite_matrix(rows, source)
+        empty = [column.empty for column in schema.columns]
+        raw = arrays.finite_matrix(np.where(empty, np.nan, rows) if any(empty) else rows, source)
     else:
-        return _from_table(schema, frame_table(pd.DataFrame(rows), source), ReadOptions())
+        return from_table(schema, frame_table(pd.DataFrame(rows), source), ReadOptions())
     return NewData(len(raw), (raw[part] for part in row_chunks(len(raw), raw[:1].size)), remarks)
 
 
-def _from_images(shape: tuple[int, ...], path: Path) -> NewData:
+def _from_images(schema: Schema, path: Path) -> NewData:
+    shape = schema.row_shape
     files, remarks = images.image_files(path) if path.is_dir() else ([path], [])
 
     def chunks() -> Iterator[np.ndarray]:
         total = 0
         for part in row_chunks(len(files), math.prod(shape)):
-            pixels, resized = images.read_images(files[part], shape)
+            pixels, resized = images.read_images(files[part], schema)
             total += resized
             yield pixels
         remarks.extend(images.resized_remarks(total, shape))
@@ -162,74 +159,54 @@ def _positions(schema: Schema, table: Table) -> list[int]:
     )
 
 
-def _from_table(schema: Schema, table: Table, options: ReadOptions, keep: Sequence[str] = ()) -> NewData:
-    positions = _positions(schema, table)
-    pairs = list(zip(positions, schema.columns, strict=True))
-    table = without_totals(table, {position: set(map(key, column.categories)) for position, column in pairs})
-    evidence, lines = survey(table, [position for position, column in pairs if column.kind != "category"])
+def from_table(
+    schema: Schema, table: Table, options: ReadOptions, keep: Sequence[str] = (), purpose: str = "for --keep"
+) -> NewData:
+    """Check all rows in a first walk, which keeps them only if they are in memory already."""
+    placed = list(zip(_positions(schema, table), schema.columns, strict=True))
+    columns = {position: column for position, column in placed if not column.empty}
+    carried = {table.header[p]: p for p in (table.find(name, purpose) for name in keep)}
+    table = data_rows(table, columns)
+    spelled = (
+        p
+        for p, each in columns.items()
+        if each.kind not in ("category", table.stored.get(p)) or each.unit == "%"
+    )
+    evidence = {position: Evidence() for position in spelled}
+    lines, held, kept = [np.empty(0, np.int64)], [], {name: list[pa.Array]() for name in carried}
+    for chunk in survey(table, list(columns), evidence):
+        lines.append(chunk.lines)
+        held += [chunk] if table.in_memory else []
+    for chunk in table.chunks(list(carried.values())) if keep else ():
+        for name, position in carried.items():
+            kept[name].append(pc.ascii_ltrim(as_text(chunk.columns[position]), " ").fill_null(""))
     spelling = Spelling(table, evidence, options, trained=True, separator=schema.separator)
-    columns = {position: spelling.settle(position, column) for position, column in pairs}
+    settled = {p: spelling.settle(p, column) if p in evidence else column for p, column in placed}
     remarks = list(map(Remark, table.remarks))
     known = {key(name) for name in (*schema.header, *keep, "")}
-    unused = [name for position, name in enumerate(table.names) if position not in columns]
-    if extra := [name for name in unused if key(name) not in known]:
+    if extra := [name for p, name in enumerate(table.names) if p not in settled and key(name) not in known]:
         remarks.append(Remark(f"Not used by the model: {listing(extra)}."))
 
     def chunks() -> Iterator[np.ndarray]:
-        coders = {p: _Coder(column) for p, column in columns.items() if column.kind == "category"}
-        missing = np.zeros(len(columns), dtype=np.int64)
-        for chunk in table.chunks():
-            raw = np.empty((len(chunk.lines), len(columns)))
-            for place, (position, column) in enumerate(columns.items()):
-                if position in coders:
-                    raw[:, place] = coders[position].codes(chunk.columns[position])
-                else:
-                    raw[:, place] = column_values(table, chunk, position, column)
+        missing, unseen = np.zeros(len(settled), np.int64), defaultdict[str, Counter[str]](Counter)
+        reread = not table.in_memory or any(each.needs_text(settled[p]) for p, each in evidence.items())
+        for chunk in table.chunks(list(columns)) if reread else held:
+            raw = convert(table, chunk, settled)
             missing += np.isnan(raw).sum(axis=0)
+            for place, (position, column) in enumerate(placed):
+                if column.kind == "category" and len(rows := np.flatnonzero(raw[:, place] == UNSEEN)):
+                    unseen[column.name].update(as_text(chunk.columns[position].take(rows)).to_pylist())
             yield raw
-        remarks.extend(coder.remark() for coder in coders.values() if coder.unseen_rows)
+        remarks.extend(_unseen_remark(name, texts) for name, texts in unseen.items())
         remarks.extend(missing_remarks(schema, missing))
 
-    return NewData(len(lines), chunks(), remarks, (), lines, table.line_word, _texts(table, keep))
+    every = np.concatenate(lines)
+    texts = {name: pa.chunked_array(parts) for name, parts in kept.items() if parts}
+    return NewData(len(every), chunks(), remarks, (), every, table.line_word, texts)
 
 
-def _texts(table: Table, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-    positions = {table.header[p]: p for p in (table.find(name, "for --keep") for name in names)}
-    parts: dict[str, list[pa.Array]] = {name: [] for name in positions}
-    for chunk in table.chunks() if names else ():
-        for name, position in positions.items():
-            texts, rows = distinct_texts(cells := chunk.columns[position])
-            texts = ["" if text == "nan" and not pa.types.is_string(cells.type) else text for text in texts]
-            parts[name].append(pa.array(texts, pa.string()).take(rows))
-    return {name: pa.chunked_array(each, pa.string()) for name, each in parts.items()}
-
-
-class _Coder:
-    """Gives labels the codes they had in training, and keeps count of those that had none."""
-
-    def __init__(self, column: Column) -> None:
-        self._name = column.name
-        self._exact = {label: float(code) for code, label in enumerate(column.categories)}
-        keys = Counter(map(key, column.categories))
-        self._codes = {key(label): code for label, code in self._exact.items() if keys[key(label)] == 1}
-        if set(self._codes) == {"false", "true"}:
-            self._codes |= {"0": self._codes["false"], "1": self._codes["true"]}
-        bare = Counter(label.lstrip("0") for label in self._codes)  # a spreadsheet drops leading zeros
-        digits = [label for label in self._codes if label.isascii() and label.isdigit()]
-        self._codes |= {str(int(each)): self._codes[each] for each in digits if bare[each.lstrip("0")] == 1}
-        self._codes |= dict.fromkeys(MISSING, math.nan)
-        self._examples: list[str] = []
-        self.unseen_rows = 0
-
-    def codes(self, cells: pa.Array) -> np.ndarray:
-        texts, rows = distinct_texts(cells)
-        codes = np.array([self._exact.get(tidy(t), self._codes.get(key(t), UNSEEN)) for t in texts])
-        unseen = [tidy(texts[place]) for place in np.flatnonzero(codes == UNSEEN)[:_UNSEEN_EXAMPLES]]
-        self._examples = list(dict.fromkeys(self._examples + unseen))[:_UNSEEN_EXAMPLES]
-        self.unseen_rows += int((codes[rows] == UNSEEN).sum())
-        return codes[rows]
-
-    def remark(self) -> Remark:
-        unseen = f"Categories not seen in training, such as {listing(self._examples)}"
-        rows = f"{counted(self.unseen_rows, 'row')} of {quote(self._name)}"
-        return Remark(f"{unseen}, are in {rows}; they match no known category.", warns=True)
+def _unseen_remark(name: str, texts: Counter[str]) -> Remark:
+    examples = list(dict.fromkeys(map(tidy, itertools.islice(texts, _UNSEEN_EXAMPLES))))
+    unseen = f"Categories not seen in training, such as {listing(examples)}"
+    rows = f"{counted(texts.total(), 'row')} of {quote(name)}"
+    return Remark(f"{unseen}, are in {rows}; they match no known category.", warns=True)

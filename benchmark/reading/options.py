@@ -88,6 +88,11 @@ class DataOptions:
     read_options: ReadOptions | None = None
     preset: AnyPath = option("quick", "NAME", f"{_PRESETS}, or but for a study FILE.toml")
 
+    def __post_init__(self) -> None:
+        for part, name in {"target": self.target, **self.dividers}.items():
+            if not isinstance(name, str | None):
+                raise InputError(f"`{part}` must be the name of one column, not a {type(name).__name__}.")
+
     @property
     def reading(self) -> ReadOptions:
         return self.read_options or ReadOptions()

@@ -1,5 +1,6 @@
 """Results that were made elsewhere: a file of predictions, or a table of published figures."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +10,13 @@ import pandas as pd
 from analysis.distributions.tidy import CLASS, COLUMNS, MIXED, PARTS
 from analysis.metrics import METRICS
 from analysis.results import FIGURE_COLUMNS
-from benchmark.data.dataset import Column
 from benchmark.errors import InputError
-from benchmark.reading.inference import Spelling, distinct_texts, survey
+from benchmark.reading.inference import Roles
 from benchmark.reading.options import ReadOptions
-from benchmark.reading.sources import existing, open_table
+from benchmark.reading.sources import open_table
 from benchmark.reading.table import Table
-from benchmark.reading.tabular import Roles, column_values, read_table
-from benchmark.reading.text import key, listing, quote, tidy
+from benchmark.reading.tabular import read_table
+from benchmark.reading.text import key, listing
 
 _KEYS = ("dataset", "split", "index")
 
@@ -27,24 +27,19 @@ _SPREADS = ("", "std", "std_error", "unclear")
 
 def read_predictions(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
     """Read the lines, and name the columns that were not used. No cell is empty, and `split` and `index` are whole."""
-    if existing(path).is_dir():
-        raise InputError(f"{quote(str(path))} is a folder; name a file of predictions.")
     table = open_table(path, _KEYS, options)
     names = {table.find(name, "to say which row a line predicts"): name for name in _KEYS} | _form(table)
-    types = dict.fromkeys(table.header, "ignore")
-    types |= {table.header[p]: "category" if name == "dataset" else "number" for p, name in names.items()}
-    content = read_table(table, Roles(), None, replace(options, types=types))
-    positions = sorted(names)
-    frame = pd.DataFrame(content.inputs, columns=[names[position] for position in positions])
-    for position, (name, values) in zip(positions, frame.items(), strict=True):
+    frame = _read(
+        table, {name: position for position, name in names.items()}, ("dataset",), "category", options
+    )
+    for position, name in sorted(names.items()):
+        values = frame[name].cat.codes.where(frame[name].notna()) if name == "dataset" else frame[name]
         whole = name in _KEYS
         if (wrong := values.isna() | (whole & ((values % 1 != 0) | ~values.between(0, 2**53)))).any():
             wanted = "a name" if name == "dataset" else "a whole number from 0" if whole else "a number"
-            raise InputError(f"{table.at(content.lines[wrong.argmax()], position)}: it needs {wanted}.")
-    frame = frame.astype(dict.fromkeys(_KEYS, np.int64))
-    labels = content.schema.columns[list(frame).index("dataset")].categories
+            raise InputError(f"{table.at(wrong.idxmax(), position)}: it needs {wanted}.")
     unused = [name for position, name in enumerate(table.names) if name and position not in names]
-    return frame.assign(dataset=pd.Categorical.from_codes(frame["dataset"], labels)), unused
+    return frame.astype({"split": np.int64, "index": np.int64}).reset_index(drop=True), unused
 
 
 def _form(table: Table) -> dict[int, str]:
@@ -71,12 +66,12 @@ def _form(table: Table) -> dict[int, str]:
 
 def read_figures(path: Path) -> pd.DataFrame:
     """Read a table into the columns of the shipped figures. Its `method` becomes their `label`."""
-    if existing(path).is_dir():
-        raise InputError(f"{quote(str(path))} is a folder; name a table of figures.")
     table = open_table(path, _NEEDED, ReadOptions())
     optional = filter(table.matches, ("spread", "spread_kind", "splits", "source", "protocol"))
     positions = {name: table.find(name, "for published figures") for name in (*_NEEDED, *optional)}
-    frame = _cells(table, positions)
+    words = [name for name in positions if name not in _NUMBERS]
+    frame = _read(table, positions, words, "exact", ReadOptions())
+    frame[words] = frame[words].astype(object).fillna("")
     for name in {"metric", "spread_kind"} & positions.keys():
         frame[name] = frame[name].map(key)
     checks = [(name, frame[name].isna() | frame[name].eq(""), "a value") for name in _NEEDED]
@@ -89,24 +84,19 @@ def read_figures(path: Path) -> pd.DataFrame:
         if wrong.any():
             raise InputError(f"{table.at(wrong.idxmax(), positions[name])}: it needs {wanted}.")
     frame = frame.assign(label=frame["method"]).reindex(columns=FIGURE_COLUMNS).replace({"": None})
-    words = {"spread_kind": "unclear", "source": path.name, "protocol": "Not stated.", "caution": ""}
-    return frame.astype(dict.fromkeys(words, object)).fillna(words)
+    unstated = {"spread_kind": "unclear", "source": path.name, "protocol": "Not stated.", "caution": ""}
+    return frame.astype(dict.fromkeys(unstated, object)).fillna(unstated)
 
 
-def _cells(table: Table, positions: dict[str, int]) -> pd.DataFrame:
-    """Read these columns, indexed by line. Text stays as it was typed."""
-    numeric = {name: position for name, position in positions.items() if name in _NUMBERS}
-    evidence, lines = survey(table, numeric.values())
-    if not len(lines):
-        raise InputError(f"{table.source} has no rows of data.")
-    spelling = Spelling(table, evidence, ReadOptions())
-    columns = {name: spelling.settle(position, Column(name)) for name, position in numeric.items()}
-    cells: dict[str, list[object]] = {name: [] for name in positions}
-    for chunk in table.chunks():
-        for name, position in positions.items():
-            if name in columns:
-                cells[name] += column_values(table, chunk, position, columns[name]).tolist()
-            else:
-                texts, rows = distinct_texts(chunk.columns[position])
-                cells[name] += [tidy(texts[row]) for row in rows]
-    return pd.DataFrame(cells, index=lines)
+def _read(
+    table: Table, positions: dict[str, int], words: Collection[str], kind: str, options: ReadOptions
+) -> pd.DataFrame:
+    """Read these columns, indexed by line: `words` as categories of this kind, and the others as numbers."""
+    types = dict.fromkeys(table.header, "ignore")
+    types |= {table.header[p]: kind if name in words else "number" for name, p in positions.items()}
+    content = read_table(table, Roles(), None, replace(options, types=types))
+    frame = pd.DataFrame(content.inputs, content.lines, sorted(positions, key=positions.__getitem__))
+    for name, column in zip(frame, content.schema.columns, strict=True):
+        if name in words:
+            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), column.categories)
+    return frame

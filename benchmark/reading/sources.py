@@ -1,27 +1,25 @@
 """Open a file or a data frame as a `Table`. A file's first bytes decide its format, not its name."""
 
-import itertools
 import re
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from analysis.report.formatting import counted
 from benchmark.data.dataset import CHUNK_VALUES, numbered, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import limits
-from benchmark.reading.cells import TWO_WAY
+from benchmark.reading.columns import Cells, from_arrow
 from benchmark.reading.delimited import open_delimited
 from benchmark.reading.options import WORKBOOK, ReadOptions, begins_with
-from benchmark.reading.table import SAMPLE_RECORDS, Chunk, Table, find_table, is_empty
-from benchmark.reading.text import key, listing, quote, tidy
+from benchmark.reading.table import Chunk, Table
+from benchmark.reading.text import quote, tidy
+
+_STORED = {"i": "number", "u": "number", "f": "number", "M": "date"}
 
 
 def existing(path: str | Path) -> Path:
@@ -39,12 +37,21 @@ def existing(path: str | Path) -> Path:
     return path
 
 
+def is_table(path: Path) -> bool:
+    """Tell a table from an .npz file and from a folder of images."""
+    return bool(_parquet_parts(path)) if path.is_dir() else path.suffix.lower() != ".npz"
+
+
 def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
     """`expected` names columns that the header should hold, which helps to find it."""
-    if begins_with(path, WORKBOOK):
-        return _open_workbook(path, expected, options)
-    if begins_with(path, b"PAR1\x15") or path.suffix.lower() == ".parquet":
+    if existing(path).is_dir() and not is_table(path):
+        raise InputError(f"{quote(str(path))} is a folder without Parquet files; name the file of a table.")
+    if path.is_dir() or begins_with(path, b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return _open_parquet(path)
+    if begins_with(path, WORKBOOK):
+        from benchmark.reading.workbook import open_workbook  # openpyxl is slow to import
+
+        return open_workbook(path, expected, options)
     if begins_with(path, b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is an old or password-protected workbook; save it as .xlsx or CSV.")
     if path.suffix.lower() in (".json", ".jsonl", ".xml", ".html", ".pdf", ".npy", ".pkl"):
@@ -54,152 +61,95 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Tab
 
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
     """Columns count as named only if all their names are strings. Rows count from 0."""
-    named = all(isinstance(name, str) for name in frame.columns)
-    positions = range(frame.shape[1])
+    labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+    stored = {
+        p: _STORED[each.kind]
+        for p, each in enumerate(dtypes)
+        if isinstance(each, np.dtype) and each.kind in _STORED
+    }
+    is_matrix = len(stored) == len(dtypes) and len(set(dtypes)) == 1  # then one call gives all its columns
+    series = frame.to_numpy().T if is_matrix else [column for _, column in frame.items()]
+    cells = cache(
+        lambda p: (
+            series[p] if is_matrix else series[p].values if p in stored else _from_series(series[p], source)
+        )
+    )
 
-    def chunks() -> Iterator[Chunk]:
-        for rows in row_chunks(len(frame), frame.shape[1]):
-            columns = [_from_series(frame.iloc[rows, position], source) for position in positions]
-            yield Chunk(columns, np.arange(rows.start, rows.stop))
+    def chunks(positions: Collection[int]) -> Iterator[Chunk]:
+        for rows in row_chunks(len(frame), len(labels)):
+            yield Chunk({p: cells(p)[rows] for p in positions}, np.arange(rows.start, rows.stop))
 
-    names = tuple(frame.columns) if named else numbered(len(positions))
-    typed = frozenset(p for p, dtype in enumerate(frame.dtypes) if dtype.name == "category")
-    return Table(source, names, chunks, named=named, rows_hint=len(frame), categorical=typed, in_memory=True)
+    named = all(isinstance(name, str) for name in labels)
+    names = tuple(labels) if named else numbered(len(labels))
+    types = {p: "duration" for p, each in enumerate(dtypes) if each.kind == "m"}
+    types |= {p: "exact" for p, each in enumerate(dtypes) if isinstance(each, pd.CategoricalDtype)}
+    check_size = partial(limits.check_size, source, *frame.shape)
+    return Table(source, names, chunks, check_size, named=named, types=types, stored=stored, in_memory=True)
 
 
-def _from_series(series: pd.Series, source: str) -> pa.Array:
+def _from_series(series: pd.Series, source: str) -> Cells:
     if series.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {source}, column {series.name!r}; pass real numbers.")
     try:
-        return _numbers_or_strings(pa.array(series, from_pandas=True))
+        return from_arrow(pa.array(series, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         cells = zip(series, series.isna(), strict=True)
         return pa.array([None if missing else str(cell) for cell, missing in cells], pa.string())
 
 
-def _numbers_or_strings(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells
-    if pa.types.is_decimal(cells.type):
-        return cells.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_duration(cells.type):
-        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
-    if pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.timestamp(cells.type.unit))  # UTC, with no need for a time zone database
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowException:
-        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+def _parquet_parts(folder: Path) -> list[Path]:
+    """List a folder's Parquet files, with part 2 before part 10. Names that start with . or _ are no parts."""
+    found = (file.relative_to(folder) for file in folder.rglob("*.parquet") if file.is_file())
+    parts = [folder / file for file in found if not any(name.startswith((".", "_")) for name in file.parts)]
+    return sorted(parts, key=lambda file: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(file)))
 
 
 def _open_parquet(path: Path) -> Table:
-    with _parquet_file(path) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
+    """Open a file, or a folder of parts in which sub-folders named `column=value` add a column."""
+    import pyarrow.dataset as ds
 
-    def chunks() -> Iterator[Chunk]:
-        start = 1
-        with _parquet_file(path) as file:
-            for batch in file.iter_batches(CHUNK_VALUES // max(1, len(schema)), use_threads=False):
-                yield Chunk(list(map(_numbers_or_strings, batch.columns)), start + np.arange(len(batch)))
+    files = list(map(str, _parquet_parts(path) if path.is_dir() else [path]))
+    open_parts = partial(
+        ds.dataset, files, format="parquet", partitioning="hive", partition_base_dir=str(path)
+    )
+    with _reading_parquet(path):
+        parts = open_parts() if path.is_dir() else ds.dataset(files, format="parquet")
+        schemas = [part.physical_schema for part in parts.get_fragments()]
+        if len({frozenset(schema.names) for schema in schemas}) > 1:
+            raise InputError(f"The parts of {path.name} have different columns; keep one table in a folder.")
+        if len(schemas) > 1:
+            parts = open_parts(pa.unify_schemas([parts.schema, *schemas], promote_options="permissive"))
+        rows, schema = parts.count_rows(), parts.schema
+
+    def chunks(positions: Collection[int]) -> Iterator[Chunk]:
+        start, names = 1, [schema.names[position] for position in positions]
+        size = CHUNK_VALUES // max(1, len(schema))
+        with _reading_parquet(path):
+            for batch in parts.to_batches(names, None, size, 0, 0, use_threads=False):
+                columns = dict(zip(positions, map(from_arrow, batch.columns), strict=True))
+                yield Chunk(columns, start + np.arange(len(batch)))
                 start += len(batch)
 
-    categorical = frozenset(p for p, kind in enumerate(schema.types) if pa.types.is_dictionary(kind))
-    return Table(path.name, tuple(map(tidy, schema.names)), chunks, rows_hint=rows, categorical=categorical)
+    described = (schema.pandas_metadata or {}).get(
+        "columns", ()
+    )  # Parquet itself keeps no categories of numbers
+    categorical = {
+        column.get("field_name") for column in described if column.get("pandas_type") == "categorical"
+    }
+    types = {p: "duration" for p, each in enumerate(schema) if pa.types.is_duration(each.type)}
+    types |= {
+        p: "exact"
+        for p, each in enumerate(schema)
+        if each.name in categorical or pa.types.is_dictionary(each.type)
+    }
+    check_size = partial(limits.check_size, path.name, rows, len(schema))
+    return Table(path.name, tuple(map(tidy, schema.names)), chunks, check_size, types=types)
 
 
 @contextmanager
-def _parquet_file(path: Path) -> Iterator[Any]:
-    import pyarrow.parquet as pq
-
+def _reading_parquet(path: Path) -> Iterator[None]:
     try:
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            yield file
+        yield
     except (pa.ArrowException, OSError) as error:
         cause = tidy(str(error))
         raise InputError(f"{path.name} is not a whole Parquet file ({cause}); export it again.") from error
-
-
-def _open_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
-    """A sheet is parsed once and its cells are kept, because parsing is slow."""
-    import openpyxl
-
-    try:
-        with (
-            path.open("rb") as stream,
-            warnings.catch_warnings(action="ignore"),
-        ):  # of styles, which are not read
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            sheet = _choose_sheet(path.name, book.worksheets, expected, options)
-            table = _read_sheet(path.name, sheet, expected, options)
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise
-        cause = f"is not a readable Excel workbook ({tidy(str(error))})"
-        raise InputError(f"{path.name} {cause}; save it as .xlsx or CSV.") from error
-    if len(book.worksheets) > 1:
-        table.remarks.insert(0, f"Read the sheet {quote(sheet.title)}; --sheet chooses another.")
-    return table
-
-
-def _rows(sheet: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    """The non-empty rows, with their numbers."""
-    sheet.reset_dimensions()  # some programs store wrong ones, which would cut the table short
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-        if any(cell is not None and str(cell).strip() for cell in cells):
-            yield number, cells
-
-
-def _texts(cells: Sequence[Any]) -> list[str]:
-    return ["" if cell is None else str(cell) for cell in cells]
-
-
-def _choose_sheet(source: str, sheets: list[Any], expected: Sequence[str], options: ReadOptions) -> Any:
-    if options.sheet is not None:
-        for sheet in sheets:
-            if key(sheet.title) == key(options.sheet):
-                return sheet
-        titles = listing([sheet.title for sheet in sheets])
-        raise InputError(f"{source} has no sheet {quote(options.sheet)}; choose from {titles}.")
-    wanted, scores = set(map(key, expected)), []
-    for sheet in sheets:
-        head = [cells for _, cells in itertools.islice(_rows(sheet), 30)]
-        scores.append(max((len(wanted.intersection(map(key, _texts(cells)))) for cells in head), default=-1))
-    best = [sheet for sheet, score in zip(sheets, scores, strict=True) if score == max(scores)]
-    if len(best) > 1 and max(scores) >= 0:
-        titles = listing([sheet.title for sheet in best])
-        raise InputError(f"{source}: the table could be on any of the sheets {titles}; give --sheet NAME.")
-    return best[0]
-
-
-def _read_sheet(source: str, sheet: Any, expected: Sequence[str], options: ReadOptions) -> Table:
-    rows = _rows(sheet)
-    head = list(itertools.islice(rows, SAMPLE_RECORDS + (options.header or 0)))
-    width = max((len(cells) for _, cells in head), default=0)
-    sample = [(number, _texts(cells) + [""] * (width - len(cells))) for number, cells in head]
-    table = find_table(source, sample, expected, options.header)
-    width = len(table.names)
-    body = (row for row in itertools.chain(head, rows) if row[0] >= table.first_line)
-    chunks, count = [], 0
-    while block := list(itertools.islice(body, max(1, CHUNK_VALUES // width))):
-        count += len(block)
-        limits.check_size(source, count, width)
-        for number, cells in block:
-            if not is_empty(_texts(cells[width:])):
-                raise InputError(f"{source}, row {number}: a cell lies right of the table; move or clear it.")
-        columns = [[cells[p] if p < len(cells) else None for _, cells in block] for p in range(width)]
-        chunks.append(Chunk(list(map(_from_cells, columns)), np.array([number for number, _ in block])))
-    if chunks and (empty := int(chunks[-1].lines[-1]) - table.first_line + 1 - count):
-        table.remark(f"Skipped {counted(empty, 'empty row')}.")
-    return replace(table, chunks=lambda: iter(chunks))
-
-
-def _from_cells(cells: list[Any]) -> pa.Array:
-    if all(cell is None or type(cell) in (int, float) for cell in cells):
-        return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
-    # Among text, the stored number 1.234 becomes 1.2340, whose point cannot be taken for a thousands mark.
-    exact = [f"{cell}0" if type(cell) is float and re.match(TWO_WAY, str(cell)) else cell for cell in cells]
-    return pa.array(_texts(exact), pa.string())

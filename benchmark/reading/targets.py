@@ -12,9 +12,6 @@ from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.text import quote
 
-MAX_INFERRED_CLASSES = 10
-"""Whole numbers are taken for classes up to this many different values."""
-
 
 @dataclass(frozen=True)
 class Target:
@@ -33,7 +30,7 @@ def from_codes(codes: np.ndarray, labels: tuple[str, ...], task: TaskType | None
 def from_numbers(values: np.ndarray, task: TaskType | None) -> Target:
     distinct, codes = np.unique(values, return_inverse=True)
     whole = bool((distinct % 1 == 0).all())
-    few = whole and len(distinct) <= MAX_INFERRED_CLASSES and len(values) >= 5 * len(distinct)
+    few = whole and len(distinct) <= limits.MAX_INFERRED_CLASSES and len(values) >= 5 * len(distinct)
     found = f"it holds {len(distinct):,} different {'whole numbers' if whole else 'numbers'}"
     reason = "as asked" if task else found
     if task == "classification" or (task is None and few):

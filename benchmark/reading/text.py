@@ -1,5 +1,6 @@
 """Names and labels: when two spellings are the same, which mean "missing", and how messages show them."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
+@functools.lru_cache(1 << 14)
 def key(text: str) -> str:
     """What all spellings of a name or label share.
 

@@ -1,8 +1,7 @@
 """A user's own data as a `Dataset`: its rows from a table, arrays or images, its splits, and any test file."""
 
-import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -18,12 +17,12 @@ from benchmark.data.wild import is_wild, tame_range, tamed
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
 from benchmark.reading import arrays, images, limits, targets
-from benchmark.reading.inference import distinct_texts
-from benchmark.reading.new_data import read_file, read_frame
+from benchmark.reading.inference import Roles
+from benchmark.reading.new_data import from_table, open_new_table, read_file
 from benchmark.reading.options import DataOptions, ReadOptions
-from benchmark.reading.sources import existing, frame_table, open_table
+from benchmark.reading.sources import existing, frame_table, is_table, open_table
 from benchmark.reading.table import Table
-from benchmark.reading.tabular import Roles, read_table
+from benchmark.reading.tabular import Content, read_table
 from benchmark.reading.targets import Target
 from benchmark.reading.text import key, label_order, listing, quote, tidy
 
@@ -71,10 +70,6 @@ def load_file(
     """
     asked = DataOptions(**reading, read_options=options)
     _check_settings(asked.task, seed, splits, test_share)
-    if asked.group is not None and asked.time is not None:
-        raise InputError(
-            "Rows cannot be kept both in their groups and in order of time; give --group or --time."
-        )
     if sum(each is not None for each in (asked.folds, asked.test, pairs)) > 1:
         raise InputError("--folds, --test and a list of splits each choose the test rows; give one of them.")
     rows, name = _read_rows(path, asked), dataset_name(path if isinstance(path, pd.DataFrame) else Path(path))
@@ -104,6 +99,10 @@ def load_file(
 
 
 def _drawn(rows: RawRows, seed: int, test_share: float) -> Splitting:
+    if {"group", "time"} <= rows.keys.keys():
+        raise InputError(
+            "Rows cannot be kept both in their groups and in order of time; give --group or --time."
+        )
     if "group" in rows.keys:
         return ByGroup(rows.keys["group"].astype(np.int64), seed, test_share, rows.labels.get("group", ()))
     if "time" in rows.keys:
@@ -128,12 +127,14 @@ def from_memory(
     seed: int = 0,
     test_share: float = TEST_SHARE,
     groups: np.ndarray | None = None,
+    times: Any = None,
     places: np.ndarray | None = None,
 ) -> Dataset:
     """Take an array or a data frame, and its targets. A float64 array is used as it is, not copied.
 
     Two rows are enough, and so is a constant target or a class with one member. No row is dropped: a missing
     target is an error. Class codes follow the order of `numpy.unique(y)`. `places` number the rows in messages.
+    `times` are numbers or dates, one for each row, or the name of the column of `X` that holds them.
     """
     _check_settings(task, seed, 1, test_share)
     schema, inputs, remarks = arrays.read_inputs(X, "X")
@@ -141,8 +142,29 @@ def from_memory(
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
     target = targets.from_array(y, len(inputs), task, "y")
     keys = {} if groups is None else {"group": pd.factorize(groups)[0]}
+    if times is not None:
+        keys["time"] = _ranks_in_time(X, times, len(inputs))
     rows = RawRows(schema, inputs, target, remarks, keys, lines=np.empty(0) if places is None else places)
     return _dataset("data", rows, _drawn(rows, seed, test_share), 1, protocol)
+
+
+def _ranks_in_time(X: Any, times: Any, rows: int) -> np.ndarray:
+    if isinstance(times, str):
+        if not isinstance(X, pd.DataFrame):
+            raise InputError(f"X has no column names, so not {quote(times)}; pass a time for each row.")
+        times = X.iloc[:, frame_table(X, "X").find(times, "for the time")]
+    table = frame_table(pd.DataFrame({"time": targets.one_per_row(times, rows, "time")}), "X")
+    return _divide(table, read_table(table, Roles(time=0), None, ReadOptions()), 0)[1]
+
+
+def _divide(table: Table, content: Content, position: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the different values of a column that decides the splits, and each row's position among them."""
+    if (empty := np.isnan(content.keys[position])).any():
+        raise InputError(
+            f"{table.at(content.lines[empty][0], position)}: the cell is empty or says so, and the row belongs to no "
+            "part; fill it in, remove the row, or give --type COLUMN=exact if its text is a name."
+        )
+    return np.unique(content.keys[position], return_inverse=True)
 
 
 def _check_settings(task: TaskType | None, seed: int, splits: int, test_share: float) -> None:
@@ -180,7 +202,7 @@ def _wild_cells(rows: RawRows, data: Dataset, protocol: Protocol) -> Iterator[Re
     columns = [(f"column {quote(c.name)}", str(c.kind), each) for c, each in pairs if c.kind != "category"]
     columns += [] if rows.target.classes else [("the target", "target", rows.target.values)]
     for name, kind, values in columns:
-        marks = is_wild(values, protocol.encoding)
+        marks = is_wild(np.ascontiguousarray(values), protocol.encoding)
         if kind == "target":
             marks |= tamed(values, tame_range(data, np.arange(len(values)), protocol.encoding)) != values
         if len(wild := np.flatnonzero(marks)):
@@ -195,9 +217,8 @@ def _wild_cells(rows: RawRows, data: Dataset, protocol: Protocol) -> Iterator[Re
 def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: DataOptions) -> RawRows:
     """Give the training rows, followed by those of a test file or frame."""
     name = "the test frame" if isinstance(source, pd.DataFrame) else source.name
-    inputs, values, remarks = _read(train, source, name, asked.reading)
-    groups = set() if asked.group is None else _groups(source, name, asked)
-    if shared := groups.intersection(map(key, train.labels.get("group", ()))):
+    inputs, values, groups, remarks = _read_test_rows(train, source, name, asked)
+    if shared := set(map(key, groups)).intersection(map(key, train.labels.get("group", ()))):
         raise InputError(
             f"{quote(name)} has {counted(len(shared), 'group')} of the training rows, such as {quote(min(shared))}; "
             "keep each group on one side."
@@ -218,44 +239,41 @@ def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: DataOpti
     return replace(rows, remarks=train.remarks + remarks)
 
 
-def _read(
-    train: RawRows, source: Path | pd.DataFrame, name: str, options: ReadOptions
-) -> tuple[np.ndarray, np.ndarray, list[Remark]]:
-    """Inputs, targets and remarks. A missing target is NaN, and an unknown class is `UNSEEN`."""
-    schema, column, options = train.schema, train.target_column, replace(options, types={})
-    is_table = isinstance(source, pd.DataFrame) or not (source.is_dir() or source.suffix.lower() == ".npz")
-    if is_table != bool(column):
+def _read_test_rows(
+    train: RawRows, source: Path | pd.DataFrame, name: str, asked: DataOptions
+) -> tuple[np.ndarray, np.ndarray, Iterable[str], list[Remark]]:
+    """Give inputs, targets, groups and remarks. A missing target is NaN, and an unknown class is `UNSEEN`."""
+    schema, column = train.schema, train.target_column
+    keep, groups = [asked.group] if asked.group else [], list[str]()
+    if (isinstance(source, pd.DataFrame) or is_table(existing(source))) != bool(column):
         raise InputError(f"{name} is not the kind of file that the training rows are in; give the same kind.")
     if column:
         columns = sorted((*schema.columns, column), key=lambda each: schema.header.index(each.name))
-        both = replace(schema, columns=tuple(columns), target=None)
-        new = read_file(both, source, options) if isinstance(source, Path) else read_frame(both, source, name)
-        raw, place = np.concatenate(list(new.chunks)), both.columns.index(column)
+        both, options = replace(schema, columns=tuple(columns), target=None), replace(asked.reading, types={})
+        table = (
+            open_new_table(both, source, options) if isinstance(source, Path) else frame_table(source, name)
+        )
+        new = from_table(both, table, options, keep, "for --group")
+        raw, place = np.concatenate([np.empty((0, len(columns))), *new.chunks]), columns.index(column)
         values = raw[:, place] if column.categories else _coded(raw[:, place], train.target.classes)
-        return np.delete(raw, place, axis=1), values, new.remarks
+        groups = [group for cells in new.kept.values() for group in cells.unique().to_pylist()]
+        return np.delete(raw, place, axis=1), values, groups, new.remarks
     assert isinstance(source, Path)
     new = read_file(schema, source)
     inputs = np.concatenate(list(new.chunks))
     if source.is_dir():
-        values = np.array([each.partition("/")[0] for each in new.names])
+        values = np.array(images.folder_names(source, [source / each for each in new.names])[0])
     else:
-        target, values = arrays.pop_targets(source, arrays.read_npz(source), schema.target)
+        stored = arrays.read_npz(source)
+        target, values = arrays.pop_targets(source, stored, schema.target)
         values = targets.one_per_row(values, len(inputs), f"{name}: {target}")
         if not train.target.classes:
             values = targets.from_array(values, len(inputs), "regression", f"{name}: {target}").values
-    return inputs, _coded(values, train.target.classes), new.remarks
-
-
-def _groups(source: Path | pd.DataFrame, name: str, asked: DataOptions) -> set[str]:
-    group, purpose = str(asked.group), "for --group"
-    if isinstance(source, Path) and source.suffix.lower() == ".npz":
-        stored = arrays.read_npz(source)
-        groups = stored[arrays.array_name(source, stored, (group,), purpose)]
-        return {key(str(each)) for each in np.unique(groups)}
-    options = asked.reading
-    table = open_table(source, [group], options) if isinstance(source, Path) else frame_table(source, name)
-    position = table.find(group, purpose)
-    return {key(text) for chunk in table.chunks() for text in distinct_texts(chunk.columns[position])[0]}
+        if asked.group:
+            groups = list(
+                map(str, np.unique(stored[arrays.array_name(source, stored, (asked.group,), "for --group")]))
+            )
+    return inputs, _coded(values, train.target.classes), groups, new.remarks
 
 
 def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
@@ -270,7 +288,7 @@ def _read_rows(source: str | Path | pd.DataFrame, asked: DataOptions) -> RawRows
     if isinstance(source, pd.DataFrame):
         return _from_table(frame_table(source, "the data frame"), asked)
     path = existing(source)
-    if not path.is_dir() and path.suffix.lower() != ".npz":
+    if is_table(path):
         expected = [name for name in (asked.target, *asked.dividers.values(), *asked.reading.types) if name]
         return _from_table(open_table(path, expected, asked.reading), asked)
     asked.reading.refuse_for(path)
@@ -303,13 +321,7 @@ def _from_table(table: Table, asked: DataOptions) -> RawRows:
     targets.check_learnable(found, table.source, name, lambda row: table.at(lines[row], position))
     keys, labels = {}, {}
     for part, divider in dividers.items():
-        if (empty := np.isnan(content.keys[divider])).any():
-            where = table.at(lines[empty][0], divider)
-            raise InputError(
-                f"{where}: the cell is empty or says so, and the row belongs to no part; fill it in, remove the row, "
-                "or give --type COLUMN=exact if its text is a name."
-            )
-        distinct, keys[part] = np.unique(content.keys[divider], return_inverse=True)
+        distinct, keys[part] = _divide(table, content, divider)
         if part != "time":
             labels[part] = tuple(content.special[divider].categories[int(code)] for code in distinct)
     rows = RawRows(content.schema, content.inputs, found, content.remarks, keys, labels, column)
@@ -342,20 +354,11 @@ def _from_npz(path: Path, asked: DataOptions) -> RawRows:
 
 def _from_folder(folder: Path) -> RawRows:
     files, remarks = images.image_files(folder)
-    name, parts = quote(str(folder)), [file.relative_to(folder).parts for file in files]
-    if loose := [quote(str(folder / part[0])) for part in parts if len(part) == 1]:
-        raise InputError(f"{loose[0]} has no class; put each image in its class's sub-folder.")
-    labels = sorted({part[0] for part in parts}, key=lambda label: (label_order(key(label)), label))
-    if {"train", "test"} <= set(map(key, labels)) and all(len(part) > 2 for part in parts):
-        remedy = "name the first, and give the second as --test"
-        raise InputError(f"{name} is divided into train and test; {remedy}.")
+    names, joined = images.folder_names(folder, files)
+    labels = sorted(set(names), key=lambda label: (label_order(key(label)), label))
     codes = {label: code for code, label in enumerate(labels)}
-    values = np.array([codes[part[0]] for part in parts])
+    values = np.array([codes[name] for name in names])
     target = Target("classification", values, tuple(map(tidy, labels)), "a class per folder")
-    targets.check_learnable(target, name, "folder name", lambda row: repr(str(files[row])))
-    shape, most = images.common_shape(files), limits.MAX_ARRAY_BYTES
-    if len(files) * math.prod(shape) > most:
-        raise InputError(f"{name} holds over {most:,} bytes of pixels; use fewer or smaller images.")
-    pixels, resized = images.read_images(files, shape)
-    remarks += images.resized_remarks(resized, shape)
-    return RawRows(Schema(image_shape=shape), pixels, target, remarks)
+    targets.check_learnable(target, quote(str(folder)), "folder name", lambda row: repr(str(files[row])))
+    schema, pixels, changes = images.read_folder(files, quote(str(folder)))
+    return RawRows(schema, pixels, target, remarks + joined + changes)

@@ -1,10 +1,13 @@
+import struct
 import sys
+import zlib
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+from benchmark.data.dataset import Schema
 from benchmark.errors import InputError
 from benchmark.reading import arrays, limits
 from benchmark.reading.new_data import read_file, read_memory
@@ -151,3 +154,63 @@ def test_bad_folders(folder, name, message):
 def test_a_path_that_does_not_exist(tmp_path):
     with pytest.raises(InputError, match=r"Cannot open .*none\.csv"):
         load_file(tmp_path / "none.csv", target="y")
+
+
+def save_deep(values, path):
+    """Pillow writes no 16-bit colour, so such a PNG is put together here."""
+    if values.ndim == 2:
+        return Image.fromarray(values).save(path.with_suffix(".tif" if values.dtype.kind == "f" else ".png"))
+    head = struct.pack(">IIBBBBB", values.shape[1], len(values), 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    parts = (b"IHDR" + head, b"IDAT" + rows, b"IEND")
+    body = b"".join(
+        struct.pack(">I", len(part) - 4) + part + struct.pack(">I", zlib.crc32(part)) for part in parts
+    )
+    return path.write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+
+
+NARROW = [
+    PIXELS[:, 0] + np.uint16(1024),
+    PIXELS.transpose(0, 2, 3, 1) + np.uint16(512),
+    PIXELS[:, 0] / np.float32(1e6),
+]
+
+
+@pytest.mark.parametrize("stored", NARROW, ids=["grey", "colour", "floats"])
+@pytest.mark.parametrize("as_files", [True, False])
+def test_images_in_a_narrow_range_keep_their_content(folder, stored, as_files):
+    for file, values in zip(sorted(folder.rglob("*.png")), stored, strict=True):
+        file.unlink()
+        save_deep(values, file)
+    data = load_file(folder, target=None) if as_files else from_memory(stored, LABELS)
+    assert np.corrcoef(data.inputs.ravel(), PIXELS[:, : data.inputs.shape[1]].ravel())[0, 1] > 0.999
+    schema = Schema.from_json(data.schema.to_json())
+    assert np.array_equal(next(read_file(schema, min(folder.rglob("*.*"))).chunks), data.inputs[:1])
+    assert np.array_equal(read_memory(schema, stored[:1])[0], data.inputs[:1])
+
+
+def test_a_white_shape_on_nothing_is_not_lost(folder):
+    Image.fromarray(np.dstack([np.full((6, 8), 255, np.uint8), PIXELS[0, 0]])).save(folder / "cat" / "00.png")
+    assert np.array_equal(load_file(folder, target=None).inputs[0, 0], PIXELS[0, 0])
+
+
+@pytest.mark.parametrize("odd", [[(400, 12)], [(1, 1), (1, 1)]])
+def test_odd_images_do_not_set_the_size(folder, odd):
+    sizes = odd + [(30 + row, 50 - row) for row in range(24)]
+    for file, size in zip(sorted(folder.rglob("*.png")), sizes, strict=False):
+        Image.new("RGB", size).save(file)
+    assert load_file(folder, target=None).schema.image_shape == (3, 50, 30)
+
+
+@pytest.mark.parametrize(
+    "parts", [("train", "val"), ("Training", "Testing"), ("seg_train/seg_train", "seg_test")]
+)
+def test_parts_are_not_classes(folder, parts):
+    for row, file in enumerate(sorted(folder.rglob("*.png"))):
+        (folder / parts[row % 2] / file.parent.name).mkdir(parents=True, exist_ok=True)
+        file.rename(folder / parts[row % 2] / file.parent.name / file.name)
+    data = load_file(folder, target=None)
+    assert data.classes == ("cat", "dog")
+    assert sorted(zip(data.targets, map(bytes, data.inputs), strict=True)) == sorted(
+        zip(LABELS, map(bytes, PIXELS), strict=True)
+    )

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from benchmark.reading.cells import parse_date, parse_numeral
+from benchmark.reading.cells import CLOCK, parse_date, parse_numeral
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,14 @@ from benchmark.reading.cells import parse_date, parse_numeral
         ("7-", (-7, -7, "")),
         ("12,5 %", (None, 12.5, "%")),
         ("40 m²", (40, 40, "m2")),
-        *((text, None) for text in ("1,23,4", "1.2.3", "--1", "A1", "4+", "1 2", "555-1234", "")),
+        ("13:45", (49500, 49500, CLOCK)),
+        ("12:05 a.m.", (300, 300, CLOCK)),
+        ("1:02.5", (62.5, 62.5, CLOCK)),
+        ("2 days 01:00:01", (176401, 176401, CLOCK)),
+        *(
+            (text, None)
+            for text in ("16:9", "1:100", "1,23,4", "1.2.3", "--1", "A1", "4+", "1 2", "555-1234", "")
+        ),
     ],
 )
 def test_numerals(text, expected):
@@ -40,12 +47,41 @@ def days(*parts):
             for text in ("2024-01-31", "2024/1/31", "31 Jan 2024", "31-jan-24", "January 31st, 2024")
         ),
         ("2024-01-31T01:30:00-03:30", (days(2024, 1, 31, 5),) * 2),
-        ("2024-02", (days(2024, 2, 1),) * 2),
+        *(
+            (text, (days(2021, 9, 30),) * 2)
+            for text in (
+                "20210930",
+                "Thu, 30 Sep 2021",
+                "30SEP2021",
+                "2021-Sep-30",
+                "Sep 30, 21",
+                "2021. 9. 30.",
+            )
+        ),
+        *((text, (days(2021, 9, 1),) * 2) for text in ("2021-09", "Sep-21", "Sep 2021", "9/2021", "2021M09")),
+        *((text, (days(2021, 7, 1),) * 2) for text in ("2021Q3", "Q3 2021")),
+        *(
+            (text, (days(2021, 9, 30, 13, 45),) * 2)
+            for text in ("20210930T1345", "Thu, 30 Sep 2021 15:45:00 +0200")
+        ),
+        ("2021-W05", (days(2021, 2, 1),) * 2),
         ("31.01.2024", (days(2024, 1, 31), None)),
         ("1/31/99 12:15 AM", (None, days(1999, 1, 31, 0, 15))),
         ("01/02/2024", (days(2024, 2, 1), days(2024, 1, 2))),
-        *((text, None) for text in ("2023-02-29", "13/13/2024", "1.2.10", "May", "Model 2024", "2024")),
+        *(
+            (text, None)
+            for text in (
+                "2023-02-29",
+                "13/13/2024",
+                "1.2.10",
+                "May",
+                "Model 2024",
+                "2024",
+                "Sep 21",
+                "20211301",
+            )
+        ),
     ],
 )
 def test_dates(text, expected):
-    assert parse_date(text) == expected
+    assert (parse_date(text) and parse_date(text)[:2]) == expected

@@ -16,7 +16,9 @@ def read(tmp_path):
         (tmp_path / "a.csv").write_bytes(content)
         table = open_delimited(tmp_path / "a.csv", ["y"], ReadOptions())
         rows = [
-            row for part in table.chunks() for row in zip(*(c.to_pylist() for c in part.columns), strict=True)
+            row
+            for part in table.chunks(())
+            for row in zip(*(c.to_pylist() for c in part.columns.values()), strict=True)
         ]
         return [table.names, *rows], " ".join(table.remarks)
 

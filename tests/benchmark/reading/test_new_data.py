@@ -128,7 +128,7 @@ def test_declared_categories_keep_every_spelling_in_training_and_after(read, tmp
         np.testing.assert_equal(dataset.inputs[:5, 0], [0, 1, 2, 3, np.nan])
     raw, _ = read("gene,y\naa,1\nNA,1\naA,1\n,1\n", exact.schema)
     np.testing.assert_equal(raw[:, 0], [2, 3, UNSEEN, np.nan])
-    assert "COLUMN=exact" in " ".join(remarks_of(load_file(tmp_path / "genes.csv", target="y")))
+    assert load_file(tmp_path / "genes.csv", target="y").schema.columns[0].categories == ("AA", "Aa", "aa")
 
 
 def test_a_bare_number_is_not_taken_for_a_percentage(read):
@@ -164,3 +164,26 @@ def test_options_for_tables_are_not_ignored_on_arrays(tmp_path):
         load_file(tmp_path / "a.npz", target=None, options=ReadOptions(types={"1": "ignore"}))
     with pytest.raises(InputError, match="do not apply to a"):
         read_file(Schema.numeric(30), tmp_path / "a.npz", ReadOptions(header=0))
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, np.array])
+@pytest.mark.parametrize("cell", ["some text", 7.5, np.inf, {"a": 1}])
+def test_a_column_that_was_empty_can_hold_anything(kind, cell):
+    schema = from_memory(kind([[row, np.nan] for row in range(30)]), np.arange(30.0)).schema
+    raw, _ = read_memory(Schema.from_json(schema.to_json()), kind([[3, cell]]))
+    np.testing.assert_array_equal(raw, [[3, np.nan]])
+
+
+def test_columns_that_the_model_lacks_can_hold_anything():
+    frame = pd.DataFrame({"area": [1.5], "city": "Oslo", "sold": "1970-02-01", "price": [1j], "more": [{1}]})
+    assert read_memory(SCHEMA, frame)[0].tolist() == [[1.5, 1, 31]]
+
+
+@pytest.mark.parametrize(
+    "times", ["when", np.arange(40)[::-1], pd.date_range("2024", periods=40, tz="UTC")[::-1]]
+)
+def test_times_in_memory_put_the_latest_rows_last(times):
+    frame = pd.DataFrame({"when": pd.date_range("2024", periods=40)[::-1].strftime("%d %b %Y")})
+    assert from_memory(frame, np.arange(40.0), times=times).splits[0].test.tolist() == [3, 2, 1, 0]
+    with pytest.raises(InputError, match="give --group or --time"):
+        from_memory(frame, np.arange(40.0), times=times, groups=np.arange(40) // 2)

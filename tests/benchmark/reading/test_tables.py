@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmark.data.dataset import Schema
 from benchmark.errors import InputError
 from benchmark.reading import delimited, limits
 from benchmark.reading.new_data import read_file
@@ -59,6 +60,16 @@ FORMS = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after rows only": CLEAN.replace("\n", ",\n").replace("price,", "price"),
     "totals": CLEAN + "Total,,,,99999\n",
+    "averages and notes": CLEAN + "Average,,,,9\nMax,,,,9\n\nSource: the office\n* provisional,,,,\n",
+    "subtotals": CLEAN.replace("\n34.5,", "\nSubtotal,,,,7\n,Zürich Total,,,7\n34.5,"),
+    "repeated header": csv(FRAME[:9]) + csv(FRAME[9:]),
+    "units row": CLEAN.replace("price\n", "price\nm2,,,,(USD)\n"),
+    "compact dates": csv(date_format="%Y%m%d"),
+    "dates with weekdays": csv(date_format="%a, %d %b %Y"),
+    "arff": "% houses\n@RELATION houses\n@attribute area numeric\n"
+    "@attribute 'city' {'New York', 'Oslo, west', Zürich}\n"
+    "@attribute sold date\n@attribute garden {True,False}\n@attribute price real\n\n@data\n% rows\n"
+    + csv(header=False, quotechar="'", na_rep="?"),
     "padded": csv(sep=";", quoting=1).replace(";", "; ").replace('"Zürich"', '" Zürich "'),
     "cased": CLEAN.replace("Zürich", "ZÜRICH.", 2).replace("price", " PRICE ").replace("True", "true"),
     "line break in a cell": CLEAN.replace("New York", '"New\nYork"'),
@@ -114,6 +125,10 @@ def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, b
     [
         ("title", "Skipped 2 lines of text above line 4."),
         ("totals", "Skipped line 32, a row of totals."),
+        ("averages and notes", "Skipped line 32, a row of totals, and 2 more."),
+        ("subtotals", "Skipped line 4, a subtotal, and 1 more."),
+        ("repeated header", "Skipped line 11, a repeated header."),
+        ("units row", "Skipped line 2, a row of units."),
         ("cp1252", "Windows-1252"),
         ("cased", "In 'city', 'Zürich', 'ZÜRICH.' are one label;"),
         ("currency", "Read without the unit '$': 'area', 'price'."),
@@ -126,6 +141,11 @@ def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, b
 )
 def test_nothing_is_dropped_or_changed_silently(load, form, remark):
     assert remark in "\n".join(remarks_of(load(FORMS[form])))
+
+
+def test_a_sum_without_a_label_is_no_row(load):
+    assert load(CLEAN + f",,,,{FRAME.price.sum()}\n").checksum == load(CLEAN).checksum
+    assert len(load(CLEAN + f",,,,{FRAME.price.sum() + 1}\n").targets) == 31
 
 
 def test_parquet_and_excel(load, tmp_path):
@@ -163,6 +183,8 @@ REFUSED = [
     (with_cell("sold", 0, "2024-02-30"), r"line 2, column 'sold': '2024-02-30' is not a date"),
     (THREE_DIGITS, r"line 2, column 'x': '1.250' could have a decimal mark.*--decimal"),
     (EARLY_DAYS, r"line 2, column 'sold': '01/02/2024' could start with the day.*--date-order"),
+    (csv(FRAME.assign(sold=[f"Sep-{row + 1:02}" for row in ROWS])), r"'Sep-29' could end with a day"),
+    (csv(FRAME.assign(area=["59:30", "1:02:10"] * 15)), r"'1:02:10' is spelled unlike '59:30'"),
     (CLEAN + "1,Oslo\n", r"line 32: 2 cells where the table has 5"),
     (CLEAN + "1,5,Oslo,2024-01-01,True,3\n", r"line 32: 6 cells"),
     (CLEAN.replace("New York", '"New York', 1), r"line 3: a quote is not closed"),
@@ -224,6 +246,39 @@ def test_options_are_the_ways_out(load):
 def test_the_task(load, values, task, classes):
     data = load(csv(FRAME.assign(price=np.resize(values, 30))), task=task)
     assert (data.task, data.classes) == ("classification" if classes else "regression", classes)
+
+
+@pytest.mark.parametrize("target", [["price"], ("price", "area"), 4])
+def test_a_target_is_one_name(load, target):
+    with pytest.raises(InputError, match="`target` must be the name of one column"):
+        load(CLEAN, target=target)
+
+
+@pytest.mark.parametrize("written", ["%b-%y", "%m/%d/%y", "%Y%m%d", "%m/%Y", "%a %b %d %H:%M:%S %Y"])
+def test_months_from_1958_on_stay_in_order(load, tmp_path, written):
+    months = pd.date_range("1958-03-01", periods=30, freq="18MS")
+    data = load(csv(FRAME.assign(sold=months), date_format=written), options=ReadOptions(date_order="mdy"))
+    assert data.inputs[:, 2].tolist() == (months - pd.Timestamp(0)).days.tolist()
+    schema = Schema.from_json(data.schema.to_json())
+    new = read_file(schema, tmp_path / "houses.csv", ReadOptions(date_order="mdy"))
+    np.testing.assert_array_equal(next(new.chunks), data.inputs)
+
+
+@pytest.mark.parametrize("types", [{}, {"sold": "date"}])
+@pytest.mark.parametrize("written", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
+def test_times_of_day_are_seconds(load, written, types):
+    frame = FRAME.assign(sold=pd.to_datetime(ROWS * 47, unit="m"))
+    data = load(csv(frame, date_format=written), options=ReadOptions(types=types))
+    assert data.inputs[:, 2].tolist() == (ROWS * 47 * 60).tolist()
+
+
+@pytest.mark.parametrize("cells", [["1.50"] * 14 + ["a", "1.50"] + ["b"] * 24, ["1.250"] * 39 + ["7,5"]])
+def test_the_last_rows_can_decide_what_the_first_ones_are(load, monkeypatch, cells):
+    text = csv(pd.DataFrame({"x": cells, "price": np.arange(40)}), sep=";")
+    whole = load(text)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 90)
+    assert load(text).checksum == whole.checksum
+    assert whole.schema.columns[0].categories == ("1.50", "a", "b") or whole.inputs[0, 0] == 1250
 
 
 def test_groups_and_times(load):

@@ -1,0 +1,142 @@
+"""The cells of one column, and what is done to all of them at once."""
+
+import re
+from contextlib import suppress
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from benchmark.reading.cells import parse_numeral
+from benchmark.reading.text import NO_VALUE, key
+
+Cells: TypeAlias = "np.ndarray | pa.Array"
+"""Numbers or datetime64 in a NumPy array, or text in an Arrow array. NaN, NaT and null are missing."""
+
+FEW = 8
+"""So few cells are read quicker one by one."""
+
+_PLAIN = {".": pa.float64(), ",": pa.float64(), "ISO": pa.timestamp("us"), "UTC": pa.timestamp("us", "UTC")}
+_FIRST = 64
+_ONES = bytes.maketrans(b"23456789", b"11111111")
+_SHAPED = re.compile(r"[^\d.,]*(?![0-9]{8})[0-9][0-9.,'\s]{0,30}[^\d.,]*")
+
+
+def from_arrow(cells: pa.Array | pa.ChunkedArray) -> Cells:
+    """Take a column of any Arrow type. A duration becomes seconds, and a time with a zone becomes UTC."""
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    kind = cells.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return cells
+    if pa.types.is_decimal(kind):
+        return from_arrow(cells.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_duration(kind):
+        return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+    is_whole = pa.types.is_integer(kind) and not cells.null_count  # as floats, long codes would lose digits
+    if is_whole or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
+        return cells.to_numpy(zero_copy_only=False)
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:
+        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+
+
+def as_text(cells: Cells) -> pa.Array:
+    """Write each cell as a label, and a missing one as null."""
+    if not isinstance(cells, np.ndarray):
+        return cells
+    if cells.dtype.kind != "f":
+        return pa.array(cells, from_pandas=True).cast(pa.string())
+    numbers, codes = np.unique(cells, return_inverse=True)
+    texts = [str(int(each) if each.is_integer() else each) if each == each else None for each in numbers]
+    return pa.array(texts, pa.string()).take(codes)
+
+
+def text_at(cells: Cells, row: int) -> str:
+    return (as_text(cells[row : row + 1])[0].as_py() or "").strip()
+
+
+def distinct(cells: Cells) -> tuple[list[str], np.ndarray]:
+    """Give the texts of a column in order of appearance, and each row's position among them."""
+    if len(cells) <= FEW:
+        return [text or "" for text in as_text(cells).to_pylist()], np.arange(len(cells))
+    encoded = as_text(cells).dictionary_encode(null_encoding="encode")
+    texts = encoded.dictionary.fill_null("").to_numpy(zero_copy_only=False)
+    return texts.tolist(), encoded.indices.to_numpy()
+
+
+def numeral_shapes(cells: Cells) -> tuple[list[str], np.ndarray] | None:
+    """Like `distinct`, but one text stands for all that differ from it only in their digits from 1 to 9.
+
+    That holds for numbers such as $1,234.50, whose shape says all but their value. For other cells this gives None.
+    """
+    if isinstance(cells, np.ndarray) or len(cells) <= _FIRST or not parse_numeral(_first_value(cells)):
+        return None
+    valid, offsets, data = cells.buffers()
+    blurred = pa.py_buffer(data.to_pybytes().translate(_ONES))
+    shapes = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, blurred], offset=cells.offset)
+    codes = shapes.dictionary_encode(null_encoding="encode").indices.to_numpy()
+    texts = cells.take(first_rows(codes)).fill_null("").to_pylist()
+    numerals = {text: parse_numeral(text) for text in texts if key(text) not in NO_VALUE}
+    units = {
+        numeral.unit if numeral and _SHAPED.fullmatch(text) else None for text, numeral in numerals.items()
+    }
+    return (texts, codes) if None not in units and len(units - {""}) <= 1 else None
+
+
+def first_rows(codes: np.ndarray) -> np.ndarray:
+    """Give the row in which each code first appears, where they appear in order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def _first_value(cells: pa.Array) -> str:
+    return next((text for text in cells[:_FIRST].to_pylist() if text and key(text) not in NO_VALUE), "")
+
+
+def plain_values(cells: Cells, spelling: str) -> np.ndarray | None:
+    """Read cells that are all missing or plain, or else give None.
+
+    Plain are finite numbers with the decimal mark "." or ",", and "ISO" dates, which under "UTC" have a zone.
+    """
+    if isinstance(cells, np.ndarray):
+        return cells
+    if len(cells) <= FEW or (len(cells) > _FIRST and plain_values(cells[:_FIRST], spelling) is None):
+        return None  # a cast that fails still visits every cell, and slowly
+    values = (
+        _cast(cells, spelling)
+        if len(cells) <= _FIRST or _cast(cells[:_FIRST], spelling) is not None
+        else None
+    )
+    if values is None:
+        cells = pc.ascii_trim_whitespace(cells)
+        missing = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(NO_VALUE)))
+        values = _cast(pc.if_else(missing, None, cells), spelling)
+    return None if values is None or np.isinf(values).any() else values
+
+
+def _cast(cells: pa.Array, spelling: str) -> np.ndarray | None:
+    if spelling == ",":
+        if holds(cells, ".").any():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(_PLAIN[spelling]).to_numpy(zero_copy_only=False)
+    return None
+
+
+def holds(cells: pa.Array, text: str) -> np.ndarray:
+    return flags(pc.match_substring(cells, text))
+
+
+def flags(matches: pa.Array) -> np.ndarray:
+    return matches.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def is_blank(cells: Cells) -> np.ndarray:
+    if isinstance(cells, np.ndarray):
+        return np.isnan(cells)
+    return ~flags(pc.invert(pc.or_(pc.utf8_is_space(cells), pc.equal(cells, ""))))

@@ -1,0 +1,103 @@
+"""The labels of a column of categories: which spellings are one label, and which code each has."""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from benchmark.data.dataset import UNSEEN
+from benchmark.reading import limits
+from benchmark.reading.columns import Cells, as_text, distinct
+from benchmark.reading.text import MISSING, NO_VALUE, key, label_order, tidy
+
+
+@dataclass
+class Labels:
+    """The labels in all chunks of a column. If `exact`, each spelling is one, and only an empty cell is missing."""
+
+    parts: list[Cells]
+    exact: bool
+
+    @functools.cached_property
+    def _tally(self) -> pa.StructArray:
+        return (
+            pa.chunked_array([as_text(cells).cast(pa.large_string()) for cells in self.parts])
+            .drop_null()
+            .value_counts()
+        )
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, Counter[str]]:
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for text, count in zip(*(each.to_pylist() for each in self._tally.flatten()), strict=True):
+            found[key(text)][tidy(text)] += count
+        return found
+
+    @property
+    def _is_vast(self) -> bool:
+        """Whether there are so many texts that no merging of their spellings would matter."""
+        return len(self._tally) > 5 * limits.MAX_CATEGORIES
+
+    @property
+    def mostly_distinct(self) -> bool:
+        if self._is_vast:
+            texts, counts = self._tally.flatten()
+            common = np.flatnonzero(counts.to_numpy() > len(texts) // 100)
+            missing = sum(counts[row].as_py() for row in common if key(texts[row].as_py()) in NO_VALUE)
+            return 4 * len(texts) > 3 * (counts.to_numpy().sum() - missing)
+        counts = [each.total() for label, each in self._by_key.items() if label not in NO_VALUE]
+        return 4 * len(counts) > 3 * sum(counts) and len(counts) >= limits.MIN_ROWS
+
+    @property
+    def count(self) -> int:
+        return len(self._tally) if self._is_vast else len(self.spellings)
+
+    @property
+    def missing(self) -> Counter[str]:
+        """The texts that are taken for a missing value."""
+        found = (
+            each for label, each in self._by_key.items() if label in MISSING and label and not self.exact
+        )
+        return sum(found, Counter())
+
+    @functools.cached_property
+    def spellings(self) -> list[list[str]]:
+        """Each label's spellings, the commonest first, in the order of the labels' codes."""
+        keys = sorted(
+            (label for label in self._by_key if label and (self.exact or label not in MISSING)),
+            key=label_order,
+        )
+        found = [self._by_key[label] for label in keys]
+        # Case is all that tells the genotypes AA, Aa and aa apart, or the letters of an alphabet.
+        letters = sum(len(label) == 1 and len(self._by_key[label]) > 1 for label in keys)
+        if self.exact or (len(keys) == 1 and len(keys[0]) <= 2) or letters > 10:
+            return [[text] for each in found for text in sorted(each)]
+        return [sorted(each, key=lambda text: (-each[text], text)) for each in found]
+
+
+def codes_of(cells: Cells, categories: tuple[str, ...]) -> np.ndarray:
+    """Give each cell's position among the categories, `UNSEEN`, or NaN if it is missing."""
+    exact, by_key = _codes(categories)
+    texts, rows = distinct(cells)
+    found = [
+        exact[text] if text in exact else exact.get(tidy(text), by_key.get(key(text), UNSEEN))
+        for text in texts
+    ]
+    return np.array(found, np.float64)[rows]
+
+
+@functools.lru_cache(256)
+def _codes(categories: tuple[str, ...]) -> tuple[dict[str, float], dict[str, float]]:
+    """Give the codes by the labels as they are, and by their other spellings."""
+    exact = {label: float(code) for code, label in enumerate(categories)}
+    keys = Counter(map(key, categories))
+    codes = {key(label): code for label, code in exact.items() if keys[key(label)] == 1}
+    if set(codes) == {"false", "true"}:
+        codes |= {"0": codes["false"], "1": codes["true"]}
+    bare = Counter(label.lstrip("0") for label in codes)  # a spreadsheet drops leading zeros
+    digits = [label for label in codes if label.isascii() and label.isdigit()]
+    codes |= {each.lstrip("0") or "0": codes[each] for each in digits if bare[each.lstrip("0")] == 1}
+    return exact, codes | dict.fromkeys(MISSING, math.nan)
