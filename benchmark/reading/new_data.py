@@ -103,6 +103,8 @@ def read_memory(schema: Schema, X: Any) -> tuple[np.ndarray, list[Remark]]:
 
 
 def _from_memory(schema: Schema, data: Any, source: str) -> NewData:
+    if schema.named and isinstance(data, pd.DataFrame) and data.columns.inferred_type.startswith("mixed"):
+        data = data.rename(columns=str)  # a further column may be named by a number
     rows, remarks = arrays.as_rows(data, source), list[Remark]()
     if shape := schema.image_shape:
         if isinstance(rows, Table):

@@ -10,6 +10,7 @@ import pytest
 from benchmark.errors import InputError
 from benchmark.reading.new_data import read_file, read_memory
 from benchmark.reading.options import ReadOptions
+from benchmark.reading.results import read_figures
 from tests.reading import load_file
 
 ROWS = np.arange(30)
@@ -103,3 +104,14 @@ def test_sparse_arff(tmp_path):
     (tmp_path / "a.arff").write_text(head + "1,no,2\n" * 30 + "1,n")
     with pytest.raises(InputError, match="line 36: 2 cells"):
         load_file(tmp_path / "a.arff", target="y")
+
+
+def test_published_figures_keep_their_words(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "method;dataset;metric;mean;source\nNA;yacht;LL;-1,5;\nGP;yacht;rmse;2;A book\n"
+    )
+    found = read_figures(tmp_path / "a.csv")[["label", "metric", "mean", "source", "spread_kind"]]
+    assert found.to_numpy().tolist() == [
+        ["NA", "ll", -1.5, "a.csv", "unclear"],
+        ["GP", "rmse", 2, "A book", "unclear"],
+    ]
