@@ -198,7 +198,9 @@ def _deep_values(file: Path) -> np.ndarray:
             return np.nan_to_num(np.asarray(ImageOps.exif_transpose(image)), posinf=0, neginf=0)
         for place, tile in enumerate(again.tile):
             order, *others = tile.args if isinstance(tile.args, tuple) else [tile.args]
-            again.tile[place] = tile._replace(args=(order[:-1] + ("L" if order[-1] == "B" else "B"), *others))
+            again.tile[place] = tile._replace(
+                args=(str(order)[:-1] + ("L" if str(order)[-1] == "B" else "B"), *others)
+            )
         high, low = (np.asarray(ImageOps.exif_transpose(each), np.uint16) for each in (image, again))
         return 256 * high + low
 
