@@ -56,6 +56,23 @@ def dense(layer: Linear, out: np.ndarray) -> None:
 
 
 @inner
+def dense_where_open(layer: Linear, after: np.ndarray, out: np.ndarray) -> None:
+    """Where most of one draw's gates `after` are shut, give those units zeros, and work out the others singly."""
+    shut = 0
+    for u in range(len(out) if len(after) else 0):
+        shut += after[0, u, 0] == 0
+    if 3 * shut < 2 * len(out) or len(layer.gate):
+        dense(layer, out)
+        return
+    for u in range(len(out)):
+        if after[0, u, 0]:
+            multiply(layer.weights[VALUE, :, u : u + 1].T, layer.h, out[u : u + 1], np.False_)
+        else:
+            for j in range(VECTORS):
+                vectors(out)[u, j] = floats(0)
+
+
+@inner
 def dense_back(
     layer: Linear,
     delta: np.ndarray,

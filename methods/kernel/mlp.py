@@ -305,6 +305,41 @@ def train(
     return steps, 0
 
 
+@inner
+def _forward_drawn(
+    weights: Weights, gates: Sites, path: np.ndarray, turn: Turn, slope: float, known: bool
+) -> None:
+    """Give `_forward`'s very result under one draw, with less work.
+
+    With `known`, the first block's sums are those of the draw before. Later blocks pass over their shut units.
+    """
+    first = np.intp(0)
+    layers.join(turn.sums[0], slope, gates.after[0], turn.x[:0], gates.carry[0], first, turn.states[0])
+    for i in range(1, len(path)):
+        layer, h, z = path[i], turn.states[i - 1], turn.sums[i]
+        block = Linear(weights.blocks[layer - 1], len(z), h, gates.before[layer - 1], first, turn.spare)
+        if i > 1:
+            layers.dense_where_open(block, gates.after[layer], z)
+        elif not known:
+            layers.dense(block, z)
+        layers.join(z, _SLOPE, gates.after[layer], h, gates.carry[layer], first, turn.states[i])
+
+
+@inner
+def _starts_alike(used: np.ndarray, drawn: Sites, draw: int) -> bool:
+    """Whether the first block reads in this draw what it read in the one before."""
+    if (
+        not (draw and len(used) and used[0, draw] and used[0, draw - 1])
+        or drawn.inputs.size
+        or drawn.before.size
+    ):
+        return False
+    changes = 0
+    for u in range(drawn.after.shape[3]):
+        changes += drawn.after[0, draw, 0, u] != drawn.after[0, draw - 1, 0, u]
+    return not changes
+
+
 @entry
 def predict(
     weights: Weights,
@@ -331,7 +366,7 @@ def predict(
                     spread(drawn[site][layer, draw], routes.draw_of[0], gates[site][layer, 0])
             if draw == 0 or gates.inputs.size:
                 layers.dense(_stem(weights, gates, turn, first), turn.sums[0])
-            _forward(weights, gates, path, turn, first, slope)
+            _forward_drawn(weights, gates, path, turn, slope, _starts_alike(routes.used, drawn, draw))
             for i in range(0 if every_depth else len(path) - 1, len(path)):
                 layers.dense(_head(weights, gates, turn, first, i), turn.out)
                 for k in range(weights.outputs):
