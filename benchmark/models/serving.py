@@ -37,7 +37,7 @@ class KeptNetworks:
         self._members, self._encoder, self._needs_density = members, encoder, needs_density
         self._name = members[0].setup.recipe.name
         with _ONE_AT_A_TIME, one_thread(), blaming_method(self._name):
-            self._learners = [member._learner() for member in members]
+            self._learners = [member.learner() for member in members]
             pairs = zip(self._learners, members, strict=True)
             self._frozen = [learner.frozen(member.setup.sizes.draws) for learner, member in pairs]
 

@@ -75,14 +75,14 @@ class FinalModel:
         """Predict in standardised units, before the noise factor. None means that the result is not finite."""
         draws = 1 if options.get("mean_weights") else draws or self.setup.sizes.draws
         with one_thread(), blaming_method(self.setup.recipe.name):
-            return to_predictive(self._learner().predict([inputs], draws, **options)[0])
+            return to_predictive(self.learner().predict([inputs], draws, **options)[0])
 
     def calibrated(self, rows: Rows) -> "FinalModel":
         """Give a copy on which the method's own `calibrate`, if it has one, has been called with these rows."""
         if not (self.setup.recipe.calibrates and len(rows.targets)):
             return self
         with one_thread(), blaming_method(self.setup.recipe.name):
-            (state,) = self._learner().calibrated(rows)
+            (state,) = self.learner().calibrated(rows)
         return replace(self, state=self.state | state)
 
     def held_out(self, data: TrialData, draws: int) -> list[Predictive]:
@@ -93,7 +93,8 @@ class FinalModel:
         found = [model.predict(part.validation.inputs, draws) for model, part in pairs]
         return [] if None in found else cast(list[Predictive], found)
 
-    def _learner(self) -> Learner:
+    def learner(self) -> Learner:
+        """Build its network afresh."""
         learner = self.setup.learner([self.network])
         learner.restore([self.state])
         return learner
