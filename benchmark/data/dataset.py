@@ -89,7 +89,9 @@ class Schema:
         """Unknown keys are ignored. A lost key is damage, since its default could change what a column means."""
         try:
             schema = msgspec.convert(saved, cls)
-            _require_keys(cls, dict.fromkeys(("white", "levels", "separator")) | saved)  # older models lack these
+            _require_keys(
+                cls, dict.fromkeys(("white", "levels", "separator")) | saved
+            )  # older models lack these
             for column in saved["columns"]:
                 _require_keys(Column, dict.fromkeys(("pivot", "empty")) | column)
             if bool(schema.columns) == bool(schema.image_shape):

@@ -313,7 +313,7 @@ def _forward_drawn(
 
     With `known`, the first block's sums are those of the draw before. Later blocks pass over their shut units.
     """
-    first = np.intp(0)
+    first: int = np.intp(0)  # type: ignore[assignment]  # Numba would compile its callees again for a literal
     layers.join(turn.sums[0], slope, gates.after[0], turn.x[:0], gates.carry[0], first, turn.states[0])
     for i in range(1, len(path)):
         layer, h, z = path[i], turn.states[i - 1], turn.sums[i]
