@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,6 +46,18 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_header("Retry-After", "0")
                 self.end_headers()
             return
+        if behaviour.startswith("wait"):
+            self.send_response(503)
+            self.send_header("Retry-After", behaviour.removeprefix("wait"))
+            self.end_headers()
+            return
+        if behaviour == "crumbs":  # each reply breaks off after 500 bytes
+            start = int(self.headers.get("Range", "0").removeprefix("bytes=").rstrip("-"))
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", str(len(CONTENT) - start))
+            self.end_headers()
+            self.wfile.write(CONTENT[start : start + 500])
+            return
         if behaviour == "slow":
             time.sleep(0.2)
         if behaviour == "ranges" and (wanted := self.headers["Range"]):
@@ -75,7 +88,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCHMARK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(transfer.RETRY, "backoff_factor", 0)
+    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
     monkeypatch.delenv("BENCHMARK_DATA", raising=False)
     monkeypatch.delenv("BENCHMARK_OFFLINE")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
@@ -108,13 +121,34 @@ def test_a_file_is_downloaded_once(server, tmp_path, capsys):
 @pytest.mark.parametrize("failure", ["forbidden", "page", "half", "cut"])
 def test_a_bad_answer_leads_to_the_mirror(server, failure):
     assert download.fetch(remote(server, failure, "good")).read_bytes() == CONTENT
-    assert server.requests == [failure, "good"]
+    assert server.requests == [failure] * (4 if failure == "cut" else 1) + ["good"]
 
 
 @pytest.mark.parametrize("trouble", ["busy", "dropped"])
 def test_a_passing_trouble_is_waited_out(server, trouble):
     assert download.fetch(remote(server, trouble, "good")).read_bytes() == CONTENT
     assert server.requests == [trouble] * 3
+
+
+def test_a_dropped_transfer_goes_on_for_as_long_as_it_gets_further(server, monkeypatch):
+    monkeypatch.setattr(transfer, "_CHUNK_BYTES", 500)
+    assert download.fetch(remote(server, "crumbs")).read_bytes() == CONTENT
+    assert server.requests == ["crumbs"] * 6
+
+
+@pytest.mark.parametrize(
+    ("asked", "slept", "cause"),
+    [("7", [7] * 3, "503"), ("soon", [0] * 3, "503"), ("3600", [], "503, with a wait of 60 minutes")],
+)
+def test_a_short_wait_is_announced_and_a_long_one_refused(server, monkeypatch, caplog, asked, slept, cause):
+    pauses = []
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=pauses.append))
+    with pytest.raises(InputError, match=rf"status {cause}\)"):
+        download.fetch(remote(server, f"wait{asked}"))
+    assert pauses == slept
+    assert [message.partition("; ")[2] for message in caplog.messages] == [
+        f"trying again in {s} s." for s in slept
+    ]
 
 
 def test_a_silent_server_times_out(server, monkeypatch):
@@ -173,7 +207,7 @@ def test_a_broken_transfer_resumes_and_shows_progress(server, monkeypatch, capsy
     with pytest.raises(InputError, match="connection failed"):
         download.fetch(remote(server, "cut"))
     assert download.fetch(remote(server, "ranges")).read_bytes() == CONTENT
-    assert server.requests == ["cut", "ranges", 1500]
+    assert server.requests == ["cut"] * 4 + ["ranges", 1500]
     assert re.search(r"data\.txt: +50%.*1\.50k/3\.00k", capsys.readouterr().err)
 
 
