@@ -87,7 +87,9 @@ class RunOptions(WorkerOptions, DataOptions):
         MISSING, "NAME", f"{', '.join(BUILT_IN)}, all, or FILE.py:Class", **SEVERAL
     )
     _: KW_ONLY
-    suite: str | None = option(None, "NAME", "such as demo, uci or images; see `list`")
+    suite: AnyPath | Mapping[str, Mapping[str, Any]] | None = option(
+        None, "NAME", "such as demo, uci, tables or images (see `list`), or FILE.toml"
+    )
     dataset: DataSource | Sequence[DataSource] = option(
         (), "NAME", "from `list`, openml:ID, or your own table, .npz file or folder of images", **SEVERAL
     )

@@ -28,6 +28,7 @@ def add_commands(add: AddCommand) -> None:
     add_flags(parser, "out", required=True, help="a new run, or one to add to")
     own = "your own data sets that FILE names; built-in ones need no mention"
     add_flags(parser, "dataset", metavar="PATH", help=own)
+    add_flags(parser, "suite", metavar="FILE", help="your own suite that lists them")
     add_flags(parser, "preset", "seed")
     add_file_flags(parser, splits=True)
 

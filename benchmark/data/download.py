@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import logging
 import os
 import shutil
@@ -29,7 +30,7 @@ class RemoteFile:
     path: str
     urls: tuple[str, ...]
     checksum: str
-    """SHA-256, or MD5 where its makers published nothing else."""
+    """SHA-256, or MD5 where its makers published nothing else. For JSON that has none, a key that it must hold."""
     gzipped: bool = False
     """Whether the checksum is of the decompressed bytes: copies differ in their gzip headers."""
     archive: "Archive | None" = None
@@ -104,9 +105,11 @@ def fetch(file: RemoteFile) -> Path:
 
 def _intact(path: Path, file: RemoteFile) -> bool:
     try:
+        if file.path.endswith(".json"):
+            return file.checksum in dict(json.loads(path.read_bytes()))
         with gzip.open(path) if file.gzipped else path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "md5" if len(file.checksum) == 32 else "sha256")
-    except (OSError, EOFError, zlib.error):
+    except (OSError, EOFError, zlib.error, ValueError, TypeError):
         return False
     return digest.hexdigest() == file.checksum
 

@@ -1,42 +1,68 @@
-"""Tables from OpenML. Each is fetched once, and kept as a Parquet file."""
+"""Tables from OpenML. Each is downloaded once, as its ARFF file and the two JSON files that describe that."""
 
 import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
 
-import pandas as pd
+import msgspec
 
-from analysis.files import write_atomically
 from benchmark.data import download
 from benchmark.errors import InputError
 
 PREFIX = "openml:"
+API = "https://www.openml.org/api/v1/json/data"
+
+T = TypeVar("T")
 
 
-def table(name: str) -> pd.DataFrame:
-    """Give the table of `openml:ID`. Its `attrs` hold that `name`, and the `targets` that OpenML lists."""
+class Feature(msgspec.Struct):
+    """What OpenML says of a column."""
+
+    name: str
+    data_type: str
+    is_target: bool = False
+    is_ignore: bool = False
+    is_row_identifier: bool = False
+
+
+class _Features(msgspec.Struct):
+    feature: list[Feature]
+
+
+class _Description(msgspec.Struct):
+    url: str
+    md5_checksum: str
+
+
+@dataclass(frozen=True)
+class OpenmlTable:
+    name: str
+    path: Path
+    """Of its ARFF file, which has OpenML's checksum."""
+    features: list[Feature]
+
+
+def table(name: str) -> OpenmlTable:
+    """Give the table of `openml:ID`."""
     if not (found := re.fullmatch(f"{PREFIX}0*([1-9][0-9]{{0,9}})", name)):
         raise InputError(f"{name!r} has no number; give the data set's id, as in {PREFIX}44957.")
-    paths = download.places(f"openml/{found[1]}.parquet")
-    path = next((each for each in paths if each.exists()), paths[-1])
-    if not path.exists() and download.is_offline():
-        raise InputError(f"Cannot get {name}: there is no {path}, and BENCHMARK_OFFLINE forbids downloads.")
-    if not path.exists():
-        write_atomically(path, _fetched(int(found[1])))
+    number = found[1]
+    about = _answer(f"{number}.json", number, "data_set_description", _Description)
+    features = _answer(f"{number}.features.json", f"features/{number}", "data_features", _Features).feature
+    path = download.fetch(download.RemoteFile(f"openml/{number}.arff", (about.url,), about.md5_checksum))
+    return OpenmlTable(PREFIX + number, path, features)
+
+
+def _answer(file: str, question: str, key: str, kind: type[T]) -> T:
+    """Give what OpenML answers under this key. It answers an id that it does not have with status 412."""
     try:
-        frame = pd.read_parquet(path)
-    except (ValueError, OSError) as error:
-        raise InputError(f"{path} is damaged; delete it, and repeat the command.") from error
-    frame.attrs = {"name": PREFIX + found[1], "targets": frame.attrs.get("targets", [])}
-    return frame
-
-
-def _fetched(number: int) -> bytes:
-    from sklearn.datasets import fetch_openml
-
+        path = download.fetch(download.RemoteFile(f"openml/{file}", (f"{API}/{question}",), key))
+    except InputError as error:
+        if "status 412" in str(error):
+            raise InputError(f"OpenML has no data set {file.partition('.')[0]}; check the id.") from error
+        raise
     try:
-        found = fetch_openml(data_id=number, as_frame=True, cache=False)
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"Cannot get {PREFIX}{number} ({error}); check the id and the connection, or download it as a CSV file."
-        ) from error
-    found.frame.attrs = {"targets": list(found.target_names)}
-    return found.frame.to_parquet(index=False)
+        return msgspec.convert(msgspec.json.decode(path.read_bytes())[key], kind, strict=False)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged ({error}); delete it, and repeat the command.") from error

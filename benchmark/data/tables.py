@@ -28,7 +28,7 @@ class Description:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table(Description):
+class PublishedTable(Description):
     """An entry of catalog.toml. Columns count from 0, and the first `features` of them beside the target are inputs."""
 
     path: str
@@ -81,7 +81,7 @@ def labelled(values: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
 
 
 TABLES = {
-    suite: {name: Table(**entry) for name, entry in entries.items()}
+    suite: {name: PublishedTable(**entry) for name, entry in entries.items()}
     for suite, entries in tomllib.loads(Path(__file__).with_name("catalog.toml").read_text("utf-8")).items()
 }
 """By suite, and then by name."""

@@ -38,7 +38,7 @@ def resolve_preset(preset: str | os.PathLike[str]) -> Preset:
         return PROTOCOL.preset(str(preset))
     path = existing(Path(preset).expanduser()) if is_file(preset) else None
     try:
-        changes = msgspec.convert(_read(path) if path else _named(str(preset)), _Changes)
+        changes = msgspec.convert(read_toml(path) if path else _named(str(preset)), _Changes)
         base = PROTOCOL.preset(changes.base)
         sizes: dict[str, Any] = {k: _changed(getattr(base, k), changes) for k in _KINDS if getattr(base, k)}
     except (ValueError, msgspec.ValidationError) as error:
@@ -55,7 +55,7 @@ def is_file(preset: str | os.PathLike[str]) -> bool:
     return str(preset).lower().endswith(".toml")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     with open_text(path, detect_encoding(path)) as stream:
         if stated := tomllib.loads(stream.read()):
             return stated

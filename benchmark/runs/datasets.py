@@ -1,17 +1,16 @@
-"""Finds and loads the data sets that a command asks for. Nothing here needs torch."""
+"""Loads the data sets that a command asks for. Nothing here needs torch."""
 
 import math
-import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from benchmark.data import catalog, openml
-from benchmark.data.dataset import Dataset
+from benchmark.data.dataset import Dataset, TaskType
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.data.predefined import MOST_FOLDS, Predefined, checked_pairs
 from benchmark.data.splittings import split_dataset
@@ -19,17 +18,14 @@ from benchmark.errors import MAX_REPEATS, InputError, whole_number
 from benchmark.options import RunOptions
 from benchmark.presets import Preset, Sizes
 from benchmark.protocol import PROTOCOL
-from benchmark.reading.options import DataSource, ReadOptions, refuse_idle_sheet
+from benchmark.reading.options import DataOptions
 from benchmark.reading.preset_file import is_file, resolve_preset
+from benchmark.reading.text import key
 from benchmark.reading.user import dataset_name, load_file
+from benchmark.runs.sources import OF_OWN_FILES, Source, in_entry, sources
 from benchmark.store.folder import folder_name
 from benchmark.store.manifest import DatasetRecord, Manifest, stated
 from benchmark.tuners import DEFAULT_TUNER
-
-_OF_OWN_FILES = ("target", "task", "group", "time", "folds", "test")
-
-Located: TypeAlias = str | Path | pd.DataFrame
-"""A `DataSource`, where no string is a path."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +80,20 @@ def plan_data(options: RunOptions, seed: int) -> DataPlan:
         datasets = load_datasets(options, preset, seed, len(pairs or ()) or MOST_FOLDS)
         count = max(len(dataset.splits) for dataset in datasets if pairs or not dataset.built_in)
     else:
-        count = preset.splits
-        datasets = load_datasets(options, preset, seed, count)
+        datasets = load_datasets(options, preset, seed)
+        count = max(len(dataset.splits) for dataset in datasets)
     return DataPlan(datasets, preset, count)
 
 
 def default_name(options: RunOptions) -> str:
     """Name the run's folder, for when the user does not."""
-    first, *others = _sources(options)
+    first, *others = (source.location for source in sources(options))
     subject = first.replace(":", "-") if isinstance(first, str) else dataset_name(first)
-    preset = Path(options.preset).stem if is_file(options.preset) else str(options.preset)
-    parts = [options.suite or ("mixed" if others else subject), preset]
+    if options.suite is not None:
+        subject = "suite" if isinstance(options.suite, Mapping) else Path(options.suite).stem
+    elif others:
+        subject = "mixed"
+    parts = [subject, Path(options.preset).stem if is_file(options.preset) else str(options.preset)]
     if options.settings_from:
         parts.append("winners")
     elif options.tuners != (DEFAULT_TUNER,):
@@ -105,54 +104,29 @@ def default_name(options: RunOptions) -> str:
     return folder_name("-".join(parts))
 
 
-def _sources(options: RunOptions) -> list[Located]:
-    """Give each data set that was asked for once."""
-    suite, given = options.suite, options.dataset
-    datasets = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else given
-    if (suite is None) == (not datasets):
-        raise InputError(f"Give either a suite ({', '.join(catalog.SUITES)}) or data sets.")
-    if suite is not None and suite not in catalog.SUITES:
-        raise InputError(f"Unknown suite {suite!r}; choose from {', '.join(catalog.SUITES)}.")
-    asked = catalog.members(suite) if suite else datasets
-    distinct = {id(each) if isinstance(each, pd.DataFrame) else each: each for each in asked}
-    sources, reading = list(map(_located, distinct.values())), options.reading
-    for_files = reading != ReadOptions() or any(getattr(options, name) is not None for name in _OF_OWN_FILES)
-    if for_files and all(isinstance(each, str) and catalog.knows(each) for each in sources):
-        raise InputError(
-            "--target and the other options for reading apply to your own files only; leave them out."
-        )
-    refuse_idle_sheet(reading, [*sources, options.test_rows])
-    return sources
-
-
-def _located(given: DataSource) -> Located:
-    if isinstance(given, pd.DataFrame):
-        return given
-    if isinstance(given, str) and (catalog.knows(given) or given.startswith(openml.PREFIX)):
-        return given
-    if (path := Path(given).expanduser()).exists():
-        return path
-    known = ", ".join(catalog.DATASETS)
-    raise InputError(f"{os.fspath(given)!r} is neither a file nor a built-in data set ({known}).")
-
-
-def load_datasets(options: RunOptions, preset: Preset, seed: int, splits: int) -> tuple[Dataset, ...]:
-    """Load the data sets, with up to this many splits each."""
-    sources = _sources(options)
-    names = [source for source in sources if not isinstance(source, pd.DataFrame)]
-    if options.train_images is not None and not IMAGE_SETS.keys() & names:
+def load_datasets(
+    options: RunOptions, preset: Preset, seed: int, splits: int | None = None
+) -> tuple[Dataset, ...]:
+    """Load the data sets, each with up to this many splits: by default all its folds, or the preset's number."""
+    asked = sources(options)
+    if options.train_images is not None and not any(source.built_in in IMAGE_SETS for source in asked):
         raise InputError("--train-images applies to the built-in image sets only; leave it out.")
+    names = [each.location for each in asked if not (each.name or isinstance(each.location, pd.DataFrame))]
     loaded = []
-    for source in sources:
-        if isinstance(source, str) and catalog.knows(source):
-            loaded.append(_on_own_splits(load_built_in(source, preset, names), options.pairs, splits))
-        else:
-            loaded.append(_load_own(source, options, seed, splits))
+    for source in asked:
+        count = splits or (MOST_FOLDS if source.options.folds else preset.splits)
+        with in_entry(source.name):
+            if source.built_in:
+                loaded.append(
+                    _on_own_splits(load_built_in(source.built_in, preset, names), options.pairs, count)
+                )
+            else:
+                loaded.append(_load_own(source, options.pairs, seed, count))
     folded = [dataset.name.casefold() for dataset in loaded]
     for dataset in loaded:
         if folded.count(dataset.name.casefold()) > 1:
             raise InputError(
-                f"Two data sets are called {dataset.name!r}; rename a file, or set a frame's attrs['name']."
+                f"Two data sets are called {dataset.name!r}; rename a file or an entry, or set a frame's attrs['name']."
             )
     return tuple(loaded)
 
@@ -173,24 +147,34 @@ def load_built_in(name: str, preset: Preset, asked: Sequence[str | Path]) -> Dat
 
 def _on_own_splits(data: Dataset, pairs: Sequence[Any] | None, count: int) -> Dataset:
     if pairs is None:
-        return data
+        return replace(data, splits=data.splits[:count])
     own = Predefined("lists", checked_pairs(pairs, len(data.targets)))
     rows = (data.schema, data.inputs, data.targets, data.classes)
     split = split_dataset(data.name, *rows, own, count, PROTOCOL)
     return replace(split, note=data.note, built_in=True, augmentation=data.augmentation)
 
 
-def _load_own(source: Located, options: RunOptions, seed: int, splits: int) -> Dataset:
-    """OpenML says which column is the target, and whether it holds classes. Its other targets are no inputs."""
-    given: dict[str, Any] = {name: getattr(options, name) for name in _OF_OWN_FILES}
-    reading, pairs = options.reading, options.pairs
-    if isinstance(source, str):
-        source = openml.table(source)
-        targets = source.attrs["targets"]
-        if options.target:
-            others = {each: "ignore" for each in targets if each != options.target}
-            reading = replace(reading, types={**others, **reading.types})
-        elif len(targets) == 1:
-            task = "classification" if source[targets[0]].dtype == "category" else "regression"
-            given |= {"target": targets[0], "task": options.task or task}
-    return load_file(source, PROTOCOL, seed=seed, splits=splits, pairs=pairs, options=reading, **given)
+def _load_own(source: Source, pairs: Sequence[Any] | None, seed: int, splits: int) -> Dataset:
+    location, options, name = source.location, source.options, source.name
+    if isinstance(location, str):
+        table = openml.table(location)
+        location, options, name = table.path, _as_openml_says(table, options), name or table.name
+    given = {each: getattr(options, each) for each in OF_OWN_FILES}
+    dataset = load_file(
+        location, PROTOCOL, seed=seed, splits=splits, pairs=pairs, options=options.reading, **given
+    )
+    return replace(dataset, name=name or dataset.name)
+
+
+def _as_openml_says(table: openml.OpenmlTable, options: DataOptions) -> DataOptions:
+    """OpenML names the target, and says whether it holds classes. Its other targets and its row ids are no inputs."""
+    targets = [each for each in table.features if each.is_target]
+    if options.target is None and len(targets) == 1:
+        task: TaskType = "regression" if targets[0].data_type == "numeric" else "classification"
+        options = replace(options, target=targets[0].name, task=options.task or task)
+    idle = [
+        each.name for each in table.features if each.is_target or each.is_ignore or each.is_row_identifier
+    ]
+    used = {key(name) for name in (options.target or "", *options.dividers.values(), *options.reading.types)}
+    types = {name: "ignore" for name in idle if key(name) not in used}
+    return replace(options, read_options=replace(options.reading, types={**types, **options.reading.types}))

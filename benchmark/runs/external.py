@@ -37,7 +37,8 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
         print(f"Not used: {listing(unused)}.")
     preset = resolve_preset(options.preset)
     count = min(MAX_REPEATS, max(preset.splits, int(lines["split"].max()) + 1))
-    own = {key(d.name): d for d in load_datasets(options, preset, seed, count)} if options.dataset else {}
+    named = load_datasets(options, preset, seed, count) if options.dataset or options.suite else ()
+    own = {key(dataset.name): dataset for dataset in named}
     cells: dict[tuple[Dataset, int], Predictive] = {}
     for label, part in lines.groupby("dataset", observed=True):
         if key(label) not in own and not catalog.knows(key(label)):
