@@ -11,8 +11,7 @@ import pandas as pd
 from benchmark.data.dataset import Remark, Schema, row_chunks
 from benchmark.errors import InputError
 from benchmark.reading import images, limits
-from benchmark.reading.inference import Roles
-from benchmark.reading.options import ReadOptions
+from benchmark.reading.options import DataOptions
 from benchmark.reading.sources import frame_table
 from benchmark.reading.table import Table
 from benchmark.reading.tabular import read_table, with_missing
@@ -55,7 +54,7 @@ def read_inputs(data: Any, source: str) -> tuple[Schema, np.ndarray, list[Remark
     """The schema, the raw inputs and remarks. No row is dropped."""
     rows = as_rows(data, source)
     if isinstance(rows, Table):
-        content = read_table(rows, Roles(), None, ReadOptions())
+        content = read_table(rows, DataOptions())
         return content.schema, content.inputs, content.remarks
     if rows.size == 0:
         raise InputError(f"{source} has the shape {rows.shape}; it needs rows and at least one feature.")

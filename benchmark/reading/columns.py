@@ -19,6 +19,7 @@ FEW = 8
 
 _PLAIN = {".": pa.float64(), ",": pa.float64(), "ISO": pa.timestamp("us"), "UTC": pa.timestamp("us", "UTC")}
 _FIRST = 64
+_DAY_AND_TIME = r"^(?P<day>\d+[-/.]\d+[-/.]\d+) (?P<time>(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?(?: [AP]M)?)$"
 _ONES = bytes.maketrans(b"23456789", b"11111111")
 _SHAPED = re.compile(r"[^\d.,]*(?![0-9]{8})[0-9][0-9.,'\s]{0,30}[^\d.,]*")
 
@@ -86,6 +87,18 @@ def numeral_shapes(cells: Cells) -> tuple[list[str], np.ndarray] | None:
         numeral.unit if numeral and _SHAPED.fullmatch(text) else None for text, numeral in numerals.items()
     }
     return (texts, codes) if None not in units and len(units - {""}) <= 1 else None
+
+
+def split_times(cells: Cells) -> tuple[Cells, pa.Array | None]:
+    """Part cells such as 1/31/2024 13:45 into days and times of day, of which far fewer differ."""
+    if (
+        isinstance(cells, np.ndarray)
+        or len(cells) <= _FIRST
+        or not re.match(_DAY_AND_TIME, _first_value(cells))
+    ):
+        return cells, None
+    days, times = pc.extract_regex(cells, _DAY_AND_TIME).flatten()
+    return pc.coalesce(days, cells), times
 
 
 def first_rows(codes: np.ndarray) -> np.ndarray:

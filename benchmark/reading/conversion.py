@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from benchmark.data.dataset import Column
 from benchmark.errors import InputError
 from benchmark.reading.cells import parse_date, parse_numeral
-from benchmark.reading.columns import Cells, distinct, numeral_shapes, plain_values, text_at
+from benchmark.reading.columns import Cells, distinct, numeral_shapes, plain_values, split_times, text_at
 from benchmark.reading.labels import codes_of
 from benchmark.reading.table import Chunk, Table
 from benchmark.reading.text import quote, tidy
@@ -29,8 +29,8 @@ def convert(table: Table, chunk: Chunk, columns: Mapping[int, Column]) -> np.nda
     return raw.T
 
 
-def convert_all(table: Table, chunks: Iterable[Chunk], columns: Mapping[int, Column]) -> np.ndarray:
-    return np.concatenate([convert(table, chunk, columns) for chunk in chunks])
+def whole_column(table: Table, chunks: Iterable[Chunk], position: int, column: Column) -> np.ndarray:
+    return np.concatenate([convert(table, chunk, {position: column})[:, 0] for chunk in chunks])
 
 
 def _values(cells: Cells, column: Column) -> np.ndarray:
@@ -40,14 +40,24 @@ def _values(cells: Cells, column: Column) -> np.ndarray:
         values = plain_values(cells, spelling)
         if values is not None and (values.dtype.kind == "M") == (column.kind == "date"):
             return _days(values) if column.kind == "date" else values
-    shapes = numeral_shapes(cells) if column.kind == "number" else None
-    texts, rows = shapes or distinct(cells)
-    values = np.array([_value(tidy(text), column) for text in texts], np.float64)[rows]
-    if not shapes:
-        return values
+    if column.kind == "date":
+        days, times = split_times(cells)
+        values = _parsed(distinct(days), column)
+        if times is None:
+            return values
+        seconds = _parsed(distinct(times), Column(column.name))
+        return np.where(np.isnan(seconds), values, (86400 * values + seconds) / 86400)
+    if not (shapes := numeral_shapes(cells)):
+        return _parsed(distinct(cells), column)
+    values = _parsed(shapes, column)
     digits = pc.replace_substring_regex(cells, f"[^0-9{column.decimal or '.'}]+", "")
     digits = pc.if_else(np.isnan(values), None, pc.replace_substring(digits, ",", "."))
     return np.copysign(digits.cast("float64").to_numpy(zero_copy_only=False), values)
+
+
+def _parsed(found: tuple[list[str], np.ndarray], column: Column) -> np.ndarray:
+    texts, rows = found
+    return np.array([_value(tidy(text), column) for text in texts], np.float64)[rows]
 
 
 def _days(times: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from benchmark.reading.columns import (
     holds,
     numeral_shapes,
     plain_values,
+    split_times,
     text_at,
 )
 from benchmark.reading.table import Chunk, Table
@@ -70,7 +71,7 @@ class Evidence:
             if values is not None and self._add_plain(cells, values, lines, spelling):
                 self.lost_text |= values is not cells
                 return values
-        texts, codes = numeral_shapes(cells) or distinct(cells)
+        texts, codes = numeral_shapes(cells) or distinct(split_times(cells)[0])
         for text, line, count in zip(
             texts, lines[first_rows(codes)].tolist(), np.bincount(codes).tolist(), strict=True
         ):
@@ -114,7 +115,7 @@ class Evidence:
 
     def _add_text(self, example: Example, count: int) -> None:
         numeral = parse_numeral(example.text)
-        date = parse_date(example.text) if not numeral or len(example.text) > 7 else None
+        date = parse_date(example.text) if not numeral or numeral.unit or len(example.text) > 7 else None
         if date and numeral and not numeral.unit and example.text[:8].isdigit():
             self.units[""] += count
             self.compact += count

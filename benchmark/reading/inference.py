@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import astuple, dataclass, replace
-from typing import cast
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from benchmark.data.dataset import Column, ColumnKind, Remark, TaskType
 from benchmark.errors import InputError
 from benchmark.reading import limits
 from benchmark.reading.cells import CLOCK
-from benchmark.reading.conversion import convert_all
+from benchmark.reading.conversion import whole_column
 from benchmark.reading.evidence import Evidence, survey
 from benchmark.reading.labels import Labels
 from benchmark.reading.options import ReadOptions
@@ -28,18 +28,7 @@ _FOLD_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The positions of the columns with a special part."""
-
-    target: int | None = None
-    group: int | None = None
-    time: int | None = None
-    folds: int | None = None
-
-
-@dataclass(frozen=True)
-class Inferred:
+class Inferred(NamedTuple):
     """The columns that are used, by position, and their cells. `inputs` are the positions to predict from."""
 
     columns: dict[int, Column]
@@ -48,20 +37,21 @@ class Inferred:
     remarks: list[Remark]
 
 
-def infer(table: Table, roles: Roles, task: TaskType | None, options: ReadOptions) -> Inferred:
-    """Read the table once, and decide what each of its columns is."""
+def infer(table: Table, roles: dict[str, int], task: TaskType | None, options: ReadOptions) -> Inferred:
+    """Read the table once, and decide what each of its columns is. `roles` holds the target's position and others."""
     table.check_size()
     for name in table.header:
         table.find(name, "in its header")  # refuses a name that two columns share
-    special = [position for position in astuple(roles) if position is not None]
+    special = roles.values()
+    target, time, group, folds = map(roles.get, ("target", "time", "group", "folds"))
     types = {table.find(name, "for --type"): kind for name, kind in options.types.items()}
     ignored = {position for position, kind in types.items() if kind == "ignore"}
     declared = {**table.types, **{position: types[position] for position in types.keys() - ignored}}
     exact = {position for position, kind in declared.items() if kind == "exact"}
     declared |= dict.fromkeys(exact, "category")
-    if roles.target is not None and task is not None:
-        declared[roles.target] = "category" if task == "classification" else "number"
-    declared |= {position: "category" for position in (roles.group, roles.folds) if position is not None}
+    if target is not None and task is not None:
+        declared[target] = "category" if task == "classification" else "number"
+    declared |= {position: "category" for position in (group, folds) if position is not None}
 
     positions = [p for p in range(len(table.names)) if p not in ignored or p in special]
     evidence = {position: Evidence() for position in positions if declared.get(position) != "category"}
@@ -71,23 +61,23 @@ def infer(table: Table, roles: Roles, task: TaskType | None, options: ReadOption
     spelling = Spelling(table, evidence, options)
     columns = {p: spelling.settle(p, _column(table, p, evidence, declared, roles)) for p in positions}
     _restore_text(table, chunks, [p for p in evidence if evidence[p].needs_text(columns[p])])
-    if roles.time is not None and columns[roles.time].kind == "category":
-        examples = evidence.get(roles.time, Evidence()).examples
+    if time is not None and columns[time].kind == "category":
+        examples = evidence.get(time, Evidence()).examples
         example = examples.get("text") or min(examples.values(), default=None)
-        where = table.at(example.line, roles.time) if example else table.source
+        where = table.at(example.line, time) if example else table.source
         raise InputError(f"{where}: --time needs dates or numbers; write dates like 2024-01-31.")
 
     remarks = list(map(Remark, table.remarks))
     left_out = dict.fromkeys(ignored - set(special), "as asked")
     for position, column in columns.items():
         labels = Labels([chunk.columns[position] for chunk in chunks], position in exact)
-        if position == roles.target:
+        if position == target:
             remarks += _check_target(table, column, labels, position in types, task)
         is_free = position not in special and position not in declared
         if is_free and (why := _unusable(table, position, column, evidence[position], labels, chunks)):
             left_out[position] = why
         elif column.kind == "category":
-            if labels.count > limits.MAX_CATEGORIES and position != roles.group:
+            if labels.count > limits.MAX_CATEGORIES and position != group:
                 raise InputError(
                     f"{table.source}: column {quote(column.name)} has more than "
                     f"{limits.MAX_CATEGORIES:,} categories; merge rare ones, or give --type COLUMN=ignore."
@@ -96,7 +86,7 @@ def infer(table: Table, roles: Roles, task: TaskType | None, options: ReadOption
             remarks += _merged_labels(table, column.name, labels)
 
     columns = {position: column for position, column in columns.items() if position not in left_out}
-    inputs = [p for p in columns if p not in (roles.target, roles.group, roles.folds, *ignored)]
+    inputs = [p for p in columns if p not in (target, group, folds, *ignored)]
     remarks += _spelling_remarks(columns.values())
     inferred = [p for p in inputs if columns[p].categories and p not in declared]
     if padded := [columns[p].name for p in inferred if "padded" in evidence[p].examples]:
@@ -113,7 +103,11 @@ def infer(table: Table, roles: Roles, task: TaskType | None, options: ReadOption
 
 
 def _column(
-    table: Table, position: int, evidence: dict[int, Evidence], declared: dict[int, str], roles: Roles
+    table: Table,
+    position: int,
+    evidence: dict[int, Evidence],
+    declared: dict[int, str],
+    roles: dict[str, int],
 ) -> Column:
     """Give a column the kind that it is declared to have, or else that of most of its cells."""
     name, kind = table.header[position], declared.get(position)
@@ -124,13 +118,13 @@ def _column(
         return Column(name, "number", unit=CLOCK)
     if kind:
         return Column(name, cast(ColumnKind, kind))
-    is_target = position == roles.target
-    may_be_dates = position == roles.time or not (is_target or _IDENTIFIER_NAME.fullmatch(name))
+    is_target, is_time = position == roles.get("target"), position == roles.get("time")
+    may_be_dates = is_time or not (is_target or _IDENTIFIER_NAME.fullmatch(name))
     if may_be_dates and seen.compact and seen.compact + seen.dates == seen.present:
         return Column(name, "date")
     if is_target and seen.unit == CLOCK and len(seen.first_labels) <= limits.MAX_INFERRED_CLASSES:
         return Column(name, "category")
-    return Column(name, seen.kind(may_be_codes=not is_target and position != roles.time))
+    return Column(name, seen.kind(may_be_codes=not (is_target or is_time)))
 
 
 def _restore_text(table: Table, chunks: list[Chunk], positions: Collection[int]) -> None:
@@ -158,7 +152,7 @@ def _unusable(
     name, is_first = table.names[position], not any(table.names[:position])
     if not (is_first or _INDEX_NAME.fullmatch(name) or _IDENTIFIER_NAME.fullmatch(name)):
         return None
-    values = convert_all(table, chunks, {position: column})[:, 0]
+    values = whole_column(table, chunks, position, column)
     if (values % 1 != 0).any():
         return None
     if _INDEX_NAME.fullmatch(name) and (name or is_first):
@@ -212,9 +206,8 @@ def _spelling_remarks(columns: Iterable[Column]) -> list[Remark]:
         if column.pivot != Column.pivot:
             spelled[f"with short years from {1900 + column.pivot} on"].append(column.name)
         if column.unit:
-            spelled[
-                "in seconds" if column.unit == CLOCK else f"without the unit {quote(column.unit)}"
-            ].append(column.name)
+            how = "in seconds" if column.unit == CLOCK else f"without the unit {quote(column.unit)}"
+            spelled[how].append(column.name)
     return [Remark(f"Read {how}: {listing(names)}.") for how, names in spelled.items()]
 
 

@@ -181,18 +181,15 @@ def _subtotals(chunk: Chunk, known: Mapping[int, Sequence[str]]) -> list[int]:
     """Find rows labelled "Subtotal", or "East Total" in a column that holds "East", among the first columns."""
     found: set[int] = set()
     for position, cells in itertools.islice(chunk.columns.items(), 3):
-        if isinstance(cells, np.ndarray) or not re.search(b"otal|OTAL", cells.buffers()[2] or b""):
-            continue
-        texts, rows = distinct(cells)
-        labels, data = list(map(key, texts)), set(map(key, known.get(position, ())))
-        counts = Counter(labels[row] for row in rows)
-        for place, match in enumerate(map(_SUBTOTAL.fullmatch, labels)):
-            if (
-                match
-                and match[0] not in data
-                and (not match["group"] or counts[match["group"]] > counts[match[0]] == 1)
-            ):
-                found.update(np.flatnonzero(rows == place).tolist())
+        text = b"" if isinstance(cells, np.ndarray) else bytes(cells.buffers()[2] or b"")
+        if b"otal" in text or b"OTAL" in text:
+            texts, rows = distinct(cells)
+            labels = [key(texts[row]) for row in rows]
+            counts = Counter(labels)
+            for label in counts.keys() - map(key, known.get(position, ())):
+                match = _SUBTOTAL.fullmatch(label)
+                if match and (not match["group"] or counts[match["group"]] > counts[label] == 1):
+                    found.update(row for row, each in enumerate(labels) if each == label)
     return sorted(found)
 
 

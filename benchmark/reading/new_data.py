@@ -22,7 +22,7 @@ from benchmark.reading.conversion import convert
 from benchmark.reading.evidence import Evidence, survey
 from benchmark.reading.layout import data_rows
 from benchmark.reading.options import ReadOptions, refuse_idle_sheet
-from benchmark.reading.sources import existing, frame_table, is_table, open_table
+from benchmark.reading.sources import existing, frame_table, open_table
 from benchmark.reading.spelling import Spelling
 from benchmark.reading.table import Table
 from benchmark.reading.tabular import missing_remarks
@@ -71,9 +71,6 @@ def read_file(
         new = _from_memory(schema, stored[name], f"{path.name}: {name}")
     elif schema.image_shape:
         new = _from_images(schema, path)
-    elif not is_table(path):
-        folder = quote(str(path))
-        raise InputError(f"{folder} is a folder, but the model was trained on a table; name a file.")
     else:
         new = from_table(schema, open_new_table(schema, path, options), options, keep)
     if new.rows == 0:
@@ -169,12 +166,10 @@ def from_table(
     columns = {position: column for position, column in placed if not column.empty}
     carried = {table.header[p]: p for p in (table.find(name, purpose) for name in keep)}
     table = data_rows(table, columns)
-    spelled = (
-        p
-        for p, each in columns.items()
-        if each.kind not in ("category", table.stored.get(p)) or each.unit == "%"
-    )
-    evidence = {position: Evidence() for position in spelled}
+    ready = {p for p, column in columns.items() if column.kind == table.stored.get(p) and column.unit != "%"}
+    evidence = {
+        p: Evidence() for p, column in columns.items() if column.kind != "category" and p not in ready
+    }
     lines, held, kept = [np.empty(0, np.int64)], [], {name: list[pa.Array]() for name in carried}
     for chunk in survey(table, list(columns), evidence):
         lines.append(chunk.lines)
@@ -183,7 +178,7 @@ def from_table(
         for name, position in carried.items():
             kept[name].append(pc.ascii_ltrim(as_text(chunk.columns[position]), " ").fill_null(""))
     spelling = Spelling(table, evidence, options, trained=True, separator=schema.separator)
-    settled = {p: spelling.settle(p, column) if p in evidence else column for p, column in placed}
+    settled = {p: spelling.settle(p, column) for p, column in placed}
     remarks = list(map(Remark, table.remarks))
     known = {key(name) for name in (*schema.header, *keep, "")}
     if extra := [name for p, name in enumerate(table.names) if p not in settled and key(name) not in known]:

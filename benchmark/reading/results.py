@@ -11,8 +11,7 @@ from analysis.distributions.tidy import CLASS, COLUMNS, MIXED, PARTS
 from analysis.metrics import METRICS
 from analysis.results import FIGURE_COLUMNS
 from benchmark.errors import InputError
-from benchmark.reading.inference import Roles
-from benchmark.reading.options import ReadOptions
+from benchmark.reading.options import DataOptions, ReadOptions
 from benchmark.reading.sources import open_table
 from benchmark.reading.table import Table
 from benchmark.reading.tabular import read_table
@@ -28,23 +27,23 @@ _SPREADS = ("", "std", "std_error", "unclear")
 def read_predictions(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
     """Read the lines, and name the columns that were not used. No cell is empty, and `split` and `index` are whole."""
     table = open_table(path, _KEYS, options)
-    names = {table.find(name, "to say which row a line predicts"): name for name in _KEYS} | _form(table)
-    frame = _read(
-        table, {name: position for position, name in names.items()}, ("dataset",), "category", options
-    )
-    for position, name in sorted(names.items()):
-        values = frame[name].cat.codes.where(frame[name].notna()) if name == "dataset" else frame[name]
-        whole = name in _KEYS
-        if (wrong := values.isna() | (whole & ((values % 1 != 0) | ~values.between(0, 2**53)))).any():
-            wanted = "a name" if name == "dataset" else "a whole number from 0" if whole else "a number"
-            raise InputError(f"{table.at(wrong.idxmax(), position)}: it needs {wanted}.")
-    unused = [name for position, name in enumerate(table.names) if name and position not in names]
+    positions = {name: table.find(name, "to say which row a line predicts") for name in _KEYS} | _form(table)
+    frame = _read(table, positions, ("dataset",), "category", options)
+    for name, values in frame.items():
+        wrong, wanted = values.isna(), "a name" if name == "dataset" else "a number"
+        if name in ("split", "index"):
+            wrong, wanted = values != np.rint(values.to_numpy().clip(0, 2**53)), "a whole number from 0"
+        if wrong.any():
+            raise InputError(f"{table.at(wrong.idxmax(), positions[name])}: it needs {wanted}.")
+    unused = [
+        name for position, name in enumerate(table.names) if name and position not in positions.values()
+    ]
     return frame.astype({"split": np.int64, "index": np.int64}).reset_index(drop=True), unused
 
 
-def _form(table: Table) -> dict[int, str]:
-    """The columns of the one form that the table has, by position."""
-    classes = {p: CLASS + n[len(CLASS) :] for p, n in enumerate(table.names) if key(n).startswith(CLASS)}
+def _form(table: Table) -> dict[str, int]:
+    """Give the positions of the columns of the one form that the table has."""
+    classes = {CLASS + n[len(CLASS) :]: p for p, n in enumerate(table.names) if key(n).startswith(CLASS)}
     found = [form for form in COLUMNS if all(map(table.matches, form))]
     if len(found) + bool(classes) != 1:
         wanted = "; ".join(", ".join(form) for form in COLUMNS)
@@ -61,7 +60,7 @@ def _form(table: Table) -> dict[int, str]:
     if found[0] not in MIXED and (table.matches("weight") or table.matches("weights")):
         kind = found[0][0]
         raise InputError(f"{table.source} has weights, which {kind}s do not take; leave the column out.")
-    return {table.find(name, "for a mixture's components"): name for name in names}
+    return {name: table.find(name, "for a mixture's components") for name in names}
 
 
 def read_figures(path: Path) -> pd.DataFrame:
@@ -94,8 +93,10 @@ def _read(
     """Read these columns, indexed by line: `words` as categories of this kind, and the others as numbers."""
     types = dict.fromkeys(table.header, "ignore")
     types |= {table.header[p]: kind if name in words else "number" for name, p in positions.items()}
-    content = read_table(table, Roles(), None, replace(options, types=types))
-    frame = pd.DataFrame(content.inputs, content.lines, sorted(positions, key=positions.__getitem__))
+    content = read_table(table, DataOptions(read_options=replace(options, types=types)))
+    frame = pd.DataFrame(
+        content.inputs, content.lines, sorted(positions, key=positions.__getitem__), copy=False
+    )
     for name, column in zip(frame, content.schema.columns, strict=True):
         if name in words:
             frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), column.categories)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from benchmark.data.dataset import CHUNK_VALUES, numbered, row_chunks
 from benchmark.errors import InputError
-from benchmark.reading import limits
+from benchmark.reading import images, limits
 from benchmark.reading.columns import Cells, from_arrow
 from benchmark.reading.delimited import open_delimited
 from benchmark.reading.options import WORKBOOK, ReadOptions, begins_with
@@ -39,7 +39,10 @@ def existing(path: str | Path) -> Path:
 
 def is_table(path: Path) -> bool:
     """Tell a table from an .npz file and from a folder of images."""
-    return bool(_parquet_parts(path)) if path.is_dir() else path.suffix.lower() != ".npz"
+    if not path.is_dir():
+        return path.suffix.lower() != ".npz"
+    has_images = any(file.suffix.lower() in images.SUFFIXES for file in path.rglob("*"))
+    return not has_images and bool(_parquet_parts(path))
 
 
 def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:

@@ -15,9 +15,10 @@ from benchmark.reading.text import quote
 
 @dataclass(frozen=True)
 class Spelling:
-    """An option decides first, then the column's own cells, then the other columns if they agree. At prediction
-    `trained` is true. Then no other row may decide how a cell is read: one that could be read two ways has the
-    one reading that the model and the file's separator lead us to expect, or it is an error.
+    """An option decides first, then the column's own cells, then the other columns if they agree.
+
+    At prediction `trained` is true. Then no other row may decide how a cell is read: one that could be read two
+    ways has the one reading that the model and the file's separator lead us to expect, or it is an error.
     """
 
     table: Table
@@ -29,7 +30,7 @@ class Spelling:
 
     def settle(self, position: int, column: Column) -> Column:
         """`column` with the spelling that it has in this table, whose cells must all be of its kind."""
-        if column.kind == "category":
+        if position not in self.evidence or column.kind == "category":
             return column
         return (self._settle_dates if column.kind == "date" else self._settle_numbers)(position, column)
 

@@ -1,62 +1,109 @@
 """Read a table for training: its inputs, its target and the columns that decide its splits."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import Column, Remark, Schema, TaskType, row_chunks
-from benchmark.reading.conversion import convert, convert_all
-from benchmark.reading.inference import Roles, infer
+from benchmark.data.dataset import Column, Remark, Schema, row_chunks
+from benchmark.errors import InputError
+from benchmark.reading.conversion import convert, whole_column
+from benchmark.reading.inference import infer
 from benchmark.reading.layout import data_rows
-from benchmark.reading.options import ReadOptions
-from benchmark.reading.table import Table
-from benchmark.reading.text import listing
+from benchmark.reading.options import DataOptions
+from benchmark.reading.table import Chunk, Table
+from benchmark.reading.targets import Target, check_learnable, from_codes, from_numbers
+from benchmark.reading.text import listing, quote
 
 
 @dataclass(frozen=True)
-class Content:
-    """The rows that have a target. By position, `keys` holds the values of the `special` columns, which have a role."""
+class RawRows:
+    """A user's rows before they are split."""
 
     schema: Schema
     inputs: np.ndarray
-    keys: dict[int, np.ndarray]
-    special: dict[int, Column]
-    lines: np.ndarray
-    whole: bool
-    """Whether no row was passed over before the last one, so that rows have their places in the source."""
     remarks: list[Remark]
+    target: Target = field(
+        default_factory=lambda: Target("regression", np.empty(0), (), "none was asked for")
+    )
+    keys: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each row's code in each of the `dividers`. Codes rise with the values."""
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """What the codes of the groups and of the folds stand for."""
+    target_column: Column | None = None
+    """The target's column, if the source is a table."""
+    whole: bool = True
+    """Whether each row has the place that it has in the source."""
+    lines: np.ndarray = field(default_factory=lambda: np.empty(0))
+    line_word: str = "row"
+
+    def place(self, row: int) -> str:
+        return f"{self.line_word} {self.lines[row]}" if row < len(self.lines) else f"row {row}"
 
 
-def read_table(table: Table, roles: Roles, task: TaskType | None, options: ReadOptions) -> Content:
-    found = infer(data_rows(table), roles, task, options)
-    chunks, remarks = found.chunks, found.remarks
-    special = {position: found.columns[position] for position in astuple(roles) if position is not None}
-    keys = dict(zip(special, convert_all(table, chunks, special).T, strict=True))
+def read_table(table: Table, asked: DataOptions) -> RawRows:
+    """Give the rows that have a target, or all of them if none is asked for."""
+    named = asked.dividers | ({} if asked.target is None else {"target": asked.target})
+    roles = {part: table.find(name, f"for --{part}") for part, name in named.items()}
+    for part in asked.dividers:
+        if roles[part] == roles.get("target"):
+            raise InputError(f"{quote(named['target'])} is the target; give --{part} another column.")
+    columns, chosen, chunks, remarks = infer(data_rows(table), roles, asked.task, asked.reading)
+    values = {
+        part: whole_column(table, chunks, position, columns[position]) for part, position in roles.items()
+    }
     lines = np.concatenate([chunk.lines for chunk in chunks])
-    rows = np.ones(len(lines), dtype=bool) if roles.target is None else ~np.isnan(keys[roles.target])
-    if not rows.all():
-        first = f"the first on {table.line_word} {lines[~rows][0]}"
-        dropped = counted(int((~rows).sum()), "row")
-        remarks.append(Remark(f"Dropped {dropped} without a target, {first}.", warns=True))
+    known = ~np.isnan(values.get("target", lines))
+    if not known.all():
+        first = f"the first on {table.line_word} {lines[~known][0]}"
+        remarks.append(
+            Remark(f"Dropped {counted(int((~known).sum()), 'row')} without a target, {first}.", warns=True)
+        )
+    whole = bool(known.all() and (np.diff(lines) == 1).all() and not table.late)
+    inputs = _convert_all(table, chunks, {position: columns[position] for position in chosen}, known)
+    schema = Schema(
+        tuple(map(columns.__getitem__, chosen)),
+        named=table.named,
+        header=table.header,
+        separator=table.separator,
+    )
+    schema, missing = with_missing(schema, inputs)
+    lines = lines[known]
+    rows = RawRows(schema, inputs, remarks + missing, whole=whole, lines=lines, line_word=table.line_word)
+    if asked.target is not None:
+        column, found = columns[roles["target"]], values["target"][known]
+        target = (
+            from_codes(found, column.categories, asked.task)
+            if column.categories
+            else from_numbers(found, asked.task)
+        )
+        check_learnable(target, table.source, column.name, lambda row: table.at(lines[row], roles["target"]))
+        rows = replace(rows, schema=replace(schema, target=column.name), target=target, target_column=column)
+    for part in asked.dividers:
+        if (empty := np.isnan(values[part][known])).any():
+            raise InputError(
+                f"{table.at(lines[empty][0], roles[part])}: the cell is empty or says so, and the row belongs to no "
+                "part; fill it in, remove the row, or give --type COLUMN=exact if its text is a name."
+            )
+        codes, rows.keys[part] = np.unique(values[part][known], return_inverse=True)
+        if part != "time":
+            rows.labels[part] = tuple(columns[roles[part]].categories[int(code)] for code in codes)
+    return rows
 
-    columns = {position: found.columns[position] for position in found.inputs}
+
+def _convert_all(
+    table: Table, chunks: list[Chunk], columns: dict[int, Column], rows: np.ndarray
+) -> np.ndarray:
+    """Convert the marked rows. Each chunk's memory is given back in turn, so that the table is held only once."""
     inputs, start, end = np.empty((int(rows.sum()), len(columns))), 0, 0
-    while chunks:  # each chunk's memory is given back as its rows are filled in
+    while chunks:
         raw = convert(table, chunks.pop(0), columns)
         kept = rows[start : start + len(raw)]
         inputs[end : end + kept.sum()] = raw if kept.all() else raw[kept]
         start, end = start + len(raw), end + kept.sum()
         pa.default_memory_pool().release_unused()
-    target = None if roles.target is None else table.header[roles.target]
-    schema = Schema(
-        tuple(columns.values()), None, table.named, target, table.header, separator=table.separator
-    )
-    schema, missing = with_missing(schema, inputs)
-    whole = bool(rows.all() and (np.diff(lines) == 1).all() and not table.late)
-    keys = {position: values[rows] for position, values in keys.items()}
-    return Content(schema, inputs, keys, special, lines[rows], whole, remarks + missing)
+    return inputs
 
 
 def with_missing(schema: Schema, inputs: np.ndarray) -> tuple[Schema, list[Remark]]:

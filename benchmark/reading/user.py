@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,46 +10,22 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import UNSEEN, Column, Dataset, Remark, Schema, TaskType
+from benchmark.data.dataset import UNSEEN, Dataset, Remark, TaskType
 from benchmark.data.predefined import Predefined, TrainTest, by_folds, checked_pairs
 from benchmark.data.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
 from benchmark.data.wild import is_wild, tame_range, tamed
 from benchmark.errors import InputError
 from benchmark.protocol import Protocol
 from benchmark.reading import arrays, images, limits, targets
-from benchmark.reading.inference import Roles
 from benchmark.reading.new_data import from_table, open_new_table, read_file
 from benchmark.reading.options import DataOptions, ReadOptions
 from benchmark.reading.sources import existing, frame_table, is_table, open_table
 from benchmark.reading.table import Table
-from benchmark.reading.tabular import Content, read_table
+from benchmark.reading.tabular import RawRows, read_table
 from benchmark.reading.targets import Target
 from benchmark.reading.text import key, label_order, listing, quote, tidy
 
 _WILD_TARGET = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
-
-
-@dataclass(frozen=True)
-class RawRows:
-    """A user's rows before they are split."""
-
-    schema: Schema
-    inputs: np.ndarray
-    target: Target
-    remarks: list[Remark]
-    keys: dict[str, np.ndarray] = field(default_factory=dict)
-    """Each row's code in each of the `dividers`. Codes rise with the values."""
-    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """What the codes of the groups and of the folds stand for."""
-    target_column: Column | None = None
-    """The target's column, if the source is a table."""
-    whole: bool = True
-    """Whether each row has the place that it has in the source."""
-    lines: np.ndarray = field(default_factory=lambda: np.empty(0))
-    line_word: str = "row"
-
-    def place(self, row: int) -> str:
-        return f"{self.line_word} {self.lines[row]}" if row < len(self.lines) else f"row {row}"
 
 
 def load_file(
@@ -144,7 +120,7 @@ def from_memory(
     keys = {} if groups is None else {"group": pd.factorize(groups)[0]}
     if times is not None:
         keys["time"] = _ranks_in_time(X, times, len(inputs))
-    rows = RawRows(schema, inputs, target, remarks, keys, lines=np.empty(0) if places is None else places)
+    rows = RawRows(schema, inputs, remarks, target, keys, lines=np.empty(0) if places is None else places)
     return _dataset("data", rows, _drawn(rows, seed, test_share), 1, protocol)
 
 
@@ -154,17 +130,7 @@ def _ranks_in_time(X: Any, times: Any, rows: int) -> np.ndarray:
             raise InputError(f"X has no column names, so not {quote(times)}; pass a time for each row.")
         times = X.iloc[:, frame_table(X, "X").find(times, "for the time")]
     table = frame_table(pd.DataFrame({"time": targets.one_per_row(times, rows, "time")}), "X")
-    return _divide(table, read_table(table, Roles(time=0), None, ReadOptions()), 0)[1]
-
-
-def _divide(table: Table, content: Content, position: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give the different values of a column that decides the splits, and each row's position among them."""
-    if (empty := np.isnan(content.keys[position])).any():
-        raise InputError(
-            f"{table.at(content.lines[empty][0], position)}: the cell is empty or says so, and the row belongs to no "
-            "part; fill it in, remove the row, or give --type COLUMN=exact if its text is a name."
-        )
-    return np.unique(content.keys[position], return_inverse=True)
+    return read_table(table, DataOptions(time="time")).keys["time"]
 
 
 def _check_settings(task: TaskType | None, seed: int, splits: int, test_share: float) -> None:
@@ -306,26 +272,7 @@ def _from_table(table: Table, asked: DataOptions) -> RawRows:
     if asked.target is None:
         names = listing(table.names)
         raise InputError(f"Which column of {table.source} is to be predicted? Give --target, one of {names}.")
-    position = table.find(asked.target, "for --target")
-    dividers = {part: table.find(name, f"for --{part}") for part, name in asked.dividers.items()}
-    for part, divider in dividers.items():
-        if divider == position:
-            raise InputError(f"{quote(asked.target)} is the target; give --{part} another column.")
-    content = read_table(table, Roles(position, **dividers), asked.task, asked.reading)
-    values, column = content.keys[position], content.special[position]
-    if column.categories:
-        found = targets.from_codes(values, column.categories, asked.task)
-    else:
-        found = targets.from_numbers(values, asked.task)
-    name, lines = table.names[position], content.lines
-    targets.check_learnable(found, table.source, name, lambda row: table.at(lines[row], position))
-    keys, labels = {}, {}
-    for part, divider in dividers.items():
-        distinct, keys[part] = _divide(table, content, divider)
-        if part != "time":
-            labels[part] = tuple(content.special[divider].categories[int(code)] for code in distinct)
-    rows = RawRows(content.schema, content.inputs, found, content.remarks, keys, labels, column)
-    return replace(rows, whole=content.whole, lines=lines, line_word=table.line_word)
+    return read_table(table, asked)
 
 
 def _from_npz(path: Path, asked: DataOptions) -> RawRows:
@@ -349,7 +296,7 @@ def _from_npz(path: Path, asked: DataOptions) -> RawRows:
         labels[part] = tuple(map(str, distinct))
     if unused := [name for name in stored if name not in used]:
         remarks.append(Remark(f"Left out the arrays {listing(unused)}."))
-    return RawRows(replace(schema, target=target), inputs, found, remarks, keys, labels)
+    return RawRows(replace(schema, target=target), inputs, remarks, found, keys, labels)
 
 
 def _from_folder(folder: Path) -> RawRows:
@@ -361,4 +308,4 @@ def _from_folder(folder: Path) -> RawRows:
     target = Target("classification", values, tuple(map(tidy, labels)), "a class per folder")
     targets.check_learnable(target, quote(str(folder)), "folder name", lambda row: repr(str(files[row])))
     schema, pixels, changes = images.read_folder(files, quote(str(folder)))
-    return RawRows(schema, pixels, target, remarks + joined + changes)
+    return RawRows(schema, pixels, remarks + joined + changes, target)

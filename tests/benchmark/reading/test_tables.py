@@ -254,7 +254,7 @@ def test_a_target_is_one_name(load, target):
         load(CLEAN, target=target)
 
 
-@pytest.mark.parametrize("written", ["%b-%y", "%m/%d/%y", "%Y%m%d", "%m/%Y", "%a %b %d %H:%M:%S %Y"])
+@pytest.mark.parametrize("written", ["%b-%y", "%m/%d/%y", "%Y%m%d", "%m/%Y", "%Y %b", "%a %b %d %H:%M:%S %Y"])
 def test_months_from_1958_on_stay_in_order(load, tmp_path, written):
     months = pd.date_range("1958-03-01", periods=30, freq="18MS")
     data = load(csv(FRAME.assign(sold=months), date_format=written), options=ReadOptions(date_order="mdy"))
@@ -279,6 +279,12 @@ def test_the_last_rows_can_decide_what_the_first_ones_are(load, monkeypatch, cel
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 90)
     assert load(text).checksum == whole.checksum
     assert whole.schema.columns[0].categories == ("1.50", "a", "b") or whole.inputs[0, 0] == 1250
+
+
+def test_quarters_are_dates(load):
+    quarters = pd.period_range("2001Q1", periods=30, freq="Q")
+    days = (quarters.start_time - pd.Timestamp(0)).days
+    assert load(csv(FRAME.assign(sold=quarters))).inputs[:, 2].tolist() == days.tolist()
 
 
 def test_groups_and_times(load):
