@@ -33,7 +33,7 @@ DEVICES = [
     pytest.param("cuda", marks=pytest.mark.cuda),
     pytest.param("cuda", marks=pytest.mark.simulated_gpu, id="simulated"),
 ]
-NETWORKS = [name for name, home in BUILT_IN.items() if ".rivals." not in home]
+NETWORKS = [name for name, home in BUILT_IN.items() if ".rivals." not in home and name != "bpd-aware"]
 SMOKE = PROTOCOL.preset("smoke").small
 
 

@@ -120,7 +120,7 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
     resolution = model.encoder.resolution
     scores = pd.DataFrame({name: _scores(each, y, resolution) for name, each in predictions.items()}).T
     if dataset.classes:
-        sets = [model.calibration.sets(ours.mean, level) for level in COVERED]
+        sets = [model.sets(x, ours.mean, level) for level in COVERED]
         covered, sizes = [each[np.arange(len(y)), y] for each in sets], [each.sum(1) for each in sets]
         rows = pd.DataFrame({"actual": y, "predicted": ours.mean.argmax(1)})
     else:

@@ -98,6 +98,17 @@ class _Estimator(BaseEstimator):
         warn_of(hints(self._model, dataset))
         return self
 
+    def predict_novelty(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give how far each row lies from the training rows, and the name of the column that most causes it.
+
+        A row that is like them has the novelty 0 and an empty name.
+        """
+        raw = self._raw(X)
+        novelty, causes = self._model.novelty(raw)
+        return novelty, np.array([*(column.name for column in self._model.schema.columns), ""], object)[
+            causes
+        ]
+
     def save(self, path: AnyPath) -> None:
         """Save as a folder that `benchmark.load` and the `predict` command open."""
         check_is_fitted(self)
@@ -127,7 +138,7 @@ class _Estimator(BaseEstimator):
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
 
-    def _predictives(self, X: Any, **options: Any) -> Iterator[Any]:
+    def _raw(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         raw, remarks = read_memory(self._model.schema, self._checked(X, reset=False))
         if not len(raw):
@@ -135,6 +146,10 @@ class _Estimator(BaseEstimator):
         watch = InputWatch(self._model)
         watch.outside(raw)
         warn_of([*remarks, *watch.cautions("row {}".format)])
+        return raw
+
+    def _predictives(self, X: Any, **options: Any) -> Iterator[Any]:
+        raw = self._raw(X)
         return self._model.predict([raw], **options)
 
 
@@ -223,8 +238,9 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict_set(self, X: Any, level: float = 0.95) -> np.ndarray:
         """`(rows, classes)`: which classes are in each row's set. It holds the true one in `level` of the rows."""
-        probabilities = self.predict_proba(X)
-        return self._model.calibration.sets(probabilities, checked_level(level))
+        raw, model = self._raw(X), self._model
+        probabilities = np.concatenate([predictive.mean for predictive in model.predict([raw])])
+        return model.sets(raw, probabilities, checked_level(level))
 
     def _labels(self, y: np.ndarray) -> tuple[Any, ...]:
         check_classification_targets(y)

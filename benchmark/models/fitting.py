@@ -67,9 +67,10 @@ def _cross_fitted(
     cell = replace(cell, dataset=dataset, sizes=preset.sizes(dataset.inputs.shape, len(cell.rows.fit)))
     fit = CrossFit(cell, Sample.of(dataset, weights))
     _announce(fit.cell, fit.steps, console)
-    ((pool, calibration),) = drive({fit.run(workers.count): Load(fit.steps)}, workers, console)
+    ((pool, calibration, widening),) = drive({fit.run(workers.count): Load(fit.steps)}, workers, console)
     known = known_of(dataset.schema, dataset.inputs[fit.sample.rows], protocol.encoding)
-    return replace(_pipeline(cell, pool, fit.encoder, preset.name), calibration=calibration, known=known)
+    model = _pipeline(cell, pool, fit.encoder, preset.name)
+    return replace(model, calibration=calibration, known=known, widening=widening)
 
 
 def _announce(cell: Cell, steps: int, console: Console) -> None:
@@ -98,7 +99,7 @@ def _of_cell(cell: Cell, result: CellResult, preset: str) -> Pipeline:
     if result.final is None or result.final.model is None:
         raise MethodError(f"{cell.recipe.name} failed. {result.score.reason}")
     model = _pipeline(cell, [result.final], cell.encoder, preset)
-    return replace(model, scores=shown_scores(result.score.metrics))
+    return replace(model, scores=shown_scores(result.score.metrics), widening=result.widening)
 
 
 def _pipeline(cell: Cell, pool: list[Trained], encoder: Encoder, preset: str) -> Pipeline:

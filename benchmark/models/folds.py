@@ -17,13 +17,17 @@ from analysis.distributions.calibration import Calibration, for_classes, for_num
 from benchmark.data.copies import gathered, hashed
 from benchmark.data.dataset import Dataset
 from benchmark.data.splittings import Fold, Splitting
+from benchmark.data.trends import End, Trend, carried, find_trends
+from benchmark.data.widening import Widening
 from benchmark.data.wild import wild_rows
 from benchmark.errors import InputError, MethodError, blaming_method
 from benchmark.execution.driver import cohorts, gather, together
 from benchmark.execution.scheduler import Job
 from benchmark.models.pipeline import STAND_INS
 from benchmark.runs.cell import Cell, Trials, trial_seed
+from benchmark.runs.probes import MOST_ROWS, learn_widening, most_steps
 from benchmark.store.journal import SearchMemory
+from benchmark.training.learner import Rows
 from benchmark.training.train import Train, Trained, Trial, TrialData, check_order
 from benchmark.tuners.search import Search, run_search
 from benchmark.tuners.simple import FromStarts
@@ -105,29 +109,40 @@ class CrossFit:
         self.searched = min(len(held), 1 + int((held < self.rules.search_rows).sum())) if self.pools else 1
         self.retrains = (sample.rule.looks_ahead or not self.pools) and not cell.recipe.calibrates
         self.members = sum(map(len, self.rounds)) if not self.retrains else STAND_INS if self.pools else 1
+        self.encoder = self.cell.fit_encoder(sample.rows)
+        self._ends: set[End] | None = None  # whose trends carry on, once the probes have said
+        self.setup = self.cell.setup(self._data(self.rounds[0][0], 0).fit, self.encoder)
 
     @property
     def steps(self) -> int:
         """The most training steps that it takes."""
         finals = sum(map(len, self.rounds)) + (self.members if self.retrains else 0)
         sizes = self.cell.sizes
-        return self.cell.recipe.members * (self.searched * sizes.search_steps + finals * sizes.budgets[-1])
+        steps = self.searched * sizes.search_steps + most_steps(self.setup) + finals * sizes.budgets[-1]
+        return self.cell.recipe.members * steps
 
-    def run(self, workers: int) -> Job[tuple[list[Trained], Calibration]]:
-        """Give the networks of the pool, with their noise factor set, and its calibration."""
-        self.workers, self.encoder = workers, self.cell.fit_encoder(self.sample.rows)
-        folds = [fold for each in self.rounds for fold in each]
-        self.setup = self.cell.setup(self._data(folds[0], 0).fit, self.encoder)
+    def run(self, workers: int) -> Job[tuple[list[Trained], Calibration, Widening]]:
+        """Give the networks of the pool, with their noise factor set, its calibration and its widening."""
+        self.workers, sample = workers, self.sample
         config, steps = yield from self._search()
+        winner = Trial(config, steps, seed=trial_seed(self.setup, 0))
+        probed = sample.drawn(np.arange(len(sample.rows)), self.seed, MOST_ROWS)
+        widening, _ = yield from learn_widening(
+            self.setup, winner, self.encoder, sample.dataset, sample.rows, probed
+        )
+        self._ends = {trend.end for trend in widening.trends}
+        return *(yield from self._pool(config, steps)), widening
+
+    def _pool(self, config: Config, steps: int) -> Job[tuple[list[Trained], Calibration]]:
+        folds = [fold for each in self.rounds for fold in each]
         taken = yield from self._trained(config, folds, self._stops(steps))
         usable = [each for each in zip(*taken, strict=True) if not any(one.failed for one in each)]
         if not usable:
             raise self._failure("The winning settings diverged on some fold.")
         if self.cell.recipe.calibrates:  # each model has now seen the rows that its fold held out
             best = max(usable, key=lambda snapshots: sum(one.merit for one in snapshots))
-            return list(
-                best[:1] if self.sample.rule.looks_ahead else best
-            ), Calibration()  # the latest fold is first
+            latest = best[:1]
+            return list(latest if self.sample.rule.looks_ahead else best), Calibration()
         best = max(usable, key=self._merit) if usable[1:] else usable[0]
         factor, calibration = _factor(best), self._calibration(best)
         if self.retrains:
@@ -152,8 +167,26 @@ class CrossFit:
         most = self.cell.conditions.protocol.validation.max_rows
         sample, validation = self.sample, self.sample.drawn(fold[1], seed, most)
         if self.pools:
-            return self.cell.data(self.encoder, sample.drawn(fold[0], seed), validation)
-        return self.cell.data(self.encoder, sample.rows[fold[0]], validation, sample.weights[fold[0]])
+            data = self.cell.data(self.encoder, sample.drawn(fold[0], seed), validation)
+        else:
+            data = self.cell.data(self.encoder, sample.rows[fold[0]], validation, sample.weights[fold[0]])
+        inputs, shifts = self._carried(fold, validation)
+        if not shifts.any():
+            return data
+        targets = data.validation.targets - (shifts / self.encoder.target_scale).astype(np.float32)
+        return replace(data, validation=Rows(inputs, targets))
+
+    def _carried(self, fold: Fold, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the inputs of these held-out rows, and their shifts. A fold that looks ahead carries its trends on."""
+        dataset, encoder, trained = self.cell.dataset, self.encoder, self.sample.rows[fold[0]]
+        trends: Sequence[Trend] = ()
+        if self.sample.rule.looks_ahead:
+            encoding = self.cell.conditions.protocol.encoding
+            trends = find_trends(
+                dataset.inputs[trained], dataset.targets[trained], encoder, encoding, self._ends
+            )
+        inside, shifts = carried(trends, dataset.inputs[rows], encoder.target_scale)
+        return encoder.kept_inputs(inside), shifts
 
     def _search(self) -> Job[tuple[Config, int]]:
         """Give the settings with the best mean score over the first folds, and the steps at which they had it."""
@@ -214,19 +247,19 @@ class CrossFit:
         held, rounds = held[:: math.ceil(len(held) / most)], []
         for folds in self.rounds:
             places, values = [], []
-            for (_, validation), snapshot in zip(folds, remaining, strict=False):
-                own = np.intersect1d(held, validation)
+            for fold, snapshot in zip(folds, remaining, strict=False):
+                own = np.intersect1d(held, fold[1])
                 if not len(own):
                     continue
                 rows = self.sample.rows[own]
-                inputs = encoder.kept_inputs(dataset.inputs[rows])
+                inputs, shifts = self._carried(fold, rows)
                 predictive = snapshot.model.predict(inputs) if snapshot.model else None
                 if predictive is None:
                     raise self._failure("Some of its predictions are not finite.")
                 with blaming_method(self.cell.recipe.name):
                     check_order(predictive)
                 predictive = predictive.affine(encoder.target_scale, encoder.target_mean).scale_noise(factor)
-                values.append(measure(with_density(predictive), dataset.targets[rows]))
+                values.append(measure(with_density(predictive), dataset.targets[rows] - shifts))
                 places.append(own)
             rounds.append(np.concatenate(values)[np.argsort(np.concatenate(places))])
         return held, np.array(rounds)

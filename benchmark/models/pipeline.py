@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from analysis.distributions.calibration import Calibration
+from analysis.distributions.calibration import Calibration, with_density
 from analysis.distributions.predictive import OfNumbers, Predictive
+from analysis.distributions.widening import Widened, grown, widened
 from analysis.report.formatting import counted
 from benchmark.data.dataset import UNSEEN, Remark, Schema
 from benchmark.data.encoder import Encoder
+from benchmark.data.trends import carried
+from benchmark.data.widening import Widening
 from benchmark.data.wild import is_wild
 from benchmark.errors import InputError
 from benchmark.models.serving import KeptNetworks
@@ -107,6 +110,7 @@ class Pipeline:
     calibration: Calibration = field(default_factory=Calibration)
     known: tuple[Known, ...] = ()
     """For each column, if it was cross-fitted."""
+    widening: Widening | None = None
     files: tuple[str, bytes] | None = None
     """Those that it was loaded from. They are saved again as they are, with any keys that this version lacks."""
 
@@ -125,8 +129,31 @@ class Pipeline:
         return (chunk[start : start + step] for chunk in chunks for start in range(0, len(chunk), step))
 
     def predictive(self, raw: np.ndarray, **options: Any) -> Predictive:
-        base: Any = self.networks.predict(self._inputs(raw), **options)
-        return self.calibration.of_classes(base) if self.labels else self.calibration.of_numbers(base)
+        widening, calibration, scale = self.widening, self.calibration, self.encoder.target_scale
+        inside, shifts = carried(widening.trends if widening else (), raw, scale)
+        base: Any = self.networks.predict(self._inputs(inside), **options)
+        if self.labels:
+            base = calibration.of_classes(base)
+            return widened(base, widening.spreads(raw), widening.shares) if widening else base
+        if widening:
+            base = with_density(base.affine(1, shifts) if shifts.any() else base)
+            base = Widened(base, lambda: scale * widening.spreads(raw))
+        return calibration.of_numbers(base)
+
+    def sets(self, raw: np.ndarray, probabilities: np.ndarray, level: float) -> np.ndarray:
+        """Say whether each class is in the set of each of these rows, which have these probabilities."""
+        sets, widening = self.calibration.sets(probabilities, level), self.widening
+        return grown(sets, widening.spreads(raw), widening.shares, level) if widening else sets
+
+    def novelty(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row's novelty, and the position of the column that most causes it, or -1 where it is 0."""
+        if self.widening is None:
+            raise InputError(
+                "Only a model that this release has fitted on a table knows novelty; fit it again."
+            )
+        parts = [self.widening.extent.novelty(piece) for piece in self.pieces([raw])]
+        novelty, columns = map(np.concatenate, zip(*parts, strict=True))
+        return novelty, columns
 
     @functools.cached_property
     def networks(self) -> KeptNetworks:

@@ -18,6 +18,7 @@ from analysis.distributions.calibration import Calibration
 from analysis.files import write_atomically
 from benchmark.data.dataset import Schema
 from benchmark.data.encoder import Encoder
+from benchmark.data.widening import Widening
 from benchmark.errors import InputError, MethodError
 from benchmark.models.pipeline import Known, Label, Pipeline
 from benchmark.presets import Sizes
@@ -45,9 +46,9 @@ _SHARED = ("encoder", "labels", "preset", "seed", "depth", "scores", "calibratio
 class Index:
     """What model.json holds. Keep the order of its keys: a study names its pieces by the file's hash."""
 
-    newest_format: ClassVar[int] = 2
+    newest_format: ClassVar[int] = 3
     format: int = FORMAT
-    """2 if it is a pool or is calibrated, which an earlier version would pass over."""
+    """2 if it is a pool or is calibrated, and 3 if it widens, which an earlier version would pass over."""
     protocol: int
     method: str
     fingerprint: str | None = None
@@ -146,10 +147,12 @@ def pack(model: Pipeline) -> tuple[str, bytes]:
         return model.files
     final, setup = model.final, model.final.setup
     others = {f"pool{n}/{k}": v for n, each in enumerate(model.others, 1) for k, v in each.state.items()}
-    weights = save(final.state | others)
+    widening = {f"widening/{k}": v for k, v in model.widening.arrays().items()} if model.widening else {}
+    weights = save(final.state | others | widening)
+    is_plain = model.calibration == Calibration() and not model.known
     index = Index(
         **{name: getattr(model, name) for name in _SHARED},
-        format=FORMAT if model.calibration == Calibration() and not model.known else Index.newest_format,
+        format=3 if widening else FORMAT if is_plain else 2,
         protocol=setup.protocol.number,
         method=setup.recipe.name,
         fingerprint=setup.recipe.fingerprint,
@@ -173,12 +176,14 @@ def unpack(text: str, weights: bytes, recipe: Recipe, device: str) -> Pipeline:
     conditions = Conditions(PROTOCOL, index.seed, device)
     setup = Setup(recipe, index.problem, index.sizes, conditions, index.encoder.pixels())
     stored = load(weights)
-    states = [{k: v for k, v in stored.items() if not re.match(r"pool\d+/", k)}]
+    states = [{k: v for k, v in stored.items() if not re.match(r"(pool\d+|widening)/", k)}]
     states += [section(stored, f"pool{n + 1}/") for n in range(len(index.other_seeds))]
     networks = [Network(index.config, seed) for seed in (index.network_seed, *index.other_seeds)]
     pairs = zip(networks, states, strict=True)
     final, *others = (FinalModel(setup, network, state, index.noise_factor) for network, state in pairs)
     shared = {name: getattr(index, name) for name in _SHARED}
+    if arrays := section(stored, "widening/"):
+        shared["widening"] = Widening.from_arrays(arrays)
     return Pipeline(final, Schema.from_json(index.schema), tuple(others), **shared, files=(text, weights))
 
 

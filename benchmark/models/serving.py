@@ -13,6 +13,7 @@ from scipy.special import ndtri, softmax
 from analysis.distributions.calibration import with_density
 from analysis.distributions.mixtures import CategoricalMixture, NestedMixture
 from analysis.distributions.predictive import OfNumbers, Predictive, check_level, pooled, to_predictive
+from analysis.distributions.widening import MULTIPLES, extra_errors, with_errors
 from benchmark.data.encoder import Encoder
 from benchmark.errors import InputError, blaming_method
 from benchmark.store.older import floored
@@ -160,3 +161,10 @@ class KernelMixture(OfNumbers):
         offsets, spreads = (centres - self.means[..., None]) / stds[..., None], scales / stds[..., None]
         means = self.scale * self.means + self.shift
         return NestedMixture(self.weights, means, self.scale * stds, shares, offsets, spreads)
+
+
+@with_errors.register
+def _in_kernel(mixture: KernelMixture, spreads: np.ndarray) -> OfNumbers:
+    if len(mixture.weights) % len(MULTIPLES):
+        return with_errors(mixture.nested, spreads)
+    return mixture.blurred(extra_errors(len(mixture.weights), spreads) ** 2)

@@ -55,12 +55,18 @@ def write_predictions(
     written, watch, level = 0, InputWatch(model), checked_level(level)
     if quantiles and model.labels:
         raise InputError("The model predicts classes, which have no quantiles; leave out --quantiles.")
+    names = _cells(["", *(_safe(column.name) for column in model.schema.columns)])
     with replacing(path) as stream:
         for raw in model.pieces(new.chunks):
             (found,), outside = model.predict([raw], **options), watch.outside(raw)
-            columns = _classes(model, found, level) if model.labels else _numbers(found, level, quantiles)
+            columns = (
+                _classes(model, raw, found, level) if model.labels else _numbers(found, level, quantiles)
+            )
             if model.known:
                 columns["outside_range"] = outside.astype(int)
+            if model.widening:
+                novelty, causes = model.novelty(raw)
+                columns |= {"novelty": novelty, "novel_column": names.take(causes + 1)}
             columns = _carried(new, slice(written, written + len(raw)), columns) | columns
             if not written:
                 stream.write((",".join(_cells(columns).to_pylist()) + "\n").encode())
@@ -101,13 +107,13 @@ def _numbers(predictive: Any, level: float, quantiles: Sequence[float]) -> Colum
     return {**parts, "lower": lower, "upper": upper, **further}
 
 
-def _classes(model: Pipeline, predictive: Any, level: float) -> Columns:
+def _classes(model: Pipeline, raw: np.ndarray, predictive: Any, level: float) -> Columns:
     labels = _cells(spreadsheet_safe(x) if isinstance(x, str) else str(x) for x in model.labels)
     probabilities = predictive.mean
     shares = {f"p_{label}": column for label, column in zip(model.labels, probabilities.T, strict=True)}
     columns = {"label": labels.take(probabilities.argmax(1)), **shares, "entropy": predictive.entropy}
     if model.known:
-        sets = model.calibration.sets(probabilities, level)
+        sets = model.sets(raw, probabilities, level)
         keys = np.ascontiguousarray(sets).view(f"V{len(labels)}").ravel()  # which sort faster than rows do
         _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
         members = ([model.labels[i] for i in np.flatnonzero(each)] for each in sets[firsts])

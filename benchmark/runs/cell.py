@@ -13,14 +13,17 @@ import json
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from analysis.distributions.predictive import Predictive
+from analysis.distributions.widening import widened
 from analysis.metrics import score
 from benchmark.data.dataset import Dataset, Split
 from benchmark.data.encoder import Encoder
+from benchmark.data.trends import carried
+from benchmark.data.widening import Widening
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.driver import MethodTask, TrialTask, together
 from benchmark.execution.executor import Task
@@ -29,6 +32,7 @@ from benchmark.presets import Sizes
 from benchmark.protocol import derive_seed
 from benchmark.runs.new_rows import with_new_rows
 from benchmark.runs.pool import BestTrials, Member, Pool, choose_pool
+from benchmark.runs.probes import MOST_ROWS, learn_widening
 from benchmark.store.journal import Entry, LostCheckpointError, SearchMemory, SearchStore, best_entry
 from benchmark.store.scores import Key, Score
 from benchmark.training.learner import Conditions, Network, Rows
@@ -49,7 +53,7 @@ from benchmark.tuners.search import Search, Tuner, resolve_tuner
 from methods.core.problem import Config, Problem
 
 T = TypeVar("T")
-_FINAL, _POOL, _SCORING = 1, 2, 3  # the stages that follow the search
+_PROBES, _FINAL, _POOL, _SCORING = 1, 2, 3, 4  # the stages that follow the search
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,8 @@ class Cell:
     sizes: Sizes
     conditions: Conditions
     tuner: Tuner = field(default_factory=resolve_tuner)
+    widening: Widening | None = None
+    """Only a method that `widens` has one, from when its probes have been trained."""
 
     @property
     def key(self) -> Key:
@@ -100,6 +106,22 @@ class Cell:
     def encode(self, encoder: Encoder, rows: np.ndarray) -> Rows:
         inputs = encoder.kept_inputs(self.dataset.inputs[rows])
         return Rows(inputs, encoder.targets(self.dataset.targets[rows]))
+
+    def test_inputs(self, encoder: Encoder) -> np.ndarray:
+        return encoder.kept_inputs(self._carried()[0])
+
+    def widened(self, member: Member) -> Member:
+        """Apply any widening to a prediction of the test inputs in original units, apart from its noise factor."""
+        if self.widening is None:
+            return member
+        spreads = self.widening.spreads(self.dataset.inputs[self.rows.test])
+        spreads *= self.encoder.target_scale / member.noise_factor
+        shifts: Any = self._carried()[1]
+        return member._replace(test=widened(member.test.affine(1, shifts), spreads, self.widening.shares))
+
+    def _carried(self) -> tuple[np.ndarray, np.ndarray]:
+        trends = self.widening.trends if self.widening else ()
+        return carried(trends, self.dataset.inputs[self.rows.test], self.encoder.target_scale)
 
     def data(
         self,
@@ -144,6 +166,7 @@ class CellResult:
     final: Trained | None = None
     predictive: Predictive | None = None
     """On the test rows, in original units. None if the cell failed."""
+    widening: Widening | None = None
 
 
 def run_cell(cell: Cell, store: SearchStore) -> Job[CellResult]:
@@ -153,9 +176,10 @@ def run_cell(cell: Cell, store: SearchStore) -> Job[CellResult]:
     journal = yield from search(trials, cell.tuner, cell.settled())
     best = yield from trials.best_models()
     del trials  # and with it the search's rows
+    cell, probes = yield from with_widening(cell, journal)
     attempts = yield from final_model(cell, journal)
     pool = yield from make_pool(cell, best)
-    return (yield from score_cell(cell, journal, attempts, pool))
+    return (yield from score_cell(cell, journal, attempts, pool, probes))
 
 
 def search(trials: "Trials", tuner: Tuner, settled: Config | None = None) -> Job[list[Entry]]:
@@ -309,6 +333,19 @@ def validation_stops(setup: Setup, start: int, budget: int, validation_rows: int
     return tuple(sorted({max(first, round(stop)) for stop in stops.tolist()}))
 
 
+def with_widening(cell: Cell, journal: Sequence[Entry]) -> Job[tuple[Cell, list[Trained]]]:
+    """If its method `widens` and its data is a table, give the cell what probes of the winner learn, and the probes."""
+    winner, rows, encoder = best_entry(journal), cell.rows.train, cell.encoder
+    if not (cell.recipe.widens and winner and winner.best_step) or cell.dataset.schema.image_shape:
+        return cell, []
+    weights = cell.dataset.weights(rows)
+    probed = (rows if weights is None else rows[weights > 0])[:MOST_ROWS]
+    setup = cell.setup(cell.encode(encoder, probed), encoder)
+    trial = Trial(winner.config, winner.best_step, seed=trial_seed(setup, cell.split))
+    widening, probes = yield from learn_widening(setup, trial, encoder, cell.dataset, rows, probed, _PROBES)
+    return replace(cell, widening=widening), probes
+
+
 def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
     """Train the winner on all training rows, for the epochs that validation chose, and give every attempt.
 
@@ -323,7 +360,7 @@ def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
     winner, rows = best_entry(journal), cell.rows
     if winner is None or winner.best_step is None or winner.merit is None:
         return []
-    test_inputs = cell.encoder.kept_inputs(cell.dataset.inputs[rows.test])
+    test_inputs = cell.test_inputs(cell.encoder)
     learnt = rows.fit if cell.recipe.calibrates else rows.train
     data = replace(cell.data(cell.encoder, learnt), test_inputs=test_inputs)
     setup = cell.setup(data.fit, cell.encoder)
@@ -332,7 +369,9 @@ def final_model(cell: Cell, journal: Sequence[Entry]) -> Job[list[Trained]]:
     )
     setup = replace(setup, problem=replace(setup.problem, budget=budget))  # a schedule keeps its epochs
     seed = trial_seed(setup, cell.split, *winner.id)
-    key = ("final", cell.dataset.checksum, cell.split)
+    key = (
+        None if cell.widening else ("final", cell.dataset.checksum, cell.split)
+    )  # its test inputs are its own
     judge = functools.partial(_judge, winner)
     attempts: list[Trained] = []
     for _ in range(setup.protocol.restarts.most + 1):
@@ -383,7 +422,7 @@ def make_pool(cell: Cell, trials: Sequence[FinalModel]) -> Job[Pool]:
     if not (trials and len(cell.rows.test)):
         return Pool()
     encoder, pools = cell.search_encoder, list[Pool]()
-    test_inputs = encoder.kept_inputs(cell.dataset.inputs[cell.rows.test])
+    test_inputs = cell.test_inputs(encoder)
     data = replace(cell.data(encoder, cell.rows.fit[:1]), test_inputs=test_inputs)  # nothing is fitted
     yield [
         MethodTask(functools.partial(choose_pool, trials), data, pools.append, cell.recipe.name, stage=_POOL)
@@ -391,9 +430,11 @@ def make_pool(cell: Cell, trials: Sequence[FinalModel]) -> Job[Pool]:
     return pools[0].affine(encoder.target_scale, encoder.target_mean)
 
 
-def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained], pool: Pool) -> Job[CellResult]:
+def score_cell(
+    cell: Cell, journal: list[Entry], attempts: Sequence[Trained], pool: Pool, probes: Sequence[Trained] = ()
+) -> Job[CellResult]:
     """Score the attempt that fits the validation rows best, and its pool. Nothing earlier saw a test target."""
-    row, winner = _costs(cell, journal, attempts), best_entry(journal)
+    row, winner = _costs(cell, journal, [*probes, *attempts]), best_entry(journal)
     if winner is None or not attempts:
         return CellResult(replace(row, reason=f"All {len(journal)} trials diverged."), journal)
     final = max(attempts, key=lambda attempt: attempt.merit)
@@ -410,6 +451,7 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained], po
     encoder, factor, structure = cell.encoder, final.model.noise_factor, final.structure
     learnt = final.test.affine(encoder.target_scale, encoder.target_mean)
     pool = pool.around(Member(learnt, factor))
+    pool = replace(pool, members=tuple(map(cell.widened, pool.members)))
     metrics = yield from _test_scores(cell, pool, winner.temperature)
     metrics |= {"crossed": final.test.crossed, "temperature": winner.temperature or math.nan}
     metrics |= {name: float(value) for name, value in structure.facts.items()}
@@ -420,7 +462,7 @@ def score_cell(cell: Cell, journal: list[Entry], attempts: Sequence[Trained], po
     row = replace(row, resolution=encoder.resolution or math.nan)
     row = replace(row, pooled_members=len(pool.members), pooled_steps=row.steps)
     row = replace(row, active_units=structure.active_units, parameters=structure.parameters)
-    return CellResult(row, journal, final, learnt.scale_noise(factor))
+    return CellResult(row, journal, final, pool.members[0].test.scale_noise(factor), cell.widening)
 
 
 def _test_scores(cell: Cell, pool: Pool, temperature: float | None) -> Job[dict[str, float]]:

@@ -75,6 +75,7 @@ class Recipe:
         self.infers_depth = bool(getattr(cls, "infers_depth", False))
         self.uses_gpu = bool(getattr(cls, "uses_gpu", True))
         self.samples = bool(getattr(cls, "samples", self.style != "fitting"))
+        self.widens = bool(getattr(cls, "widens", False))
         self.settling_steps = _count(cls, "settling_steps", least=0)
         self.members = _count(cls, "members", least=1, most=MAX_REPEATS)
         self.prediction_options: tuple[str, ...] = cls.prediction_options if self.style == "route" else ()
@@ -112,6 +113,7 @@ class Recipe:
             "no weight averaging": self.is_network and not getattr(self.cls, "averages_weights", True),
             "a step after training": self.has_last_step,
             "calibrates itself": self.calibrates,
+            "widens with novelty": self.widens,
         }
         training = [text for text, holds in found.items() if holds]
         return training + [_shown(name, given) for name, given in self.ranges.items()]

@@ -20,6 +20,7 @@ BUILT_IN = {
     "gp": "methods.rivals.gp:GaussianProcess",
     "laplace": "methods.rivals.laplace:LastLayerLaplace",
     "cqr": "methods.rivals.cqr:ConformalQuantiles",
+    "bpd-aware": "methods.bpd_aware:NoveltyAwareBetaProcess",
 }
 
 ALL = tuple(BUILT_IN)[:8]

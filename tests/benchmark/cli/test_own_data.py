@@ -60,7 +60,17 @@ def predict(cli, tmp_path):
 
 def test_predictions_are_accurate_with_consistent_uncertainty(fitted, predict):
     table, truth = predict(fitted / "model", fitted / "new.csv"), sales(200, seed=1)["price"]
-    assert list(table) == ["mean", "std", "aleatoric", "epistemic", "lower", "upper", "outside_range"]
+    assert list(table) == [
+        "mean",
+        "std",
+        "aleatoric",
+        "epistemic",
+        "lower",
+        "upper",
+        "outside_range",
+        "novelty",
+        "novel_column",
+    ]
     assert np.sqrt(((table["mean"] - truth) ** 2).mean()) < 250  # the noise is 150, and the spread 1100
     assert truth.between(table["lower"], table["upper"]).mean() > 0.85
     np.testing.assert_allclose(table["std"], np.hypot(table["aleatoric"], table["epistemic"]))
@@ -116,7 +126,17 @@ def test_labels_stay_text_and_unseen_categories_are_reported(fitted, cli, predic
         *SMOKE,
     )
     table = predict(tmp_path / "m", fitted / "new.csv")
-    assert list(table) == ["label", "p_=east", "p_north", "p_south", "entropy", "set", "outside_range"]
+    assert list(table) == [
+        "label",
+        "p_=east",
+        "p_north",
+        "p_south",
+        "entropy",
+        "set",
+        "outside_range",
+        "novelty",
+        "novel_column",
+    ]
     assert set(table["label"]) <= {"'=east", "north", "south"} and "'=east" in set(table["label"])
     np.testing.assert_allclose(table["entropy"], stats.entropy(table.filter(like="p_"), axis=1), atol=1e-5)
 
@@ -154,7 +174,7 @@ def test_fit_replaces_a_model_and_nothing_else(fitted, cli, refused, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 3}, "upgrade depthbench"),
+        ({"format": 4}, "upgrade depthbench"),
         ({"method": "evil.py:Run"}, "whose code it does not hold"),
         ({"method": "dun", "config": {"learning_rate": 1, "depth": 1, "per_input_noise": 0}}, "do not fit"),
         ({"weights_sha256": "../x"}, "damaged"),

@@ -57,7 +57,7 @@ def test_every_level_holds_and_all_come_from_one_distribution(model, tmp_path):
     np.testing.assert_array_equal(
         benchmark.load(tmp_path).predict_quantiles(NEW[:5], [0.1, 0.9, 0.6, 0.601]), quantiles
     )
-    assert json.loads((tmp_path / "model.json").read_text())["format"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["format"] == 3
 
 
 def test_a_wild_cell_is_named_and_does_no_harm():

@@ -1,0 +1,99 @@
+"""Widens a prediction by a *spread* for each row, which says how far off the model may be there.
+
+A number gets a further error with that scale. How large it really is is itself in doubt, so the draws take turns at
+several multiples of it. That gives long tails, and adds no Gaussian. Classes fall back towards their shares.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture, NestedMixture
+from analysis.distributions.predictive import OfNumbers, pooled
+
+MULTIPLES = np.array([1.0, 0.1, 2.0, 0.5, 7.0, 0.0, 1.4, 0.3, 3.0, 0.7])
+
+
+def extra_errors(draws: int, spreads: np.ndarray) -> np.ndarray:
+    """Give the standard deviation that each draw adds to each row, (draws, rows)."""
+    return np.resize(MULTIPLES, draws)[:, None] * spreads
+
+
+def widened(predictive: Any, spreads: np.ndarray, shares: np.ndarray) -> Any:
+    """Widen a number, or mix in the classes' shares with a weight that rises with the spread from 0 towards 1."""
+    if isinstance(predictive, OfNumbers):
+        return with_errors(predictive, spreads)
+    kept = np.exp(-spreads)[:, None]
+    return CategoricalMixture(predictive.weights, kept * predictive.probs + (1 - kept) * shares)
+
+
+@functools.singledispatch
+def with_errors(predictive: OfNumbers, spreads: np.ndarray) -> Any:
+    """Give the distribution with the same mean and the further errors. Any form can be stretched about its mean."""
+    stretches = np.hypot(1, extra_errors(len(MULTIPLES), spreads) / predictive.std)
+    return pooled([predictive.affine(each, (1 - each) * predictive.mean) for each in stretches])
+
+
+@with_errors.register
+def _of_gaussians(predictive: GaussianMixture, spreads: np.ndarray) -> GaussianMixture:
+    copies = len(MULTIPLES) // math.gcd(len(predictive.weights), len(MULTIPLES))
+    mixture: Any = pooled([predictive] * copies) if copies > 1 else predictive
+    extra = extra_errors(len(mixture.weights), spreads)
+    if isinstance(mixture, NestedMixture):
+        return mixture.with_spreads(np.hypot(mixture.spreads, (extra / mixture.stds)[..., None]))
+    return replace(mixture, stds=np.hypot(mixture.stds, extra))
+
+
+def grown(sets: np.ndarray, spreads: np.ndarray, shares: np.ndarray, level: float) -> np.ndarray:
+    """Add common classes to each row's set, until those left out get at most 1 - `level` from the falling back."""
+    order = np.argsort(shares, kind="stable")
+    left_out = -np.expm1(-spreads)[:, None] * (~sets * shares)[:, order].cumsum(axis=1)
+    return sets | (left_out > 1 - level)[:, np.argsort(order)]
+
+
+@dataclass(frozen=True, eq=False)
+class Widened(OfNumbers):
+    """A distribution that is widened only when more than its mean is asked for."""
+
+    base: OfNumbers
+    spreads: Callable[[], np.ndarray]
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.base.mean
+
+    @property
+    def aleatoric(self) -> np.ndarray:
+        return self.base.aleatoric
+
+    @property
+    def epistemic(self) -> np.ndarray:
+        return np.hypot(self.base.epistemic, math.sqrt(np.mean(MULTIPLES**2)) * self._spreads)
+
+    def log_density(self, targets: ArrayLike) -> np.ndarray:
+        return self._whole.log_density(targets)
+
+    def cdf(self, targets: ArrayLike) -> np.ndarray:
+        return self._whole.cdf(targets)
+
+    def quantile(self, level: float) -> np.ndarray:
+        return self._whole.quantile(level)
+
+    def crps(self, targets: ArrayLike) -> np.ndarray:
+        return self._whole.crps(targets)
+
+    def affine(self, scale: float, shift: float) -> Self:
+        return replace(self, base=self.base.affine(scale, shift), spreads=lambda: abs(scale) * self._spreads)
+
+    @functools.cached_property
+    def _spreads(self) -> np.ndarray:
+        return self.spreads()
+
+    @functools.cached_property
+    def _whole(self) -> OfNumbers:
+        return with_errors(self.base, self._spreads) if self._spreads.any() else self.base
