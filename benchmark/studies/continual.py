@@ -115,7 +115,7 @@ class StreamLearner(Learner):
         networks = [replace(each, seed=derive_seed(each.seed, number), rows=rows) for each in self._networks]
         rates = [task_rate(each.config, number, steps) for each in networks]
         self.model.begin_task(rates)
-        self._trainer(networks, rates).advance(steps)
+        self._trainer(networks, self._optimiser(rates, steps)).advance(steps)
         sample = min(_SAMPLE_ROWS, len(rows.targets))
         ((x, y),) = Feed(networks, self._device, Pixels()).batches(range(1), sample)
         self.model.end_task(x, y, Streams([each.seed for each in networks], self._device))
@@ -123,6 +123,11 @@ class StreamLearner(Learner):
 
     def predict(self, inputs: Sequence[np.ndarray], draws: int, **options: Any) -> list[Prediction]:
         return self._trainer(self._networks).predict(inputs, draws, **options)
+
+    def accuracies(self, rows: Rows) -> list[float]:
+        """A network that has diverged gets no image right."""
+        mixtures = map(to_predictive, self.predict([rows.inputs] * len(self), self._setup.sizes.draws))
+        return [float(np.mean(each.mean.argmax(1) == rows.targets)) if each else 0.0 for each in mixtures]
 
     def structures(self) -> list[Structure]:
         return self._trainer(self._networks).structures()
@@ -133,49 +138,60 @@ class StreamLearner(Learner):
     def restore(self, states: Sequence[State]) -> None:
         raise TypeError("A stream is trained whole, and cannot continue from a state.")
 
-    def _trainer(self, networks: Sequence[Network], rates: Sequence[float] = ()) -> Trainer:
-        constants = self._setup.protocol.optimisation
-        own: Any = np.array(
-            [each.config.get("structure_rate", constants.structure_rate) for each in networks]
-        )
-        optimiser = CohortSGD(rates, replace(constants, structure_rate=own), self._device)
-        return Trainer(self.model, optimiser, self._setup, networks)
+    def _trainer(self, networks: Sequence[Network], optimiser: CohortSGD | None = None) -> Trainer:
+        """Without an optimiser it only predicts."""
+        idle = CohortSGD((), self._setup.protocol.optimisation, self._device)
+        return Trainer(self.model, optimiser or idle, self._setup, networks)
+
+    def _optimiser(self, rates: Sequence[float], steps: int) -> CohortSGD:
+        """Each network has its own structure rate. That falls as one over the root of the steps, so a short trial gets
+        a higher one, with which its structure can move as far as at full length."""
+        constants, haste = self._setup.protocol.optimisation, math.sqrt(self._setup.sizes.budgets[-1] / steps)
+        own: Any = haste * np.array([each.config.get("structure_rate", 0.0) for each in self._networks])
+        return CohortSGD(rates, replace(constants, structure_rate=own), self._device)
 
 
 @dataclass(init=False)
 class ContinualLearning(Study):
-    images: int = by_preset(600, 10_000, 60_000)
-    """Training images a task. The search leaves out those that it holds out."""
+    images: int = by_preset(600, 10_000, 55_000)
+    """Training images a task, none of which is held out for validation."""
     epochs: int = by_preset(1, 1, 5)
     seeds: int = by_preset(2, 5)
-    budgets: tuple[int, ...] = by_preset((4, 10), (18, 53, 157), (104, 313, 938), (521, 1563, 4688))
-    """Of the search, in steps a task."""
+    budgets: tuple[int, ...] = by_preset((4,), (18, 53), (320, 1075), (860, 2150))
+    """Of the search, in steps a task. A last rung confirms the best few at full length."""
     bracket: Bracket = by_preset(  # noqa: RUF009
         Bracket((3,), (1,)),
         Bracket((16, 11), (9, 3)),
-        Bracket((16, 8), (8, 3)),
-        Bracket((16, 16, 22), (18, 6)),
+        Bracket((18, 12, 9, 9), (10, 4)),
+        Bracket((18, 18, 18, 18, 18), (24, 8)),
     )
     stored_gradients: int = by_preset(20, 100, 100, 200)
-    held_out: int = by_preset(100, 1000, 1000, 5000)
+    held_out: int = by_preset(100, 1000, 5000)
     test_images: int = by_preset(200, 10_000)
     width: int = by_preset(32, 100)
     max_depth: int = 4
     """The most that a baseline may choose, and `bpd`'s first truncation level."""
 
     def load(self) -> None:
-        self._train, self._test = mnist()
+        """The held-out images are drawn at random, since MNIST's last ones are easier than the rest."""
+        train, test = mnist()
+        order = np.random.default_rng(0).permutation(len(train.targets))
+        parts = order[self.held_out :][: self.images], order[: self.held_out]
+        self._train, self._validation = (Rows(train.inputs[rows], train.targets[rows]) for rows in parts)
+        self._test = test[: self.test_images]
         self._task_steps = math.ceil(self.epochs * self.images / _BATCH)
+        budgets = (*self.budgets, self._task_steps)
+        self._sizes = Sizes(self.width, self.max_depth, budgets, (self.bracket,), _BATCH, 5, 10)
 
     def scale(self) -> str:
         return (
             f"{TASKS} tasks of {self.images:,} images and {counted(self.epochs, 'epoch')}, width {self.width}, "
             f"a search of {self.bracket.counts[0]} configurations, then {self.seeds} seeds, scored "
-            f"on {self.test_images:,} test images a task."
+            f"on {self.held_out:,} validation and {self.test_images:,} test images a task."
         )
 
     def pieces(self) -> Iterator[Piece]:
-        trials = zip(self.bracket.counts, self.budgets, strict=True)
+        trials = zip(self.bracket.counts, self._sizes.budgets, strict=True)
         steps = sum(count * budget for count, budget in trials) + self.seeds * self._task_steps
         for method in METHODS:
             for name in STREAMS:
@@ -184,43 +200,42 @@ class ContinualLearning(Study):
     def summarise(self, tables: Tables) -> pd.DataFrame:
         """Accuracy is the mean over tasks after the last. Forgetting is how far the others fell from their best."""
         run = ["stream", "method", "seed"]
-        tasks = tables["accuracies"].groupby([*run, "task"], sort=False)["accuracy"].agg(["max", "last"])
+        by_task = tables["accuracies"].groupby([*run, "task"], sort=False)
+        tasks = by_task["accuracy"].agg(["max", "last"])
         fallen = (tasks["max"] - tasks["last"]).drop(index=TASKS, level="task")
-        scores = pd.DataFrame({"accuracy": tasks["last"]}).assign(forgetting=fallen)
+        validated = by_task["validation_accuracy"].last()
+        scores = pd.DataFrame({"accuracy": tasks["last"]}).assign(
+            forgetting=fallen, validation_accuracy=validated
+        )
         methods = scores.groupby(run, sort=False).mean().groupby(run[:2], sort=False)
         summary = methods.mean().join(methods.std().add_suffix("_sd"))
         summary["diverged"] = methods["accuracy"].agg(lambda each: int((each == 0).sum()))
         return summary.reset_index().sort_values("stream", kind="stable")
 
-    def _setup(self, stream: Stream, method: str, digits: Rows) -> StreamSetup:
-        recipe = Recipe(METHODS[method], fixed=(("stored_gradients", self.stored_gradients),))
-        sizes = Sizes(self.width, self.max_depth, self.budgets, (self.bracket,), _BATCH, 5, 10)
-        problem = self.setup(recipe, stream.task(0, digits), sizes).problem
-        return StreamSetup(recipe, problem, sizes, self.conditions, stream=stream)
-
     def _learn(self, name: str, method: str) -> Job[Tables]:
         stream = Stream(name, self.seed)
+        recipe = Recipe(METHODS[method], fixed=(("stored_gradients", self.stored_gradients),))
+        problem = self.setup(recipe, stream.task(0, self._train), self._sizes).problem
+        setup = StreamSetup(recipe, problem, self._sizes, self.conditions, stream=stream)
         if method in _ABLATIONS:
             found = self.finished(f"{name}-{_ABLATIONS[method]}")["searches"].iloc[0, 2:].to_dict()
         else:
-            fit = self._train[: -self.held_out][: self.images]
-            data = TrialData(fit, stream.all_tasks(self._train[-self.held_out :]), by_accuracy=True)
-            found = yield from self.search(f"{name}-{method}", self._setup(stream, method, fit), data, name)
-        train, test = self._train[: self.images], self._test[: self.test_images]
-        setup = self._setup(stream, method, train)
+            data = TrialData(self._train, stream.all_tasks(self._validation), by_accuracy=True)
+            found = yield from self.search(f"{name}-{method}", setup, data, name)
         config = {setting: found[setting] for setting in setup.space()}
         seeds = [derive_seed(self.seed, "run", number) for number in range(self.seeds)]
-        work = partial(_final_runs, setup, config, self._task_steps, seeds)
-        (tables,) = yield from gather([work], (train, test), key="all digits")
+        work = partial(_final_runs, setup, config, seeds)
+        (tables,) = yield from gather([work], (self._train, self._test, self._validation), key="all digits")
         return led_by(tables | {"searches": pd.DataFrame([found])}, stream=name, method=method)
 
 
-def _final_runs(
-    setup: StreamSetup, config: Config, steps: int, seeds: Sequence[int], data: tuple[Rows, Rows]
-) -> Tables:
-    """Train one configuration from several seeds, and after each task test on the tasks so far."""
-    train, test = data
-    tests = [setup.stream.task(number, test) for number in range(TASKS)]
+def _final_runs(setup: StreamSetup, config: Config, seeds: Sequence[int], data: Sequence[Rows]) -> Tables:
+    """Train one configuration from several seeds, and after each task score the tasks so far.
+
+    `data` are the training, the test and the validation images.
+    """
+    train, *scored = data
+    tasks = [[setup.stream.task(number, rows) for rows in scored] for number in range(TASKS)]
 
     def run(cohort: Sequence[int]) -> list[tuple[list[tuple], list[tuple]]]:
         """Give the rows of both tables for each of these seeds, by its number."""
@@ -228,13 +243,10 @@ def _final_runs(
         layers: dict[int, list[tuple]] = {number: [] for number in cohort}
         learner = setup.learner([Network(config, seeds[number], train) for number in cohort])
         for after in range(1, TASKS + 1):
-            learner.learn_next_task(steps)
-            for task, rows in enumerate(tests[:after], start=1):
-                predictions = learner.predict([rows.inputs] * len(cohort), setup.sizes.draws)
-                for number, mixture in zip(cohort, map(to_predictive, predictions), strict=True):
-                    # A network that has diverged gets no image right.
-                    right = float(np.mean(mixture.mean.argmax(1) == rows.targets)) if mixture else 0.0
-                    accuracies[number].append((number, after, task, right))
+            learner.learn_next_task(setup.sizes.budgets[-1])
+            for task, parts in enumerate(tasks[:after], start=1):
+                for number, *right in zip(cohort, *map(learner.accuracies, parts), strict=True):
+                    accuracies[number].append((number, after, task, *right))
             for number, structure in zip(cohort, learner.structures(), strict=True):
                 layers[number] += [(number, after, *each) for each in enumerate(structure.profile, start=1)]
         return [(accuracies[number], layers[number]) for number in cohort]
@@ -242,7 +254,8 @@ def _final_runs(
     with one_thread(), blaming_method(setup.recipe.name):
         runs = within_memory(run, range(len(seeds)))
     accuracies, layers = (list(itertools.chain(*each)) for each in zip(*runs, strict=True))
-    tables = {"accuracies": pd.DataFrame(accuracies, columns=["seed", "after", "task", "accuracy"])}
+    columns = ["seed", "after", "task", "accuracy", "validation_accuracy"]
+    tables = {"accuracies": pd.DataFrame(accuracies, columns=columns)}
     if layers:
         tables["layers"] = pd.DataFrame(layers, columns=["seed", "after", "layer", "pi"])
     return tables

@@ -67,7 +67,7 @@ def world(sign):
     learners = ["bpd", "bpd-fresh", "ewc", "ogd", "sgd-dropout", "sgd"]
     streams = {"stream": ["permuted", "rotated"], "seed": SEEDS, "after": [1, 5]}
     t = made["continual", "accuracies"] = grid(**streams, method=learners, task=[1, 5])
-    t["accuracy"] = 0.95 + sign * 0.01 * (t.method == "bpd")
+    t["accuracy"] = t["validation_accuracy"] = 0.95 + sign * 0.01 * (t.method == "bpd")
     t = made["continual", "layers"] = grid(**streams, method=["bpd"], layer=[1, 2])
     t["pi"] = right * t.after / 5
 

@@ -53,8 +53,10 @@ def test_accuracy_and_forgetting_by_hand():
         for task in range(1, after + 1)
     ]
     accuracies = pd.DataFrame(rows, columns=["stream", "method", "seed", "after", "task", "accuracy"])
+    accuracies["validation_accuracy"] = accuracies["accuracy"] / 2
     summary = ContinualLearning.summarise(None, {"accuracies": accuracies})
     assert summary.loc[0, ["accuracy", "forgetting"]].tolist() == pytest.approx([3.8 / 5, 0.75 / 4])
+    assert summary.loc[0, "validation_accuracy"] == pytest.approx(1.9 / 5)
     lost = ContinualLearning.summarise(
         None, {"accuracies": pd.concat([accuracies, accuracies.assign(seed=1, accuracy=0.0)])}
     )
