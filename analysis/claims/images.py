@@ -29,7 +29,7 @@ def overfit(read: Read) -> Iterator[Measure]:
     everyone, baselines = _errors(read, ["bpd", *BASELINES]), _errors(read, BASELINES)
     fitted = _errors(read, BASELINES, "train_error")
     yield Measure("The baselines' error with 50 layers minus 10, in points", baselines[50] - baselines[10], 0)
-    yield Measure("Their training error, likewise", fitted[50] - fitted[10], high=1)
+    yield Measure("The baselines' training error with 50 layers minus 10", fitted[50] - fitted[10], high=1)
     yield Measure("Error with 5 layers minus 10, in points", everyone[5] - everyone[10], 0)
 
 

@@ -120,6 +120,9 @@ def _judged(number: int, results: Path, protocol: int) -> dict[str, str]:
     elif verdict in (FAILS, UNCLEAR) and any(made[name][1] < _PRESETS.index(presets[name]) for name in made):
         verdict = TOO_SMALL
     needed = {name: RESULTS[name] for name in made if verdict in (UNTESTED, TOO_SMALL)}
+    commands = [
+        f"{each.command} --preset {presets[name]} --out results/{name}" for name, each in needed.items()
+    ]
     return {
         "statement": claim.statement,
         "figure": claim.figure,
@@ -127,7 +130,7 @@ def _judged(number: int, results: Path, protocol: int) -> dict[str, str]:
         "decisive": str(decisive or ""),
         "measured": " ".join(map(str, measures)),
         "note": f"{lack} {claim.note}".strip(),
-        "command": "; ".join(f"{each.command} --preset {presets[name]}" for name, each in needed.items()),
+        "command": "; ".join(commands),
         "cost": "; ".join(each.cost if lack else each.full_cost for each in needed.values()),
     }
 

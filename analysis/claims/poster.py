@@ -25,9 +25,13 @@ def less_confident(read: Read) -> Iterator[Measure]:
     rows = read("poster", "corruption").query(f"{POSTERS} and corrupted > 0")
     confidence, accuracy = (100 * wide(rows, value, "prediction") for value in ("confidence", "accuracy"))
     yield Measure(
-        "Its confidence minus one pass's, in points", confidence["mc"] - confidence["standard"], high=0
+        "MC dropout's confidence minus one pass's, in points",
+        confidence["mc"] - confidence["standard"],
+        high=0,
     )
-    yield Measure("Its accuracy, likewise", accuracy["mc"] - accuracy["standard"], 0)
+    yield Measure(
+        "MC dropout's accuracy minus one pass's, in points", accuracy["mc"] - accuracy["standard"], 0
+    )
 
 
 @rule(22)

@@ -26,7 +26,7 @@ def data_decide(read: Read) -> Iterator[Measure]:
         yield Measure(f"Whole layers for the real target minus {name}", targets["real"] - targets[other], 0)
     yield Measure("Whole layers that a deeper prior adds", starts.iloc[:, -1] - starts.iloc[:, 0], -2, 2)
     starts = wide(rows, "depth", "start")
-    yield Measure("With faint layers, and over all sizes", starts.iloc[:, -1] - starts.iloc[:, 0])
+    yield Measure("The same with faint layers, over all sizes", starts.iloc[:, -1] - starts.iloc[:, 0])
 
 
 def prior_draws(alpha: float, beta: float, seed: int) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def grows(read: Read) -> Iterator[Measure]:
     for value, name in (("depth", "Layers"), ("active_units", "Units")):
         values = _by_points(read, value)
         yield Measure(f"{name} gained from 20 points to 500", values[500] - values[20], 0)
-        yield Measure("From 500 to 2,000", values[2000] - values[500], 0)
+        yield Measure(f"{name} gained from 500 points to 2,000", values[2000] - values[500], 0)
     for points, depth in ((20, 1), (500, 3), (2000, 4)):
         yield Measure(
             f"Layers at {points:,} points", _by_points(read, "depth")[points], depth - 1.5, depth + 1.5
@@ -76,7 +76,7 @@ def beats_dropout(read: Read) -> Iterator[Measure]:
         "The RMSE of dropout at its validated rate minus ours, at 2,000 points", theirs[2000] - ours[2000], 0
     )
     spreads = [(each[20] - each[20].median()).abs() for each in (theirs, ours)]
-    yield Measure("Its distance from its median RMSE minus ours, at 20 points", spreads[0] - spreads[1], 0)
+    yield Measure("Dropout's spread of RMSE minus ours, at 20 points", spreads[0] - spreads[1], 0)
 
 
 def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:

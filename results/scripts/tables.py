@@ -17,6 +17,7 @@ from analysis.metrics import METRICS
 from analysis.report.formatting import GAP, decimals_for, plus_minus
 from analysis.statistics.failures import with_failures
 from analysis.statistics.standings import ranked
+from analysis.statistics.structure import dropout_kept
 from analysis.studies.mc_dropout import beside_the_poster
 from benchmark.protocol import PROTOCOL
 
@@ -295,6 +296,8 @@ def continual() -> pd.DataFrame:
     for stream, rows in summary.groupby("stream"):
         mean, sd, lost = (text(100 * rows[name], ".1f") for name in ("accuracy", "accuracy_sd", "forgetting"))
         columns |= {f"{stream.title()}: accuracy": mean + " ± " + sd, f"{stream.title()}: forgetting": lost}
+        if "validation_accuracy" in rows:
+            columns[f"{stream.title()}: validation"] = text(100 * rows["validation_accuracy"], ".1f")
     return by_method(columns, summary.index.unique())
 
 
@@ -332,6 +335,20 @@ def width() -> pd.DataFrame:
         columns[f"{name}: depth"] = text(sets.loc[key, "depth"], ".0f")
         columns[f"{name}: active units, %"] = text(100 * sets.loc[key, "active_share"], ".1f")
     return pd.DataFrame(columns).rename_axis("Channels")
+
+
+@table
+def kept_dropout() -> pd.DataFrame:
+    """Of the set-ups whose results have been made."""
+    rows = []
+    for folder, set_up in (("uci-standard", "Ours"), ("uci-as-published", "The paper's")):
+        for path in (RESULTS / folder).glob("scores.csv"):
+            for method, cells in (
+                pd.read_csv(path).query("method in ('bpd', 'bpd-squared')").groupby("method")
+            ):
+                kept = 100 * dropout_kept(cells["profile"])
+                rows.append((set_up, f"`{method}`", f"{kept.mean():.1f}", f"{kept.median():.1f}"))
+    return pd.DataFrame(rows, columns=["Set-up", "Method", "Mean, %", "Median, %"]).set_index("Set-up")
 
 
 @table

@@ -135,7 +135,7 @@ def test_nothing_fails_below_its_sources_scale(tmp_path):
     for number in (*range(9, 16), *range(20, 24)):
         assert found.loc[number, "verdict"] == "not tested at scale"
         assert "claimed" in found.loc[number, "decisive"]
-    assert found.loc[13, "command"].endswith("--preset paper")
+    assert found.loc[13, "command"].endswith("--preset paper --out results/width")
     assert found.loc[2, "verdict"] == "fails"
     assert store(tmp_path, world(1), "quick").loc[13, "verdict"] == "holds"
 

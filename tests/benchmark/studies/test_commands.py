@@ -81,6 +81,9 @@ def test_continual(done):
     assert len(accuracies) == len(summary) * 2 * 15
     searches = pd.read_csv(done / "continual" / "searches.csv").set_index(["method", "stream"])
     assert searches["trials"].nunique() == 1
+    assert (accuracies["validation_accuracy"] != accuracies["accuracy"]).any()
+    journal = pd.read_json(done / "continual" / "journals" / "rotated-bpd" / "0.jsonl", lines=True)
+    assert journal["budget"].max() == 10  # the final runs' steps: 600 images in batches of 64
     pd.testing.assert_frame_equal(searches.loc["bpd-fresh"], searches.loc["bpd"])
 
 
@@ -148,6 +151,8 @@ def test_test_labels_change_scores_and_no_search(
     assert cli(*command(name, folder)).out.count(": done") == len(pieces)
     for table, same in (("searches.csv", True), (f"{scores}.csv", False)):
         assert ((folder / table).read_text() == (done / name / table).read_text()) == same
+    before, after = (pd.read_csv(each / name / f"{scores}.csv") for each in (done, tmp_path))
+    assert before.filter(like="validation").equals(after.filter(like="validation"))
 
 
 def test_other_settings_and_other_folders_are_refused(done, refused, tmp_path):
@@ -176,7 +181,9 @@ def test_a_dry_run_and_missing_data_write_nothing(cli, refused, tmp_path, monkey
 @pytest.mark.parametrize("name", ["synthetic", "continual", "mc-dropout", "poster"])
 def test_a_published_study_has_the_sizes_and_pieces_of_its_preset(done, cli, tmp_path, name):
     stored = json.loads((ROOT / "results" / name / "study.json").read_text())
-    (tmp_path / "study.json").write_text(json.dumps(stored | {"protocol": PROTOCOL.number}))
+    if stored["protocol"] != PROTOCOL.number:
+        pytest.skip("results of an older protocol may have other sizes")
+    (tmp_path / "study.json").write_text(json.dumps(stored))
     result = cli("study", name, "--preset", stored["preset"], "--workers", 1, "--out", tmp_path, "--dry-run")
     assert result.status == 0
     assert f"of {len(stored['pieces'])}, about" in result.out

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -93,6 +94,19 @@ def test_while_a_task_is_learnt_only_its_own_images_are_read(method, monkeypatch
         seen.clear()
         learner.learn_next_task(2)
         assert seen == images
+
+
+def test_a_short_trial_gets_the_structure_rate_that_moves_it_as_far():
+    generator, task = np.random.default_rng(0), problem(classes=3, shape=(16,), rows=30)
+    digits = Rows(generator.integers(256, size=(30, 4, 4), dtype=np.uint8), generator.integers(3, size=30))
+    recipe = Recipe("continual-bpd")
+    networks = [Network(config(recipe, task, structure_rate=rate), 0, digits) for rate in (0.01, 0.03)]
+    learner = StreamSetup(recipe, task, replace(SMOKE, budgets=(4,)), Conditions(PROTOCOL)).learner(networks)
+    start = learner.model.log_posterior.detach().clone()
+    learner.learn_next_task(1)
+    moved = (learner.model.log_posterior[..., 0] - start[..., 0]).abs().amax(1)
+    first_steps = np.array([0.01, 0.03]) / PROTOCOL.optimisation.warm_up  # Adam's first step is its rate
+    assert moved.tolist() == pytest.approx(2 * first_steps, rel=0.01)
 
 
 def test_the_made_up_targets_are_noise_and_a_line():
