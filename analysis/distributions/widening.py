@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture, NestedMixture
 from analysis.distributions.predictive import OfNumbers, pooled
 
-MULTIPLES = np.array([1.0, 0.1, 2.0, 0.5, 7.0, 0.0, 1.4, 0.3, 3.0, 0.7])
+MULTIPLES = np.array([1.0, 0.1, 2.0, 0.5, 15.0, 0.0, 1.4, 0.3, 4.0, 0.7])
 
 
 def extra_errors(draws: int, spreads: np.ndarray) -> np.ndarray:
