@@ -65,8 +65,11 @@ class _Estimator(BaseEstimator):
         if "_model" in state:
             self._model = from_plain(state["_model"])
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """A row of weight 2 counts as two equal rows. Rows of one group are never on both sides of a fold."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
+        """A row of weight 2 counts as two equal rows. Rows of one group are never on both sides of a fold.
+
+        `time` is a column's name, or a number or a date for each row. Each fold is then checked on later rows.
+        """
         recipe = resolve_method(self.method)
         refuse_task(recipe, self._task)
         warn_of(Remark(text, warns=True) for text in idle_hooks(recipe))
@@ -78,15 +81,16 @@ class _Estimator(BaseEstimator):
         X, y = blank._checked(X, reset=True), column_or_1d(y, warn=True)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         groups = None if groups is None else one_per_row(groups, len(y), "groups")
-        kept = None
+        time = time if time is None or isinstance(time, str) else one_per_row(time, len(y), "time")
+        rows = {"groups": groups, "times": time}
         if weights is not None and not weights.all():
             check_consistent_length(X, y)
             kept = np.flatnonzero(weights)
             X, y, weights = _safe_indexing(X, kept), y[kept], weights[kept]
-            groups = None if groups is None else groups[kept]
-        dataset = from_memory(
-            X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, groups=groups, places=kept
-        )
+            rows = {k: v[kept] if isinstance(v, np.ndarray) else v for k, v in rows.items()} | {
+                "places": kept
+            }
+        dataset = from_memory(X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, **rows)
         labels, console = self._labels(y), plain_console(quiet=not self.verbose)
         console.print("\n".join(remark.text for remark in dataset.remarks))
         warn_of(dataset.remarks)

@@ -34,6 +34,7 @@ from benchmark.training.train import Trained
 
 SCORES = ("rmse", "error", "ll", "crps", "coverage95", "brier", "ece")
 _HINT_ROWS, _FEWEST_GROUPS = 200, 20
+_ZEROS, _FEWEST_ZEROS = 0.05, 10  # the share of the targets, and the number, that make zero a bound
 
 
 def fit_model(
@@ -120,7 +121,7 @@ def shown_scores(metrics: Mapping[str, float]) -> dict[str, float]:
 def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
     """None and infinity both leave a side open."""
     if given is None:
-        return None, None
+        return _evident_bounds(dataset)
     try:
         low, high = given
         low = -math.inf if low is None else float(low)
@@ -138,6 +139,18 @@ def _checked_bounds(given: Any, dataset: Dataset) -> Bounds:
         targets = f"{counted(len(beyond), 'target')}, such as {beyond[0]:g}"
         raise InputError(f"The bounds leave out {targets}; correct one or the other.")
     return low if math.isfinite(low) else None, high if math.isfinite(high) else None
+
+
+def _evident_bounds(dataset: Dataset) -> Bounds:
+    """Zero is a bound if the training targets pile up on it and never pass it, as counts and rainfall do."""
+    targets = dataset.targets[dataset.splits[0].train]
+    if (
+        dataset.classes
+        or not targets.any()
+        or (targets == 0).sum() < max(_FEWEST_ZEROS, _ZEROS * len(targets))
+    ):
+        return None, None
+    return 0.0 if targets.min() == 0 else None, 0.0 if targets.max() == 0 else None
 
 
 def warn_of(remarks: Iterable[Remark], stacklevel: int = 3) -> None:

@@ -140,14 +140,12 @@ def test_a_row_depends_on_no_other_row_and_on_no_unused_column(model):
     np.testing.assert_allclose(model.predict_interval(rough), alone, rtol=1e-5)
 
 
-def test_a_target_that_is_mostly_zero_gets_a_hint_and_then_lopsided_intervals_within_bounds():
+def test_a_target_that_is_mostly_zero_gets_lopsided_intervals_that_stop_there():
     (X, _), random = table(), np.random.default_rng(0)
     y = np.where(random.random(600) < 0.75, 0, random.lognormal(size=600))
     with pytest.warns(UserWarning, match=r"No target is negative.*bounds=\(0, None\)"):
-        Regressor(preset="smoke").fit(X, y)
-    low, middle, high = (
-        Regressor(preset=SHORT, bounds=(0, None)).fit(X, y).predict_quantiles(NEW, [0.05, 0.5, 0.95]).T
-    )
+        Regressor(preset="smoke", bounds=(None, None)).fit(X, y)
+    low, middle, high = Regressor(preset=SHORT).fit(X, y).predict_quantiles(NEW, [0.05, 0.5, 0.95]).T
     assert (low.min(), np.median(middle) < 0.05, np.median(high)) == (0, True, pytest.approx(2.3, abs=0.8))
     for bounds, words in (
         ((0.5, None), "leave out"),

@@ -82,6 +82,25 @@ def test_an_estimator_whose_fit_is_cut_short_keeps_its_earlier_model(monkeypatch
     assert list(model.feature_names_in_) == ["a"]
 
 
+@pytest.mark.parametrize("given", ["name", "dates", "text"])
+def test_an_estimator_checks_its_folds_on_later_rows(given, monkeypatch):
+    frame, seen = table().sample(frac=1, random_state=0), []
+    time = {"name": "day", "dates": frame["day"], "text": frame["day"].dt.strftime("%d/%m/%Y").tolist()}[
+        given
+    ]
+    fit_model, weights = estimators.fit_model, np.arange(200) % 10
+    monkeypatch.setattr(
+        estimators, "fit_model", lambda plan, *rest: seen.append(plan) or fit_model(plan, *rest)
+    )
+    model = Regressor(preset=TINY).fit(frame[["day", "a"]], frame["y"], weights, time=time)
+    (data,), days = seen[0].datasets, frame["day"].to_numpy()[weights > 0]
+    folds = data.rule.folds(len(days), None, 5, [0])
+    assert [days[train].max() < days[held].min() for train, held in folds] == [True] * 5
+    assert model.score(frame, frame["y"]) > 0.5
+    with pytest.raises(ValueError, match="both in their groups and in order of time"):
+        model.fit(frame[["day", "a"]], frame["y"], groups=weights, time=time)
+
+
 def test_weights_may_be_of_any_size():
     X, y, weights = table()[["a"]], table()["y"], 1.0 + np.arange(200) % 2
     usual, huge, tiny = (
