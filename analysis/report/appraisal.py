@@ -158,13 +158,11 @@ def _classes(appraisal: Appraisal) -> ReportTable:
     return ReportTable("Every class", caption, ["Class", *_header(appraisal), "AUROC"], rows, pd.DataFrame())
 
 
-def _drifts(appraisal: Appraisal) -> Plot | None:
-    if not appraisal.drifts:
-        return None
+def _drifts(appraisal: Appraisal) -> Plot:
     figure = blank_figure(3.0, width=0.8 + 3 * len(appraisal.drifts))
     grid = figure.subplots(2, len(appraisal.drifts), sharex="col", sharey="row", squeeze=False)
     for (by, steps), (upper, lower) in zip(appraisal.drifts.items(), grid.T, strict=True):
-        parts = {label: steps == label for label in steps.remove_unused_categories().categories}
+        parts = {label: steps == label for label in steps.categories}
         places, counts = range(len(parts)), np.array([own.sum() for own in parts.values()])
         upper.plot(places, list(map(appraisal.error, parts.values())), "o-", color=PALETTE[1], clip_on=False)
         low, high = binom.interval(0.95, counts, COVERED[-1]) / counts
@@ -183,7 +181,10 @@ def _drifts(appraisal: Appraisal) -> Plot | None:
     grid[1, 0].set_ylabel("95% coverage")
     grid[1, 0].locator_params(axis="y", steps=[1, 2, 5, 10])
     grid[1, 0].yaxis.set_major_formatter("{x:.0%}")
-    caption = "The grey bars show how far chance alone moves the coverage of so many rows."
+    caption = (
+        "Novelty is a row's distance from the training rows. The grey bars show how far chance alone moves the "
+        "coverage of so many rows."
+    )
     return Plot(figure, f"Errors and coverage against {' and '.join(appraisal.drifts).lower()}", caption)
 
 

@@ -24,6 +24,7 @@ from analysis.metrics import score
 from analysis.report.appraisal import COVERED, Appraisal, model_page
 from benchmark.data.dataset import Dataset, Remark, Split
 from benchmark.data.encoder import Encoder
+from benchmark.data.novelty import NEW
 from benchmark.data.splittings import ByTime
 from benchmark.data.wild import tamed
 from benchmark.models.fitting import SCORES, fit_model, hints, shown_scores
@@ -199,6 +200,11 @@ def _constant(dataset: Dataset, rows: int) -> Predictive:
 def _drifts(model: Pipeline, dataset: Dataset, test: np.ndarray) -> Iterator[tuple[str, pd.Categorical]]:
     """Divide the held-out rows, in order, by the ways in which new rows move away from the training rows."""
     x = dataset.inputs[test]
+    names = ["0", f"up to {NEW}", f"{NEW} to 1", "over 1"]
+    yield (
+        "Novelty",
+        pd.cut(model.novelty(x)[0], [-np.inf, 0, NEW, 1, np.inf], labels=names).remove_unused_categories(),
+    )
     dates = [
         values for column, values in zip(dataset.schema.columns, x.T, strict=True) if column.kind == "date"
     ]

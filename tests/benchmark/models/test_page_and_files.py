@@ -57,6 +57,12 @@ def test_ctrl_c_leaves_the_earlier_model_whole_or_comes_too_late(fit, tmp_path, 
         float(coverage["RMSE"][0]), 0.01
     )
 
+    novel = coverage[coverage["By"] == "Novelty"]  # the dates end 0.39 of their std beyond the training rows
+    assert (novel["Group"][-2:].tolist(), novel["Rows"].astype(int).sum()) == (
+        ["up to 0.25", "0.25 to 1"],
+        20,
+    )
+
     def interrupted_after(name):
         step = getattr(appraisal, name)
         with monkeypatch.context() as patch:
