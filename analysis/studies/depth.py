@@ -17,7 +17,9 @@ from analysis.studies.panels import (
 
 _DEPTH = "truncation level K, or depth L"
 _ERROR = {"error": "test error, %"}
-_FIXED = "Every network has the same steps and its method's one set of settings. A gap is a diverged network."
+_FIXED = (
+    "Every network has the same steps and its method's one set of settings. At a gap, a network diverged."
+)
 
 
 def targets(study: StudyResults) -> Plot:
@@ -51,10 +53,11 @@ def penalty(study: StudyResults) -> Plot:
 
 
 def _points(study: StudyResults) -> pd.DataFrame:
+    """A point at which any seed diverged has no error, since the mean of the others would flatter it."""
     points = titled(study.read("points"))
-    return points.assign(
-        error=100 * points["error"], full_layers=points["active_share"] * points["max_depth"]
-    )
+    seeds = points.groupby(["dataset", "method", "max_depth", "width"])["error"]
+    error = 100 * points["error"].where(seeds.transform("count") == seeds.transform("size"))
+    return points.assign(error=error, full_layers=points["active_share"] * points["max_depth"])
 
 
 def truncation(study: StudyResults) -> Plot:

@@ -22,7 +22,7 @@ _OTHER_POSITIONS = ("after pooling", "dense layer only")
 _CORRUPTED = "corrupted pixels, %"
 _MEASURES = {"error": "error, %", "nll": "negative LL"}
 _GAPS = {name: f"{name}: MC minus\none pass, in points" for name in ("confidence", "accuracy")}
-_CLAIM = f"{RANGE} The poster has MC dropout's confidence below 0, and its accuracy mostly above."
+_SHARE = "{}% of pixels corrupted"
 
 
 def _ways(study: StudyResults) -> dict[str, Look]:
@@ -47,42 +47,33 @@ def corruption(study: StudyResults) -> Plot:
     measures = {"accuracy": "accuracy", "confidence": "mean confidence", "ece": "ECE"}
     looks = {way: look for way, look in _ways(study).items() if way != "none"}
     figure, _ = line_grid(rows, "corrupted", _CORRUPTED, measures, looks, "way")
-    return Plot(
-        figure, "Corrupted pixels", f"Each network predicts in two ways from the same images. {RANGE}"
-    )
+    return Plot(figure, "Corrupted pixels", f"Each network predicts in both ways. {RANGE}")
 
 
 def curves(study: StudyResults) -> Plot:
-    rows = _scores(study, "curves").sort_values("training_images", ascending=False)
-    rows = rows[rows.get("corrupted", 0 * rows["step"]) == 0]
-    rows = rows[rows["rate"].isin(rows.loc[rows["training_images"] == rows["training_images"].min(), "rate"])]
+    rows, looks = _scores(study, "curves").sort_values("training_images", ascending=False), _ways(study)
+    rows = rows.groupby("rate").filter(lambda own: own["training_images"].nunique() > 1)
+    rows = where(rows, corrupted=0) if "corrupted" in rows else rows
     rows = rows.assign(title=rows["training_images"].map("{:,} training images".format))
-    figure, grid = line_grid(where(rows, part="test"), "step", "steps", _MEASURES, _ways(study), "way")
-    for column, (_, seen) in zip(
-        grid.T, where(rows, part="training").groupby("title", sort=False), strict=True
-    ):
+    figure, grid = line_grid(where(rows, part="test"), "step", "steps", _MEASURES, looks, "way")
+    for column, title in zip(grid.T, rows["title"].unique(), strict=True):
+        seen = where(rows, part="training", title=title)
         for axes, measure in zip(column, _MEASURES, strict=True):
-            draw_lines(axes, seen, "step", measure, _ways(study), "way", linestyle=":", lw=0.8, ms=0)
-    return Plot(
-        figure, "Learning curves", f"Solid lines are on test images, and dotted on training images. {RANGE}"
-    )
+            draw_lines(axes, seen, "step", measure, looks, "way", linestyle=":", lw=0.8, ms=0)
+    return Plot(figure, "Learning curves", f"Solid: on test images. Dotted: on training images. {RANGE}")
 
 
 def passes(study: StudyResults) -> Plot:
-    rows = study.read("passes").groupby(["test_rate", "passes"], as_index=False)[["error", "error_sd"]].mean()
+    rows = study.read("passes")
     rows = rows.assign(error=100 * rows["error"], sd=100 * rows["error_sd"], title="")
     rows = rows.assign(line=rows["test_rate"].map("test-time rate {:g}".format))
     sampled = rows[(rows["test_rate"] > 0) & (np.log2(rows["passes"]) % 1 == 0)]
-    measures, looks = (
-        {"error": "mean error, %", "sd": "sd of the error, %"},
-        named_looks(study, sampled["line"]),
-    )
+    looks = named_looks(study, sampled["line"])
+    measures = {"error": "mean error, %", "sd": "sd of the error, %"}
     figure, ((mean,), _) = line_grid(sampled, "passes", "forward passes", measures, looks, "line")
-    mean.axhline(where(rows, test_rate=0)["error"].item(), color=GREY, linewidth=0.8, linestyle="--")
-    caption = (
-        "Over repeated predictions of a network, each with other masks. The dashed line is standard dropout."
-    )
-    return Plot(figure, "Bias and variance", caption)
+    mean.axhline(where(rows, test_rate=0)["error"].mean(), color=GREY, linewidth=0.8, linestyle="--")
+    caption = "Over repeated predictions, each with other masks. The dashed line is standard dropout."
+    return Plot(figure, "Bias and variance", f"{caption} {RANGE}")
 
 
 def digits(study: StudyResults) -> Plot:
@@ -109,42 +100,34 @@ def digits(study: StudyResults) -> Plot:
 
 def training_rate(study: StudyResults) -> Plot:
     rows = _scores(study, "training-rates").query("corrupted in (0, 40)")
-    rows = rows.assign(title=rows["corrupted"].map("{}% of pixels corrupted".format))
+    rows = rows.assign(title=rows["corrupted"].map(_SHARE.format))
     measures = {**_MEASURES, "ece": "ECE"}
     figure, _ = line_grid(rows, "rate", "dropout rate in training", measures, _ways(study), "way", height=1.4)
     return Plot(figure, "The training rate", "A network for each rate, with its own learning rate and decay.")
 
 
-def _gaps(rows: pd.DataFrame, *keys: str) -> pd.DataFrame:
-    """Subtract one pass from MC dropout, in points."""
-    values = rows.set_index(["prediction", "position", "seed", "corrupted", *keys])[list(_GAPS)]
-    return (100 * (values.loc["mc"] - values.loc["standard"])).reset_index()
+def _gaps(study: StudyResults, rows: pd.DataFrame, x: str, label: str) -> Plot:
+    """Draw MC dropout minus one pass against `x`, with a line for each of dropout's positions."""
+    values = rows.set_index(["prediction", "position", "seed", "title", x])[list(_GAPS)]
+    gaps = (100 * (values.loc["mc"] - values.loc["standard"])).reset_index()
+    figure, _ = line_grid(gaps, x, label, _GAPS, named_looks(study, rows["position"]), "position")
+    caption = f"{RANGE} The poster has MC dropout's confidence below 0, and its accuracy mostly above."
+    return Plot(figure, "The gap for each position of dropout", caption)
 
 
 def gap_by_step(study: StudyResults) -> Plot:
     rows = study.read("curves").query("part == 'test' and training_images == training_images.max()")
-    gaps = _gaps(rows, "step")
-    gaps = gaps.assign(title=gaps["corrupted"].map("{}% of pixels corrupted".format))
-    figure, _ = line_grid(gaps, "step", "steps", _GAPS, named_looks(study, gaps["position"]), "position")
-    return Plot(figure, "The gap as training goes on, for each position of dropout", _CLAIM)
+    return _gaps(study, rows.assign(title=rows["corrupted"].map(_SHARE.format)), "step", "steps")
 
 
 def gap_by_corruption(study: StudyResults) -> Plot:
-    gaps = _gaps(study.read("corruption")).assign(title="")
-    figure, _ = line_grid(
-        gaps, "corrupted", _CORRUPTED, _GAPS, named_looks(study, gaps["position"]), "position"
-    )
-    return Plot(figure, "The gap after training, for each position of dropout", _CLAIM)
+    return _gaps(study, study.read("corruption").assign(title=""), "corrupted", _CORRUPTED)
 
 
 def beside_the_poster(summary: pd.DataFrame) -> pd.DataFrame:
     """Write a summary's confidences and accuracies as percentages, with the poster's in brackets."""
-    shown = pd.DataFrame(
-        {
-            "Dropout": summary.get("position", "before pooling"),
-            "Corrupted pixels": summary["corrupted"].astype(str),
-        }
-    )
+    position = summary.get("position", "before pooling")
+    shown = pd.DataFrame({"Dropout": position, "Corrupted pixels": summary["corrupted"].astype(str)})
     for heading, posters in _POSTER.items():
         pairs = zip(summary[heading.lower().replace(", ", "_")], summary["corrupted"], strict=True)
         shown[heading] = [f"{100 * ours:.1f} ({posters[percent // 20]:.2f})" for ours, percent in pairs]
@@ -154,7 +137,5 @@ def beside_the_poster(summary: pd.DataFrame) -> pd.DataFrame:
 def tables(study: StudyResults) -> dict[str, ReportTable]:
     summary = study.read("summary")
     shown = beside_the_poster(summary)
-    caption = (
-        "Percentages, as means over seeds, with the poster's in brackets. It drops units before pooling."
-    )
+    caption = "Percentages, as means over seeds. In brackets: the poster's, with dropout before pooling."
     return {"poster": ReportTable("The poster's table", caption, list(shown), shown.values.tolist(), summary)}

@@ -54,9 +54,8 @@ def study_section(study: StudyResults) -> PageSection:
     title, figures = FIGURES[study.name]
     plots = {name: draw(study) for name, draw in figures.items()}
     further = _TABLES[study.name](study) if study.name in _TABLES else {}
-    return PageSection(title, plots, {"summary": _shown(study.read("summary"))}, further).stating(
-        scale_of(study)
-    )
+    tables = {"summary": _shown(study.read("summary"))}
+    return PageSection(title, plots, tables, further).stating(scale_of(study))
 
 
 def scale_of(study: StudyResults) -> str:

@@ -31,6 +31,7 @@ _FOLDERS = {
     "7": {"figure-7": "continual"},
 }
 """For each of the paper's figures, our files and the folder that each is drawn from."""
+_TITLE = "The paper's figures and claims"
 _SOURCES = {
     "the paper": "K C, Li and Gilany (2021), Joint Inference for Neural Network Depth and Dropout Regularization",
     "the poster": "Burt, Ísaksson, Shah and Sun, Dropout as a Variational Approximation to Bayesian Neural Networks",
@@ -50,11 +51,9 @@ def write_paper(results: Path, out: Path, origin: str) -> Path:
         sections.append(_poster(results / "poster", _claims(judged, "poster")))
         sections.append(PageSection("Other claims", tables={"claims-other": _claims(judged, "")}))
         counts = ", ".join(f"{word} ({count})" for word, count in judged["verdict"].value_counts().items())
-        tally = f"The verdicts on {len(judged)} claims: {counts}. “It” is beta-process dropout, or bpd."
-        page = Page(
-            "The paper's figures and claims", [f"Drawn from {origin}"], sections, _SOURCES, verdicts=[tally]
-        )
-        return write_page(page, out)
+        tally = [f"The verdicts on {len(judged)} claims: {counts}. “It” is beta-process dropout, or bpd."]
+        facts = [f"Drawn from {origin}"]
+        return write_page(Page(_TITLE, facts, sections, _SOURCES, verdicts=tally), out)
 
 
 def _how_to_make(folder: str) -> str:
@@ -80,8 +79,10 @@ def _study(path: Path) -> StudyResults | None:
     def read(table: str) -> pd.DataFrame:
         rows = study.read(table)
         if table == "methods":
-            return rows[rows["method"].isin(ALL)]
-        return rows[rows["dataset"] != "fashion-mnist"] if study.name == "shift" else rows
+            kept = rows[rows["method"].isin(ALL)]
+        else:
+            kept = rows[rows["dataset"] != "fashion-mnist"] if study.name == "shift" else rows
+        return kept if len(kept) else rows
 
     return replace(study, read=read)
 
@@ -96,11 +97,9 @@ def _uci(folder: RunFolder) -> Plot | None:
 
 
 def _poster(path: Path, claims: ReportTable) -> PageSection:
-    study = _study(path)
-    if not study:
-        return PageSection(
-            "The poster", tables={"poster": None, "claims-poster": claims}, remarks=(_how_to_make("poster"),)
-        )
+    if not (study := _study(path)):
+        tables = {"poster": None, "claims-poster": claims}
+        return PageSection("The poster", tables=tables, remarks=(_how_to_make("poster"),))
     section = PageSection("The poster", tables=mc_dropout.tables(study)).stating(scale_of(study))
     return replace(section, tables={**section.tables, "claims-poster": claims})
 

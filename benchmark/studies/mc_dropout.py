@@ -66,17 +66,15 @@ class _Digits:
                     curve.append(place | _scores(mixture, rows) | {"corrupted": percent})
         return model, pd.DataFrame(curve)
 
-    def corruption(self, model: FinalModel, percent: int, counts: Sequence[int]) -> pd.DataFrame:
-        """Score the first so many corrupted images, for each of the `counts`."""
-        test, rows = self.corrupted(percent), []
-        for way, mixture in _both_ways(model, test.inputs[: max(counts)]):
-            for count in counts:
-                first = CategoricalMixture(np.ones(1), mixture.mean[None, :count])
-                scores = _scores(first, test[:count])
-                if way == "mc":
-                    wrong = first.mean.argmax(1) != test.targets[:count]
-                    scores["error_auroc"] = finding_errors(mixture.mutual_information[:count], wrong)
-                rows.append({"corrupted": percent, "prediction": way, "images": count, **scores})
+    def corruption(self, model: FinalModel, percent: int, images: int) -> pd.DataFrame:
+        """Score the first so many corrupted images."""
+        test, rows = self.corrupted(percent)[:images], []
+        for way, mixture in _both_ways(model, test.inputs):
+            row = {"corrupted": percent, "prediction": way, "images": images, **_scores(mixture, test)}
+            if way == "mc":
+                wrong = mixture.mean.argmax(1) != test.targets
+                row["error_auroc"] = finding_errors(mixture.mutual_information, wrong)
+            rows.append(row)
         return pd.DataFrame(rows)
 
     def passes(self, model: FinalModel, rates: Sequence[float], repeat: int) -> pd.DataFrame:
@@ -133,8 +131,8 @@ class _DropoutStudy(Study):
         """Have the workers call the named method of `_Digits` with each of these tuples of arguments."""
         return gather([methodcaller(work, *arguments) for arguments in calls], self._digits, "all digits")
 
-    def _corruption(self, model: FinalModel, *counts: int) -> Job[pd.DataFrame]:
-        calls = [(model, percent, counts) for percent in _CORRUPTED_PERCENTS]
+    def _corruption(self, model: FinalModel, images: int) -> Job[pd.DataFrame]:
+        calls = [(model, percent, images) for percent in _CORRUPTED_PERCENTS]
         return pd.concat((yield from self._gather("corruption", calls)))
 
     def _passes(self, model: FinalModel, *rates: float) -> Job[pd.DataFrame]:
@@ -195,14 +193,10 @@ class Tuned(_DropoutStudy):
         tables = {"curves": curve.drop(columns="corrupted").assign(rate=rate, training_images=images)}
         if divisor > 1:
             return tables
-
-        # The poster's own rate gets all test images for its table; the rates are compared on the first few.
-        counts = (self.few_images, self.test_images) if rate == _RATE else (self.few_images,)
-        scores = (yield from self._corruption(model, *counts)).assign(rate=rate).drop_duplicates()
-        tables["training-rates"] = scores[scores["images"] == self.few_images]
+        tables["training-rates"] = (yield from self._corruption(model, self.few_images)).assign(rate=rate)
         if rate != _RATE:
             return tables
-        tables["corruption"] = scores[scores["images"] == self.test_images]
+        tables["corruption"] = (yield from self._corruption(model, self.test_images)).assign(rate=rate)
         tables["passes"] = yield from self._passes(model, 0.1, 0.25, _RATE, 0.7)
         (digit,) = yield from self._gather("ambiguous", [(model,)])
         return tables | digit

@@ -14,7 +14,7 @@ import benchmark.reports.paper  # noqa: F401  (it must see the whole list of res
 from analysis.claims import CLAIMS, RESULTS
 from analysis.report.figures import PALETTE, Look
 from analysis.results import StudyResults
-from analysis.studies import as_published, continual, mc_dropout, shift
+from analysis.studies import as_published, continual, depth, mc_dropout, shift
 from analysis.studies.panels import draw_lines
 from benchmark.cli.main import make_parser
 from tests import stand_ins
@@ -24,6 +24,7 @@ COLOURS = {"bpd": 0, "dropout": 1}
 
 
 def study_of(**tables):
+    tables["methods"] = pd.DataFrame({"method": ["bpd"], "title": "BPD", "colour": 0})
     return StudyResults("made up", tables.get, "", {}, COLOURS)
 
 
@@ -92,13 +93,19 @@ def test_a_line_goes_through_the_means_with_bars_over_the_seeds():
     assert [label.get_text() for label in axes.get_xticklabels()] == ["5", "50"]
 
 
+def test_figure_4_has_a_gap_where_one_seed_diverged():
+    place = {"dataset": "mnist", "method": "bpd", "width": 8, "active_share": 1}
+    points = pd.DataFrame({**place, "max_depth": [5, 5, 10, 10], "error": [0.25, 0.75, 0.25, None]})
+    (line,) = depth.truncation(study_of(points=points)).figure.axes[0].lines
+    assert line.get_ydata() == pytest.approx([50, float("nan")], nan_ok=True)
+
+
 def test_figure_5_takes_the_range_over_seeds_and_not_over_corruptions():
     place = {"dataset": "cifar10", "shift": "generated corruption", "level": 1, "method": "bpd", "ece": 0}
     scores = pd.DataFrame(
         {**place, "change": ["fog", "frost"] * 2, "seed": [0, 0, 1, 1], "ll": [0, -2, -1, -5]}
     )
-    methods = pd.DataFrame({"method": ["bpd"], "title": "BPD", "colour": 0})
-    axes = shift.calibration(study_of(scores=scores, methods=methods)).figure.axes[0]
+    axes = shift.calibration(study_of(scores=scores)).figure.axes[0]
     assert axes.collections[0].get_segments()[0][:, 1].tolist() == [-3, -1]
 
 
