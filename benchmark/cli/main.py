@@ -26,7 +26,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     def add(name: str, command: Command) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
-        own.set_defaults(command=command)
+        own.set_defaults(command=command, parse=parser.parse_args)  # `paper` carries out other commands
         return own
 
     for module in (run, paper, model, inspect):

@@ -121,8 +121,8 @@ def test_figure_7_counts_a_layer_that_a_seed_lacks_as_shut():
 
 
 def test_the_papers_set_up_is_drawn_by_its_gaussian_ll_in_the_methods_colours():
-    place = {"dataset": "yacht", "split": 0, "status": "ok", "ll": 0, "rmse": 1}
-    scores = pd.DataFrame({**place, "method": ["bpd", "dropout"], "ll_gaussian": [-1, -2]})
+    place = {"dataset": "yacht", "split": [0, 0, 1, 1], "status": "ok", "ll": 0, "rmse": 1}
+    scores = pd.DataFrame({**place, "method": ["bpd", "dropout"] * 2, "ll_gaussian": [-1, -2] * 2})
     axes = as_published.scores(study_of(scores=scores)).figure.axes[0]
     assert {(line.get_color(), line.get_xdata()[0]) for line in axes.lines} == {
         (PALETTE[0], -1),

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import setuptools
 
+from analysis import claims
 from benchmark.data import catalog
 from benchmark.protocol import PROTOCOL
 from benchmark.reports.merging import read_results
@@ -48,9 +50,12 @@ def test_the_shipped_scores_fit_their_suite_and_preset_and_have_no_gap(name):
             assert record.sizes == PROTOCOL.preset(preset).sizes((record.rows, 1), 0)
 
 
-def test_the_package_installs_just_the_runs_that_are_looked_for():
+def test_the_package_installs_the_results_that_are_looked_for():
     found = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]["find"]
-    assert [name for name in found["include"] if "results" in name] == [f"results.{name}" for name in SHIPPED]
+    packages = set(setuptools.find_namespace_packages(ROOT, **found))
+    needed = [name for name in (*SHIPPED, *claims.RESULTS) if (ROOT / "results" / name).is_dir()]
+    assert {f"results.{name}" for name in needed} <= packages
+    assert not {"results.scripts", "results.shift.figures"} & packages
 
 
 @pytest.mark.slow
