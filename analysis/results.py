@@ -210,9 +210,7 @@ class Results:
         if len(self.started()) <= MANY_DATASETS:
             return {info.name: [info.name] for info in self.started(task)}
         tasks = {info.task: self.started(info.task) for info in self.started(task)}
-        return {
-            f"{kind}, {len(some)} data sets": [info.name for info in some] for kind, some in tasks.items()
-        }
+        return {f"{kind} ({len(some)})": [info.name for info in some] for kind, some in tasks.items()}
 
     def started(self, task: TaskType | None = None) -> list[DatasetInfo]:
         """The data sets with any finished cell, of one task or of both."""

@@ -74,7 +74,9 @@ def dot_figure(
         bottom = (len(rows) - 1 - row) * (_ABOVE + tall + _BELOW) + _BELOW
         for column, panel in enumerate(panels):
             box = ((left + column * wide) / width, bottom / height, (wide - 0.16) / width, tall / height)
-            axes = figure.add_axes(box, yticks=[])
+            axes = figure.add_axes(box)
+            axes.yaxis.set_visible(False)
+            axes.xaxis.set_label_coords(0.5, -0.21 / tall)
             _draw(axes, panel, lines)
             for line, (method, look) in enumerate(lines.items()):
                 if method in marked:
@@ -137,6 +139,7 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
         axes.set_xticks([])
     axes.set_xlim(low, high)
 
+    bars = []
     for line, (method, look) in enumerate(lines.items()):
         dot = panel.dots.get(method)
         if dot is None:
@@ -144,8 +147,7 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
         elif math.isnan(dot.value):
             _remark(axes, "both failed", 0.5, line, GREY, "center")
         elif low <= dot.value <= high:
-            if not math.isnan(dot.low):
-                axes.plot([max(dot.low, low), min(dot.high, high)], [line, line], color=look.colour)
+            bars.append((line, dot.low, dot.high, look.colour))
             face = look.colour if dot.filled else "white"
             look.plot(axes, dot.value, line, mfc=face, mew=0.7)
         else:
@@ -155,6 +157,8 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
                 _remark(axes, f"◀ {value}", 0, line, look.colour, "left")
             else:
                 _remark(axes, f"{value} ▶", 1, line, look.colour, "right")
+    if bars:
+        axes.hlines(*zip(*bars, strict=True), capstyle="round", zorder=1.5)
 
 
 def _remark(axes: Axes, text: str, x: float, line: int, colour: str, align: str) -> None:

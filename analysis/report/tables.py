@@ -108,7 +108,7 @@ class ReportTable:
             part = "".join(f"{line} \\\\\n" for line in lines[start:end])
             name = f"{label}-{page + 1}" if page else label
             floats.append(
-                _LATEX_FLOAT % (latex(caption), name, 2 if upright else 5, columns, f"{header} \\\\\n", part)
+                _LATEX_FLOAT % (latex(caption), name, 3 if upright else 5, columns, f"{header} \\\\\n", part)
             )
         return "".join(floats)
 
@@ -193,14 +193,15 @@ def dataset_table(
 def mean_texts(summary: pd.DataFrame, errors: bool = True) -> dict[tuple[str, str], str]:
     """Write each `summarised` mean ± standard error, or how many splits failed, with like decimals on a data set.
 
-    Without the ``errors``, a mean has about one digit fewer.
+    Without the ``errors``, a mean of over three digits loses one.
     """
     rows, texts = list(summary.itertuples()), {}
     for _, group in itertools.groupby(rows, lambda row: row.Index[0]):
         own = list(group)
-        decimals = decimals_for(
-            [row.mean for row in own], [row.standard_error * (1 if errors else 5) for row in own]
-        )
+        means = [row.mean for row in own]
+        decimals = decimals_for(means, [row.standard_error for row in own])
+        if not errors and decimals > decimals_for(means, []):
+            decimals -= 1
         for row in own:
             text = plus_minus(row.mean, row.standard_error if errors else math.nan, decimals)
             texts[row.Index] = f"{row.failed} of {row.splits} failed" if row.failed else text

@@ -15,8 +15,9 @@ from analysis.statistics.paired import Interval, Verdict, corrected_interval, ho
 
 FEWEST_TRIALS = 60
 """With fewer, a forest explains nothing."""
-_MOST_TRIALS = 1500  # are enough for a forest, and keep a large report quick
+_MOST_TRIALS = 1200  # are enough for a forest, and keep a large report quick
 _GRID = 8
+_MARGINAL_TRIALS = 200  # over which an effect is averaged
 _SEARCH = ["dataset", "method", "split", "seed"]
 EDGE_SHARE = 0.05
 """The outer part of a range, on its own scale, that counts as its edge."""
@@ -136,26 +137,32 @@ def effects_of_settings(results: Results) -> list[Effects]:
 
 def _effects(method: MethodInfo, settings: pd.DataFrame, standings: np.ndarray) -> Effects:
     from sklearn.ensemble import RandomForestRegressor
-    from sklearn.inspection import partial_dependence, permutation_importance
 
     names = [str(name) for name in settings]
     categorical = [name for name in names if settings[name].dtype.kind not in "if"]
     choices = {name: settings[name].astype(str).factorize(sort=True) for name in categorical}
     numbers = settings.assign(**{name: codes for name, (codes, _) in choices.items()}).astype(float)
     x, fitted = numbers.fillna(numbers.median()).to_numpy(), 2 * len(settings) // 3
-    leaf = max(2, fitted // 100)
-    forest = RandomForestRegressor(30, min_samples_leaf=leaf, random_state=0)
+    forest = RandomForestRegressor(20, min_samples_leaf=max(2, fitted // 100), random_state=0)
     forest.fit(x[:fitted], standings[:fitted])
-    losses = permutation_importance(forest, x[fitted:], standings[fitted:], n_repeats=3, random_state=0)
-    marginals = {}
+    held_out, wanted, random = x[fitted:], standings[fitted:], np.random.default_rng(0)
+
+    def predicted(rows: np.ndarray, place: int, columns: np.ndarray) -> np.ndarray:
+        """Predict the rows with each of these columns in that place, in one call, since a call is slow."""
+        copies = np.repeat(rows[None], len(columns), axis=0)
+        copies[:, :, place] = columns
+        return forest.predict(copies.reshape(-1, len(names))).reshape(len(columns), -1)
+
+    error, spread = np.mean((forest.predict(held_out) - wanted) ** 2), np.var(wanted) or 1.0
+    importances, marginals = {}, {}
     for place, name in enumerate(names):
+        shuffled = np.array([random.permutation(held_out[:, place]) for _ in range(3)])
+        importances[name] = (np.mean((predicted(held_out, place, shuffled) - wanted) ** 2) - error) / spread
         grid = np.unique(np.quantile(x[:, place], np.linspace(0.02, 0.98, _GRID), method="nearest"))
         grid = np.unique(x[:, place]) if name in choices else grid
-        means = partial_dependence(forest, x, [place], custom_values={place: grid})["average"][0]
+        means = predicted(x[:_MARGINAL_TRIALS], place, grid[:, None]).mean(axis=1)
         marginals[name] = pd.Series(means, choices[name][1] if name in choices else grid)
-    explained = forest.score(x[fitted:], standings[fitted:])
-    importances = dict(zip(names, losses.importances_mean, strict=True))
-    return Effects(method, len(x), explained, importances, marginals)
+    return Effects(method, len(x), 1 - error / spread, importances, marginals)
 
 
 def rung_agreement(results: Results) -> pd.DataFrame:

@@ -20,8 +20,8 @@ from analysis.report.tables import ReportTable
 from analysis.results import Results
 from analysis.statistics.failures import shared
 
-ENOUGH_ROWS = 1000
-"""For a panel's curve, which is then known to within 0.016, as a standard error. No further split is read."""
+ENOUGH_ROWS = 500
+"""For a panel's curve, whose standard error is then at most 0.022. No further split is read."""
 LEVELS = np.linspace(0, 1, 21)
 _REJECTION = "Error against the share of rows rejected"
 _REJECTION_CAPTION = (
@@ -60,7 +60,10 @@ def section(results: Results) -> PageSection:
 
 def coverage_plot(results: Results) -> Plot | None:
     """Show how often the 95% intervals hold."""
-    panels = [replace(panel, target=95) for panel in range_panels(results, "coverage95", "% covered", 100)]
+    cells = results.scores.assign(percent=100 * results.scores["coverage95"])
+    panels = [
+        replace(one, target=95) for one in range_panels(cells, "percent", "% covered", results.groups())
+    ]
     if not panels:
         return None
     figure = dot_figure([panels], looks(results, (method for panel in panels for method in panel.dots)))
@@ -102,7 +105,7 @@ def reliability_plot(results: Results, found: Mapping[str, Reliability]) -> Plot
         for place, (method, curve) in enumerate(one.curves.items()):
             every = None if one.errors else (1 + place % 5, 5)  # staggered, or marks would hide each other
             style[method].plot(axes, *curve, ms=2.8, lw=0.8, markevery=every)
-        axes.set_title(f"{shortened(title, 30)} ({counted(one.splits, 'split')})", y=1)
+        axes.set_title(f"{shortened(title, 24)}, {counted(one.splits, 'split')}", y=1)
         axes.set_xlabel("confidence in the top class" if one.errors else "level of the central interval")
         axes.set_ylabel("accuracy" if one.errors else "share of targets inside")
         axes.set(xlim=(0, 1.02), ylim=(0, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])

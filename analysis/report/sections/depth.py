@@ -1,5 +1,7 @@
 """The depth of the final models, by data set and against the prior's."""
 
+from dataclasses import replace
+
 from matplotlib.ticker import MaxNLocator
 
 from analysis.report.dots import dot_figure
@@ -15,16 +17,20 @@ def section(results: Results) -> PageSection:
 
 
 def depth_plot(results: Results) -> Plot | None:
-    """Draw a block of panels for the depth, and one for the active units."""
-    methods = results.ok.dropna(subset=["depth", "active_units"], how="all")["method"]
-    blocks = [range_panels(results, "depth", "layers"), range_panels(results, "active_units", "active units")]
-    if not any(blocks):
+    """Draw panels of the depth by data set, and one of the active units over all of them."""
+    cells = results.ok.dropna(subset=["depth", "active_units"], how="all")
+    panels = range_panels(cells, "depth", "layers", results.groups())
+    everything = {"all data sets": [info.name for info in results.started()]}
+    panels += [
+        replace(one, overall=True) for one in range_panels(cells, "active_units", "active units", everything)
+    ]
+    if not panels:
         return None
     inferring = ", ".join(results.titles[method.name] for method in results.methods if method.infers_depth)
     caption = f"{RANGES} The search chose the depth" + (
         f", but for {inferring}, where training did." if inferring else "."
     )
-    return Plot(dot_figure(blocks, looks(results, methods)), "Size of the final models", caption)
+    return Plot(dot_figure([panels], looks(results, cells["method"])), "Size of the final models", caption)
 
 
 def prior_plot(results: Results) -> Plot | None:

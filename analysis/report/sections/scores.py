@@ -1,6 +1,6 @@
 """The test scores on each data set: their means and medians over splits, and their spread among seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -67,17 +67,19 @@ def _spread_dots(means_and_deviations: pd.DataFrame) -> dict[str, Dot]:
     return {name: Dot(mean, mean - std, mean + std) for name, mean, std in means_and_deviations.itertuples()}
 
 
-def range_panels(results: Results, column: str, label: str, factor: float = 1.0) -> list[Panel]:
-    """Show each method's mean and range of a column, in each of the results' `groups`, unless it has one value each."""
-    rows, panels = known(results.scores, column), []
+def range_panels(
+    cells: pd.DataFrame, column: str, label: str, groups: Mapping[str, list[str]]
+) -> list[Panel]:
+    """Show each method's mean and range of a column in each group of data sets, unless it has one value each."""
+    rows, panels = known(cells, column), []
     if not rows.duplicated("method").any():
         return []
-    for title, names in results.groups().items():
+    for title, names in groups.items():
         unit = "split" if len(names) == 1 else "dataset"
-        values = factor * rows[rows["dataset"].isin(names)].groupby(["method", unit])["value"].mean()
+        values = rows[rows["dataset"].isin(names)].groupby(["method", unit])["value"].mean()
         ranges = values.groupby("method").agg(["mean", "min", "max"])
         if dots := {method: Dot(*numbers) for method, *numbers in ranges.itertuples()}:
-            panels.append(Panel(shortened(title, 18 if len(names) == 1 else 30), label, dots, 0))
+            panels.append(Panel(shortened(title, 19), label, dots, 0))
     return panels
 
 
