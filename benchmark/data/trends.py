@@ -78,7 +78,7 @@ def find_trends(
     errors, trends = y - features @ slopes, []
     starts = np.cumsum([0, *(column.width for column in encoder.columns)])
     for position, (column, start, values) in enumerate(zip(encoder.columns, starts, raw.T, strict=False)):
-        if start not in encoder.numbers:
+        if start not in encoder.numbers or (ends and position not in dict(ends)):
             continue
         tame = ~(np.isnan(values) | is_wild(values, encoding))
         x = column.standardise(values[some][tame[some]])

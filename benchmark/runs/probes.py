@@ -58,12 +58,12 @@ class _Finding(NamedTuple):
 
 
 def most_steps(setup: Setup) -> int:
-    """The most steps that a method's probes take on a table."""
-    return 2 * _columns(setup) * setup.sizes.budgets[-1] // 2
+    """The most steps that a method's probes take on a table: two for each column, of half a training each."""
+    return _columns(setup) * setup.sizes.budgets[-1]
 
 
 def _columns(setup: Setup) -> int:
-    return _COLUMNS if setup.compiled else _COLUMNS_IF_SLOW
+    return _COLUMNS if setup.on("cpu").compiled else _COLUMNS_IF_SLOW
 
 
 def learn_widening(
