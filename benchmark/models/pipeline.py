@@ -159,20 +159,33 @@ class Pipeline:
     def networks(self) -> KeptNetworks:
         return KeptNetworks((self.final, *self.others), self.encoder, needs_density=bool(self.known))
 
+    def unusual_columns(self, raw: np.ndarray) -> np.ndarray:
+        """Give the positions of the only columns in which these rows can be unknown or outside the training range."""
+        if not self.known:
+            return np.arange(0)
+        low, high = self._usual
+        return np.flatnonzero(~((low <= raw) & (raw <= high)).all(axis=0))
+
+    @functools.cached_property
+    def _usual(self) -> np.ndarray:
+        """For each column, two ends between which all values are known. A category's codes start at 0."""
+        ends = [
+            (k.low or 0, min(k.absent, default=math.inf) - 1 if k.high is None else k.high)
+            for k in self.known
+        ]
+        return np.array(ends).T
+
     def _inputs(self, raw: np.ndarray) -> list[np.ndarray]:
         """Encode the rows for each network of the pool, which gets its own stand-ins for unknown values."""
         x, members = self.encoder.inputs(raw), 1 + len(self.others)
-        unknown = np.any(
-            [each.unknown(column) for each, column in zip(self.known, raw.T, strict=False)], axis=0
-        )
+        unknown = np.any([self.known[p].unknown(raw[:, p]) for p in self.unusual_columns(raw)], axis=0)
         if not unknown.any():
             return [x] * members
         filled = [x.copy() for _ in range(STAND_INS)]
         for network, own in enumerate(filled):
             own[unknown] = self.encoder.inputs(with_stand_ins(raw[unknown], self.known, network))
-        return filled * (
-            math.lcm(STAND_INS, members) // STAND_INS
-        )  # so that the other rows' pool stays as it is
+        rounds = math.lcm(STAND_INS, members) // STAND_INS  # so that the other rows' pool stays as it is
+        return filled * rounds
 
 
 def _prediction_options(recipe: Recipe, mean_weights: bool, dropout_rate: float | None) -> dict[str, Any]:
@@ -211,8 +224,8 @@ class InputWatch:
     def outside(self, raw: np.ndarray) -> np.ndarray:
         """Give it all the rows in order. Returns which of these lie outside the training range."""
         model, marks = self._model, np.zeros(len(raw), bool)
-        for position, column in enumerate(model.schema.columns):
-            values = raw[:, position]
+        for position in model.unusual_columns(raw) if model.known else range(len(model.schema.columns)):
+            column, values = model.schema.columns[position], raw[:, position]
             if model.known:
                 known = model.known[position]
                 outside = known.outside(values)
