@@ -20,6 +20,12 @@ _BY_CHANCE = 1e-3  # so often, mistakes in random rows look as if an input expla
 def is_wild(values: np.ndarray, encoding: Encoding) -> np.ndarray:
     """Mark the few outermost values of a column if they are far from the rest, and any codes."""
     spans, known = encoding.wild_spans, ~np.isnan(values)
+    ordered = np.sort(values[known])
+    if len(ordered) >= _FEWEST_TO_JUDGE:  # most columns are too narrow to hold a wild value
+        ends = math.ceil(_MOST_CODES * len(ordered))
+        lowest, low, high, highest = ordered[[0, ends, -1 - ends, -1]].tolist()
+        if highest - lowest < spans * (high - low) < math.inf:
+            return np.zeros(len(values), bool)
     outermost = tamed(values, _ordinary_range(values[known], spans)) != values
     return (outermost & known) | _is_code(values, spans, _MOST_CODES)
 

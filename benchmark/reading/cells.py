@@ -15,8 +15,9 @@ CLOCK = "h:mm:ss"
 TWO_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 """1.234 and 1,234: the mark may be a decimal mark or stand between thousands."""
 
+_CODES = r"USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 _DECORATED = re.compile(
-    rf"(?P<sign>[+-]?) ?(?P<before>[{CURRENCIES}]|(?:US|R)\$|(?:USD|EUR|GBP|CHF|JPY)(?= ))? ?(?P<late_sign>[+-]?)"
+    rf"(?P<sign>[+-]?) ?(?P<before>[{CURRENCIES}]|[A-Z]{{1,2}}\$|(?:{_CODES})(?= ))? ?(?P<late_sign>[+-]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][+-]?[0-9]+)?(?P<last_sign>-?)"
     rf" ?(?P<after>[{CURRENCIES}%]|°[CF]?|[^\W\d_]{{1,8}}[23]?(?:/[^\W\d_]{{1,4}}[23]?)?)?"
 )
@@ -39,7 +40,19 @@ _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split()
 
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}[.,]{0,2} ")
 _HOUR = r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
-_ZONE = r" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d)(?::?(?P<zone_minute>\d\d))?)?"
+_ZONES = {
+    "est": -5,
+    "edt": -4,
+    "cst": -6,
+    "cdt": -5,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+    "cet": 1,
+    "cest": 2,
+}
+_ZONE = r" ?(?P<place>z|utc|gmt|[ecmp][sd]t|ces?t)?(?:(?P<zone>[+-]\d\d)(?::?(?P<zone_minute>\d\d))?)?"
 _TIME = rf"(?:(?:t|,? | at ){_HOUR}{_ZONE})?"
 _YEAR, _LONG_YEAR, _MONTH = r"(?P<year>\d{4}|\d\d)", r"(?P<year>(?:1[89]|20)\d\d)", r"(?P<month>[a-z]{3,9})"
 _FORMS = tuple(
@@ -47,13 +60,13 @@ _FORMS = tuple(
     for form in (
         r"(?P<year>\d{4})(?P<mark>[-/]|\. ?)(?P<month>\d\d?|[a-z]{3,9})(?P=mark)(?P<day>\d\d?)\.?" + _TIME,
         r"(?P<first>\d\d?)(?P<mark>[-/]|\. ?)(?P<next>\d\d?)(?P=mark)(?P<year>\d{4})" + _TIME,
-        r"(?P<first>\d\d?)/(?P<next>\d\d?)/(?P<year>\d\d)" + _TIME,
-        r"(?P<first>\d\d)(?P<mark>[-.])(?P<next>\d\d)(?P=mark)(?P<year>\d\d)" + _TIME,
+        r"(?P<first>\d\d?)(?P<mark>[/.])(?P<next>\d\d?)(?P=mark)(?P<year>\d\d)" + _TIME,
+        r"(?P<first>\d\d)-(?P<next>\d\d)-(?P<year>\d\d)" + _TIME,
         rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ /-]?{_MONTH}[.,]?[ /-]?{_YEAR}{_TIME}",
         rf"{_MONTH}\.?[ /-](?P<day>\d\d?)(?:st|nd|rd|th)?,?[ /-]{_YEAR}{_TIME}",
         rf"{_MONTH} (?P<day>\d\d?) {_HOUR}{_ZONE} {_LONG_YEAR}",
         rf"{_MONTH}(?:[.,]? ?(?=\d{{4}})|[/-]| ?'){_YEAR}",
-        rf"{_LONG_YEAR}(?:[-/m](?=\d\d)|[ -](?=[a-z]))(?P<month>\d\d|[a-z]{{3,9}})",
+        rf"{_LONG_YEAR}(?:[-/m]?(?=\d\d)|[ -](?=[a-z]))(?P<month>\d\d|[a-z]{{3,9}})(?:\.0+)?",
         rf"(?P<month>\d\d?)[/-]{_LONG_YEAR}",
         rf"{_LONG_YEAR}[ -]?(?:q(?P<quarter>[1-4])|w(?P<week>\d\d))",
         rf"q(?P<quarter>[1-4])[ /-]{_LONG_YEAR}",
@@ -79,6 +92,7 @@ def parse_numeral(text: str) -> Numeral | None:
         return _clock(text.lower())
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return Numeral(math.inf, math.inf)
+    text = re.sub(r"(?<=\d[.,])--?(?!\d)", "00", text)  # a price such as 5.-
     bracketed = text.startswith("(") and text.endswith(")")
     match = _DECORATED.fullmatch(text[1:-1] if bracketed else text)
     if not match or (match["before"] and match["after"]):
@@ -151,14 +165,14 @@ def parse_date(text: str, pivot: int = 69) -> Date | None:
 
 
 def _days(parts: dict[str, str], year: int, month: int, day: int) -> float | None:
+    hour, minute = _hour(parts), int(parts.get("minute") or 0)
     try:
         if week := parts.get("week"):
             year, month, day = date.fromisocalendar(year, int(week), 1).timetuple()[:3]
-        seconds = datetime(
-            year, month, day, _hour(parts), int(parts.get("minute") or 0), tzinfo=UTC
-        ).timestamp()
+        seconds = datetime(year, month, day, 0 if hour == 24 else hour, minute, tzinfo=UTC).timestamp()
     except ValueError:
         return None
+    seconds += (86400 if hour == 24 else 0) - 3600 * _ZONES.get(parts.get("place", ""), 0)
     if zone := parts.get("zone"):
         seconds -= 3600 * int(zone) + 60 * int(zone[0] + (parts["zone_minute"] or "0"))
     return (seconds + _second(parts)) / 86400

@@ -21,7 +21,7 @@ _PLAIN = {".": pa.float64(), ",": pa.float64(), "ISO": pa.timestamp("us"), "UTC"
 _FIRST = 64
 _DAY_AND_TIME = r"^(?P<day>\d+[-/.]\d+[-/.]\d+) (?P<time>(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?(?: [AP]M)?)$"
 _ONES = bytes.maketrans(b"23456789", b"11111111")
-_SHAPED = re.compile(r"[^\d.,]*(?![0-9]{8})[0-9][0-9.,'\s]{0,30}[^\d.,]*")
+_SHAPED = re.compile(r"[^\d.,]*(?![0-9]{6})[0-9][0-9.,'\s]{0,30}[^\d.,]*")
 
 
 def from_arrow(cells: pa.Array | pa.ChunkedArray) -> Cells:

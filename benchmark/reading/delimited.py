@@ -44,7 +44,7 @@ _HEAD_CHARACTERS = 1 << 20
 
 
 def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE))  # csv has one limit per process
+    csv.field_size_limit(2**31 - 1)  # csv has one limit per process, and we have our own
     file = _TextFile(path, options.encoding or detect_encoding(path))
     head = next(file.blocks(_HEAD_CHARACTERS), b"").decode()
     if arff.START.match(head):
@@ -164,12 +164,12 @@ class _Reader:
     as_csv: Callable[[bytes], bytes]
 
     def check_size(self) -> None:
-        """Count every line as a row, up to the last that is not blank."""
+        """Count every line as a row, but for a few blank ones at the end."""
         lines = 0
         for block in self.file.blocks(_HEAD_CHARACTERS, self.table.first_line):
-            if filled := block.rstrip():
-                limits.check_size(self.table.source, lines + _count_lines(filled) + 1, len(self.table.names))
             lines += _count_lines(block)
+            blank = block[-1000:].count(b"\n", len(block[-1000:].rstrip())) - 1
+            limits.check_size(self.table.source, lines - blank, len(self.table.names))
 
     def chunks(self, positions: Collection[int]) -> Iterator[Chunk]:
         line, rest = self.table.first_line, b""
@@ -280,10 +280,10 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 
 def detect_encoding(path: Path) -> str:
-    """Judged where the file first leaves ASCII, which may be at its very end."""
+    """Judged where the file first leaves ASCII, which may be a gigabyte in."""
     with _open_bytes(path) as stream:
         sample = stream.read(_BLOCK_BYTES)
-        while sample.isascii() and (block := stream.read(_BLOCK_BYTES)):
+        while sample.isascii() and stream.tell() < 1 << 30 and (block := stream.read(_BLOCK_BYTES)):
             sample = sample[-_BLOCK_BYTES:] + block
         sample += stream.read(4)  # the rest of a character at the block's end
     if sample.startswith(codecs.BOM_UTF8):  # chardet would overrule the mark for one bad byte
@@ -293,4 +293,4 @@ def detect_encoding(path: Path) -> str:
         raise InputError(
             f"{path.name} is not text; give a CSV, Excel, Parquet or .npz file, a folder, or --encoding."
         )
-    return "ascii" if encoding == "cp1252" and sample.isascii() else encoding  # as with a form feed in it
+    return "utf-8" if encoding in ("ascii", "cp1252") and sample.isascii() else encoding

@@ -99,7 +99,7 @@ class Evidence:
             self.dates += count
             note("date", present)
             return True
-        if values[present.argmax()] > 1.8e7 and parse_date(text_at(cells, int(present.argmax()))):
+        if float(values[present.argmax()]) > 180_000 and parse_date(text_at(cells, int(present.argmax()))):
             return False
         if isinstance(cells, pa.Array) and mark not in self.examples:
             marked = present & holds(cells, mark)
@@ -115,8 +115,8 @@ class Evidence:
 
     def _add_text(self, example: Example, count: int) -> None:
         numeral = parse_numeral(example.text)
-        date = parse_date(example.text) if not numeral or numeral.unit or len(example.text) > 7 else None
-        if date and numeral and not numeral.unit and example.text[:8].isdigit():
+        date = parse_date(example.text) if not numeral or numeral.unit or len(example.text) > 5 else None
+        if date and numeral and not numeral.unit and example.text[:6].isdigit():
             self.units[""] += count
             self.compact += count
             names = []
@@ -173,6 +173,9 @@ class Evidence:
             return "category"  # postcodes, and other codes
         if 2 * numbers >= self.present:
             return "number"
+        example = None if {"dmy", "mdy"} & self.examples.keys() else self.examples.get("date")
+        if example and re.fullmatch(r"(\d\.\d\d?|\d\d\.\d)\.\d\d", example.text):
+            return "category"  # versions such as 1.2.10
         return "date" if 2 * self.dates > self.present else "category"
 
     def needs_text(self, column: Column) -> bool:

@@ -281,6 +281,18 @@ def test_the_last_rows_can_decide_what_the_first_ones_are(load, monkeypatch, cel
     assert whole.schema.columns[0].categories == ("1.50", "a", "b") or whole.inputs[0, 0] == 1250
 
 
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["1.2.10", "1.3.11"], "category"),
+        (["1.2.10", "13.3.11"], "date"),
+        (["20240131", "20240199"], "number"),
+    ],
+)
+def test_what_only_looks_like_a_date_is_none(load, cells, kind):
+    assert load(csv(FRAME.assign(sold=cells * 15))).schema.columns[2].kind == kind
+
+
 def test_quarters_are_dates(load):
     quarters = pd.period_range("2001Q1", periods=30, freq="Q")
     days = (quarters.start_time - pd.Timestamp(0)).days
