@@ -3,6 +3,7 @@
 import argparse
 import ast
 import math
+import pkgutil
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,16 @@ from benchmark.presets import Preset
 from benchmark.protocol import PROTOCOL
 from benchmark.terminal import print_table
 from methods.core.registry import BUILT_IN
+
+_MEASURES = {
+    "interfaces": "benchmark.speed.interfaces:measure_interfaces",
+    "run": "benchmark.speed.whole_run:measure_run",
+    "driver": "benchmark.speed.whole_run:measure_driver",
+    "gpu": "benchmark.speed.gpu:measure_gpu",
+    "images": "benchmark.speed.steps:measure_images",
+    "seconds": "benchmark.speed.steps:measure_steps",
+}
+"""The flags of `speed`, and what each measures."""
 
 
 def add_commands(add: AddCommand) -> None:
@@ -33,8 +44,8 @@ def add_commands(add: AddCommand) -> None:
     either("--images", action="store_true", help="measure the CNN")
     either("--gpu", action="store_true", help="measure tables and the CNN on a GPU, beside all cores")
     either("--driver", action="store_true", help="measure the driver of a large run")
-    either("--objective", metavar="DATASET", help="measure calls of benchmark.objective")
-    either("--fit", action="store_true", help="measure the fit and predict commands")
+    every = "measure every command and public function, or those named, beside its floor"
+    either("--interfaces", nargs="*", metavar="NAME", help=every)
 
 
 def list_all(arguments: argparse.Namespace) -> int:
@@ -123,24 +134,11 @@ def check(arguments: argparse.Namespace) -> int:
 
 def speed(arguments: argparse.Namespace) -> int:
     """Measure training on one core, against the core's peak and against JAX if it is installed."""
-    from benchmark.speed.gpu import measure_gpu
-    from benchmark.speed.steps import measure_images, measure_steps
-    from benchmark.speed.whole_run import measure_driver, measure_objective, measure_own_table, measure_run
-
     if not 0 <= arguments.seconds < math.inf or (arguments.driver and not arguments.seconds):
         raise InputError(f"--seconds must be a positive number, not {arguments.seconds}.")
-    if arguments.run:
-        sections = measure_run(arguments.run)
-    elif arguments.driver:
-        sections = measure_driver(arguments.seconds)
-    elif arguments.objective:
-        sections = measure_objective(arguments.objective)
-    elif arguments.fit:
-        sections = measure_own_table()
-    elif arguments.gpu:
-        sections = measure_gpu(arguments.seconds)
-    else:
-        sections = (measure_images if arguments.images else measure_steps)(arguments.seconds)
+    flag = next((each for each in _MEASURES if getattr(arguments, each) not in (None, False)), "seconds")
+    given = getattr(arguments, flag)
+    sections = pkgutil.resolve_name(_MEASURES[flag])(given if isinstance(given, list) else arguments.seconds)
     for section in sections:
         print(section.title)
         print_table(section.header, section.rows)

@@ -16,7 +16,8 @@ from benchmark.execution.workers import available_cores, describe_hardware
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.runs.plan import SIDE_BY_SIDE
-from benchmark.speed.timing import TABLE, Section, Work, advancing, race, random_rows, setup_of
+from benchmark.speed import Section
+from benchmark.speed.timing import TABLE, Work, advancing, race, random_rows, setup_of
 from benchmark.training.learner import Network
 from benchmark.training.recipes import Recipe, plain_values
 from benchmark.training.replayed import LANES

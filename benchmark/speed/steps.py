@@ -11,10 +11,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmark.execution.workers import describe_hardware
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
+from benchmark.speed import Section
 from benchmark.speed.peer import race_with_jax
 from benchmark.speed.timing import (
     TABLE,
-    Section,
     advancing,
     default_network,
     in_fresh_process,

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,13 +30,6 @@ TABLE = Problem("regression", (8,), 0, rows=1024, width=0, max_depth=0, numbers=
 STEPS = 256
 """To a turn on a table. This is a whole number of draws, whether or not a structure learns."""
 _PEAK_PRODUCTS = 2000  # to a turn
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    header: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
 
 
 def race(

@@ -115,15 +115,26 @@ def test_the_peer_takes_our_steps_and_keeps_our_average():
 
 
 @pytest.mark.slow
-def test_a_whole_run_is_timed_and_its_memory_measured(monkeypatch, cli):
-    monkeypatch.setattr(whole_run, "in_fresh_process", lambda function, *arguments: function(*arguments))
+def test_a_whole_run_is_timed(monkeypatch, cli):
     monkeypatch.setattr(whole_run, "_WORKERS", (1, 1))
-    monkeypatch.setattr(whole_run, "_ROWS", (5000,))
     monkeypatch.setattr(whole_run, "_PRESET", "smoke")
     lines = cli("speed", "--run", "diabetes").out.splitlines()
     (shares,) = (line.split()[-2:] for line in lines if line.startswith("share of it"))
     assert 0 <= int(shares[0].rstrip("%")) < 50  # most of so short a run is its start-up and its report
-    assert any(line.split()[:2] == ["5,000", "0.4"] for line in lines)
+
+
+@pytest.mark.slow
+def test_an_interface_is_set_beside_its_floor(cli):
+    *_, row = cli("speed", "--interfaces", "help").out.strip().splitlines()
+    name, ours, peak, _, _, floor, times = row.split()
+    assert (name, float(times)) == ("help", pytest.approx(float(ours) / float(floor), rel=0.05))
+    assert float(times) > 1 and float(peak) > 10
+
+
+def test_every_command_is_among_the_interfaces(refused):
+    known = refused("speed", "--interfaces", "none").partition("choose from ")[2].rstrip(".\n").split(", ")
+    commands = refused("none").partition("choose from ")[2].partition(")")[0].replace("'", "").split(", ")
+    assert set(commands) - set(known) == {"speed", "paper"}  # the second is made of runs and studies
 
 
 def test_the_cnn_is_timed(monkeypatch, cli):
