@@ -127,7 +127,7 @@ def _padding_remover(separator: str) -> Callable[[bytes], bytes]:
     """Arrow knows no runs of spaces, and no quote after a space. Lines stay where they are."""
     if separator == SPACES:
         return lambda block: b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
-    quoted = re.compile(rb'(?<![^%s\n]) *("(?:[^"]++|"")*+")' % re.escape(separator).encode())
+    quoted = re.compile(rb'(?<![^%s\n]) *("(?:[^"]++|"")*+"?)' % re.escape(separator).encode())
     return lambda block: (
         quoted.sub(rb"\1", block) if separator != " " and b'"' in block and b' "' in block else block
     )

@@ -72,6 +72,7 @@ FORMS = {
     + csv(header=False, quotechar="'", na_rep="?"),
     "padded": csv(sep=";", quoting=1).replace(";", "; ").replace('"Zürich"', '" Zürich "'),
     "cased": CLEAN.replace("Zürich", "ZÜRICH.", 2).replace("price", " PRICE ").replace("True", "true"),
+    "padded line breaks": csv(sep=";", quoting=1).replace(";", "; ").replace("New York", "New\nYork"),
     "line break in a cell": CLEAN.replace("New York", '"New\nYork"'),
     **{f"missing as {mark}": csv(na_rep=mark) for mark in ("NA", "n/a", "?", "-", "#DIV/0!")},
     "day first": csv(date_format="%d.%m.%Y"),
