@@ -17,33 +17,37 @@ from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture,
 from analysis.distributions.predictive import OfNumbers, pooled
 
 MULTIPLES = np.array([1.0, 0.1, 2.0, 0.5, 15.0, 0.0, 1.4, 0.3, 4.0, 0.7])
+_MOST_SURPRISE, _MOST_MULTIPLE = 1.0, 1.5
 
 
-def extra_errors(draws: int, spreads: np.ndarray) -> np.ndarray:
-    """Give the standard deviation that each draw adds to each row, (draws, rows)."""
-    return np.resize(MULTIPLES, draws)[:, None] * spreads
+def further_errors(spreads: np.ndarray) -> np.ndarray:
+    """Give the standard deviations that the draws add in turn, (multiples, rows). All is in the target's own.
+
+    A model may be many times worse than expected, but hardly worse than one that knows nothing.
+    """
+    return np.minimum(MULTIPLES[:, None] * spreads, _MOST_SURPRISE + _MOST_MULTIPLE * spreads)
 
 
-def widened(predictive: Any, spreads: np.ndarray, shares: np.ndarray) -> Any:
-    """Widen a number, or mix in the classes' shares with a weight that rises with the spread from 0 towards 1."""
+def widened(predictive: Any, spreads: np.ndarray, shares: np.ndarray, scale: float = 1.0) -> Any:
+    """Widen a number of this scale, or mix in the classes' shares with a weight that rises from 0 towards 1."""
     if isinstance(predictive, OfNumbers):
-        return with_errors(predictive, spreads)
+        return with_errors(predictive, scale * further_errors(spreads))
     kept = np.exp(-spreads)[:, None]
     return CategoricalMixture(predictive.weights, kept * predictive.probs + (1 - kept) * shares)
 
 
 @functools.singledispatch
-def with_errors(predictive: OfNumbers, spreads: np.ndarray) -> Any:
+def with_errors(predictive: OfNumbers, errors: np.ndarray) -> Any:
     """Give the distribution with the same mean and the further errors. Any form can be stretched about its mean."""
-    stretches = np.hypot(1, extra_errors(len(MULTIPLES), spreads) / predictive.std)
+    stretches = np.hypot(1, errors / predictive.std)
     return pooled([predictive.affine(each, (1 - each) * predictive.mean) for each in stretches])
 
 
 @with_errors.register
-def _of_gaussians(predictive: GaussianMixture, spreads: np.ndarray) -> GaussianMixture:
-    copies = len(MULTIPLES) // math.gcd(len(predictive.weights), len(MULTIPLES))
+def _of_gaussians(predictive: GaussianMixture, errors: np.ndarray) -> GaussianMixture:
+    copies = len(errors) // math.gcd(len(predictive.weights), len(errors))
     mixture: Any = pooled([predictive] * copies) if copies > 1 else predictive
-    extra = extra_errors(len(mixture.weights), spreads)
+    extra = np.resize(errors, mixture.stds.shape)
     if isinstance(mixture, NestedMixture):
         return mixture.with_spreads(np.hypot(mixture.spreads, (extra / mixture.stds)[..., None]))
     return replace(mixture, stds=np.hypot(mixture.stds, extra))
@@ -61,7 +65,7 @@ class Widened(OfNumbers):
     """A distribution that is widened only when more than its mean is asked for."""
 
     base: OfNumbers
-    spreads: Callable[[], np.ndarray]
+    errors: Callable[[], np.ndarray]
 
     @property
     def mean(self) -> np.ndarray:
@@ -73,7 +77,7 @@ class Widened(OfNumbers):
 
     @property
     def epistemic(self) -> np.ndarray:
-        return np.hypot(self.base.epistemic, math.sqrt(np.mean(MULTIPLES**2)) * self._spreads)
+        return np.hypot(self.base.epistemic, np.sqrt(np.mean(self._errors**2, axis=0)))
 
     def log_density(self, targets: ArrayLike) -> np.ndarray:
         return self._whole.log_density(targets)
@@ -88,12 +92,12 @@ class Widened(OfNumbers):
         return self._whole.crps(targets)
 
     def affine(self, scale: float, shift: float) -> Self:
-        return replace(self, base=self.base.affine(scale, shift), spreads=lambda: abs(scale) * self._spreads)
+        return replace(self, base=self.base.affine(scale, shift), errors=lambda: abs(scale) * self._errors)
 
     @functools.cached_property
-    def _spreads(self) -> np.ndarray:
-        return self.spreads()
+    def _errors(self) -> np.ndarray:
+        return self.errors()
 
     @functools.cached_property
     def _whole(self) -> OfNumbers:
-        return with_errors(self.base, self._spreads) if self._spreads.any() else self.base
+        return with_errors(self.base, self._errors) if self._errors.any() else self.base

@@ -10,7 +10,7 @@ import numpy as np
 
 from analysis.distributions.calibration import Calibration, with_density
 from analysis.distributions.predictive import OfNumbers, Predictive
-from analysis.distributions.widening import Widened, grown, widened
+from analysis.distributions.widening import Widened, further_errors, grown, widened
 from analysis.report.formatting import counted
 from benchmark.data.dataset import UNSEEN, Remark, Schema
 from benchmark.data.encoder import Encoder
@@ -137,7 +137,7 @@ class Pipeline:
             return widened(base, widening.spreads(raw), widening.shares) if widening else base
         if widening:
             base = with_density(base.affine(1, shifts) if shifts.any() else base)
-            base = Widened(base, lambda: scale * widening.spreads(raw))
+            base = Widened(base, lambda: scale * further_errors(widening.spreads(raw)))
         return calibration.of_numbers(base)
 
     def sets(self, raw: np.ndarray, probabilities: np.ndarray, level: float) -> np.ndarray:

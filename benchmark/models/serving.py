@@ -13,7 +13,7 @@ from scipy.special import ndtri, softmax
 from analysis.distributions.calibration import with_density
 from analysis.distributions.mixtures import CategoricalMixture, NestedMixture
 from analysis.distributions.predictive import OfNumbers, Predictive, check_level, pooled, to_predictive
-from analysis.distributions.widening import MULTIPLES, extra_errors, with_errors
+from analysis.distributions.widening import with_errors
 from benchmark.data.encoder import Encoder
 from benchmark.errors import InputError, blaming_method
 from benchmark.store.older import floored
@@ -164,7 +164,7 @@ class KernelMixture(OfNumbers):
 
 
 @with_errors.register
-def _in_kernel(mixture: KernelMixture, spreads: np.ndarray) -> OfNumbers:
-    if len(mixture.weights) % len(MULTIPLES):
-        return with_errors(mixture.nested, spreads)
-    return mixture.blurred(extra_errors(len(mixture.weights), spreads) ** 2)
+def _in_kernel(mixture: KernelMixture, errors: np.ndarray) -> OfNumbers:
+    if len(mixture.weights) % len(errors):
+        return with_errors(mixture.nested, errors)
+    return mixture.blurred(np.resize(errors**2, mixture.means.shape))

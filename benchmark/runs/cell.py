@@ -115,9 +115,11 @@ class Cell:
         if self.widening is None:
             return member
         spreads = self.widening.spreads(self.dataset.inputs[self.rows.test])
-        spreads *= self.encoder.target_scale / member.noise_factor
+        scale = self.encoder.target_scale / member.noise_factor
         shifts: Any = self._carried()[1]
-        return member._replace(test=widened(member.test.affine(1, shifts), spreads, self.widening.shares))
+        return member._replace(
+            test=widened(member.test.affine(1, shifts), spreads, self.widening.shares, scale)
+        )
 
     def _carried(self) -> tuple[np.ndarray, np.ndarray]:
         trends = self.widening.trends if self.widening else ()

@@ -36,7 +36,7 @@ _JUDGED_ROWS, _VALIDATION_ROWS = 150, 300
 _LOG_RATES = np.linspace(math.log(0.005), math.log(5), 16)
 _USUAL_RATE, _BETWEEN_TABLES, _BETWEEN_COLUMNS = 0.25, 1.2, 0.5  # the last two are of the logarithm
 _WORTH = 15  # a slab's errors go together, so its rows count as so many
-_CAUTION = 2.5  # beyond a range, a number's errors grew about so much faster than the probes'
+_CAUTION = 2.5  # beyond a range, a number's errors grew about so much faster than a probe's small ones
 _LEAST_LIKELIHOOD = math.log(1e-4)
 
 
@@ -95,8 +95,9 @@ def learn_widening(
     findings = [finding for _, finding in sorted(found.items()) if finding]
 
     within = _rates([each for each in findings if not each.at_ends], raw.shape[1])
-    caution = 1 if dataset.classes else _CAUTION
-    beyond = caution * _rates([each for each in findings if each.at_ends], raw.shape[1])
+    beyond = _rates([each for each in findings if each.at_ends], raw.shape[1])
+    if not dataset.classes:
+        beyond = np.minimum(_CAUTION * beyond, beyond + _USUAL_RATE)
     rates, kinds = np.array([within, beyond]), dataset.schema.kinds
     # No slab of numbers says much of a new category.
     rates[:, np.flatnonzero(np.equal(kinds, "category"))] = max(within[-1], _USUAL_RATE)

@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from analysis.distributions.families import LaplaceMixture
 from analysis.distributions.mixtures import GaussianMixture, NestedMixture
-from analysis.distributions.widening import MULTIPLES, grown, with_errors
+from analysis.distributions.widening import MULTIPLES, grown, widened
 from benchmark import Classifier, Regressor, load
 from benchmark.data.dataset import UNSEEN
 from benchmark.data.novelty import NEW, Extent
@@ -39,16 +39,19 @@ def test_the_further_errors_are_a_convolution_with_a_mixture_of_gaussians(nested
         mixture = NestedMixture(mixture.weights, mixture.means, mixture.stds, *shape)
         parts = [(0.5, -0.2, 1.6), (0.5, 2.2, 1.6)]
     expected = sum(
-        share * norm.pdf(y, mean, np.hypot(std, multiple * spreads)) / len(MULTIPLES)
+        share * norm.pdf(y, mean, np.hypot(std, 3 * np.minimum(multiple * spreads, 1.75))) / len(MULTIPLES)
         for share, mean, std in parts
         for multiple in MULTIPLES
     )
-    np.testing.assert_allclose(np.exp(with_errors(mixture, spreads).log_density(y)), expected, rtol=1e-5)
+    np.testing.assert_allclose(np.exp(widened(mixture, spreads, (), 3).log_density(y)), expected, rtol=1e-5)
 
 
 def test_any_other_form_keeps_its_mean_and_gains_the_same_variance():
-    mixture, spreads = LaplaceMixture(np.ones((1, 2)), np.ones((1, 2)), np.ones((1, 2))), np.array([0.0, 0.5])
-    wide = with_errors(mixture, spreads)
+    mixture, spreads = (
+        LaplaceMixture(np.ones((1, 2)), np.ones((1, 2)), np.ones((1, 2))),
+        np.array([0.0, 0.05]),
+    )
+    wide = widened(mixture, spreads, ())
     np.testing.assert_allclose(wide.mean, 1)
     np.testing.assert_allclose(wide.std**2, 2 + np.mean(MULTIPLES**2) * spreads**2)
 
