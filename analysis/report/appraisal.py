@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
 
+from analysis.formulas import FEWEST_ROWS
 from analysis.metrics import METRICS
 from analysis.report.figures import GREY, PALETTE, Plot, blank_figure, styled
 from analysis.report.formatting import GAP, counted, shortened
@@ -162,7 +163,8 @@ def _drifts(appraisal: Appraisal) -> Plot:
     figure = blank_figure(3.0, width=0.8 + 3 * len(appraisal.drifts))
     grid = figure.subplots(2, len(appraisal.drifts), sharex="col", sharey="row", squeeze=False)
     for (by, steps), (upper, lower) in zip(appraisal.drifts.items(), grid.T, strict=True):
-        parts = {label: steps == label for label in steps.categories}
+        sizes = steps.value_counts()
+        parts = {label: steps == label for label in sizes.index[sizes >= min(FEWEST_ROWS, sizes.max())]}
         places, counts = range(len(parts)), np.array([own.sum() for own in parts.values()])
         upper.plot(places, list(map(appraisal.error, parts.values())), "o-", color=PALETTE[1], clip_on=False)
         low, high = binom.interval(0.95, counts, COVERED[-1]) / counts

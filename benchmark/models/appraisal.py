@@ -159,34 +159,41 @@ def _distinct(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _rival(dataset: Dataset, encoder: Encoder, x: np.ndarray) -> tuple[str, Predictive, int]:
     """Give the name of an untuned rival, its predictions, and the number of rows that it learnt from.
 
-    Like the model, it takes copies for weights, and learns no wild target. For a number, it adds its errors on the
-    validation rows.
+    Like the model, it learns from all training rows, takes copies for weights, and learns no wild target. For a
+    number, it adds the errors that it makes on the validation rows when it has not seen those.
     """
     split, classes = dataset.splits[0], len(dataset.classes)
     inputs, y = dataset.inputs, tamed(dataset.targets, encoder.tame_targets)
-    rows, weights = _distinct(dataset, split.train if classes else split.fit)
-    step = math.ceil(len(rows) / min(_MOST_RIVAL_ROWS, _MOST_RIVAL_OUTPUTS // max(classes, 1)))
-    rows, weights = rows[::step], None if weights is None else weights[::step]
-    if classes > _MOST_BOOSTED_CLASSES and np.ptp(y[rows]):
-        name, rival, features = "Logistic regression", LogisticRegression(), encoder.inputs
-    else:
-        used = ~np.isnan(inputs[rows]).all(axis=0)
-        coded = np.array([0 < len(column.categories) < 255 for column in dataset.schema.columns])[used]
-        kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
-        name, rival = "Boosted trees", kind(categorical_features=coded, early_stopping=False, random_state=0)
+    most = min(_MOST_RIVAL_ROWS, _MOST_RIVAL_OUTPUTS // max(classes, 1))
+    is_linear = len(np.unique(y[split.train])) > _MOST_BOOSTED_CLASSES and classes > 0
 
-        def features(raw: np.ndarray) -> np.ndarray:
-            return raw[:, used]
+    def predicted(rows: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, int]:
+        rows, weights = _distinct(dataset, rows)
+        some = slice(None, None, math.ceil(len(rows) / most))
+        rows, weights = rows[some], None if weights is None else weights[some]
+        if is_linear:
+            rival, known, new = LogisticRegression(), encoder.inputs(inputs[rows]), encoder.inputs(new)
+        else:
+            used = ~np.isnan(inputs[rows]).all(axis=0)
+            coded = np.array([0 < len(column.categories) < 255 for column in dataset.schema.columns])[used]
+            kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+            rival = kind(categorical_features=coded, early_stopping=False, random_state=0)
+            known, new = inputs[rows][:, used], new[:, used]
+        # On a busy machine, threads would spend minutes waiting for each other.
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            rival.fit(known, y[rows], weights)
+            if not classes:
+                return rival.predict(new), len(rows)
+            probabilities = np.zeros((len(new), classes))
+            probabilities[:, rival.classes_] = rival.predict_proba(new)[:, : len(rival.classes_)]
+            return probabilities, len(rows)
 
-    # On a busy machine, threads would spend minutes waiting for each other.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        rival.fit(features(inputs[rows]), y[rows], weights)
-        if classes:
-            probabilities = np.zeros((1, len(x), classes))
-            probabilities[0][:, rival.classes_] = rival.predict_proba(features(x))[:, : len(rival.classes_)]
-            return name, CategoricalMixture(np.ones(1), probabilities), len(rows)
-        errors = y[split.validation] - rival.predict(features(inputs[split.validation]))
-        return name, Samples(np.quantile(errors, _RESIDUALS)[:, None] + rival.predict(features(x))), len(rows)
+    name = "Logistic regression" if is_linear else "Boosted trees"
+    found, count = predicted(split.train, x)
+    if classes:
+        return name, CategoricalMixture(np.ones(1), found[None]), count
+    errors = y[split.validation] - predicted(split.fit, inputs[split.validation])[0]
+    return name, Samples(np.quantile(errors, _RESIDUALS)[:, None] + found), count
 
 
 def _constant(dataset: Dataset, rows: int) -> Predictive:
