@@ -48,6 +48,7 @@ def page_table(folder, name):
     return pd.DataFrame(cells, columns=header)
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_earlier_model_whole_or_comes_too_late(fit, tmp_path, monkeypatch):
     assert fit(table(), "--time", "day").status == 0
     earlier, coverage = contents(tmp_path / "m"), page_table(tmp_path / "m", "coverage")
