@@ -108,22 +108,19 @@ class Cell:
         return Rows(inputs, encoder.targets(self.dataset.targets[rows]))
 
     def test_inputs(self, encoder: Encoder) -> np.ndarray:
-        return encoder.kept_inputs(self._carried()[0])
+        raw = self.dataset.inputs[self.rows.test]
+        if self.widening:
+            raw, _ = carried(self.widening.trends, raw, encoder.target_scale)
+        return encoder.kept_inputs(raw)
 
     def widened(self, member: Member) -> Member:
         """Apply any widening to a prediction of the test inputs in original units, apart from its noise factor."""
         if self.widening is None:
             return member
-        spreads = self.widening.spreads(self.dataset.inputs[self.rows.test])
-        scale = self.encoder.target_scale / member.noise_factor
-        shifts: Any = self._carried()[1]
-        return member._replace(
-            test=widened(member.test.affine(1, shifts), spreads, self.widening.shares, scale)
-        )
-
-    def _carried(self) -> tuple[np.ndarray, np.ndarray]:
-        trends = self.widening.trends if self.widening else ()
-        return carried(trends, self.dataset.inputs[self.rows.test], self.encoder.target_scale)
+        widening, raw, scale = self.widening, self.dataset.inputs[self.rows.test], self.encoder.target_scale
+        shifts: Any = carried(widening.trends, raw, scale)[1]
+        test, spreads = member.test.affine(1, shifts), widening.spreads(raw)
+        return member._replace(test=widened(test, spreads, widening.shares, scale / member.noise_factor))
 
     def data(
         self,

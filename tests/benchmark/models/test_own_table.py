@@ -166,10 +166,7 @@ def test_groups_keep_their_own_offsets_out_of_the_calibration():
     random, groups = np.random.default_rng(0), np.arange(600) % 30
     X, y = random.normal(size=(30, 3))[groups], random.normal(0, 5, 30)[groups] + random.normal(0, 0.1, 600)
     widths = [
-        np.ptp(
-            Regressor(preset=SHORT).fit(X, y, groups=g).predict_interval(random.normal(size=(50, 3)), 0.9),
-            axis=1,
-        ).mean()
+        np.ptp(Regressor(preset=SHORT).fit(X, y, groups=g).predict_interval(X[:30], 0.9), axis=1).mean()
         for g in (None, groups)
     ]
     assert widths[1] > max(12, 1.5 * widths[0])
