@@ -153,7 +153,7 @@ def _step_cost(cell: Cell) -> _StepCost:
     if setup.cohort_trials == 1:
         settled = cell.settled()
         few = [settled] if settled else configs[2::6]
-        return _StepCost(0, seconds(few) / len(few), compiled=compiled)
+        return _StepCost(0, sum(seconds([each]) for each in few) / len(few), compiled=compiled)
     cohort = configs[2::6] if images else configs
     alone, together = seconds([configs[_PROBE_TRIALS // 2]]), seconds(cohort)
     each = max(together - alone, 0) / (len(cohort) - 1)
@@ -197,7 +197,8 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
     problems = {data: cell.for_search(limit=_PROBE_ROWS)[0].method_problem for data, cell in any_cell.items()}
     weights = [_weights(cell, problems[cell.dataset]) for cell in cells]
     pools = 4 * cells[0].conditions.protocol.pooling.trials * sum(weights)
-    return memory + busy * _WEIGHT_BYTES * max(weights), disk + pools
+    # A worker must hold the deepest trial, which is twice the usual one.
+    return memory + busy * _WEIGHT_BYTES * 2 * max(weights), disk + pools
 
 
 def _held_bytes(cell: Cell) -> int:
