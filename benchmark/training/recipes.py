@@ -21,7 +21,7 @@ from benchmark.training.user_code import UserCode, UserFile
 from methods.core.base import Method
 from methods.core.problem import Config
 from methods.core.registry import built_in, name_of
-from search_spaces.common import COMMON_SETTINGS, common
+from search_spaces.common import COMMON_SETTINGS, common, space_of
 from search_spaces.narrowing import ruled, with_settings
 
 _OF_TRAINING = ("loss", "forward", "draws_for", "slots", "constrain_gradients", "make_optimizer")
@@ -159,6 +159,8 @@ class Recipe:
             searched |= {
                 name: _with_range(searched[name], ranges[name]) for name in ranges if name in searched
             }
+            if not (own.conditions or own.forbidden_clauses):
+                return space_of(*searched.values())
             try:
                 return with_settings(own, searched)
             except ForbiddenValueError:
