@@ -58,15 +58,15 @@ def cheaper(read: Read) -> Iterator[Measure]:
 
 def _by_width(read: Read, value: str) -> pd.DataFrame:
     """The paper gives SVHN another depth than the rest."""
-    return wide(
-        read("width", "points").query("method == 'bpd' and dataset != 'svhn'"), value, "width", _UNITS
-    )
+    rows = read("width", "points").query("method == 'bpd' and dataset != 'svhn'")
+    return wide(rows, value, "width", _UNITS)
 
 
 @rule(13)
 def six_layers(read: Read) -> Iterator[Measure]:
-    yield Measure("Layers", _by_width(read, "depth")[64], 4.5, 7.5)
-    yield Measure("Active units, in percent of 50 layers", 100 * _by_width(read, "active_share")[64], 5, 15)
+    depth, share = _by_width(read, "depth"), 100 * _by_width(read, "active_share")
+    yield Measure("Layers", depth[64], 4.5, 7.5, can_fail=False)
+    yield Measure("Active units, in percent of 50 layers", share[64], 5, 15, can_fail=False)
 
 
 @rule(14)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -42,15 +42,10 @@ class Claim:
     """The folders that its rule reads."""
     figure: str = ""
     note: str = ""
-    can_fail: bool = True
 
 
-def _data(name: str) -> bytes:
-    return Path(__file__).with_name(name).read_bytes()
-
-
-RESULTS = msgspec.toml.decode(_data("results.toml"), type=dict[str, Result])
-CLAIMS = msgspec.toml.decode(_data("claims.toml"), type=dict[int, Claim])
+RESULTS = msgspec.toml.decode(Path(__file__).with_name("results.toml").read_bytes(), type=dict[str, Result])
+CLAIMS = msgspec.toml.decode(Path(__file__).with_name("claims.toml").read_bytes(), type=dict[int, Claim])
 
 
 @dataclass(frozen=True)
@@ -63,6 +58,8 @@ class Measure:
     high: float = math.inf
     best_of: int = 1
     """If it is against the best of so many rivals, its interval is widened for that choice, by Bonferroni's rule."""
+    can_fail: bool = True
+    """False if a miss would refute nothing, as where the figure depends on settings that we could not see."""
 
     @property
     def interval(self) -> tuple[float, float, float]:
@@ -80,7 +77,7 @@ class Measure:
             return UNJUDGED
         if self.low < least and most < self.high:
             return HOLDS
-        return FAILS if most <= self.low or self.high <= least else UNCLEAR
+        return FAILS if self.can_fail and (most <= self.low or self.high <= least) else UNCLEAR
 
     def __str__(self) -> str:
         mean, least, most = self.interval
@@ -109,14 +106,14 @@ def _judged(number: int, results: Path, protocol: int) -> dict[str, str]:
     claim = CLAIMS[number]
     made = {name: _made_with(results / name) for name in claim.results}
     measures, lack = _measures(number, results, made.values(), protocol)
+    judged = sum(each.verdict != UNJUDGED for each in measures)  # each is a chance to fail by bad luck
+    measures = [replace(m, best_of=m.best_of * judged) if m.verdict == FAILS else m for m in measures]
     order = (FAILS, UNCLEAR, HOLDS, UNJUDGED)
     decisive = min(measures, key=lambda each: order.index(each.verdict), default=None)
     verdict = decisive.verdict if decisive else UNTESTED
     presets = {name: RESULTS[name].full_preset for name in made}
     if lack and verdict != UNJUDGED:
         verdict, presets = UNTESTED, {name: RESULTS[name].preset for name in made}
-    elif verdict in (FAILS, UNCLEAR) and not claim.can_fail:
-        verdict = UNCLEAR
     elif verdict in (FAILS, UNCLEAR) and any(made[name][1] < _PRESETS.index(presets[name]) for name in made):
         verdict = TOO_SMALL
     needed = {name: RESULTS[name] for name in made if verdict in (UNTESTED, TOO_SMALL)}

@@ -1,5 +1,6 @@
 """The rules for the poster on MC dropout, on its own network, which drops units before pooling."""
 
+import math
 from collections.abc import Iterator
 
 from analysis.claims.judging import Measure, Read, rule, wide
@@ -15,23 +16,17 @@ def curbs_overfitting(read: Read) -> Iterator[Measure]:
     )
     for images, each in rows.query("step == step.max()").groupby("training_images"):
         ll = wide(each, "ll", "position")
-        yield Measure(
-            f"Test LL that it adds on {images:,} images", ll["before pooling"] - ll["no dropout"], 0
-        )
+        gain = ll["before pooling"] - ll["no dropout"]
+        yield Measure(f"Test LL that it adds on {images:,} images", gain, 0)
 
 
 @rule(21)
 def less_confident(read: Read) -> Iterator[Measure]:
     rows = read("poster", "corruption").query(f"{POSTERS} and corrupted > 0")
-    confidence, accuracy = (100 * wide(rows, value, "prediction") for value in ("confidence", "accuracy"))
-    yield Measure(
-        "MC dropout's confidence minus one pass's, in points",
-        confidence["mc"] - confidence["standard"],
-        high=0,
-    )
-    yield Measure(
-        "MC dropout's accuracy minus one pass's, in points", accuracy["mc"] - accuracy["standard"], 0
-    )
+    for value, low, high in (("confidence", -math.inf, 0), ("accuracy", 0, math.inf)):
+        ways = 100 * wide(rows, value, "prediction")
+        gap = ways["mc"] - ways["standard"]
+        yield Measure(f"MC dropout's {value} minus one pass's, in points", gap, low, high)
 
 
 @rule(22)

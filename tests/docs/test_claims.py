@@ -92,15 +92,36 @@ def store(folder, made, preset="paper", protocol=PROTOCOL.number):
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, "holds"), (-1, "fails")])
 def test_every_rule_can_go_either_way(monkeypatch, tmp_path, sign, verdict):
-    def prior_draws(alpha, beta, seed):
-        return pd.DataFrame({"depth": [sign * alpha] * 2, "width": [sign * beta] * 2})
-
-    monkeypatch.setattr(claims.tables, "prior_draws", prior_draws)
-    expected = dict.fromkeys(range(1, 24), verdict) | {
-        1: "holds" if sign > 0 else "cannot tell",
-        19: "no verdict",
-    }
+    monkeypatch.setattr(
+        claims.tables, "prior_shape", lambda a, b: {"depth": sign * (a > b), "width": sign * (a < b)}
+    )
+    unrefutable = dict.fromkeys((1, 13), "holds" if sign > 0 else "cannot tell")
+    expected = dict.fromkeys(range(1, 24), verdict) | unrefutable | {19: "no verdict"}
     assert store(tmp_path, world(sign))["verdict"].to_dict() == expected
+
+
+def test_no_claim_fails_by_a_figure_that_our_own_settings_decide_or_by_a_baselines_place(tmp_path):
+    made = world(1)
+    made["synthetic", "runs"]["depth"] *= 3
+    made["continual", "accuracies"][["accuracy", "validation_accuracy"]] -= 0.1
+    scores = made["uci-as-published", "scores"]
+    scores.loc[scores["method"] == "dropout", ["ll_gaussian", "rmse"]] = -99, 99
+    found = store(tmp_path, made)["verdict"]
+    assert found[[4, 16, 7]].tolist() == ["cannot tell", "cannot tell", "holds"]
+
+
+def test_a_true_claim_fails_no_more_often_for_having_many_measures(monkeypatch, tmp_path):
+    """Alone, the first measure's interval lies just under 0."""
+    unlucky, sound = Measure("", [-1.7, -2.7, -3.7], 0), Measure("", [9, 9.1, 9.2], 0)
+    for others, verdict in ((0, "fails"), (3, "cannot tell")):
+        monkeypatch.setitem(RULES, 3, lambda read, others=others: [unlucky, *[sound] * others])
+        assert store(tmp_path, {}).loc[3, "verdict"] == verdict
+
+
+def test_on_the_curve_validation_may_give_bpd_its_authors_loss():
+    runs = world(-1)["synthetic", "runs"]
+    squared = runs.query("method == 'bpd'").assign(method="bpd-squared", rmse=-1.0, validation_ll=1)
+    assert next(RULES[6](lambda *key: pd.concat([runs, squared], ignore_index=True))).verdict == "holds"
 
 
 def test_a_claim_names_every_folder_that_its_rule_reads():
@@ -126,8 +147,8 @@ def test_an_interval_by_hand():
 
 
 def test_the_priors_units_are_those_of_equation_3():
-    draws = claims.tables.prior_draws(4, 2, seed=0)
-    assert np.mean(draws["depth"] * draws["width"]) == pytest.approx(100 * 4 / 2, rel=0.06)
+    shape = claims.tables.prior_shape(4, 2)
+    assert shape["depth"] * shape["width"] == pytest.approx(100 * 4 / 2, rel=0.06)
 
 
 def test_nothing_fails_below_its_sources_scale(tmp_path):
