@@ -14,6 +14,7 @@ _ATTRIBUTE = re.compile(
     rf"^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{\s*({_QUOTED}|[^,}}]*))?", re.I | re.M
 )
 _CELL = re.compile(rf"(?:^|,)\s*((?:\d+\s+)?(?:{_QUOTED})|[^,]*)")
+_COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)%.*")
 _UNLIKE_CSV = re.compile(rb"""^[^'"%{?\n]*+['"%{?].*""", re.MULTILINE)
 
 
@@ -25,8 +26,8 @@ def read_header(source: str, head: str) -> tuple[Table, Callable[[bytes], bytes]
         raise InputError(f"{source} is an ARFF file without @attribute or @data lines; export it again.")
 
     def as_csv(line: re.Match[bytes]) -> bytes:
-        text = line[0].decode().strip()
-        cells = [] if text.startswith("%") else _CELL.findall(text)
+        text = _COMMENT.sub(r"\1", line[0].decode()).strip()
+        cells = _CELL.findall(text)
         if text.startswith("{"):  # a sparse row leaves out each zero, and each first category
             given = dict(
                 pair for cell in _CELL.findall(text.strip("{}")) if len(pair := cell.split(None, 1)) == 2

@@ -11,6 +11,8 @@ CURRENCIES = "$€£¥₹₩₽₺₪"
 
 CLOCK = "h:mm:ss"
 """The unit of a time of day or a duration, whose value is in seconds."""
+SHORT_CLOCK = "h:mm"
+"""The unit of a column of them that has no seconds, and whose 59:30 could also be minutes."""
 
 TWO_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 """1.234 and 1,234: the mark may be a decimal mark or stand between thousands."""

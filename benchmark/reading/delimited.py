@@ -229,8 +229,13 @@ class _Reader:
         """Refuse a stray quote, which would swallow rows. Give the text of the last row."""
         lines, starts = io.StringIO(block.decode()).readlines(), np.cumsum(spans) - spans
         for row in np.flatnonzero(spans[:-1] > 1):
+            spanned = lines[starts[row] : starts[row + 1]]
+            # Between two ditto marks, each line is a whole row with numbers in the same places.
+            kind, *others = {tuple(bool(parse_numeral(c)) for c in line.split(separator)) for line in spanned}
+            if not others and any(kind) and len(kind) == len(self.table.names):
+                raise self._open_quote(first_line + starts[row])
             try:
-                next(_split(lines[starts[row] : starts[row + 1]], separator, strict=True))
+                next(_split(spanned, separator, strict=True))
             except csv.Error as error:
                 raise self._open_quote(first_line + starts[row]) from error
         return "".join(lines[starts[-1] :]).encode()
@@ -241,10 +246,8 @@ class _Reader:
     def _fit(self, cells: list[str], line: int) -> list[str | None]:
         """A row may be empty or a note, lack cells under no name, and have more cells if they are empty."""
         width = len(self.table.names)
-        if width > 2 and len(cells) == 1 and is_note(cells):
-            self.table.remark(f"Skipped line {line}, a note.")
-            cells = []
-        if not is_empty(cells) and (any(self.table.names[len(cells) :]) or not is_empty(cells[width:])):
+        is_wrong = any(self.table.names[len(cells) :]) or not is_empty(cells[width:])
+        if is_wrong and not is_empty(cells) and not is_note(cells, width):
             raise InputError(
                 f"{self.table.source}, line {line}: {counted(len(cells), 'cell')} where the table has "
                 f"{width} columns; correct or remove the line, or quote cells that hold a separator."

@@ -11,7 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmark.data.dataset import Column, ColumnKind
-from benchmark.reading.cells import CLOCK, CURRENCIES, TWO_WAY, Date, Numeral, parse_date, parse_numeral
+from benchmark.reading.cells import (
+    CLOCK,
+    CURRENCIES,
+    SHORT_CLOCK,
+    TWO_WAY,
+    Date,
+    Numeral,
+    parse_date,
+    parse_numeral,
+)
 from benchmark.reading.columns import (
     Cells,
     distinct,
@@ -42,8 +51,8 @@ class Evidence:
 
     `examples` has these keys: "text", "date" and "unit <unit>" for the kind of cell; ".", ",", "dmy", "mdy",
     "h:mm" and "h:mm:ss" for a cell that shows its spelling; ".?", ",?" and "date?" for one that can be read two
-    ways, and for such a date also "points?" or "slashes?"; "day?" for Sep-30, and "year" for Sep-99; "padded" for
-    a whole number with a leading zero.
+    ways, and for such a date also "points?" or "slashes?"; "day?" for Sep-30, and "year" for Sep-99; "month?"
+    for 202401; "padded" for a whole number with a leading zero.
     """
 
     units: Counter[str] = field(default_factory=Counter)
@@ -119,7 +128,7 @@ class Evidence:
         if date and numeral and not numeral.unit and example.text[:6].isdigit():
             self.units[""] += count
             self.compact += count
-            names = []
+            names = ["month?"] if re.fullmatch(r"\d{6}(\.0+)?", example.text) else []
         elif date and (not numeral or numeral.unit):
             self.dates += count
             self.short_years |= {date.short_year} - {None}  # type: ignore[arg-type]
@@ -159,7 +168,7 @@ class Evidence:
         years = sorted(self.short_years) or [Column.pivot]
         gap, first = max(((year - years[place - 1] - 1) % 100, year) for place, year in enumerate(years))
         is_early = first < Column.pivot and (first >= 40 or years[-1] >= Column.pivot)
-        return max(0, first - min(gap // 4, 5)) if is_early else Column.pivot
+        return max(0, first - gap // 3) if is_early else Column.pivot
 
     def kind(self, may_be_codes: bool) -> ColumnKind:
         """Give the kind of most cells. A stray cell among numbers or dates is reported by `Spelling.settle`."""
@@ -194,7 +203,7 @@ def _number_findings(text: str, numeral: Numeral) -> list[str]:
     if re.match(_PADDED, text):
         names.append("padded")
     if numeral.unit == CLOCK and (text.count(":") == 2 or re.fullmatch(r"-?\d+:\d\d", text)):
-        names.append("h:mm:ss" if text.count(":") == 2 else "h:mm")
+        names.append(CLOCK if text.count(":") == 2 else SHORT_CLOCK)
     if numeral.point is None or numeral.comma is None:
         names.append("," if numeral.point is None else ".")
     elif numeral.point != numeral.comma:

@@ -22,7 +22,7 @@ from benchmark.reading.text import key, listing, quote, tidy
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _PART = re.compile(
-    r"(.*[\W_])?(?P<part>train(ing)?|val(id(ation)?)?|dev|eval(uation)?|test(ing)?|holdout)([\W_].*|set|data|\d+)?"
+    r"(.*[\W_])?(train(ing)?|val(id(ation)?)?|dev|eval(uation)?|test(ing)?|holdout|fold)([\W_].*|set|data|\d+)?"
 )
 _FEW_LEVELS = 64
 """Images that would keep fewer of the 256 levels are stretched."""
@@ -144,18 +144,25 @@ def _opened(file: Path) -> Iterator[ImageFile]:
 def folder_names(folder: Path, files: Sequence[Path]) -> tuple[list[str], list[Remark]]:
     """Give each image's class: its sub-folder, or the one below if those are parts such as train and val."""
     paths = [file.relative_to(folder).parts[:-1] for file in files]
-    tops = sorted({path[0] for path in paths if len(path) > 1})
-    parts = [found["part"] for top in tops if (found := _PART.fullmatch(key(top)))]
-    remarks = []
-    if len(parts) > 1 and any(part.startswith("train") for part in parts):
+    tops = sorted({path[0] for path in paths if path})
+    parts = [top for top in tops if _PART.fullmatch(key(top))]
+    is_divided = len(parts) > max(1, len(tops) / 2)
+    places = [path[0] if is_divided and path else "" for path in paths]
+    if is_divided:
         paths = [path[2:] if len(path) > 2 and path[0] == path[1] else path[1:] for path in paths]
-        remarks.append(
-            Remark(f"Joined the folders {listing(tops)}; to test on one of them, give it as --test.")
+    if () in paths:
+        raise InputError(
+            f"{str(files[paths.index(())])!r} has no class; put each image in its class's sub-folder."
         )
-    for file, path in zip(files, paths, strict=True):
-        if not path:
-            raise InputError(f"{str(file)!r} has no class; put each image in its class's sub-folder.")
-    return [path[0] for path in paths], remarks
+    names = [path[0] for path in paths]
+    folders = set(zip(places, names, strict=True))
+    if len({(place, key(name)) for place, name in folders}) == len(
+        folders
+    ):  # train/Cat and val/cat are one class
+        spellings = {key(name): name for _, name in sorted(folders)}
+        names = [spellings[key(name)] for name in names]
+    joined = Remark(f"Joined the folders {listing(tops)}; to test on one of them, give it as --test.")
+    return names, [joined] if is_divided else []
 
 
 def read_folder(files: Sequence[Path], source: str) -> tuple[Schema, np.ndarray, list[Remark]]:

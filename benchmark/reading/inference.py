@@ -12,7 +12,7 @@ from analysis.report.formatting import counted
 from benchmark.data.dataset import Column, ColumnKind, Remark, TaskType
 from benchmark.errors import InputError
 from benchmark.reading import limits
-from benchmark.reading.cells import CLOCK
+from benchmark.reading.cells import CLOCK, SHORT_CLOCK
 from benchmark.reading.conversion import whole_column
 from benchmark.reading.evidence import Evidence, survey
 from benchmark.reading.labels import Labels
@@ -23,6 +23,7 @@ from benchmark.reading.text import listing, quote
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
+_MONTH_NAME = re.compile(r"month|date|period|time|y_?m+\b", re.IGNORECASE)
 _FOLD_NAME = re.compile(
     r"(cv|k)?[\W_]?(folds?|split|partition)[\W_]?(id|no|nr|index)?|is[\W_]?(train|test)", re.I
 )
@@ -119,7 +120,10 @@ def _column(
     if kind:
         return Column(name, cast(ColumnKind, kind))
     is_target, is_time = position == roles.get("target"), position == roles.get("time")
-    may_be_dates = is_time or not (is_target or _IDENTIFIER_NAME.fullmatch(name))
+    may_be_months = "month?" not in seen.examples or _MONTH_NAME.search(
+        name
+    )  # 200101 could be a price or a code
+    may_be_dates = is_time or (may_be_months and not is_target and not _IDENTIFIER_NAME.fullmatch(name))
     if may_be_dates and seen.compact and seen.compact + seen.dates == seen.present:
         return Column(name, "date")
     if is_target and seen.unit == CLOCK and len(seen.first_labels) <= limits.MAX_INFERRED_CLASSES:
@@ -206,7 +210,11 @@ def _spelling_remarks(columns: Iterable[Column]) -> list[Remark]:
         if column.pivot != Column.pivot:
             spelled[f"with short years from {1900 + column.pivot} on"].append(column.name)
         if column.unit:
-            how = "in seconds" if column.unit == CLOCK else f"without the unit {quote(column.unit)}"
+            how = (
+                "in seconds"
+                if column.unit in (CLOCK, SHORT_CLOCK)
+                else f"without the unit {quote(column.unit)}"
+            )
             spelled[how].append(column.name)
     return [Remark(f"Read {how}: {listing(names)}.") for how, names in spelled.items()]
 

@@ -1,9 +1,7 @@
 """Finds the table in a text file or a sheet, between any titles above it and any totals and notes below."""
 
-import itertools
-import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,7 +12,7 @@ from analysis.report.formatting import counted
 from benchmark.data.dataset import Column, numbered
 from benchmark.errors import InputError
 from benchmark.reading.cells import parse_date, parse_numeral
-from benchmark.reading.columns import FEW, Cells, distinct, flags, is_blank, plain_values, text_at
+from benchmark.reading.columns import as_text, flags, is_blank
 from benchmark.reading.table import Chunk, Table
 from benchmark.reading.text import NO_VALUE, key, tidy
 
@@ -23,10 +21,7 @@ Record = tuple[int, list[str]]
 
 SAMPLE_RECORDS = 100
 
-_SUMMARY = re.compile(
-    r"((grand |overall )?(totals?|sum|summe|gesamt|average|avg|mean)|(?P<also>median|min|max|count|std)):?"
-)
-_SUBTOTAL = re.compile(r"sub-?total\b.*|(?P<group>.+) (sub-?)?total")
+_TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
 _NOTE = re.compile(
     r"\s*([#*©].* |```|\(?\d+ rows|(source|notes?|quelle):|(generated|exported|end of) )", re.IGNORECASE
 )
@@ -36,9 +31,9 @@ def is_empty(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def is_note(cells: Sequence[str]) -> bool:
-    """Whether a row is only a remark, such as "Source: the census"."""
-    return bool(_NOTE.match(cells[0])) and is_empty(cells[1:])
+def is_note(cells: Sequence[str], width: int) -> bool:
+    """Whether a row is only a remark, such as "Source: the census". In two columns, that could be data."""
+    return width > 2 and bool(_NOTE.match(cells[0])) and is_empty(cells[1:])
 
 
 def find_table(source: str, sample: list[Record], expected: Sequence[str], header: int | None) -> Table:
@@ -59,10 +54,7 @@ def find_table(source: str, sample: list[Record], expected: Sequence[str], heade
     line, cells = sample[start]
     remarks = [f"Skipped {counted(start, 'line')} of text above line {line}."] if start else []
     if named:
-        below = sample[start + 1 :]
-        if len(below) > 3 and _is_units(below[0][1], [cells for _, cells in below[1:21]]):
-            remarks.append(f"Skipped line {below.pop(0)[0]}, a row of units.")
-        first_line = below[0][0] if below else 2**62
+        first_line = sample[start + 1][0] if start + 1 < len(sample) else 2**62
         names = tuple(map(tidy, cells))
         return Table(source, names, remarks=remarks, first_line=first_line, late=first_line > line + 1)
     width = max(len(cells) for _, cells in sample[start:])
@@ -98,6 +90,10 @@ def _is_value(cell: str) -> bool:
     return (numeral is not None and not numeral.unit) or parse_date(cell) is not None
 
 
+def _is_word(cell: str) -> bool:
+    return not _is_value(cell) and key(cell) not in NO_VALUE
+
+
 def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
     """Whether a row has numbers or dates wherever the rows below it have."""
     names = [cell.strip() for cell in cells if cell.strip()]
@@ -105,118 +101,66 @@ def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
         return False  # the names that pandas gives to an array's columns
     if not any(map(_is_value, cells)) or (below and len(cells) < min(map(len, below))):
         return False
-    return not any(_above_values(cells, below))
-
-
-def _is_units(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a row has only words, and these only above numbers or dates."""
-    if len(cells) == 1 or any(parse_numeral(cell) or parse_date(cell) for cell in cells):
-        return False
-    return set(_above_values(cells, below)) == {True}
-
-
-def _above_values(cells: list[str], below: list[list[str]]) -> Iterator[bool]:
-    """Say of each word in a row whether most cells below it are numbers or dates."""
     for position, cell in enumerate(cells):
-        if not _is_value(cell) and key(cell) not in NO_VALUE:
-            under = [row[position] for row in below if position < len(row)]
-            yield 2 * sum(map(_is_value, under)) > len(under)
+        under = [row[position] for row in below if position < len(row)]
+        if _is_word(cell) and 2 * sum(map(_is_value, under)) > len(under):
+            return False
+    return True
 
 
 def data_rows(table: Table, trained: Mapping[int, Column] | None = None) -> Table:
-    """Skip empty rows, repeated headers, subtotals, and the totals and notes at the end.
-
-    "Total" or its like is data if it is a category of the `trained` column at its position.
-    """
-    known = {position: column.categories for position, column in (trained or {}).items()}
-
-    def without(chunk: Chunk, rows: Sequence[int], what: str) -> Chunk:
-        if what and len(rows):
-            more = f", and {len(rows) - 1:,} more" if len(rows) > 1 else ""
-            table.remark(f"Skipped line {chunk.lines[rows[0]]}, {what}{more}.")
-        return chunk.take(np.delete(np.arange(len(chunk.lines)), rows)) if len(rows) else chunk
+    """Skip empty rows, notes, repeated headers, and a last row of totals. `trained` are a model's columns."""
 
     def chunks(positions: Collection[int]) -> Iterator[Chunk]:
-        last, empty = None, 0
+        last, count, skipped = None, 0, defaultdict(list)
         for chunk in table.chunks(positions):
-            blank = _blank_rows(chunk)
-            empty += len(blank)
-            chunk = without(chunk, blank, "")
-            chunk = without(chunk, _headers(chunk, table), "a repeated header")
-            chunk = without(chunk, _subtotals(chunk, known), "a subtotal")
-            if len(chunk.lines):
+            found = _skipped_rows(table, chunk)
+            for row, what in found.items():
+                skipped[what].append(chunk.lines[row])
+            if len(found) < len(chunk.lines):
                 yield from [last] if last else []
-                last = chunk
-        if empty:
-            table.remark(f"Skipped {counted(empty, 'empty row')}.")
-        if last:
-            yield without(last, *_closing_rows(last, known))
+                last = chunk.without(list(found))
+                count += len(last.lines)
+        for what, lines in skipped.items():
+            table.remark(f"Skipped {counted(len(lines), what)}, the first on line {lines[0]}.")
+        if last and count > 1 and _is_totals(table, last.row(len(last.lines) - 1), count, trained or {}):
+            table.remark(f"Skipped line {last.lines[-1]}, a row of totals.")
+            last = last.without([-1])
+        yield from [last] if last and len(last.lines) else []
 
     return replace(table, chunks=chunks) if table.first_line else table
 
 
-def _row(chunk: Chunk, row: int) -> list[str]:
-    return [text_at(cells, row) for cells in chunk.columns.values()]
+def _skipped_rows(table: Table, chunk: Chunk) -> dict[int, str]:
+    """Say what each row is that holds no data."""
+    first, *others = chunk.columns.values()
+    bare = np.ones(len(first), dtype=bool)
+    for cells in others:
+        bare &= bare.any() and is_blank(cells)
+    named = {p: name for p, name in enumerate(table.names) if name and not _is_value(name)}
+    repeats = np.full(len(first), len(named) > 1)
+    for position, name in named.items():
+        repeats &= repeats.any() and flags(pc.equal(as_text(chunk.columns[position]), name))
+    skipped = dict.fromkeys(np.flatnonzero(repeats).tolist(), "repeated header")
+    rows = np.flatnonzero(bare)
+    for row, text in zip(rows.tolist(), as_text(first.take(rows)).to_pylist(), strict=True):
+        if is_empty([text or ""]) or is_note([text], len(table.names)):
+            skipped[row] = "note" if text and text.strip() else "empty row"
+    return skipped
 
 
-def _blank_rows(chunk: Chunk) -> list[int]:
-    blank = np.ones(len(chunk.lines), dtype=bool)
-    for cells in chunk.columns.values():
-        if blank.any():
-            blank &= is_blank(cells)
-    return np.flatnonzero(blank).tolist()
-
-
-def _headers(chunk: Chunk, table: Table) -> list[int]:
-    """Find the header where files were joined, or pages."""
-    named = [(name, chunk.columns[position]) for position, name in enumerate(table.names) if name]
-    same = np.full(len(chunk.lines), table.named and len(named) > 1 and not all(map(_is_value, table.names)))
-    for name, cells in named:
-        if same.any():
-            same &= not isinstance(cells, np.ndarray) and flags(pc.equal(cells, name))
-    return np.flatnonzero(same).tolist()
-
-
-def _subtotals(chunk: Chunk, known: Mapping[int, Sequence[str]]) -> list[int]:
-    """Find rows labelled "Subtotal", or "East Total" in a column that holds "East", among the first columns."""
-    found: set[int] = set()
-    for position, cells in itertools.islice(chunk.columns.items(), 3):
-        text = b"" if isinstance(cells, np.ndarray) else bytes(cells.buffers()[2] or b"")
-        if b"otal" in text or b"OTAL" in text:
-            texts, rows = distinct(cells)
-            labels = [key(texts[row]) for row in rows]
-            counts = Counter(labels)
-            for label in counts.keys() - map(key, known.get(position, ())):
-                match = _SUBTOTAL.fullmatch(label)
-                if match and (not match["group"] or counts[match["group"]] > counts[label] == 1):
-                    found.update(row for row, each in enumerate(labels) if each == label)
-    return sorted(found)
-
-
-def _closing_rows(chunk: Chunk, known: Mapping[int, Sequence[str]]) -> tuple[range, str]:
-    """Find the totals and notes below the data. A label that stands further up too is data."""
-    first = end = len(chunk.lines)
-    what = ""
-    for row in range(end - 1, 0, -1):
-        cells = _row(chunk, row)
-        position = next(position for position, cell in enumerate(cells) if cell)
-        label = key(cells[position])
-        summary, is_a_note = _SUMMARY.fullmatch(label), len(cells) > 2 and is_note(cells)
-        if summary or is_a_note:
-            if label in map(key, (*distinct(chunk.columns[position][:row])[0], *known.get(position, ()))):
-                break
-        elif not all(_is_sum(chunk.columns[p][: row + 1]) for p, cell in enumerate(cells) if cell):
-            break
-        if not (summary and summary["also"]):  # alone, Max is a name
-            first, what = row, "a note" if is_a_note else "a row of totals"
-    return range(first, end), what
-
-
-def _is_sum(cells: Cells) -> bool:
-    """Whether the last of many numbers is the largest, and the sum of the others."""
-    values = plain_values(cells, ".")
-    values = plain_values(cells, ",") if values is None else values
-    if values is None or values.dtype.kind == "M" or np.count_nonzero(np.nan_to_num(values)) <= FEW:
+def _is_totals(table: Table, cells: list[str], count: int, trained: Mapping[int, Column]) -> bool:
+    """Whether the last of `count` rows starts with "Total" or its like, and has no label that data rows have."""
+    first = next(position for position, cell in enumerate(cells) if cell)
+    if not _TOTALS.fullmatch(key(cells[first])):
         return False
-    others = np.nan_to_num(values[:-1])
-    return abs(others).max() < abs(values[-1]) and math.isclose((others / values[-1]).sum(), 1)
+    repeats = {
+        position: 0 for position, cell in enumerate(cells) if _is_word(cell) and not parse_numeral(cell)
+    }
+    for chunk in table.chunks(()):
+        for position in repeats:
+            texts = pc.utf8_trim_whitespace(as_text(chunk.columns[position]))
+            repeats[position] += int(flags(pc.equal(texts, cells[position])).sum())
+    is_known = first in trained and key(cells[first]) in map(key, trained[first].categories)
+    # A label that all rows share, such as a currency, may stand in their total too.
+    return not is_known and repeats[first] == 1 and all(each in (1, count) for each in repeats.values())

@@ -42,13 +42,13 @@ class NewData:
     chunks: Iterator[np.ndarray]
     remarks: list[Remark]
     names: tuple[str, ...] = ()
-    lines: np.ndarray | None = None
+    lines: np.ndarray = field(default_factory=lambda: np.empty(0))
     line_word: str = "row"
     kept: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     """The text of the columns that are to be carried through."""
 
     def place(self, row: int) -> str:
-        return f"{self.line_word} {row if self.lines is None else self.lines[row]}"
+        return f"{self.line_word} {self.lines[row] if len(self.lines) else row}"
 
 
 def read_file(

@@ -6,7 +6,7 @@ from typing import cast
 
 from benchmark.data.dataset import Column, DecimalMark
 from benchmark.errors import InputError
-from benchmark.reading.cells import CLOCK, CURRENCIES
+from benchmark.reading.cells import CLOCK, CURRENCIES, SHORT_CLOCK
 from benchmark.reading.evidence import Evidence, Example
 from benchmark.reading.options import ReadOptions
 from benchmark.reading.table import Table
@@ -51,13 +51,16 @@ class Spelling:
         examples = self.evidence[position].examples
         unit = column.unit or ("" if self.trained else self.evidence[position].unit)
         self._refuse(position, {"text", "date"}, "is not a number")
+        unit = CLOCK if unit == SHORT_CLOCK else unit
         # A spreadsheet stores 80% as 0.8 and noon as 0.5, so there a bare number could mean either.
         is_scaled = unit == "%" or (unit == CLOCK and self.table.first_line)
         may_be_bare = not is_scaled and (self.trained or unit in CURRENCIES or position in self.table.types)
         allowed = {f"unit {unit}", *(["unit "] if may_be_bare else [])}
         cause = f"does not have the column's unit {quote(unit)}" if unit else "is not a plain number"
         self._refuse(position, self.evidence[position].unit_examples - allowed, cause)
-        self._choose(position, "h:mm", "h:mm:ss", None, "")  # beside 1:02:10, 59:30 would be minutes
+        clock = self._choose(
+            position, SHORT_CLOCK, CLOCK, column.unit if self.trained else None, "the model's"
+        )
         decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
         if decimal is None and (".?" in examples or ",?" in examples):
             decimal = self._decimal(position, column)
@@ -71,7 +74,7 @@ class Spelling:
             for name in commas.keys() & examples.keys():
                 if commas[name] != (decimal == ","):
                     raise self._two_way_number(position, examples[name])
-        return replace(column, decimal=cast(DecimalMark | None, decimal), unit=unit)
+        return replace(column, decimal=cast(DecimalMark | None, decimal), unit=clock or unit)
 
     def _error(self, position: int, example: Example, cause: str, remedy: str) -> InputError:
         where = self.table.at(example.line, position)
@@ -84,6 +87,8 @@ class Spelling:
         stray = min((examples[name] for name in names if name in examples), default=None)
         if stray is None:
             return
+        if self.table.named and stray.line == self.table.first_line > 0 and "text" in examples:
+            remedy = f"remove the row if it holds units, or else {remedy}"
         if not self.trained and self.table.in_memory:
             remedy += ", or give the column the dtype 'category'"
         elif not self.trained:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmark.errors import InputError
-from benchmark.reading.columns import Cells
+from benchmark.reading.columns import Cells, text_at
 from benchmark.reading.text import key, listing, quote
 
 
@@ -19,8 +19,14 @@ class Chunk(NamedTuple):
     columns: dict[int, Cells]
     lines: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Chunk":
-        return Chunk({p: cells.take(rows) for p, cells in self.columns.items()}, self.lines[rows])
+    def row(self, row: int) -> list[str]:
+        return [text_at(cells, row) for cells in self.columns.values()]
+
+    def without(self, rows: list[int]) -> "Chunk":
+        if not rows:
+            return self
+        kept = np.delete(np.arange(len(self.lines)), rows)
+        return Chunk({p: cells.take(kept) for p, cells in self.columns.items()}, self.lines[kept])
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from benchmark.reading.conversion import convert, whole_column
 from benchmark.reading.inference import infer
 from benchmark.reading.layout import data_rows
 from benchmark.reading.options import DataOptions
+from benchmark.reading.summaries import refuse_summaries
 from benchmark.reading.table import Chunk, Table
 from benchmark.reading.targets import Target, check_learnable, from_codes, from_numbers
 from benchmark.reading.text import listing, quote
@@ -59,6 +60,10 @@ def read_table(table: Table, asked: DataOptions) -> RawRows:
         first = f"the first on {table.line_word} {lines[~known][0]}"
         remarks.append(
             Remark(f"Dropped {counted(int((~known).sum()), 'row')} without a target, {first}.", warns=True)
+        )
+    if asked.target is not None:
+        refuse_summaries(
+            table, chunks, lines[known], values["target"][known], columns[roles["target"]], asked.reading
         )
     whole = bool(known.all() and (np.diff(lines) == 1).all() and not table.late)
     inputs = _convert_all(table, chunks, {position: columns[position] for position in chosen}, known)

@@ -20,6 +20,7 @@ from benchmark.reading import arrays, images, limits, targets
 from benchmark.reading.new_data import from_table, open_new_table, read_file
 from benchmark.reading.options import DataOptions, ReadOptions
 from benchmark.reading.sources import existing, frame_table, is_table, open_table
+from benchmark.reading.summaries import refuse_summaries
 from benchmark.reading.table import Table
 from benchmark.reading.tabular import RawRows, read_table
 from benchmark.reading.targets import Target
@@ -221,6 +222,8 @@ def _read_test_rows(
         )
         new = from_table(both, table, options, keep, "for --group")
         raw, place = np.concatenate([np.empty((0, len(columns))), *new.chunks]), columns.index(column)
+        known, chunks = ~np.isnan(raw[:, place]), table.chunks(())
+        refuse_summaries(table, chunks, new.lines[known], raw[known, place], column, asked.reading)
         values = raw[:, place] if column.categories else _coded(raw[:, place], train.target.classes)
         groups = [group for cells in new.kept.values() for group in cells.unique().to_pylist()]
         return np.delete(raw, place, axis=1), values, groups, new.remarks

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -29,6 +29,14 @@ from benchmark.reading.text import key, listing, quote, tidy
 _FORMULA = "(a formula without a value)"
 _MERGED = re.compile(rb'mergeCell ref="([\w:]+)"')
 _UNSAVED = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
+
+
+class _Row(NamedTuple):
+    """A value that is merged across columns is in the first of its `cells`, as names need, and in all of `spread`."""
+
+    number: int
+    cells: list[Any]
+    spread: list[Any]
 
 
 def open_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
@@ -100,8 +108,8 @@ def _scan(sheet: Any, archive: ZipFile) -> tuple[dict[int, set[tuple[int, int, i
     return merged, formulas
 
 
-def _filled_rows(sheet: Any, archive: ZipFile) -> Iterator[tuple[int, list[Any]]]:
-    """Yield the rows that are not empty, with their numbers. Each of some merged cells has their value."""
+def _filled_rows(sheet: Any, archive: ZipFile) -> Iterator[_Row]:
+    """Yield the rows that are not empty. Each of some merged cells has their value."""
     merged, formulas = _scan(sheet, archive)
     areas: list[tuple[int, int, int, Any]] = []
     for number, cells in _rows(sheet):
@@ -111,36 +119,38 @@ def _filled_rows(sheet: Any, archive: ZipFile) -> Iterator[tuple[int, list[Any]]
         areas += [(*area, cells[area[0]]) for area in merged.get(number, ()) if area[0] < len(cells)]
         if is_empty(_texts(cells)):
             continue
-        has_values = any(not isinstance(cell, str | None) for cell in cells)
-        for left, right, _, value in areas:
-            right = right if has_values else left + 1  # a title or a heading stays one cell
-            cells += [None] * (right - len(cells))
-            cells[left:right] = [value] * (right - left)
-        yield number, cells
+        for left, _, _, value in areas:
+            cells += [None] * (left + 1 - len(cells))
+            cells[left] = value
+        spread, is_heading = list(cells), len(cells) - cells.count(None) == 1
+        for left, right, _, value in () if is_heading else areas:
+            spread[left:right] = [value] * (right - left)
+        yield _Row(number, cells, spread)
 
 
-def _read_sheet(
-    source: str, rows: Iterator[tuple[int, list[Any]]], expected: Sequence[str], options: ReadOptions
-) -> Table:
+def _read_sheet(source: str, rows: Iterator[_Row], expected: Sequence[str], options: ReadOptions) -> Table:
     head = list(itertools.islice(rows, SAMPLE_RECORDS + (options.header or 0)))
-    width = max((len(cells) for _, cells in head), default=0)
-    sample = [(number, _texts(cells) + [""] * (width - len(cells))) for number, cells in head]
+    width = max((len(row.cells) for row in head), default=0)
+    sample = [(row.number, _texts(row.cells) + [""] * (width - len(row.cells))) for row in head]
     table = find_table(source, sample, expected, options.header)
     width = len(table.names)
-    body = (row for row in itertools.chain(head, rows) if row[0] >= table.first_line)
+    body = (row for row in itertools.chain(head, rows) if row.number >= table.first_line)
     kept, count, formulas = [], 0, dict[int, int]()
     while block := list(itertools.islice(body, max(1, CHUNK_VALUES // width))):
         count += len(block)
         limits.check_size(source, count, width)
-        for number, cells in block:
-            if not is_empty(_texts(cells[width:])):
-                raise InputError(f"{source}, row {number}: a cell lies right of the table; move or clear it.")
-        lines = np.array([number for number, _ in block])
-        columns = {p: [cells[p] if p < len(cells) else None for _, cells in block] for p in range(width)}
-        formulas = {
-            p: lines[cells.index(_FORMULA)] for p, cells in columns.items() if _FORMULA in cells
-        } | formulas
-        kept.append(Chunk({position: _from_cells(cells) for position, cells in columns.items()}, lines))
+        for row in block:
+            if not is_empty(_texts(row.cells[width:])):
+                raise InputError(
+                    f"{source}, row {row.number}: a cell lies right of the table; move or clear it."
+                )
+        lines, columns = np.array([row.number for row in block]), {}
+        for position in range(width):
+            cells = [row.spread[position] if position < len(row.spread) else None for row in block]
+            if _FORMULA in cells:
+                formulas.setdefault(position, lines[cells.index(_FORMULA)])
+            columns[position] = _from_cells(cells)
+        kept.append(Chunk(columns, lines))
     if kept and (empty := int(kept[-1].lines[-1]) - table.first_line + 1 - count):
         table.remark(f"Skipped {counted(empty, 'empty row')}.")
 

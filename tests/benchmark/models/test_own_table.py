@@ -241,8 +241,8 @@ def test_na_among_codes_is_asked_about_and_among_words_is_named(tmp_path):
 
 def test_counts_and_a_row_of_units_are_named(tmp_path):
     assert "--task regression" in remarks_of(read(tmp_path, lines("x,y", lambda i: f"{i % 7},{i % 6}")))[0]
-    units = read(tmp_path, lines("x,y\nkg,(m)", lambda i: f"{i % 7},{i / 7}"))
-    assert "Skipped line 2, a row of units." in remarks_of(units)
+    with pytest.raises(InputError, match=r"line 2.*if it holds units"):
+        read(tmp_path, lines("x,y\nkg,(m)", lambda i: f"{i % 7},{i / 7}"))
 
 
 def test_no_other_row_decides_how_a_date_or_a_number_is_read(tmp_path):

@@ -10,6 +10,7 @@ from PIL import Image
 from benchmark.data.dataset import Schema
 from benchmark.errors import InputError
 from benchmark.reading import arrays, limits
+from benchmark.reading.images import folder_names
 from benchmark.reading.new_data import read_file, read_memory
 from tests.reading import fit_encoder, from_memory, load_file, remarks_of
 
@@ -203,14 +204,27 @@ def test_odd_images_do_not_set_the_size(folder, odd):
 
 
 @pytest.mark.parametrize(
-    "parts", [("train", "val"), ("Training", "Testing"), ("seg_train/seg_train", "seg_test")]
+    "parts", [("train", "val"), ("Training", "Testing"), ("seg_train/seg_train", "seg_test"), ("val", "test")]
 )
 def test_parts_are_not_classes(folder, parts):
     for row, file in enumerate(sorted(folder.rglob("*.png"))):
-        (folder / parts[row % 2] / file.parent.name).mkdir(parents=True, exist_ok=True)
-        file.rename(folder / parts[row % 2] / file.parent.name / file.name)
+        place = folder / parts[row % 2] / file.parent.name
+        place.mkdir(parents=True, exist_ok=True)
+        file.rename(place / file.name)
     data = load_file(folder, target=None)
     assert data.classes == ("cat", "dog")
     assert sorted(zip(data.targets, map(bytes, data.inputs), strict=True)) == sorted(
         zip(LABELS, map(bytes, PIXELS), strict=True)
     )
+
+
+@pytest.mark.parametrize(
+    ("places", "classes"),
+    [
+        (["train/Cat", "train/dog", "val/cat", "val/dog"], ["cat", "dog", "cat", "dog"]),
+        (["train/A", "train/a", "val/a"], ["A", "a", "a"]),
+        (["train_car/a", "test_tube/b", "cat/a", "dog/b"], ["train_car", "test_tube", "cat", "dog"]),
+    ],
+)
+def test_which_folders_are_the_classes(tmp_path, places, classes):
+    assert folder_names(tmp_path, [tmp_path / place / "1.png" for place in places])[0] == classes

@@ -56,6 +56,11 @@ def test_merged_cells_all_have_their_value(workbook):
     assert data.inputs.tolist() == [[row >= 20, row * 1.5, 3 if row == 2 else -row] for row in range(30)]
 
 
+def test_cells_are_merged_across_a_row_of_text_too(workbook):
+    path = workbook([("a", "b", "y"), *[("p", "q", "u"), ("q", "p", "v")] * 15], "A2:B2")
+    assert load_file(path, target="y").inputs[:3].tolist() == [[0, 0], [1, 0], [0, 1]]
+
+
 @pytest.mark.parametrize("column", ["z", "y"])
 def test_formulas_without_values_are_named_where_they_are_needed(workbook, column):
     rows = [

@@ -60,16 +60,14 @@ FORMS = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after rows only": CLEAN.replace("\n", ",\n").replace("price,", "price"),
     "totals": CLEAN + "Total,,,,99999\n",
-    "averages and notes": CLEAN + "Average,,,,9\nMax,,,,9\n\nSource: the office\n* provisional,,,,\n",
-    "subtotals": CLEAN.replace("\n34.5,", "\nSubtotal,,,,7\n,Zürich Total,,,7\n34.5,"),
+    "totals and notes": CLEAN + "Total,,,,9\n\nSource: the office\n* provisional,,,,\n",
     "repeated header": csv(FRAME[:9]) + csv(FRAME[9:]),
-    "units row": CLEAN.replace("price\n", "price\nm2,,,,(USD)\n"),
     "compact dates": csv(date_format="%Y%m%d"),
     "dates with weekdays": csv(date_format="%a, %d %b %Y"),
     "arff": "% houses\n@RELATION houses\n@attribute area numeric\n"
     "@attribute 'city' {'New York', 'Oslo, west', Zürich}\n"
     "@attribute sold date\n@attribute garden {True,False}\n@attribute price real\n\n@data\n% rows\n"
-    + csv(header=False, quotechar="'", na_rep="?"),
+    + csv(header=False, quotechar="'", na_rep="?").replace("\n", " % sold, at last\n", 2),
     "padded": csv(sep=";", quoting=1).replace(";", "; ").replace('"Zürich"', '" Zürich "'),
     "cased": CLEAN.replace("Zürich", "ZÜRICH.", 2).replace("price", " PRICE ").replace("True", "true"),
     "padded line breaks": csv(sep=";", quoting=1).replace(";", "; ").replace("New York", "New\nYork"),
@@ -126,10 +124,8 @@ def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, b
     [
         ("title", "Skipped 2 lines of text above line 4."),
         ("totals", "Skipped line 32, a row of totals."),
-        ("averages and notes", "Skipped line 32, a row of totals, and 2 more."),
-        ("subtotals", "Skipped line 4, a subtotal, and 1 more."),
-        ("repeated header", "Skipped line 11, a repeated header."),
-        ("units row", "Skipped line 2, a row of units."),
+        ("totals and notes", "Skipped 2 notes, the first on line 34."),
+        ("repeated header", "Skipped 1 repeated header, the first on line 11."),
         ("cp1252", "Windows-1252"),
         ("cased", "In 'city', 'Zürich', 'ZÜRICH.' are one label;"),
         ("currency", "Read without the unit '$': 'area', 'price'."),
@@ -144,9 +140,54 @@ def test_nothing_is_dropped_or_changed_silently(load, form, remark):
     assert remark in "\n".join(remarks_of(load(FORMS[form])))
 
 
-def test_a_sum_without_a_label_is_no_row(load):
-    assert load(CLEAN + f",,,,{FRAME.price.sum()}\n").checksum == load(CLEAN).checksum
-    assert len(load(CLEAN + f",,,,{FRAME.price.sum() + 1}\n").targets) == 31
+def summed(labels, *parts):
+    """Put a row with a label and the rounded sum of the prices below each part of the table."""
+    sums = [
+        pd.DataFrame({"city": [label], "price": round(part.price.sum())})
+        for label, part in zip(labels, parts, strict=True)
+    ]
+    return pd.concat([each for pair in zip(parts, sums, strict=True) for each in pair], ignore_index=True)
+
+
+@pytest.mark.parametrize("form", ["csv", "blocks", "dollars", "xlsx", "parquet", "test file"])
+@pytest.mark.parametrize(
+    ("frame", "row"),
+    [
+        (summed([None], FRAME), 30),
+        (summed(["Subtotal"] * 3, FRAME[:1], FRAME[1:9], FRAME[9:]), 10),
+        (summed(["East total", "Total west"], FRAME[:9], FRAME[9:]), 9),
+        (pd.concat([FRAME, pd.DataFrame({"city": ["Average", "Max"], "price": 3000})]), 30),
+    ],
+)
+def test_sums_and_averages_are_refused_in_any_format_and_size(load, tmp_path, monkeypatch, frame, row, form):
+    path, line = tmp_path / f"summed.{form}", row + 1 + (form != "parquet")
+    if form in ("xlsx", "parquet"):
+        (frame.to_excel if form == "xlsx" else frame.to_parquet)(path, index=False)
+    else:
+        path.write_text(csv(frame, float_format="${:,.2f}".format if form == "dollars" else None))
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 150 if form == "blocks" else 1 << 20)
+    with pytest.raises(InputError, match=f"{line} seems to hold a total or an average"):
+        load(CLEAN, test=path) if form == "test file" else load_file(path, target="price")
+    kept = load_file(path, target="price", splits=1, options=ReadOptions(types={"price": "number"}))
+    assert len(kept.targets) == len(frame)
+
+
+@pytest.mark.parametrize("block", [60, 1 << 20])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Subtotal gastrectomy", "Total gastrectomy", "Wedge"] * 10,
+        ["Knee"] * 10 + ["Knee total"] + ["Hip"] * 19,
+        ["Average"] + ["Good"] * 28 + ["Average"],
+        ["Total"] + ["Partial"] * 28 + ["Total"],
+        ["Shell"] * 29 + ["Total"],
+    ],
+)
+def test_labels_that_sound_like_sums_are_data(load, tmp_path, monkeypatch, labels, block):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    frame = FRAME.assign(kind=labels)[["kind", "area", "price", *["city"] * (labels[0] == "Shell")]]
+    data = load(csv(frame))
+    assert len(data.targets) == read_file(data.schema, tmp_path / "houses.csv").rows == 30
 
 
 def test_parquet_and_excel(load, tmp_path):
@@ -186,6 +227,8 @@ REFUSED = [
     (EARLY_DAYS, r"line 2, column 'sold': '01/02/2024' could start with the day.*--date-order"),
     (csv(FRAME.assign(sold=[f"Sep-{row + 1:02}" for row in ROWS])), r"'Sep-29' could end with a day"),
     (csv(FRAME.assign(area=["59:30", "1:02:10"] * 15)), r"'1:02:10' is spelled unlike '59:30'"),
+    (CLEAN.replace("price\n", "price\nm2,,,,\n"), r"line 2, column 'area': 'm2' is not a number"),
+    ("a,x,price\n" + 'b,1,2\n",3,4\n",5,6\n' * 30, r"line 3: a quote is not closed; "),
     (CLEAN + "1,Oslo\n", r"line 32: 2 cells where the table has 5"),
     (CLEAN + "1,5,Oslo,2024-01-01,True,3\n", r"line 32: 6 cells"),
     (CLEAN.replace("New York", '"New York', 1), r"line 3: a quote is not closed"),
@@ -288,10 +331,22 @@ def test_the_last_rows_can_decide_what_the_first_ones_are(load, monkeypatch, cel
         (["1.2.10", "1.3.11"], "category"),
         (["1.2.10", "13.3.11"], "date"),
         (["20240131", "20240199"], "number"),
+        (["200101", "190012"], "number"),
     ],
 )
 def test_what_only_looks_like_a_date_is_none(load, cells, kind):
     assert load(csv(FRAME.assign(sold=cells * 15))).schema.columns[2].kind == kind
+
+
+def test_six_digits_are_a_month_under_such_a_name(load):
+    assert load(csv(FRAME.assign(month=[197001, 197002] * 15))).inputs[:2, 4].tolist() == [0, 31]
+
+
+@pytest.mark.parametrize(("old", "new"), [("1:02:10", "59:30"), ("59:30", "1:02:10")])
+def test_minutes_are_not_taken_for_hours_at_prediction(load, tmp_path, old, new):
+    (tmp_path / "new.csv").write_text(csv(FRAME.assign(area=new)))
+    with pytest.raises(InputError, match=f"'{new}' does not fit the model's 'h:mm"):
+        read_file(load(csv(FRAME.assign(area=old))).schema, tmp_path / "new.csv")
 
 
 def test_quarters_are_dates(load):
