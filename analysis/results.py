@@ -21,13 +21,13 @@ ReadTable = Callable[[str], pd.DataFrame]
 
 SCORE_TEXT = ("dataset", "method", "status", "reason", "config")
 SCORE_NUMBERS = (
-    *("split", *METRICS, "validation_ll", "active_units", "trials", "failed_trials", "model_based"),
+    *("split", *METRICS, "validation_ll", "trials", "failed_trials", "model_based"),
     *("steps", "seconds", "parameters", "passes", "restarts", "seed", "shipped", "predict_seconds"),
     *(prefix + name for prefix in (POOLED, NEW_ROWS) for name in SCORED),
     *("pooled_steps", "copied_share", "resolution"),
 )
 TRIAL_TEXT = ("dataset", "method", "id", "config")
-TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "validation_ll", "merit")
+TRIAL_NUMBERS = ("split", "seed", "order", "budget", "steps", "validation_ll", "merit", "model_based")
 FIGURE_COLUMNS = [
     *("dataset", "label", "metric", "mean", "spread", "spread_kind", "splits", "method"),
     *("source", "protocol", "caution"),
@@ -35,6 +35,8 @@ FIGURE_COLUMNS = [
 """Of published figures."""
 MANY_DATASETS = 12
 """Beyond this number, a figure has a panel for each task and not for each data set, and tables list them downwards."""
+FEW_DATASETS = 4
+"""The same for a figure of curves."""
 MANY_COPIES = 0.05
 """Where a greater share of the test rows copy a training row, the scores on the other rows are shown too."""
 
@@ -205,11 +207,11 @@ class Results:
         """Names of the user's methods."""
         return {method.name for method in self.methods if method.own}
 
-    def groups(self, task: TaskType | None = None) -> dict[str, list[str]]:
-        """Name the started data sets of each panel, by its title: one each, or if there are many, all of a task."""
-        if len(self.started()) <= MANY_DATASETS:
-            return {info.name: [info.name] for info in self.started(task)}
-        tasks = {info.task: self.started(info.task) for info in self.started(task)}
+    def groups(self, most: int = MANY_DATASETS) -> dict[str, list[str]]:
+        """Name the started data sets of each panel, by its title: one each, or if there are more, all of a task."""
+        if len(self.started()) <= most:
+            return {info.name: [info.name] for info in self.started()}
+        tasks = {info.task: self.started(info.task) for info in self.started()}
         return {f"{kind} ({len(some)})": [info.name for info in some] for kind, some in tasks.items()}
 
     def started(self, task: TaskType | None = None) -> list[DatasetInfo]:

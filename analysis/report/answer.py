@@ -1,7 +1,7 @@
 """What a run's page opens on: a sentence for each task, one picture, and the table for a paper."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from analysis.statistics.failures import shared, summarised
 from analysis.statistics.paired import FEWEST_DATASETS, tied_with_best
 from analysis.statistics.standings import Standings
 
-_MOST_NAMED = 3
+_MOST_NAMED = 2
 
 
 def sentence(results: Results, winners: Standings, pools: Standings) -> str:
@@ -31,11 +31,21 @@ def sentence(results: Results, winners: Standings, pools: Standings) -> str:
     names = ranking.complete.index
     where = names[0] if len(names) == 1 else counted(len(names), f"{winners.task} data set")
     text = f"By {METRICS[winners.lead].short} on {where}, {reference} ranks {place}"
-    if ranking.mean[winners.reference] > ranking.mean.min():
-        text += f" ({results.titles[winners.order[0]]} leads)"
+    leaders = ranking.mean.index[ranking.mean == ranking.mean.min()]
+    if winners.reference not in leaders:
+        text += f" ({_named(results, leaders)} {'leads' if len(leaders) == 1 else 'lead'})"
     if place := _place(pools):
         text += f" and its pool {place}"
-    return f"{text}; {_verdicts(results, winners)}."
+    text += f"; {_verdicts(results, winners)}."
+    if unranked := set(winners.methods) - set(ranking.intervals):
+        text += f" The rank leaves out {_named(results, unranked)}, for lack of data sets or of a density."
+    return text
+
+
+def _named(results: Results, methods: Iterable[str]) -> str:
+    """Give the methods' titles, or their number if they are many."""
+    titles = results.titles_of(methods).values()
+    return " and ".join(titles) if len(titles) <= _MOST_NAMED else counted(len(titles), "method")
 
 
 def _place(standings: Standings) -> str:
@@ -51,9 +61,8 @@ def _place(standings: Standings) -> str:
 def _verdicts(results: Results, standings: Standings) -> str:
     comparisons, clauses = standings.comparisons.get(standings.lead, []), []
     for verdict, words in (("better", "worse than"), ("worse", "better than")):
-        if titles := [results.titles[one.method] for one in comparisons if one.verdict == verdict]:
-            named = " and ".join(titles) if len(titles) < _MOST_NAMED else counted(len(titles), "method")
-            clauses.append(f"{words} {named}")
+        if methods := [one.method for one in comparisons if one.verdict == verdict]:
+            clauses.append(f"{words} {_named(results, methods)}")
     if not clauses:
         return "the tests cannot tell it from any other method"
     text = f"the tests find it {' and '.join(clauses)}"
@@ -116,8 +125,8 @@ def main_table(results: Results, tasks: Sequence[Standings], title: str) -> Repo
         caption = (
             f"The mean{' ± standard error' if len(titles) <= MANY_METHODS else ''} over the "
             f"{most if fewest == most else f'{fewest} to {most}'} splits that a data set's methods share. The best is "
-            "underlined, and those in bold tie with it: they are within the median half-width of the 95% intervals of "
-            "the paired differences from it, with Nadeau and Bengio's correction."
+            "underlined. Bold marks it and the next best, up to the first that is worse by its paired 95% interval, "
+            "with Nadeau and Bengio's correction."
         )
     if any(len(one.datasets) > 1 for one in tasks):
         caption += " The mean rank is over the data sets that all ranked methods have, counted in brackets."

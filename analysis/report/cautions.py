@@ -26,9 +26,7 @@ def gaps(results: Results) -> Iterator[str]:
         finished = f"{len(results.scores)} of {counted(planned, 'planned cell')} finished."
         yield f"{finished} Methods are compared only on the splits that they share."
     if lone := unpaired(results.cells, [info.name for info in results.datasets if info.seeded]).sum():
-        reason = (
-            "On your own data each seed has other test rows, so a seed counts only where all methods have it."
-        )
+        reason = "On your own data each seed has other test rows, so one counts only if all methods have it."
         yield f"{counted(lone, 'cell')} had to be left out. {reason}"
     seeds = results.cells.groupby(["dataset", "split", "method"]).size()
     if seeds.nunique() > 1:
@@ -37,7 +35,7 @@ def gaps(results: Results) -> Iterator[str]:
         yield f"Some splits have fewer than {seeds.max()} seeds, which makes their means noisier, for: {titles}."
     if failed := len(results.failures):
         rule = "A method ranks last on a data set where it has failed"
-        yield f"{counted(failed, 'cell')} failed. {rule}. The reasons are under Gaps and failures."
+        yield f"{counted(failed, 'cell')} failed. {rule}. The reasons are under Fairness, failures and data."
 
 
 def _copies(results: Results) -> Iterator[str]:
@@ -45,9 +43,8 @@ def _copies(results: Results) -> Iterator[str]:
     found = []
     for dataset, share in results.copied.items():
         remark = f"{share:.0%}"
-        on_all, on_new = (
-            _best_ll(results, each, str(dataset)) for each in (results.scores, results.new_rows)
-        )
+        on_all = _best_ll(results, results.scores, str(dataset))
+        on_new = _best_ll(results, results.new_rows, str(dataset))
         if on_new and on_new != on_all:
             remark += f"; without them the best LL is by {on_new}, not {on_all}"
         found.append(f"{dataset} ({remark})")

@@ -82,17 +82,9 @@ def dot_figure(
                 if method in marked:
                     axes.axhspan(line - 0.5, line + 0.5, color="#fff1b8", linewidth=0, zorder=-1)
                 if column == 0:
-                    weight, place = "bold" if method in marked else "normal", axes.get_yaxis_transform()
-                    axes.text(
-                        -0.03,
-                        line,
-                        look.label,
-                        transform=place,
-                        size=6.5,
-                        weight=weight,
-                        ha="right",
-                        va="center",
-                    )
+                    text = axes.text(-0.03, line, look.label, size=6.5, ha="right", va="center")
+                    text.set_transform(axes.get_yaxis_transform())
+                    text.set_fontweight("bold" if method in marked else "normal")
     return figure
 
 

@@ -4,13 +4,14 @@ import io
 import itertools
 import math
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from fontTools import subset
 from matplotlib.axes import Axes
@@ -28,6 +29,7 @@ PALETTE = (
 )
 """Built-in methods' colours, from the sets that Okabe and Ito, Paul Tol and IBM made for colour-blind readers."""
 Marker = str | Path
+Curve = tuple[np.ndarray, np.ndarray]
 _HOURGLASS = Path([(-1, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)], closed=True)
 _BOW_TIE = Path([(-1, -1), (-1, 1), (1, -1), (1, 1), (-1, -1)], closed=True)
 _STARS = tuple(Path.unit_regular_star(points, 0.3) for points in (3, 4, 6))
@@ -87,11 +89,6 @@ class Look:
         """Draw a line or a point in this colour and marker."""
         axes.plot(x, y, color=self.colour, marker=self.marker, **style)
 
-    def plot_range(self, axes: Axes, x: ArrayLike, spread: pd.DataFrame, **style: Any) -> None:
-        """Draw the means of `mean_and_range`, each with a bar from the least to the most."""
-        axes.vlines(x, spread["min"], spread["max"], color=self.colour, linewidth=0.8)
-        self.plot(axes, x, spread["mean"], **style)
-
 
 @dataclass(frozen=True, eq=False)
 class Plot:
@@ -138,14 +135,9 @@ def looks_of(methods: Sequence[tuple[str, str, int | None]]) -> dict[str, Look]:
     return {
         name: _look(title, next(users), _USERS_PALETTE, _USERS_MARKERS, lightness=0.45)
         if index is None
-        else built_in_look(title, index)
+        else _look(title, index, PALETTE, MARKERS, lightness=0.65)
         for name, title, index in methods
     }
-
-
-def built_in_look(label: str, index: int) -> Look:
-    """Give the colour and marker that the built-in method with this palette index has in every figure."""
-    return _look(label, index, PALETTE, MARKERS, lightness=0.65)
 
 
 def _look(
@@ -171,13 +163,28 @@ def blank_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
     return Figure(figsize=(min(PAGE_WIDTH, width), height), layout="constrained")
 
 
-def panel_grid(count: int, height: float) -> tuple[Figure, list[Axes], int]:
-    """A figure of ``count`` panels, and its number of columns."""
+def panel_grid(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    """Start a figure of so many panels, each of this height and with a grid."""
     columns = balanced_columns(count, 3 if count <= 9 else 4)
     rows = math.ceil(count / columns)
     figure = blank_figure(rows * height + 0.4, width=1.2 + 2.3 * columns)
-    grid = figure.add_gridspec(rows, columns)
-    return figure, [figure.add_subplot(grid[index]) for index in range(count)], columns
+    panels = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    for axes in panels:
+        axes.grid()
+    return figure, panels
+
+
+def curve_figure(panels: Mapping[str, Mapping[str, Curve]], style: Mapping[str, Look]) -> Figure:
+    """Draw a panel for each title, with a curve for each method. Marks are staggered, or they would hide each other."""
+    figure, grid = panel_grid(len(panels), height=2.0 if len(panels) > 2 else 2.6)
+    for axes, (title, curves) in zip(grid, panels.items(), strict=True):
+        axes.set_title(shortened(title, 36), y=1)
+        for place, (method, (x, y)) in enumerate(curves.items()):
+            every = 1 + len(x) // 5 if len(x) > 10 else 1
+            style[method].plot(axes, x, y, ms=2.8, lw=0.8, markevery=(place % every, every))
+    drawn = {method for curves in panels.values() for method in curves}
+    add_legend(figure, [look for method, look in style.items() if method in drawn])
+    return figure
 
 
 def add_legend(figure: Figure, shown: Collection[Look]) -> None:

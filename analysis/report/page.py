@@ -72,20 +72,20 @@ def write_page(page: Page, out: Path) -> Path:
 
     The files of an earlier page that this one lacks are removed, and no others.
     """
-    images, earlier = _images(page), out / "report.html"
-    shown = re.findall(
-        rb'<(figure|table) id="\1-([\w-]+)"', earlier.read_bytes() if earlier.exists() else b""
-    )
-    stale = [
-        f"{kind.decode()}s/{name.decode()}.{end}" for kind, name in shown for end in _ENDS[kind.decode()]
-    ]
-    files = dict.fromkeys(stale) | _files(page.sections, images)
-    for name, content in {**files, "report.html": _encoded(_html(page, images, links=True))}.items():
-        if content is None:
-            (out / name).unlink(missing_ok=True)
-        else:
-            write_atomically(out / name, content)
-    return out / "report.html"
+    images, path = _images(page), out / "report.html"
+    files = {f"figures/{name}.{end}": image for name, ends in images.items() for end, image in ends.items()}
+    for section in page.sections:
+        for name, table in {**section.tables, **section.folded}.items():
+            texts = {"csv": table.csv(), "tex": table.tex(name), "md": table.md()} if table else {}
+            files |= {f"tables/{name}.{end}": _encoded(text) for end, text in texts.items()}
+    files[path.name] = _encoded(_html(page, images, links=True))
+    earlier = path.read_text("utf-8", errors="replace") if path.exists() else ""
+    shown = re.findall(r'<(figure|table) id="\1-([\w-]+)"', earlier)
+    for stale in {f"{kind}s/{name}.{end}" for kind, name in shown for end in _ENDS[kind]} - set(files):
+        (out / stale).unlink(missing_ok=True)
+    for name, content in files.items():
+        write_atomically(out / name, content)
+    return path
 
 
 def single_page(page: Page) -> str:
@@ -112,21 +112,6 @@ def _html(page: Page, images: Mapping[str, Mapping[str, bytes]], links: bool) ->
         sections=[section for section in page.sections if section.shown and section.heading != LEAD],
         images={name: base64.b64encode(formats["png"]).decode() for name, formats in images.items()},
     )
-
-
-def _files(
-    sections: Sequence[PageSection], images: Mapping[str, Mapping[str, bytes]]
-) -> dict[str, bytes | None]:
-    """Content by relative path, with None for a file that an earlier report may have left."""
-    files: dict[str, bytes | None] = {}
-    for section in sections:
-        for name in section.plots:
-            files |= {f"figures/{name}.{end}": images.get(name, {}).get(end) for end in _ENDS["figure"]}
-        for name, table in {**section.tables, **section.folded}.items():
-            texts = (table.csv(), table.tex(name), table.md()) if table else (None, None, None)
-            for end, text in zip(_ENDS["table"], texts, strict=True):
-                files[f"tables/{name}.{end}"] = None if text is None else _encoded(text)
-    return files
 
 
 def _encoded(text: str) -> bytes:

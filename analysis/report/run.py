@@ -24,6 +24,7 @@ from analysis.report.sections import (
 from analysis.results import Results, StudyResults
 from analysis.statistics.searches import crowded_edges, race_of
 from analysis.statistics.standings import standings_of
+from analysis.studies.report import study_section
 
 
 def write_report(
@@ -57,7 +58,7 @@ def write_report(
             depth.section(results),
             search.section(results, edges),
             published.section(results, winners[0].reference if winners else None),
-            *audit.sections(results),
+            audit.section(results),
         ]
         sections = [
             PageSection(LEAD, plots={"verdict": picture}),
@@ -66,8 +67,6 @@ def write_report(
         ]
         sections = [section.stating(results.statement) for section in sections]
         for study in studies:
-            from analysis.studies.report import study_section  # which imports seaborn
-
             sections.append(study_section(study).prefixed(f"{study.name}-"))
         verdicts = verdicts or ["No cell has a score yet."]
         page = Page("depthbench report", facts, sections, results.settings, (), list(gaps(results)), verdicts)

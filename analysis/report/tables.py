@@ -95,9 +95,8 @@ class ReportTable:
             r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in rows) else side
             for column, side in enumerate(self._aligned("l", "r"))
         )
-        upright = len(self.header) > MANY_METHODS + 1 and not any(
-            "±" in each.text for row in rows for each in row
-        )
+        has_errors = any("±" in each.text for row in rows for each in row)
+        upright = len(self.header) > MANY_METHODS + 1 and not has_errors
         header = " & ".join(_heading(text, upright and column > 0) for column, text in enumerate(self.header))
         heading = rf"\addlinespace\multicolumn{{{len(self.header)}}}{{@{{}}l}}{{\itshape %s}}"
         body = self._body(_breakable, _LATEX_MARKS, _LATEX_NOTE)
@@ -107,9 +106,8 @@ class ReportTable:
             caption = f"{self.title}, continued." if page else f"{self.title}. {self.caption}"
             part = "".join(f"{line} \\\\\n" for line in lines[start:end])
             name = f"{label}-{page + 1}" if page else label
-            floats.append(
-                _LATEX_FLOAT % (latex(caption), name, 3 if upright else 5, columns, f"{header} \\\\\n", part)
-            )
+            padding = 3 if upright else 5
+            floats.append(_LATEX_FLOAT % (latex(caption), name, padding, columns, f"{header} \\\\\n", part))
         return "".join(floats)
 
     def _breaks(self) -> list[int]:
@@ -124,15 +122,9 @@ class ReportTable:
 
     def md(self) -> str:
         """A pipe table under its caption. Its columns are not padded, which would take longer than all the rest."""
-        body, header = (
-            self._body(markdown, _MARKDOWN_MARKS, "%(text)s %(note)s"),
-            list(map(markdown, self.header)),
-        )
-        rows = [
-            header,
-            self._aligned(":--", "--:"),
-            *(row if len(row) == len(header) else [f"*{row[0]}*"] for row in body),
-        ]
+        rows = [list(map(markdown, self.header)), self._aligned(":--", "--:")]
+        for row in self._body(markdown, _MARKDOWN_MARKS, "%(text)s %(note)s"):
+            rows.append(row if len(row) == len(self.header) else [f"*{row[0]}*"])
         grid = "".join(f"| {' | '.join(row)} |\n" for row in rows)
         return f"**{markdown(self.title)}.** {markdown(self.caption)}\n\n{grid}"
 
@@ -223,9 +215,8 @@ def summary(scores: pd.DataFrame, median: bool = False) -> pd.DataFrame:
             texts = mean_texts(summarised(known(scores, name)))
             columns[name] = {key: text.replace(MINUS, "-") for key, text in texts.items()}
             if median and name == "ll":
-                columns["median_ll"] = (
-                    known(scores, name).groupby(keys)["value"].median().map("{:.3f}".format)
-                )
+                medians = known(scores, name).groupby(keys)["value"].median()
+                columns["median_ll"] = medians.map("{:.3f}".format)
     columns["depth"] = known(scores, "depth").groupby(keys)["value"].mean().map("{:.1f}".format)
     rows = []
     for _, cells in every.groupby("dataset", sort=False):

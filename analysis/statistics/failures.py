@@ -16,6 +16,7 @@ SCORED = [name for name, metric in METRICS.items() if metric.formula]
 _DIRECTIONS = {prefix + name: METRICS[name].direction for prefix in ("", POOLED, NEW_ROWS) for name in SCORED}
 WORST = pd.Series({name: -direction * math.inf for name, direction in _DIRECTIONS.items() if direction})
 """By column, for the scores that have a better side."""
+_KNOWN = pd.Index(["dataset", "split", "method", "value"])
 
 
 def with_failures(scores: pd.DataFrame) -> pd.DataFrame:
@@ -41,8 +42,9 @@ def with_failures(scores: pd.DataFrame) -> pd.DataFrame:
 
 def known(scores: pd.DataFrame, column: str) -> pd.DataFrame:
     """Give the `dataset`, `split`, `method` and `value` of the cells that have one, from scores `with_failures`."""
-    counted = ((scores["status"] == "ok") | (column in WORST)) & scores[column].notna()
-    return scores.loc[counted, ["dataset", "split", "method"]].assign(value=scores.loc[counted, column])
+    rows = scores[["dataset", "split", "method", column]].set_axis(_KNOWN, axis=1)
+    counted = rows["value"].notna() if column in WORST else rows["value"].notna() & (scores["status"] == "ok")
+    return rows if counted.all() else rows[counted]
 
 
 def shared(scores: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -104,21 +104,23 @@ def compare(
 def tied_with_best(
     scores: pd.DataFrame, datasets: Sequence[DatasetInfo], metric: Metric
 ) -> set[tuple[str, str]]:
-    """Give each data set with its best method, and with each that is behind it by no more than a margin of error.
+    """Give each data set with its best method, and with the next best, up to the first that is shown to be worse.
 
-    The margin is the median half-width of the intervals of the differences from the best. With an interval for each
-    method, an erratic one would tie where a better, steadier one did not. Without any, only an equal mean is a tie.
+    So every tie is one by its own interval, and an erratic method cannot tie where a better, steadier one does not.
+    Without an interval, only an equal mean is a tie.
     """
     rows = shared(scores, metric.name)
     merits = rows.groupby(["dataset", "method"])["value"].mean() * metric.direction
-    merits = merits[merits > -math.inf]
     values, tied = by_split(_on_its_scale(rows, metric)), set()
-    for info in (info for info in datasets if info.name in merits.index.unique("dataset")):
-        own, means = values[info.name], merits[info.name]
-        gaps = {m: corrected_interval(own[m] - own[means.idxmax()], info.test_share) for m in means.index}
-        margin = np.median([one.high - one.mean for one in gaps.values() if one.high > one.mean] or 0)
-        least = min(means[method] for method, gap in gaps.items() if abs(gap.mean) <= margin + 1e-12)
-        tied |= {(info.name, method) for method in means.index[means >= least]}
+    test_shares = {info.name: info.test_share for info in datasets}
+    for dataset, means in merits[merits > -math.inf].sort_values(ascending=False).groupby("dataset"):
+        own, methods = values[str(dataset)], means.index.get_level_values("method")
+        for method in methods:
+            gains = metric.direction * (own[method] - own[methods[0]])
+            gain = corrected_interval(gains, test_shares[str(dataset)])
+            if not (gain.high >= 0 or gain.mean >= -1e-12):
+                break
+            tied.add((str(dataset), method))
     return tied
 
 

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from analysis.results import MethodInfo, Range, Results
+from analysis.results import Range, Results
 from analysis.statistics.paired import Interval, Verdict, corrected_interval, holm, t_interval, verdict_of
 
 FEWEST_TRIALS = 60
-"""With fewer, a forest explains nothing."""
-_MOST_TRIALS = 1200  # are enough for a forest, and keep a large report quick
-_GRID = 8
-_MARGINAL_TRIALS = 200  # over which an effect is averaged
+"""With fewer, the effects of the settings are noise."""
+_BINS = 4
 _SEARCH = ["dataset", "method", "split", "seed"]
 EDGE_SHARE = 0.05
 """The outer part of a range, on its own scale, that counts as its edge."""
@@ -79,17 +76,20 @@ def crowded_edges(results: Results) -> list[Edge]:
     return edges
 
 
-def best_so_far(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Steps spent and the best validation LL by then, averaged over the splits of one method and data set.
+def best_so_far(trials: pd.DataFrame, alike: list[str]) -> tuple[pd.DataFrame, pd.Series]:
+    """Give each search's best validation LL at each of the `SHARES`, which is -inf before any, and its steps.
 
-    The curve starts once every split has a score. A failed trial costs its steps and scores nothing.
+    The shares are of the longest search among those that are `alike` in these columns. A failed trial costs its steps.
     """
     trials = trials.sort_values("order")
-    spent, best = trials["steps"].to_numpy(), trials["validation_ll"].to_numpy()
-    journals = [(spent[rows], best[rows]) for rows in trials.groupby(["split", "seed"]).indices.values()]
-    steps = np.unique(np.concatenate([np.nancumsum(own) for own, _ in journals]))
-    mean = np.mean([_best_by(*journal, steps) for journal in journals], axis=0)
-    return steps[np.isfinite(mean)], mean[np.isfinite(mean)]
+    searches = trials.groupby(list(dict.fromkeys([*alike, "method"])))
+    spent, scores = searches["steps"].cumsum().to_numpy(), trials["validation_ll"].to_numpy()
+    steps, curves = searches["steps"].sum(), []
+    for search, end in steps.groupby(alike).transform("max").items():
+        rows = searches.indices[search]
+        best = np.fmax.accumulate(np.append(-np.inf, scores[rows]))
+        curves.append(best[np.searchsorted(spent[rows], end * SHARES + 0.5, side="right")])
+    return pd.DataFrame(curves, steps.index, SHARES), steps
 
 
 def settings_of(config: str) -> dict[str, Any]:
@@ -101,68 +101,32 @@ def settings_of(config: str) -> dict[str, Any]:
     return parsed if isinstance(parsed, dict) else {}
 
 
-@dataclass(frozen=True, eq=False)
-class Effects:
-    """What one method's settings do, from a forest that predicts a trial's standing in its search from its settings."""
+def effects_of_settings(results: Results) -> pd.DataFrame:
+    """By method and setting, give the mean `standing` of the trials in each quarter of its values, or at each of few.
 
-    method: MethodInfo
-    trials: int
-    explained: float
-    """The forest's R² on trials that it was not fitted to."""
-    importances: dict[str, float]
-    """How far that R² falls when a setting's values are shuffled."""
-    marginals: dict[str, pd.Series]
-    """By a setting's value, the standing that is expected over all values of the others."""
-
-
-def effects_of_settings(results: Results) -> list[Effects]:
-    """From the trials at the lowest budget. A standing runs from 0 for the worst, or a failure, to 1."""
-    families = results.trials["method"].map(results.families)
-    lowest = results.trials.groupby(["dataset", families])["budget"].transform("min")
-    trials = results.trials[results.trials["budget"] == lowest]
-    searches = trials.fillna({"merit": -np.inf}).groupby(_SEARCH)["merit"]
+    A standing runs from 0 for a search's worst trial at the lowest budget, or a failure, to 1. Only random picks count,
+    among which a mean is a marginal effect. The `importance` is the share of the variance that those means explain.
+    """
+    trials = results.trials.assign(family=results.trials["method"].map(results.families))
+    trials = trials[trials["budget"] == trials.groupby(["dataset", "family"])["budget"].transform("min")]
+    trials = trials[trials["model_based"] != 1].fillna({"merit": -np.inf})
+    searches = trials.groupby(_SEARCH)["merit"]
     trials = trials.assign(standing=(searches.rank() - 1) / (searches.transform("size") - 1))
-    trials = trials.dropna(subset="standing")
+    trials = trials.dropna(subset="standing").drop_duplicates([*_RACED, "config"])  # tuners share picks
     found = []
-    for family, own in trials.groupby(trials["method"].map(results.families), sort=False):
-        own = own.drop_duplicates(["dataset", "split", "seed", "config"])  # tuners share their first picks
-        own = own.sample(min(len(own), _MOST_TRIALS), random_state=0)
-        settings = pd.DataFrame(map(settings_of, own["config"]))
-        settings = settings.loc[:, settings.nunique() > 1].sort_index(axis=1)
-        if len(own) >= FEWEST_TRIALS and settings.shape[1]:
-            method = next(each for each in results.methods if results.families[each.name] == family)
-            found.append(_effects(method, settings, own["standing"].to_numpy()))
-    return sorted(found, key=lambda each: results.methods.index(each.method))
-
-
-def _effects(method: MethodInfo, settings: pd.DataFrame, standings: np.ndarray) -> Effects:
-    from sklearn.ensemble import RandomForestRegressor
-
-    names = [str(name) for name in settings]
-    categorical = [name for name in names if settings[name].dtype.kind not in "if"]
-    choices = {name: settings[name].astype(str).factorize(sort=True) for name in categorical}
-    numbers = settings.assign(**{name: codes for name, (codes, _) in choices.items()}).astype(float)
-    x, fitted = numbers.fillna(numbers.median()).to_numpy(), 2 * len(settings) // 3
-    forest = RandomForestRegressor(20, min_samples_leaf=max(2, fitted // 100), random_state=0)
-    forest.fit(x[:fitted], standings[:fitted])
-    held_out, wanted, random = x[fitted:], standings[fitted:], np.random.default_rng(0)
-
-    def predicted(rows: np.ndarray, place: int, columns: np.ndarray) -> np.ndarray:
-        """Predict the rows with each of these columns in that place, in one call, since a call is slow."""
-        copies = np.repeat(rows[None], len(columns), axis=0)
-        copies[:, :, place] = columns
-        return forest.predict(copies.reshape(-1, len(names))).reshape(len(columns), -1)
-
-    error, spread = np.mean((forest.predict(held_out) - wanted) ** 2), np.var(wanted) or 1.0
-    importances, marginals = {}, {}
-    for place, name in enumerate(names):
-        shuffled = np.array([random.permutation(held_out[:, place]) for _ in range(3)])
-        importances[name] = (np.mean((predicted(held_out, place, shuffled) - wanted) ** 2) - error) / spread
-        grid = np.unique(np.quantile(x[:, place], np.linspace(0.02, 0.98, _GRID), method="nearest"))
-        grid = np.unique(x[:, place]) if name in choices else grid
-        means = predicted(x[:_MARGINAL_TRIALS], place, grid[:, None]).mean(axis=1)
-        marginals[name] = pd.Series(means, choices[name][1] if name in choices else grid)
-    return Effects(method, len(x), 1 - error / spread, importances, marginals)
+    for family, own in trials.groupby("family"):
+        for name, column in pd.DataFrame(map(settings_of, own["config"]), own.index).items():
+            values = column.dropna() if column.dtype.kind in "if" else column.dropna().astype(str)
+            if len(values) < FEWEST_TRIALS or values.nunique() < 2:
+                continue
+            if values.dtype.kind in "if" and values.nunique() > _BINS:
+                values = values.groupby(np.ceil(_BINS * values.rank(pct=True))).transform("median")
+            standings = own.loc[values.index, "standing"]
+            groups = standings.groupby(values)
+            left = ((standings - groups.transform("mean")) ** 2).sum() / max(1, len(values) - groups.ngroups)
+            importance = 1 - left / standings.var() if standings.var() else 0.0
+            found += [(family, name, importance, len(values), *each) for each in groups.mean().items()]
+    return pd.DataFrame(found, columns=["method", "setting", "importance", "trials", "value", "standing"])
 
 
 def rung_agreement(results: Results) -> pd.DataFrame:
@@ -250,23 +214,13 @@ def race_of(results: Results) -> Race | None:
     if len(tuners) < 2 or cells.empty:
         return None
     final = {name: cells.pivot_table(name, _RACED, "tuner")[tuners] for name in ("validation_ll", "ll")}
-    found = dict(list(labelled(results.trials).sort_values("order").groupby([*_RACED, "tuner"])))
-    for failed in cells.loc[cells["status"] != "ok", [*_RACED, "tuner"]].itertuples(index=False, name=None):
-        found.setdefault(failed, results.trials.iloc[:0])
+    best, steps = best_so_far(labelled(results.trials), _RACED)
+    wanted = pd.MultiIndex.from_frame(cells[[*_RACED, "method"]])
     searches, progress = final["ll"].index, np.empty((0, len(tuners), len(SHARES)))
-    if all((*search, tuner) in found for search in searches for tuner in tuners):
-        journals = [[found[*search, tuner] for tuner in tuners] for search in searches]
-        steps = [[each["steps"].sum() for each in row] for row in journals]
-        final["steps"] = pd.DataFrame(steps, searches, tuners)
-        pairs = zip(journals, map(max, steps), strict=True)
-        progress = np.array(
-            [[_best_by(j["steps"], j["validation_ll"], total * SHARES) for j in row] for row, total in pairs]
-        )
+    if (wanted.isin(steps.index) | (cells["status"] != "ok")).all():
+        cells["steps"] = steps.reindex(wanted, fill_value=0).to_numpy()
+        final["steps"] = cells.pivot_table("steps", _RACED, "tuner")[tuners]
+        places = cells.assign(place=range(len(cells))).pivot(index=_RACED, columns="tuner", values="place")
+        progress = best.reindex(wanted, fill_value=-math.inf).to_numpy(float)[places[tuners].to_numpy()]
     test_shares = {info.name: info.test_share for info in results.datasets}
     return Race(tuners, final, progress, test_shares, begun - len(searches))
-
-
-def _best_by(spent: ArrayLike, scores: ArrayLike, steps: np.ndarray) -> np.ndarray:
-    """From its trials' steps and scores, give a search's best score after each number of steps; -inf before any."""
-    best = np.maximum.accumulate(np.append(-np.inf, np.where(np.isfinite(scores), scores, -np.inf)))
-    return best[np.searchsorted(np.nancumsum(np.asarray(spent)), steps + 0.5, side="right")]

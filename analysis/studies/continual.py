@@ -26,11 +26,10 @@ def tasks(study: StudyResults) -> Plot:
         _draw_accuracies(above, where(last, stream=stream), looks)
         _draw_layers(below, where(layers, stream=stream), looks)
         above.set_title(f"{stream} MNIST")
-    for axes, name, label in zip(
-        grid[:, 0], "ab", (f"{part} accuracy, %", "E[π], layer on layer"), strict=True
-    ):
-        axes.set_ylabel(label)
-        letter(axes, name)
+    grid[0, 0].set_ylabel(f"{part} accuracy, %")
+    grid[1, 0].set_ylabel("E[π], layer on layer")
+    letter(grid[0, 0], "a")
+    letter(grid[1, 0], "b")
     add_legend(figure, looks.values())
     caption = (
         "(a) The accuracy on each task after the last is learnt, and on all of them: the mean and range over seeds. "
@@ -50,7 +49,8 @@ def _draw_accuracies(axes: Axes, rows: pd.DataFrame, looks: Mapping[str, Look]) 
     rows = pd.concat([rows, overall])
     for (method, look), offset in zip(looks.items(), _offsets(len(looks)), strict=True):
         spread = 100 * mean_and_range(where(rows, method=method), "task", "accuracy")
-        look.plot_range(axes, spread.index + offset, spread, lw=0, ms=3.4)
+        axes.vlines(spread.index + offset, spread["min"], spread["max"], color=look.colour, linewidth=0.8)
+        look.plot(axes, spread.index + offset, spread["mean"], lw=0, ms=3.4)
     axes.vlines(np.arange(count) + 1.5, 0, 1, "#d0d0d0", lw=0.5, transform=axes.get_xaxis_transform())
     axes.axvspan(count + 0.5, count + 1.5, color="#f4f4f0", zorder=0)
     axes.set_xticks(range(1, count + 2), [*map(str, range(1, count + 1)), "all"])

@@ -6,20 +6,11 @@ import pandas as pd
 
 from analysis.report.figures import GREY, Plot, add_legend, blank_figure, where
 from analysis.results import StudyResults
-from analysis.studies.panels import (
-    RANGE,
-    draw_lines,
-    line_grid,
-    method_looks,
-    named_looks,
-    titled,
-)
+from analysis.studies.panels import RANGE, draw_lines, line_grid, method_looks, named_looks, titled
 
 _DEPTH = "truncation level K, or depth L"
 _ERROR = {"error": "test error, %"}
-_FIXED = (
-    "Every network has the same steps and its method's one set of settings. At a gap, a network diverged."
-)
+_FIXED = "Every network has the same steps and its method's one set of settings. At a gap, one diverged."
 
 
 def targets(study: StudyResults) -> Plot:

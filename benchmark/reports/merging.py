@@ -42,17 +42,15 @@ def read_results(folders: Sequence[RunFolder], view: View) -> Results:
     scores, sources = merged_scores(folders)
     scores = scores.assign(shipped=False)
     for plan, shipped in shipped_for(own) if view.published else ():
-        manifest, scores = (
-            manifest.union(plan),
-            pd.concat([scores, shipped.assign(shipped=True)], ignore_index=True),
-        )
+        manifest = manifest.union(plan)
+        scores = pd.concat([scores, shipped.assign(shipped=True)], ignore_index=True)
 
     datasets = view.datasets_of(list(own.datasets))
     view.check_names([*manifest.methods, *own.datasets])
     entrants = entrants_of(manifest, set(zip(scores["method"], scores["tuner"], strict=True)), view)
 
     def shown(rows: pd.DataFrame) -> pd.DataFrame:
-        pairs = zip(rows["method"], rows["tuner"], strict=True)
+        pairs = zip(rows["method"].tolist(), rows["tuner"].tolist(), strict=True)
         names = [entrants[pair].name if pair in entrants else None for pair in pairs]
         return rows.assign(method=names, dataset=rows["dataset"].map(datasets)).dropna(subset=KEY)
 
@@ -63,10 +61,8 @@ def read_results(folders: Sequence[RunFolder], view: View) -> Results:
         raise InputError(
             "On your own data each seed has other test rows, and these methods have no seed in common."
         )
-    stored = collections.defaultdict(list)
-    for *place, cell in paired.loc[~paired["shipped"], ["dataset", "method", "split", "source"]].itertuples(
-        index=False
-    ):
+    stored, made_here = collections.defaultdict(list), paired[~paired["shipped"]]
+    for *place, cell in made_here[["dataset", "method", "split", "source"]].itertuples(index=False):
         stored[*place].append((sources[cell], cell))
 
     def predictions(*place: Any) -> list[tuple[Predictive, np.ndarray]]:

@@ -98,8 +98,7 @@ def _uci(folder: RunFolder) -> Plot | None:
 
 def _poster(path: Path, claims: ReportTable) -> PageSection:
     if not (study := _study(path)):
-        tables = {"poster": None, "claims-poster": claims}
-        return PageSection("The poster", tables=tables, remarks=(_how_to_make("poster"),))
+        return PageSection("The poster", tables={"claims-poster": claims}, remarks=(_how_to_make("poster"),))
     section = PageSection("The poster", tables=mc_dropout.tables(study)).stating(scale_of(study))
     return replace(section, tables={**section.tables, "claims-poster": claims})
 

@@ -14,6 +14,7 @@ RESULTS = Path(__file__).parents[2] / "results"
 """It lies beside the packages, in a checkout and where they are installed."""
 SHIPPED = ("uci-standard", "uci-quick", "uci-gap", "tables-quick")
 """The runs in it that pyproject.toml installs. Each may lack some methods, or be absent."""
+_WITHOUT = "leave out --published, and run the built-in methods beside yours with `--method all`."
 
 
 def shipped_for(own: Manifest) -> list[tuple[Manifest, pd.DataFrame]]:
@@ -24,11 +25,9 @@ def shipped_for(own: Manifest) -> list[tuple[Manifest, pd.DataFrame]]:
     if not plans:
         raise InputError(
             "Scores are shipped only for the built-in tables on their own splits, and for none of this run's data "
-            "sets; leave out --published, and run the built-in methods beside yours with `--method all`."
+            f"sets; {_WITHOUT}"
         )
-    presets = {
-        folder: plan.settings["preset"] for folder, plan in plans.items() if plan.protocol == own.protocol
-    }
+    presets = {f: plan.settings["preset"] for f, plan in plans.items() if plan.protocol == own.protocol}
     chosen = [folder for folder, preset in presets.items() if preset == own.settings["preset"]]
     if not chosen:
         raise InputError(_lacking(own, sorted(set(presets.values()))))
@@ -38,9 +37,8 @@ def shipped_for(own: Manifest) -> list[tuple[Manifest, pd.DataFrame]]:
 def _on_the_data_of(own: Manifest, shipped: Manifest) -> Manifest:
     """A table has one name under its standard and its gap splits, so the splitting must match too."""
     wanted = {(name, record.splitting) for name, record in own.datasets.items() if record.built_in}
-    return replace(
-        shipped, datasets={n: r for n, r in shipped.datasets.items() if (n, r.splitting) in wanted}
-    )
+    datasets = {name: each for name, each in shipped.datasets.items() if (name, each.splitting) in wanted}
+    return replace(shipped, datasets=datasets)
 
 
 def _lacking(own: Manifest, presets: list[str]) -> str:
@@ -49,9 +47,7 @@ def _lacking(own: Manifest, presets: list[str]) -> str:
     if own.protocol != PROTOCOL.number:
         return f"{lack}; report with the release that made the run, or run your method again with this one."
     other = f"run again with --preset {' or '.join(presets)}, or " if presets else ""
-    return (
-        f"{lack}; {other}leave out --published and run the built-in methods beside yours with `--method all`."
-    )
+    return f"{lack}; {other}{_WITHOUT}"
 
 
 def _cells_for(own: Manifest, plan: Manifest, scores: pd.DataFrame) -> tuple[Manifest, pd.DataFrame]:

@@ -1,5 +1,6 @@
 """The append-only journal of one search, and the checkpoints of its trials."""
 
+import codecs
 import functools
 import itertools
 import json
@@ -99,8 +100,8 @@ def _whole_lines(path: Path) -> list[bytes]:
 
 def _entry(line: bytes) -> Entry | None:
     try:
-        return msgspec.convert(json.loads(line), Entry)
-    except (ValueError, msgspec.ValidationError):
+        return msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=Entry)
+    except (ValueError, msgspec.DecodeError):
         return None
 
 

@@ -59,6 +59,8 @@ def test_ties_and_one_data_set_are_put_into_words():
     assert sentence(results_of(scores)) == (
         "By LL on x, a ranks joint 2nd of 3 (b leads); the tests find it worse than b, and cannot tell it from 1 other."
     )
+    two_lead = cells({("x", "a"): [1, 2], ("x", "b"): [2, 4], ("x", "c"): [4, 2]})
+    assert "3rd of 3 (b and c lead)" in sentence(results_of(two_lead))
     assert [ordinal(n)[-2:] for n in (1, 11, 12, 13, 21, 22, 23)] == "st th th th st nd rd".split()  # noqa: SIM905
 
 
@@ -72,6 +74,7 @@ def test_only_a_users_method_without_a_density_moves_the_verdict_to_the_crps(own
 def test_a_rival_that_lacks_data_sets_leaves_the_mean_rank_but_a_users_method_does_not():
     scores = ordered(6, 4).query("method != 'm3' or dataset < 'd2'")
     assert "on 6 regression data sets, m0 ranks 1st of 3" in sentence(results_of(scores))
+    assert sentence(results_of(scores)).endswith("leaves out m3, for lack of data sets or of a density.")
     assert "on 2 regression data sets, m3 ranks 4th of 4" in sentence(results_of(scores, own=["m3"]))
 
 
@@ -88,9 +91,10 @@ def test_the_picture_marks_the_users_method_among_winners_and_among_pools():
     ]
 
 
-def test_bold_is_within_the_median_margin_of_the_corrected_intervals_from_the_best():
+def test_bold_runs_from_the_best_up_to_the_first_method_that_its_corrected_interval_shows_to_be_worse():
     random = np.random.default_rng(0)
     values = {(f"d{i}", f"m{m}"): random.normal(-m, 1, 5) for i in range(6) for m in range(4)}
+    values["d0", "m1"] = values["d0", "m0"] - random.uniform(0.01, 0.02, 5)  # close, but always behind
     results = results_of(cells(values))
     table = answer.main_table(results, task_of(results)[:1], "Scores")
     wanted = []
@@ -98,8 +102,10 @@ def test_bold_is_within_the_median_margin_of_the_corrected_intervals_from_the_be
         own = np.array([values[f"d{i}", f"m{m}"] for m in range(4)])
         gaps = own[own.mean(axis=1).argmax()] - own
         halves = stats.t.ppf(0.975, 4) * gaps.std(axis=1, ddof=1) * (1 / 5 + 1 / 9) ** 0.5
-        margin = np.median(halves[halves > 0])
-        wanted.append(["" if gap > margin else "best" if gap else "first" for gap in gaps.mean(axis=1)])
+        means = gaps.mean(axis=1)
+        limit = means[means > halves].min(initial=np.inf)
+        wanted.append(["" if gap >= limit else "best" if gap else "first" for gap in means])
+    assert wanted[0] == ["first", "", "", ""]
     assert [[entry.mark for entry in row[1:]] for row in table.entries[1:-1]] == wanted
     assert {mark for row in wanted for mark in row} == {"first", "best", ""}
     ranks = table.data.groupby("method")["rank"].mean()

@@ -13,7 +13,7 @@ from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import METRICS
 from analysis.report.dots import Dot, readable_limits
 from analysis.report.figures import blank_figure, looks, render, styled
-from analysis.report.sections.calibration import LEVELS, reliability_of
+from analysis.report.sections.calibration import LEVELS, reliability_curve, rows_of
 from analysis.report.sections.depth import prior_plot
 from analysis.report.sections.scores import score_panels, score_plot
 from analysis.results import Results
@@ -97,17 +97,27 @@ def test_regression_reliability_by_hand():
     stored = (GaussianMixture([1.0], np.zeros((1, 4)), np.ones((1, 4))), np.array([0.1, -1, 2, -3]))
     results = results_of({("x", "a"): [1], ("x", "b"): [1]})
     results = dataclasses.replace(results, predictions=lambda _, name, __: [stored] * (name == "a"))
-    found = reliability_of(results, ["x"])
-    assert np.interp([0.05, 0.5, 0.7, 0.95, 1], LEVELS, found.curves["a"][1]) == pytest.approx(
-        [0, 0.25, 0.5, 0.5, 1]
-    )
-    assert list(found.curves) == ["a"]
+    found = rows_of(results, ["x"])
+    observed = np.interp([0.05, 0.5, 0.7, 0.95, 1], LEVELS, reliability_curve(found["a"])[1])
+    assert observed == pytest.approx([0, 0.25, 0.5, 0.5, 1])
+    assert list(found) == ["a"]
+
+
+def test_a_large_data_set_does_not_rule_a_pooled_reliability_diagram():
+    """No interval holds on the large one, and all do on the small one."""
+
+    def stored(name, method, split):
+        targets = np.full(5000, 99.0) if name == "x" else np.zeros(250)
+        return [(GaussianMixture([1.0], np.zeros((1, len(targets))), np.ones((1, len(targets)))), targets)]
+
+    results = dataclasses.replace(results_of({("x", "a"): [1], ("y", "a"): [1]}), predictions=stored)
+    assert reliability_curve(rows_of(results, ["x", "y"])["a"])[1][10] == pytest.approx(0.5)
 
 
 def test_classification_reliability_pools_splits_and_drops_thin_bins():
     stored = (CategoricalMixture([1.0], [[[0.85, 0.15]] * 4 + [[0.55, 0.45]]]), np.array([0, 0, 0, 1, 0]))
     results = dataclasses.replace(results_of({("x", "a"): [1, 1]}), predictions=lambda *_: [stored])
-    confidence, accuracy = reliability_of(results, ["x"]).curves["a"]
+    confidence, accuracy = reliability_curve(rows_of(results, ["x"])["a"])
     assert (confidence, accuracy) == (pytest.approx([0.85]), pytest.approx([0.75]))
 
 

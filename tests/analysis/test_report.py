@@ -64,9 +64,9 @@ def test_the_page_is_self_contained_and_links_to_every_file(mixed):
     _, out = mixed
     links = {link for link in Page(out / "report.html").addresses if not link.startswith(("data:", "#"))}
     assert links == {path.relative_to(out).as_posix() for path in out.glob("*/*")}
-    figures = {"scores-regression", "scores-classification", "reliability", "depth", "search"}
+    figures = {"scores-regression", "scores-classification", "reliability", "rejection", "search"}
     figures |= {"verdict", "compute-regression", "compute-classification", "depth-prior"}
-    for name in figures | {"differences-regression", "differences-classification"}:
+    for name in figures:
         assert (out / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (out / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
 
@@ -93,9 +93,8 @@ def test_failures_and_gaps_are_shown_and_what_a_failed_cell_holds_is_never_read(
     assert REASON in text
     assert "26 of 36 planned cells finished" in text
     assert all(float(row["mean"]) < 0 for row in read_table(out, "scores-ll"))
-    assert {"dataset": "yacht", "method": "dropout", "ok": "2", "failed": "1", "planned": "3"} in read_table(
-        out, "gaps"
-    )
+    counts = {(row["method"], row["splits"], row["failed"]) for row in read_table(out, "scores-ll")}
+    assert {("dropout", "3", "1"), ("'" + AWKWARD, "2", "0")} <= counts
 
 
 def test_differences_are_from_the_chosen_reference(mixed):
@@ -141,6 +140,7 @@ def test_published_figures_stand_beside_ours_for_the_data_sets_of_the_run(mixed)
 
 def test_one_cell_without_predictions_then_none_leaves_only_the_users_files(tmp_path):
     results = made_up_results([method("a", 0)], [dataset("x", splits=1)])
+    assert "Reliability" not in Page(write_report(results, tmp_path)).text  # 60 rows are too few
     text = Page(write_report(dataclasses.replace(results, predictions=no_predictions), tmp_path)).text
     assert "No reliability diagram for a" in text
     assert "nothing to rank" in text
@@ -150,7 +150,7 @@ def test_one_cell_without_predictions_then_none_leaves_only_the_users_files(tmp_
     empty = dataclasses.replace(results, scores=pd.DataFrame(), trials=pd.DataFrame())
     assert "No cell has a score yet" in Page(write_report(empty, tmp_path)).text
     assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
-    assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"datasets", "gaps", "ranges"}
+    assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"datasets", "ranges"}
 
 
 def test_a_run_in_which_every_cell_failed(tmp_path):

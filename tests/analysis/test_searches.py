@@ -47,6 +47,9 @@ def test_best_so_far_by_hand():
         [(0, 2, 10, -3.0), (0, 0, 10, np.nan), (0, 1, 10, -2.0), (1, 0, 15, -4.0), (1, 1, 25, -1.0)],
         columns=["split", "order", "steps", "validation_ll"],
     )
-    steps, best = best_so_far(trials.assign(seed=0))
-    assert steps.tolist() == [20, 30, 40]
-    assert best.tolist() == [-3, -3, -1.5]
+    best, steps = best_so_far(trials.assign(method="a"), ["split"])
+    assert steps.tolist() == [30, 40]
+    assert best.iloc[:, [15, 24, 34, 49]].to_numpy().tolist() == [
+        [-np.inf, -np.inf, -2, -2],
+        [-np.inf, -4, -4, -1],
+    ]

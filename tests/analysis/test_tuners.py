@@ -11,6 +11,7 @@ from scipy import stats
 from analysis.distributions.mixtures import CategoricalMixture
 from analysis.formulas import REJECTED, errors_after_rejecting
 from analysis.report.run import write_report
+from analysis.report.sections.search import importance_table
 from analysis.results import Results
 from analysis.statistics.searches import SHARES, effects_of_settings, race_of, rung_agreement
 from tests.analysis.synthetic import dataset, method
@@ -84,12 +85,22 @@ def test_the_setting_that_matters_is_found_with_its_direction():
         {"budget": 1, "config": json.dumps(c), "validation_ll": c["rate"] - 0.3 * (c["kind"] == "a")}
         for c in configs
     ]
-    (found,) = effects_of_settings(searched(trials))
-    assert found.explained > 0.9
-    assert found.importances["rate"] > 2 * found.importances["kind"] > 10 * abs(found.importances["idle"])
-    assert found.marginals["rate"].is_monotonic_increasing
-    assert found.marginals["kind"]["b"] > found.marginals["kind"]["a"] + 0.15
-    assert effects_of_settings(searched(trials[:5])) == []
+    found = effects_of_settings(searched(trials)).set_index("setting")
+    importance = found["importance"].groupby("setting").first()
+    assert importance["rate"] > 2 * importance["kind"] > 10 * abs(importance["idle"])
+    assert found.loc["rate", "standing"].is_monotonic_increasing
+    assert found.loc["rate", "value"].tolist() == pytest.approx([0.125, 0.375, 0.625, 0.875], abs=0.08)
+
+    standings = (stats.rankdata([trial["validation_ll"] for trial in trials]) - 1) / 299
+    is_b = np.array([config["kind"] == "b" for config in configs])
+    means = [standings[~is_b].mean(), standings[is_b].mean()]
+    assert found.loc["kind", "standing"].tolist() == pytest.approx(means)
+    assert importance["kind"] == pytest.approx(1 - (1 - stats.pearsonr(is_b, standings)[0] ** 2) * 299 / 298)
+    heading, first, second, _ = importance_table(searched(trials)).rows
+    assert (heading, first[0]) == (["m"], "rate")
+    assert second == ["kind", f"a: {means[0]:.2f} · b: {means[1]:.2f}", f"{importance['kind']:.2f}"]
+    assert effects_of_settings(searched(trials[:5])).empty
+    assert effects_of_settings(searched([trial | {"model_based": True} for trial in trials])).empty
 
 
 def test_rungs_agree_by_the_share_of_pairs_that_keep_their_order():

@@ -185,6 +185,7 @@ class Constant(Learner):
 def test_a_ninth_method_of_a_new_kind_and_form_reaches_the_report(tmp_path, monkeypatch, cli):
     monkeypatch.setattr(predictive, "FORMS", (*predictive.FORMS, f"{__name__}:Laplace"))
     monkeypatch.setitem(BUILT_IN, "constant", f"{__name__}:Constant")
+    monkeypatch.setattr("analysis.report.sections.calibration.TOO_FEW_ROWS", 0)
     (row,) = benchmark.run("constant", dataset="diabetes", out=tmp_path, **SMOKE).itertuples()
 
     diabetes = catalog.load("diabetes", PROTOCOL)

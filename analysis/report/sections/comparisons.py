@@ -1,14 +1,11 @@
 """Which methods differ: their mean ranks, and their paired differences from the reference and from each other."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from analysis.metrics import METRICS, RANKED, Metric
-from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
-from analysis.report.figures import Plot, looks
 from analysis.report.formatting import decimals_for, number, plus_minus, probability
 from analysis.report.page import PageSection
 from analysis.report.tables import Mark, ReportTable, Text, dataset_table, method_table
@@ -23,15 +20,14 @@ ACROSS = (
 
 
 def section(results: Results, tasks: Sequence[Standings]) -> PageSection:
-    plots, folded = {}, {}
+    folded = {}
     for one in tasks:
-        plots[f"differences-{one.task}"] = difference_plot(results, one)
         folded[f"ranks-{one.task}"] = mean_rank_table(results, one)
         folded[f"differences-{one.task}"] = across_table(results, one)
         folded[f"pairs-{one.task}"] = pair_table(results, one)
         for name in sorted({"ll", one.lead} & one.comparisons.keys()):
             folded[f"differences-{one.task}-{name}"] = within_table(results, one, METRICS[name])
-    return PageSection("Which methods differ", plots, folded=folded)
+    return PageSection("Which methods differ", folded=folded)
 
 
 def mean_rank_table(results: Results, standings: Standings) -> ReportTable | None:
@@ -61,21 +57,6 @@ def mean_rank_table(results: Results, standings: Standings) -> ReportTable | Non
     counts = ["Data sets", *(str(len(one.complete)) for one in rankings.values())]
     friedman = ["Friedman's p", *(probability(one.friedman) for one in rankings.values())]
     return replace(table, rows=[*table.rows, counts, friedman])
-
-
-def difference_plot(results: Results, standings: Standings) -> Plot | None:
-    """Draw a panel for each tested metric, if any difference from the reference has an interval."""
-    panels = []
-    for name, comparisons in standings.comparisons.items():
-        dots = {one.method: Dot.of(one.across, one.verdict) for one in comparisons}
-        metric = METRICS[name]
-        panels.append(Panel(metric.label, scale_of(metric), dots, metric.direction, zero=True))
-    if all(math.isnan(dot.low) for panel in panels for dot in panel.dots.values()):
-        return None
-    style, reference = looks(results, standings.methods), results.titles[standings.reference]
-    lines = {name: style[name] for name in standings.order if name != standings.reference}
-    caption = f"Each method minus {reference}: {ACROSS} Hollow means that the test cannot tell. {BEYOND}"
-    return Plot(dot_figure([panels], lines), f"Differences from {reference}, {standings.task}", caption)
 
 
 def across_table(results: Results, standings: Standings) -> ReportTable:

@@ -4,33 +4,19 @@ from dataclasses import replace
 
 from matplotlib.ticker import MaxNLocator
 
-from analysis.report.dots import dot_figure
+from analysis.metrics import METRICS
 from analysis.report.figures import GREY, Plot, looks, panel_grid
 from analysis.report.formatting import counted
 from analysis.report.page import PageSection
-from analysis.report.sections.scores import RANGES, range_panels
+from analysis.report.sections.scores import score_table
 from analysis.results import Results
 
 
 def section(results: Results) -> PageSection:
-    return PageSection("Depth", plots={"depth": depth_plot(results), "depth-prior": prior_plot(results)})
-
-
-def depth_plot(results: Results) -> Plot | None:
-    """Draw panels of the depth by data set, and one of the active units over all of them."""
-    cells = results.ok.dropna(subset=["depth", "active_units"], how="all")
-    panels = range_panels(cells, "depth", "layers", results.groups())
-    everything = {"all data sets": [info.name for info in results.started()]}
-    panels += [
-        replace(one, overall=True) for one in range_panels(cells, "active_units", "active units", everything)
-    ]
-    if not panels:
-        return None
     inferring = ", ".join(results.titles[method.name] for method in results.methods if method.infers_depth)
-    caption = f"{RANGES} The search chose the depth" + (
-        f", but for {inferring}, where training did." if inferring else "."
-    )
-    return Plot(dot_figure([panels], looks(results, cells["method"])), "Size of the final models", caption)
+    table = score_table(results, METRICS["depth"])
+    table = replace(table, caption=f"{table.caption} Training inferred it for: {inferring or 'no method'}.")
+    return PageSection("Depth", {"depth-prior": prior_plot(results)}, {"scores-depth": table})
 
 
 def prior_plot(results: Results) -> Plot | None:
@@ -44,21 +30,18 @@ def prior_plot(results: Results) -> Plot | None:
     marks["area"] = (marks["cells"] * min(9, 150 / marks["cells"].max())).clip(lower=4)
     top = max(cells["prior_depth"].max(), cells["depth"].max(), 1)
     limits = (-0.06 * top, 1.08 * top)
-    figure, panels, _ = panel_grid(len(style), height=2.7)
+    figure, panels = panel_grid(len(style), height=2.7)
     for axes, (method, look) in zip(panels, style.items(), strict=True):
         own, drawn = cells[cells["method"] == method], marks[marks["method"] == method]
         faces = ["none" if capped else look.colour for capped in drawn["capped"]]
         axes.axline((0, 0), slope=1, color=GREY, linewidth=0.6, linestyle="--", zorder=0.9)
-        axes.scatter(
-            "prior_depth", "depth", "area", data=drawn, facecolors=faces, edgecolors=look.colour, lw=0.6
-        )
+        axes.scatter(drawn["prior_depth"], drawn["depth"], drawn["area"], fc=faces, ec=look.colour, lw=0.6)
         same = (own["depth"] == own["prior_depth"]).sum()
         counts = f"{counted(len(own), 'cell')}: {same} at the prior's depth, {own['capped'].sum()} capped"
         axes.set_title(f"{look.label}\n{counts}", y=1)
         axes.set(xlim=limits, ylim=limits, xlabel="depth of the prior", ylabel="depth after training")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
-        axes.grid()
     caption = (
         "The final models of all data sets and splits. A mark's area grows with its number of cells. On the diagonal, "
         "the depth after training equals the prior's, which need not be where the network started. "

@@ -39,32 +39,26 @@ def _figure_table(
         paired += [*(method.name for method in results.methods if base and method.base == base), base]
     methods = list(dict.fromkeys([*([reference] if reference else []), *paired]))
     origins = results.cells.fillna({"shipped": 0}).groupby("method")["shipped"].unique()
-    records, theirs = [], list(published[_COLUMNS].itertuples(index=False))
-    values = summarised(known(results.scores, metric.name)).to_dict("index")
+    values, records = summarised(known(results.scores, metric.name)).to_dict("index"), []
+    theirs = list(published[_COLUMNS].itertuples(index=False))
     for method in methods:
-        for dataset in datasets:
-            if own := values.get((dataset, method)):
-                figures = (own["mean"], own["standard_error"], "std_error", own["splits"])
-                origin = _OURS[tuple(sorted(origins[method]))]
-                records.append((dataset, f"{results.titles[method]}, {origin}", method, *figures, "", origin))
-        records += [row for row in theirs if row.method == method]
-    data = pd.DataFrame(map(tuple, records), columns=_COLUMNS).astype({"spread": float, "splits": "Int64"})
+        for dataset in (name for name in datasets if (name, method) in values):
+            own, origin = values[dataset, method], _OURS[tuple(sorted(origins[method]))]
+            figures = (own["mean"], own["standard_error"], "std_error", own["splits"])
+            records.append((dataset, f"{results.titles[method]}, {origin}", method, *figures, "", origin))
+        records += [tuple(row) for row in theirs if row.method == method]
+    data = pd.DataFrame(records, columns=_COLUMNS).astype({"spread": float, "splits": "Int64"})
 
     decimals = {name: decimals_for(group["mean"], group["spread"]) for name, group in data.groupby("dataset")}
-    series: dict[tuple[str, str], dict[str, Any]] = {}
+    series: dict[tuple[str, str], list[Any]] = {}
     for row in data.itertuples():
-        series.setdefault((row.label, row.spread_kind), {})[row.dataset] = row
+        series.setdefault((row.label, row.spread_kind), []).append(row)
     rows = []
-    for (label, kind), own in series.items():
-        spread = (
-            f"(± {_SPREADS.get(kind, kind)})" if any(pd.notna(row.spread) for row in own.values()) else ""
-        )
-        first = Text(
-            label, "best" if any(row.source in _OURS.values() for row in own.values()) else "", spread
-        )
-        rows.append(
-            [first, *(_entry(own[name], decimals[name]) if name in own else NO_VALUE for name in datasets)]
-        )
+    for (label, kind), some in series.items():
+        spread = f"(± {_SPREADS.get(kind, kind)})" if any(pd.notna(row.spread) for row in some) else ""
+        first = Text(label, "best" if some[0].source in _OURS.values() else "", spread)
+        entries = {row.dataset: _entry(row, decimals[row.dataset]) for row in some}
+        rows.append([first, *(entries.get(name, NO_VALUE) for name in datasets)])
     caption = (
         f"{metric.description}: the mean over n splits. Each row names its spread; a standard deviation is "
         "the standard error times the root of n. The protocols differ, so this is context and not a ranking."

@@ -1,6 +1,6 @@
 """The test scores on each data set: their means and medians over splits, and their spread among seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -15,13 +15,12 @@ from analysis.statistics.failures import known, shared, summarised
 from analysis.statistics.seeds import spreads
 from analysis.statistics.standings import Standings
 
-_OWN_TABLE = [n for n, m in METRICS.items() if m.role in ("main", "tested") or n in ("coverage95", "depth")]
-RANGES = "The mean and range over splits, or in a panel of several data sets, over their means."
+_OWN_TABLE = [name for name, m in METRICS.items() if m.role in ("main", "tested") or name == "coverage95"]
 _MEANS = "mean ± standard error over splits (the mean alone for one split)"
 
 
 def section(results: Results, tasks: Sequence[Standings]) -> PageSection:
-    present = [name for name in METRICS if results.ok[name].notna().any()]
+    present = [name for name in METRICS if name != "depth" and results.ok[name].notna().any()]
     tables: dict[str, ReportTable | None]
     tables = {f"scores-{name}": score_table(results, METRICS[name]) for name in present if name in _OWN_TABLE}
     tables["scores-other"] = other_score_table(results, [name for name in present if name not in _OWN_TABLE])
@@ -67,22 +66,6 @@ def _spread_dots(means_and_deviations: pd.DataFrame) -> dict[str, Dot]:
     return {name: Dot(mean, mean - std, mean + std) for name, mean, std in means_and_deviations.itertuples()}
 
 
-def range_panels(
-    cells: pd.DataFrame, column: str, label: str, groups: Mapping[str, list[str]]
-) -> list[Panel]:
-    """Show each method's mean and range of a column in each group of data sets, unless it has one value each."""
-    rows, panels = known(cells, column), []
-    if not rows.duplicated("method").any():
-        return []
-    for title, names in groups.items():
-        unit = "split" if len(names) == 1 else "dataset"
-        values = rows[rows["dataset"].isin(names)].groupby(["method", unit])["value"].mean()
-        ranges = values.groupby("method").agg(["mean", "min", "max"])
-        if dots := {method: Dot(*numbers) for method, *numbers in ranges.itertuples()}:
-            panels.append(Panel(shortened(title, 19), label, dots, 0))
-    return panels
-
-
 def score_table(results: Results, metric: Metric) -> ReportTable:
     """Give each method's mean over its own splits, on the data sets that have the metric."""
     rows = known(results.scores, metric.name)
@@ -126,9 +109,8 @@ def other_score_table(results: Results, metrics: Sequence[str]) -> ReportTable |
 def median_table(results: Results, metric: Metric) -> ReportTable | None:
     """A few splits that go badly wrong rule a mean. So give medians on gap splits, and where they change the leader."""
     groups = known(results.scores, metric.name).groupby(["dataset", "method"])["value"]
-    data = groups.agg(mean="mean", median="median", worst="min" if metric.direction > 0 else "max")[
-        groups.size() > 2
-    ]
+    data = groups.agg(mean="mean", median="median", worst="min" if metric.direction > 0 else "max")
+    data = data[groups.size() > 2]
     leaders = (data[["mean", "median"]] * metric.direction).groupby("dataset").idxmax()
     if (leaders["mean"] == leaders["median"]).all() and all(d.splitting != "gap" for d in results.datasets):
         return None
@@ -139,15 +121,12 @@ def median_table(results: Results, metric: Metric) -> ReportTable | None:
 def seed_table(results: Results, metric: Metric) -> ReportTable | None:
     if not results.cells["seed"].nunique() > 1:
         return None
-    caption = (
-        f"{metric.description}: the standard deviation among the seeds of one split, pooled over splits."
-    )
-    caption += " In brackets: the seeds."
+    caption = f"{metric.description}: the standard deviation among the seeds of one split, pooled over splits"
+    caption += ", and in brackets the seeds."
     if seeded := ", ".join(info.name for info in results.datasets if info.seeded):
         caption += f" On {seeded}, the seed also draws the splits, so this includes their variation."
-    return _noted(
-        results, spreads(results.ok_cells, metric.name), f"Spread of {metric.short} among seeds", caption
-    )
+    data = spreads(results.ok_cells, metric.name)
+    return _noted(results, data, f"Spread of {metric.short} among seeds", caption)
 
 
 def _noted(results: Results, data: pd.DataFrame, title: str, caption: str) -> ReportTable:
@@ -156,7 +135,6 @@ def _noted(results: Results, data: pd.DataFrame, title: str, caption: str) -> Re
     for _, own in data.groupby("dataset"):
         decimals = decimals_for(own.iloc[:, 0], [])
         for key, value, aside in own.itertuples():
-            entries[key] = Text(
-                number(value, decimals), note=f"({number(aside, 0 if isinstance(aside, int) else decimals)})"
-            )
+            note = number(aside, 0 if isinstance(aside, int) else decimals)
+            entries[key] = Text(number(value, decimals), note=f"({note})")
     return dataset_table(results, title, caption, entries, data.reset_index())

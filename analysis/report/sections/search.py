@@ -1,138 +1,70 @@
 """How the searches went: their progress, the effects of the settings, the ranges and the winners."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, FixedLocator, LogLocator
 
-from analysis.report.dots import Dot, readable_limits
-from analysis.report.figures import GREY, Plot, add_legend, looks, panel_grid
-from analysis.report.formatting import GAP, MINUS, number, shortened
+from analysis.report.figures import Curve, Plot, curve_figure, looks, where
+from analysis.report.formatting import GAP, MINUS, number
 from analysis.report.page import PageSection
 from analysis.report.tables import ReportTable, Text, method_table
-from analysis.results import MANY_DATASETS, Range, Results
+from analysis.results import FEW_DATASETS, Range, Results
 from analysis.statistics import searches
 from analysis.statistics.failures import shared
-from analysis.statistics.searches import EDGE_SHARE, Edge, Effects, best_so_far, settings_of
+from analysis.statistics.searches import EDGE_SHARE, Edge, settings_of
 
-_MOST_PANELS = 20
-
-Curves = dict[str, tuple[np.ndarray, np.ndarray]]
+_NATS = (0, 0.05, 0.1, 0.3, 1, 3, 10, 100)
 
 
 def section(results: Results, edges: list[Edge]) -> PageSection:
-    effects = searches.effects_of_settings(results)
-    plots = {"search": search_plot(results), "effects": effect_plot(results, effects)}
-    folded = {"edges": edge_table(results, edges), "importance": importance_table(results, effects)}
+    folded = {"edges": edge_table(results, edges), "importance": importance_table(results)}
     folded |= {"rungs": rung_table(results), "ranges": range_table(results), "winners": winner_table(results)}
-    return PageSection("Search", plots, folded=folded)
+    return PageSection("Search", {"search": search_plot(results)}, folded=folded)
 
 
 def search_plot(results: Results) -> Plot | None:
-    """Draw a curve for each method on each of the first data sets, over the finished searches of the shared splits."""
+    """Draw a curve for each method and group of data sets, over the searches of the shared splits."""
     trials = results.trials.merge(shared(results.scores, "ll"), on=["dataset", "method", "split"])
-    found: dict[str, Curves] = {}
-    for info in results.started()[:MANY_DATASETS]:
-        for method, own in trials[trials["dataset"] == info.name].groupby("method"):
-            if len((curve := best_so_far(own))[0]):
-                found.setdefault(info.name, {})[str(method)] = curve
+    best, steps = searches.best_so_far(trials, ["dataset", "split", "seed", "method"])
+    behind = best.rsub(best.max(axis=1).groupby(["dataset", "split", "seed"]).transform("max"), axis=0)
+    found: dict[str, dict[str, Curve]] = {}
+    for title, names in results.groups(FEW_DATASETS).items():
+        for method, own in behind[behind.index.isin(names, "dataset")].groupby("method"):
+            if np.isfinite(medians := own.median().to_numpy()).any():
+                found.setdefault(title, {})[str(method)] = steps[own.index].mean() * searches.SHARES, medians
     if not found:
         return None
-    style = looks(results, (method for curves in found.values() for method in curves))
-    figure, panels, columns = panel_grid(len(found), height=1.75)
-    for place, (axes, (dataset, curves)) in enumerate(zip(panels, found.items(), strict=True)):
-        low, high = _scale(axes, curves)
-        beyond = 0
-        for method, (steps, best) in curves.items():
-            look = style[method]
-            look.plot(axes, steps, best, drawstyle="steps-post", lw=0.9, markevery=[-1])
-            if best[-1] < low:
-                text = f"{best[-1]:.3g} ▼".replace("-", MINUS)
-                height = low + (high - low) * (0.03 + 0.09 * beyond)
-                axes.text(axes.get_xlim()[1], height, text, color=look.colour, size=6, ha="right")
-                beyond += 1
-        axes.set_title(shortened(dataset, 24), y=1)
-        axes.set_xlabel("optimiser steps" if place + columns >= len(panels) else "")
-        axes.set_ylabel("best validation LL ↑" if place % columns == 0 else "")
-    add_legend(figure, style.values())
+    figure = curve_figure(found, looks(results, results.titles))
+    for axes in figure.axes:
+        axes.set_yscale("symlog", linthresh=0.1)
+        axes.set(xlabel="optimiser steps", ylabel="validation LL behind the best ↓", ylim=-0.005)
+        axes.set_xscale("log", subs=())
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=EngFormatter(sep=""))
+        axes.yaxis.set(major_locator=FixedLocator(_NATS), major_formatter="{x:g}")
     caption = (
-        "The best validation log-likelihood found so far against the optimiser steps that the search has spent, "
-        f"averaged over the shared splits, on up to {MANY_DATASETS} data sets. A curve that still climbs at its end "
-        "would gain from a longer search. An arrowhead gives the end of a curve that lies wholly below the axis."
+        "How far a search's best validation log-likelihood so far lies below the best that any method found on that "
+        "split, against the steps spent: the median over the shared splits. The scale is logarithmic above 0.1. "
+        "A curve that still falls at its end would gain from a longer search."
     )
     return Plot(figure, "Progress of the searches", caption)
 
 
-def _scale(axes: Axes, curves: Curves) -> tuple[float, float]:
-    """Frame the later three quarters of the curves, where they differ; returns the vertical limits."""
-    climbs = [(best[-1], best[len(best) // 4]) for _, best in curves.values()]
-    dots = [Dot(end, start, 2 * end - start) for end, start in climbs]
-    low, _ = readable_limits(dots, direction=1)
-    top = max(end for end, _ in climbs)
-    high = top + 0.08 * (top - low)
-    first = max(1.0, min(steps[0] for steps, _ in curves.values()))
-    last = max(first, *(steps[-1] for steps, _ in curves.values()))
-    axes.set(xscale="log", xlim=(first / 1.2, last * 1.3), ylim=(low, high))
-    subs = (1,) if last > 200 * first else (1, 3) if last > 8 * first else (1, 2, 5)
-    axes.xaxis.set(major_locator=LogLocator(subs=subs), major_formatter=EngFormatter(sep=""))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.grid()
-    return low, high
-
-
-def effect_plot(results: Results, found: Sequence[Effects]) -> Plot | None:
-    """A panel for each setting, the commonest first, with a line for each method that has it."""
-    having: dict[tuple[str, bool], list[Effects]] = {}
-    for one in found:
-        for name, effect in one.marginals.items():
-            having.setdefault((name, effect.index.dtype.kind == "f"), []).append(one)
-    if not having:
-        return None
-    style = looks(results, (one.method.name for one in found))
-    shown = sorted(having.items(), key=lambda each: -len(each[1]))[:_MOST_PANELS]
-    reach = 0.03 + max((effect - 0.5).abs().max() for one in found for effect in one.marginals.values())
-    figure, panels, columns = panel_grid(len(shown), height=1.3)
-    for place, (axes, ((name, numeric), some)) in enumerate(zip(panels, shown, strict=True)):
-        axes.axhline(0.5, color=GREY, linewidth=0.6, linestyle="--")
-        for one in some:
-            effect = one.marginals[name]
-            style[one.method.name].plot(axes, effect.index, effect.to_numpy(), ms=2, lw=0.8 if numeric else 0)
-        if numeric and all(name in one.method.ranges and one.method.ranges[name].log for one in some):
-            axes.set_xscale("log")
-            low, high = axes.get_xlim()
-            locator = LogLocator(subs=(1,) if high > 200 * low else (1, 3), numticks=6)
-            axes.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_locator=NullLocator())
-        axes.set(xlabel=shortened(name, 24), ylim=(0.5 - reach, 0.5 + reach))
-        axes.set_ylabel("standing ↑" if place % columns == 0 else "")
-    add_legend(figure, [replace(look, label=shortened(results.families[m], 34)) for m, look in style.items()])
+def importance_table(results: Results) -> ReportTable:
+    """A row for each method and setting, the most important first."""
+    data = searches.effects_of_settings(results).sort_values("importance", ascending=False, kind="stable")
+    rows = []
+    for family in (each for each in dict.fromkeys(results.families.values()) if each in set(data["method"])):
+        rows.append([family])
+        for setting, own in where(data, method=family).groupby("setting", sort=False):
+            effects = (f"{_shown(value)}: {mean:.2f}" for value, mean in own[["value", "standing"]].values)
+            rows.append([str(setting), " · ".join(effects), number(own["importance"].iloc[0], 2)])
     caption = (
-        "Where a trial of the lowest budget with this value is expected to stand in its search, from 0 for the worst "
-        "to 1 for the best, on average over the other settings and the data sets. It is the partial dependence of the "
-        "forest behind the importances. What is best in a short trial need not be best in a long one."
+        "A random trial of the lowest budget stands in its search from 0, for the worst, to 1. The effect is the mean "
+        "standing in each quarter of a setting's values, which is named by its median. The importance is the share of "
+        "the variance that this explains. What is best in a short trial need not be best in a long one."
     )
-    return Plot(figure, "Marginal effect of each setting", caption)
-
-
-def importance_table(results: Results, found: Sequence[Effects]) -> ReportTable:
-    rows, data = [], []
-    for one in found:
-        ordered = sorted(one.importances.items(), key=lambda each: -each[1])
-        title = results.families[one.method.name]
-        listed = ", ".join(f"{name} {number(value, 2)}" for name, value in ordered)
-        rows.append([title, listed, f"{one.trials:,}", number(one.explained, 2)])
-        data += [(title, *each, one.trials, one.explained) for each in ordered]
-    caption = (
-        "A random forest predicts from its settings where a trial stands among its search's trials at the lowest "
-        "budget. R² is the share of that variation which it explains on other trials, and a setting's importance is "
-        "how far R² falls when that setting is shuffled. With an R² near 0 or below, these are noise."
-    )
-    frame = pd.DataFrame(data, columns=["method", "setting", "importance", "trials", "explained"])
-    header = ["Method", "Importance", "Trials", "R²"]
-    return ReportTable("Importance of the settings", caption, header, rows, frame, text_columns=2)
+    header = ["Setting", "Effect, as value: standing", "Importance"]
+    return ReportTable("Effects and importance of the settings", caption, header, rows, data, text_columns=2)
 
 
 def rung_table(results: Results) -> ReportTable:
@@ -184,9 +116,7 @@ def range_table(results: Results) -> ReportTable:
         scale = ("whole numbers, " if limits.integer else "") + ("logarithmic" if limits.log else "linear")
         rows.append([setting, who, scale, _shown(limits.lower), _shown(limits.upper)])
         data += [{"method": name, "setting": setting, **vars(limits)} for name in names]
-    caption = (
-        "The numeric settings that were searched. The embedding is searched only on data that has numbers."
-    )
+    caption = "The numeric settings that were searched. The embedding is searched only on data with numbers."
     header = ["Setting", "Methods", "Scale", "From", "To"]
     return ReportTable("Search ranges", caption, header, rows, pd.DataFrame(data), text_columns=3)
 
@@ -218,5 +148,8 @@ def _typical(values: list[object]) -> str:
     return str(max(values, key=values.count)) if values else GAP
 
 
-def _shown(value: float) -> str:
-    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2g}").replace("-", MINUS, value < 0)
+def _shown(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    text = f"{abs(value):,.0f}" if abs(value) >= 100 else f"{abs(value):.2g}"
+    return MINUS + text if value < 0 else text

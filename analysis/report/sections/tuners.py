@@ -21,14 +21,15 @@ WINNERS = {"validation_ll": "validation LL", "ll": "test LL"}
 
 
 def section(race: Race | None) -> PageSection:
-    plots = {"tuners": progress_plot(race) if race else None}
-    return PageSection("Tuners", plots, {"tuners": tuner_table(race) if race else None})
+    if race is None:
+        return PageSection("Tuners")
+    return PageSection("Tuners", {"tuners": progress_plot(race)}, {"tuners": tuner_table(race)})
 
 
 def progress_plot(race: Race) -> Plot | None:
     if not len(race.progress):
         return None
-    figure, panels, _ = panel_grid(2, height=2.5)
+    figure, panels = panel_grid(2, height=2.5)
     figure.set_figwidth(7.2)
     curves = {"regret, in nats ↓": race.regret, "mean rank ↓": race.ranks}
     for axes, (label, values) in zip(panels, curves.items(), strict=True):
@@ -40,7 +41,6 @@ def progress_plot(race: Race) -> Plot | None:
             ends.append(mean[len(mean) // 2])
         axes.set(xlabel="share of the search's steps", ylabel=label, xlim=(0, 1))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid()
         if values is curves["mean rank ↓"]:
             axes.set_ylim(1, len(race.tuners))
         elif (top := 2 * max((each for each in ends if math.isfinite(each)), default=0)) > 0:
@@ -51,9 +51,7 @@ def progress_plot(race: Race) -> Plot | None:
         "search. Its curve starts once all searches have a score. The rank is by the same scores, and a tuner without "
         "one is last. Bands are 95% intervals over data sets, or over splits if there is one data set."
     )
-    return Plot(
-        figure, "Regret and rank against steps", f"{caption} Each has {counted(len(race.progress), 'cell')}."
-    )
+    return Plot(figure, f"Regret and rank against steps, in {counted(len(race.progress), 'cell')}", caption)
 
 
 def winner_plot(race: Race) -> Plot:
@@ -116,9 +114,7 @@ def tuner_verdict(race: Race) -> str:
         sentence += f" A failed search has the worst score, as for {', '.join(map(str, failed))}."
     if race.left_out:
         count = len(race.final["ll"]) + race.left_out
-        sentence += (
-            f" That leaves out {race.left_out} of {count} searches, which some tuner lacks or all failed."
-        )
+        sentence += f" It omits {race.left_out} of {count} searches, which some tuner lacks or all failed."
     return sentence
 
 
