@@ -104,7 +104,7 @@ def _poster(path: Path, claims: ReportTable) -> PageSection:
 
 
 def _claims(judged: pd.DataFrame, figure: str) -> ReportTable:
-    claims = judged[judged["figure"] == figure]
+    claims = judged[judged["figure"] == figure].replace("`", "", regex=True)  # they are the docs' Markdown
     rows: list[Sequence[str | Text]] = []
     for each in claims.to_dict("records"):
         remedy = each["command"] and f"To settle it: {each['command']} ({each['cost']})."

@@ -204,9 +204,8 @@ class ContinualLearning(Study):
         tasks = by_task["accuracy"].agg(["max", "last"])
         fallen = (tasks["max"] - tasks["last"]).drop(index=TASKS, level="task")
         validated = by_task["validation_accuracy"].last()
-        scores = pd.DataFrame({"accuracy": tasks["last"]}).assign(
-            forgetting=fallen, validation_accuracy=validated
-        )
+        scores = pd.DataFrame({"accuracy": tasks["last"]})
+        scores = scores.assign(forgetting=fallen, validation_accuracy=validated)
         methods = scores.groupby(run, sort=False).mean().groupby(run[:2], sort=False)
         summary = methods.mean().join(methods.std().add_suffix("_sd"))
         summary["diverged"] = methods["accuracy"].agg(lambda each: int((each == 0).sum()))

@@ -239,9 +239,8 @@ class Truncation(_GridStudy):
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
         points = tables["points"]
-        errors = points.pivot_table("error", ["dataset", "method"], "max_depth", dropna=False).add_prefix(
-            "error_at_"
-        )
+        errors = points.pivot_table("error", ["dataset", "method"], "max_depth", dropna=False)
+        errors = errors.add_prefix("error_at_")
         errors["mean_train_error"] = points.groupby(["dataset", "method"])["train_error"].mean()
         order = [(name, recipe.name) for name, recipe in self._configs]
         return errors.loc[order].rename_axis(columns=None).reset_index()

@@ -209,10 +209,8 @@ class OutOfDistribution(_OfSavedModels):
             yield Piece(self._key(name, _STRANGERS[name]), steps, self._detect(name, _STRANGERS[name]))
 
     def summarise(self, tables: Tables) -> pd.DataFrame:
-        by_method = (
-            tables["detection"].drop(columns="seed").groupby(["dataset", "against", "method"], sort=False)
-        )
-        return by_method.mean().reset_index()
+        rows = tables["detection"].drop(columns="seed")
+        return rows.groupby(["dataset", "against", "method"], sort=False).mean().reset_index()
 
     def _detect(self, name: str, stranger: str) -> Job[Tables]:
         works = [partial(_detection, model) for model in self._on_device(name)]

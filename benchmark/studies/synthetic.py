@@ -84,9 +84,7 @@ class Synthetic(Study):
     def pieces(self) -> Iterator[Piece]:
         """The input is not embedded: with waves of it one layer could fit the curve, and no depth would be needed."""
         alpha, beta = self.prior
-        bpd = partial(
-            bare, "bpd", alpha=alpha, beta=beta, prior_depth=1
-        )  # a given alpha overrides that depth
+        bpd = partial(bare, "bpd", alpha=alpha, beta=beta, prior_depth=1)  # alpha overrides that depth
         squared = bpd(SQUARED_ERROR_SD / float(function(np.linspace(-2, 2, 1000)).std()))
         variants = {"bpd-bic": bare("bpd-bic"), "bpd-squared": squared}
         for points in reversed(POINTS):

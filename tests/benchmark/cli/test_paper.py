@@ -37,7 +37,8 @@ def test_the_shipped_results_give_every_figure_and_claim_without_torch(tmp_path)
         assert (tmp_path / f"figures/figure-{number}.png").read_bytes().startswith(b"\x89PNG")
     claims = pd.concat(map(pd.read_csv, tmp_path.glob("tables/claims-*.csv")))
     assert sorted(claims["claim"]) == list(CLAIMS)
-    assert "(91.12)" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "(91.12)" in page and "`" not in page
 
 
 @pytest.mark.slow
