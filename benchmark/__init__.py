@@ -1,4 +1,4 @@
-"""Fairly tuned benchmarks for networks that choose their own depth and regularisation.
+"""A benchmark for methods that predict with uncertainty, and for the tuners that tune them.
 
 The names in `__all__` are the Python interface. Everything else is internal.
 """

@@ -11,7 +11,7 @@ from benchmark.cli.options import Command
 from benchmark.errors import InputError, MethodError, WorkerLostError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_PURPOSE = "Fairly tuned benchmarks for neural networks that choose their own depth and regularisation."
+_PURPOSE = "A benchmark for methods that predict with uncertainty, and for the tuners that tune them."
 _RESUME = "Repeating `run`, `study` or `paper` keeps its finished trials; `fit` starts again."
 
 

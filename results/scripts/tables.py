@@ -4,6 +4,7 @@ A line ``<!-- make tables: NAME -->`` marks the table under it as the output of 
 those gives a frame of Markdown, whose index is the first column.
 """
 
+import json
 import math
 import re
 import tomllib
@@ -28,6 +29,7 @@ QUOTED = tomllib.loads(Path(__file__).with_name("quoted.toml").read_text(encodin
 MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
 
+RANKS = {"ll": "Log-likelihood", "rmse": "RMSE", "crps": "CRPS"}
 IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
 IMAGE_RUNS = "images-quick images-seeds"
 IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
@@ -61,7 +63,7 @@ def mean_rank(values: pd.DataFrame, metric: str) -> pd.Series:
 
 
 def mean_ranks(folders: str, metric: str) -> pd.Series:
-    return mean_rank(means(folders, metric), metric)
+    return mean_rank(means(folders, metric), metric.removeprefix("pooled_"))
 
 
 def text(values: pd.Series, spec: str, bold: pd.Series | None = None) -> pd.Series:
@@ -88,51 +90,46 @@ def runs() -> pd.DataFrame:
     for folder in sorted(path.parent.name for path in RESULTS.glob("*/run.json")):
         cells = read(folder)
         rows[f"[results/{folder}](../results/{folder})"] = {
+            "Protocol": json.loads((RESULTS / folder / "run.json").read_bytes())["protocol"],
             "Data sets": cells["dataset"].nunique(),
             "Methods": cells["method"].nunique(),
             "Cells": len(cells),
             "Failed": (cells["status"] != "ok").sum(),
             "Processor minutes": round(cells["seconds"].sum() / 60),
-            "Of those, `bpd`'s": round(cells.loc[cells["method"] == "bpd", "seconds"].sum() / 60),
         }
     return pd.DataFrame(rows).T.rename_axis("Folder")
 
 
-def rank_table(folder: str, spec: str) -> pd.DataFrame:
-    headings = {
-        "ll": "Log-likelihood",
-        "ll_uncalibrated": "The same, without the noise factor",
-        "rmse": "RMSE",
-        "crps": "CRPS",
-        "coverage_error": "Calibration",
-    }
+def rank_table(folder: str, headings: dict[str, str], spec: str) -> pd.DataFrame:
     columns = {name: best_bold(mean_ranks(folder, key), spec, "rank") for key, name in headings.items()}
     return by_method(columns, mean_ranks(folder, "ll").index)
 
 
-def ranks_and_seconds(folder: str) -> pd.DataFrame:
-    seconds = text(means(folder, "seconds").mean(), ".0f").rename("`{}`".format)
-    return rank_table(folder, ".2f").assign(Seconds=seconds)
+@table
+def headline() -> pd.DataFrame:
+    return rank_table("uci-quick", RANKS | {"pooled_ll": "Log-likelihood, among pools"}, ".1f")
+
+
+@table
+def quick_scores() -> pd.DataFrame:
+    ensemble, order = means("uci-quick", "ll")["ensemble"], mean_ranks("uci-quick", "ll").index
+    columns = {
+        heading: text(means("uci-quick", key).sub(ensemble, axis=0).mean(), "+.3f")
+        for key, heading in (("ll", "LL minus the ensemble's"), ("pooled_ll", "The same for its pool"))
+    }
+    columns["Coverage at 95%"] = text(100 * means("uci-quick", "coverage95").mean(), ".1f")
+    return by_method(columns | {"Seconds": text(means("uci-quick", "seconds").mean(), ".1f")}, order)
+
+
+@table
+def uci_ranks() -> pd.DataFrame:
+    others = {"ll_uncalibrated": "LL without the noise factor", "coverage_error": "Calibration"}
+    return rank_table("uci-standard", RANKS | others, ".2f")
 
 
 def published(folder: str, label: str, metric: str) -> pd.Series:
     """A paper's figure for each data set, as the folder's report has it."""
     return read(folder, f"tables/published-{metric}").set_index(["label", "dataset"])["mean"][label]
-
-
-@table
-def headline() -> pd.DataFrame:
-    return rank_table("uci-standard", ".1f")
-
-
-@table
-def uci_ranks() -> pd.DataFrame:
-    return ranks_and_seconds("uci-standard")
-
-
-@table
-def rival_ranks() -> pd.DataFrame:
-    return ranks_and_seconds("uci-quick")
 
 
 @table
@@ -213,16 +210,6 @@ def gaps_against_dun() -> pd.DataFrame:
         columns[f"Our `{method}`"] = text(means("uci-gap", "ll_gaussian")[method], ".2f")
         columns[f"Their {label}"] = text(published("uci-gap", f"{label}, DUN paper", "ll_gaussian"), ".2f")
     return pd.DataFrame(columns).rename_axis("Data set")
-
-
-@table
-def rivals() -> pd.DataFrame:
-    values = means("uci-quick", "ll").filter(["bpd", "ensemble", "laplace", "gp", "catboost", "ngboost"])
-    return (
-        values.apply(best_bold, axis=1, args=(".2f", "ll"))
-        .rename(columns="`{}`".format)
-        .rename_axis("Data set")
-    )
 
 
 def from_bohb(folder: str) -> pd.DataFrame:

@@ -23,10 +23,10 @@ def test_each_table_stands_once_and_has_no_gap():
 
 
 def test_a_changed_score_changes_its_table(tmp_path, monkeypatch):
-    shutil.copytree(tables.RESULTS / "uci-standard", tmp_path / "uci-standard")
-    scores = tables.read("uci-standard")
+    shutil.copytree(tables.RESULTS / "uci-quick", tmp_path / "uci-quick")
+    scores = tables.read("uci-quick")
     scores.loc[scores["method"] == "sdepth", "ll"] += 10
-    scores.to_csv(tmp_path / "uci-standard" / "scores.csv", index=False)
+    scores.to_csv(tmp_path / "uci-quick" / "scores.csv", index=False)
     monkeypatch.setattr(tables, "RESULTS", tmp_path)
     assert tables.filled(PAGES["README.md"]) != PAGES["README.md"]
     first = tables.headline()["Log-likelihood"].head(2)

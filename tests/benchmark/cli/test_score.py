@@ -122,7 +122,8 @@ def test_a_users_own_classes_are_scored_by_their_labels(cli, command, tmp_path):
 @pytest.mark.slow
 def test_the_documented_example_is_marked_in_a_report(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    _, code, _, line, *_ = (ROOT / "docs/scoring-predictions.md").read_text().split("```")
+    _, section = (ROOT / "docs/adding-a-method.md").read_text().split("## Predictions made elsewhere")
+    _, code, _, line, *_ = section.split("```")
     exec(code.removeprefix("python"), {})
     assert cli(*line.split()[4:]).status == 0
     benchmark.run("plain", dataset="diabetes", tuner="bohb", splits=1, workers=1, out="plain", verbose=False)
