@@ -119,7 +119,7 @@ def objective(options: ObjectiveOptions) -> "Objective":
     if len(plan.recipes) > 1:
         raise InputError("An objective is of one method.")
     cell = plan.on(local_workers(as_run, plan.tables_only)).cells()[split]
-    warn_of(cell.dataset.remarks, stacklevel=4)
+    warn_of(cell.dataset.remarks)
     return Objective(cell)
 
 

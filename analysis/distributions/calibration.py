@@ -29,6 +29,7 @@ _WORST_NATS = 10
 _POINTS = 40
 _SET_LEVELS = np.arange(1, 1000) / 1000
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)
+_FEWER_NODES, _FEWER_WEIGHTS = np.polynomial.legendre.leggauss(12)
 
 Bounds = tuple[float | None, float | None]
 
@@ -56,10 +57,10 @@ class Calibration:
         if not (rising and paired and min(self.stretch, self.temperature) > 0):
             raise ValueError("its calibration does not rise")
 
-    def of_numbers(self, predictive: OfNumbers) -> OfNumbers:
+    def of_numbers(self, predictive: OfNumbers, narrows: bool = False) -> OfNumbers:
         if self == Calibration():
             return predictive
-        return Calibrated(cast(OfNumbers, with_density(predictive)), self)
+        return Calibrated(cast(OfNumbers, with_density(predictive)), self, narrows)
 
     def of_classes(self, predictive: CategoricalMixture) -> CategoricalMixture:
         if self.temperature == 1:
@@ -154,6 +155,8 @@ class Calibrated(OfNumbers):
 
     base: OfNumbers
     calibration: Calibration
+    narrows: bool = False
+    """Whether the bounds narrow its standard deviation. In older models they do not."""
 
     @property
     def mean(self) -> np.ndarray:
@@ -161,11 +164,11 @@ class Calibrated(OfNumbers):
 
     @property
     def aleatoric(self) -> np.ndarray:
-        return self.calibration.stretch * self.base.aleatoric
+        return self._stretch * self.base.aleatoric
 
     @property
     def epistemic(self) -> np.ndarray:
-        return self.calibration.stretch * self.base.epistemic
+        return self._stretch * self.base.epistemic
 
     def cdf(self, targets: ArrayLike) -> np.ndarray:
         (low, high), y = self._bounds, np.asarray(targets)
@@ -182,8 +185,7 @@ class Calibrated(OfNumbers):
 
     def quantile(self, level: float) -> np.ndarray:
         check_level(level)
-        place = np.clip(np.interp(ndtri(level), *self._line[::-1]), -_FARTHEST, _FARTHEST)
-        return np.clip(self.base.quantile(float(ndtr(place))), *self._bounds)
+        return np.clip(self._unbounded(level), *self._bounds)
 
     def crps(self, targets: ArrayLike) -> np.ndarray:
         """Twice the quantile loss, integrated over the levels."""
@@ -195,6 +197,20 @@ class Calibrated(OfNumbers):
         low, high = (None if each is None else scale * each + shift for each in self.calibration.bounds)
         calibration = replace(self.calibration, bounds=(low, high))
         return replace(self, base=self.base.affine(scale, shift), calibration=calibration)
+
+    def _unbounded(self, level: float) -> np.ndarray:
+        place = np.clip(np.interp(ndtri(level), *self._line[::-1]), -_FARTHEST, _FARTHEST)
+        return self.base.quantile(float(ndtr(place)))
+
+    @functools.cached_property
+    def _stretch(self) -> float | np.ndarray:
+        """Bounds narrow a row's standard deviation by as much as they narrow that of its quantiles."""
+        if not self.narrows or self.calibration.bounds == (None, None):
+            return self.calibration.stretch
+        free = np.array([self._unbounded(level) for level in (_FEWER_NODES + 1) / 2])
+        both = np.stack([np.clip(free, *self._bounds), free])
+        bounded, whole = _FEWER_WEIGHTS @ (both - (_FEWER_WEIGHTS / 2 @ both)[:, None]) ** 2
+        return self.calibration.stretch * np.sqrt(bounded / np.where(whole > 0, whole, 1))
 
     @property
     def _bounds(self) -> tuple[float, float]:

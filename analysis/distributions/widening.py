@@ -43,11 +43,18 @@ def with_errors(predictive: OfNumbers, errors: np.ndarray) -> Any:
     return pooled([predictive.affine(each, (1 - each) * predictive.mean) for each in stretches])
 
 
+def in_turn(weights: np.ndarray, errors: np.ndarray) -> tuple[int, np.ndarray]:
+    """Say how many copies of these draws it takes to give each multiple an equal weight, and give each its errors."""
+    if np.ptp(weights) > 1e-6 * weights.max():
+        return len(errors), np.repeat(errors, len(weights), axis=0)
+    count = math.lcm(len(weights), len(errors))
+    return count // len(weights), np.tile(errors, (count // len(errors), 1))
+
+
 @with_errors.register
 def _of_gaussians(predictive: GaussianMixture, errors: np.ndarray) -> GaussianMixture:
-    copies = len(errors) // math.gcd(len(predictive.weights), len(errors))
+    copies, extra = in_turn(predictive.weights, errors)
     mixture: Any = pooled([predictive] * copies) if copies > 1 else predictive
-    extra = np.resize(errors, mixture.stds.shape)
     if isinstance(mixture, NestedMixture):
         return mixture.with_spreads(np.hypot(mixture.spreads, (extra / mixture.stds)[..., None]))
     return replace(mixture, stds=np.hypot(mixture.stds, extra))

@@ -1,7 +1,6 @@
 """scikit-learn estimators that tune and train one method."""
 
 import numbers
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -87,9 +86,8 @@ class _Estimator(BaseEstimator):
             check_consistent_length(X, y)
             kept = np.flatnonzero(weights)
             X, y, weights = _safe_indexing(X, kept), y[kept], weights[kept]
-            rows = {k: v[kept] if isinstance(v, np.ndarray) else v for k, v in rows.items()} | {
-                "places": kept
-            }
+            rows = {k: v[kept] if isinstance(v, np.ndarray) else v for k, v in rows.items()}
+            rows["places"] = kept
         dataset = from_memory(X, y, PROTOCOL, task=self._task, seed=seed, test_share=0, **rows)
         labels, console = self._labels(y), plain_console(quiet=not self.verbose)
         console.print("\n".join(remark.text for remark in dataset.remarks))
@@ -109,9 +107,8 @@ class _Estimator(BaseEstimator):
         """
         raw = self._raw(X)
         novelty, causes = self._model.novelty(raw)
-        return novelty, np.array([*(column.name for column in self._model.schema.columns), ""], object)[
-            causes
-        ]
+        names = np.array([*(column.name for column in self._model.schema.columns), ""], object)
+        return novelty, names[causes]
 
     def save(self, path: AnyPath) -> None:
         """Save as a folder that `benchmark.load` and the `predict` command open."""
@@ -138,9 +135,10 @@ class _Estimator(BaseEstimator):
         if issparse(X):
             limits.check_size("X", X.shape[0], X.shape[-1])
             X = X.toarray()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
+        checker = self if reset else type(self)()  # which knows no names, and so warns of none
+        if hasattr(self, "n_features_in_"):
+            checker.n_features_in_ = self.n_features_in_
+        return validate_data(checker, X, reset=reset, dtype=None, ensure_all_finite=False, allow_nd=True)
 
     def _raw(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -172,7 +170,7 @@ def _checked_weights(given: Any, rows: int) -> np.ndarray:
     effective = 1 / ((weights / weights.sum()) ** 2).sum()
     if effective < np.count_nonzero(weights) / 20:
         uneven = f"The uneven weights make the rows count as {effective:.0f}"
-        warnings.warn(f"{uneven}; the heaviest is row {weights.argmax()}.", stacklevel=3)
+        warn_of([Remark(f"{uneven}; the heaviest is row {weights.argmax()}.", warns=True)])
     return weights
 
 
@@ -200,8 +198,10 @@ class Regressor(RegressorMixin, _Estimator):
         For `dropout`, `mean_weights` makes one pass without masks, and `dropout_rate` replaces the trained rate.
         """
         predictives = self._predictives(X, mean_weights=mean_weights, dropout_rate=dropout_rate)
+        if not return_std:
+            return np.concatenate([predictive.mean for predictive in predictives])
         mean, std = np.concatenate([(predictive.mean, predictive.std) for predictive in predictives], axis=1)
-        return (mean, std) if return_std else mean
+        return mean, std
 
     def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
         """The central interval of each row's distribution, as `(rows, 2)`: lower, then upper."""

@@ -2,9 +2,12 @@
 
 import math
 import re
+import traceback
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from inspect import currentframe
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -153,11 +156,15 @@ def _evident_bounds(dataset: Dataset) -> Bounds:
     return 0.0 if targets.min() == 0 else None, 0.0 if targets.max() == 0 else None
 
 
-def warn_of(remarks: Iterable[Remark], stacklevel: int = 3) -> None:
-    """Make Python's warnings of the remarks that are cautions."""
+def warn_of(remarks: Iterable[Remark]) -> None:
+    """Make Python's warnings of the remarks that are cautions. They name the line that called this package."""
     for remark in remarks:
         if remark.warns:
-            warnings.warn(remark.text, stacklevel=stacklevel)
+            modules = (
+                frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(currentframe())
+            )
+            ours = list(takewhile(lambda name: name.startswith("benchmark."), modules))
+            warnings.warn(remark.text, stacklevel=1 + len(ours))
 
 
 def hints(model: Pipeline, dataset: Dataset) -> list[Remark]:

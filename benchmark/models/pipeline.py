@@ -124,7 +124,7 @@ class Pipeline:
 
     def pieces(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         setup = self.final.setup
-        draws = setup.sizes.draws * (STAND_INS if self.known else 1)
+        draws = max(setup.sizes.draws * (STAND_INS if self.known else 1), self.networks.widened_draws)
         step = max(1, _MIXTURE_VALUES // (draws * setup.problem.outputs))
         return (chunk[start : start + step] for chunk in chunks for start in range(0, len(chunk), step))
 
@@ -138,7 +138,7 @@ class Pipeline:
         if widening:
             base = with_density(base.affine(1, shifts) if shifts.any() else base)
             base = Widened(base, lambda: scale * further_errors(widening.spreads(raw)))
-        return calibration.of_numbers(base)
+        return calibration.of_numbers(base, narrows=bool(widening))
 
     def sets(self, raw: np.ndarray, probabilities: np.ndarray, level: float) -> np.ndarray:
         """Say whether each class is in the set of each of these rows, which have these probabilities."""

@@ -111,7 +111,8 @@ def save_model(model: Pipeline, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):  # or two saves could delete each other's weights
         write_atomically(kept, weights)
-        (folder / PAGE).unlink(missing_ok=True)  # it told of the earlier model
+        if (folder / PAGE).exists() and (folder / _INDEX).read_bytes() != index.encode():
+            (folder / PAGE).unlink()  # it told of another model
         write_atomically(folder / _INDEX, index)
         for path in set(folder.glob("weights-*.safetensors")) - {kept}:
             path.unlink()

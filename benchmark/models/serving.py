@@ -13,7 +13,7 @@ from scipy.special import ndtri, softmax
 from analysis.distributions.calibration import with_density
 from analysis.distributions.mixtures import CategoricalMixture, NestedMixture
 from analysis.distributions.predictive import OfNumbers, Predictive, check_level, pooled, to_predictive
-from analysis.distributions.widening import with_errors
+from analysis.distributions.widening import MULTIPLES, in_turn, with_errors
 from benchmark.data.encoder import Encoder
 from benchmark.errors import InputError, blaming_method
 from benchmark.store.older import floored
@@ -26,9 +26,8 @@ from methods.kernel.vectors import LANES
 
 _NOT_FINITE = "Some predictions are not finite; look for inputs far beyond the training range."
 _MOST_VARIANCE = 1e36  # which single precision holds
-_ONE_AT_A_TIME = (
-    threading.RLock()
-)  # kept networks have working memory, and modules draw from torch's generator
+_ONE_AT_A_TIME = threading.RLock()
+"""Kept networks have working memory, and torch's generator and its number of threads are the process's."""
 
 
 class KeptNetworks:
@@ -41,6 +40,9 @@ class KeptNetworks:
             self._learners = [member.learner() for member in members]
             pairs = zip(self._learners, members, strict=True)
             self._frozen = [learner.frozen(member.setup.sizes.draws) for learner, member in pairs]
+        weights = [each.weights for frozen in self._frozen for each in frozen]
+        self.widened_draws = sum(len(each) * (len(MULTIPLES) if np.ptp(each) else 1) for each in weights)
+        """The most draws that a prediction in the kernel has, once it is widened."""
 
     def predict(self, inputs: Sequence[np.ndarray], **options: Any) -> Predictive:
         """Give the equal mixture of a prediction for each of `inputs`, in original units. The members take turns."""
@@ -126,7 +128,7 @@ class KernelMixture(OfNumbers):
         rows, count = np.zeros((2, LANES * len(self.parts)), np.float32), self.means.shape[1]
         rows[:, :count] = self.weights @ self.means, self.std / self.scale
         parts = self.parts[: -(-count // LANES)]
-        with one_thread():
+        with _ONE_AT_A_TIME, one_thread():
             mixtures.quantiles(parts, self.weights, side, tail, float(ndtri(tail)), rows)
         return self.scale * rows[:, :count].sum(axis=0, dtype=np.float64) + self.shift
 
@@ -142,15 +144,6 @@ class KernelMixture(OfNumbers):
     def affine(self, scale: Any, shift: Any) -> Self:
         return replace(self, scale=scale * self.scale, shift=scale * self.shift + shift)
 
-    def blurred(self, variances: np.ndarray) -> Self:
-        """Add to each Gaussian a variance, in the target's units, for each row or for each draw and row."""
-        (draws, rows), parts = self.means.shape, self.parts.copy()
-        added = np.zeros((draws, LANES * len(parts)), np.float32)
-        added[:, :rows] = np.minimum(variances / self.scale**2, _MOST_VARIANCE)
-        stds = np.split(parts, 3, axis=2)[1]
-        np.sqrt(stds**2 + added.reshape(draws, -1, 1, LANES).swapaxes(0, 1), out=stds)
-        return replace(self, variances=self.variances + added[:, :rows], parts=parts)
-
     @functools.cached_property
     def nested(self) -> NestedMixture:
         """The same distribution in the ordinary form, whose every use is slower."""
@@ -164,7 +157,13 @@ class KernelMixture(OfNumbers):
 
 
 @with_errors.register
-def _in_kernel(mixture: KernelMixture, errors: np.ndarray) -> OfNumbers:
-    if len(mixture.weights) % len(errors):
-        return with_errors(mixture.nested, errors)
-    return mixture.blurred(np.resize(errors**2, mixture.means.shape))
+def _in_kernel(mixture: KernelMixture, errors: np.ndarray) -> KernelMixture:
+    copies, extra = in_turn(mixture.weights, errors)
+    parts, rows = np.tile(mixture.parts, (1, copies, 1, 1)), extra.shape[1]
+    added = np.zeros((len(extra), LANES * len(parts)), np.float32)
+    added[:, :rows] = np.minimum((extra / mixture.scale) ** 2, _MOST_VARIANCE)
+    stds = np.split(parts, 3, axis=2)[1]
+    np.sqrt(stds**2 + added.reshape(len(extra), -1, 1, LANES).swapaxes(0, 1), out=stds)
+    weights, means = np.tile(mixture.weights / copies, copies), np.tile(mixture.means, (copies, 1))
+    variances = np.tile(mixture.variances, (copies, 1)) + added[:, :rows]
+    return replace(mixture, weights=weights, means=means, variances=variances, parts=parts)

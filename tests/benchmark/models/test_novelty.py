@@ -167,3 +167,21 @@ def test_a_method_that_widens_holds_a_gap_and_sees_no_test_target():
     assert aware.score.steps > sum(entry.steps for entry in aware.journal) + aware.final.step
     blind = result("bpd-aware", np.where(np.isin(np.arange(450), split.test), 99, y))
     np.testing.assert_array_equal(blind.predictive.stds, aware.predictive.stds)
+
+
+@pytest.mark.parametrize("heaviest", [0, 5])
+def test_draws_of_unequal_weight_each_get_all_the_multiples(heaviest):
+    weights, spreads = 0.01 + 0.9 * np.eye(10)[heaviest], np.array([0.05])
+    wide = widened(GaussianMixture(weights, np.zeros((10, 1)), np.ones((10, 1))), spreads, ())
+    assert wide.std**2 == pytest.approx(1 + np.mean(MULTIPLES**2) * spreads**2)
+
+
+def test_bounds_narrow_the_std_as_they_do_the_quantiles(line):
+    x, free = np.array([[5, 0], [10, 0], [10.5, 0], [40, 0.0]]), line._model
+    bounded = replace(free, calibration=replace(free.calibration, bounds=(None, 20.0)))
+    predictives = [each.predictive(x) for each in (bounded, free)]
+    spreads = [
+        np.std([each.quantile(level) for level in np.arange(0.5, 400) / 400], 0) for each in predictives
+    ]
+    np.testing.assert_allclose(predictives[0].std / predictives[1].std, np.divide(*spreads), atol=0.05)
+    assert predictives[0].std[-1] == pytest.approx(0, abs=1e-6)

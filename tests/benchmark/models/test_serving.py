@@ -9,7 +9,8 @@ from scipy.optimize import brentq
 from scipy.stats import norm
 
 from analysis.distributions.predictive import pooled
-from benchmark import Classifier, Regressor
+from analysis.distributions.widening import with_errors
+from benchmark import Classifier, Regressor, load
 from benchmark.models.serving import KeptNetworks, KernelMixture
 from benchmark.store.older import floored
 from benchmark.training.setup import Setup
@@ -58,7 +59,8 @@ def test_quantiles_are_found_among_sharp_and_distant_modes(added):
     weights, centres = random.dirichlet(np.ones(4)), (shares * means).sum(1, dtype=np.float64)
     variances = (shares * ((means - centres[:, None]) ** 2 + stds**2)).sum(1)
     parts = np.concatenate([means, stds, shares], axis=1)[None]
-    mixture = KernelMixture(weights, centres, variances, parts, 2.0, 7.0).blurred(np.full(LANES, 4.0 * added))
+    mixture = KernelMixture(weights, centres, variances, parts, 2.0, 7.0)
+    mixture = with_errors(mixture, np.full((10, LANES), 2 * added**0.5))
 
     def excess(y, row, level):
         own = norm.cdf((y - 7) / 2, means[..., row], np.sqrt(stds[..., row] ** 2 + added))
@@ -86,3 +88,16 @@ def test_a_level_next_to_one_has_an_interval(model):
     usual, widest = (model.predict_interval(X, level) for level in (0.999, 0.9999999999999999))
     assert np.isfinite(widest).all()
     assert (np.ptp(widest, axis=1) > np.ptp(usual, axis=1)).all()
+
+
+def test_a_warning_names_the_callers_line(model):
+    with pytest.warns(UserWarning, match="outside the training range") as caught:
+        model.predict_interval(100 * X)
+    assert {each.filename for each in caught} == {__file__}
+
+
+def test_saving_a_model_over_itself_keeps_its_page(model, tmp_path):
+    model.save(tmp_path)
+    (tmp_path / "report.html").write_text("its page")
+    load(tmp_path).save(tmp_path)
+    assert (tmp_path / "report.html").read_text() == "its page"
