@@ -143,6 +143,12 @@ def _restore_text(table: Table, chunks: list[Chunk], positions: Collection[int])
         chunk.columns.update({position: fresh.columns[position] for position in positions})
 
 
+def is_identifier(name: str, values: np.ndarray) -> bool:
+    """Say whether these are all different whole numbers, under a name like `id`."""
+    is_named = bool(_IDENTIFIER_NAME.fullmatch(name))
+    return is_named and (values % 1 == 0).all() and len(np.unique(values)) == len(values)
+
+
 def _unusable(
     table: Table, position: int, column: Column, seen: Evidence, labels: Labels, chunks: list[Chunk]
 ) -> str | None:
@@ -163,7 +169,7 @@ def _unusable(
         return "a saved index"
     if is_first and values[0] in (0, 1) and (np.diff(values) == 1).all():
         return "an identifier, as it counts the rows"
-    if _IDENTIFIER_NAME.fullmatch(name) and len(np.unique(values)) == len(values):
+    if is_identifier(name, values):
         return "an identifier, by its name and as every value occurs once"
     return None
 
