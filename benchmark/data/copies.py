@@ -73,7 +73,7 @@ def found_in(codes: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarr
 def gathered(sets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Give the first row of each set the weight of all, and the others none."""
     codes, totals = coded(sets), np.zeros(len(sets))
-    totals[_firsts(codes)] = np.bincount(codes, weights)
+    totals[first_rows(codes)] = np.bincount(codes, weights)
     return totals
 
 
@@ -112,8 +112,8 @@ def _bits(values: np.ndarray, exact: np.ndarray | bool = False) -> np.ndarray:
     return np.where((values == np.rint(values)) | exact, bits, rounded)
 
 
-def _firsts(codes: np.ndarray) -> np.ndarray:
-    """Give the position at which each code first appears."""
+def first_rows(codes: np.ndarray) -> np.ndarray:
+    """Give the position at which each code first appears, where they appear in order."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
@@ -121,7 +121,7 @@ def _sets(
     cells: np.ndarray, equal: np.ndarray, values: np.ndarray, targets: np.ndarray, lookup: bool
 ) -> np.ndarray:
     """Give equal rows one code, unless chance explains them. `cells` codes the inputs, and `values` the targets."""
-    first, counts, sizes = _firsts(equal), np.bincount(equal), np.bincount(cells)
+    first, counts, sizes = first_rows(equal), np.bincount(equal), np.bincount(cells)
     mixed = np.bincount(cells[first]) > 1  # whether an input has several targets
     # If every row comes a multiple of n times, the whole table is there n times, whatever else repeats in it.
     can_tell = len(counts) >= _FEW_INPUTS and (mixed.any() or not lookup)
@@ -147,7 +147,7 @@ def _is_lookup(inputs: np.ndarray, kinds: tuple[str, ...], cells: np.ndarray) ->
         return True
     if count > _MOST_COMBINATIONS or not kinds:
         return False
-    levels = [len(np.unique(column)) for column in inputs[_firsts(cells)].T]
+    levels = [len(np.unique(column)) for column in inputs[first_rows(cells)].T]
     most = _MOST_BUSY_LEVELS if busy else _MOST_LEVELS
     stepped = all(kind == "category" or each <= most for kind, each in zip(kinds, levels, strict=True))
     return stepped and math.prod(levels) < (4 if busy else 2) * count

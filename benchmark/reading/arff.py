@@ -10,9 +10,7 @@ from benchmark.reading.text import quote, tidy
 START = re.compile(r"(?:\s++|%.*+)*+@relation\s", re.IGNORECASE)
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
-_ATTRIBUTE = re.compile(
-    rf"^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{\s*({_QUOTED}|[^,}}]*))?", re.I | re.M
-)
+_ATTRIBUTE = re.compile(rf"(?im)^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{\s*({_QUOTED}|[^,}}]*))?")
 _CELL = re.compile(rf"(?:^|,)\s*((?:\d+\s+)?(?:{_QUOTED})|[^,]*)")
 _COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)%.*")
 _UNLIKE_CSV = re.compile(rb"""^[^'"%{?\n]*+['"%{?].*""", re.MULTILINE)
@@ -29,9 +27,8 @@ def read_header(source: str, head: str) -> tuple[Table, Callable[[bytes], bytes]
         text = _COMMENT.sub(r"\1", line[0].decode()).strip()
         cells = _CELL.findall(text)
         if text.startswith("{"):  # a sparse row leaves out each zero, and each first category
-            given = dict(
-                pair for cell in _CELL.findall(text.strip("{}")) if len(pair := cell.split(None, 1)) == 2
-            )
+            pairs = (cell.split(None, 1) for cell in _CELL.findall(text.strip("{}")))
+            given = dict(pair for pair in pairs if len(pair) == 2)
             cells = [given.pop(str(p), first or "0") for p, (_, first) in enumerate(attributes)]
             if given or not text.endswith("}"):
                 raise InputError(f"{source}: the row {quote(text)} does not fit the attributes; correct it.")

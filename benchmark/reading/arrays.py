@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -71,16 +71,14 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
     try:
         # Not numpy.load, which calls any file that is no archive a pickle.
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
-            limits.check_bytes(
-                path.name, sum(member.file_size for member in cast(ZipFile, archive.zip).infolist())
-            )
+            limits.check_bytes(path.name, sum(each.file_size for each in ZipFile(stream).infolist()))
             return {name: array for name, array in archive.items() if isinstance(array, np.ndarray)}
     except InputError:
         raise
     except Exception as error:  # numpy passes on whatever its ZIP and header parsers raise
         cause = "it holds pickled objects" if "allow_pickle" in str(error) else tidy(str(error))
         raise InputError(
-            f"Cannot read {path.name} ({cause}); save arrays of numbers or strings with numpy.savez."
+            f"Cannot read {path.name} ({cause}); save numbers or strings with numpy.savez."
         ) from error
 
 

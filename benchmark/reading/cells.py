@@ -42,18 +42,8 @@ _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split()
 
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}[.,]{0,2} ")
 _HOUR = r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
-_ZONES = {
-    "est": -5,
-    "edt": -4,
-    "cst": -6,
-    "cdt": -5,
-    "mst": -7,
-    "mdt": -6,
-    "pst": -8,
-    "pdt": -7,
-    "cet": 1,
-    "cest": 2,
-}
+_ZONES = {"est": -5, "cst": -6, "mst": -7, "pst": -8, "cet": 1}
+_ZONES |= {"edt": -4, "cdt": -5, "mdt": -6, "pdt": -7, "cest": 2}
 _ZONE = r" ?(?P<place>z|utc|gmt|[ecmp][sd]t|ces?t)?(?:(?P<zone>[+-]\d\d)(?::?(?P<zone_minute>\d\d))?)?"
 _TIME = rf"(?:(?:t|,? | at ){_HOUR}{_ZONE})?"
 _YEAR, _LONG_YEAR, _MONTH = r"(?P<year>\d{4}|\d\d)", r"(?P<year>(?:1[89]|20)\d\d)", r"(?P<month>[a-z]{3,9})"
@@ -152,10 +142,9 @@ def parse_date(text: str, pivot: int = 69) -> Date | None:
     if match is None:
         return None
     parts = match.groupdict("")
-    year = int(parts["year"])
-    short_year = year if len(parts["year"]) == 2 else None
-    if short_year is not None:
-        year += 1900 if year >= pivot else 2000
+    year, short_year = int(parts["year"]), None
+    if len(parts["year"]) == 2:
+        year, short_year = year + (1900 if year >= pivot else 2000), year
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
         readings = _days(parts, year, second, first), _days(parts, year, first, second)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from benchmark.data.copies import first_rows
 from benchmark.reading.cells import parse_numeral
 from benchmark.reading.text import NO_VALUE, key
 
@@ -75,39 +76,31 @@ def numeral_shapes(cells: Cells) -> tuple[list[str], np.ndarray] | None:
 
     That holds for numbers such as $1,234.50, whose shape says all but their value. For other cells this gives None.
     """
-    if isinstance(cells, np.ndarray) or len(cells) <= _FIRST or not parse_numeral(_first_value(cells)):
+    if isinstance(cells, np.ndarray) or not parse_numeral(_first_value(cells)):
         return None
     valid, offsets, data = cells.buffers()
     blurred = pa.py_buffer(data.to_pybytes().translate(_ONES))
     shapes = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, blurred], offset=cells.offset)
     codes = shapes.dictionary_encode(null_encoding="encode").indices.to_numpy()
     texts = cells.take(first_rows(codes)).fill_null("").to_pylist()
-    numerals = {text: parse_numeral(text) for text in texts if key(text) not in NO_VALUE}
-    units = {
-        numeral.unit if numeral and _SHAPED.fullmatch(text) else None for text, numeral in numerals.items()
-    }
-    return (texts, codes) if None not in units and len(units - {""}) <= 1 else None
+    filled = [text for text in texts if key(text) not in NO_VALUE]
+    numerals = [parse_numeral(text) if _SHAPED.fullmatch(text) else None for text in filled]
+    units = {numeral.unit for numeral in numerals if numeral and numeral.unit}
+    return (texts, codes) if all(numerals) and len(units) <= 1 else None
 
 
 def split_times(cells: Cells) -> tuple[Cells, pa.Array | None]:
     """Part cells such as 1/31/2024 13:45 into days and times of day, of which far fewer differ."""
-    if (
-        isinstance(cells, np.ndarray)
-        or len(cells) <= _FIRST
-        or not re.match(_DAY_AND_TIME, _first_value(cells))
-    ):
+    if isinstance(cells, np.ndarray) or not re.match(_DAY_AND_TIME, _first_value(cells)):
         return cells, None
     days, times = pc.extract_regex(cells, _DAY_AND_TIME).flatten()
     return pc.coalesce(days, cells), times
 
 
-def first_rows(codes: np.ndarray) -> np.ndarray:
-    """Give the row in which each code first appears, where they appear in order."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-
-
 def _first_value(cells: pa.Array) -> str:
-    return next((text for text in cells[:_FIRST].to_pylist() if text and key(text) not in NO_VALUE), "")
+    """Give a sample of a column, if it is long enough to be worth a quicker way."""
+    texts = cells[:_FIRST].to_pylist() if len(cells) > _FIRST else []
+    return next((text for text in texts if text and key(text) not in NO_VALUE), "")
 
 
 def plain_values(cells: Cells, spelling: str) -> np.ndarray | None:
@@ -119,11 +112,7 @@ def plain_values(cells: Cells, spelling: str) -> np.ndarray | None:
         return cells
     if len(cells) <= FEW or (len(cells) > _FIRST and plain_values(cells[:_FIRST], spelling) is None):
         return None  # a cast that fails still visits every cell, and slowly
-    values = (
-        _cast(cells, spelling)
-        if len(cells) <= _FIRST or _cast(cells[:_FIRST], spelling) is not None
-        else None
-    )
+    values = None if _cast(cells[:_FIRST], spelling) is None else _cast(cells, spelling)
     if values is None:
         cells = pc.ascii_trim_whitespace(cells)
         missing = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(NO_VALUE)))
@@ -133,16 +122,12 @@ def plain_values(cells: Cells, spelling: str) -> np.ndarray | None:
 
 def _cast(cells: pa.Array, spelling: str) -> np.ndarray | None:
     if spelling == ",":
-        if holds(cells, ".").any():
+        if flags(pc.match_substring(cells, ".")).any():
             return None
         cells = pc.replace_substring(cells, ",", ".")
     with suppress(pa.ArrowInvalid):
         return cells.cast(_PLAIN[spelling]).to_numpy(zero_copy_only=False)
     return None
-
-
-def holds(cells: pa.Array, text: str) -> np.ndarray:
-    return flags(pc.match_substring(cells, text))
 
 
 def flags(matches: pa.Array) -> np.ndarray:

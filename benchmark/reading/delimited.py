@@ -39,23 +39,24 @@ _SEPARATORS = ("\t", ";", "|", ",", SPACES, " ")
 _NO_SEPARATOR = "\x1f"
 _ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 """Other code pages cannot be told apart by a table's few words, so they need --encoding."""
+_EMPTY_IS_NULL = {"null_values": [""], "strings_can_be_null": True, "check_utf8": False}
 _BLOCK_BYTES = 1 << 16
 _HEAD_CHARACTERS = 1 << 20
 
 
 def open_delimited(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
     csv.field_size_limit(2**31 - 1)  # csv has one limit per process, and we have our own
-    file = _TextFile(path, options.encoding or detect_encoding(path))
-    head = next(file.blocks(_HEAD_CHARACTERS), b"").decode()
+    encoding = options.encoding or detect_encoding(path)
+    head = next(_blocks(path, encoding, _HEAD_CHARACTERS, 1), b"").decode()
     if arff.START.match(head):
         table, as_csv = arff.read_header(path.name, head)
     else:
         lines = list(itertools.islice(io.StringIO(head), 2 * SAMPLE_RECORDS + (options.header or 0)))
         table = _find_table(path.name, lines, expected, options.header)
         as_csv = _padding_remover(table.separator)
-    if file.encoding == "cp1252" and not options.encoding:
+    if encoding == "cp1252" and not options.encoding:
         table.remark("The file is not UTF-8 and was read as Windows-1252; --encoding overrides that.")
-    reader = _Reader(file, table, as_csv)
+    reader = _Reader(path, encoding, table, as_csv)
     return replace(table, chunks=reader.chunks, check_size=reader.check_size, line_word="line")
 
 
@@ -125,55 +126,49 @@ def _has_row_names(names: tuple[str, ...], body: list[list[str]]) -> bool:
 
 def _padding_remover(separator: str) -> Callable[[bytes], bytes]:
     """Arrow knows no runs of spaces, and no quote after a space. Lines stay where they are."""
+    if separator == " ":
+        return bytes
     if separator == SPACES:
         return lambda block: b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
     quoted = re.compile(rb'(?<![^%s\n]) *("(?:[^"]++|"")*+"?)' % re.escape(separator).encode())
-    return lambda block: (
-        quoted.sub(rb"\1", block) if separator != " " and b'"' in block and b' "' in block else block
-    )
+    return lambda block: quoted.sub(rb"\1", block) if b'"' in block and b' "' in block else block
 
 
 def _count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-@dataclass(frozen=True)
-class _TextFile:
-    path: Path
-    encoding: str
-
-    def blocks(self, size: int, first_line: int = 1) -> Iterator[bytes]:
-        """Yield about `size` characters at a time as whole lines of UTF-8, each ending with a line feed."""
-        with open_text(self.path, self.encoding) as lines:
-            for _ in itertools.islice(lines, first_line - 1):
-                pass
-            while text := lines.read(size):
-                end = lines.readline(limits.MAX_LINE)
-                if len(end) == limits.MAX_LINE:
-                    raise InputError(
-                        f"{self.path.name} has a line of over {len(end):,} characters; shorten it."
-                    )
-                block = (text + end).encode()
-                yield block if block.endswith(b"\n") else block + b"\n"
+def _blocks(path: Path, encoding: str, size: int, first_line: int) -> Iterator[bytes]:
+    """Yield about `size` characters at a time as whole lines of UTF-8, each ending with a line feed."""
+    with open_text(path, encoding) as lines:
+        next(itertools.islice(lines, first_line - 1, first_line - 1), None)
+        while text := lines.read(size):
+            end = lines.readline(limits.MAX_LINE)
+            if len(end) == limits.MAX_LINE:
+                raise InputError(f"{path.name} has a line of over {len(end):,} characters; shorten it.")
+            block = (text + end).encode()
+            yield block if block.endswith(b"\n") else block + b"\n"
 
 
 @dataclass(frozen=True)
 class _Reader:
-    file: _TextFile
+    path: Path
+    encoding: str
     table: Table
     as_csv: Callable[[bytes], bytes]
 
     def check_size(self) -> None:
         """Count every line as a row, but for a few blank ones at the end."""
         lines = 0
-        for block in self.file.blocks(_HEAD_CHARACTERS, self.table.first_line):
+        for block in _blocks(self.path, self.encoding, _HEAD_CHARACTERS, self.table.first_line):
             lines += _count_lines(block)
             blank = block[-1000:].count(b"\n", len(block[-1000:].rstrip())) - 1
             limits.check_size(self.table.source, lines - blank, len(self.table.names))
 
     def chunks(self, positions: Collection[int]) -> Iterator[Chunk]:
         line, rest = self.table.first_line, b""
-        for block in self.file.blocks(BLOCK_CHARACTERS * (1 + len(self.table.names) // 200), line):
+        size = BLOCK_CHARACTERS * (1 + len(self.table.names) // 200)
+        for block in _blocks(self.path, self.encoding, size, line):
             chunk, line, rest = self._parse(self.as_csv(rest + block), line)
             yield chunk
             if len(rest) > limits.MAX_LINE:
@@ -191,30 +186,20 @@ class _Reader:
             ragged[row.number - 1] = row.text
             return "skip"
 
+        parsing = pa.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False)
+        parsing.invalid_row_handler = set_aside
         parsed = pa.csv.read_csv(
             pa.BufferReader(block + b"\n"),  # so the last row is empty, unless a quote is open
             pa.csv.ReadOptions(use_threads=False, block_size=len(block) + 2, column_names=names),
-            pa.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pa.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
+            parsing,
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), **_EMPTY_IS_NULL),
         )
         count = len(parsed) + len(ragged)
         order = np.concatenate([np.delete(np.arange(count), list(ragged)), np.array(list(ragged), int)])
         spans, rest = np.ones(count, int), b""
         if count != _count_lines(block) + 1:
-            breaks = np.sum(
-                [pc.count_substring(cells, "\n").fill_null(0) for cells in parsed.columns], axis=0, dtype=int
-            )
-            spans[order] += [*breaks, *(text.count("\n") for text in ragged.values())]
+            breaks = sum(pc.count_substring(cells, "\n").fill_null(0).to_numpy() for cells in parsed.columns)
+            spans[order] += np.append(breaks, [text.count("\n") for text in ragged.values()]).astype(int)
             rest = self._check_quotes(block, spans, first_line, separator)
         lines = first_line + np.cumsum(spans) - spans
         if ragged:
@@ -293,7 +278,5 @@ def detect_encoding(path: Path) -> str:
         return "utf-8"
     encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if encoding is None:
-        raise InputError(
-            f"{path.name} is not text; give a CSV, Excel, Parquet or .npz file, a folder, or --encoding."
-        )
+        raise InputError(f"{path.name} is not text; give a CSV, Excel, Parquet or .npz file, or --encoding.")
     return "utf-8" if encoding in ("ascii", "cp1252") and sample.isascii() else encoding

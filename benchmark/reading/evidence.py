@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from benchmark.data.copies import first_rows
 from benchmark.data.dataset import Column, ColumnKind
 from benchmark.reading.cells import (
     CLOCK,
@@ -24,9 +25,7 @@ from benchmark.reading.cells import (
 from benchmark.reading.columns import (
     Cells,
     distinct,
-    first_rows,
     flags,
-    holds,
     numeral_shapes,
     plain_values,
     split_times,
@@ -81,9 +80,8 @@ class Evidence:
                 self.lost_text |= values is not cells
                 return values
         texts, codes = numeral_shapes(cells) or distinct(split_times(cells)[0])
-        for text, line, count in zip(
-            texts, lines[first_rows(codes)].tolist(), np.bincount(codes).tolist(), strict=True
-        ):
+        firsts, counts = lines[first_rows(codes)].tolist(), np.bincount(codes).tolist()
+        for text, line, count in zip(texts, firsts, counts, strict=True):
             if self._is_text:
                 self.texts += count
             elif key(text) not in NO_VALUE:
@@ -111,7 +109,7 @@ class Evidence:
         if float(values[present.argmax()]) > 180_000 and parse_date(text_at(cells, int(present.argmax()))):
             return False
         if isinstance(cells, pa.Array) and mark not in self.examples:
-            marked = present & holds(cells, mark)
+            marked = present & flags(pc.match_substring(cells, mark))
             if marked.any():
                 two_way = flags(pc.match_substring_regex(cells, TWO_WAY))
                 note(mark, marked & ~two_way)
@@ -157,10 +155,6 @@ class Evidence:
         if len(units) == 2 and units[0] == "" and units[1] in CURRENCIES:
             return units[1]
         return units[0] if units else ""
-
-    @property
-    def unit_examples(self) -> set[str]:
-        return {name for name in self.examples if name.startswith("unit ")}
 
     @property
     def pivot(self) -> int:
@@ -224,6 +218,5 @@ def _date_findings(text: str, date: Date) -> list[str]:
 def survey(table: Table, positions: Collection[int], evidence: dict[int, Evidence]) -> Iterator[Chunk]:
     """Yield the columns at `positions`, while adding to the `evidence` on some of them."""
     for columns, lines in table.chunks(positions):
-        yield Chunk(
-            {p: evidence[p].add(columns[p], lines) if p in evidence else columns[p] for p in positions}, lines
-        )
+        cells = {p: evidence[p].add(columns[p], lines) if p in evidence else columns[p] for p in positions}
+        yield Chunk(cells, lines)

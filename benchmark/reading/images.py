@@ -36,9 +36,7 @@ def from_array(
     remarks, shape = [], trained.image_shape if trained else None
     images = array[:, None] if array.ndim == 3 else array
     if images.ndim != 4 or images.dtype.kind not in "biuf" or 0 in images.shape[1:]:
-        raise InputError(
-            f"{source} has the shape {array.shape} and type {array.dtype}; pass images of numbers."
-        )
+        raise InputError(f"{source} has the shape {array.shape} and type {array.dtype}; pass pixels.")
     if images.shape[1:] != shape if shape else images.shape[1] > 4 >= images.shape[3]:
         images = images.transpose(0, 3, 1, 2)
         remarks.append(Remark("The last axis of the images was read as their channels."))
@@ -51,25 +49,20 @@ def from_array(
     if not trained and math.isfinite(high - low):
         sample = np.concatenate([_thinned(image) for image in images[:: len(images) // _SAMPLE_IMAGES + 1]])
         is_rounded = np.abs(sample * (255 / white) - np.rint(sample * (255 / white))).max() > 0.1
-        is_faint = 255 * (high - low) < white
-        schema = replace(
-            schema, levels=_levels(sample, white, is_rounded or is_faint or low < 0 or high > white)
-        )
+        is_lossy = is_rounded or 255 * (high - low) < white or low < 0 or high > white
+        schema = replace(schema, levels=_levels(sample, white, is_lossy))
     if not math.isfinite(high - low) or not (schema.levels or 0 <= low <= high <= 255):
         raise InputError(f"{source} has pixels from {low:g} to {high:g}; scale them to 0-1 or to 0-255.")
     if high > white and not schema.levels:
         raise InputError(
-            f"{source} has pixels up to {high:g}, but the model's ran from 0 to 1; scale them alike."
+            f"{source} has pixels up to {high:g}; scale them as the model's, which ran from 0 to 1."
         )
     levels = schema.levels or (0, white)
     pixels = np.empty(images.shape, dtype=np.uint8)
     for rows in row_chunks(len(images), images[0].size):
         pixels[rows] = _scaled(images[rows], levels)
-    return (
-        schema,
-        pixels,
-        remarks + _scale_remarks(levels if schema.levels or images.dtype.kind == "f" else None),
-    )
+    is_scaled = schema.levels or images.dtype.kind == "f"
+    return schema, pixels, remarks + _scale_remarks(levels if is_scaled else None)
 
 
 def _thinned(pixels: np.ndarray) -> np.ndarray:
@@ -167,14 +160,16 @@ def folder_names(folder: Path, files: Sequence[Path]) -> tuple[list[str], list[R
 
 def read_folder(files: Sequence[Path], source: str) -> tuple[Schema, np.ndarray, list[Remark]]:
     """Read images at their typical size, shrunk to the limit, with one channel if all are grey."""
-    sizes, deep, channels = [], [], 1
+    sizes, deep, channels, white = [], [], 1, 1
     for file in files:
         with _opened(file) as image:  # only its header is read
             has_tags = image.format != "PNG" or "exif" in image.info
             is_turned = has_tags and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             sizes.append(image.size if is_turned else image.size[::-1])
             channels = max(channels, 1 if Image.getmodebase(image.mode) == "L" else 3)
-            deep += [file] if _is_deep(image) else []
+            if _is_deep(image):
+                deep.append(file)
+                white = white if image.mode == "F" else 65535
     median = np.quantile(sizes, 0.5, axis=0, method="higher")
     typical = (size for size, _ in Counter(sizes).most_common() if (abs(np.log2(size / median)) < 1).all())
     size = next(typical, median)
@@ -182,9 +177,8 @@ def read_folder(files: Sequence[Path], source: str) -> tuple[Schema, np.ndarray,
     schema = Schema(image_shape=(channels, *(max(1, round(side * factor)) for side in size)))
     limits.check_bytes(source, len(files) * math.prod(schema.row_shape))
     if deep:
-        values = (_deep_values(file) for file in deep[:: len(deep) // _SAMPLE_IMAGES + 1])
-        whites, samples = zip(*((_deep_white(each), _thinned(each)) for each in values), strict=True)
-        schema = replace(schema, levels=_levels(np.concatenate(samples), max(whites), is_lossy=True))
+        samples = [_thinned(_deep_values(file)) for file in deep[:: len(deep) // _SAMPLE_IMAGES + 1]]
+        schema = replace(schema, levels=_levels(np.concatenate(samples), white, is_lossy=True))
     pixels, resized = read_images(files, schema)
     return schema, pixels, _scale_remarks(schema.levels) + resized_remarks(resized, schema.row_shape)
 
@@ -194,10 +188,6 @@ def _is_deep(image: ImageFile) -> bool:
     return image.mode[0] in "IF" or any(re.search("RGB.?;16", str(tile.args)) for tile in image.tile)
 
 
-def _deep_white(values: np.ndarray) -> int:
-    return 1 if values.dtype.kind == "f" else 65535
-
-
 def _deep_values(file: Path) -> np.ndarray:
     """Pillow keeps only the high byte of 16-bit colour. Told the opposite byte order, it gives the low one."""
     with _opened(file) as image, _opened(file) as again:
@@ -205,9 +195,8 @@ def _deep_values(file: Path) -> np.ndarray:
             return np.nan_to_num(np.asarray(ImageOps.exif_transpose(image)), posinf=0, neginf=0)
         for place, tile in enumerate(again.tile):
             order, *others = tile.args if isinstance(tile.args, tuple) else [tile.args]
-            again.tile[place] = tile._replace(
-                args=(str(order)[:-1] + ("L" if str(order)[-1] == "B" else "B"), *others)
-            )
+            opposite = str(order)[:-1] + ("L" if str(order)[-1] == "B" else "B")
+            again.tile[place] = tile._replace(args=(opposite, *others))
         high, low = (np.asarray(ImageOps.exif_transpose(each), np.uint16) for each in (image, again))
         return 256 * high + low
 
@@ -226,13 +215,10 @@ def _picture(file: Path, levels: tuple[float, float] | None) -> Image.Image:
             image = ImageOps.exif_transpose(opened)
         if image.has_transparency_data:
             image = image.convert("RGBA")
-            on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-            is_hidden = np.asarray(on_white).min() == 255 and np.asarray(image)[..., 3].any()
-            image = (
-                Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
-                if is_hidden
-                else on_white
-            )
+            colour, opacity = np.split(np.asarray(image), [3], axis=2)
+            is_hidden = opacity.any() and colour[opacity[..., 0] > 0].min() == 255
+            ground = Image.new("RGBA", image.size, "black" if is_hidden else "white")
+            image = Image.alpha_composite(ground, image)
         return image.convert("L" if Image.getmodebase(image.mode) == "L" else "RGB")
 
 

@@ -1,8 +1,9 @@
 """`infer`: from a table for training to its columns, with what each holds and how it is spelled."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -12,7 +13,7 @@ from analysis.report.formatting import counted
 from benchmark.data.dataset import Column, ColumnKind, Remark, TaskType
 from benchmark.errors import InputError
 from benchmark.reading import limits
-from benchmark.reading.cells import CLOCK, SHORT_CLOCK
+from benchmark.reading.cells import CLOCK
 from benchmark.reading.conversion import whole_column
 from benchmark.reading.evidence import Evidence, survey
 from benchmark.reading.labels import Labels
@@ -23,9 +24,11 @@ from benchmark.reading.text import listing, quote
 
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx|key|no\.?|nr\.?)|row|id[\W_].*)|#|.*[a-z]I[dD]")
+_IF_FOLDS = "If it marks your own splits, give it to `run` as --folds, or give --type COLUMN=ignore."
+_TITLES = (("number", "Numbers"), ("category", "Categories"), ("date", "Dates"))
 _MONTH_NAME = re.compile(r"month|date|period|time|y_?m+\b", re.IGNORECASE)
 _FOLD_NAME = re.compile(
-    r"(cv|k)?[\W_]?(folds?|split|partition)[\W_]?(id|no|nr|index)?|is[\W_]?(train|test)", re.I
+    r"(?i)(cv|k)?[\W_]?(folds?|split|partition)[\W_]?(id|no|nr|index)?|is[\W_]?(train|test)"
 )
 
 
@@ -60,11 +63,11 @@ def infer(table: Table, roles: dict[str, int], task: TaskType | None, options: R
     if not chunks:
         raise InputError(f"{table.source} has no rows of data; export the table again.")
     spelling = Spelling(table, evidence, options)
-    columns = {p: spelling.settle(p, _column(table, p, evidence, declared, roles)) for p in positions}
+    seen = {position: evidence.get(position, Evidence()) for position in positions}
+    columns = {p: spelling.settle(p, _column(table, p, seen[p], declared.get(p), roles)) for p in positions}
     _restore_text(table, chunks, [p for p in evidence if evidence[p].needs_text(columns[p])])
     if time is not None and columns[time].kind == "category":
-        examples = evidence.get(time, Evidence()).examples
-        example = examples.get("text") or min(examples.values(), default=None)
+        example = seen[time].examples.get("text") or min(seen[time].examples.values(), default=None)
         where = table.at(example.line, time) if example else table.source
         raise InputError(f"{where}: --time needs dates or numbers; write dates like 2024-01-31.")
 
@@ -78,17 +81,17 @@ def infer(table: Table, roles: dict[str, int], task: TaskType | None, options: R
         if is_free and (why := _unusable(table, position, column, evidence[position], labels, chunks)):
             left_out[position] = why
         elif column.kind == "category":
-            if labels.count > limits.MAX_CATEGORIES and position != group:
+            most = math.inf if position == group else limits.MAX_CATEGORIES
+            if len(labels.tally[0]) > 5 * most or len(labels.spellings) > most:
                 raise InputError(
-                    f"{table.source}: column {quote(column.name)} has more than "
-                    f"{limits.MAX_CATEGORIES:,} categories; merge rare ones, or give --type COLUMN=ignore."
+                    f"{table.source}: column {quote(column.name)} has more than {most:,} categories; "
+                    "merge rare ones, or give --type COLUMN=ignore."
                 )
             columns[position] = replace(column, categories=tuple(each[0] for each in labels.spellings))
             remarks += _merged_labels(table, column.name, labels)
 
     columns = {position: column for position, column in columns.items() if position not in left_out}
     inputs = [p for p in columns if p not in (target, group, folds, *ignored)]
-    remarks += _spelling_remarks(columns.values())
     inferred = [p for p in inputs if columns[p].categories and p not in declared]
     if padded := [columns[p].name for p in inferred if "padded" in evidence[p].examples]:
         codes = f"Read as codes, for their leading zeros: {listing(padded)}"
@@ -99,23 +102,20 @@ def infer(table: Table, roles: dict[str, int], task: TaskType | None, options: R
             f"{table.source} has no column to predict from{f' ({why})' if why else ''}; add one, or keep one "
             "with --type COLUMN=number or COLUMN=category."
         )
-    remarks += _left_out_remarks(table.header, left_out)
-    return Inferred(columns, inputs, chunks, remarks + _input_remarks([columns[p] for p in inputs]))
+    remarks += _grouped((how, column.name) for column in columns.values() for how in _spellings(column))
+    reasons = ((f"Left out ({why})", table.header[p]) for p, why in sorted(left_out.items()))
+    remarks += _grouped(reasons, warns=True)
+    for kind, title in _TITLES:
+        remarks += _grouped((title, columns[p].name) for p in inputs if columns[p].kind == kind)
+    for name in filter(_FOLD_NAME.fullmatch, (table.header[p] for p in inputs)):
+        remarks.append(Remark(f"{quote(name)} is an input. {_IF_FOLDS}", warns=True))
+    return Inferred(columns, inputs, chunks, remarks)
 
 
-def _column(
-    table: Table,
-    position: int,
-    evidence: dict[int, Evidence],
-    declared: dict[int, str],
-    roles: dict[str, int],
-) -> Column:
+def _column(table: Table, position: int, seen: Evidence, kind: str | None, roles: dict[str, int]) -> Column:
     """Give a column the kind that it is declared to have, or else that of most of its cells."""
-    name, kind = table.header[position], declared.get(position)
-    if kind == "category":
-        return Column(name, "category")
-    seen = evidence[position]
-    if table.types.get(position) == "duration" or (kind == "date" and seen.unit == CLOCK):
+    name = table.header[position]
+    if kind != "category" and (table.types.get(position) == "duration" or (kind and seen.unit == CLOCK)):
         return Column(name, "number", unit=CLOCK)
     if kind:
         return Column(name, cast(ColumnKind, kind))
@@ -137,9 +137,7 @@ def _restore_text(table: Table, chunks: list[Chunk], positions: Collection[int])
     for chunk in chunks if positions else ():
         fresh = next(again, None)
         if fresh is None or len(fresh.lines) != len(chunk.lines):
-            raise InputError(
-                f"{table.source} changed while it was being read; run again when it is complete."
-            )
+            raise InputError(f"{table.source} changed while it was read; run again when it is complete.")
         chunk.columns.update({position: fresh.columns[position] for position in positions})
 
 
@@ -206,38 +204,20 @@ def _merged_labels(table: Table, name: str, labels: Labels) -> list[Remark]:
     return [Remark(f"{merging}; {remedy} keeps them apart.", warns=True)]
 
 
-def _spelling_remarks(columns: Iterable[Column]) -> list[Remark]:
-    spelled = defaultdict(list)
-    for column in columns:
-        if column.decimal == ",":
-            spelled["with decimal commas"].append(column.name)
-        if column.day_first is not None:
-            spelled[f"with the {'day' if column.day_first else 'month'} first"].append(column.name)
-        if column.pivot != Column.pivot:
-            spelled[f"with short years from {1900 + column.pivot} on"].append(column.name)
-        if column.unit:
-            how = (
-                "in seconds"
-                if column.unit in (CLOCK, SHORT_CLOCK)
-                else f"without the unit {quote(column.unit)}"
-            )
-            spelled[how].append(column.name)
-    return [Remark(f"Read {how}: {listing(names)}.") for how, names in spelled.items()]
+def _spellings(column: Column) -> Iterator[str]:
+    if column.decimal == ",":
+        yield "Read with decimal commas"
+    if column.day_first is not None:
+        yield f"Read with the {'day' if column.day_first else 'month'} first"
+    if column.pivot != Column.pivot:
+        yield f"Read with short years from {1900 + column.pivot} on"
+    if column.unit:
+        yield "Read in seconds" if ":" in column.unit else f"Read without the unit {quote(column.unit)}"
 
 
-def _left_out_remarks(header: tuple[str, ...], left_out: dict[int, str]) -> list[Remark]:
+def _grouped(findings: Iterable[tuple[str, str]], warns: bool = False) -> list[Remark]:
+    """Give a remark for each finding, with the names of all the columns that it is about."""
     grouped = defaultdict(list)
-    for position, why in sorted(left_out.items()):
-        grouped[why].append(header[position])
-    return [Remark(f"Left out ({why}): {listing(names, 50)}.", warns=True) for why, names in grouped.items()]
-
-
-def _input_remarks(columns: list[Column]) -> list[Remark]:
-    remarks = []
-    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
-        if names := [column.name for column in columns if column.kind == kind]:
-            remarks.append(Remark(f"{title}: {listing(names, 20 if kind == 'number' else 100)}."))
-    advice = "If it marks your own splits, give it to `run` as --folds, "
-    advice += "or leave it out with --type COLUMN=ignore."
-    marks = filter(_FOLD_NAME.fullmatch, (column.name for column in columns))
-    return remarks + [Remark(f"{quote(name)} is an input. {advice}", warns=True) for name in marks]
+    for finding, name in findings:
+        grouped[finding].append(name)
+    return [Remark(f"{finding}: {listing(names, 50)}.", warns) for finding, names in grouped.items()]

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmark.data.dataset import UNSEEN
 from benchmark.reading import limits
-from benchmark.reading.columns import Cells, as_text, distinct
+from benchmark.reading.columns import Cells, as_text, distinct, flags
 from benchmark.reading.text import MISSING, NO_VALUE, key, label_order, tidy
 
 
@@ -22,57 +23,39 @@ class Labels:
     exact: bool
 
     @functools.cached_property
-    def _tally(self) -> pa.StructArray:
-        return (
-            pa.chunked_array([as_text(cells).cast(pa.large_string()) for cells in self.parts])
-            .drop_null()
-            .value_counts()
-        )
+    def tally(self) -> list[pa.Array]:
+        """The different texts, and their counts."""
+        texts = pa.chunked_array([as_text(cells).cast(pa.large_string()) for cells in self.parts])
+        return texts.drop_null().value_counts().flatten()
 
     @functools.cached_property
-    def _by_key(self) -> dict[str, Counter[str]]:
+    def by_key(self) -> dict[str, Counter[str]]:
         found: dict[str, Counter[str]] = defaultdict(Counter)
-        for text, count in zip(*(each.to_pylist() for each in self._tally.flatten()), strict=True):
+        for text, count in zip(*(each.to_pylist() for each in self.tally), strict=True):
             found[key(text)][tidy(text)] += count
         return found
 
     @property
-    def _is_vast(self) -> bool:
-        """Whether there are so many texts that no merging of their spellings would matter."""
-        return len(self._tally) > 5 * limits.MAX_CATEGORIES
-
-    @property
     def mostly_distinct(self) -> bool:
-        if self._is_vast:
-            texts, counts = self._tally.flatten()
-            common = np.flatnonzero(counts.to_numpy() > len(texts) // 100)
-            missing = sum(counts[row].as_py() for row in common if key(texts[row].as_py()) in NO_VALUE)
-            return 4 * len(texts) > 3 * (counts.to_numpy().sum() - missing)
-        counts = [each.total() for label, each in self._by_key.items() if label not in NO_VALUE]
-        return 4 * len(counts) > 3 * sum(counts) and len(counts) >= limits.MIN_ROWS
-
-    @property
-    def count(self) -> int:
-        return len(self._tally) if self._is_vast else len(self.spellings)
+        texts, counts = self.tally
+        folded = pc.utf8_lower(pc.utf8_trim_whitespace(texts))  # `key` is too slow for a million identifiers
+        filled = ~flags(pc.is_in(folded, pa.array(sorted(NO_VALUE))))
+        different = len(folded.filter(filled).unique())
+        return different >= limits.MIN_ROWS and 4 * different > 3 * counts.to_numpy()[filled].sum()
 
     @property
     def missing(self) -> Counter[str]:
         """The texts that are taken for a missing value."""
-        found = (
-            each for label, each in self._by_key.items() if label in MISSING and label and not self.exact
-        )
-        return sum(found, Counter())
+        labels = () if self.exact else (MISSING - {""}) & self.by_key.keys()
+        return sum(map(self.by_key.__getitem__, sorted(labels)), Counter())
 
     @functools.cached_property
     def spellings(self) -> list[list[str]]:
         """Each label's spellings, the commonest first, in the order of the labels' codes."""
-        keys = sorted(
-            (label for label in self._by_key if label and (self.exact or label not in MISSING)),
-            key=label_order,
-        )
-        found = [self._by_key[label] for label in keys]
+        keys = sorted(self.by_key.keys() - ({""} if self.exact else MISSING), key=label_order)
+        found = [self.by_key[label] for label in keys]
         # Case is all that tells the genotypes AA, Aa and aa apart, or the letters of an alphabet.
-        letters = sum(len(label) == 1 and len(self._by_key[label]) > 1 for label in keys)
+        letters = sum(len(label) == 1 and len(self.by_key[label]) > 1 for label in keys)
         if self.exact or (len(keys) == 1 and len(keys[0]) <= 2) or letters > 10:
             return [[text] for each in found for text in sorted(each)]
         return [sorted(each, key=lambda text: (-each[text], text)) for each in found]
@@ -82,10 +65,7 @@ def codes_of(cells: Cells, categories: tuple[str, ...]) -> np.ndarray:
     """Give each cell's position among the categories, `UNSEEN`, or NaN if it is missing."""
     exact, by_key = _codes(categories)
     texts, rows = distinct(cells)
-    found = [
-        exact[text] if text in exact else exact.get(tidy(text), by_key.get(key(text), UNSEEN))
-        for text in texts
-    ]
+    found = [exact[t] if t in exact else exact.get(tidy(t), by_key.get(key(t), UNSEEN)) for t in texts]
     return np.array(found, np.float64)[rows]
 
 

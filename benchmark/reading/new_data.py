@@ -167,9 +167,7 @@ def from_table(
     carried = {table.header[p]: p for p in (table.find(name, purpose) for name in keep)}
     table = data_rows(table, columns)
     ready = {p for p, column in columns.items() if column.kind == table.stored.get(p) and column.unit != "%"}
-    evidence = {
-        p: Evidence() for p, column in columns.items() if column.kind != "category" and p not in ready
-    }
+    evidence = {p: Evidence() for p in columns if columns[p].kind != "category" and p not in ready}
     lines, held, kept = [np.empty(0, np.int64)], [], {name: list[pa.Array]() for name in carried}
     for chunk in survey(table, list(columns), evidence):
         lines.append(chunk.lines)

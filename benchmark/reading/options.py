@@ -68,7 +68,7 @@ class ReadOptions:
         """Arrays and images have nothing that these options could settle."""
         if self != ReadOptions():
             raise InputError(
-                f"--type, --header and the other options for tables do not apply to {path.name}; leave them out."
+                f"--type and the other options for tables do not apply to {path.name}; leave them out."
             )
 
 
@@ -89,6 +89,8 @@ class DataOptions:
     preset: AnyPath = option("quick", "NAME", f"{_PRESETS}, or but for a study FILE.toml")
 
     def __post_init__(self) -> None:
+        if self.task not in (None, *get_args(TaskType)):
+            raise InputError(f"Unknown task {self.task!r}; choose regression or classification.")
         for part, name in {"target": self.target, **self.dividers}.items():
             if not isinstance(name, str | None):
                 raise InputError(f"`{part}` must be the name of one column, not a {type(name).__name__}.")

@@ -35,9 +35,7 @@ def read_predictions(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, li
             wrong, wanted = values != np.rint(values.to_numpy().clip(0, 2**53)), "a whole number from 0"
         if wrong.any():
             raise InputError(f"{table.at(wrong.idxmax(), positions[name])}: it needs {wanted}.")
-    unused = [
-        name for position, name in enumerate(table.names) if name and position not in positions.values()
-    ]
+    unused = [name for p, name in enumerate(table.names) if name and p not in positions.values()]
     return frame.astype({"split": np.int64, "index": np.int64}).reset_index(drop=True), unused
 
 
@@ -94,9 +92,8 @@ def _read(
     types = dict.fromkeys(table.header, "ignore")
     types |= {table.header[p]: kind if name in words else "number" for name, p in positions.items()}
     content = read_table(table, DataOptions(read_options=replace(options, types=types)))
-    frame = pd.DataFrame(
-        content.inputs, content.lines, sorted(positions, key=positions.__getitem__), copy=False
-    )
+    names = sorted(positions, key=positions.__getitem__)
+    frame = pd.DataFrame(content.inputs, content.lines, names, copy=False)
     for name, column in zip(frame, content.schema.columns, strict=True):
         if name in words:
             frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), column.categories)

@@ -66,17 +66,14 @@ def frame_table(frame: pd.DataFrame, source: str) -> Table:
     """Columns count as named only if all their names are strings. Rows count from 0."""
     labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
     stored = {
-        p: _STORED[each.kind]
-        for p, each in enumerate(dtypes)
-        if isinstance(each, np.dtype) and each.kind in _STORED
+        p: _STORED[t.kind] for p, t in enumerate(dtypes) if isinstance(t, np.dtype) and t.kind in _STORED
     }
     is_matrix = len(stored) == len(dtypes) and len(set(dtypes)) == 1  # then one call gives all its columns
     series = frame.to_numpy().T if is_matrix else [column for _, column in frame.items()]
-    cells = cache(
-        lambda p: (
-            series[p] if is_matrix else series[p].values if p in stored else _from_series(series[p], source)
-        )
-    )
+
+    @cache
+    def cells(position: int) -> Cells:
+        return np.asarray(series[position]) if position in stored else _from_series(series[position], source)
 
     def chunks(positions: Collection[int]) -> Iterator[Chunk]:
         for rows in row_chunks(len(frame), len(labels)):
@@ -112,16 +109,15 @@ def _open_parquet(path: Path) -> Table:
     import pyarrow.dataset as ds
 
     files = list(map(str, _parquet_parts(path) if path.is_dir() else [path]))
-    open_parts = partial(
-        ds.dataset, files, format="parquet", partitioning="hive", partition_base_dir=str(path)
-    )
+    folders = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
     with _reading_parquet(path):
-        parts = open_parts() if path.is_dir() else ds.dataset(files, format="parquet")
+        parts = ds.dataset(files, format="parquet", **folders)
         schemas = [part.physical_schema for part in parts.get_fragments()]
         if len({frozenset(schema.names) for schema in schemas}) > 1:
             raise InputError(f"The parts of {path.name} have different columns; keep one table in a folder.")
         if len(schemas) > 1:
-            parts = open_parts(pa.unify_schemas([parts.schema, *schemas], promote_options="permissive"))
+            unified = pa.unify_schemas([parts.schema, *schemas], promote_options="permissive")
+            parts = ds.dataset(files, unified, "parquet", **folders)
         rows, schema = parts.count_rows(), parts.schema
 
     def chunks(positions: Collection[int]) -> Iterator[Chunk]:
@@ -133,18 +129,12 @@ def _open_parquet(path: Path) -> Table:
                 yield Chunk(columns, start + np.arange(len(batch)))
                 start += len(batch)
 
-    described = (schema.pandas_metadata or {}).get(
-        "columns", ()
-    )  # Parquet itself keeps no categories of numbers
-    categorical = {
-        column.get("field_name") for column in described if column.get("pandas_type") == "categorical"
-    }
+    # Parquet itself keeps no categories of numbers, but pandas notes them.
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    noted = {each.get("field_name"): each.get("pandas_type") for each in described}
     types = {p: "duration" for p, each in enumerate(schema) if pa.types.is_duration(each.type)}
-    types |= {
-        p: "exact"
-        for p, each in enumerate(schema)
-        if each.name in categorical or pa.types.is_dictionary(each.type)
-    }
+    types |= {p: "exact" for p, each in enumerate(schema) if pa.types.is_dictionary(each.type)}
+    types |= {p: "exact" for p, name in enumerate(schema.names) if noted.get(name) == "categorical"}
     check_size = partial(limits.check_size, path.name, rows, len(schema))
     return Table(path.name, tuple(map(tidy, schema.names)), chunks, check_size, types=types)
 

@@ -12,6 +12,10 @@ from benchmark.reading.options import ReadOptions
 from benchmark.reading.table import Table
 from benchmark.reading.text import quote
 
+_CORRECT = "correct or empty the cell"
+_OR_DTYPE = ", or give the column the dtype 'category'"
+_OR_TYPE = ", or give --type COLUMN=category or COLUMN=ignore"
+
 
 @dataclass(frozen=True)
 class Spelling:
@@ -36,7 +40,7 @@ class Spelling:
 
     def _settle_dates(self, position: int, column: Column) -> Column:
         evidence = self.evidence[position]
-        self._refuse(position, {"text", *evidence.unit_examples}, "is not a date")
+        self._refuse(position, {"text", *self._units(position)}, "is not a date")
         if not self.trained and "year" not in evidence.examples:
             self._refuse(position, {"day?"}, "could end with a day or with a year", "write the year in full")
         order = self._choose(position, "dmy", "mdy", self.options.date_order, "--date-order")
@@ -57,7 +61,7 @@ class Spelling:
         may_be_bare = not is_scaled and (self.trained or unit in CURRENCIES or position in self.table.types)
         allowed = {f"unit {unit}", *(["unit "] if may_be_bare else [])}
         cause = f"does not have the column's unit {quote(unit)}" if unit else "is not a plain number"
-        self._refuse(position, self.evidence[position].unit_examples - allowed, cause)
+        self._refuse(position, self._units(position) - allowed, cause)
         clock = self._choose(
             position, SHORT_CLOCK, CLOCK, column.unit if self.trained else None, "the model's"
         )
@@ -76,24 +80,21 @@ class Spelling:
                     raise self._two_way_number(position, examples[name])
         return replace(column, decimal=cast(DecimalMark | None, decimal), unit=clock or unit)
 
+    def _units(self, position: int) -> set[str]:
+        return {name for name in self.evidence[position].examples if name.startswith("unit ")}
+
     def _error(self, position: int, example: Example, cause: str, remedy: str) -> InputError:
         where = self.table.at(example.line, position)
         return InputError(f"{where}: {quote(example.text)} {cause}; {remedy}.")
 
-    def _refuse(
-        self, position: int, names: set[str], cause: str, remedy: str = "correct or empty the cell"
-    ) -> None:
+    def _refuse(self, position: int, names: set[str], cause: str, remedy: str = _CORRECT) -> None:
         examples = self.evidence[position].examples
-        stray = min((examples[name] for name in names if name in examples), default=None)
-        if stray is None:
-            return
-        if self.table.named and stray.line == self.table.first_line > 0 and "text" in examples:
-            remedy = f"remove the row if it holds units, or else {remedy}"
-        if not self.trained and self.table.in_memory:
-            remedy += ", or give the column the dtype 'category'"
-        elif not self.trained:
-            remedy += ", or give --type COLUMN=category or COLUMN=ignore"
-        raise self._error(position, stray, cause, remedy)
+        if stray := min((examples[name] for name in names if name in examples), default=None):
+            if self.table.named and stray.line == self.table.first_line > 0 and "text" in examples:
+                remedy = f"remove the row if it holds units, or else {remedy}"
+            if not self.trained:
+                remedy += _OR_DTYPE if self.table.in_memory else _OR_TYPE
+            raise self._error(position, stray, cause, remedy)
 
     def _choose(self, position: int, one: str, other: str, chosen: str | None, flag: str) -> str | None:
         examples = self.evidence[position].examples
@@ -132,9 +133,7 @@ class Spelling:
 
     @property
     def _date_remedy(self) -> str:
-        if self.table.in_memory:
-            return "convert it with pandas.to_datetime"
-        return "give --date-order dmy or mdy"
+        return "use pandas.to_datetime" if self.table.in_memory else "give --date-order dmy or mdy"
 
     def _decimal(self, position: int, column: Column) -> str:
         if len(marks := self._shown & {".", ","}) == 1:

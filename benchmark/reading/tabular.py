@@ -14,8 +14,10 @@ from benchmark.reading.layout import data_rows
 from benchmark.reading.options import DataOptions
 from benchmark.reading.summaries import refuse_summaries
 from benchmark.reading.table import Chunk, Table
-from benchmark.reading.targets import Target, check_learnable, from_codes, from_numbers
+from benchmark.reading.targets import Target, check_learnable, from_numbers
 from benchmark.reading.text import listing, quote
+
+NO_TARGET = Target("regression", np.empty(0), (), "none was asked for")
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,7 @@ class RawRows:
     schema: Schema
     inputs: np.ndarray
     remarks: list[Remark]
-    target: Target = field(
-        default_factory=lambda: Target("regression", np.empty(0), (), "none was asked for")
-    )
+    target: Target = NO_TARGET
     keys: dict[str, np.ndarray] = field(default_factory=dict)
     """Each row's code in each of the `dividers`. Codes rise with the values."""
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -51,40 +51,26 @@ def read_table(table: Table, asked: DataOptions) -> RawRows:
         if roles[part] == roles.get("target"):
             raise InputError(f"{quote(named['target'])} is the target; give --{part} another column.")
     columns, chosen, chunks, remarks = infer(data_rows(table), roles, asked.task, asked.reading)
-    values = {
-        part: whole_column(table, chunks, position, columns[position]) for part, position in roles.items()
-    }
+    values = {part: whole_column(table, chunks, p, columns[p]) for part, p in roles.items()}
     lines = np.concatenate([chunk.lines for chunk in chunks])
     known = ~np.isnan(values.get("target", lines))
-    if not known.all():
-        first = f"the first on {table.line_word} {lines[~known][0]}"
+    if len(dropped := lines[~known]):
+        first = f"the first on {table.line_word} {dropped[0]}"
         remarks.append(
-            Remark(f"Dropped {counted(int((~known).sum()), 'row')} without a target, {first}.", warns=True)
-        )
-    if asked.target is not None:
-        refuse_summaries(
-            table, chunks, lines[known], values["target"][known], columns[roles["target"]], asked.reading
+            Remark(f"Dropped {counted(len(dropped), 'row')} without a target, {first}.", warns=True)
         )
     whole = bool(known.all() and (np.diff(lines) == 1).all() and not table.late)
-    inputs = _convert_all(table, chunks, {position: columns[position] for position in chosen}, known)
-    schema = Schema(
-        tuple(map(columns.__getitem__, chosen)),
-        named=table.named,
-        header=table.header,
-        separator=table.separator,
-    )
-    schema, missing = with_missing(schema, inputs)
-    lines = lines[known]
-    rows = RawRows(schema, inputs, remarks + missing, whole=whole, lines=lines, line_word=table.line_word)
-    if asked.target is not None:
-        column, found = columns[roles["target"]], values["target"][known]
-        target = (
-            from_codes(found, column.categories, asked.task)
-            if column.categories
-            else from_numbers(found, asked.task)
-        )
+    lines, target, column = lines[known], NO_TARGET, columns.get(roles.get("target", -1))
+    if column:
+        refuse_summaries(table, chunks, lines, values["target"][known], column, asked.reading)
+        target = from_numbers(values["target"][known], asked.task, column.categories)
         check_learnable(target, table.source, column.name, lambda row: table.at(lines[row], roles["target"]))
-        rows = replace(rows, schema=replace(schema, target=column.name), target=target, target_column=column)
+    used = {position: columns[position] for position in chosen}
+    inputs = _convert_all(table, chunks, used, known)
+    schema = Schema(tuple(used.values()), named=table.named, header=table.header, separator=table.separator)
+    schema, missing = with_missing(replace(schema, target=column.name if column else None), inputs)
+    rows = RawRows(schema, inputs, remarks + missing, target, target_column=column, whole=whole)
+    rows = replace(rows, lines=lines, line_word=table.line_word)
     for part in asked.dividers:
         if (empty := np.isnan(values[part][known])).any():
             raise InputError(
@@ -97,13 +83,11 @@ def read_table(table: Table, asked: DataOptions) -> RawRows:
     return rows
 
 
-def _convert_all(
-    table: Table, chunks: list[Chunk], columns: dict[int, Column], rows: np.ndarray
-) -> np.ndarray:
+def _convert_all(table: Table, chunks: list[Chunk], used: dict[int, Column], rows: np.ndarray) -> np.ndarray:
     """Convert the marked rows. Each chunk's memory is given back in turn, so that the table is held only once."""
-    inputs, start, end = np.empty((int(rows.sum()), len(columns))), 0, 0
+    inputs, start, end = np.empty((int(rows.sum()), len(used))), 0, 0
     while chunks:
-        raw = convert(table, chunks.pop(0), columns)
+        raw = convert(table, chunks.pop(0), used)
         kept = rows[start : start + len(raw)]
         inputs[end : end + kept.sum()] = raw if kept.all() else raw[kept]
         start, end = start + len(raw), end + kept.sum()
@@ -117,17 +101,12 @@ def with_missing(schema: Schema, inputs: np.ndarray) -> tuple[Schema, list[Remar
     for part in row_chunks(*inputs.shape):
         missing = np.isnan(inputs[part])
         counts += missing.sum(axis=0) if missing.any() else 0
-    pairs = zip(schema.columns, counts.tolist(), strict=True)
-    columns = tuple(
-        replace(column, empty=True) if count == len(inputs) else column for column, count in pairs
-    )
+    empty = (counts == len(inputs)).tolist()
+    columns = tuple(replace(column, empty=each) for column, each in zip(schema.columns, empty, strict=True))
     return replace(schema, columns=columns), missing_remarks(schema, counts)
 
 
 def missing_remarks(schema: Schema, counts: np.ndarray) -> list[Remark]:
     names = [schema.columns[place].name for place in np.flatnonzero(counts)]
-    return (
-        [Remark(f"Filled in {counted(int(counts.sum()), 'missing value')} in {listing(names)}.")]
-        if names
-        else []
-    )
+    filled = counted(int(counts.sum()), "missing value")
+    return [Remark(f"Filled in {filled} in {listing(names)}.")] if names else []

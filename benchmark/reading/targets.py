@@ -23,11 +23,11 @@ class Target:
     reason: str
 
 
-def from_codes(codes: np.ndarray, labels: tuple[str, ...], task: TaskType | None) -> Target:
-    return Target("classification", codes.astype(np.int64), labels, "as asked" if task else "it holds labels")
-
-
-def from_numbers(values: np.ndarray, task: TaskType | None) -> Target:
+def from_numbers(values: np.ndarray, task: TaskType | None, labels: tuple[str, ...] = ()) -> Target:
+    """If there are `labels`, the values are positions among them."""
+    if labels:
+        reason = "as asked" if task else "it holds labels"
+        return Target("classification", values.astype(np.int64), labels, reason)
     distinct, codes = np.unique(values, return_inverse=True)
     whole = bool((distinct % 1 == 0).all())
     few = whole and len(distinct) <= limits.MAX_INFERRED_CLASSES and len(values) >= 5 * len(distinct)
@@ -67,15 +67,13 @@ def from_array(data: Any, rows: int, task: TaskType | None, source: str) -> Targ
         try:
             numbers = values if values.dtype.kind in "iuf" else values.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{source} must hold numbers for regression ({error}); or classify it."
-            ) from error
+            raise InputError(f"{source} must hold numbers for regression ({error}).") from error
         return from_numbers(one_per_row(numbers, rows, source), task)
     try:
         labels, codes = np.unique(values, return_inverse=True)
     except TypeError as error:
         raise InputError(f"{source} mixes labels of several types; convert them all to strings.") from error
-    return from_codes(codes, tuple(map(str, labels)), task)
+    return from_numbers(codes, task, tuple(map(str, labels)))
 
 
 def check_learnable(target: Target, source: str, name: str, where: Callable[[int], str]) -> None:

@@ -1,16 +1,16 @@
 """A user's own data as a `Dataset`: its rows from a table, arrays or images, its splits, and any test file."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.report.formatting import counted
-from benchmark.data.dataset import UNSEEN, Dataset, Remark, TaskType
+from benchmark.data.dataset import UNSEEN, Column, Dataset, Remark, Schema, TaskType
 from benchmark.data.predefined import Predefined, TrainTest, by_folds, checked_pairs
 from benchmark.data.splittings import TEST_SHARE, AtRandom, ByGroup, ByTime, Splitting, split_dataset
 from benchmark.data.wild import is_wild, tame_range, tamed
@@ -25,6 +25,9 @@ from benchmark.reading.table import Table
 from benchmark.reading.tabular import RawRows, read_table
 from benchmark.reading.targets import Target
 from benchmark.reading.text import key, label_order, listing, quote, tidy
+
+_TestRows = tuple[np.ndarray, np.ndarray, list[str], list[Remark]]
+"""Inputs, targets, groups and remarks. A missing target is NaN, and an unknown label is `UNSEEN`."""
 
 _WILD_TARGET = " A rare one is trained on as the nearest other, so if it is real, predict the logarithm."
 
@@ -46,10 +49,9 @@ def load_file(
     fewer may come back than were asked for.
     """
     asked = DataOptions(**reading, read_options=options)
-    _check_settings(asked.task, seed, splits, test_share)
     if sum(each is not None for each in (asked.folds, asked.test, pairs)) > 1:
         raise InputError("--folds, --test and a list of splits each choose the test rows; give one of them.")
-    rows, name = _read_rows(path, asked), dataset_name(path if isinstance(path, pd.DataFrame) else Path(path))
+    rows, name = _read_rows(path, asked), dataset_name(path)
     count = len(rows.inputs)
     own: tuple[TrainTest, ...]
     if asked.test_rows is not None:
@@ -77,9 +79,7 @@ def load_file(
 
 def _drawn(rows: RawRows, seed: int, test_share: float) -> Splitting:
     if {"group", "time"} <= rows.keys.keys():
-        raise InputError(
-            "Rows cannot be kept both in their groups and in order of time; give --group or --time."
-        )
+        raise InputError("Rows cannot be kept both in groups and in order of time; give --group or --time.")
     if "group" in rows.keys:
         return ByGroup(rows.keys["group"].astype(np.int64), seed, test_share, rows.labels.get("group", ()))
     if "time" in rows.keys:
@@ -87,9 +87,10 @@ def _drawn(rows: RawRows, seed: int, test_share: float) -> Splitting:
     return AtRandom(seed, test_share)
 
 
-def dataset_name(path: Path | pd.DataFrame) -> str:
+def dataset_name(path: str | Path | pd.DataFrame) -> str:
     if isinstance(path, pd.DataFrame):
         return str(path.attrs.get("name") or "data")
+    path = Path(path)
     stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     name = path.resolve().name if path.is_dir() else stem
     return os.fsencode(name).decode(errors="replace")  # a file's name need not be text
@@ -113,7 +114,6 @@ def from_memory(
     target is an error. Class codes follow the order of `numpy.unique(y)`. `places` number the rows in messages.
     `times` are numbers or dates, one for each row, or the name of the column of `X` that holds them.
     """
-    _check_settings(task, seed, 1, test_share)
     schema, inputs, remarks = arrays.read_inputs(X, "X")
     if len(inputs) < 2:
         raise InputError("X has 1 sample; pass at least 2, one to fit on and one to validate on.")
@@ -132,17 +132,6 @@ def _ranks_in_time(X: Any, times: Any, rows: int) -> np.ndarray:
         times = X.iloc[:, frame_table(X, "X").find(times, "for the time")]
     table = frame_table(pd.DataFrame({"time": targets.one_per_row(times, rows, "time")}), "X")
     return read_table(table, DataOptions(time="time")).keys["time"]
-
-
-def _check_settings(task: TaskType | None, seed: int, splits: int, test_share: float) -> None:
-    if task is not None and task not in get_args(TaskType):
-        raise InputError(f"Unknown task {task!r}; choose regression or classification.")
-    if seed < 0:
-        raise InputError(f"The seed is {seed}; give 0 or more.")
-    if splits < 1:
-        raise InputError(f"The number of splits is {splits}; give 1 or more.")
-    if not 0 <= test_share < 1:
-        raise InputError(f"The share of test rows is {test_share}; give at least 0 and less than 1.")
 
 
 def _dataset(name: str, rows: RawRows, splitting: Splitting, count: int, protocol: Protocol) -> Dataset:
@@ -184,7 +173,14 @@ def _wild_cells(rows: RawRows, data: Dataset, protocol: Protocol) -> Iterator[Re
 def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: DataOptions) -> RawRows:
     """Give the training rows, followed by those of a test file or frame."""
     name = "the test frame" if isinstance(source, pd.DataFrame) else source.name
-    inputs, values, groups, remarks = _read_test_rows(train, source, name, asked)
+    if (isinstance(source, pd.DataFrame) or is_table(existing(source))) != bool(train.target_column):
+        raise InputError(f"{name} is not the kind of file that the training rows are in; give the same kind.")
+    if train.target_column:
+        inputs, values, groups, remarks = _test_table(train.schema, train.target_column, source, name, asked)
+    else:
+        inputs, values, groups, remarks = _test_arrays(train, Path(source), asked.group)
+    if train.target.classes and not (train.target_column and train.target_column.categories):
+        values = _coded(values, train.target.classes)
     if shared := set(map(key, groups)).intersection(map(key, train.labels.get("group", ()))):
         raise InputError(
             f"{quote(name)} has {counted(len(shared), 'group')} of the training rows, such as {quote(min(shared))}; "
@@ -201,53 +197,40 @@ def _with_test_rows(train: RawRows, source: Path | pd.DataFrame, asked: DataOpti
         )
     joined = np.concatenate([train.target.values, values[known].astype(train.target.values.dtype)])
     inputs = np.concatenate([train.inputs, inputs[known]])
-    rows = replace(train, inputs=inputs, target=replace(train.target, values=joined))
-    remarks = [Remark(f"In {name}: {each.text}", each.warns) for each in remarks]
-    return replace(rows, remarks=train.remarks + remarks)
+    remarks = train.remarks + [Remark(f"In {name}: {each.text}", each.warns) for each in remarks]
+    return replace(train, inputs=inputs, target=replace(train.target, values=joined), remarks=remarks)
 
 
-def _read_test_rows(
-    train: RawRows, source: Path | pd.DataFrame, name: str, asked: DataOptions
-) -> tuple[np.ndarray, np.ndarray, Iterable[str], list[Remark]]:
-    """Give inputs, targets, groups and remarks. A missing target is NaN, and an unknown class is `UNSEEN`."""
-    schema, column = train.schema, train.target_column
-    keep, groups = [asked.group] if asked.group else [], list[str]()
-    if (isinstance(source, pd.DataFrame) or is_table(existing(source))) != bool(column):
-        raise InputError(f"{name} is not the kind of file that the training rows are in; give the same kind.")
-    if column:
-        columns = sorted((*schema.columns, column), key=lambda each: schema.header.index(each.name))
-        both, options = replace(schema, columns=tuple(columns), target=None), replace(asked.reading, types={})
-        table = (
-            open_new_table(both, source, options) if isinstance(source, Path) else frame_table(source, name)
-        )
-        new = from_table(both, table, options, keep, "for --group")
-        raw, place = np.concatenate([np.empty((0, len(columns))), *new.chunks]), columns.index(column)
-        known, chunks = ~np.isnan(raw[:, place]), table.chunks(())
-        refuse_summaries(table, chunks, new.lines[known], raw[known, place], column, asked.reading)
-        values = raw[:, place] if column.categories else _coded(raw[:, place], train.target.classes)
-        groups = [group for cells in new.kept.values() for group in cells.unique().to_pylist()]
-        return np.delete(raw, place, axis=1), values, groups, new.remarks
-    assert isinstance(source, Path)
-    new = read_file(schema, source)
+def _test_table(
+    schema: Schema, target: Column, source: Path | pd.DataFrame, name: str, asked: DataOptions
+) -> _TestRows:
+    """Read the target as one more input, so that it is spelled and coded as in training."""
+    columns = sorted((*schema.columns, target), key=lambda each: schema.header.index(each.name))
+    both, options = replace(schema, columns=tuple(columns), target=None), asked.reading
+    table = open_new_table(both, source, options) if isinstance(source, Path) else frame_table(source, name)
+    new = from_table(both, table, options, [asked.group] if asked.group else [], "for --group")
+    raw, place = np.concatenate([np.empty((0, len(columns))), *new.chunks]), columns.index(target)
+    known = ~np.isnan(raw[:, place])
+    refuse_summaries(table, table.chunks(()), new.lines[known], raw[known, place], target, options)
+    groups = [group for cells in new.kept.values() for group in cells.unique().to_pylist()]
+    return np.delete(raw, place, axis=1), raw[:, place], groups, new.remarks
+
+
+def _test_arrays(train: RawRows, path: Path, group: str | None) -> _TestRows:
+    new = read_file(train.schema, path)
     inputs = np.concatenate(list(new.chunks))
-    if source.is_dir():
-        values = np.array(images.folder_names(source, [source / each for each in new.names])[0])
-    else:
-        stored = arrays.read_npz(source)
-        target, values = arrays.pop_targets(source, stored, schema.target)
-        values = targets.one_per_row(values, len(inputs), f"{name}: {target}")
-        if not train.target.classes:
-            values = targets.from_array(values, len(inputs), "regression", f"{name}: {target}").values
-        if asked.group:
-            groups = list(
-                map(str, np.unique(stored[arrays.array_name(source, stored, (asked.group,), "for --group")]))
-            )
-    return inputs, _coded(values, train.target.classes), groups, new.remarks
+    if path.is_dir():
+        return inputs, np.array(images.folder_names(path, [path / n for n in new.names])[0]), [], new.remarks
+    stored = arrays.read_npz(path)
+    target, values = arrays.pop_targets(path, stored, train.schema.target)
+    values = targets.one_per_row(values, len(inputs), f"{path.name}: {target}")
+    if not train.target.classes:
+        values = targets.from_array(values, len(inputs), "regression", f"{path.name}: {target}").values
+    groups = np.unique(stored[arrays.array_name(path, stored, (group,), "for --group")]) if group else ()
+    return inputs, values, list(map(str, groups)), new.remarks
 
 
 def _coded(values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
-    if not classes:
-        return values.astype(np.float64)
     codes = {key(label): code for code, label in enumerate(classes)} | {c: i for i, c in enumerate(classes)}
     found = [codes.get(label, codes.get(key(label), UNSEEN)) for label in map(str, values.tolist())]
     return np.where(pd.isna(values), np.nan, found)

@@ -42,10 +42,7 @@ class _Row(NamedTuple):
 def open_workbook(path: Path, expected: Sequence[str], options: ReadOptions) -> Table:
     """Parse a sheet once and keep its cells, because parsing is slow."""
     try:
-        with (
-            path.open("rb") as stream,
-            warnings.catch_warnings(action="ignore"),
-        ):  # of styles, which are not read
+        with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):  # of unread styles
             archive = ZipFile(stream)
             limits.check_bytes(path.name, sum(member.file_size for member in archive.infolist()))
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
@@ -91,9 +88,7 @@ def _choose_sheet(source: str, sheets: list[Any], expected: Sequence[str], optio
 def _scan(sheet: Any, archive: ZipFile) -> tuple[dict[int, set[tuple[int, int, int]]], dict[int, set[int]]]:
     """Find by row what openpyxl does not stream: where merged ranges start, and formulas without a value."""
     books = (archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
-    is_stale = any(
-        b'fullCalcOnLoad="1"' in book for book in books
-    )  # such a program stores 0 for each formula
+    is_stale = any(b'fullCalcOnLoad="1"' in book for book in books)  # then each formula is stored as 0
     unsaved = re.compile(_UNSAVED % (b"0?" if is_stale else b""))
     merged, formulas, text = defaultdict(set), defaultdict(set), b""
     with archive.open(sheet._worksheet_path) as stream:
