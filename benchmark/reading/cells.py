@@ -14,6 +14,7 @@ CLOCK = "h:mm:ss"
 SHORT_CLOCK = "h:mm"
 """The unit of a column of them that has no seconds, and whose 59:30 could also be minutes."""
 
+PADDED = r"^\s*0[0-9]+\s*$"
 TWO_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 """1.234 and 1,234: the mark may be a decimal mark or stand between thousands."""
 
@@ -75,6 +76,19 @@ class Numeral(NamedTuple):
     comma: float | None
     unit: str = ""
 
+    def findings(self, text: str) -> list[str]:
+        """Say what this cell shows, as keys of `Evidence.examples`."""
+        names = [f"unit {self.unit}"]
+        if re.match(PADDED, text):
+            names.append("padded")
+        if self.unit == CLOCK and (text.count(":") == 2 or re.fullmatch(r"-?\d+:\d\d", text)):
+            names.append(CLOCK if text.count(":") == 2 else SHORT_CLOCK)
+        if self.point is None or self.comma is None:
+            names.append("," if self.point is None else ".")
+        elif self.point != self.comma:
+            names.append(".?" if abs(self.point) < abs(self.comma) else ",?")
+        return names
+
 
 @functools.lru_cache(1 << 16)
 def parse_numeral(text: str) -> Numeral | None:
@@ -132,6 +146,16 @@ class Date(NamedTuple):
     month_first: float | None
     short_year: int | None = None
     """The year, if it was written with two digits."""
+
+    def findings(self, text: str) -> list[str]:
+        """Say what this cell shows, as keys of `Evidence.examples`."""
+        if self.day_first is None or self.month_first is None:
+            return ["date", "mdy" if self.day_first is None else "dmy"]
+        if self.day_first != self.month_first:
+            return ["date", "date?", "points?" if re.match(r"\d+\.", text) else "slashes?"]
+        if self.short_year is not None and not 0 < self.short_year < 29 and re.fullmatch(r"\D+\d\d", text):
+            return ["date", "day?" if 0 < self.short_year < 32 else "year"]
+        return ["date"]
 
 
 @functools.lru_cache(1 << 16)

@@ -1,6 +1,7 @@
 """The cells of one column, and what is done to all of them at once."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -97,6 +98,12 @@ def split_times(cells: Cells) -> tuple[Cells, pa.Array | None]:
     return pc.coalesce(days, cells), times
 
 
+def samples(cells: Cells) -> Iterator[tuple[str, int, int]]:
+    """Give few texts that show all the column's spellings, each with its first row and the count that it stands for."""
+    texts, codes = numeral_shapes(cells) or distinct(split_times(cells)[0])
+    return zip(texts, first_rows(codes).tolist(), np.bincount(codes).tolist(), strict=True)
+
+
 def _first_value(cells: pa.Array) -> str:
     """Give a sample of a column, if it is long enough to be worth a quicker way."""
     texts = cells[:_FIRST].to_pylist() if len(cells) > _FIRST else []
@@ -110,17 +117,19 @@ def plain_values(cells: Cells, spelling: str) -> np.ndarray | None:
     """
     if isinstance(cells, np.ndarray):
         return cells
-    if len(cells) <= FEW or (len(cells) > _FIRST and plain_values(cells[:_FIRST], spelling) is None):
-        return None  # a cast that fails still visits every cell, and slowly
-    values = None if _cast(cells[:_FIRST], spelling) is None else _cast(cells, spelling)
-    if values is None:
+    for cleans in (False, True) if len(cells) > FEW else ():
+        # A cast that fails still visits every cell, and slowly, so a few are tried first.
+        if _cast(cells[:_FIRST], spelling, cleans) is not None:
+            values = _cast(cells, spelling, cleans)
+            if values is not None:
+                return None if np.isinf(values).any() else values
+    return None
+
+
+def _cast(cells: pa.Array, spelling: str, cleans: bool) -> np.ndarray | None:
+    if cleans:
         cells = pc.ascii_trim_whitespace(cells)
-        missing = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(NO_VALUE)))
-        values = _cast(pc.if_else(missing, None, cells), spelling)
-    return None if values is None or np.isinf(values).any() else values
-
-
-def _cast(cells: pa.Array, spelling: str) -> np.ndarray | None:
+        cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(sorted(NO_VALUE))), None, cells)
     if spelling == ",":
         if flags(pc.match_substring(cells, ".")).any():
             return None

@@ -10,31 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from benchmark.data.copies import first_rows
 from benchmark.data.dataset import Column, ColumnKind
-from benchmark.reading.cells import (
-    CLOCK,
-    CURRENCIES,
-    SHORT_CLOCK,
-    TWO_WAY,
-    Date,
-    Numeral,
-    parse_date,
-    parse_numeral,
-)
-from benchmark.reading.columns import (
-    Cells,
-    distinct,
-    flags,
-    numeral_shapes,
-    plain_values,
-    split_times,
-    text_at,
-)
+from benchmark.reading.cells import CLOCK, CURRENCIES, PADDED, TWO_WAY, parse_date, parse_numeral
+from benchmark.reading.columns import Cells, flags, plain_values, samples, text_at
 from benchmark.reading.table import Chunk, Table
 from benchmark.reading.text import NO_VALUE, key, tidy
 
-_PADDED = r"^\s*0[0-9]+\s*$"
 _FEW_LABELS = 50
 _ENOUGH_WORDS = 1000
 
@@ -79,13 +60,11 @@ class Evidence:
             if values is not None and self._add_plain(cells, values, lines, spelling):
                 self.lost_text |= values is not cells
                 return values
-        texts, codes = numeral_shapes(cells) or distinct(split_times(cells)[0])
-        firsts, counts = lines[first_rows(codes)].tolist(), np.bincount(codes).tolist()
-        for text, line, count in zip(texts, firsts, counts, strict=True):
+        for text, row, count in samples(cells):
             if self._is_text:
                 self.texts += count
             elif key(text) not in NO_VALUE:
-                self._add_text(Example(line, tidy(text)), count)
+                self._add_text(Example(int(lines[row]), tidy(text)), count)
         return cells
 
     @property
@@ -130,10 +109,10 @@ class Evidence:
         elif date and (not numeral or numeral.unit):
             self.dates += count
             self.short_years |= {date.short_year} - {None}  # type: ignore[arg-type]
-            names = _date_findings(example.text, date)
+            names = date.findings(example.text)
         elif numeral:
             self.units[numeral.unit] += count
-            names = _number_findings(example.text, numeral)
+            names = numeral.findings(example.text)
             self.padded += count if "padded" in names else 0
         else:
             self.texts += count
@@ -189,30 +168,7 @@ class Evidence:
 
 def _has_padding(cells: pa.Array) -> bool:
     cells = pc.ascii_trim_whitespace(cells)
-    return pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), _PADDED)).as_py()
-
-
-def _number_findings(text: str, numeral: Numeral) -> list[str]:
-    names = [f"unit {numeral.unit}"]
-    if re.match(_PADDED, text):
-        names.append("padded")
-    if numeral.unit == CLOCK and (text.count(":") == 2 or re.fullmatch(r"-?\d+:\d\d", text)):
-        names.append(CLOCK if text.count(":") == 2 else SHORT_CLOCK)
-    if numeral.point is None or numeral.comma is None:
-        names.append("," if numeral.point is None else ".")
-    elif numeral.point != numeral.comma:
-        names.append(".?" if abs(numeral.point) < abs(numeral.comma) else ",?")
-    return names
-
-
-def _date_findings(text: str, date: Date) -> list[str]:
-    if date.day_first is None or date.month_first is None:
-        return ["date", "mdy" if date.day_first is None else "dmy"]
-    if date.day_first != date.month_first:
-        return ["date", "date?", "points?" if re.match(r"\d+\.", text) else "slashes?"]
-    if date.short_year is not None and not 0 < date.short_year < 29 and re.fullmatch(r"\D+\d\d", text):
-        return ["date", "day?" if 0 < date.short_year < 32 else "year"]
-    return ["date"]
+    return pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), PADDED)).as_py()
 
 
 def survey(table: Table, positions: Collection[int], evidence: dict[int, Evidence]) -> Iterator[Chunk]:

@@ -149,9 +149,8 @@ def folder_names(folder: Path, files: Sequence[Path]) -> tuple[list[str], list[R
         )
     names = [path[0] for path in paths]
     folders = set(zip(places, names, strict=True))
-    if len({(place, key(name)) for place, name in folders}) == len(
-        folders
-    ):  # train/Cat and val/cat are one class
+    # The folders train/Cat and val/cat are one class, unless a part has both spellings.
+    if len({(place, key(name)) for place, name in folders}) == len(folders):
         spellings = {key(name): name for _, name in sorted(folders)}
         names = [spellings[key(name)] for name in names]
     joined = Remark(f"Joined the folders {listing(tops)}; to test on one of them, give it as --test.")

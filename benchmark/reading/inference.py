@@ -120,9 +120,7 @@ def _column(table: Table, position: int, seen: Evidence, kind: str | None, roles
     if kind:
         return Column(name, cast(ColumnKind, kind))
     is_target, is_time = position == roles.get("target"), position == roles.get("time")
-    may_be_months = "month?" not in seen.examples or _MONTH_NAME.search(
-        name
-    )  # 200101 could be a price or a code
+    may_be_months = "month?" not in seen.examples or _MONTH_NAME.search(name)  # 200101 may be a code
     may_be_dates = is_time or (may_be_months and not is_target and not _IDENTIFIER_NAME.fullmatch(name))
     if may_be_dates and seen.compact and seen.compact + seen.dates == seen.present:
         return Column(name, "date")
@@ -161,6 +159,7 @@ def _unusable(
     if not (is_first or _INDEX_NAME.fullmatch(name) or _IDENTIFIER_NAME.fullmatch(name)):
         return None
     values = whole_column(table, chunks, position, column)
+    values = values[: len(values) - np.isnan(values[-3:]).sum()]  # totals and notes have no number
     if (values % 1 != 0).any():
         return None
     if _INDEX_NAME.fullmatch(name) and (name or is_first):

@@ -23,7 +23,7 @@ SAMPLE_RECORDS = 100
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
 _NOTE = re.compile(
-    r"\s*([#*©].* |```|\(?\d+ rows|(source|notes?|quelle):|(generated|exported|end of) )", re.IGNORECASE
+    r"\s*(([#*]+ |©).* |```|\(?\d+ rows|(source|notes?|quelle):|(generated|exported|end of) )", re.IGNORECASE
 )
 
 
@@ -134,15 +134,15 @@ def data_rows(table: Table, trained: Mapping[int, Column] | None = None) -> Tabl
 def _skipped_rows(table: Table, chunk: Chunk) -> dict[int, str]:
     """Say what each row is that holds no data."""
     first, *others = chunk.columns.values()
-    bare = np.ones(len(first), dtype=bool)
+    rows = np.arange(len(first))
     for cells in others:
-        bare &= bare.any() and is_blank(cells)
+        rows = rows[is_blank(cells)[rows]] if len(rows) else rows
     named = {p: name for p, name in enumerate(table.names) if name and not _is_value(name)}
-    repeats = np.full(len(first), len(named) > 1)
-    for position, name in named.items():
-        repeats &= repeats.any() and flags(pc.equal(as_text(chunk.columns[position]), name))
-    skipped = dict.fromkeys(np.flatnonzero(repeats).tolist(), "repeated header")
-    rows = np.flatnonzero(bare)
+    repeats = np.arange(len(first) if len(named) > 1 else 0)
+    for p, name in named.items():
+        if len(repeats):
+            repeats = repeats[flags(pc.equal(as_text(chunk.columns[p]), name))[repeats]]
+    skipped = dict.fromkeys(repeats.tolist(), "repeated header")
     for row, text in zip(rows.tolist(), as_text(first.take(rows)).to_pylist(), strict=True):
         if is_empty([text or ""]) or is_note([text], len(table.names)):
             skipped[row] = "note" if text and text.strip() else "empty row"
@@ -154,9 +154,7 @@ def _is_totals(table: Table, cells: list[str], count: int, trained: Mapping[int,
     first = next(position for position, cell in enumerate(cells) if cell)
     if not _TOTALS.fullmatch(key(cells[first])):
         return False
-    repeats = {
-        position: 0 for position, cell in enumerate(cells) if _is_word(cell) and not parse_numeral(cell)
-    }
+    repeats = {p: 0 for p, cell in enumerate(cells) if _is_word(cell) and not parse_numeral(cell)}
     for chunk in table.chunks(()):
         for position in repeats:
             texts = pc.utf8_trim_whitespace(as_text(chunk.columns[position]))

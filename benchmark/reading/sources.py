@@ -65,9 +65,8 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions) -> Tab
 def frame_table(frame: pd.DataFrame, source: str) -> Table:
     """Columns count as named only if all their names are strings. Rows count from 0."""
     labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
-    stored = {
-        p: _STORED[t.kind] for p, t in enumerate(dtypes) if isinstance(t, np.dtype) and t.kind in _STORED
-    }
+    kinds = [each.kind if isinstance(each, np.dtype) else "" for each in dtypes]
+    stored = {position: _STORED[kind] for position, kind in enumerate(kinds) if kind in _STORED}
     is_matrix = len(stored) == len(dtypes) and len(set(dtypes)) == 1  # then one call gives all its columns
     series = frame.to_numpy().T if is_matrix else [column for _, column in frame.items()]
 

@@ -62,9 +62,8 @@ class Spelling:
         allowed = {f"unit {unit}", *(["unit "] if may_be_bare else [])}
         cause = f"does not have the column's unit {quote(unit)}" if unit else "is not a plain number"
         self._refuse(position, self._units(position) - allowed, cause)
-        clock = self._choose(
-            position, SHORT_CLOCK, CLOCK, column.unit if self.trained else None, "the model's"
-        )
+        expected = column.unit if self.trained else None  # 59:30 may be minutes, so the form must stay
+        clock = self._choose(position, SHORT_CLOCK, CLOCK, expected, "the model's")
         decimal = self._choose(position, ".", ",", self.options.decimal, "--decimal")
         if decimal is None and (".?" in examples or ",?" in examples):
             decimal = self._decimal(position, column)

@@ -21,6 +21,7 @@ _ROUNDING = 0.01
 """A spreadsheet saves numbers as it shows them, so a total may be this far from their sum."""
 _LABEL_COLUMNS = 5
 _CLOSING_ROWS = 5
+_FEWEST_ROWS = 10  # among fewer, one is too often the sum of the others by chance
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -33,21 +34,16 @@ def refuse_summaries(
     options: ReadOptions,
 ) -> None:
     """`values` are the targets on `lines`, and `chunks` hold the labels. A target with a --type is taken as it is."""
-    if target.kind != "number" or len(values) < 3 or key(target.name) in map(key, options.types):
+    if target.kind != "number" or len(values) < _FEWEST_ROWS or key(target.name) in map(key, options.types):
         return
     totals, averages = (np.isin(lines, labelled) for labelled in _labelled_lines(chunks))
-    found = _subtotals(values, totals)
-    if (
-        np.isclose(values[-1], values[:-1].sum(), _ROUNDING, 0)
-        and abs(values[-1]) > 2 * abs(values[:-1]).max()
-    ):
-        found.append(len(values) - 1)
+    found = _subtotals(values, totals) + _overall(values)
     if not averages[:-_CLOSING_ROWS].any():
         found += np.flatnonzero(averages).tolist()
     if found:
         raise InputError(
-            f"{table.source}, {table.line_word} {lines[min(found)]} seems to hold a total or an average of the rows "
-            f"above it; remove all such rows, or if they are data, give --type TARGET=number."
+            f"{table.source}, {table.line_word} {lines[min(found)]} seems to hold a total or an average of other "
+            "rows; remove all such rows, or if they are data, give --type TARGET=number."
         )
 
 
@@ -60,6 +56,19 @@ def _labelled_lines(chunks: Iterable[Chunk]) -> tuple[list[int], list[int]]:
             totals += lines[flags(pc.match_substring_regex(cells, _TOTAL))].tolist()
             averages += lines[flags(pc.match_substring_regex(cells, _AVERAGE))].tolist()
     return totals, averages
+
+
+def _overall(values: np.ndarray) -> list[int]:
+    """Find a sum of all rows in the first row or a closing one, and their exact mean in the last, by no label."""
+    row = int(abs(values).argmax())
+    others = values[:row] if row else values[1:]
+    is_outer = row == 0 or row >= len(values) - _CLOSING_ROWS
+    is_sum = np.isclose(values[row], others.sum(), _ROUNDING, 0) and abs(values[row]) > 2 * abs(others).max()
+    if is_outer and is_sum:
+        return [row]
+    last, others = values[-1], values[:-1]
+    is_mean = abs(last - others.mean()) < 1e-6 * others.std() < np.inf and last not in others
+    return [len(others)] if is_mean else []
 
 
 def _subtotals(values: np.ndarray, labelled: np.ndarray) -> list[int]:

@@ -55,10 +55,8 @@ def read_table(table: Table, asked: DataOptions) -> RawRows:
     lines = np.concatenate([chunk.lines for chunk in chunks])
     known = ~np.isnan(values.get("target", lines))
     if len(dropped := lines[~known]):
-        first = f"the first on {table.line_word} {dropped[0]}"
-        remarks.append(
-            Remark(f"Dropped {counted(len(dropped), 'row')} without a target, {first}.", warns=True)
-        )
+        rows_dropped = f"Dropped {counted(len(dropped), 'row')} without a target"
+        remarks.append(Remark(f"{rows_dropped}, the first on {table.line_word} {dropped[0]}.", warns=True))
     whole = bool(known.all() and (np.diff(lines) == 1).all() and not table.late)
     lines, target, column = lines[known], NO_TARGET, columns.get(roles.get("target", -1))
     if column:

@@ -60,7 +60,7 @@ FORMS = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after rows only": CLEAN.replace("\n", ",\n").replace("price,", "price"),
     "totals": CLEAN + "Total,,,,99999\n",
-    "totals and notes": CLEAN + "Total,,,,9\n\nSource: the office\n* provisional,,,,\n",
+    "totals and notes": CLEAN + "Total,,,,9\n\nSource: the office\n* not yet checked,,,,\n",
     "repeated header": csv(FRAME[:9]) + csv(FRAME[9:]),
     "compact dates": csv(date_format="%Y%m%d"),
     "dates with weekdays": csv(date_format="%a, %d %b %Y"),
@@ -78,6 +78,7 @@ FORMS = {
     "saved index": csv(index=True),
     "row names from R": csv(index=True, index_label=False, sep="\t"),
     "identifiers": csv(FRAME.assign(house_id=ROWS * 7 + 3, ref=[f"k{row}x" for row in ROWS])),
+    "identifiers and a note": csv(FRAME.assign(house_id=ROWS * 7 + 3)) + "1,,,,,\n",
     "row without a target": CLEAN + "1,Oslo,2024-01-01,True,NA\n".replace("Oslo", "Zürich"),
 }
 
@@ -116,7 +117,7 @@ def test_untidy_forms_give_the_clean_result(load, tmp_path, monkeypatch, form, b
     assert untidy.checksum == clean.checksum
     new = np.concatenate(list(read_file(untidy.schema, tmp_path / "houses.csv").chunks))
     np.testing.assert_array_equal(new[:30], clean.inputs)
-    assert len(new) == 30 + (form == "row without a target")
+    assert len(new) == 30 + (form in ("row without a target", "identifiers and a note"))
 
 
 @pytest.mark.parametrize(
@@ -154,6 +155,9 @@ def summed(labels, *parts):
     ("frame", "row"),
     [
         (summed([None], FRAME), 30),
+        (summed([None], FRAME)[::-1], 0),
+        (pd.concat([FRAME, pd.DataFrame({"price": [FRAME.price.sum(), 3000]})]), 30),
+        (pd.concat([FRAME, pd.DataFrame({"city": ["All"], "price": FRAME.price.mean()})]), 30),
         (summed(["Subtotal"] * 3, FRAME[:1], FRAME[1:9], FRAME[9:]), 10),
         (summed(["East total", "Total west"], FRAME[:9], FRAME[9:]), 9),
         (pd.concat([FRAME, pd.DataFrame({"city": ["Average", "Max"], "price": 3000})]), 30),
