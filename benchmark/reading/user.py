@@ -79,7 +79,7 @@ def load_file(
 
 def _drawn(rows: RawRows, seed: int, test_share: float) -> Splitting:
     if {"group", "time"} <= rows.keys.keys():
-        raise InputError("Rows cannot be kept both in groups and in order of time; give --group or --time.")
+        raise InputError("Rows cannot be both in their groups and in order of time; give --group or --time.")
     if "group" in rows.keys:
         return ByGroup(rows.keys["group"].astype(np.int64), seed, test_share, rows.labels.get("group", ()))
     if "time" in rows.keys:
