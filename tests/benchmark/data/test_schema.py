@@ -12,7 +12,8 @@ SCHEMA = Schema((Column(np.str_("a"), "category", ("x",), ","),), target="y", he
 
 
 def test_the_saved_form():
-    assert json.dumps(SCHEMA.to_json()) == json.dumps(SAVED | {"white": None, "separator": ""})
+    later = {"columns": [COLUMN | {"pivot": 69, "empty": False}], "white": None, "levels": None}
+    assert json.dumps(SCHEMA.to_json()) == json.dumps(SAVED | later | {"separator": ""})
 
 
 def test_unknown_keys_are_ignored_and_white_is_optional():
