@@ -3,7 +3,6 @@
 Each imports torch only once it has something to train.
 """
 
-import contextlib
 import functools
 import importlib
 from collections.abc import Callable
@@ -49,7 +48,7 @@ def run_loading(options: RunOptions, load: Callable[[str], object]) -> pd.DataFr
         load("benchmark.runs.run")
         scores = _make_cells(options, folder, console)
     else:
-        with contextlib.nullcontext() if options.dry_run else locked(folder.path):
+        with locked(folder.path):
             console.print(f"All cells are already in {folder.path}.")
     if not options.dry_run:
         conclude(scores, folder, console)

@@ -13,8 +13,13 @@ MAX_REPEATS = 1000
 """The most splits, seeds, repeats of a study or members of an ensemble."""
 MAX_TRIALS = 10_000
 """The most trials in one wave of a search."""
-# CUDA's libraries allocate beside torch, and say it in their own ways.
-_CUDA_MEMORY = re.compile(r"CUDA error: out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED")
+MAX_DEPTH = 1000
+MAX_CELLS = 250_000
+"""The most cells that one command may ask for."""
+# CUDA's libraries and torch's allocator for the CPU each say it in their own way.
+_NO_MEMORY = re.compile(
+    r"CUDA error: out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED|DefaultCPUAllocator"
+)
 
 
 class InputError(ValueError):
@@ -67,7 +72,7 @@ def blaming_method(name: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         import methods
 
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or _CUDA_MEMORY.search(str(error)):
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or _NO_MEMORY.search(str(error)):
             raise NoMemoryError(
                 f"{name} ran out of memory; use fewer workers, a larger share of a GPU or a smaller preset."
             ) from error

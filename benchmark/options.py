@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 from benchmark.errors import DEVICES, MAX_REPEATS, InputError, check_device, whole_number
 from benchmark.reading.options import AnyPath, DataOptions, DataSource, option
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
-from methods.core.registry import BUILT_IN
+from methods.core.registry import ALL, BUILT_IN
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,6 +104,10 @@ class RunOptions(WorkerOptions, DataOptions):
     bf16: bool = switch("train on images in bfloat16")
     dry_run: bool = switch("print the plan, and write nothing")
     verbose: bool = True
+
+    @functools.cached_property
+    def methods(self) -> tuple[str | type, ...]:
+        return listed(each for name in listed(self.method) for each in (ALL if name == "all" else [name]))
 
     @functools.cached_property
     def seeds(self) -> list[int]:

@@ -46,6 +46,8 @@ def dispatch(arguments: Sequence[str]) -> int:
     except WorkerLostError as error:
         cause, *details = str(error).splitlines()
         return _fail("\n".join([f"{cause} {_RESUME}", *details]), FAILED)
+    except MemoryError:
+        return _fail(f"This command ran out of memory; ask for less at a time. {_RESUME}", FAILED)
     except BrokenPipeError:
         return FAILED
     except OSError as error:

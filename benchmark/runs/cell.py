@@ -33,7 +33,14 @@ from benchmark.protocol import derive_seed
 from benchmark.runs.new_rows import with_new_rows
 from benchmark.runs.pool import BestTrials, Member, Pool, choose_pool
 from benchmark.runs.probes import MOST_ROWS, learn_widening
-from benchmark.store.journal import Entry, LostCheckpointError, SearchMemory, SearchStore, best_entry
+from benchmark.store.journal import (
+    Entry,
+    LostCheckpointError,
+    SearchMemory,
+    SearchStore,
+    best_entry,
+    why_all_failed,
+)
 from benchmark.store.scores import Key, Score
 from benchmark.training.learner import Conditions, Network, Rows
 from benchmark.training.recipes import Recipe
@@ -300,6 +307,7 @@ class Trials:
             depth=last.structure.depth if math.isfinite(last.structure.depth) else None,
             steps=(trial.budget - start) * self.setup.recipe.members,
             seconds=last.seconds,
+            refusal=last.structure.refusal,
         )
         self._best.add(self.stored[order], stops)
         self.store.append(self.stored[order])
@@ -435,7 +443,7 @@ def score_cell(
     """Score the attempt that fits the validation rows best, and its pool. Nothing earlier saw a test target."""
     row, winner = _costs(cell, journal, [*probes, *attempts]), best_entry(journal)
     if winner is None or not attempts:
-        return CellResult(replace(row, reason=f"All {len(journal)} trials diverged."), journal)
+        return CellResult(replace(row, reason=why_all_failed(journal)), journal)
     final = max(attempts, key=lambda attempt: attempt.merit)
     validation_ll = math.nan if winner.validation_ll is None else winner.validation_ll
     row = replace(row, validation_ll=validation_ll, config=json.dumps(winner.config))

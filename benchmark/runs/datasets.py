@@ -14,7 +14,7 @@ from benchmark.data.dataset import Dataset, TaskType
 from benchmark.data.image_sets import IMAGE_SETS
 from benchmark.data.predefined import MOST_FOLDS, Predefined, checked_pairs
 from benchmark.data.splittings import split_dataset
-from benchmark.errors import MAX_REPEATS, InputError, whole_number
+from benchmark.errors import MAX_CELLS, MAX_REPEATS, InputError, whole_number
 from benchmark.options import RunOptions
 from benchmark.presets import Preset, Sizes
 from benchmark.protocol import PROTOCOL
@@ -82,7 +82,11 @@ def plan_data(options: RunOptions, seed: int) -> DataPlan:
     else:
         datasets = load_datasets(options, preset, seed)
         count = max(len(dataset.splits) for dataset in datasets)
-    return DataPlan(datasets, preset, count)
+    plan = DataPlan(datasets, preset, count)
+    repeats = len(options.seeds) * len(options.tuners)
+    if (cells := repeats * len(options.methods) * sum(map(plan.split_count, datasets))) > MAX_CELLS:
+        raise InputError(f"A command may ask for at most {MAX_CELLS:,} cells, not {cells:,}; ask for fewer.")
+    return plan
 
 
 def default_name(options: RunOptions) -> str:

@@ -4,27 +4,23 @@ import itertools
 
 import pandas as pd
 
-from benchmark.options import RunOptions, listed
+from benchmark.options import RunOptions
 from benchmark.runs.datasets import plan_data
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
 from benchmark.tuners import TUNERS
-from methods.core.registry import ALL
 
 
 def finished_scores(options: RunOptions, folder: RunFolder) -> pd.DataFrame | None:
     """Give the scores that are asked for, if all are there. None leaves the question to a whole plan.
 
-    That is always so for a user's code, which has to be run before it is known.
+    That is so for a user's code, which has to be run before it is known, and for a dry run, which prints its plan.
     """
-    if (
-        not (folder.path / "scores.csv").exists()
-        or options.settings_from
-        or set(options.tuners) - set(TUNERS)
-    ):
+    built_in_tuners = set(options.tuners) <= set(TUNERS) and not options.settings_from
+    if options.dry_run or not (built_in_tuners and (folder.path / "scores.csv").exists()):
         return None
     stored, scores = folder.manifest(), folder.scores().query("status == 'ok'")
-    methods = listed([each for name in listed(options.method) for each in (ALL if name == "all" else [name])])
+    methods = options.methods
     built_in = {name for name, record in stored.methods.items() if record.fingerprint == "built-in"}
     if not methods or set(methods) - (built_in & set(scores["method"])):
         return None
@@ -35,5 +31,5 @@ def finished_scores(options: RunOptions, folder: RunFolder) -> pd.DataFrame | No
     cells = [(data.name, split) for data in plan.datasets for split in range(plan.split_count(data))]
     wanted = itertools.product(options.seeds, options.tuners, cells, methods)
     keys = pd.DataFrame([(*cell, method, seed, tuner) for seed, tuner, cell, method in wanted], columns=KEY)
-    found = keys.merge(scores, on=KEY)
+    found = keys.merge(scores.drop_duplicates(KEY), on=KEY)
     return found if len(found) == len(keys) else None

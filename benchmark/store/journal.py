@@ -45,6 +45,8 @@ class Entry:
     """In place of the log-likelihood, for a prediction without a density."""
     noise_factor: float | None = None
     temperature: float | None = None
+    refusal: str = ""
+    """Why it failed, if a library would not fit it."""
 
     @property
     def merit(self) -> float | None:
@@ -63,6 +65,13 @@ def best_entry(journal: Sequence[Entry]) -> Entry | None:
     """Give the trial with the best validation score at any budget."""
     scored = (entry for entry in journal if entry.merit is not None)
     return max(scored, key=lambda entry: entry.score, default=None)
+
+
+def why_all_failed(*journals: Sequence[Entry]) -> str:
+    """Explain a search without a winner. It has a journal for each fold on which its trials were made."""
+    refusal = next((entry.refusal for journal in journals for entry in journal if entry.refusal), "")
+    cause = f"failed. {refusal.rstrip('.')}" if refusal else "diverged"
+    return f"All {len(journals[0])} trials {cause}."
 
 
 def best_entries(entries: Iterable[Entry], count: int) -> list[Entry]:

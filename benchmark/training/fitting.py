@@ -83,7 +83,8 @@ class Fitter(Learner):
 
     def structures(self) -> list[Structure]:
         depth = getattr(self._method, "depth", None)
-        return [Structure(float(depth) if isinstance(depth, int | float) else math.nan, math.nan, 0)]
+        depth = float(depth) if isinstance(depth, int | float) else math.nan
+        return [Structure(depth, math.nan, 0, refusal=str(getattr(self._method, "refusal", "")))]
 
     def states(self, *, final: bool = False) -> list[State]:
         assert self._rows

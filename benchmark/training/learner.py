@@ -179,7 +179,8 @@ class Pooled(Learner):
         for trial in self._trials:
             depth = float(np.mean([member.depth for member in each[trial]]))
             units = sum(member.active_units for member in each[trial])
-            structures.append(Structure(depth, units, sum(member.parameters for member in each[trial])))
+            parameters = sum(member.parameters for member in each[trial])
+            structures.append(Structure(depth, units, parameters, refusal=each[trial][0].refusal))
         return structures
 
     def states(self, *, final: bool = False) -> list[State]:

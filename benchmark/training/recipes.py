@@ -15,7 +15,7 @@ from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter, N
 from torch import nn
 
 from benchmark.data.dataset import TaskType
-from benchmark.errors import MAX_REPEATS, ContractError, blaming_method
+from benchmark.errors import MAX_DEPTH, MAX_REPEATS, ContractError, blaming_method
 from benchmark.protocol import PROTOCOL, Protocol
 from benchmark.training.user_code import UserCode, UserFile
 from methods.core.base import Method
@@ -159,6 +159,8 @@ class Recipe:
             searched |= {
                 name: _with_range(searched[name], ranges[name]) for name in ranges if name in searched
             }
+            if self.style == "route":
+                _check_depth(self._held, searched)
             if not (own.conditions or own.forbidden_clauses):
                 return space_of(*searched.values())
             try:
@@ -229,6 +231,14 @@ def _check_ranges(ranges: dict[str, Any], known: list[str]) -> None:
             raise ContractError(f"search_ranges names {name}, but the settings are {', '.join(known)}")
         if _is_fixed(given):
             _check_value(name, given)
+
+
+def _check_depth(held: dict[str, Any], searched: dict[str, Hyperparameter]) -> None:
+    """Our backbone would be built as deep as a route says, until the memory was full."""
+    setting = searched.get("depth")
+    depths = [held.get("depth"), getattr(setting, "upper", None), *(choices_of(setting) if setting else ())]
+    if (deepest := max((each for each in depths if isinstance(each, int | float)), default=0)) > MAX_DEPTH:
+        raise ContractError(f"depth may be at most {MAX_DEPTH:,}, not {deepest}")
 
 
 def _check_value(name: str, value: object) -> None:

@@ -44,6 +44,8 @@ class Structure:
     """How much each layer is used, such as E[pi_k], where the method infers that."""
     facts: Mapping[str, float] = field(default_factory=dict)
     """Whatever else it reports, by the names of `analysis.metrics`."""
+    refusal: str = ""
+    """Why there is no model, if a library would not fit one."""
 
 
 class Model(nn.Module, ABC):

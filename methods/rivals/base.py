@@ -19,7 +19,7 @@ class Rival(ABC):
 
     def __init__(self, problem: Problem, config: Config) -> None:
         self.classes, self.config = problem.classes, config
-        self.failed = False
+        self.failed, self.refusal = False, ""
 
     def fit(
         self, x: np.ndarray, y: np.ndarray, effort: float, sample_weight: np.ndarray | None = None
@@ -29,7 +29,8 @@ class Rival(ABC):
         except (ValueError, LinAlgError) as error:
             self.failed = True
             if not re.search("diverged|NaN|infinity|positive-definite", str(error)):  # those are ordinary
-                warnings.warn(f"{self.title} cannot fit these rows: {error}", stacklevel=1)
+                self.refusal = f"{self.title} cannot fit these rows: {' '.join(str(error).split())}"
+                warnings.warn(self.refusal, stacklevel=1)
 
     def predict(self, x: np.ndarray, draws: int) -> dict[str, Any]:
         if not self.failed:

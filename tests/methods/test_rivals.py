@@ -71,6 +71,10 @@ def test_a_refused_table_fails_its_cell_and_the_method_goes_on(tmp_path, monkeyp
             "catboost", dataset=frames, preset="smoke", out=tmp_path, verbose=False, **given
         )
     assert scores.set_index("dataset")["status"].to_dict() == {"flat": "failed", "good": "ok"}
+    cause = "All 8 trials failed. CatBoost cannot fit these rows: All features are either constant"
+    assert scores["reason"][0].startswith(cause)
+    resumed = benchmark.run("catboost", dataset=frames, preset="smoke", out=tmp_path, verbose=False, **given)
+    assert resumed["reason"][0] == scores["reason"][0]
 
 
 @pytest.mark.parametrize("classes", [0, 3])

@@ -9,6 +9,9 @@ import pandas as pd
 import pytest
 
 import benchmark
+from benchmark.options import RunOptions
+from benchmark.runs.finished import finished_scores
+from benchmark.store.folder import RunFolder
 from tests.support import environment
 
 HEAVY = ("torch", "numba", "ray", "ConfigSpace", "sklearn", "scipy.stats", "matplotlib")
@@ -62,6 +65,39 @@ def test_what_only_looks_imports_none_of_them(folder):
 def test_a_report_and_scores_made_elsewhere_need_no_torch(folder):
     score = ["score", "predictions.csv", "--name", "mine", *FLAGS[:6], "--out", "scored"]
     assert not set(HEAVY[:5]) & set(heavy_imports(folder, ["report", "run", "--out", "page"], score)[-1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"method": ["dun", "ibp"]},
+        {"method": "all"},
+        {"method": type("plain", (benchmark.built_in("plain"),), {})},
+        {"seed": [0, 2]},
+        {"tuner": ["bohb", "random"]},
+        {"splits": 2},
+        {"splits": [(range(50), range(50, 60))]},
+        {"preset": "smoke with width 8"},
+        {"target": "x"},
+        {"time": "x"},
+        {"read_options": benchmark.ReadOptions(types={"x": "category"})},
+        {"settings_from": "run"},
+        {"bf16": True},
+        {"dry_run": True},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_run_with_any_other_option_is_not_taken_for_finished(change, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    asked, run = {"method": ["dun", "plain"], "seed": [0, 1], **RUN}, RunFolder(folder / "run")
+    assert len(finished_scores(RunOptions(**asked), run)) == 4
+    assert finished_scores(RunOptions(**asked | change), run) is None
+
+
+def test_a_row_that_comes_twice_does_not_stand_in_for_a_missing_one(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(copy := shutil.copytree(folder, tmp_path / "copy"))
+    pd.read_csv("run/scores.csv").iloc[[0, 1, 2, 2]].to_csv("run/scores.csv", index=False)
+    assert finished_scores(RunOptions(["dun", "plain"], seed=[0, 1], **RUN), RunFolder(copy / "run")) is None
 
 
 def test_a_finished_run_answers_as_its_plan_would(folder, tmp_path, monkeypatch, no_report):

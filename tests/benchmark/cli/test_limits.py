@@ -11,6 +11,7 @@ from benchmark.training.lookup import resolve_method
 from tests import support
 
 RUN = ("run", "--method", "dun", "--dataset", "diabetes", "--preset", "smoke")
+MANY = ("--method", "all", "--splits", 20, "--tuner", "bohb", "random")
 SMOKE = {"dataset": "diabetes", "preset": "smoke", "workers": 1, "verbose": False}
 Module = resolve_method(f"{support.ROOT / 'docs/examples/gaussian_dropout.py'}:GaussianDropout").cls
 
@@ -21,6 +22,10 @@ Module = resolve_method(f"{support.ROOT / 'docs/examples/gaussian_dropout.py'}:G
         ((*RUN, "--splits", 10**9), "splits may be at most 1,000,"),
         ((*RUN, "--seed", 2**64 + 1), "seed may be at most 9,223,372,036,854,775,807,"),
         ((*RUN, "--seed", *range(1001)), "at most 1,000 seeds"),
+        (
+            (*RUN, "--method", "all", "--splits", 20, "--tuner", "bohb", "random", "--seed", *range(1000)),
+            "250,000 cells",
+        ),
         ((*RUN, "--workers", 10**9), "workers may be at most 100,000,"),
         ((*RUN, "--workers", 99_999), "memory holds at most"),
         (("study", "width", "--repeats", 10**9), "repeats may be at most 1,000,"),
@@ -34,6 +39,22 @@ def test_an_absurd_size_is_refused_with_its_limit(arguments, words, refused, tmp
 def test_an_endless_argument_is_refused(given, tmp_path):
     with pytest.raises(ValueError, match="at most 1,000"):
         benchmark.run("dun", out=tmp_path, **SMOKE, **given)
+
+
+@pytest.mark.parametrize("depth", [10**9, (2, 10**6), [2, 1001]])
+def test_a_routes_absurd_depth_is_refused_before_it_is_built(depth, tmp_path):
+    deep = type("Deep", (benchmark.built_in("plain"),), {"search_ranges": {"depth": depth}})
+    with pytest.raises(MethodError, match="depth may be at most 1,000, not"):
+        benchmark.run(deep, out=tmp_path, **SMOKE)
+
+
+def test_memory_that_the_host_lacks_is_named_in_one_line(tmp_path, cli, monkeypatch):
+    greedy = type("Greedy", (Module,), {"loss": lambda *_: torch.empty(2**58)})
+    with pytest.raises(MethodError, match=r"^Greedy ran out of memory[^\n]*$"):
+        benchmark.run(greedy, dry_run=True, out=tmp_path, **SMOKE)
+    monkeypatch.setattr("benchmark.api.finished_scores", lambda *_: bytearray(2**60))
+    result = cli(*RUN, "--out", tmp_path)
+    assert (result.status, result.err.count("\n"), "ran out of memory" in result.err) == (1, 1, True)
 
 
 def test_the_greatest_seed_is_stored_whole(tmp_path, no_report):
