@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 from benchmark.errors import DEVICES, MAX_REPEATS, InputError, check_device, whole_number
 from benchmark.reading.options import AnyPath, DataOptions, DataSource, option
 from benchmark.tuners import DEFAULT_TUNER, TUNERS
-from methods.core.registry import ALL, BUILT_IN
+from methods.core.registry import BUILT_IN, expanded
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class RunOptions(WorkerOptions, DataOptions):
 
     @functools.cached_property
     def methods(self) -> tuple[str | type, ...]:
-        return listed(each for name in listed(self.method) for each in (ALL if name == "all" else [name]))
+        return expanded(listed(self.method))
 
     @functools.cached_property
     def seeds(self) -> list[int]:
@@ -120,8 +120,7 @@ class RunOptions(WorkerOptions, DataOptions):
     @functools.cached_property
     def pairs(self) -> list[Any] | None:
         """The user's own training and test rows for each split, if `splits` is no number."""
-        given = self.splits
-        return _few(given, "split") if isinstance(given, Iterable) and not isinstance(given, str) else None
+        return _few(self.splits, "split") if _is_several(self.splits) else None
 
 
 @dataclass(frozen=True)
@@ -163,21 +162,24 @@ class ReportOptions:
 
 def listed(given: Any) -> tuple[Any, ...]:
     """Give one thing or several as a tuple, with each once."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return tuple(dict.fromkeys(given if several else [given]))
+    try:
+        return tuple(dict.fromkeys(given if _is_several(given) else [given]))
+    except TypeError:
+        raise InputError(f"Give one value or a flat list of them, not {given!r:.60}.") from None
 
 
-def _few(given: Iterable[Any], what: str) -> list[Any]:
-    values = list(itertools.islice(given, MAX_REPEATS + 1))
+def _is_several(given: Any) -> bool:
+    return isinstance(given, Iterable) and not isinstance(given, str)
+
+
+def _few(given: Any, what: str) -> list[Any]:
+    values = list(itertools.islice(given if _is_several(given) else [given], MAX_REPEATS + 1))
     if len(values) > MAX_REPEATS:
         raise InputError(f"Give at most {MAX_REPEATS:,} {what}s.")
     return values
 
 
 def _at_least_one(given: Any, what: str) -> tuple[Any, ...]:
-    values = listed(
-        _few(given, what) if isinstance(given, Iterable) and not isinstance(given, str) else given
-    )
-    if not values:
+    if not (values := listed(_few(given, what))):
         raise InputError(f"Give at least one {what}.")
     return values

@@ -4,6 +4,7 @@ Only this protocol makes cells. Folders and models record its number, so a relea
 choice gets the next number, and takes its place. Golden scores in the tests hold it to that.
 """
 
+# ruff: noqa: RUF009
 import hashlib
 import json
 from dataclasses import dataclass
@@ -23,17 +24,17 @@ def derive_seed(*key: int | str) -> int:
 class Encoding:
     """How a table's columns become features."""
 
-    max_levels: int
+    max_levels: int = 100
     """The commonest categories of a column get a feature each, up to this many; the rest share one."""
-    cycles: tuple[float, ...]
+    cycles: tuple[float, ...] = (1.0, 7.0, 365.2425)
     """The periods, in days, whose phases a date may add."""
-    clip: float
+    clip: float = 8.0
     """Numbers are scaled by their quartiles, and then approach this smoothly."""
-    bend: float
+    bend: float = 2.0
     """Beyond this a scaled number grows as its logarithm, so that a long tail is not lost in the clip."""
-    wild_spans: float
+    wild_spans: float = 20.0
     """A few targets this far beyond the rest, in spans of the rest, count as the most extreme other one."""
-    tail_spans: float
+    tail_spans: float = 2.0
     """The rest takes in a long tail by steps of up to so many spans."""
 
 
@@ -41,68 +42,68 @@ class Encoding:
 class Muon:
     """The constants of the optimiser that takes AdamW's place for the filters of convolutions."""
 
-    momentum: float
-    iterations: int
+    momentum: float = 0.8
+    iterations: int = 3
     """Of the orthogonalisation."""
-    rate: float
+    rate: float = 8.0
     """Its learning rate, as a multiple of the one that is searched."""
 
 
 @dataclass(frozen=True)
 class Optimisation:
-    betas: tuple[float, float]
-    epsilon: float
+    betas: tuple[float, float] = (0.9, 0.95)
+    epsilon: float = 1e-8
     """AdamW's constants."""
-    muon: Muon
-    momentum: float
+    muon: Muon = Muon()
+    momentum: float = 0.8
     """Of the SGD that the continual learners use."""
-    structure_rate: float
+    structure_rate: float = 0.02
     """The learning rate of the parameters of structure and noise."""
-    steady_steps: float
+    steady_steps: float = 128
     """After so many steps that rate falls, as one over the root of their number."""
-    lags: tuple[tuple[int, int], ...]
+    lags: tuple[tuple[int, int], ...] = ((0, 64), (512, 128), (2048, 256))
     """From each of these steps on, the kernel draws gates for so many steps at once, and their parameters then catch
     up. Rate times lag must stay small, or they overshoot. Lags are powers of two that divide their step."""
-    lags_of_values: tuple[tuple[int, int], ...]
+    lags_of_values: tuple[tuple[int, int], ...] = ((0, 16), (256, 32), (512, 64), (1024, 128), (4096, 256))
     """The same where learnt gates are given as values. No sigmoid need bound those, so overshooting costs more."""
-    fewest_draws: int
+    fewest_draws: int = 16
     """A short training gets shorter lags, so that it has at least this many."""
-    warm_up: int
+    warm_up: int = 20
     """Steps over which a parameter's rate rises to its constant value."""
-    averaging: int
+    averaging: int = 10
     """With n for this, step t enters the average with weight n / (t + n - 1), so it spans about the last 1/n."""
-    statistics_batches: int
+    statistics_batches: int = 16
     """Batches on which batch norm's statistics are measured for the averaged weights."""
 
 
 @dataclass(frozen=True)
 class Validation:
-    percent: int
+    percent: int = 15
     """Of a split's training rows."""
-    max_rows: int
+    max_rows: int = 10_000
     """Beyond this an evenly spaced sample is scored, because scoring them all would dwarf the training."""
-    max_checks: int
+    max_checks: int = 5
     """How often a trial is validated within a rung."""
-    cost_share: float
+    cost_share: float = 0.1
     """The share of a trial's arithmetic that its checks may take, unless a single one costs more."""
-    earliest: float
+    earliest: float = 1 / 16
     """The checks of a trial's first rung are spread from this share of its budget."""
 
 
 @dataclass(frozen=True)
 class NoiseFitting:
-    limits: tuple[float, float]
+    limits: tuple[float, float] = (1e-3, 1e3)
     """Of the factor on the noise scale that each validation fits."""
-    margin: float
+    margin: float = 0.75
     """Over the root of the number of validation rows, this is the share by which the final noise is widened."""
-    doubt: float
+    doubt: float = 5.0
     """With n validation rows, the fitted factor is taken to the power n / (n + doubt)."""
 
 
 @dataclass(frozen=True)
 class Restarts:
-    most: int
-    shortfall: float
+    most: int = 2
+    shortfall: float = 0.25
     """A final model starts again if it fits the validation rows this many nats a row worse than its trial did."""
 
 
@@ -110,52 +111,46 @@ class Restarts:
 class Pooling:
     """How a cell's pool is made of its final model and its best trials."""
 
-    trials: int
+    trials: int = 5
     """The most that join it."""
-    final_weight: int
+    final_weight: int = 2
     """The final model counts as so many trials."""
-    draws: int
+    draws: int = 35
     """The most that its mixture of Gaussians keeps."""
+
+
+# Eight are from results/scripts/starts.py, and one is the best of seven that were tried on its table of computers.
+_STARTS = tuple(
+    tuple(zip(("learning_rate", "weight_decay", "embedding_frequency", "depth"), values, strict=True))
+    for values in (
+        (0.0059, 0.032, 0.13, 5),
+        (0.0011, 0.0049, 2.7, 3),
+        (0.0031, 0.0078, 1.0, 4),
+        (0.018, 0.0015, 3.3, 1),
+        (0.035, 0.0041, 8.2, 2),
+        (0.002, 0.0027, 0.31, 1),
+        (0.011, 0.84, 2.0, 1),
+        (0.0026, 0.0045, 6.0, 1),
+        (0.01, 0.1, 6.0, 2),
+    )
+)
 
 
 @dataclass(frozen=True)
 class CrossFitting:
     """How `fit` and the estimators make a model of a table. A comparison of methods never does this."""
 
-    folds: int
-    draws: int
+    folds: int = 5
+    draws: int = 2
     """Of each network, in a prediction."""
-    trials_share: float
+    trials_share: float = 0.5
     """Of the preset's configurations, which its search tries."""
-    large_rows: int
+    large_rows: int = 2000
     """From these rows on a table gets the preset's `large` sizes, which a short search can afford."""
-    search_rows: int
+    search_rows: int = 1000
     """The search scores on as many folds as it takes to have these."""
-    starts: tuple[tuple[tuple[str, float], ...], ...]
+    starts: tuple[tuple[tuple[str, float], ...], ...] = _STARTS
     """Settings that did well on the development tables. The search begins with them."""
-
-
-@dataclass(frozen=True)
-class Protocol:
-    number: int
-    encoding: Encoding
-    design: Design
-    optimisation: Optimisation
-    space: CommonSpace
-    min_bandwidth: float
-    """Of BOHB's density. hpbandster's own 0.001 lets it collapse on its first good point."""
-    validation: Validation
-    noise: NoiseFitting
-    restarts: Restarts
-    pooling: Pooling
-    cross_fitting: CrossFitting
-    presets: tuple[Preset, ...]
-
-    def preset(self, name: str) -> Preset:
-        for preset in self.presets:
-            if preset.name == name:
-                return preset
-        raise InputError(f"Unknown preset {name!r}; choose from {', '.join(p.name for p in self.presets)}.")
 
 
 def _table(width: int, batch_size: int, budgets: tuple[int, ...], bracket: Bracket) -> Sizes:
@@ -208,55 +203,35 @@ _PAPER = Preset(
     in_epochs=True,
 )
 
-# Eight are from results/scripts/starts.py, and one is the best of seven that were tried on its table of computers.
-_STARTS = tuple(
-    tuple(zip(("learning_rate", "weight_decay", "embedding_frequency", "depth"), values, strict=True))
-    for values in (
-        (0.0059, 0.032, 0.13, 5),
-        (0.0011, 0.0049, 2.7, 3),
-        (0.0031, 0.0078, 1.0, 4),
-        (0.018, 0.0015, 3.3, 1),
-        (0.035, 0.0041, 8.2, 2),
-        (0.002, 0.0027, 0.31, 1),
-        (0.011, 0.84, 2.0, 1),
-        (0.0026, 0.0045, 6.0, 1),
-        (0.01, 0.1, 6.0, 2),
-    )
+_SPACE = CommonSpace(
+    learning_rate=LogRange(5e-4, 0.05, 0.01),
+    weight_decay=LogRange(1e-3, 2.0, 0.1),
+    embedding=LogRange(0.05, 10.0, 0.5),
+    per_input_noise=1,
 )
 
-PROTOCOL = Protocol(
-    number=4,
-    encoding=Encoding(
-        max_levels=100, cycles=(1.0, 7.0, 365.2425), clip=8.0, bend=2.0, wild_spans=20.0, tail_spans=2.0
-    ),
-    design=Design(),  # its values are its defaults, since `Problem` and `BPD` need them outside any run
-    optimisation=Optimisation(
-        betas=(0.9, 0.95),
-        epsilon=1e-8,
-        muon=Muon(momentum=0.8, iterations=3, rate=8.0),
-        momentum=0.8,
-        structure_rate=0.02,
-        steady_steps=128,
-        lags=((0, 64), (512, 128), (2048, 256)),
-        lags_of_values=((0, 16), (256, 32), (512, 64), (1024, 128), (4096, 256)),
-        fewest_draws=16,
-        warm_up=20,
-        averaging=10,
-        statistics_batches=16,
-    ),
-    space=CommonSpace(
-        learning_rate=LogRange(5e-4, 0.05, 0.01),
-        weight_decay=LogRange(1e-3, 2.0, 0.1),
-        embedding=LogRange(0.05, 10.0, 0.5),
-        per_input_noise=1,
-    ),
-    min_bandwidth=0.03,
-    validation=Validation(percent=15, max_rows=10_000, max_checks=5, cost_share=0.1, earliest=1 / 16),
-    noise=NoiseFitting(limits=(1e-3, 1e3), margin=0.75, doubt=5.0),
-    restarts=Restarts(most=2, shortfall=0.25),
-    pooling=Pooling(trials=5, final_weight=2, draws=35),
-    cross_fitting=CrossFitting(
-        folds=5, draws=2, trials_share=0.5, large_rows=2000, search_rows=1000, starts=_STARTS
-    ),
-    presets=(_SMOKE, _QUICK, _STANDARD, _PAPER),
-)
+
+@dataclass(frozen=True)
+class Protocol:
+    number: int = 4
+    encoding: Encoding = Encoding()
+    design: Design = Design()
+    optimisation: Optimisation = Optimisation()
+    space: CommonSpace = _SPACE
+    min_bandwidth: float = 0.03
+    """Of BOHB's density. hpbandster's own 0.001 lets it collapse on its first good point."""
+    validation: Validation = Validation()
+    noise: NoiseFitting = NoiseFitting()
+    restarts: Restarts = Restarts()
+    pooling: Pooling = Pooling()
+    cross_fitting: CrossFitting = CrossFitting()
+    presets: tuple[Preset, ...] = (_SMOKE, _QUICK, _STANDARD, _PAPER)
+
+    def preset(self, name: str) -> Preset:
+        for preset in self.presets:
+            if preset.name == name:
+                return preset
+        raise InputError(f"Unknown preset {name!r}; choose from {', '.join(p.name for p in self.presets)}.")
+
+
+PROTOCOL = Protocol()

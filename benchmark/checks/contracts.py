@@ -26,7 +26,7 @@ from benchmark.training.cohorts import corners
 from benchmark.training.easy import CLASSES, ROWS, check_mean, easy_problem
 from benchmark.training.learner import Learner, Network, Rows
 from benchmark.training.lookup import idle_hooks, refuse_misspelt_hooks, resolve_method
-from benchmark.training.recipes import Recipe, plain_values, style_of
+from benchmark.training.recipes import Recipe, defaults_of, style_of
 from benchmark.training.runtime import one_thread, seeded
 from benchmark.training.setup import make_model
 from benchmark.training.train import FinalModel, Trial, check_order
@@ -72,7 +72,7 @@ def check_and_print(given: str | type, images: bool, console: Console) -> bool:
 
 def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
     """Check each clause on each task. A task's clauses stop at its first breach, which the rest would repeat."""
-    steps = recipe.continues
+    steps, calibrates = recipe.continues, recipe.calibrates
     form = "loss and prediction have" if steps else "the prediction has"
     clauses = {
         "the search space suits BOHB": _Contract.samples_space,
@@ -84,9 +84,7 @@ def check_method(recipe: Recipe, images: bool = False) -> Iterator[Finding]:
         "fitting learns an easy problem": None if recipe.is_network else _Contract.fits,
         "a saved trial continues as an unbroken one": _Contract.continues if steps else None,
         "a saved model predicts as it did": _Contract.reloads,
-        "calibrate() changes only its own copy, and is saved": _Contract.calibrates
-        if recipe.calibrates
-        else None,
+        "calibrate() changes only its own copy, and is saved": _Contract.calibrates if calibrates else None,
         "the corners of the search space are finite": _Contract.survives_corners,
         "on a GPU, all its tensors would be there": _Contract.keeps_device if recipe.is_network else None,
     }
@@ -126,7 +124,7 @@ class _Contract:
         self.recipe = recipe
         self.setup, self.rows = easy_problem(recipe, task, images)
         self.space = self.setup.space()
-        self.default = plain_values(self.space.get_default_configuration())
+        self.default = defaults_of(self.space)
 
     def _trained(self, steps: int, rows: Rows | None = None) -> Learner:
         learner = self.setup.learner([Network(self.default, 1, rows or self.rows)])

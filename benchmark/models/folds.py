@@ -24,9 +24,10 @@ from benchmark.errors import InputError, MethodError, blaming_method
 from benchmark.execution.driver import cohorts, gather, together
 from benchmark.execution.scheduler import Job
 from benchmark.models.pipeline import STAND_INS
-from benchmark.runs.cell import Cell, Trials, trial_seed
+from benchmark.runs.cell import Cell
 from benchmark.runs.probes import MOST_ROWS, learn_widening, most_steps
-from benchmark.store.journal import SearchMemory
+from benchmark.runs.trials import Trials, trial_seed
+from benchmark.store.journal import SearchMemory, why_all_failed
 from benchmark.training.learner import Rows
 from benchmark.training.train import Train, Trained, Trial, TrialData, check_order
 from benchmark.tuners.search import Search, run_search
@@ -200,9 +201,9 @@ class CrossFit:
             return means[-len(wave) :]
 
         search = Search(copy.deepcopy(setup.space()), setup.sizes, trial_seed(setup, 0), setup.protocol)
-        yield from run_search("fit", FromStarts.of, search, evaluate)
+        yield from run_search("fit", FromStarts, search, evaluate)
         if not np.isfinite(means).any():
-            raise self._failure(f"All {len(means)} trials diverged.")
+            raise self._failure(why_all_failed(*(fold.journal for fold in folds)))
         entries = [fold.journal[np.nanargmax(means)] for fold in folds]
         return entries[0].config, round(np.median([entry.best_step for entry in entries]))
 

@@ -121,9 +121,8 @@ def load_datasets(
         count = splits or (MOST_FOLDS if source.options.folds else preset.splits)
         with in_entry(source.name):
             if source.built_in:
-                loaded.append(
-                    _on_own_splits(load_built_in(source.built_in, preset, names), options.pairs, count)
-                )
+                whole = load_built_in(source.built_in, preset, names)
+                loaded.append(_on_own_splits(whole, options.pairs, count))
             else:
                 loaded.append(_load_own(source, options.pairs, seed, count))
     folded = [dataset.name.casefold() for dataset in loaded]

@@ -11,6 +11,7 @@ import psutil
 import torch
 from rich.console import Console
 
+from benchmark.data.dataset import Dataset
 from benchmark.errors import InputError, MethodError
 from benchmark.execution.executor import attempt
 from benchmark.execution.workers import Workers, total_memory
@@ -18,7 +19,7 @@ from benchmark.runs.cell import Cell
 from benchmark.runs.plan import Group
 from benchmark.runs.pool import trial_draws
 from benchmark.terminal import print_warning, size
-from benchmark.training.recipes import as_written
+from benchmark.training.recipes import as_written, defaults_of
 from benchmark.training.train import Train, Trial
 from benchmark.training.trainer import MAX_PROBABILITIES
 from benchmark.training.warm_up import prepare_kernel
@@ -67,9 +68,9 @@ def wall_seconds(estimates: Collection[Estimate], processors: int) -> float:
 def prepare_training(cells: Sequence[Cell], timeout: float | None, console: Console) -> None:
     """Have the kernel ready if these cells need it, and say which routes cannot use it, and why."""
     on_tables = [
-        cell for cell in cells if cell.conditions.device == "cpu" and not cell.dataset.schema.image_shape
+        cell for cell in cells if cell.recipe.style == "route" and not cell.dataset.schema.image_shape
     ]
-    routes = {cell.recipe.name: cell for cell in on_tables if cell.recipe.style == "route"}
+    routes = {cell.recipe.name: cell for cell in on_tables if cell.conditions.device == "cpu"}
     if routes:
         prepare_kernel(console.print)
     for name, cell in routes.items():
@@ -79,22 +80,24 @@ def prepare_training(cells: Sequence[Cell], timeout: float | None, console: Cons
 
 
 def _obstacle(cell: Cell) -> str:
-    setup, _ = replace(cell, split=0).for_search(limit=_PROBE_ROWS)
-    return setup.obstacle
+    return cell.for_search(limit=_PROBE_ROWS)[0].obstacle
+
+
+def _problems(groups: Sequence[Group]) -> dict[Dataset, Problem]:
+    """Give each data set's problem as a network is told it."""
+    any_cell = {group[0].dataset: group[0] for group in groups}
+    return {data: cell.for_search(limit=_PROBE_ROWS)[0].method_problem for data, cell in any_cell.items()}
 
 
 def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dict[Group, Estimate]:
     """Estimate how long each group will take, from a few timed steps of each method on this machine."""
     costs: dict[tuple[str, int, int, int], _StepCost | MethodError] = {}
-    estimates, ends = {}, {}
+    estimates, problems = {}, _problems(groups)
     for group in groups:
         cell = group[0]
-        sizes, dataset = cell.sizes, cell.dataset
-        if dataset not in ends:
-            features = cell.fit_encoder(dataset.splits[0].fit[:_PROBE_ROWS]).input_shape
-            ends[dataset] = math.prod(features) + len(dataset.classes)
-        # Up to a layer's width, the number of features and classes hardly matters.
-        key = (cell.recipe.name, sizes.width, sizes.batch_size, ends[dataset] // sizes.width)
+        sizes, problem = cell.sizes, problems[cell.dataset]
+        ends = math.prod(problem.input_shape) + problem.classes  # up to two layers' width they hardly matter
+        key = (cell.recipe.name, sizes.width, sizes.batch_size, ends // (2 * sizes.width))
         if key not in costs:
             costs[key] = attempt(_step_cost, cell, timeout)
         cost, seconds, least = costs[key], len(group) * sizes.trials * _TRIAL_SECONDS, 0.0
@@ -111,15 +114,11 @@ def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dic
     return estimates
 
 
-def probe_device(device: str) -> str:
-    """The driver of a cluster of GPUs may have none itself."""
-    return device if torch.cuda.is_available() else "cpu"
-
-
 def _step_cost(cell: Cell) -> _StepCost:
     """Time a cohort of random configurations, and its middle one alone."""
     setup, data = replace(cell, split=0).for_search(limit=_PROBE_ROWS)
-    setup = setup.on(probe_device(setup.device))
+    if not torch.cuda.is_available():  # the driver of a cluster of GPUs may have none itself
+        setup = setup.on("cpu")
     compiled = setup.compiled and setup.device == cell.conditions.device
     images = bool(cell.dataset.schema.image_shape)
     warm_up, timed = (1, 2) if images else (3, 12)  # steps
@@ -140,16 +139,14 @@ def _step_cost(cell: Cell) -> _StepCost:
         warm, done = trained(chosen, warm_up, warm_up + timed)
         return (done - warm) / timed
 
-    usual, effort = [as_written(space, space.get_default_configuration())], cell.sizes.budgets[0]
+    usual, effort = defaults_of(space), cell.sizes.budgets[0]
     if cell.recipe.code or not setup.continues:  # a first trial may import a library, or fail to predict
-        stop, few_rows = (
-            warm_up if setup.continues else effort,
-            replace(data, validation=data.validation[:32]),
-        )
-        Train(setup, (Trial(usual[0], stop),), (stop,), cell.sizes.validation_draws)({0: few_rows})
+        stop = warm_up if setup.continues else effort
+        few_rows = replace(data, validation=data.validation[:32])
+        Train(setup, (Trial(usual, stop),), (stop,), cell.sizes.validation_draws)({0: few_rows})
     if not setup.continues:  # each trial is a whole fit, whose time may grow in any way: this is a guess
         rows_share = len(data.fit.targets) / len(cell.dataset.splits[0].fit)
-        return _StepCost(0, (trained(usual, effort)[0] + 1e-6) / effort / rows_share**0.5)
+        return _StepCost(0, (trained([usual], effort)[0] + 1e-6) / effort / rows_share**0.5)
     if setup.cohort_trials == 1:
         settled = cell.settled()
         few = [settled] if settled else configs[2::6]
@@ -193,8 +190,7 @@ def _footprint(groups: Sequence[Group], workers: Workers) -> tuple[float, float]
     if workers.here > 1:
         memory += _RAY_BYTES + busy * _WORKER_BYTES
     disk = sum(len(g) * (_prediction_bytes(g[0]) + g[0].sizes.trials * _TRIAL_BYTES) for g in groups)
-    any_cell = {cell.dataset: cell for cell in cells}
-    problems = {data: cell.for_search(limit=_PROBE_ROWS)[0].method_problem for data, cell in any_cell.items()}
+    problems = _problems(groups)
     weights = [_weights(cell, problems[cell.dataset]) for cell in cells]
     pools = 4 * cells[0].conditions.protocol.pooling.trials * sum(weights)
     # A worker must hold the deepest trial, which is twice the usual one.
@@ -218,12 +214,9 @@ def _weights(cell: Cell, problem: Problem) -> int:
 
 def _prediction_bytes(cell: Cell, draws: int = 0) -> int:
     """Give the size of a prediction of a cell's test rows, by default with the final model's draws."""
-    dataset, recipe = cell.dataset, cell.recipe
-    values = (
-        len(dataset.splits[0].test) * recipe.members * ((draws or cell.sizes.draws) if recipe.samples else 1)
-    )
-    if dataset.classes:
-        mean_alone = values * len(dataset.classes) > MAX_PROBABILITIES
-        return 8 * len(dataset.classes) * (len(dataset.splits[0].test) if mean_alone else values)
+    rows, classes, recipe = len(cell.rows.test), len(cell.dataset.classes), cell.recipe
+    values = rows * recipe.members * ((draws or cell.sizes.draws) if recipe.samples else 1)
+    if classes:
+        return 8 * classes * (rows if values * classes > MAX_PROBABILITIES else values)
     components = cell.conditions.protocol.design.components
     return values * (16 + 12 * components * (components > 1))

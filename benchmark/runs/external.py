@@ -20,10 +20,9 @@ from benchmark.reading.preset_file import resolve_preset
 from benchmark.reading.results import read_predictions
 from benchmark.reading.text import key, listing, quote, tidy
 from benchmark.runs.datasets import DataPlan, load_built_in, load_datasets
-from benchmark.runs.new_rows import with_new_rows
 from benchmark.store.folder import RunFolder
 from benchmark.store.manifest import Manifest, MethodRecord, describe_environment, joined, stated
-from benchmark.store.scores import KEY, Key, Score
+from benchmark.store.scores import KEY, Key, Score, with_new_rows
 from methods.core.registry import BUILT_IN
 
 
@@ -72,10 +71,8 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
         pairs = zip(before.iterrows(), scores, strict=True)
         if changed := [Key(*old[KEY]) for (_, old), new in pairs if _differs(old, new)]:
             folder.move_to_stale(name, only=changed)
-            stale = folder.path / "stale"
-            print(
-                f"{name} had other predictions in {counted(len(changed), 'cell')}, which are kept in {stale}."
-            )
+            some, stale = counted(len(changed), "cell"), folder.path / "stale"
+            print(f"{name} had other predictions in {some}, which are kept in {stale}.")
         for ((data, split), predictive), row in zip(cells.items(), scores, strict=True):
             test = data.splits[split].test
             folder.repeats()[repeat].add_prediction(row, predictive.arrays(), test, data.targets[test])

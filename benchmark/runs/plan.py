@@ -15,7 +15,7 @@ from benchmark.data.dataset import Dataset
 from benchmark.errors import ContractError, InputError, MethodError
 from benchmark.execution.executor import OverdueError, can_limit_time, time_limit
 from benchmark.execution.workers import Workers
-from benchmark.options import RunOptions, listed
+from benchmark.options import RunOptions
 from benchmark.presets import Preset, Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.options import as_path
@@ -23,15 +23,9 @@ from benchmark.reading.preset_file import resolve_preset
 from benchmark.runs.cell import Cell
 from benchmark.runs.datasets import DataPlan, plan_data
 from benchmark.store.manifest import Manifest, MethodRecord, describe_environment
+from benchmark.training import lookup
 from benchmark.training.easy import check_mean, easy_problem
 from benchmark.training.learner import Conditions
-from benchmark.training.lookup import (
-    refuse_misspelt_hooks,
-    refuse_task,
-    resolve_method,
-    resolve_methods,
-    stand_in,
-)
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import DEFAULT_TUNER
 from benchmark.tuners.search import Tuner, resolve_tuner
@@ -136,14 +130,13 @@ def make_plans(options: RunOptions) -> list[Plan]:
     data, plans = plan_data(options, options.seeds[0]), list[Plan]()
     for recipe in recipes:
         if not any(dataset.task in recipe.tasks for dataset in data.datasets):
-            refuse_task(recipe, data.datasets[0].task)
+            lookup.refuse_task(recipe, data.datasets[0].task)
     for seed in options.seeds:
         if plans and any(dataset.unseeded for dataset in data.datasets):
             data = plan_data(options, seed)
         conditions = Conditions(PROTOCOL, seed, bf16=bool(options.bf16))
-        plans += [
-            Plan(recipes, data.datasets, data.preset, data.splits, conditions, each) for each in tuners[seed]
-        ]
+        for tuner in tuners[seed]:
+            plans.append(Plan(recipes, data.datasets, data.preset, data.splits, conditions, tuner))
     if options.bf16 and plans[0].tables_only:
         raise InputError("--bf16 applies to images only; leave it out.")
     return plans
@@ -162,30 +155,30 @@ def _tuners(options: RunOptions, seed: int) -> list[Tuner]:
 
 def _working_methods(options: RunOptions, preset: Preset) -> tuple[Recipe, ...]:
     """A broken method gets a stand-in whose cells fail. If all are broken, the first error is raised."""
+    seconds = min(options.trial_timeout or SPACE_SECONDS, SPACE_SECONDS) if can_limit_time() else None
     errors = []
 
     def resolve(each: str | type) -> Recipe:
         try:
-            recipe = resolve_method(each)
+            recipe = lookup.resolve_method(each)
             if recipe.code:
-                refuse_misspelt_hooks(recipe)
-                _try_space(recipe, preset.small.max_depth, options.trial_timeout)
-                _try_mean(recipe, options.trial_timeout)
+                lookup.refuse_misspelt_hooks(recipe)
+                _try_space(recipe, preset.small.max_depth, seconds)
+                _try_mean(recipe, seconds)
         except MethodError as error:
             errors.append(error)
-            return stand_in(each, error)
+            return lookup.stand_in(each, error)
         return recipe
 
-    recipes = resolve_methods(listed(options.method), resolve)
+    recipes = lookup.resolve_methods(options.methods, resolve)
     if len(errors) >= len(recipes):
         raise errors[0]
     return recipes
 
 
-def _try_space(recipe: Recipe, max_depth: int, timeout: float | None) -> None:
-    seconds = min(timeout or SPACE_SECONDS, SPACE_SECONDS)
+def _try_space(recipe: Recipe, max_depth: int, seconds: float | None) -> None:
     try:
-        with time_limit(seconds if can_limit_time() else None):
+        with time_limit(seconds):
             for task in recipe.tasks:
                 recipe.space(task, max_depth, PROTOCOL, embeds=True)
     except OverdueError as place:
@@ -193,11 +186,10 @@ def _try_space(recipe: Recipe, max_depth: int, timeout: float | None) -> None:
         raise MethodError(message) from None
 
 
-def _try_mean(recipe: Recipe, timeout: float | None) -> None:
+def _try_mean(recipe: Recipe, seconds: float | None) -> None:
     """Any other error may be due to the easy problem, and is left for training to report."""
     if recipe.style != "module" or "regression" not in recipe.tasks:
         return
-    seconds = min(timeout or SPACE_SECONDS, SPACE_SECONDS) if can_limit_time() else None
     try:
         with contextlib.suppress(MethodError, OverdueError), time_limit(seconds):
             check_mean(*easy_problem(recipe, "regression", images=False))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import torch
 from rich.console import Console
 
 from benchmark.data.dataset import Dataset
@@ -16,16 +17,10 @@ from benchmark.execution.driver import Load, drive, run_here
 from benchmark.execution.executor import Task
 from benchmark.execution.scheduler import Job
 from benchmark.execution.workers import Workers
-from benchmark.runs.cell import Cell, CellResult, run_cells
-from benchmark.runs.estimate import (
-    Estimate,
-    check_footprint,
-    estimate_times,
-    prepare_training,
-    probe_device,
-    wall_seconds,
-)
+from benchmark.runs.cell import Cell, CellResult, run_cells, search
+from benchmark.runs.estimate import Estimate, check_footprint, estimate_times, prepare_training, wall_seconds
 from benchmark.runs.plan import Group, Plan, grouped
+from benchmark.runs.trials import Trials
 from benchmark.store.folder import RunFolder
 from benchmark.store.journal import SearchFiles, SearchMemory
 from benchmark.store.manifest import Manifest
@@ -61,9 +56,10 @@ def execute(
     stale = stored.stale_methods(wanted) if stored else []
     _refuse_other_given_settings(cells, stale, folder)
     _print_plan(plans[0], wanted, cells, console)
-    stale_folder = folder.path / "stale"
     for method in stale:
-        console.print(f"{method} has been edited: its cells go to {stale_folder} and are made again.")
+        console.print(
+            f"{method} has been edited: its cells go to {folder.path / 'stale'} and are made again."
+        )
     if lacking := _lacking(cells, folder, stale):
         most = max((workers.on(group[0].conditions.device) for group in lacking), key=lambda each: each.here)
         check_footprint(lacking, most, folder.path, console, dry_run)
@@ -71,6 +67,8 @@ def execute(
         estimates = _announce(cells, folder, stale, workers, console)
         if errors := dict.fromkeys(str(each.error) for each in estimates.values() if each.error):
             raise MethodError("\n".join(errors))
+        for cell in {cell.tuner: cell for cell in cells if cell.tuner.code}.values():
+            next(search(Trials(*cell.for_search(), SearchMemory()), cell.tuner))  # as far as its first ask
         return _scores_of(cells, folder)
 
     with folder.open_for(wanted):
@@ -179,9 +177,8 @@ def _whole(cell: Cell) -> Callable[[Dataset], tuple[CellResult, SearchMemory]]:
     def run_whole(dataset: Dataset) -> tuple[CellResult, SearchMemory]:
         store = SearchMemory()
         (result,) = run_here(run_cells([Cell(dataset, **fields)], [store]))
-        return replace(
-            result, final=result.final and replace(result.final, model=None, test=None)
-        ), store.best
+        final = result.final and replace(result.final, model=None, test=None)
+        return replace(result, final=final), store.best
 
     return run_whole
 
@@ -260,7 +257,6 @@ def _announce(
     estimates = estimate_times(lacking, workers.timeout)
     if not estimates:
         console.print(f"All cells are already in {folder.path}.")
-        return estimates
     working = {group: each for group, each in estimates.items() if not each.error}
     if not working:
         return estimates
@@ -270,7 +266,8 @@ def _announce(
         left[group] = estimate * (1 - done / (len(group) * group[0].steps))
     divided = _by_workers(left, workers)
     seconds = sum(wall_seconds(some.values(), each.processors) for each, some in divided.items())
-    basis = "" if probe_device(workers.device) == workers.device else ", if each were as fast as a core here"
+    is_timed = workers.device == "cpu" or torch.cuda.is_available()
+    basis = "" if is_timed else ", if each were as fast as a core here"
     console.print(
         f"Cells to make in {folder.path}: {sum(map(len, estimates)):,}. Estimated time: "
         f"{duration(seconds)} ({', then '.join(map(str, divided))}){basis}."

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from benchmark.reading.sources import existing
 from methods.core.problem import TaskType
 
 OF_OWN_FILES = ("target", "task", "group", "time", "folds", "test")
+_SOURCE = str | os.PathLike | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +58,10 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
 
 def sources(options: RunOptions) -> list[Source]:
     """Give each data set that was asked for once."""
-    suite, given = options.suite, options.dataset
-    datasets = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else given
+    suite, given = options.suite, () if options.dataset is None else options.dataset
+    datasets = list(given) if isinstance(given, Iterable) and not isinstance(given, _SOURCE) else [given]
+    if wrong := [each for each in datasets if not isinstance(each, _SOURCE)]:
+        raise InputError(f"A data set is a name, a path or a DataFrame, and no {type(wrong[0]).__name__}.")
     suites = f"{', '.join(catalog.SUITES)} or FILE.toml"
     if (suite is None) == (not datasets):
         raise InputError(f"Give either a suite ({suites}) or data sets.")
@@ -158,10 +161,7 @@ def _source(name: str, stated: Mapping[str, Any], folder: Path) -> Source:
     given = msgspec.structs.asdict(entry)
     given |= {key: str(value) for key, value in given.items() if isinstance(value, int) and key != "header"}
     for key in ("dataset", "test"):
-        if (
-            not isinstance(getattr(entry, key), str | os.PathLike | pd.DataFrame | None)
-            or str(given[key]) == ""
-        ):
+        if not isinstance(getattr(entry, key), _SOURCE | None) or str(given[key]) == "":
             raise InputError(f"Its {key} must name one file.")
     if isinstance(entry.test, str | os.PathLike):
         given["test"] = existing(folder / Path(entry.test).expanduser())

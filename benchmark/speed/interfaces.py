@@ -46,10 +46,8 @@ class Cost:
 def cost_of(*arguments: object, folder: str | None = None) -> Cost:
     """Run Python with these arguments."""
     path = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
-    command, variables = (
-        [sys.executable, *map(str, arguments)],
-        {**os.environ, **_ONE_THREAD, "PYTHONPATH": path},
-    )
+    command = [sys.executable, *map(str, arguments)]
+    variables = {**os.environ, **_ONE_THREAD, "PYTHONPATH": path}
     began = time.perf_counter()
     with subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True) as process:
         printed = "".join(process.stdout or ())
@@ -84,14 +82,8 @@ def measure_interfaces(names: list[str]) -> Iterator[Section]:
             for size, goal in itertools.zip_longest(case["sizes"], case.get("goals", ()), fillvalue=""):
                 measured(case.get("first", "pass"), size)
                 (ours, peak), (floor, _) = (measured(case[part], size) for part in ("ours", "floor"))
-                figures = (
-                    f"{ours:.3g}",
-                    f"{peak / 1e6:.0f}",
-                    case["floor_is"],
-                    f"{floor:.3g}",
-                    f"{ours / floor:.1f}",
-                )
-                rows.append((name, str(size), *figures, goal))
+                beside = (case["floor_is"], f"{floor:.3g}", f"{ours / floor:.1f}")
+                rows.append((name, str(size), f"{ours:.3g}", f"{peak / 1e6:.0f}", *beside, goal))
     header = ("interface", "input", "seconds", "peak MB", "its floor", "seconds", "times the floor", "goal")
     yield Section("Processor seconds on one thread", header, rows)
 

@@ -1,6 +1,8 @@
 """What a training step costs, beside the processor's limit and the fastest peer."""
 
+import multiprocessing
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,16 +15,7 @@ from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.speed import Section
 from benchmark.speed.peer import race_with_jax
-from benchmark.speed.timing import (
-    TABLE,
-    advancing,
-    default_network,
-    in_fresh_process,
-    peak,
-    race,
-    setup_of,
-    training,
-)
+from benchmark.speed.timing import TABLE, advancing, default_network, peak, race, setup_of, training
 from benchmark.training.learner import Network
 from benchmark.training.lookup import resolve_methods
 from benchmark.training.recipes import Recipe
@@ -79,7 +72,8 @@ def _beside_limits(setups: list[Setup], seconds: float) -> Section:
     shares = (rate * _operations_a_step(*case) / limit for rate, case in zip(rates, cases, strict=True))
     rows = [(f"share of the core's peak, {limit / 1e9:.0f} GFLOP/s", *(f"{share:.0%}" for share in shares))]
     if find_spec("jax"):
-        timed = in_fresh_process(race_with_jax, cases, 2 * seconds)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            timed = fresh.submit(race_with_jax, cases, 2 * seconds).result()
         rows.append(("our microseconds a step", *(_micro(ours) for ours, _ in timed)))
         rows.append(("JAX's", *(_micro(peer) for _, peer in timed)))
         rows.append(("times as fast as JAX", *(f"{ours / peer:.1f}" for ours, peer in timed)))

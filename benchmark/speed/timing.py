@@ -1,13 +1,10 @@
 """Times ways of training against each other, in one process with one thread."""
 
 import itertools
-import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
@@ -15,13 +12,12 @@ from numba import njit
 from benchmark.presets import Sizes
 from benchmark.protocol import PROTOCOL
 from benchmark.training.learner import Conditions, Learner, Network, Rows
-from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.recipes import Recipe, defaults_of
 from benchmark.training.setup import Setup
 from methods.core.problem import Config, Problem
 from methods.kernel.products import multiply
 from methods.kernel.routes import zeros
 
-T = TypeVar("T")
 Work = Callable[[], float]
 """Does a short piece of work, and says how much that was."""
 
@@ -60,7 +56,7 @@ def setup_of(recipe: Recipe, shape: Problem, sizes: Sizes) -> Setup:
 
 def default_network(setup: Setup, **settings: float) -> Network:
     """Give a network on random rows, with the method's default settings but for these."""
-    config: Config = plain_values(setup.space().get_default_configuration()) | settings
+    config: Config = defaults_of(setup.space()) | settings
     return Network(config, 0, random_rows(setup.problem))
 
 
@@ -120,8 +116,3 @@ def random_rows(problem: Problem) -> Rows:
     x = generator.standard_normal(shape, dtype=np.float32)
     y = np.sin(2 * x[:, 0]) * x[:, 1] + 0.5 * x[:, 2] + 0.2 * generator.normal(size=len(x))
     return Rows(x, y.astype(np.float32))
-
-
-def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()

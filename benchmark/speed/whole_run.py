@@ -40,19 +40,8 @@ def measure_run(datasets: Sequence[str]) -> Iterator[Section]:
     costs, shares = [], []
     for workers in _WORKERS:
         with tempfile.TemporaryDirectory() as out:
-            options = (
-                "--dataset",
-                *datasets,
-                "--preset",
-                _PRESET,
-                "--workers",
-                workers,
-                "--device",
-                "cpu",
-                "--out",
-                out,
-            )
-            costs.append(cost_of("-m", "benchmark", "run", "--method", "bpd", *options))
+            options = f"--method bpd --preset {_PRESET} --workers {workers} --device cpu".split()
+            costs.append(cost_of("-m", "benchmark", "run", *options, "--dataset", *datasets, "--out", out))
             shares.append(RunFolder(Path(out)).scores()["seconds"].sum() / workers / costs[-1].seconds)
     rows = [
         ("seconds", *(f"{cost.seconds:.0f}" for cost in costs)),

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from analysis.distributions.predictive import Predictive, from_arrays
 from analysis.files import write_atomically
 from analysis.metrics import METRICS
 from analysis.report.escaping import from_spreadsheet_safe, spreadsheet_safe
@@ -89,6 +91,26 @@ _OF_POOLS = [POOLED + name for name, metric in METRICS.items() if metric.formula
 _COLUMNS = (*_FIRST, *_FIELDS, *METRICS, *_OF_POOLS, COPIED, *ON_NEW_ROWS.values())
 _TYPES = {name: _FIELDS[name].type if name in _FIELDS else float for name in _COLUMNS}
 _TEXT = [name for name, kind in _TYPES.items() if kind is str]
+
+
+def with_new_rows(
+    scorer: Callable[..., dict[str, float]], predictive: Predictive, copied: np.ndarray, targets: np.ndarray
+) -> dict[str, float]:
+    """Give the scores of all test rows, the share that is `copied`, and the main scores of the others.
+
+    Those show what a method has learnt, and not what it recalls. `scorer` is `score`, with its options set.
+    """
+    scores = scorer(predictive, targets)
+    if copied.all():
+        new = {}
+    elif copied.any():
+        arrays = Predictive.arrays(predictive).items()
+        others = from_arrays({key: each[:, ~copied] if each.ndim > 1 else each for key, each in arrays})
+        new = scorer(others, targets[~copied], names=ON_NEW_ROWS)
+    else:
+        new = scores
+    own = {column: new[name] for name, column in ON_NEW_ROWS.items() if name in new}
+    return scores | own | {COPIED: float(copied.mean())}
 
 
 def to_frame(scores: list[Score]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from ConfigSpace.util import deactivate_inactive_hyperparameters
 from torch import Tensor
 
 from benchmark.errors import ContractError
-from benchmark.training.recipes import as_written
+from benchmark.training.recipes import as_written, defaults_of
 from benchmark.training.runtime import seeded
 from methods.core.base import Method
 from methods.core.problem import Config
@@ -27,7 +27,7 @@ _CPU = torch.device("cpu")
 @torch.enable_grad()
 def check_cohort(cohort: Callable[[Sequence[Config]], Method], space: ConfigurationSpace) -> None:
     """Raise if a cohort's parameters or losses have wrong shapes, or if its last network depends on the others."""
-    default = as_written(space, space.get_default_configuration())
+    default = defaults_of(space)
     ends = corners(space, 16) or [default]
     mates = [ends[i * len(ends) // _NETWORKS] for i in range(_NETWORKS - 1)]
     _check_shapes(cohort(mates[:1]), cohort([*mates, default]))

@@ -10,7 +10,7 @@ from benchmark.data.dataset import TaskType
 from benchmark.errors import ContractError, blaming_method
 from benchmark.protocol import PROTOCOL
 from benchmark.training.learner import Conditions, Network, Rows
-from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.recipes import Recipe, defaults_of
 from benchmark.training.setup import Setup, make_model
 from benchmark.training.train import Trial, train_unvalidated
 from methods.core.likelihood import Likelihood
@@ -39,7 +39,7 @@ def check_mean(setup: Setup, rows: Rows) -> None:
 
     Under a likelihood that negates the outputs, such a module learns the wrong sign, and no other does.
     """
-    trial = Trial(plain_values(setup.space().get_default_configuration()), _STEPS)
+    trial = Trial(defaults_of(setup.space()), _STEPS)
     with blaming_method(setup.recipe.name):
         parts = make_model(setup, [Network(trial.config, 0)]).modules()
     if setup.problem.classes or not any(isinstance(part, Likelihood) for part in parts):

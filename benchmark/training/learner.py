@@ -36,9 +36,8 @@ class Rows:
     """Only a method that fits itself reads these. Networks meet a row as often as it comes."""
 
     def __getitem__(self, rows: slice) -> "Rows":
-        return Rows(
-            self.inputs[rows], self.targets[rows], None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.inputs[rows], self.targets[rows], weights)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from benchmark.data.dataset import TaskType
 from benchmark.errors import InputError, MethodError
 from benchmark.training.recipes import Recipe, style_of
 from benchmark.training.user_code import UserClass, UserCode, UserFile, load_code, names_in, read_code
-from methods.core.registry import ALL, BUILT_IN, name_of
+from methods.core.registry import ALL, BUILT_IN, expanded, name_of
 
 Given = str | type
 """A built-in method's name, `FILE.py:Class`, or a class."""
@@ -32,10 +32,8 @@ _OTHERS_HOOKS = {
 def resolve_methods(
     given: Sequence[Given], resolve: Callable[[Given], Recipe] | None = None
 ) -> tuple[Recipe, ...]:
-    """Give each method once, in the order given. `all` stands for the paper's eight."""
-    expanded = [each for name in given for each in (ALL if name == "all" else [name])]
     recipes: dict[str, Recipe] = {}
-    for recipe in map(resolve or resolve_method, dict.fromkeys(expanded)):
+    for recipe in map(resolve or resolve_method, expanded(given)):
         # Names become folder names, which some file systems compare without case.
         if recipes.setdefault(recipe.name.casefold(), recipe) != recipe:
             raise InputError(f"Two methods are called {recipe.name}; rename one of the classes.")

@@ -6,7 +6,7 @@ import numbers
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from ConfigSpace import Categorical, ConfigurationSpace, Constant, Float, Integer, OrdinalHyperparameter
@@ -178,7 +178,7 @@ class Recipe:
         return common(ranges, regression=task == "regression", weight_decay=decays, embeds=embeds)
 
     def defaults(self, task: str, max_depth: int, protocol: Protocol) -> Config:
-        return plain_values(self.space(task, max_depth, protocol).get_default_configuration())
+        return defaults_of(self.space(task, max_depth, protocol))
 
 
 def _own_training(route: type) -> str:
@@ -205,10 +205,13 @@ def as_written(space: ConfigurationSpace, config: Config) -> dict[str, Any]:
     values = plain_values(config)
     for name in values.keys() & space.keys():
         if not isinstance(space[name], NumericalHyperparameter):
-            values[name] = next(
-                (each for each in choices_of(space[name]) if each == values[name]), values[name]
-            )
+            written = (each for each in choices_of(space[name]) if each == values[name])
+            values[name] = next(written, values[name])
     return values
+
+
+def defaults_of(space: ConfigurationSpace) -> dict[str, Any]:
+    return as_written(space, space.get_default_configuration())
 
 
 def _check_own(space: object, reserved: tuple[str, ...]) -> None:
@@ -299,8 +302,8 @@ def _shown(name: str, given: Any) -> str:
 def _count(cls: Any, name: str, least: int, most: float = math.inf) -> int:
     """Read a class's whole number, which is `least` if it has none."""
     value: Any = getattr(cls, name, least)
-    if not isinstance(value, numbers.Real) or value % 1 or value < least:
+    if not isinstance(value, int | float | np.number) or value % 1 or value < least:
         raise ContractError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    if cast(float, value) > most:
+    if value > most:
         raise ContractError(f"{name} may be at most {most:,}, not {value!r}")
-    return int(cast(float, value))
+    return int(value)

@@ -17,7 +17,7 @@ from benchmark.training.learner import Context, Learner, Network, Pooled, SideBy
 from benchmark.training.obstacles import MIXED, obstacle
 from benchmark.training.optimiser import CohortAdamW, PackedAdamW
 from benchmark.training.plain_module import OwnOptimiser, PlainModule
-from benchmark.training.recipes import Recipe, plain_values
+from benchmark.training.recipes import Recipe, defaults_of
 from benchmark.training.replayed import LANES, Lanes, ReplayedTrainer
 from benchmark.training.runtime import seeded
 from benchmark.training.trainer import Trainer
@@ -108,10 +108,8 @@ class Setup(Context):
 
     @property
     def _one_program(self) -> bool:
-        alone = self.recipe.has_optimiser or self.recipe.has_last_step
-        return self._batches and not (
-            alone or self.compiled or self.obstacle.startswith(MIXED) or self.mixing
-        )
+        alone = not self._batches or self.recipe.has_optimiser or self.recipe.has_last_step
+        return not (alone or self.compiled or self.obstacle.startswith(MIXED) or self.mixing)
 
 
 def build_model(recipe: Recipe, problem: Problem, configs: Sequence[Config], seeds: Sequence[int]) -> Model:
@@ -168,7 +166,7 @@ def _obstacle(setup: Setup, network: Network) -> str:
 def _obstacle_at_defaults(setup: Setup) -> str:
     try:
         with blaming_method(setup.recipe.name):
-            return _obstacle(setup, Network(plain_values(setup.space().get_default_configuration()), 0))
+            return _obstacle(setup, Network(defaults_of(setup.space()), 0))
     except MethodError:  # an older saved model may not fit today's space; training reports any true error
         return "it cannot be built at its default settings"
 

@@ -3,13 +3,9 @@
 import functools
 from collections.abc import Callable
 
-import numpy as np
-
-from benchmark.protocol import PROTOCOL
-from benchmark.training.learner import Conditions, Network, Rows
-from benchmark.training.recipes import Recipe
-from benchmark.training.setup import Setup
-from methods.core.problem import Problem
+from benchmark.training.easy import easy_problem
+from benchmark.training.learner import Network
+from benchmark.training.recipes import Recipe, defaults_of
 from methods.kernel.compiling import noticing_compilation
 
 _NOTICE = (
@@ -25,9 +21,7 @@ def prepare_kernel(say: Callable[[str], object]) -> None:
 
 @functools.cache
 def _use_every_part() -> None:
-    problem = Problem("regression", (1,), 0, rows=1, width=1, max_depth=1)
-    setup = Setup(Recipe("bpd"), problem, PROTOCOL.preset("smoke").small, Conditions(PROTOCOL))
-    rows = Rows(np.zeros((1, 1), np.float32), np.zeros(1, np.float32))
-    learner = setup.learner([Network(setup.recipe.defaults(problem.task, 2, PROTOCOL), 0, rows)])
+    setup, rows = easy_problem(Recipe("bpd"), "regression", images=False)
+    learner = setup.learner([Network(defaults_of(setup.space()), 0, rows)])
     learner.advance(1)
     learner.predict([rows.inputs], 1)

@@ -68,14 +68,10 @@ class Hyperband(BOHB):
 
 @contextlib.contextmanager
 def _borrowed_globals(seed: int) -> Iterator[None]:
-    """hpbandster draws from NumPy's global generator, and sets off many deprecation warnings."""
-    state = np.random.get_state()  # noqa: NPY002
+    """hpbandster sets off many warnings, and draws from NumPy's global generator, which `run_search` puts back."""
     np.random.seed(seed)  # noqa: NPY002
-    try:
-        with _signals_held(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            yield
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
+    with _signals_held(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from ConfigSpace import Configuration, ConfigurationSpace
@@ -22,7 +22,7 @@ from ConfigSpace.hyperparameters import IntegerHyperparameter, NumericalHyperpar
 from benchmark.data.dataset import Dataset
 from benchmark.errors import MAX_TRIALS, InputError, blaming_method
 from benchmark.presets import Bracket, Sizes
-from benchmark.protocol import PROTOCOL, Protocol, derive_seed
+from benchmark.protocol import Protocol, derive_seed
 from benchmark.training.recipes import Recipe, as_written, choices_of, plain_values
 from benchmark.training.runtime import all_seeded
 from benchmark.training.train import Trial, TrialId
@@ -50,35 +50,21 @@ class Search:
 
 
 class BuiltIn:
-    """Beyond a user's tuner, it may follow the preset's brackets and say how many trials it will ask for."""
+    """Asks and is told as a user's tuner is, but knows its whole search, and may say how many trials it will make."""
 
     abandons: ClassVar[bool] = False
     """Whether a trial that a wave of promotions leaves out is never asked for again, so that its state can go."""
     searches: ClassVar[bool] = True
     """If not, it trains only the settled configuration."""
 
-    def __init__(
-        self,
-        space: ConfigurationSpace,
-        budgets: Sequence[int],
-        steps: int,
-        seed: int,
-        search: Search | None = None,
-    ) -> None:
-        """Without a `search`, as when a user builds one, it has the largest bracket that the steps pay for."""
-        self.space, self.budgets, self.steps, self.seed = space, tuple(budgets), steps, seed
-        self.protocol = search.protocol if search else PROTOCOL
-        self.settled = search.settled if search else None
-        self.sizes = search.sizes if search else self._affordable()
-        self.known = search.known if search else {}
+    def __init__(self, search: Search) -> None:
+        self.space, self.sizes, self.seed = search.space, search.sizes, search.seed
+        self.budgets, self.steps = search.sizes.budgets, search.sizes.search_steps
+        self.protocol, self.settled, self.known = search.protocol, search.settled, search.known
         self.start()
 
     def start(self) -> None:
         """For a subclass to set itself up."""
-
-    @classmethod
-    def of(cls, search: Search) -> Self:
-        return cls(search.space, search.sizes.budgets, search.sizes.search_steps, search.seed, search)
 
     @staticmethod
     def planned(sizes: Sizes, protocol: Protocol) -> Sizes:
@@ -87,13 +73,6 @@ class BuiltIn:
 
     def tell(self, config: Config, budget: int, score: float | None) -> None:
         """It is told of a wave's trials in their order."""
-
-    def _affordable(self) -> Sizes:
-        for trials in range(min(max(1, self.steps // self.budgets[0]), MAX_TRIALS), 0, -1):
-            sizes = Sizes(0, 0, self.budgets, (Bracket.of(trials, len(self.budgets)),))
-            if sizes.search_steps <= self.steps:
-                break
-        return sizes
 
 
 class Halving(BuiltIn):
@@ -169,8 +148,8 @@ class Tuner:
     def search(self, search: Search, evaluate: Evaluate) -> Generator:
         """Run one search. In an empty space there is only one configuration to try."""
         if not search.space:
-            return run_search("default", Tuner("default").cls.of, replace(search, settled={}), evaluate)
-        return run_search(self.name, self._users if self.code else self.cls.of, search, evaluate)
+            return run_search("default", Tuner("default").cls, replace(search, settled={}), evaluate)
+        return run_search(self.name, self._users if self.code else self.cls, search, evaluate)
 
     def _users(self, search: Search) -> Any:
         return self.cls(search.space, list(search.sizes.budgets), search.sizes.search_steps, search.seed)
@@ -204,7 +183,7 @@ def unchecked_tuner(given: object) -> Tuner | None:
     code = load_code(given)
     if code is None:
         return Tuner(given) if isinstance(given, str) and given in TUNERS else None
-    if isinstance(code, UserFile) and not isinstance(getattr(code.run(), code.name, None), type):
+    if isinstance(code, UserFile) and not isinstance(code.cls, type):
         raise InputError(f"{Path(code.path).name} has no class called {code.name!r}.")
     return Tuner(code.name, code)
 

@@ -15,7 +15,7 @@ from benchmark.presets import Bracket, Sizes
 from benchmark.protocol import Protocol, derive_seed
 from benchmark.store.folder import RunFolder
 from benchmark.store.scores import KEY
-from benchmark.training.recipes import Recipe, as_written, nearest, plain_values
+from benchmark.training.recipes import Recipe, as_written, defaults_of, nearest, plain_values
 from benchmark.training.train import Trial, TrialId
 from benchmark.tuners.search import BuiltIn, Halving, Tuner
 from methods.core.problem import Config
@@ -60,8 +60,7 @@ class Defaults(BuiltIn):
         return _at_top_budget(sizes, 1)
 
     def start(self) -> None:
-        config = self.space.get_default_configuration() if self.settled is None else self.settled
-        self._wave = [Trial(plain_values(config), self.budgets[-1])]
+        self._wave = [Trial(self.settled or defaults_of(self.space), self.budgets[-1])]
 
     def ask(self) -> list[Trial]:
         wave, self._wave = self._wave, []
@@ -80,7 +79,7 @@ class FromStarts(Halving):
 
     def start(self) -> None:
         super().start()
-        usual = plain_values(self.space.get_default_configuration())
+        usual = defaults_of(self.space)
         starts = [self._within(usual, dict(each)) for each in self.protocol.cross_fitting.starts]
         count = self.sizes.brackets[0].counts[0] if self.space else 0
         drawn = [plain_values(self.space.sample_configuration()) for _ in range(count)]

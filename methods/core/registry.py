@@ -1,6 +1,7 @@
 """The built-in methods, by name. Importing this does not import torch."""
 
 import pkgutil
+from collections.abc import Iterable
 from typing import Any
 
 # The order is that of tables, and fixes each method's colour.
@@ -39,6 +40,11 @@ FOR_STUDIES = {
     "continual-sgd": "methods.studies.continual:SGD",
     "continual-dropout": "methods.studies.continual:SGDWithDropout",
 }
+
+
+def expanded(methods: Iterable[Any]) -> tuple[Any, ...]:
+    """Give each method once, in the order given, with the paper's eight in the place of `all`."""
+    return tuple(dict.fromkeys(each for name in methods for each in (ALL if name == "all" else [name])))
 
 
 def built_in(name: str) -> Any:

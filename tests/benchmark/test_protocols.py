@@ -18,8 +18,9 @@ from benchmark.options import WorkerOptions
 from benchmark.presets import Bracket
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
-from benchmark.runs.cell import Cell, validation_stops
+from benchmark.runs.cell import Cell
 from benchmark.runs.plan import Plan
+from benchmark.runs.trials import validation_stops
 from benchmark.terminal import plain_console
 from benchmark.training.learner import Conditions, Network
 from benchmark.training.optimiser import CohortSGD

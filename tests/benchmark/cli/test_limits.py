@@ -11,7 +11,6 @@ from benchmark.training.lookup import resolve_method
 from tests import support
 
 RUN = ("run", "--method", "dun", "--dataset", "diabetes", "--preset", "smoke")
-MANY = ("--method", "all", "--splits", 20, "--tuner", "bohb", "random")
 SMOKE = {"dataset": "diabetes", "preset": "smoke", "workers": 1, "verbose": False}
 Module = resolve_method(f"{support.ROOT / 'docs/examples/gaussian_dropout.py'}:GaussianDropout").cls
 
@@ -68,6 +67,21 @@ def test_a_dry_run_gives_a_methods_error(part, tmp_path):
     with pytest.raises(MethodError, match="Broken raised ZeroDivisionError"):
         benchmark.run(["dun", broken], dry_run=True, out=tmp_path, **SMOKE)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_gives_a_tuners_error(tmp_path):
+    parts = {"__init__": lambda *_: None, "ask": lambda _: 1 / 0, "tell": lambda *_: None}
+    with pytest.raises(MethodError, match="The tuner Broken raised ZeroDivisionError"):
+        benchmark.run("dun", tuner=type("Broken", (), parts), dry_run=True, out=tmp_path, **SMOKE)
+    working = f"{support.ROOT / 'docs/examples/tuner.py'}:LocalSearch"
+    assert benchmark.run("dun", tuner=working, dry_run=True, out=tmp_path, **SMOKE).empty
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["method", "tuner", "seed", "dataset"])
+def test_a_list_within_a_list_is_named(name, tmp_path):
+    with pytest.raises(ValueError, match=r"a flat list|DataFrame, and no list"):
+        benchmark.run(**{"method": "dun", "out": tmp_path, **SMOKE, name: [["dun"]]})
 
 
 def test_check_names_a_first_output_that_is_taken_for_the_mean(capsys, tmp_path):

@@ -5,6 +5,7 @@ import itertools
 import random
 import signal
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from ConfigSpace import Categorical, ConfigurationSpace, EqualsCondition, Float,
 
 import benchmark
 from benchmark.errors import InputError
+from benchmark.presets import Bracket
 from benchmark.protocol import PROTOCOL
 from benchmark.training.recipes import Recipe
 from benchmark.tuners import TUNERS
@@ -72,15 +74,15 @@ def test_tpe_homes_in_and_promotes_the_best():
 
 
 @pytest.mark.parametrize("name", TUNERS)
-def test_a_built_in_tuner_works_from_the_four_arguments_and_minds_conditions(name):
+def test_a_built_in_tuner_minds_conditions(name):
     space = ConfigurationSpace()
     space.add(kind := Categorical("kind", ["a", "b", "c"]), size := Float("size", (1, 2)))
     space.add(EqualsCondition(size, kind, "b"), ForbiddenEqualsClause(kind, "c"))
-    tuner, count = resolve_tuner(name).cls(space, [10, 30], 400, 0), 0
-    while wave := tuner.ask():
-        for config, budget in wave:
-            count += checked_config(space, config, name) == config
-            tuner.tell(config, budget, config.get("size"))
+    sizes = replace(support.SMOKE, budgets=(10, 30), brackets=(Bracket.of(24, 2),))
+    tuner = resolve_tuner(name)
+    search = Search(space, tuner.sizes(sizes, PROTOCOL), 0, PROTOCOL)
+    waves = support.waves_of(tuner, search, lambda trial: trial.config.get("size", np.nan))
+    count = sum(checked_config(space, config, name) == config for wave in waves for config, _ in wave)
     assert count == {"random": 14, "default": 1}.get(name, 32)
 
 
