@@ -92,7 +92,7 @@ class _Estimator(BaseEstimator):
         labels, console = self._labels(y), plain_console(quiet=not self.verbose)
         console.print("\n".join(remark.text for remark in dataset.remarks))
         warn_of(dataset.remarks)
-        plan = Plan((recipe,), (dataset,), preset, 1, Conditions(PROTOCOL, seed))
+        plan = Plan((dataset,), preset, 1, (recipe,), Conditions(PROTOCOL, seed))
         model = fit_model(plan, options, console, getattr(self, "bounds", None), weights)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({name: value for name, value in vars(blank).items() if name.endswith("_in_")})

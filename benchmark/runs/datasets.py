@@ -45,7 +45,7 @@ class DataPlan:
     def split_count(self, dataset: Dataset) -> int:
         return min(self.splits, len(dataset.splits))
 
-    def manifest(self, seed: int, bf16: bool = False, tuner: str = DEFAULT_TUNER) -> Manifest:
+    def data_manifest(self, seed: int, bf16: bool = False, tuner: str = DEFAULT_TUNER) -> Manifest:
         settings = stated(preset=self.preset.name, seed=seed, bf16=bf16, tuner=tuner)
         datasets = {dataset.name: self._dataset_record(dataset) for dataset in self.datasets}
         return Manifest(protocol=PROTOCOL.number, settings=settings, datasets=datasets, methods={}, cells={})

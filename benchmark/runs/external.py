@@ -57,7 +57,9 @@ def score_file(path: Path, name: str, folder: RunFolder, options: RunOptions) ->
             f"{path.name} has one data set under two splittings; score each into a run of its own."
         )
     plan = DataPlan(datasets, preset, 1 + max(split for _, split in cells))
-    wanted = _admitted(replace(plan.manifest(seed), environments=[describe_environment("")]), name, folder)
+    wanted = _admitted(
+        replace(plan.data_manifest(seed), environments=[describe_environment("")]), name, folder
+    )
     repeat = wanted.repeats[0]._replace(seed=seed)
     scores = []
     for (data, split), predictive in cells.items():

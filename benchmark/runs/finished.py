@@ -26,7 +26,7 @@ def finished_scores(options: RunOptions, folder: RunFolder) -> pd.DataFrame | No
         return None
     seed, tuner = options.seeds[0], str(options.tuners[0])
     plan = plan_data(options, seed)
-    if stored.conflicts(plan.manifest(seed, bool(options.bf16), tuner)):
+    if stored.conflicts(plan.data_manifest(seed, bool(options.bf16), tuner)):
         return None
     cells = [(data.name, split) for data in plan.datasets for split in range(plan.split_count(data))]
     wanted = itertools.product(options.seeds, options.tuners, cells, methods)

@@ -40,20 +40,14 @@ Group = tuple[Cell, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(DataPlan):
+    """The cells of one seed and one tuner."""
+
     recipes: tuple[Recipe, ...]
-    datasets: tuple[Dataset, ...]
-    preset: Preset
-    splits: int
-    """The first this many of each data set, or all that it has."""
     conditions: Conditions
     tuner: Tuner = field(default_factory=resolve_tuner)
     tables_on_cpu: bool = False
     """Whether the device of `conditions` is for images alone."""
-
-    @property
-    def data(self) -> DataPlan:
-        return DataPlan(self.datasets, self.preset, self.splits)
 
     @property
     def tables_only(self) -> bool:
@@ -69,10 +63,7 @@ class Plan:
         return replace(self.conditions, device="cpu") if stays else self.conditions
 
     def sizes(self, dataset: Dataset) -> Sizes:
-        return self.tuner.sizes(self.data.sizes(dataset), self.conditions.protocol)
-
-    def split_count(self, dataset: Dataset) -> int:
-        return self.data.split_count(dataset)
+        return self.tuner.sizes(super().sizes(dataset), self.conditions.protocol)
 
     def recipes_for(self, dataset: Dataset) -> list[Recipe]:
         return [recipe for recipe in self.recipes if dataset.task in recipe.tasks]
@@ -89,11 +80,10 @@ class Plan:
 
     def manifest(self, hardware: str) -> Manifest:
         conditions = self.conditions
-        bare = self.data.manifest(conditions.seed, conditions.bf16, self.tuner.name)
+        bare = self.data_manifest(conditions.seed, conditions.bf16, self.tuner.name)
         return replace(
             bare,
             protocol=conditions.protocol.number,
-            datasets={d.name: replace(bare.datasets[d.name], sizes=self.sizes(d)) for d in self.datasets},
             methods={recipe.name: self._method_record(recipe) for recipe in self.recipes},
             cells={data.name: [recipe.name for recipe in self.recipes_for(data)] for data in self.datasets},
             tuners={self.tuner.name: self.tuner.fingerprint} if self.tuner.fingerprint else {},
@@ -136,7 +126,7 @@ def make_plans(options: RunOptions) -> list[Plan]:
             data = plan_data(options, seed)
         conditions = Conditions(PROTOCOL, seed, bf16=bool(options.bf16))
         for tuner in tuners[seed]:
-            plans.append(Plan(recipes, data.datasets, data.preset, data.splits, conditions, tuner))
+            plans.append(Plan(data.datasets, data.preset, data.splits, recipes, conditions, tuner))
     if options.bf16 and plans[0].tables_only:
         raise InputError("--bf16 applies to images only; leave it out.")
     return plans

@@ -59,7 +59,7 @@ def measure_driver(seconds: float) -> Iterator[Section]:
     quick, table = PROTOCOL.preset("quick"), catalog.load("diabetes", PROTOCOL)
     preset = replace(quick, small=replace(quick.small, budgets=(1, 2, 3)))
     datasets = tuple(replace(table, name=f"table {number}") for number in range(_DATASETS))
-    plan = Plan(resolve_methods(["all"]), datasets, preset, _SPLITS, Conditions(PROTOCOL))
+    plan = Plan(datasets, preset, _SPLITS, resolve_methods(["all"]), Conditions(PROTOCOL))
     workers, times = local_workers(WorkerOptions(workers=2, device="cpu")), list[float]()
     left = 5 * math.ceil(_CELLS_A_SECOND * seconds / 5)  # whole groups
     placeholders = plan.cells()[:-left]

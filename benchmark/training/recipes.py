@@ -302,7 +302,7 @@ def _shown(name: str, given: Any) -> str:
 def _count(cls: Any, name: str, least: int, most: float = math.inf) -> int:
     """Read a class's whole number, which is `least` if it has none."""
     value: Any = getattr(cls, name, least)
-    if not isinstance(value, int | float | np.number) or value % 1 or value < least:
+    if not isinstance(value, int | float | np.number) or float(value) % 1 or value < least:
         raise ContractError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if value > most:
         raise ContractError(f"{name} may be at most {most:,}, not {value!r}")

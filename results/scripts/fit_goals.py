@@ -46,7 +46,7 @@ def on_split(name: str, split: int) -> dict[str, float]:
     train, test = whole.splits[split].train, whole.splits[split].test
     rows = whole.inputs[train], whole.targets[train]
     own = split_dataset(whole.name, whole.schema, *rows, whole.classes, AtRandom(0, 0), 1, PROTOCOL)
-    plan = Plan((Recipe("bpd"),), (own,), PROTOCOL.preset("quick"), 1, Conditions(PROTOCOL, 0))
+    plan = Plan((own,), PROTOCOL.preset("quick"), 1, (Recipe("bpd"),), Conditions(PROTOCOL, 0))
     began = time.process_time()
     model = fit_model(plan, WorkerOptions(workers=1, device="cpu"), plain_console(quiet=True))
     found = {"seconds": time.process_time() - began}

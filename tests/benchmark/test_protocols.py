@@ -127,7 +127,7 @@ def crossed(protocol):
     rows, quiet = easy_rows(), plain_console(quiet=True)
     preset = replace(protocol.preset("smoke"), large=replace(SMOKE, width=8))
     dataset = from_memory(rows.inputs, rows.targets, protocol)
-    plan = Plan((Recipe("dropout"),), (dataset,), preset, 1, Conditions(protocol))
+    plan = Plan((dataset,), preset, 1, (Recipe("dropout"),), Conditions(protocol))
     model = fit_model(plan, WorkerOptions(workers=1, device="cpu"), quiet)
     return model.calibration, model.final.setup.sizes
 
