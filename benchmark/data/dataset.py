@@ -211,6 +211,7 @@ def content_checksum(
         for rows in row_chunks(len(array), array[:1].size):
             chunk = array[rows]
             if chunk.dtype.kind == "f":  # one bit pattern for all NaNs, and one for both zeros
-                chunk = np.where(np.isnan(chunk), np.nan, chunk + 0.0)
-            digest.update(chunk.astype(chunk.dtype.newbyteorder("<"), copy=False).tobytes())
+                chunk = chunk + 0.0
+                chunk[np.isnan(chunk)] = np.nan
+            digest.update(np.ascontiguousarray(chunk, chunk.dtype.newbyteorder("<")).view(np.uint8).data)
     return digest.hexdigest()

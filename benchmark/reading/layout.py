@@ -70,7 +70,8 @@ def _find_start(rows: list[list[str]], expected: Sequence[str]) -> tuple[int, bo
     usual = sorted(filled)[len(filled) // 2]
     wide = [position for position, count in enumerate(filled) if 2 * count >= usual]
     wanted = {key(name) for name in expected if not _is_value(name)}
-    hits = [len(wanted.intersection(map(key, rows[position]))) for position in wide]
+    words = ({key(cell) for cell in rows[position] if cell.strip("-.0123456789")} for position in wide)
+    hits = [len(wanted & each) for each in words]
     if max(hits) > 0:
         # A row of group names may repeat a column's name; the header below it is fuller.
         start = wide[hits.index(max(hits))]
