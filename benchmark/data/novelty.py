@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from benchmark.data.dataset import ColumnKind
+from benchmark.data.dataset import UNSEEN, ColumnKind
 from benchmark.data.wild import is_wild
 from benchmark.protocol import Encoding
 
@@ -22,6 +22,8 @@ _FEATURES, _CLUSTERS, _CLUSTER_ROWS, _MOST_ROWS = 48, 24, 20, 3000
 _RIDGE = 0.01  # on the variance within clusters
 _USUAL = 0.98  # of the training rows lie within the radius
 _APART = 4 * FARTHEST
+_CALLED_NEW = 0.05  # of ordinary rows at most, however many columns they have
+_TAILS, _LONELIEST, _MOST_SLACK = (0.1, 0.9), 5, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +48,22 @@ class Extent:
     @classmethod
     def of(cls, raw: np.ndarray, kinds: tuple[ColumnKind, ...], encoding: Encoding) -> Self:
         """Summarise these raw rows."""
+        numbers = [position for position, kind in enumerate(kinds) if kind != "category"]
+        spacings = {position: _Spacing.of(raw[:, position], encoding) for position in numbers}
+        slack = _slack([each for each in spacings.values() if each], len(raw))
         lines: list[_Line] = []
         features: list[tuple[float, int, float]] = []  # the variance, the column and the code
-        for position, (kind, column) in enumerate(zip(kinds, raw.T, strict=True)):
-            if kind == "category":
+        for position, column in enumerate(raw.T):
+            if position not in spacings:
                 counts = np.bincount(column[~np.isnan(column)].astype(np.int64))
                 lines.append(_category_line(counts))
-                variances = counts / len(raw) * (1 - counts / len(raw))
-                features += [
-                    (variance, position, code) for code, variance in enumerate(variances) if variance
-                ]
+                shares = counts / len(raw)
+                usual = np.flatnonzero((shares > 1 - _USUAL) & (shares < 1)).tolist()
+                features += [(shares[code] * (1 - shares[code]), position, code) for code in usual]
             else:
-                lines.append(_number_line(column, encoding))
-                features += [(1.0, position, np.nan)] if lines[-1].heights.any() else []
+                spacing = spacings[position]
+                lines.append(_number_line(spacing, slack))
+                features += [(1.0, position, np.nan)] if spacing and spacing.varies else []
         means, scales, knots, heights = zip(*lines, strict=True)
         ranges = np.array([(each[1], each[-2]) for each in knots]).T
         joined = np.concatenate([each + _APART * position for position, each in enumerate(knots)])
@@ -79,6 +84,8 @@ class Extent:
         found = np.empty((len(raw), raw.shape[1] + 1))
         found[:, :-1] = np.interp(values + self._places, self.knots, self.heights)
         squares, _ = _nearest(self._features(values) @ self.whitening, self.centres)
+        if (far := squares > 1).any():
+            squares[far] = (self._offsets(values[far]) ** 2).sum(axis=1)
         found[:, -1] = np.sqrt(np.maximum(squares, 1)) - 1
         return np.fmax(found, 0, out=found)
 
@@ -92,8 +99,7 @@ class Extent:
         distances = self.distances(raw)
         novelty, columns = distances.max(axis=1), distances.argmax(axis=1)
         if (jointly := columns == raw.shape[1]).any():
-            points = self._features(self._standardised(raw[jointly])) @ self.whitening
-            offsets = points - self.centres[_nearest(points, self.centres)[1]]
+            offsets = self._offsets(self._standardised(raw[jointly]))
             columns[jointly] = self.sources[np.abs(offsets).argmax(axis=1)]
         return novelty, np.where(novelty > 0, columns, -1)
 
@@ -111,10 +117,22 @@ class Extent:
         numbers = np.clip(np.where(np.isnan(values), 0, values), *self.ranges[:, self.sources])
         return np.where(np.isnan(self.codes), numbers, values == self.codes)
 
+    def _offsets(self, standardised: np.ndarray) -> np.ndarray:
+        """Give each row's offset from the nearest cluster. An empty cell or a rare category is whatever suits best."""
+        points, values = self._features(standardised) @ self.whitening, standardised[:, self.sources]
+        is_usual = (values == self.codes) @ (self.sources[:, None] == self.sources)
+        free = np.where(np.isnan(self.codes), np.isnan(values), ~is_usual & (values != UNSEEN))
+        patterns = free @ (1 << np.arange(free.shape[1]))
+        for rows in (np.flatnonzero(patterns == each) for each in np.unique(patterns)):
+            directions, _ = np.linalg.qr(self.whitening[free[rows[0]]].T)
+            own, centres = (each - each @ directions @ directions.T for each in (points[rows], self.centres))
+            points[rows] = own - centres[_nearest(own, centres)[1]]
+        return points
+
 
 def distances_from(training: np.ndarray, values: np.ndarray, encoding: Encoding) -> np.ndarray:
     """Give the novelty of these values in a column of numbers that held those."""
-    mean, scale, knots, heights = _number_line(training, encoding)
+    mean, scale, knots, heights = _number_line(_Spacing.of(training, encoding))
     return np.interp(values / scale - mean / scale, knots, heights)
 
 
@@ -127,19 +145,63 @@ class _Line(NamedTuple):
     heights: np.ndarray
 
 
-def _number_line(column: np.ndarray, encoding: Encoding) -> _Line:
-    """The line rises beyond the range, and towards the middle of the widest holes. A constant tells nothing."""
-    values = column[~(np.isnan(column) | is_wild(column, encoding))]
-    size = np.abs(values).max(initial=0) or 1.0  # so that squares stay in range
-    if not len(values) or (spread := (values / size).std()) < 1e-14:
+class _Spacing(NamedTuple):
+    """How the values of a column of numbers lie, once they are standardised."""
+
+    mean: float
+    scale: float
+    distinct: np.ndarray
+    zones: np.ndarray
+    """Of each distinct value: 0 in the lower tail, 1 in the middle and 2 in the upper tail."""
+    gaps: np.ndarray
+    """For each zone, how far its loneliest rows lie from any other."""
+    lonely: np.ndarray
+    lone_gaps: np.ndarray
+    """The rows that would be new if they were left out, and by how many of their zone's gaps."""
+    varies: bool
+    """Whether enough rows differ from the commonest value for the clusters to allow for them."""
+
+    @classmethod
+    def of(cls, column: np.ndarray, encoding: Encoding) -> Self | None:
+        """A constant tells nothing."""
+        rows = np.flatnonzero(~(np.isnan(column) | is_wild(column, encoding)))
+        values = column[rows]
+        size = np.abs(values).max(initial=0) or 1.0  # so that squares stay in range
+        if not len(values) or (spread := (values / size).std()) < 1e-14:
+            return None
+        mean, scale = (values / size).mean() * size, spread * size
+        distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+        distinct = np.clip(distinct / scale - mean / scale, 1 - FARTHEST, FARTHEST - 1)
+        widths = np.r_[np.inf, np.diff(distinct), np.inf]
+        alone = np.where(counts == 1, np.minimum(widths[:-1], widths[1:]), 0)
+        zones = np.searchsorted(_TAILS, (counts.cumsum() - counts / 2) / len(values))
+        widest = [np.sort(alone[zones == zone])[::-1][: _LONELIEST + 1] for zone in range(3)]
+        gaps, new = np.array([each[:_LONELIEST].sum() / _LONELIEST for each in widest]), alone > NEW
+        others = (np.array([each.sum() for each in widest])[zones[new]] - alone[new]) / _LONELIEST
+        lonely = rows[firsts[new]], (alone[new] - NEW) / np.maximum(others, alone[new] / _MOST_SLACK)
+        return cls(mean, scale, distinct, zones, gaps, *lonely, counts.max() < _USUAL * len(values))
+
+
+def _slack(spacings: list[_Spacing], rows: int) -> float:
+    """Say how many gaps from the training values are no novelty. Among many columns, every row is extreme in some."""
+    farthest = np.zeros(rows)
+    for each in spacings:
+        np.maximum.at(farthest, each.lonely, each.lone_gaps)
+    return float(np.quantile(farthest, 1 - _CALLED_NEW))
+
+
+def _number_line(spacing: _Spacing | None, slack: float = 0.0) -> _Line:
+    """The line rises beyond the range, and towards the middle of the widest holes."""
+    if spacing is None:
         return _Line(0.0, 1.0, np.array([-FARTHEST, FARTHEST]), np.zeros(2))
-    mean, scale = (values / size).mean() * size, spread * size
-    distinct = np.clip(np.unique(values) / scale - mean / scale, 1 - FARTHEST, FARTHEST - 1)
-    widths = np.diff(distinct)
+    reach = slack * spacing.gaps[spacing.zones]
+    lows, highs = (np.clip(spacing.distinct + each, 1 - FARTHEST, FARTHEST - 1) for each in (-reach, reach))
+    lows, highs = np.minimum.accumulate(lows[::-1])[::-1], np.maximum.accumulate(highs)
+    widths = lows[1:] - highs[:-1]
     holes = np.argsort(-widths, kind="stable")[: min(_HOLES, np.count_nonzero(widths > _NARROWEST))]
-    edges = distinct[np.r_[0, holes, holes + 1, -1]]
-    knots = np.unique(np.r_[-FARTHEST, edges, distinct[holes] + widths[holes] / 2, FARTHEST])
-    return _Line(mean, scale, knots, np.abs(knots[:, None] - edges).min(axis=1))
+    edges = np.r_[lows[0], highs[holes], lows[holes + 1], highs[-1]]
+    knots = np.unique(np.r_[-FARTHEST, edges, highs[holes] + widths[holes] / 2, FARTHEST])
+    return _Line(spacing.mean, spacing.scale, knots, np.abs(knots[:, None] - edges).min(axis=1))
 
 
 def _category_line(counts: np.ndarray) -> _Line:

@@ -13,6 +13,7 @@ from benchmark.protocol import Encoding
 _MOST_ROWS, _FEWEST_ROWS = 3000, 20
 _INNER, _SLAB = 0.3, 0.8  # the quantiles from which rows make a trial line, and its slab
 _RIDGE = 1e-3
+_ALIKE = 0.9  # the correlation from which columns tell of one trend
 _SURE = 4  # standard errors, by which a slope must differ from none
 
 End = tuple[int, int]
@@ -67,16 +68,24 @@ def find_trends(
 ) -> tuple[Trend, ...]:
     """Fit a trend at each of these ends, or by default at each where it holds in a slab of these rows.
 
-    Its slope is that of the outer half of the rows. A ridge regression allows for the other columns.
+    Its slope is that of the outer half of the rows. A ridge regression allows for the other columns, and
+    columns that go together share what that leaves over, so that their trends add up to one.
     """
     if encoder.task != "regression" or not (ends or ends is None) or len(raw) < _FEWEST_ROWS:
         return ()
     some = slice(None, None, math.ceil(len(raw) / _MOST_ROWS))
     features, y = encoder.inputs(raw[some]).astype(np.float64), encoder.targets(targets[some])
     features -= features.mean(axis=0)
+    starts = np.cumsum([0, *(column.width for column in encoder.columns)])
+    cycles = [
+        _gone_round(column.cycles, values) for column, values in zip(encoder.columns, raw.T, strict=True)
+    ]
+    for column, start, own_cycles in zip(encoder.columns, starts, cycles, strict=False):
+        features[:, start + 1 + 2 * len(own_cycles) : start + 1 + 2 * len(column.cycles)] = 0
+    numbers = features[:, encoder.numbers]
+    numbers /= np.linalg.norm(numbers, axis=0) + 1e-30
     slopes = _ridge(features, y)
     errors, trends = y - features @ slopes, []
-    starts = np.cumsum([0, *(column.width for column in encoder.columns)])
     for position, (column, start, values) in enumerate(zip(encoder.columns, starts, raw.T, strict=False)):
         if start not in encoder.numbers or (ends and position not in dict(ends)):
             continue
@@ -84,7 +93,8 @@ def find_trends(
         x = column.standardise(values[some][tame[some]])
         if len(np.unique(x)) < 3:
             continue
-        own = (errors + features[:, start] * slopes[start])[tame[some]]
+        alike = np.count_nonzero(np.abs(numbers[:, encoder.numbers.index(start)] @ numbers) > _ALIKE)
+        own = (errors / max(alike, 1) + features[:, start] * slopes[start])[tame[some]]
         for side in (-1, 1):
             if not (_holds(side * x, own) if ends is None else (position, side) in ends):
                 continue
@@ -92,8 +102,13 @@ def find_trends(
             slope = _line(side * x[outer], own[outer])[0] * encoder.target_scale / column.scale
             if math.isfinite(slope):
                 edge = side * float((side * values[tame]).max())
-                trends.append(Trend(position, side, edge, slope, column.cycles))
+                trends.append(Trend(position, side, edge, slope, cycles[position]))
     return tuple(trends)
+
+
+def _gone_round(cycles: tuple[float, ...], dates: np.ndarray) -> tuple[float, ...]:
+    """A fold's rows may be too few for a season, which would pass for a trend and move dates back beyond them all."""
+    return tuple(each for each in cycles if np.fmax.reduce(dates) - np.fmin.reduce(dates) >= each)
 
 
 def _ridge(features: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """What a model has learnt of rows unlike its training rows: how fast its errors grow, and which trends carry on."""
 
-import json
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -39,7 +38,7 @@ class Widening:
     def arrays(self) -> dict[str, np.ndarray]:
         """Give it as the arrays that a saved model holds. The trends are the bytes of a JSON list."""
         own = {each.name: getattr(self.extent, each.name) for each in fields(Extent)}
-        trends = np.frombuffer(json.dumps(msgspec.to_builtins(self.trends)).encode(), np.uint8)
+        trends = np.frombuffer(msgspec.json.encode(self.trends), np.uint8)
         own |= {"rates": self.rates, "shares": self.shares, "trends": trends}
         return {name: np.ascontiguousarray(values) for name, values in own.items()}
 

@@ -23,6 +23,7 @@ from benchmark.data.widening import Widening, growth
 from benchmark.execution.driver import MethodTask
 from benchmark.execution.scheduler import Job
 from benchmark.protocol import derive_seed
+from benchmark.reading.inference import is_identifier
 from benchmark.training.learner import Rows
 from benchmark.training.setup import Setup
 from benchmark.training.train import Train, Trained, Trial, TrialData
@@ -38,6 +39,7 @@ _USUAL_RATE, _BETWEEN_TABLES, _BETWEEN_COLUMNS = 0.25, 1.2, 0.5  # the last two 
 _WORTH = 15  # a slab's errors go together, so its rows count as so many
 _CAUTION = 2.5  # beyond a range, a number's errors grew about so much faster than a probe's small ones
 _LEAST_LIKELIHOOD = math.log(1e-4)
+_BY_CHANCE = 4  # standard errors of a correlation
 
 
 class _Slab(NamedTuple):
@@ -82,7 +84,7 @@ def learn_widening(
     if dataset.classes:
         shares = np.bincount(dataset.targets[probed], minlength=len(dataset.classes)) / len(probed)
     winner = replace(winner, budget=min(winner.budget, math.ceil(setup.sizes.budgets[-1] / 2)))
-    raw = dataset.inputs[rows]
+    raw = _without_identifiers(dataset, rows)
     trends = find_trends(raw, dataset.targets[rows], encoder, encoding)
     prober = _Prober(setup, winner, encoder, shares, {each.end for each in trends})
     found: dict[int, _Finding | None] = {}
@@ -105,6 +107,17 @@ def learn_widening(
     trends = tuple(each for each in trends if each.end in ends)
     widening = Widening(Extent.of(raw, kinds, encoding), rates, prober.shares, trends)
     return widening, [finding.cost for finding in findings]
+
+
+def _without_identifiers(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """A data frame keeps its identifiers. A new one is no novelty, unless the target goes with them."""
+    raw, targets = dataset.inputs[rows], dataset.targets[rows]
+    for column, values in zip(dataset.schema.columns, raw.T, strict=True):
+        if column.kind == "number" and is_identifier(column.name, values):
+            with np.errstate(all="ignore"):
+                link = np.corrcoef(values, targets)[0, 1]
+            values[:] = values if abs(link) * math.sqrt(len(rows)) > _BY_CHANCE else np.nan
+    return raw
 
 
 def _slabs(table: Rows, encoder: Encoder, columns: int) -> Iterator[_Slab]:
@@ -153,15 +166,12 @@ class _Prober:
         def predict(trends: Sequence[Trend]) -> Any:
             inside, shifts = carried(trends, judged.inputs, scale)
             found: Any = model.predict(encoder.inputs(inside))
-            return found and with_density(found.scale_noise(trained.noise_factor or 1)).affine(
-                1, shifts / scale
-            )
+            found = found and with_density(found.scale_noise(trained.noise_factor or 1))
+            return found and found.affine(1, shifts / scale)
 
         ends = [(column, side) for column, side in self.proposed if column == slab.column and slab.at_ends]
-        proposed, values = (
-            find_trends(rest.inputs, rest.targets, encoder, encoding, ends),
-            judged.inputs[:, slab.column],
-        )
+        proposed = find_trends(rest.inputs, rest.targets, encoder, encoding, ends)
+        values = judged.inputs[:, slab.column]
         own = predict(())
         other = predict(proposed) if proposed else own
         if not (own and other):
@@ -171,13 +181,8 @@ class _Prober:
         trends = [each for each in proposed if is_date or gains[each.moves(values) > 0].sum() > 0]
         grown = growth(distances_from(rest.inputs[:, slab.column], values, encoding))
         likelihoods = self._likelihoods(predict(trends) if trends else own, targets, grown)
-        return _Finding(
-            slab.column,
-            slab.at_ends,
-            likelihoods,
-            [each.end for each in trends],
-            replace(trained, model=None),
-        )
+        ends = [each.end for each in trends]
+        return _Finding(slab.column, slab.at_ends, likelihoods, ends, replace(trained, model=None))
 
     def _train(self, rows: Rows, seed: int) -> Trained:
         """A seventh of the rows set the noise factor, so that it suits rows like the others."""
@@ -207,9 +212,8 @@ def _rates(findings: Sequence[_Finding], columns: int) -> np.ndarray:
     own = np.zeros((columns, len(_LOG_RATES)))
     for finding in findings:
         own[finding.column] += _WORTH * finding.likelihoods
-    scatter = (
-        -0.5 * ((_LOG_RATES[:, None] - _LOG_RATES) / _BETWEEN_COLUMNS) ** 2
-    )  # the table's by the column's
+    # The table's rates by the column's.
+    scatter = -0.5 * ((_LOG_RATES[:, None] - _LOG_RATES) / _BETWEEN_COLUMNS) ** 2
     scatter -= logsumexp(scatter, axis=1, keepdims=True)
     evidence = logsumexp(own[:, None] + scatter, axis=2)
     table = evidence.sum(axis=0) - 0.5 * ((_LOG_RATES - math.log(_USUAL_RATE)) / _BETWEEN_TABLES) ** 2

@@ -60,14 +60,15 @@ def test_no_argument_or_member_is_missing(name):
 
 def test_an_omission_is_found():
     section = (
-        SECTIONS["Regressor"].replace("`workers`", "").replace(", level=0.95", "").replace("`save(", "`(")
+        SECTIONS["Regressor"].replace("workers", "n").replace(", level=0.95", "").replace("`save(", "`(")
     )
     assert missing("Regressor", section) == {"workers", "predict_interval: level", "save: save", "save: path"}
 
 
 @pytest.mark.parametrize("name", ["run", "Regressor", "BPD", "DepthGates"])
 def test_the_defaults_are_those_of_the_code(name):
-    shown = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", SECTIONS[name], re.M)
+    (signature,) = re.findall(rf"`{name}(\([^`]+\))`", SECTIONS[name])
+    shown = re.findall(r"(\w+)=([^,]+)", signature[1:-1])
     parameters = inspect.signature(getattr(benchmark, name)).parameters.values()
     assert {argument: ast.literal_eval(default) for argument, default in shown} == {
         each.name: each.default for each in parameters if each.default is not each.empty

@@ -12,8 +12,9 @@ from analysis.distributions.mixtures import GaussianMixture, NestedMixture
 from analysis.distributions.widening import MULTIPLES, grown, widened
 from benchmark import Classifier, Regressor, load
 from benchmark.data.dataset import UNSEEN
+from benchmark.data.encoder import Encoder
 from benchmark.data.novelty import NEW, Extent
-from benchmark.data.trends import Trend, carried
+from benchmark.data.trends import Trend, carried, find_trends
 from benchmark.execution.driver import run_here
 from benchmark.protocol import PROTOCOL
 from benchmark.reading.user import from_memory
@@ -185,3 +186,57 @@ def test_bounds_narrow_the_std_as_they_do_the_quantiles(line):
     ]
     np.testing.assert_allclose(predictives[0].std / predictives[1].std, np.divide(*spreads), atol=0.05)
     assert predictives[0].std[-1] == pytest.approx(0, abs=1e-6)
+
+
+def novelty(training, new, kinds=None):
+    return Extent.of(training, kinds or ("number",) * new.shape[1], PROTOCOL.encoding).novelty(new)[0]
+
+
+@pytest.mark.parametrize("shape", [np.asarray, np.exp])
+def test_ordinary_rows_of_a_wide_table_are_not_new_but_a_later_date_is(shape):
+    random = np.random.default_rng(0)
+    raw = np.column_stack([random.uniform(0, 1, 1200), shape(random.normal(size=(1200, 100)))])
+    assert np.mean(novelty(raw[:200], raw[200:]) > NEW) < 0.12
+    raw[200:, 0] = 1.25
+    assert (novelty(raw[:200], raw[200:]) > NEW).all()
+
+
+@pytest.mark.parametrize(("column", "value"), [(0, np.nan), (3, np.nan), (3, 2), (4, 1)])
+def test_an_empty_cell_or_a_rare_value_is_no_new_combination_and_hides_none(column, value):
+    random, kinds = np.random.default_rng(0), ("number",) * 3 + ("category", "number")
+    alike = random.normal(size=(2000, 1)) + 0.1 * random.normal(size=(2000, 3))
+    raw = np.column_stack([alike, random.choice(3, 2000, p=[0.6, 0.39, 0.01]), random.random(2000) < 0.01])
+    new = raw[1500:].copy()
+    new[:, column] = value
+    assert np.mean(novelty(raw[:1500], new, kinds) > NEW) < 0.03
+    new[:, 1:3] = 1, -1
+    assert (novelty(raw[:1500], new, kinds) > NEW).all()
+
+
+def test_a_new_identifier_is_no_novelty():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"order_id": np.arange(200), "x": random.normal(size=200)})
+    model = Regressor(preset="smoke with budgets 40, trials 1").fit(x, x["x"] + random.normal(size=200))
+    assert model.predict_novelty(pd.DataFrame({"order_id": 90_000, "x": [0, 9]}))[1].tolist() == ["", "x"]
+
+
+def rise(days, targets, later, rows=slice(None)):
+    """How far the trends of some of these rows carry the target on, at a later day in every column."""
+    dates = pd.DataFrame(days).add_prefix("date").apply(pd.to_datetime, unit="D")
+    dataset = from_memory(dates, targets, PROTOCOL, test_share=0)
+    encoder = Encoder.fit(dataset, np.arange(len(days)), PROTOCOL.encoding)
+    trends = find_trends(dataset.inputs[rows], targets[rows], encoder, PROTOCOL.encoding)
+    inside, shifts = carried(trends, np.full((1, days.shape[1]), later), encoder.target_scale)
+    return inside[0, 0], shifts[0]
+
+
+def test_dates_that_go_together_carry_one_trend():
+    days = np.arange(300.0)[:, None] + np.random.default_rng(0).integers(0, 3, (300, 3))
+    targets = (np.arange(300) / 30) ** 2
+    assert rise(days, targets, 400.0)[1] == pytest.approx(rise(days[:, :1], targets, 400.0)[1], rel=0.1)
+
+
+def test_a_fold_shorter_than_a_year_moves_no_date_back_by_one():
+    days = np.arange(600.0)[:, None]
+    inside, shift = rise(days, 0.01 * days[:, 0], 310.0, slice(300))
+    assert (inside, shift) == pytest.approx((296, 0.14), rel=0.02)
