@@ -92,9 +92,7 @@ def test_quantiles_of_a_users_method_are_calibrated_in_the_tails_and_widen_for_a
     model = Regressor(f"{ROOT / 'docs/examples/quantile_forest.py'}:QuantileForest", preset="smoke").fit(
         *table(300)
     )
-    assert [covered(model, level, NEW[:500], ACTUAL[:500]) for level in (0.8, 0.95)] == pytest.approx(
-        [0.8, 0.95], abs=0.05
-    )
+    assert [covered(model, level) for level in (0.8, 0.95)] == pytest.approx([0.8, 0.95], abs=0.05)
     assert covered(model, 0.8, NEW[:200].assign(a=np.nan), ACTUAL[:200]) > 0.7
 
 
