@@ -112,6 +112,7 @@ class CrossFit:
         self.members = sum(map(len, self.rounds)) if not self.retrains else STAND_INS if self.pools else 1
         self.encoder = self.cell.fit_encoder(sample.rows)
         self._ends: set[End] | None = None  # whose trends carry on, once the probes have said
+        self._trends: dict[int, tuple[Trend, ...]] = {}  # of each fold in time, by its number of rows
         self.setup = self.cell.setup(self._data(self.rounds[0][0], 0).fit, self.encoder)
 
     @property
@@ -132,6 +133,7 @@ class CrossFit:
             self.setup, winner, self.encoder, sample.dataset, sample.rows, probed
         )
         self._ends = {trend.end for trend in widening.trends}
+        self._trends.clear()
         return *(yield from self._pool(config, steps)), widening
 
     def _pool(self, config: Config, steps: int) -> Job[tuple[list[Trained], Calibration]]:
@@ -179,14 +181,12 @@ class CrossFit:
 
     def _carried(self, fold: Fold, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the inputs of these held-out rows, and their shifts. A fold that looks ahead carries its trends on."""
-        dataset, encoder, trained = self.cell.dataset, self.encoder, self.sample.rows[fold[0]]
-        trends: Sequence[Trend] = ()
-        if self.sample.rule.looks_ahead:
-            encoding = self.cell.conditions.protocol.encoding
-            trends = find_trends(
-                dataset.inputs[trained], dataset.targets[trained], encoder, encoding, self._ends
-            )
-        inside, shifts = carried(trends, dataset.inputs[rows], encoder.target_scale)
+        dataset, encoder, known = self.cell.dataset, self.encoder, len(fold[0])
+        if self.sample.rule.looks_ahead and known not in self._trends:
+            trained, encoding = self.sample.rows[fold[0]], self.cell.conditions.protocol.encoding
+            raw, targets = dataset.inputs[trained], dataset.targets[trained]
+            self._trends[known] = find_trends(raw, targets, encoder, encoding, self._ends)
+        inside, shifts = carried(self._trends.get(known, ()), dataset.inputs[rows], encoder.target_scale)
         return encoder.kept_inputs(inside), shifts
 
     def _search(self) -> Job[tuple[Config, int]]:
