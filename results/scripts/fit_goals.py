@@ -36,6 +36,7 @@ from benchmark.training.recipes import Recipe
 RESULTS = Path(__file__).parents[1]
 RELEASE = "8de2429"
 KEY = ["part", "dataset", "split"]
+MEASURES = ["ll", "constant_ll", "crps", "coverage95", "farthest95", "seconds"]
 LEVELS = (50, 80, 90, 95)
 Case = tuple[tuple[str, str, int], Callable[[], dict[str, float]]]
 
@@ -184,7 +185,8 @@ def main() -> None:
             if key[0] in options.parts and key not in done:
                 rows.append(dict(zip(KEY, key, strict=True)) | measure())
                 pd.DataFrame(rows).to_csv(path, index=False, float_format="%.6g")
-    found = goals(pd.read_csv(path), options.gap_runs, options.table_runs)
+    scores = pd.read_csv(path).reindex(columns=[*KEY, *MEASURES])
+    found = goals(scores, options.gap_runs, options.table_runs)
     verdicts = pd.DataFrame(found, columns=["Goal", "Found", "Met"]).replace({True: "yes", False: "no"})
     verdicts.to_csv(options.out / "goals.csv", index=False)
     print(verdicts.to_string(index=False))
