@@ -117,7 +117,7 @@ def appraise(model: Pipeline, dataset: Dataset) -> Appraisal:
     x, y = dataset.inputs[test], dataset.targets[test]
     ours: Any = model.predictive(x)
     rival, found, rival_rows = _rival(dataset, model.encoder, x)
-    predictions = {"This model": ours, rival: found, "A constant": _constant(dataset, len(x))}
+    predictions = {"This model": ours, rival: found, "A constant": _constant(dataset, model.encoder, len(x))}
     resolution = model.encoder.resolution
     scores = pd.DataFrame({name: _scores(each, y, resolution) for name, each in predictions.items()}).T
     if dataset.classes:
@@ -196,8 +196,8 @@ def _rival(dataset: Dataset, encoder: Encoder, x: np.ndarray) -> tuple[str, Pred
     return name, Samples(np.quantile(errors, _RESIDUALS)[:, None] + found), count
 
 
-def _constant(dataset: Dataset, rows: int) -> Predictive:
-    y = dataset.targets[dataset.splits[0].train]
+def _constant(dataset: Dataset, encoder: Encoder, rows: int) -> Predictive:
+    y = tamed(dataset.targets[dataset.splits[0].train], encoder.tame_targets)
     if not dataset.classes:
         return Samples(np.tile(np.quantile(y, _RESIDUALS)[:, None], rows))
     shares = np.bincount(y, minlength=len(dataset.classes)) / len(y)

@@ -249,6 +249,11 @@ def own_tables() -> pd.DataFrame:
 
 
 @table
+def fit_goals() -> pd.DataFrame:
+    return read("fit-goals", "goals").set_index("Goal")
+
+
+@table
 def images() -> pd.DataFrame:
     columns = {
         f"{name}: {heading}": best_bold(factor * means(IMAGE_RUNS, metric).loc[key], f".{decimals}f", metric)

@@ -182,7 +182,8 @@ def test_every_damaged_or_lost_field_is_refused(mixed, junk):
         damaged = [saved | {name: junk} for name in saved]
         first, *rest = saved["columns"]
         damaged += [saved | {"columns": [first | {name: junk}, *rest]} for name in first]
-        damaged += [saved | {"columns": [{k: v for k, v in first.items() if k != name}]} for name in first]
+        needed = first.keys() - {"pivot", "empty"}  # which older models lack
+        damaged += [saved | {"columns": [{k: v for k, v in first.items() if k != name}]} for name in needed]
         for entry in (*damaged, {}, junk):
             with pytest.raises(error):
                 read(entry)

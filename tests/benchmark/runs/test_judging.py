@@ -117,7 +117,8 @@ def test_fit_appraises_by_cells_and_its_intervals_are_its_own(cli, own, tmp_path
     assert (
         cli("fit", tmp_path / "t.csv", "--method", own("Line"), "--out", tmp_path / "m", *options).status == 0
     )
-    assert json.loads((tmp_path / "m/model.json").read_text())["scores"]["ll"] == pytest.approx(0, abs=1e-6)
+    ll = json.loads((tmp_path / "m/model.json").read_text())["scores"]["ll"]
+    assert -1e-3 < ll <= 0  # a row beyond the training rows' range is widened
     lower, upper = benchmark.load(tmp_path / "m", method=own("Line")).predict_interval(frame, 0.95).T
     assert np.mean(upper - lower) == pytest.approx(3.92 * 0.01, rel=0.3)
 

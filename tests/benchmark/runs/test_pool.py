@@ -192,7 +192,8 @@ def test_a_run_that_was_killed_after_its_search_makes_the_same_pool(
         Train, "__call__", lambda self, data: searched.append(self.validation_draws) or train(self, data)
     )
     benchmark.run(method, **options, out=tmp_path / "cut")
-    assert np.count_nonzero(searched) == again
+    estimating = method is Ridge  # the estimate of time tries a user's method once
+    assert np.count_nonzero(searched) == again + estimating
     assert_same(tmp_path / "cut", outcome(tmp_path / "whole"))
 
 
