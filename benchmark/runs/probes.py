@@ -163,7 +163,8 @@ class _Prober:
         model, encoder, encoding = trained.model, self.encoder, self.setup.protocol.encoding
         targets, scale = encoder.targets(judged.targets), encoder.target_scale
 
-        def predict(trends: Sequence[Trend]) -> Any:
+        @functools.cache
+        def predict(trends: tuple[Trend, ...]) -> Any:
             inside, shifts = carried(trends, judged.inputs, scale)
             found: Any = model.predict(encoder.inputs(inside))
             found = found and with_density(found.scale_noise(trained.noise_factor or 1))
@@ -172,15 +173,14 @@ class _Prober:
         ends = [(column, side) for column, side in self.proposed if column == slab.column and slab.at_ends]
         proposed = find_trends(rest.inputs, rest.targets, encoder, encoding, ends)
         values = judged.inputs[:, slab.column]
-        own = predict(())
-        other = predict(proposed) if proposed else own
+        own, other = predict(()), predict(proposed)
         if not (own and other):
             return None
         gains = np.abs(targets - own.mean) - np.abs(targets - other.mean) if proposed else 0 * targets
         is_date = encoder.columns[slab.column].kind == "date"
-        trends = [each for each in proposed if is_date or gains[each.moves(values) > 0].sum() > 0]
+        trends = tuple(each for each in proposed if is_date or gains[each.moves(values) > 0].sum() > 0)
         grown = growth(distances_from(rest.inputs[:, slab.column], values, encoding))
-        likelihoods = self._likelihoods(predict(trends) if trends else own, targets, grown)
+        likelihoods = self._likelihoods(predict(trends), targets, grown)
         ends = [each.end for each in trends]
         return _Finding(slab.column, slab.at_ends, likelihoods, ends, replace(trained, model=None))
 
