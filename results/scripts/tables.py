@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis import claims
+from analysis.claims.judging import UNTESTED
 from analysis.metrics import METRICS
 from analysis.report.formatting import GAP, decimals_for, plus_minus
 from analysis.statistics.failures import with_failures
@@ -24,7 +25,7 @@ from benchmark.protocol import PROTOCOL
 
 DOCS = Path(__file__).parents[2] / "docs"
 RESULTS = DOCS.parent / "results"
-PAGES = (DOCS.parent / "README.md", DOCS / "results.md", DOCS / "studies.md", DOCS / "claims.md")
+PAGES = (DOCS.parent / "README.md", DOCS / "results.md", DOCS / "studies.md")
 QUOTED = tomllib.loads(Path(__file__).with_name("quoted.toml").read_text(encoding="utf-8"))
 MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
@@ -34,6 +35,20 @@ IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
 IMAGE_RUNS = "images-quick images-seeds"
 IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
 """Heading, factor and decimals."""
+STUDIES = {
+    "synthetic": ("Does `bpd` grow deeper with more data?", "2"),
+    "as-published": ("Does it rank first on the UCI tables, set up as in the paper?", "3"),
+    "depth": ("Do the data decide its depth, or the prior?", ""),
+    "truncation": ("Does the greatest allowed depth matter?", "4"),
+    "shift": ("How do a run's models fare on altered images?", "5"),
+    "ood": ("Can they tell images of another data set?", ""),
+    "width": ("Do narrower networks grow deeper?", "6"),
+    "width-mlp": ("The same for an MLP", ""),
+    "continual": ("Does `bpd` remember earlier tasks?", "7"),
+    "poster": ("Does dropout at test time give better confidence?", ""),
+    "mc-dropout": ("The same with a smaller, tuned network", ""),
+}
+"""Each one's question, and the paper's figure that it repeats."""
 
 
 def table(function: Callable[[], pd.DataFrame]) -> Callable[[], pd.DataFrame]:
@@ -264,6 +279,19 @@ def images() -> pd.DataFrame:
 
 
 @table
+def studies() -> pd.DataFrame:
+    rows = {}
+    for name, (question, figure) in STUDIES.items():
+        folder = "uci-as-published" if name == "as-published" else name
+        shipped = "None yet"
+        for path in (RESULTS / folder).glob("study.json"):
+            study = json.loads(path.read_bytes())
+            shipped = f"[`{study['preset']}`, protocol {study['protocol']}](../results/{folder})"
+        rows[f"`{name}`"] = {"Asks": question, "The paper's figure": figure, "Shipped results": shipped}
+    return pd.DataFrame(rows).T.rename_axis("Study")
+
+
+@table
 def synthetic() -> pd.DataFrame:
     runs = read("synthetic", "runs").query("method != 'dropout' or rate == rate.min()")
     rows = runs.groupby(["points", "method"]).mean(numeric_only=True).reset_index("method")
@@ -311,25 +339,6 @@ def shift() -> pd.DataFrame:
 
 
 @table
-def truncation() -> pd.DataFrame:
-    columns = {}
-    for depth, rows in read("truncation", "points").groupby("max_depth"):
-        mean = rows.groupby("method")[["error", "seconds"]].mean(skipna=False)
-        error, seconds = text(100 * mean["error"], ".1f"), text(mean["seconds"], ".0f")
-        columns[f"Depth {depth}"] = error + " (" + seconds + ")"
-    return by_method(columns, read("truncation", "methods")["method"])
-
-
-@table
-def width() -> pd.DataFrame:
-    sets, columns = read("width", "points").set_index(["dataset", "width"]).sort_index(), {}
-    for key, name in IMAGES.items():
-        columns[f"{name}: depth"] = text(sets.loc[key, "depth"], ".0f")
-        columns[f"{name}: active units, %"] = text(100 * sets.loc[key, "active_share"], ".1f")
-    return pd.DataFrame(columns).rename_axis("Channels")
-
-
-@table
 def kept_dropout() -> pd.DataFrame:
     """Of the set-ups whose results have been made."""
     rows = []
@@ -346,20 +355,13 @@ def kept_dropout() -> pd.DataFrame:
 @table
 def verdicts() -> pd.DataFrame:
     rows = pd.read_csv(RESULTS / "claims.csv", index_col="claim", keep_default_na=False).rename(str)
+    grounds = (rows["decisive"] + " " + rows["note"]).str.strip()
     columns = {
         "Claim": rows["statement"],
         "Verdict": "**" + rows["verdict"] + "**",
-        "Deciding measure, and notes": (rows["decisive"] + " " + rows["note"]).str.strip(),
+        "Deciding measure, and notes": grounds.mask(rows["verdict"] == UNTESTED, ""),
     }
     return pd.DataFrame(columns).rename_axis("No.")
-
-
-@table
-def unsettled() -> pd.DataFrame:
-    rows = pd.read_csv(RESULTS / "claims.csv", dtype=str, keep_default_na=False).query("command != ''")
-    groups = rows.groupby(["command", "cost"], sort=False, as_index=False)["claim"].agg(", ".join)
-    groups["command"] = "`" + groups["command"].str.replace("; ", "`, then `") + "`"
-    return groups.rename(columns=str.capitalize).set_index("Claim")
 
 
 def filled(page: str) -> str:
@@ -370,7 +372,7 @@ def filled(page: str) -> str:
         if name not in TABLES:
             raise ValueError(f"There is no table {name!r}; choose from {', '.join(TABLES)}.")
         frame = TABLES[name]()
-        sides = ["left", *["left" if name in ("verdicts", "unsettled") else "right"] * frame.shape[1]]
+        sides = ["left", *["left" if name in ("verdicts", "studies") else "right"] * frame.shape[1]]
         return f"{marker}\n{frame.to_markdown(colalign=sides, disable_numparse=True)}"
 
     return MARKED.sub(fresh, page)

@@ -42,9 +42,9 @@ def test_ranks_by_hand(monkeypatch):
 
 @pytest.mark.parametrize("stale", ["", "\n| stale |\n|--|", "\n\n| stale |\n|--|"])
 def test_only_the_marked_table_is_rewritten(stale):
-    before, after = "| mine |\n\n<!-- make tables: width -->", "\n\nText.\n\n| mine too |\n"
+    before, after = "| mine |\n\n<!-- make tables: synthetic -->", "\n\nText.\n\n| mine too |\n"
     page = tables.filled(before + stale + after)
-    assert page.startswith(before + "\n| Channels ")
+    assert page.startswith(before + "\n| Points ")
     assert page.endswith("|" + after)
     assert "stale" not in page
 
