@@ -11,6 +11,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -67,12 +68,12 @@ class WorkerOptions:
         if self.workers is not None:
             whole_number("The number of workers", self.workers, least=1, most=100_000)
         check_device(self.device)
-        if share is not None and not 0.01 <= share <= 1:
-            raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {share}.")
+        if share is not None and not (isinstance(share, Real) and 0.01 <= share <= 1):
+            raise InputError(f"--gpus-per-worker must be from 0.01 to 1, not {share!r}.")
         if share is not None and self.device == "cpu":
             raise InputError("--gpus-per-worker does not go with --device cpu; leave one of them out.")
-        if timeout is not None and not 0 < timeout < 1e8:
-            raise InputError(f"--trial-timeout must be a positive number of seconds, not {timeout}.")
+        if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < 1e8):
+            raise InputError(f"--trial-timeout must be a positive number of seconds, not {timeout!r}.")
 
     @property
     def wanted_device(self) -> str:

@@ -41,6 +41,8 @@ _CLOCK = re.compile(
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}
 
+_SURELY_A_DAY = 30  # at the start of a date, so that the ends of months are not taken for a few years
+
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}[.,]{0,2} ")
 _HOUR = r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
 _ZONES = {"est": -5, "cst": -6, "mst": -7, "pst": -8, "cet": 1}
@@ -146,16 +148,17 @@ class Date(NamedTuple):
     month_first: float | None
     short_year: int | None = None
     """The year, if it was written with two digits."""
+    day_last: float | None = None
+    """The days if those two digits are the day instead, as they may be in Sep-15 and in 24/03/15."""
 
     def findings(self, text: str) -> list[str]:
         """Say what this cell shows, as keys of `Evidence.examples`."""
+        names = ["date", "year" if self.day_last is None else "day?"]
         if self.day_first is None or self.month_first is None:
-            return ["date", "mdy" if self.day_first is None else "dmy"]
+            return [*names, "mdy" if self.day_first is None else "dmy"]
         if self.day_first != self.month_first:
-            return ["date", "date?", "points?" if re.match(r"\d+\.", text) else "slashes?"]
-        if self.short_year is not None and not 0 < self.short_year < 29 and re.fullmatch(r"\D+\d\d", text):
-            return ["date", "day?" if 0 < self.short_year < 32 else "year"]
-        return ["date"]
+            return [*names, "date?", "points?" if re.match(r"\d+\.", text) else "slashes?"]
+        return names
 
 
 @functools.lru_cache(1 << 16)
@@ -166,17 +169,21 @@ def parse_date(text: str, pivot: int = 69) -> Date | None:
     if match is None:
         return None
     parts = match.groupdict("")
-    year, short_year = int(parts["year"]), None
+    year, short_year, day_last = int(parts["year"]), None, None
     if len(parts["year"]) == 2:
         year, short_year = year + (1900 if year >= pivot else 2000), year
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
         readings = _days(parts, year, second, first), _days(parts, year, first, second)
+        if short_year and first < _SURELY_A_DAY:
+            day_last = _days(parts, 2000 + first, second, short_year)
     else:
         month = parts.get("month") or str(3 * int(parts["quarter"] or 1) - 2)
         number = int(month) if month.isdigit() else _MONTHS.get(month, 0)
         readings = (_days(parts, year, number, int(parts.get("day") or 1)),) * 2
-    return None if readings == (None, None) else Date(*readings, short_year)
+        if short_year and "day" not in parts:
+            day_last = _days(parts, 2000, number, short_year)
+    return None if readings == (None, None) else Date(*readings, short_year, day_last)
 
 
 def _days(parts: dict[str, str], year: int, month: int, day: int) -> float | None:

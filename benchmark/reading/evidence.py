@@ -1,5 +1,6 @@
 """What the cells of a column show about its kind and its spelling, gathered in one walk over a table."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -18,6 +19,8 @@ from benchmark.reading.text import NO_VALUE, key, tidy
 
 _FEW_LABELS = 50
 _ENOUGH_WORDS = 1000
+_MONTH_DAYS = 30.44
+_CLEAR_ODDS = 1000
 
 
 class Example(NamedTuple):
@@ -31,8 +34,8 @@ class Evidence:
 
     `examples` has these keys: "text", "date" and "unit <unit>" for the kind of cell; ".", ",", "dmy", "mdy",
     "h:mm" and "h:mm:ss" for a cell that shows its spelling; ".?", ",?" and "date?" for one that can be read two
-    ways, and for such a date also "points?" or "slashes?"; "day?" for Sep-30, and "year" for Sep-99; "month?"
-    for 202401; "padded" for a whole number with a leading zero.
+    ways, and for such a date also "points?" or "slashes?"; "day?" for Sep-30, whose year may be a day, and "year"
+    for any other date; "month?" for 202401; "padded" for a whole number with a leading zero.
     """
 
     units: Counter[str] = field(default_factory=Counter)
@@ -47,6 +50,8 @@ class Evidence:
     examples: dict[str, Example] = field(default_factory=dict)
     first_labels: set[str] = field(default_factory=set)
     short_years: set[int] = field(default_factory=set)
+    two_way_days: set[tuple[int, int]] = field(default_factory=set)
+    """The dates that may end with their year or with their day, in days by each of those readings."""
     lost_text: bool = False
     """Whether some cells were kept as their values alone."""
 
@@ -109,6 +114,8 @@ class Evidence:
         elif date and (not numeral or numeral.unit):
             self.dates += count
             self.short_years |= {date.short_year} - {None}  # type: ignore[arg-type]
+            if date.day_last is not None:
+                self.two_way_days.add((int(date.day_first or date.month_first or 0), int(date.day_last)))
             names = date.findings(example.text)
         elif numeral:
             self.units[numeral.unit] += count
@@ -142,6 +149,17 @@ class Evidence:
         gap, first = max(((year - years[place - 1] - 1) % 100, year) for place, year in enumerate(years))
         is_early = first < Column.pivot and (first >= 40 or years[-1] >= Column.pivot)
         return max(0, first - gap // 3) if is_early else Column.pivot
+
+    def may_end_with_days(self) -> bool:
+        """Say whether the short years could be days. Dates lie closer together when they are read rightly."""
+        if "year" in self.examples or len(self.short_years) < 2:
+            return False
+        as_years, as_days = np.ptp(list(self.two_way_days), axis=0)
+        if self.examples["day?"].text[0].isdigit():  # a year seldom comes first, so that takes evidence
+            return 2 * as_days < as_years
+        # Each of the dates is likelier among a few months than among many days.
+        months, days = as_years / _MONTH_DAYS + 1, as_days + 1
+        return len(self.two_way_days) * math.log(days / months) < math.log(_CLEAR_ODDS)
 
     def kind(self, may_be_codes: bool) -> ColumnKind:
         """Give the kind of most cells. A stray cell among numbers or dates is reported by `Spelling.settle`."""

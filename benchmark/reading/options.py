@@ -32,6 +32,8 @@ def option(default: Any, metavar: str | None, help: str, **parsing: Any) -> Any:
 
 
 def as_path(given: AnyPath | None) -> Path | None:
+    if not isinstance(given, str | os.PathLike | None):
+        raise InputError(f"Give one path, not {given!r:.60}.")
     return None if given is None else Path(given).expanduser()
 
 

@@ -41,7 +41,8 @@ class Spelling:
     def _settle_dates(self, position: int, column: Column) -> Column:
         evidence = self.evidence[position]
         self._refuse(position, {"text", *self._units(position)}, "is not a date")
-        if not self.trained and "year" not in evidence.examples:
+        is_ordered = self.options.date_order and {"dmy", "mdy", "date?"} & evidence.examples.keys()
+        if not (self.trained or is_ordered) and evidence.may_end_with_days():
             self._refuse(position, {"day?"}, "could end with a day or with a year", "write the year in full")
         order = self._choose(position, "dmy", "mdy", self.options.date_order, "--date-order")
         if self.trained and not self.options.date_order:

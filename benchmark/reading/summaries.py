@@ -22,6 +22,7 @@ _ROUNDING = 0.01
 _LABEL_COLUMNS = 5
 _CLOSING_ROWS = 5
 _FEWEST_ROWS = 10  # among fewer, one is too often the sum of the others by chance
+_SURE_SUBTOTALS = 5  # without labels, since small counts give fewer by chance
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -37,7 +38,7 @@ def refuse_summaries(
     if target.kind != "number" or len(values) < _FEWEST_ROWS or key(target.name) in map(key, options.types):
         return
     totals, averages = (np.isin(lines, labelled) for labelled in _labelled_lines(chunks))
-    found = _subtotals(values, totals) + _overall(values)
+    found = _subtotals(values, totals) + _unlabelled_subtotals(values) + _overall(values)
     if not averages[:-_CLOSING_ROWS].any():
         found += np.flatnonzero(averages).tolist()
     if found:
@@ -78,3 +79,22 @@ def _subtotals(values: np.ndarray, labelled: np.ndarray) -> list[int]:
     terms = np.diff(np.cumsum(others != 0)[rows], prepend=0)
     found = rows[np.isclose(values[rows], sums, _ROUNDING, 0) & (terms > 1)]
     return found.tolist() if 3 * len(found) >= len(rows) else []
+
+
+def _unlabelled_subtotals(values: np.ndarray) -> list[int]:
+    """Find rows that each hold the sum of the sizes of all since the last: several, or two to the end."""
+    found: list[int] = []
+    terms = start = 0
+    while len(found) < _SURE_SUBTOTALS:
+        sizes = abs(values[start:])
+        is_sum = np.isclose(sizes, np.cumsum(sizes) - sizes, _ROUNDING, 0)
+        is_peak = sizes > np.append(sizes[1:], 0)  # which no row of a growing series is
+        counts = np.cumsum(sizes > 0) - 1
+        rows = np.flatnonzero(is_sum & is_peak & (counts > 1))
+        if not len(rows):
+            break
+        found.append(start + int(rows[0]))
+        terms += counts[rows[0]]
+        start = found[-1] + 1
+    are_enough = len(found) == _SURE_SUBTOTALS or (len(found) > 1 and start > len(values) - _CLOSING_ROWS)
+    return found if are_enough and terms >= _FEWEST_ROWS else []

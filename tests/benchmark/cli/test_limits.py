@@ -84,6 +84,15 @@ def test_a_list_within_a_list_is_named(name, tmp_path):
         benchmark.run(**{"method": "dun", "out": tmp_path, **SMOKE, name: [["dun"]]})
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("trial_timeout", "5"), ("gpus_per_worker", "1"), ("out", ["a"]), ("settings_from", 3)],
+)
+def test_an_option_of_another_type_is_bad_input(name, value, tmp_path):
+    with pytest.raises(ValueError, match=r"not ('5'|'1'|\['a'\]|3)\."):
+        benchmark.run(**{"method": "dun", "out": tmp_path, **SMOKE, name: value})
+
+
 def test_check_names_a_first_output_that_is_taken_for_the_mean(capsys, tmp_path):
     class FirstOutput(Module):
         def predict(self, x, draws):

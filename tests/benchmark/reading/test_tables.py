@@ -9,7 +9,7 @@ import pytest
 
 from benchmark.data.dataset import Schema
 from benchmark.errors import InputError
-from benchmark.reading import delimited, limits
+from benchmark.reading import delimited, limits, summaries
 from benchmark.reading.new_data import read_file
 from benchmark.reading.options import ReadOptions
 from tests.reading import load_file, remarks_of
@@ -159,6 +159,8 @@ def summed(labels, *parts):
         (pd.concat([FRAME, pd.DataFrame({"price": [FRAME.price.sum(), 3000]})]), 30),
         (pd.concat([FRAME, pd.DataFrame({"city": ["All"], "price": FRAME.price.mean()})]), 30),
         (summed(["Subtotal"] * 3, FRAME[:1], FRAME[1:9], FRAME[9:]), 10),
+        (summed([None] * 2, FRAME[:9], FRAME[9:]), 9),
+        (summed(["Oslo"] * 5, *(FRAME[first : first + 6] for first in range(0, 30, 6))), 6),
         (summed(["East total", "Total west"], FRAME[:9], FRAME[9:]), 9),
         (pd.concat([FRAME, pd.DataFrame({"city": ["Average", "Max"], "price": 3000})]), 30),
     ],
@@ -192,6 +194,21 @@ def test_labels_that_sound_like_sums_are_data(load, tmp_path, monkeypatch, label
     frame = FRAME.assign(kind=labels)[["kind", "area", "price", *["city"] * (labels[0] == "Shell")]]
     data = load(csv(frame))
     assert len(data.targets) == read_file(data.schema, tmp_path / "houses.csv").rows == 30
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random: random.poisson(1, 60),
+        lambda random: random.geometric(0.3, 60),
+        lambda random: random.integers(-2, 3, 60),
+        lambda random: random.lognormal(0, 2, 60),
+        lambda random: random.uniform(1, 2) * 2.0 ** np.arange(60),
+    ],
+)
+def test_ordinary_targets_are_not_taken_for_subtotals(draw):
+    random = np.random.default_rng(0)
+    assert not any(summaries._unlabelled_subtotals(draw(random).astype(float)) for _ in range(1000))
 
 
 def test_parquet_and_excel(load, tmp_path):
@@ -229,7 +246,7 @@ REFUSED = [
     (with_cell("sold", 0, "2024-02-30"), r"line 2, column 'sold': '2024-02-30' is not a date"),
     (THREE_DIGITS, r"line 2, column 'x': '1.250' could have a decimal mark.*--decimal"),
     (EARLY_DAYS, r"line 2, column 'sold': '01/02/2024' could start with the day.*--date-order"),
-    (csv(FRAME.assign(sold=[f"Sep-{row + 1:02}" for row in ROWS])), r"'Sep-29' could end with a day"),
+    (csv(FRAME.assign(sold=[f"Sep-{row + 1:02}" for row in ROWS])), r"'Sep-01' could end with a day"),
     (csv(FRAME.assign(area=["59:30", "1:02:10"] * 15)), r"'1:02:10' is spelled unlike '59:30'"),
     (CLEAN.replace("price\n", "price\nm2,,,,\n"), r"line 2, column 'area': 'm2' is not a number"),
     ("a,x,price\n" + 'b,1,2\n",3,4\n",5,6\n' * 30, r"line 3: a quote is not closed; "),
@@ -310,6 +327,33 @@ def test_months_from_1958_on_stay_in_order(load, tmp_path, written):
     schema = Schema.from_json(data.schema.to_json())
     new = read_file(schema, tmp_path / "houses.csv", ReadOptions(date_order="mdy"))
     np.testing.assert_array_equal(next(new.chunks), data.inputs)
+
+
+@pytest.mark.parametrize(
+    ("written", "first", "step"),
+    [("%b-%d", "2024-09-02", "D"), ("%b-%d", "2024-01-03", "7D"), ("%b-%y", "2001-03-01", "12MS")]
+    + [(f"%y{mark}%m{mark}%d", "2024-03-01", step) for mark in "/-." for step in ("D", "9D")],
+)
+def test_a_year_that_could_be_a_day_is_refused(load, written, first, step):
+    frame = FRAME[:24].assign(sold=pd.date_range(first, periods=24, freq=step))
+    with pytest.raises(InputError, match="could end with a day or with a year; write the year in full"):
+        load(csv(frame, date_format=written))
+
+
+@pytest.mark.parametrize(
+    ("written", "first", "step", "order"),
+    [
+        *[("%b-%y", "2003-01-01", step, None) for step in ("MS", "3MS", "7MS")],
+        ("%b-%y", "2029-01-01", "MS", None),
+        *[("%d/%m/%y", "2003-01-01", step, None) for step in ("D", "7D", "200D", "ME", "QE", "BME")],
+        ("%m/%d/%y", "2003-01-01", "23D", None),
+        ("%d/%m/%y", "2003-01-01", "3MS", "dmy"),
+    ],
+)
+def test_short_years_that_are_plainly_years_are_read(load, written, first, step, order):
+    dates = pd.date_range(first, periods=30, freq=step)
+    data = load(csv(FRAME.assign(sold=dates), date_format=written), options=ReadOptions(date_order=order))
+    assert data.inputs[:, 2].tolist() == (dates - pd.Timestamp(0)).days.tolist()
 
 
 @pytest.mark.parametrize("types", [{}, {"sold": "date"}])
