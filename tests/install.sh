@@ -6,6 +6,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export BENCHMARK_OFFLINE=1
+unset PYTHONPATH # or pip would find the checkout there, and install nothing
 
 git clone --quiet "$root" "$scratch/clone"
 "$root/.venv/bin/python" -m pip wheel --quiet --no-deps --wheel-dir "$scratch" "$scratch/clone"
