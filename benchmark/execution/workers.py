@@ -166,8 +166,10 @@ def total_memory() -> int:
 
 
 def describe_hardware(device: str) -> str:
+    """Virtual machines give processors of several generations one name, so the vector instructions are named too."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    text = f"{names[0] if names else platform.processor() or platform.machine()}, {available_cores()} cores"
+    name = names[0] if names else platform.processor() or platform.machine()
+    text = f"{name} ({torch.backends.cpu.get_cpu_capability()}), {available_cores()} cores"
     return f"{text}, {torch.cuda.get_device_name()}" if device == "cuda" else text

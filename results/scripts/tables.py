@@ -16,12 +16,17 @@ import pandas as pd
 from analysis import claims
 from analysis.claims.judging import UNTESTED
 from analysis.metrics import METRICS
-from analysis.report.formatting import GAP, decimals_for, plus_minus
+from analysis.report.formatting import number
+from analysis.results import TaskType
 from analysis.statistics.failures import with_failures
-from analysis.statistics.standings import ranked
+from analysis.statistics.paired import Comparison
+from analysis.statistics.standings import ranked, standings_of, winners_and_pools
 from analysis.statistics.structure import dropout_kept
 from analysis.studies.mc_dropout import beside_the_poster
 from benchmark.protocol import PROTOCOL
+from benchmark.reports.merging import read_results
+from benchmark.reports.view import View
+from benchmark.store.folder import RunFolder
 
 DOCS = Path(__file__).parents[2] / "docs"
 RESULTS = DOCS.parent / "results"
@@ -122,24 +127,37 @@ def rank_table(folder: str, headings: dict[str, str], spec: str) -> pd.DataFrame
 
 @table
 def headline() -> pd.DataFrame:
-    return rank_table("uci-quick", RANKS | {"pooled_ll": "Log-likelihood, among pools"}, ".1f")
+    return rank_table("uci-standard", RANKS | {"pooled_ll": "Log-likelihood, among pools"}, ".1f")
 
 
-@table
-def quick_scores() -> pd.DataFrame:
-    ensemble, order = means("uci-quick", "ll")["ensemble"], mean_ranks("uci-quick", "ll").index
+def entry(one: Comparison | None) -> str:
+    """Write a difference with its interval, in bold if it has a verdict."""
+    if one is None:
+        return ""
+    mean = number(one.across.mean, 3, signed=True)
+    return f"{mean if one.verdict == 'cannot tell' else f'**{mean}**'} {one.across.ends(3, signed=True)}"
+
+
+def standings(folder: str, task: TaskType) -> pd.DataFrame:
+    """Set each method against `plain`, and its pool against the ensemble's winner, as the report does."""
+    results = read_results([RunFolder(RESULTS / folder)], View())
+    to_plain = standings_of(results, task, "plain")
+    leads = {one.method: one for one in to_plain.comparisons["ll"]}
+    pools = winners_and_pools(results, standings_of(results, task, "ensemble"))
+    pools = pools[pools["pooled"]].set_index("method")
+    ranks = to_plain.ranking("ll").mean.sort_values(kind="stable")
     columns = {
-        heading: text(means("uci-quick", key).sub(ensemble, axis=0).mean(), "+.3f")
-        for key, heading in (("ll", "LL minus the ensemble's"), ("pooled_ll", "The same for its pool"))
+        "Mean rank": text(ranks, ".1f"),
+        "LL minus `plain`'s": ranks.index.to_series().map(leads.get).map(entry),
+        "Its pool's minus the ensemble's": pools["comparison"].map(entry),
+        "Share of the ensemble's steps": pools["share"].map(lambda share: f"{share.mean:.2f}"),
     }
-    columns["Coverage at 95%"] = text(100 * means("uci-quick", "coverage95").mean(), ".1f")
-    return by_method(columns | {"Seconds": text(means("uci-quick", "seconds").mean(), ".1f")}, order)
+    return by_method(columns, ranks.index)
 
 
 @table
-def uci_ranks() -> pd.DataFrame:
-    others = {"ll_uncalibrated": "LL without the noise factor", "coverage_error": "Calibration"}
-    return rank_table("uci-standard", RANKS | others, ".2f")
+def uci() -> pd.DataFrame:
+    return standings("uci-standard", "regression")
 
 
 def published(folder: str, label: str, metric: str) -> pd.Series:
@@ -148,38 +166,14 @@ def published(folder: str, label: str, metric: str) -> pd.Series:
 
 
 @table
-def uci_scores() -> pd.DataFrame:
-    rows: dict[str, dict[str, str]] = {}
-    for dataset, cells in read("uci-standard").groupby("dataset"):
-        row = rows[str(dataset)] = {}
-        for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
-            values = cells.groupby("method")[metric]
-            mean, error = values.mean(), values.sem()
-            decimals = decimals_for(mean, error)
-            for method in ("bpd", "plain", "ensemble"):
-                row[f"{heading}: `{method}`"] = plus_minus(mean[method], error[method], decimals)
-    return pd.DataFrame(rows).T.rename_axis("Data set")
-
-
-@table
-def lead_over_gal() -> pd.DataFrame:
-    gal, columns = published("uci-standard", "MC dropout, Gal, all splits", "ll"), {}
-    for method in ("bpd", "dropout"):
-        for metric, remark in (("ll", ""), ("ll_uncalibrated", " without the noise factor")):
-            lead = means("uci-standard", metric)[method] - gal
-            totals = pd.Series({"Mean": f"{lead.mean():+.2f}", "Ahead on": str((lead > 0).sum())})
-            columns[f"`{method}`{remark}"] = pd.concat([text(lead, "+.2f"), totals])
-    return pd.DataFrame(columns).rename_axis("Data set")
-
-
-@table
 def best_against_best() -> pd.DataFrame:
     columns = {}
     for metric, heading in (("ll", "LL"), ("rmse", "RMSE")):
-        values = means("uci-standard", metric)
+        winners, pools = (means("uci-standard", prefix + metric) for prefix in ("", "pooled_"))
+        values = winners.rename(columns="`{}`".format).join(pools.rename(columns="`{}`'s pool".format))
         columns[f"Our {heading}"] = {
-            dataset: f"{values.at[dataset, method]:{places(values.at[dataset, method], 2)}} `{method}`"
-            for dataset, method in merit(values, metric).idxmax(axis=1).items()
+            dataset: f"{values.at[dataset, best]:{places(values.at[dataset, best], 2)}} {best}"
+            for dataset, best in merit(values, metric).idxmax(axis=1).items()
         }
         columns |= {name: values for name, values in QUOTED["best"].items() if name.endswith(heading)}
     return pd.DataFrame(columns).rename_axis("Data set")
@@ -207,11 +201,9 @@ def gaps() -> pd.DataFrame:
     medians = cells.pivot_table("ll", "dataset", "method", "median")
     ranks = mean_rank(medians, "ll")
     coverage = 100 * means("uci-gap", "coverage95")
-    standard = 100 * means("uci-standard", "coverage95").mean()
     columns = {
         "Rank by median LL": best_bold(ranks, ".2f", "rank"),
         "Coverage, %": text(coverage.mean(), ".1f"),
-        "On the standard splits": text(standard, ".1f").reindex(ranks.index, fill_value=GAP),
         "On the worst data set": text(coverage.min(), ".0f") + " " + coverage.idxmin(),
         "Splits under 90%, of 44": (cells["coverage95"] < 0.9).groupby(cells["method"]).sum().astype(str),
     }

@@ -23,10 +23,10 @@ def test_each_table_stands_once_and_has_no_gap():
 
 
 def test_a_changed_score_changes_its_table(tmp_path, monkeypatch):
-    shutil.copytree(tables.RESULTS / "uci-quick", tmp_path / "uci-quick")
-    scores = tables.read("uci-quick")
+    shutil.copytree(tables.RESULTS / "uci-standard", tmp_path / "uci-standard")
+    scores = tables.read("uci-standard")
     scores.loc[scores["method"] == "sdepth", "ll"] += 10
-    scores.to_csv(tmp_path / "uci-quick" / "scores.csv", index=False)
+    scores.to_csv(tmp_path / "uci-standard" / "scores.csv", index=False)
     monkeypatch.setattr(tables, "RESULTS", tmp_path)
     assert tables.filled(PAGES["README.md"]) != PAGES["README.md"]
     first = tables.headline()["Log-likelihood"].head(2)
@@ -50,7 +50,7 @@ def test_only_the_marked_table_is_rewritten(stale):
 
 
 def test_an_unknown_table_is_refused_by_name():
-    with pytest.raises(ValueError, match=r"no table 'rank'; choose from .*uci_ranks"):
+    with pytest.raises(ValueError, match=r"no table 'rank'; choose from .*headline"):
         tables.filled("<!-- make tables: rank -->\n")
 
 

@@ -10,7 +10,7 @@ from benchmark.errors import InputError, WorkerLostError
 from benchmark.execution import ray_executor
 from benchmark.execution.executor import InProcess
 from benchmark.execution.ray_executor import Caller, CpuTasks, GpuActors
-from benchmark.execution.workers import local_workers, on_gpus
+from benchmark.execution.workers import describe_hardware, local_workers, on_gpus
 from benchmark.options import WorkerOptions
 from benchmark.runs import estimate
 from tests.support import DEVICES
@@ -168,3 +168,11 @@ def test_capacity_follows_the_nodes_and_an_empty_cluster_is_not_awaited_for_ever
     monkeypatch.setattr(ray_executor, "_EMPTY_SECONDS", 0)
     with pytest.raises(WorkerLostError, match="no CPU"):
         free.wait()
+
+
+def test_processors_of_one_name_are_told_apart_by_their_vector_instructions(monkeypatch):
+    described = []
+    for instructions in ("AVX2", "AVX512"):
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda name=instructions: name)
+        described.append(describe_hardware("cpu"))
+    assert described[0].replace("(AVX2)", "(AVX512)") == described[1] != described[0]
