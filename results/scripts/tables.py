@@ -145,7 +145,9 @@ def standings(folder: str, task: TaskType) -> pd.DataFrame:
     leads = {one.method: one for one in to_plain.comparisons["ll"]}
     pools = winners_and_pools(results, standings_of(results, task, "ensemble"))
     pools = pools[pools["pooled"]].set_index("method")
-    ranks = to_plain.ranking("ll").mean.sort_values(kind="stable")
+    ranking = to_plain.ranking("ll")
+    assert ranking, f"{folder} has no {task} to rank"
+    ranks = ranking.mean.sort_values(kind="stable")
     columns = {
         "Mean rank": text(ranks, ".1f"),
         "LL minus `plain`'s": ranks.index.to_series().map(leads.get).map(entry),
