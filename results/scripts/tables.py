@@ -162,6 +162,16 @@ def uci() -> pd.DataFrame:
     return standings("uci-standard", "regression")
 
 
+@table
+def regression_tables() -> pd.DataFrame:
+    return standings("tables-quick", "regression")
+
+
+@table
+def classification_tables() -> pd.DataFrame:
+    return standings("tables-quick", "classification")
+
+
 def published(folder: str, label: str, metric: str) -> pd.Series:
     """A paper's figure for each data set, as the folder's report has it."""
     return read(folder, f"tables/published-{metric}").set_index(["label", "dataset"])["mean"][label]
