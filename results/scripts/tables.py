@@ -35,7 +35,7 @@ QUOTED = tomllib.loads(Path(__file__).with_name("quoted.toml").read_text(encodin
 MARKED = re.compile(r"(<!-- make tables: (\S+) -->)(?:\s*(?:\n\|.*)+)?")
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
 
-RANKS = {"ll": "Log-likelihood", "rmse": "RMSE", "crps": "CRPS"}
+RANKS = {"ll": "Log-likelihood", "rmse": "RMSE", "crps": "CRPS", "pooled_ll": "Log-likelihood, among pools"}
 IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
 IMAGE_RUNS = "images-quick images-seeds"
 IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
@@ -120,14 +120,10 @@ def runs() -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("Folder")
 
 
-def rank_table(folder: str, headings: dict[str, str], spec: str) -> pd.DataFrame:
-    columns = {name: best_bold(mean_ranks(folder, key), spec, "rank") for key, name in headings.items()}
-    return by_method(columns, mean_ranks(folder, "ll").index)
-
-
 @table
 def headline() -> pd.DataFrame:
-    return rank_table("uci-standard", RANKS | {"pooled_ll": "Log-likelihood, among pools"}, ".1f")
+    ranks = {key: mean_ranks("uci-standard", key) for key in RANKS}
+    return by_method({RANKS[key]: best_bold(ranks[key], ".1f", "rank") for key in RANKS}, ranks["ll"].index)
 
 
 def entry(one: Comparison | None) -> str:
