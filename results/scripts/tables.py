@@ -227,26 +227,15 @@ def gaps_against_dun() -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("Data set")
 
 
-def from_bohb(folder: str) -> pd.DataFrame:
+@table
+def tuners() -> pd.DataFrame:
     """Each tuner's difference from BOHB, as the report gives it."""
-    rows = read(folder, "tables/tuners")
-    rows = rows[(rows["method"] == rows["method"][0]) & (rows["tuner"] != "bohb")].set_index("tuner")
+    rows = read("tuners", "tables/tuners").set_index("tuner").drop("bohb")
     columns = {}
     for key, heading in (("validation_ll", "Validation LL"), ("ll", "Test LL")):
         mean, low, high = (text(rows[f"{key}_{part}"], "+.3f") for part in ("difference", "low", "high"))
         columns[heading] = mean + " [" + low + ", " + high + "]"
     return pd.DataFrame(columns).rename("`{}`".format).rename_axis("Minus `bohb`")
-
-
-@table
-def tuners() -> pd.DataFrame:
-    return from_bohb("tuners")
-
-
-@table
-def longer_searches() -> pd.DataFrame:
-    rows = {str(trials): from_bohb(f"tuners-{trials}").loc["`hyperband`"] for trials in (81, 243)}
-    return pd.DataFrame(rows).T.rename_axis("Configurations")
 
 
 @table
