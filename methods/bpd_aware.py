@@ -10,5 +10,5 @@ class NoveltyAwareBetaProcess(BetaProcessDropout):
     same by setting `widens`. On images it is `bpd`.
     """
 
-    title = "Beta-process dropout, widened by novelty"
+    title = "Beta-process dropout, widened"
     widens = True

@@ -12,12 +12,13 @@ from matplotlib.colors import to_hex
 from analysis.distributions.mixtures import CategoricalMixture, GaussianMixture
 from analysis.metrics import METRICS
 from analysis.report.dots import Dot, readable_limits
-from analysis.report.figures import blank_figure, looks, render, styled
+from analysis.report.figures import blank_figure, looks, looks_of, render, styled
 from analysis.report.sections.calibration import LEVELS, reliability_curve, rows_of
 from analysis.report.sections.depth import prior_plot
 from analysis.report.sections.scores import score_panels, score_plot
 from analysis.results import Results
 from analysis.statistics.standings import standings_of
+from methods.core import registry
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 
 
@@ -72,6 +73,12 @@ def test_the_released_looks_stay():
 def test_a_built_in_method_keeps_its_look_whatever_else_is_in_the_run():
     together = looks_among(*users(9), *reversed(built_in(40)))
     assert all(looks_among(one) == {one.name: together[one.name]} for one in built_in(40))
+
+
+def test_no_built_in_title_is_cut_short_in_a_figure():
+    titles = {name: registry.built_in(name).title for name in registry.BUILT_IN}
+    shown = looks_of([(name, title, None) for name, title in titles.items()])
+    assert {name: look.label for name, look in shown.items()} == titles
 
 
 def test_no_two_methods_share_a_colour_and_users_have_their_own_markers():
