@@ -17,6 +17,9 @@ COVERED = (50, 80, 95)
 """The central intervals that it predicts beside the median, in percent."""
 _LEVELS = 0.5 + np.array([*(-each for each in reversed(COVERED)), 0, *COVERED]) / 200
 _MEDIAN = len(COVERED)
+_JITTER = 1e-6
+"""In standard deviations. Where a quantile starts at a value that many targets share, the pinball loss gives those the
+gradient of all targets above them, and no tree finds a split. Noise breaks the ties (Machado and Santos Silva, 2005)."""
 
 
 class ConformalQuantiles(Rival):
@@ -40,8 +43,9 @@ class ConformalQuantiles(Rival):
             "early_stopping": False,
         }
         self.models = [HistGradientBoostingRegressor(quantile=level, **settings) for level in _LEVELS]
+        untied = y + _JITTER * y.std() * np.random.default_rng(0).uniform(-1, 1, len(y))
         for model in self.models:
-            model.fit(x, y, weights)
+            model.fit(x, untied, weights)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies are made to be calibrated, which leaves the trees as they are, so they share those."""

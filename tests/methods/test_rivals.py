@@ -183,6 +183,18 @@ def test_cqr_covers_as_conformal_prediction_promises_though_its_trees_overfit(mo
     np.testing.assert_allclose(method.predict(x, 1)["levels"], [0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
 
 
+@pytest.mark.parametrize("tie", [lambda y: np.maximum(y, 0.6), lambda y: np.floor(3 * y**3)])
+def test_cqr_learns_targets_of_which_many_are_tied(monkeypatch, tie):
+    monkeypatch.setattr(cqr, "TREES", 30)
+    x, _ = skewed(np.random.default_rng(0), 1000)
+    y = tie(x[:, 0])
+    settings = {"shrinkage": 0.3, "leaves": 15, "leaf_rows": 5, "column_share": 1.0}
+    method = cqr.ConformalQuantiles(problem(), settings)
+    method.fit(x[:600], y[:600], 1)
+    errors = method.predict(x[600:], 1)["quantiles"][3] - y[600:]
+    assert np.abs(errors).mean() < 0.05 * y.std()
+
+
 def test_cqr_covers_in_a_cell_with_intervals_that_follow_the_noise(monkeypatch):
     monkeypatch.setattr(cqr, "TREES", 30)
     x, y = skewed(np.random.default_rng(1), 8000)
