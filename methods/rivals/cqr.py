@@ -17,9 +17,10 @@ COVERED = (50, 80, 95)
 """The central intervals that it predicts beside the median, in percent."""
 _LEVELS = 0.5 + np.array([*(-each for each in reversed(COVERED)), 0, *COVERED]) / 200
 _MEDIAN = len(COVERED)
-_JITTER = 1e-6
-"""In standard deviations. Where a quantile starts at a value that many targets share, the pinball loss gives those the
-gradient of all targets above them, and no tree finds a split. Noise breaks the ties (Machado and Santos Silva, 2005)."""
+_JITTER = 0.01
+"""In standard deviations. At a value that many targets share, the pinball loss gives those the gradient of all targets
+above them, and no tree finds a split. Noise breaks the ties (Machado and Santos Silva, 2005). With much less of it,
+a quantile takes many trees to pass each tied value."""
 
 
 class ConformalQuantiles(Rival):
