@@ -5,6 +5,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from sklearn._loss import PinballLoss
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from methods.core.problem import Config, Problem
@@ -23,6 +24,17 @@ above them, and no tree finds a split. Noise breaks the ties (Machado and Santos
 a quantile takes many trees to pass each tied value."""
 
 
+class _Pinball(PinballLoss):
+    """scikit-learn's own calls `np.percentile` for each leaf, whose checks take much of a fit's time."""
+
+    def fit_intercept_only(self, y_true: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+        if sample_weight is not None:
+            return super().fit_intercept_only(y_true, sample_weight)
+        ordered, place = np.sort(y_true), self.closs.quantile * (len(y_true) - 1)
+        below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+        return below + place % 1 * (above - below)
+
+
 class ConformalQuantiles(Rival):
     title = "CQR"
     supported_tasks = ("regression",)
@@ -35,7 +47,6 @@ class ConformalQuantiles(Rival):
     def _fit(self, x: np.ndarray, y: np.ndarray, effort: float, weights: np.ndarray | None) -> None:
         trees, rate = boosting(TREES, self.config["shrinkage"], effort)
         settings = {
-            "loss": "quantile",
             "max_iter": trees,
             "learning_rate": rate,
             "max_leaf_nodes": self.config["leaves"],
@@ -43,7 +54,9 @@ class ConformalQuantiles(Rival):
             "max_features": self.config["column_share"],
             "early_stopping": False,
         }
-        self.models = [HistGradientBoostingRegressor(quantile=level, **settings) for level in _LEVELS]
+        self.models = [
+            HistGradientBoostingRegressor(_Pinball(weights, level), **settings) for level in _LEVELS
+        ]
         untied = y + _JITTER * y.std() * np.random.default_rng(0).uniform(-1, 1, len(y))
         for model in self.models:
             model.fit(x, untied, weights)

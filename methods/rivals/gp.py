@@ -38,8 +38,9 @@ class GaussianProcess(Rival):
         rows = math.ceil(KERNEL_ROWS * effort ** (1 / 3))
         self._fit_kernel(inputs[:rows], targets[:rows], weighed[:rows])
         self.centres = inputs[: math.ceil(CENTRES * math.sqrt(effort))]
-        self.root = cholesky(self._covariance(self.centres, _JITTER * self.logs[0].exp()))
-        precision, pull = torch.eye(len(self.root), dtype=torch.float64), torch.zeros_like(self.root[0])
+        kernel, _ = self._kernel(self.centres, self.centres)
+        precision, pull = torch.eye(len(kernel), dtype=torch.float64), torch.zeros_like(kernel[0])
+        self.root = cholesky(kernel + _JITTER * self.logs[0].exp() * precision)
         for some, values, own in zip(
             *(each.split(_CHUNK) for each in (inputs, targets, weighed)), strict=True
         ):
@@ -65,12 +66,19 @@ class GaussianProcess(Rival):
         def objective() -> Tensor:
             search.zero_grad()
             self.logs = free.clamp(-20, 10)
-            covariance = self._covariance(x, self._noise(weights))
-            inverse = torch.cholesky_inverse(root := cholesky(covariance.detach()))
-            solved = inverse @ y
+            scaled, noise = x / self.logs[2:].exp(), self._noise(weights)
+            with torch.no_grad():
+                kernel, slope = self._kernel(x, x)
+                root = cholesky(kernel + noise.diag())
+                inverse = torch.cholesky_inverse(root)
+                solved = inverse @ y
+                by_entry = inverse.addr_(solved, solved, alpha=-1).div_(2)
+                by_square = by_entry * slope
+            # This has the marginal likelihood's gradient, and leaves autograd no work of the size rows x rows.
+            squares = by_square.sum(1) @ scaled.square().sum(1) - (scaled * (by_square @ scaled)).sum()
+            linear = self.logs[0] * (by_entry * kernel).sum() + by_entry.diagonal() @ noise + 2 * squares
             prior = self.config["pooling"] * (self.logs[2:] - self.logs[2:].mean()).square().sum() / 2
-            # The marginal likelihood's gradient in closed form costs a third of the factorisation's own.
-            ((covariance * (inverse - solved.outer(solved))).sum() / 2 + prior).div(len(x)).backward()
+            (linear + prior).div(len(x)).backward()
             return (y @ solved / 2 + root.diagonal().log().sum() + prior.detach()) / len(x)
 
         search.step(objective)
@@ -81,18 +89,25 @@ class GaussianProcess(Rival):
 
     def _features(self, x: Tensor, weights: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
         """Whitened covariances `(centres, rows)`, and the variance of each row that they leave unexplained."""
-        features = solve_triangular(self.root, self._kernel(self.centres, x), upper=False)
+        features = solve_triangular(self.root, self._kernel(self.centres, x)[0], upper=False)
         return features, (self.logs[0].exp() - features.square().sum(0)).clamp(min=0) + self._noise(weights)
 
-    def _covariance(self, x: Tensor, noise: Tensor) -> Tensor:
-        return self._kernel(x, x) + noise * torch.eye(len(x), dtype=x.dtype)
+    def _kernel(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the kernel, and its derivative by the squared distance.
 
-    def _kernel(self, a: Tensor, b: Tensor) -> Tensor:
-        """Matérn's with a smoothness of 1/2, 3/2 or 5/2, or its limit, the squared exponential."""
+        It is Matérn's with a smoothness of 1/2, 3/2 or 5/2, or their limit, the squared exponential.
+        """
         scales, smoothness = self.logs[2:].exp(), self.config["smoothness"]
-        distance = torch.cdist(a / scales, b / scales, compute_mode="donot_use_mm_for_euclid_dist")
+        r = torch.cdist(a / scales, b / scales, compute_mode="donot_use_mm_for_euclid_dist")
+        r *= r / 2 if smoothness == 3 else math.sqrt(2 * smoothness + 1)
+        decay = (self.logs[0] - r).exp_()
+        if smoothness == 0:
+            return decay, (decay / (-2 * r)).masked_fill_(r == 0, 0)
         if smoothness == 3:
-            return (self.logs[0] - distance.square() / 2).exp()
-        r = math.sqrt(2 * smoothness + 1) * distance
-        polynomial = 1 if smoothness == 0 else 1 + r if smoothness == 1 else 1 + r + r * r / 3
-        return (self.logs[0] - r).exp() * polynomial
+            return decay, decay / -2
+        rough = decay.addcmul(r, decay)
+        return (
+            (rough, -1.5 * decay)
+            if smoothness == 1
+            else (rough.addcmul(r * r, decay, value=1 / 3), -5 / 6 * rough)
+        )

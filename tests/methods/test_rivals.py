@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.tree import DecisionTreeRegressor
@@ -193,6 +194,14 @@ def test_cqr_learns_targets_of_which_many_are_tied(monkeypatch, tie):
     method.fit(x[:600], y[:600], 1)
     errors = method.predict(x[600:], 1)["quantiles"][3] - y[600:]
     assert np.abs(errors).mean() < 0.05 * y.std()
+
+
+@pytest.mark.parametrize("weights", [None, 1.0 + np.arange(150) % 3])
+@pytest.mark.parametrize("level", [0.025, 0.5, 0.9])
+def test_our_pinball_loss_gives_scikit_learns_own_trees(level, weights):
+    ours = HistGradientBoostingRegressor(cqr._Pinball(weights, level), max_iter=5, min_samples_leaf=1)
+    theirs = HistGradientBoostingRegressor("quantile", quantile=level, max_iter=5, min_samples_leaf=1)
+    np.testing.assert_allclose(ours.fit(X, Y, weights).predict(X), theirs.fit(X, Y, weights).predict(X))
 
 
 def test_cqr_covers_in_a_cell_with_intervals_that_follow_the_noise(monkeypatch):
