@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.claims.judging import BASELINES, Measure, Read, lead, rule, wide
+from analysis.claims.judging import BASELINES, Measure, Read, leads, rule, wide
 
 _UNITS = ["dataset", "seed"]
 _PAPER_DEPTHS = range(5, 51, 5)
@@ -20,17 +20,24 @@ def _errors(read: Read, methods: list[str], column: str = "error") -> pd.DataFra
 @rule(9)
 def flat(read: Read) -> Iterator[Measure]:
     errors = _errors(read, ["bpd"])
-    yield Measure("Error at level 50 minus that at 10, in points", errors[50] - errors[10], -2, 2)
+    change = 100 * (errors[50] / errors[10] - 1)
+    yield Measure("The error's change from level 10 to 50, in percent of it", change, -10, 10)
 
 
 @rule(10)
 def overfit(read: Read) -> Iterator[Measure]:
-    """The training error tells a deep network that overfits from one that is slow to learn."""
-    everyone, baselines = _errors(read, ["bpd", *BASELINES]), _errors(read, BASELINES)
+    """The training error tells a deep network that overfits from one that is slow to learn, which is our fault.
+
+    The paper compares with a method's best depth. Test errors would flatter that, so it only guards against `fails`.
+    """
     fitted = _errors(read, BASELINES, "train_error")
-    yield Measure("The baselines' error with 50 layers minus 10, in points", baselines[50] - baselines[10], 0)
-    yield Measure("The baselines' training error with 50 layers minus 10", fitted[50] - fitted[10], high=1)
-    yield Measure("Error with 5 layers minus 10, in points", everyone[5] - everyone[10], 0)
+    label = "The baselines' training error with 50 layers minus 10, in points"
+    yield Measure(label, fitted[50] - fitted[10], high=1, can_fail=False)
+    for whose, methods, depth in (("The baselines'", BASELINES, 50), ("The", ["bpd", *BASELINES], 5)):
+        errors, label = _errors(read, methods), f"{whose} error with {depth} layers minus that with"
+        middle, best = errors.loc[:, 10:25].mean(axis=1), errors.drop(columns=depth).min(axis=1)
+        yield Measure(f"{label} 10 to 25, in points", errors[depth] - middle, 0, can_fail=False)
+        yield Measure(f"{label} the best other depth, in points", errors[depth] - best, 0)
 
 
 @rule(11)
@@ -39,7 +46,7 @@ def lowest_error(read: Read) -> Iterator[Measure]:
     finals = pd.concat(read(folder, "scores") for folder in ("images-quick", "images-seeds"))
     for dataset, rows in finals.groupby("dataset"):
         errors = 100 * wide(rows, "error", "method").clip(upper=1)
-        yield lead(f"The error of {{}} minus ours on {dataset}, in points", errors, "bpd", BASELINES)
+        yield from leads(f"The error of {{}} minus ours on {dataset}, in points", errors, BASELINES)
 
 
 @rule(12)
@@ -71,7 +78,8 @@ def six_layers(read: Read) -> Iterator[Measure]:
 
 @rule(14)
 def narrower_is_deeper(read: Read) -> Iterator[Measure]:
-    depth, share = _by_width(read, "depth"), 100 * _by_width(read, "active_share")
+    """`depth` would rise with the width under an unchanged posterior, so layers count from one probability on."""
+    depth, share = _by_width(read, "open_layers"), 100 * _by_width(read, "active_share")
     yield Measure("Layers at 16 channels minus those at 128", depth[16] - depth[128], 0)
     yield Measure("Layers at 128 channels minus those at 256", depth[128] - depth[256], -1.5, 1.5)
     yield Measure("The active share at 16 minus that at 256, in points", share[16] - share[256], -5, 5)
@@ -82,8 +90,8 @@ def under_shift(read: Read) -> Iterator[Measure]:
     """The units are seeds, each with its mean over angles or corruptions. The paper speaks of large angles."""
     rows = read("shift", "scores")
     turned = wide(rows.query("dataset == 'mnist' and level >= 60"), "ece", "method")
-    yield lead("The ECE of {} minus ours, on digits turned 60 degrees or more", turned, "bpd", BASELINES)
-    losses = -wide(rows.query("dataset == 'cifar10' and level > 0"), "ll", "method")
-    others = ["bpd", *BASELINES[:-1]]
-    yield lead("The ensemble's LL minus that of {}, on corrupted CIFAR-10", losses, "ensemble", others)
-    yield Measure("Our LL there minus the median method's", losses[others].median(axis=1) - losses["bpd"])
+    yield from leads("The ECE of {} minus ours, on digits turned 60 degrees or more", turned, BASELINES)
+    ll = wide(rows.query("dataset == 'cifar10' and level > 0"), "ll", "method")
+    ahead = ll.sub(ll[BASELINES].median(axis=1), axis=0)
+    yield Measure("Our LL on corrupted CIFAR-10 minus the median baseline's", ahead["bpd"], -0.1)
+    yield Measure("The ensemble's", ahead["ensemble"])

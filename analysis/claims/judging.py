@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,8 @@ class Result:
     full_preset: str
     """The least preset that comes near the source's scale."""
     full_cost: str
+    full_options: str = ""
+    """What the command also needs at that scale."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,13 @@ class Measure:
     values: ArrayLike
     low: float = -math.inf
     high: float = math.inf
-    best_of: int = 1
-    """If it is against the best of so many rivals, its interval is widened for that choice, by Bonferroni's rule."""
     can_fail: bool = True
-    """False if a miss would refute nothing, as where the figure depends on settings that we could not see."""
+    """False if a miss would refute nothing, as where the figure depends on settings that we could not see.
+
+    Where a choice of ours could decide, a rule gives two: a strict one that cannot fail, and a lenient one that can.
+    """
+    chances: int = 1
+    """Its interval is widened, by Bonferroni's rule, as one of so many that might have failed."""
 
     @property
     def interval(self) -> tuple[float, float, float]:
@@ -67,7 +72,7 @@ class Measure:
         values = pd.Series(np.asarray(self.values, float)).dropna()
         if len(values) < 2 or np.isinf(values).any():
             return values.mean(), math.nan, math.nan
-        half = stats.t.ppf(1 - 0.025 / self.best_of, len(values) - 1) * values.sem()
+        half = stats.t.ppf(1 - 0.025 / self.chances, len(values) - 1) * values.sem()
         return values.mean(), values.mean() - half, values.mean() + half
 
     @property
@@ -78,6 +83,13 @@ class Measure:
         if self.low < least and most < self.high:
             return HOLDS
         return FAILS if self.can_fail and (most <= self.low or self.high <= least) else UNCLEAR
+
+    @property
+    def room(self) -> float:
+        """How far the mean lies inside the claim's bounds, in half-widths of the interval."""
+        mean, least, _ = self.interval
+        inside = min(mean - self.low, self.high - mean)
+        return inside / (mean - least) if mean > least else math.copysign(math.inf, inside)
 
     def __str__(self) -> str:
         mean, least, most = self.interval
@@ -106,20 +118,20 @@ def _judged(number: int, results: Path, protocol: int) -> dict[str, str]:
     claim = CLAIMS[number]
     made = {name: _made_with(results / name) for name in claim.results}
     measures, lack = _measures(number, results, made.values(), protocol)
-    judged = sum(each.verdict != UNJUDGED for each in measures)  # each is a chance to fail by bad luck
-    measures = [replace(m, best_of=m.best_of * judged) if m.verdict == FAILS else m for m in measures]
+    chances = sum(each.can_fail and each.verdict != UNJUDGED for each in measures)
+    measures = [replace(each, chances=chances) if each.verdict == FAILS else each for each in measures]
     order = (FAILS, UNCLEAR, HOLDS, UNJUDGED)
-    decisive = min(measures, key=lambda each: order.index(each.verdict), default=None)
+    decisive = min(measures, key=lambda each: (order.index(each.verdict), each.room), default=None)
     verdict = decisive.verdict if decisive else UNTESTED
-    presets = {name: RESULTS[name].full_preset for name in made}
     if lack and verdict != UNJUDGED:
-        verdict, presets = UNTESTED, {name: RESULTS[name].preset for name in made}
-    elif verdict in (FAILS, UNCLEAR) and any(made[name][1] < _PRESETS.index(presets[name]) for name in made):
+        verdict = UNTESTED
+    elif verdict in (FAILS, UNCLEAR) and any(_is_small(name, preset) for name, (_, preset) in made.items()):
         verdict = TOO_SMALL
     needed = {name: RESULTS[name] for name in made if verdict in (UNTESTED, TOO_SMALL)}
-    commands = [
-        f"{each.command} --preset {presets[name]} --out results/{name}" for name, each in needed.items()
-    ]
+    commands = []
+    for name, each in needed.items():
+        options = each.preset if lack else f"{each.full_preset} {each.full_options}".strip()
+        commands.append(f"{each.command} --preset {options} --out results/{name}")
     return {
         "statement": claim.statement,
         "figure": claim.figure,
@@ -130,6 +142,10 @@ def _judged(number: int, results: Path, protocol: int) -> dict[str, str]:
         "command": "; ".join(commands),
         "cost": "; ".join(each.cost if lack else each.full_cost for each in needed.values()),
     }
+
+
+def _is_small(name: str, preset: int) -> bool:
+    return preset < _PRESETS.index(RESULTS[name].full_preset)
 
 
 def _made_with(folder: Path) -> tuple[int, int]:
@@ -166,7 +182,7 @@ def wide(rows: pd.DataFrame, value: str, columns: str, index: str | list[str] = 
     return rows.pivot_table(value, index, columns)
 
 
-def lead(label: str, losses: pd.DataFrame, method: str, rivals: list[str]) -> Measure:
-    """Measure how much lower a method's losses are than those of its best rival, which `label` names as {}."""
-    best = losses[rivals].mean().idxmin()
-    return Measure(label.format(f"`{best}`"), losses[best] - losses[method], 0, best_of=len(rivals))
+def leads(label: str, losses: pd.DataFrame, rivals: list[str], can_fail: bool = True) -> Iterator[Measure]:
+    """Measure how much lower `bpd`'s losses are than those of each rival, which `label` names as {}."""
+    for rival in rivals:
+        yield Measure(label.format(f"`{rival}`"), losses[rival] - losses["bpd"], 0, can_fail=can_fail)

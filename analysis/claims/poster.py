@@ -34,7 +34,8 @@ def bias_and_variance(read: Read) -> Iterator[Measure]:
     rows = read("poster", "passes")
     many = 100 * wide(rows.query("passes == passes.max() or test_rate == 0"), "error", "test_rate")
     spread = 100 * wide(rows.query("passes == 1"), "error_sd", "test_rate")
-    yield Measure("The error of one pass minus that of many, in points", many[0.0] - many[0.5], 0)
+    label = "The error of one pass minus that of many, in points"  # a biased pass need not err more
+    yield Measure(label, many[0.0] - many[0.5], 0, can_fail=False)
     yield Measure("A draw's sd of error at the rate 0.5 minus that at 0.1", spread[0.5] - spread[0.1], 0)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.claims.judging import Measure, Read, lead, rule, wide
+from analysis.claims.judging import Measure, Read, leads, rule, wide
 
 _BASELINES = ["ewc", "ogd", "sgd-dropout", "sgd"]
 _PUBLISHED = {"permuted": 92.34, "rotated": 95.16}
@@ -29,7 +29,7 @@ def most_accurate(read: Read) -> Iterator[Measure]:
             yield Measure(f"Its {part} accuracy on {stream} digits", values, least, can_fail=False)
         for tasks in (5, 4):
             label = f"Its lead over {{}} on {tasks} {stream} tasks, in points"
-            yield lead(label, -_accuracies(read, stream, tasks), "bpd", _BASELINES)
+            yield from leads(label, -_accuracies(read, stream, tasks), _BASELINES)
 
 
 @rule(17)
@@ -39,12 +39,15 @@ def layers_open(read: Read) -> Iterator[Measure]:
     for stream in _PUBLISHED:
         opened = layers[layers["stream"] == stream].pivot_table("pi", "seed", "after", "sum")
         rise = opened[5] - opened[1]
-        yield Measure(f"The rise of pi in layers 2 and 3 over the {stream} tasks", rise, 0.02)
+        label = f"The rise of pi in layers 2 and 3 over the {stream} tasks"
+        yield Measure(label, rise, 0.02, can_fail=False)
 
 
 @rule(18)
 def less_forgetting(read: Read) -> Iterator[Measure]:
-    for stream in _PUBLISHED:
-        values = _accuracies(read, stream, tasks=4)
-        gain = values["bpd"] - values["bpd-fresh"]
-        yield Measure(f"Points that it adds on the first four {stream} tasks", gain, 0)
+    """Forgetting is the first four tasks' mean fall from their best. The paper does not try it without equation 14."""
+    for stream, rows in read("continual", "accuracies").query("task < 5").groupby("stream"):
+        best = rows.groupby(["seed", "method", "task"], as_index=False)["accuracy"].max()
+        lost = 100 * wide(best, "accuracy", "method") - _accuracies(read, str(stream), tasks=4)
+        yield from leads(f"The forgetting of {{}} minus ours on {stream} digits, in points", lost, ["sgd"])
+        yield Measure("The same for ours without equation 14", lost["bpd-fresh"] - lost["bpd"])

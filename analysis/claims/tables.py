@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from analysis.claims.judging import BASELINES, Measure, Read, lead, rule, wide
+from analysis.claims.judging import BASELINES, Measure, Read, leads, rule, wide
 
 
 @rule(1)
 def tends_to_bic(read: Read) -> Iterator[Measure]:
     rows = read("depth", "networks").query("method == 'bpd' and target == 'real'")
     ratios = wide(rows.assign(ratio=rows["kl"] / rows["bic"]), "ratio", "rows")
-    yield Measure("The KL over BIC's penalty at the fewest rows", ratios.iloc[:, 0])
-    yield Measure("The KL over BIC's penalty at the most rows", ratios.iloc[:, -1], 0.5, 2, can_fail=False)
+    fewest, *_, most = ratios.columns
+    yield Measure(f"The KL over BIC's penalty at {fewest:,} rows", ratios[fewest])
+    yield Measure(f"The KL over BIC's penalty at {most:,} rows", ratios[most], 0.5, 2, can_fail=False)
 
 
 @rule(2)
@@ -25,8 +26,16 @@ def data_decide(read: Read) -> Iterator[Measure]:
     for other, name in (("noise", "noise"), ("linear", "a linear target")):
         yield Measure(f"Whole layers for the real target minus {name}", targets["real"] - targets[other], 0)
     yield Measure("Whole layers that a deeper prior adds", starts.iloc[:, -1] - starts.iloc[:, 0], -2, 2)
+    starts = wide(most.query("target == 'noise'"), "pi_sum", "start")
+    yield Measure("The same on noise alone", starts.iloc[:, -1] - starts.iloc[:, 0])
     starts = wide(rows, "depth", "start")
     yield Measure("The same with faint layers, over all sizes", starts.iloc[:, -1] - starts.iloc[:, 0])
+    for count, fewer in rows.query("rows < rows.max()").groupby("rows"):
+        targets = wide(fewer, "pi_sum", "target")
+        yield Measure(
+            f"The real target's whole layers minus noise's at {count:,} rows",
+            targets["real"] - targets["noise"],
+        )
 
 
 def prior_shape(alpha: float, beta: float) -> dict[str, float]:
@@ -45,6 +54,7 @@ def shape_of_prior(read: Read) -> Iterator[Measure]:
     gains = pd.DataFrame(prior_shape(alpha, beta) for alpha, beta in priors) - mirrored
     yield Measure("Layers under Beta(a, b) minus those under Beta(b, a)", gains["depth"], 0)
     yield Measure("Units a layer under Beta(a, b) minus Beta(b, a), on nine pairs", gains["width"], high=0)
+    yield Measure("The least of the nine", [gains["width"].min()])
 
 
 def _by_points(read: Read, value: str, methods: Sequence[str] = ("bpd",)) -> pd.DataFrame:
@@ -69,7 +79,9 @@ def grows(read: Read) -> Iterator[Measure]:
 def uncertainties(read: Read) -> Iterator[Measure]:
     epistemic = _by_points(read, "epistemic")
     yield Measure("The epistemic sd's fall from 20 points to 2,000", epistemic[20] - epistemic[2000], 0)
-    yield Measure("The aleatoric sd at 2,000", _by_points(read, "aleatoric")[2000], 0.08, 0.12)
+    validated, factor = (_by_points(read, value)[2000] for value in ("aleatoric", "noise_factor"))
+    yield Measure("The aleatoric sd that it learns at 2,000", validated / factor, 0.08, 0.12, can_fail=False)
+    yield Measure("That sd after our noise factor", validated, 0.08, 0.12)
 
 
 @rule(6)
@@ -81,29 +93,47 @@ def beats_dropout(read: Read) -> Iterator[Measure]:
     yield Measure("Dropout's spread of RMSE minus ours, at 20 points", spreads[0] - spreads[1], 0)
 
 
-def _uci(read: Read, metric: str, summary: str) -> pd.DataFrame:
-    """Give data sets x the paper's eight methods. On each data set `bpd` has the loss that validates better."""
+def _uci(read: Read, metric: str, summary: str, lenient: bool) -> pd.DataFrame:
+    """Give data sets x the paper's eight methods. If lenient, `bpd` has the loss that validates better on each split.
+
+    That gives it two searches, and under the squared error a noise factor, which no baseline has.
+    """
     scores = read("uci-as-published", "scores")
-    validated = wide(scores, "validation_ll", "method", "dataset")
-    values = scores.groupby(["dataset", "method"])[metric].agg(summary).unstack()
-    ours = values["bpd"].mask(validated["bpd-squared"] > validated["bpd"], values["bpd-squared"])
-    return values[BASELINES].assign(bpd=ours)
+    values, validated = (
+        wide(scores, each, "method", ["dataset", "split"]) for each in (metric, "validation_ll")
+    )
+    if lenient:
+        squared = validated["bpd-squared"] > validated["bpd"].fillna(-np.inf)
+        values["bpd"] = values["bpd"].mask(
+            squared.reindex(values.index, fill_value=False), values["bpd-squared"]
+        )
+    return values[["bpd", *BASELINES]].groupby("dataset").agg(summary)
+
+
+_UCI_WAYS = [
+    (metric, name, lenient)
+    for lenient in (False, True)
+    for metric, name in (("ll_gaussian", "LL"), ("rmse", "RMSE"))
+]
+_LOSSES = {False: "", True: ", with the better of two losses"}
 
 
 @rule(7)
 def first_on_uci(read: Read) -> Iterator[Measure]:
-    for metric, name, lowest_first in (("ll_gaussian", "LL", False), ("rmse", "RMSE", True)):
-        ranks = _uci(read, metric, "mean").rank(axis=1, ascending=lowest_first)
-        yield lead(f"The rank of {{}} by {name} minus ours", ranks, "bpd", BASELINES)
-        yield Measure(f"The rank of `dropout` by {name}", ranks["dropout"])
-        yield Measure(f"Our rank by {name}", ranks["bpd"])
+    for metric, name, lenient in _UCI_WAYS:
+        ranks = _uci(read, metric, "mean", lenient).rank(axis=1, ascending=metric == "rmse")
+        yield from leads(
+            f"The rank of {{}} by {name} minus ours{_LOSSES[lenient]}", ranks, BASELINES, lenient
+        )
+        yield Measure(f"Our rank by {name}{_LOSSES[lenient]}", ranks["bpd"])
 
 
 @rule(8)
 def narrower_spread(read: Read) -> Iterator[Measure]:
-    for metric, name in (("ll_gaussian", "LL"), ("rmse", "RMSE")):
-        ranks = _uci(read, metric, "std").rank(axis=1, na_option="bottom")  # a failure leaves none
-        yield Measure(f"The rank of its sd of {name}, of eight", ranks["bpd"], high=4.5)
+    for metric, name, lenient in _UCI_WAYS:
+        ranks = _uci(read, metric, "std", lenient).rank(axis=1, na_option="bottom")  # a failure leaves none
+        label = f"The rank of its sd of {name}, of eight{_LOSSES[lenient]}"
+        yield Measure(label, ranks["bpd"], high=4.5, can_fail=lenient)
 
 
 @rule(19)

@@ -107,7 +107,10 @@ def _claims(judged: pd.DataFrame, figure: str) -> ReportTable:
     claims = judged[judged["figure"] == figure].replace("`", "", regex=True)  # they are the docs' Markdown
     rows: list[Sequence[str | Text]] = []
     for each in claims.to_dict("records"):
-        remedy = each["command"] and f"To settle it: {each['command']} ({each['cost']})."
+        remedy = (
+            each["command"]
+            and f"To settle it, move any old folder away and run: {each['command']} ({each['cost']})."
+        )
         measured = Text(each["decisive"], note=f"{each['note']} {remedy}".strip())
         rows.append([f"{each['claim']}. {each['statement']}", Text(each["verdict"], "best"), measured])
     caption = "The measure that decides each claim, with its 95% interval. The CSV file has all the measures."

@@ -38,6 +38,7 @@ METHODS = ("bpd", "bpd-bic")
 ABLATIONS = {"bpd-gate-kl": 1, "bpd-alternating": 2}
 """With the steps that each takes for one update of the weights."""
 _PAPER_WIDTHS = (16, 32, 64, 128, 256, 512)
+_USUAL_WIDTH = 64  # the paper's, at which a default prior has its depth
 _SEEN_IMAGES = 1000  # on which the training error is measured
 _LINEAR_NOISE = 0.3  # of the linear target's own sd, which is about the real target's share
 
@@ -155,9 +156,12 @@ class _GridStudy(Study):
         self._configs = {}
         for name, recipe in itertools.product(names, self.recipes):
             if winners:
-                self._configs[name, recipe] = winners.config(name, 0, recipe, depth)
+                config, width = winners.config(name, 0, recipe, depth), winners.width(name)
             else:
-                self._configs[name, recipe] = recipe.defaults("classification", depth, PROTOCOL)
+                config, width = recipe.defaults("classification", depth, PROTOCOL), _USUAL_WIDTH
+            if issubclass(recipe.cls, BetaProcessDropout) and "prior_depth" in config:
+                config = {**config, "alpha": prior_alpha(config, width)}  # one prior for all widths
+            self._configs[name, recipe] = config
         self.cells = [f"{recipe.name} on {name}" for name, recipe in self._configs]
         self._datasets = {name: load_built_in(name, preset, names) for name in names}
         self._encoders = {}
@@ -193,8 +197,6 @@ class _GridStudy(Study):
         config = dict(self._configs[name, recipe])
         if "depth" in config:
             config["depth"] = depth
-        if issubclass(recipe.cls, BetaProcessDropout) and "prior_depth" in config:  # one prior for all widths
-            config["alpha"] = prior_alpha(config, self._sizes.width)
         seeds = [derive_seed(self.seed + number, recipe.name) for number in range(self.seeds)]
         trials, size = [Trial(config, self.steps, seed=seed) for seed in seeds], setup.cohort_trials
         works = [partial(_scored, setup, trials[i : i + size]) for i in range(0, len(trials), size)]
@@ -221,7 +223,9 @@ def _scores(setup: Setup, trained: Trained, train: Rows, test: Rows) -> dict[str
         row = score(trained.test, test.targets) | {"train_error": score(fitted, seen.targets)["error"]}
     units = setup.recipe.members * setup.problem.width * setup.problem.max_depth
     share = trained.structure.active_units / units
-    return row | {"depth": trained.structure.depth, "active_share": share, "seconds": trained.seconds}
+    open_layers = sum(each >= 1 / _USUAL_WIDTH for each in trained.structure.profile)
+    sizes = {"depth": trained.structure.depth, "open_layers": open_layers, "active_share": share}
+    return row | sizes | {"seconds": trained.seconds}
 
 
 @dataclass(init=False)

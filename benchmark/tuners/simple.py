@@ -155,6 +155,10 @@ class Winners(Tuner):
         depths = [name for name in ("depth", "prior_depth") if isinstance(config.get(name), int)]
         return config | {name: min(config[name], max_depth) for name in depths}
 
+    def width(self, dataset: str) -> int:
+        """Give the width at which they were searched."""
+        return self._manifest.datasets[dataset].sizes.width
+
     def _winner(self, dataset: str, split: int, method: str) -> dict[str, Any]:
         """A split gets only its own winner: another split's was chosen on rows that this one tests on."""
         if (dataset, split, method) not in self._configs.index:

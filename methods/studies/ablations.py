@@ -4,10 +4,10 @@ from methods.bpd import BetaProcessDropout
 
 
 class WithGateKL(BetaProcessDropout):
-    """Equation (10) with its KL over gates, against a prior whose temperature is not the posterior's."""
+    """Equation (10) with its KL over gates, against a prior at the temperature that the authors' options name."""
 
     title = "With the KL over gates"
-    prior_temperature = 0.25
+    prior_temperature = 1.0
 
 
 class Alternating(BetaProcessDropout):

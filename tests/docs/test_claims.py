@@ -38,6 +38,7 @@ def world(sign):
     t = made["synthetic", "runs"] = grid(method=["bpd", "dropout"], points=[20, 500, 2000], seed=range(20))
     t["depth"] = t["active_units"] = t.points.map({20: 1, 500: 3, 2000: 4}) if right else 9
     t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1, 0
+    t["noise_factor"] = 1
     t["rmse"] = (t.method == ("dropout" if right else "bpd")) * (1 + t.seed % 2)
 
     t = made["uci-as-published", "scores"] = grid(
@@ -52,7 +53,8 @@ def world(sign):
     t = made["truncation", "points"] = grid(dataset=IMAGES, method=ALL, max_depth=[5, 10, 50], seed=SEEDS)
     t["train_error"], t["seconds"] = 0, np.where((t.method == "bpd") & (not right), 99, t.max_depth)
     t.loc[(t.method == "bpd") & right, "seconds"] = 5
-    t["error"] = sign * 0.1 * ((t.max_depth == 5) | (t.max_depth == 50) & ((t.method != "bpd") | (not right)))
+    worse = (t.max_depth == 5) | (t.max_depth == 50) & ((t.method != "bpd") | (not right))
+    t["error"] = 0.2 + sign * 0.1 * worse
 
     for folder, seeds in (("images-quick", [0]), ("images-seeds", [1, 2])):
         t = made[folder, "scores"] = grid(dataset=IMAGES, method=ALL, seed=seeds)
@@ -60,6 +62,7 @@ def world(sign):
 
     t = made["width", "points"] = grid(dataset=IMAGES, method=["bpd"], width=[16, 64, 128, 256], seed=SEEDS)
     t["depth"], t["active_share"] = (6 if right else 12) + sign * (t.width == 16), 0.1
+    t["open_layers"] = t.depth
 
     t = made["shift", "scores"] = grid(dataset=IMAGES, method=ALL, level=[1, 90], seed=SEEDS)
     t["ece"], t["ll"] = sign * (t.method != "bpd"), sign * (t.method == "ensemble")
@@ -68,6 +71,7 @@ def world(sign):
     streams = {"stream": ["permuted", "rotated"], "seed": SEEDS, "after": [1, 5]}
     t = made["continual", "accuracies"] = grid(**streams, method=learners, task=[1, 5])
     t["accuracy"] = t["validation_accuracy"] = 0.95 + sign * 0.01 * (t.method == "bpd")
+    t.loc[t.after == 1, "accuracy"] = 0.99
     t = made["continual", "layers"] = grid(**streams, method=["bpd"], layer=[1, 2])
     t["pi"] = right * t.after / 5
 
@@ -95,7 +99,7 @@ def test_every_rule_can_go_either_way(monkeypatch, tmp_path, sign, verdict):
     monkeypatch.setattr(
         claims.tables, "prior_shape", lambda a, b: {"depth": sign * (a > b), "width": sign * (a < b)}
     )
-    unrefutable = dict.fromkeys((1, 13), "holds" if sign > 0 else "cannot tell")
+    unrefutable = dict.fromkeys((1, 13, 17), "holds" if sign > 0 else "cannot tell")
     expected = dict.fromkeys(range(1, 24), verdict) | unrefutable | {19: "no verdict"}
     assert store(tmp_path, world(sign))["verdict"].to_dict() == expected
 
@@ -153,10 +157,11 @@ def test_the_priors_units_are_those_of_equation_3():
 
 def test_nothing_fails_below_its_sources_scale(tmp_path):
     found = store(tmp_path, world(-1), "quick")
-    for number in (*range(9, 16), *range(20, 24)):
+    for number in (*range(7, 16), *range(20, 24)):
         assert found.loc[number, "verdict"] == "not tested at scale"
         assert "claimed" in found.loc[number, "decisive"]
     assert found.loc[13, "command"].endswith("--preset paper --out results/width")
+    assert "--preset standard --seed 1 2 3 4 --out results/images-seeds" in found.loc[11, "command"]
     assert found.loc[2, "verdict"] == "fails"
     assert store(tmp_path, world(1), "quick").loc[13, "verdict"] == "holds"
 
@@ -171,11 +176,43 @@ def test_results_that_are_old_small_partial_or_missing_settle_nothing(tmp_path):
     assert set(store(tmp_path, partial).loc[[7, 10, 11, 12, 15], "verdict"]) == {"not yet tested"}
 
 
-def test_bpds_loss_on_uci_is_chosen_by_validation():
-    scores = world(1)["uci-as-published", "scores"]
-    assert next(RULES[7](lambda *key: scores)).verdict == "holds"
-    scores["validation_ll"] *= -1  # now the loss with the worse test scores
-    assert next(RULES[7](lambda *key: scores)).verdict == "fails"
+def test_bpds_loss_on_uci_is_chosen_by_each_splits_own_validation_rows():
+    """Another split's validation rows are this one's test rows."""
+    scores = grid(dataset=["a"], method=[*ALL, "bpd-squared"], split=range(3))
+    squared = scores.method == "bpd-squared"
+    scores["rmse"] = squared * 3.0 ** (1 + scores.split)
+    scores["validation_ll"] = squared * scores.split.map({0: -100, 1: 1, 2: -1})
+    assert claims.tables._uci(lambda *key: scores, "rmse", "mean", True).loc["a", "bpd"] == 9 / 3
+
+
+def test_what_only_bpd_gets_can_save_a_claim_from_failing_but_cannot_make_it_hold(tmp_path):
+    made = world(1)
+    scores = made["uci-as-published", "scores"]
+    scores["method"] = scores["method"].replace({"bpd": "bpd-squared", "bpd-squared": "bpd"})
+    made["synthetic", "runs"]["noise_factor"] = 0.2
+    assert store(tmp_path, made)["verdict"][[5, 7]].tolist() == ["cannot tell"] * 2
+
+
+def test_a_lead_over_all_rivals_needs_no_wider_interval_than_one_over_each(tmp_path):
+    made = world(1)
+    for key in (("images-quick", "scores"), ("images-seeds", "scores")):
+        rows = made[key]
+        rows["error"] += 0.03 * (rows.seed - 1) * (rows.method == "dun")  # 5.8 standard errors ahead
+    found = store(tmp_path, made).loc[11]
+    assert found["verdict"] == "holds"
+    assert "`dun`" in found["decisive"]
+
+
+def test_no_claim_fails_where_the_paper_would_be_content(tmp_path):
+    made = world(1)
+    shifted = made["shift", "scores"]
+    shifted.loc[shifted.method == "bpd", "ll"] = 5  # above the ensemble's
+    points = made["truncation", "points"]
+    points.loc[points.max_depth == 10, "error"] = 0.35
+    made["truncation", "points"] = pd.concat(
+        [points, points.query("max_depth == 10").assign(max_depth=40, error=0.1)]
+    )
+    assert store(tmp_path, made)["verdict"][[10, 15]].tolist() == ["cannot tell", "holds"]
 
 
 def test_dropout_kept_is_the_rate_of_plain_dropout():

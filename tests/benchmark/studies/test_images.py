@@ -1,6 +1,7 @@
 """A run on images and the three studies that follow it, at the `smoke` size."""
 
 import hashlib
+import json
 import shutil
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ from benchmark.studies.depth import Truncation, Width
 from benchmark.studies.study import Subjects
 from benchmark.training.learner import Network
 from benchmark.training.setup import make_model
+from methods.bpd import prior_alpha
 from tests import stand_ins
 from tests.support import ROOT
 
@@ -158,6 +160,15 @@ def test_a_grid_sets_bpds_truncation_level_and_keeps_its_prior(done, tmp_path, s
     models = [make_model(setup, [Network(trial.config, 0)]) for setup, (trial,) in trained]
     assert {model.problem.max_depth for model in models} == depths
     assert len({tuple(model.prior.flatten().tolist()) for model in models}) == 1
+
+
+def test_a_grid_gives_bpd_the_prior_that_its_search_chose(done, tmp_path):
+    run = RunFolder(done / "run")
+    winner = json.loads(run.scores().query("dataset == 'mnist' and method == 'bpd'")["config"].iloc[0])
+    subjects = Subjects(runs=(done / "run",), methods=("bpd",), train_images=20)
+    piece = next(Truncation("quick", subjects, 0, StudyFolder(tmp_path)).pieces())
+    _, (trial,) = next(piece.job)[0].work.args
+    assert trial.config["alpha"] == prior_alpha(winner, run.manifest().datasets["mnist"].sizes.width)
 
 
 def test_repeats_are_the_networks_of_later_seeds(cli, tmp_path):
