@@ -37,6 +37,8 @@ MANY_DATASETS = 12
 """Beyond this number, a figure has a panel for each task and not for each data set, and tables list them downwards."""
 FEW_DATASETS = 4
 """The same for a figure of curves."""
+FITS_ITSELF = "fits itself"
+"""The departure of a method that takes no training steps."""
 MANY_COPIES = 0.05
 """Where a greater share of the test rows copy a training row, the scores on the other rows are shown too."""
 
@@ -206,6 +208,11 @@ class Results:
     def own(self) -> set[str]:
         """Names of the user's methods."""
         return {method.name for method in self.methods if method.own}
+
+    @cached_property
+    def stepless(self) -> set[str]:
+        """Names of the methods that fit themselves. Their recorded steps are a share of the budget, and no cost."""
+        return {method.name for method in self.methods if FITS_ITSELF in method.departures}
 
     def groups(self, most: int = MANY_DATASETS) -> dict[str, list[str]]:
         """Name the started data sets of each panel, by its title: one each, or if there are more, all of a task."""

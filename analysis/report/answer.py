@@ -1,7 +1,7 @@
 """What a run's page opens on: a sentence for each task, one picture, and the table for a paper."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +14,11 @@ from analysis.report.formatting import counted, number, ordinal
 from analysis.report.sections.scores import score_panels
 from analysis.report.tables import MANY_METHODS, NO_VALUE, ReportTable, Text, mean_texts
 from analysis.results import Results
-from analysis.statistics.failures import shared, summarised
-from analysis.statistics.paired import FEWEST_DATASETS, tied_with_best
+from analysis.statistics.failures import known, shared, summarised
+from analysis.statistics.paired import FEWEST_DATASETS, Comparison, tied_with_best
 from analysis.statistics.standings import Standings
 
-_MOST_NAMED = 2
+_MOST_NAMED = 3
 
 
 def sentence(results: Results, winners: Standings, pools: Standings) -> str:
@@ -29,23 +29,42 @@ def sentence(results: Results, winners: Standings, pools: Standings) -> str:
     if not (place := _place(winners)):
         return f"In {winners.task}, {reference} has no rank, as no data set has a split that all share."
     names = ranking.complete.index
-    where = names[0] if len(names) == 1 else counted(len(names), f"{winners.task} data set")
+    where = counted(len(winners.datasets), f"{winners.task} data set")
+    if len(names) < len(winners.datasets):
+        where = f"{len(names)} of {where}"
+    where = names[0] if len(names) == 1 else where
     text = f"By {METRICS[winners.lead].short} on {where}, {reference} ranks {place}"
     leaders = ranking.mean.index[ranking.mean == ranking.mean.min()]
     if winners.reference not in leaders:
         text += f" ({_named(results, leaders)} {'leads' if len(leaders) == 1 else 'lead'})"
     if place := _place(pools):
         text += f" and its pool {place}"
-    text += f"; {_verdicts(results, winners)}."
-    if unranked := set(winners.methods) - set(ranking.intervals):
-        text += f" The rank leaves out {_named(results, unranked)}, for lack of data sets or of a density."
-    return text
+    comparisons = winners.comparisons.get(winners.lead, [])
+    text += f"; {_verdicts(results, comparisons, len(winners.methods) - 1)}."
+    return " ".join([text, *_omissions(results, winners)])
+
+
+def _omissions(results: Results, standings: Standings) -> Iterator[str]:
+    """Name the methods that the rank leaves out, and why."""
+    without = set(standings.methods) - set(known(standings.cells, standings.lead)["method"])
+    if without:
+        text = f"There is no {METRICS[standings.lead].short} of {_named(results, without)}"
+        if by_crps := [one for one in standings.comparisons.get("crps", []) if one.method in without]:
+            reference = results.titles[standings.reference]
+            text += f"; by CRPS, {_verdicts(results, by_crps, len(standings.methods) - 1, reference)}"
+        yield f"{text}."
+    if unranked := set(standings.methods) - set(standings.ranked) - without:
+        yield f"The rank leaves out {_named(results, unranked)}, for lack of data sets or splits."
+    if absent := set(results.scored_methods) - set(standings.methods):
+        yield f"There are no {standings.task} scores of {_named(results, absent)}."
 
 
 def _named(results: Results, methods: Iterable[str]) -> str:
     """Give the methods' titles, or their number if they are many."""
-    titles = results.titles_of(methods).values()
-    return " and ".join(titles) if len(titles) <= _MOST_NAMED else counted(len(titles), "method")
+    *titles, last = results.titles_of(methods).values()
+    if len(titles) >= _MOST_NAMED:
+        return counted(len(titles) + 1, "method")
+    return f"{', '.join(titles)} and {last}" if titles else last
 
 
 def _place(standings: Standings) -> str:
@@ -58,14 +77,17 @@ def _place(standings: Standings) -> str:
     return f"{joint}{ordinal((means < own).sum() + 1)} of {len(means)}"
 
 
-def _verdicts(results: Results, standings: Standings) -> str:
-    comparisons, clauses = standings.comparisons.get(standings.lead, []), []
+def _verdicts(results: Results, comparisons: list[Comparison], others: int, subject: str = "it") -> str:
+    """Put the reference's comparisons into words. They may be with fewer than all the `others`."""
+    clauses = []
     for verdict, words in (("better", "worse than"), ("worse", "better than")):
         if methods := [one.method for one in comparisons if one.verdict == verdict]:
             clauses.append(f"{words} {_named(results, methods)}")
     if not clauses:
-        return "the tests cannot tell it from any other method"
-    text = f"the tests find it {' and '.join(clauses)}"
+        compared = [one.method for one in comparisons]
+        whom = _named(results, compared) if 0 < len(compared) < others else "any other method"
+        return f"the tests cannot tell {subject} from {whom}"
+    text = f"the tests find {subject} {' and '.join(clauses)}"
     if unclear := sum(one.verdict == "cannot tell" for one in comparisons):
         text += f", and cannot tell it from {counted(unclear, 'other')}"
     return text
@@ -99,7 +121,7 @@ def _panel(standings: Standings, kind: str) -> Panel:
         panel = panels[next(iter(ranking.complete.index if ranking else ()), standings.datasets[0].name)]
         return replace(panel, title=f"{kind}, {panel.title}")
     dots = {method: Dot.of(interval) for method, interval in ranking.intervals.items()}
-    gaps = dict.fromkeys(standings.methods, "too few data sets")
+    gaps = dict.fromkeys(standings.methods, "too few cells")
     gaps |= dict.fromkeys(standings.ranked, "no density")
     label = f"mean rank by {metric.short} ↓"
     return Panel(f"{kind}, {standings.task}", label, dots, -1, gaps, places=len(dots))
@@ -128,6 +150,9 @@ def main_table(results: Results, tasks: Sequence[Standings], title: str) -> Repo
             "underlined. Bold marks it and the next best, up to the first that is worse by its paired 95% interval, "
             "with Nadeau and Bengio's correction."
         )
+        caption += " One split has no interval, and so no ties." if fewest == 1 else ""
+    if any(NO_VALUE in row for row in rows):
+        caption += " A dash marks a missing score."
     if any(len(one.datasets) > 1 for one in tasks):
         caption += " The mean rank is over the data sets that all ranked methods have, counted in brackets."
     return ReportTable(title, caption, ["Data set", *titles.values()], rows, pd.concat(frames))
@@ -136,8 +161,8 @@ def main_table(results: Results, tasks: Sequence[Standings], title: str) -> Repo
 def _block(
     standings: Standings, metric: Metric, methods: list[str]
 ) -> tuple[list[list[str | Text]], pd.DataFrame]:
-    data = summarised(shared(standings.cells, metric.name))
-    tied = tied_with_best(standings.cells, standings.datasets, metric)
+    data = summarised(shared(standings.alongside, metric.name))
+    tied = tied_with_best(standings.alongside, standings.datasets, metric)
     merits, errors = data["mean"] * metric.direction, len(methods) <= MANY_METHODS
     best = set(data.index[merits == merits.groupby("dataset").transform("max")])
     units = _units(data["mean"])

@@ -6,7 +6,7 @@ import math
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pandas as pd
@@ -26,7 +26,8 @@ _LATEX_MARKS = dict.fromkeys(("best", "better", "worse"), r"{\fontseries{b}\sele
 _LATEX_MARKS["first"] = r"\underline{\fontseries{b}\selectfont %s}"
 _MARKDOWN_MARKS = dict.fromkeys(_LATEX_MARKS, "**%s**") | {"first": "<ins>**%s**</ins>"}
 _LONG_TEXT = 50  # characters, beyond which LaTeX wraps a column
-_FLOAT_LINES = 56  # of a page
+_FLOAT_LINES, _TURNED_LINES = 56, 36  # of a page, and across one
+_MOST_COLUMNS = 12  # beyond which a table is turned on its side
 # A note goes under its entry: beside it, notes would double a table's width.
 _LATEX_NOTE = r"\begin{tabular}[t]{@{}%(side)s@{}}%(text)s\\{\scriptsize %(note)s}\end{tabular}"
 _LATEX_FLOAT = r"""%% Needs \usepackage{booktabs,adjustbox}
@@ -35,7 +36,7 @@ _LATEX_FLOAT = r"""%% Needs \usepackage{booktabs,adjustbox}
 \caption{%s}
 \label{tab:%s}
 \smallskip\small\setlength{\tabcolsep}{%dpt}
-\begin{adjustbox}{max width=\linewidth, max totalheight=0.85\textheight}
+\begin{adjustbox}{%smax width=\linewidth, max totalheight=0.85\textheight}
 \begin{tabular}{%s}
 \toprule
 %s\midrule
@@ -90,6 +91,26 @@ class ReportTable:
 
     def tex(self, label: str) -> str:
         """A float for ``\\input``, or several if it is long. It needs booktabs, and adjustbox to fit the page."""
+        floats = []
+        for page, (start, end) in enumerate(itertools.pairwise(self._breaks())):
+            rows = self.entries[start:end]
+            full = [row for row in rows if len(row) == len(self.header)]
+            kept = [k for k in range(len(self.header)) if not full or any(row[k].text != GAP for row in full)]
+            part = replace(
+                self,
+                title=f"{self.title}, continued" if page else self.title,
+                caption="" if page else self.caption,
+                header=[self.header[k] for k in kept],
+                rows=[[row[k] for k in kept if k < len(row)] for row in rows],
+            )
+            floats.append(part._float(f"{label}-{page + 1}" if page else label, self._is_turned))
+        return "".join(floats)
+
+    @property
+    def _is_turned(self) -> bool:
+        return len(self.header) > _MOST_COLUMNS
+
+    def _float(self, label: str, turned: bool) -> str:
         rows = [row for row in self.entries if len(row) == len(self.header)]
         columns = "".join(
             r"p{0.4\linewidth}" if any(len(row[column].text) > _LONG_TEXT for row in rows) else side
@@ -101,18 +122,17 @@ class ReportTable:
         heading = rf"\addlinespace\multicolumn{{{len(self.header)}}}{{@{{}}l}}{{\itshape %s}}"
         body = self._body(_breakable, _LATEX_MARKS, _LATEX_NOTE)
         lines = [" & ".join(row) if len(row) == len(self.header) else heading % row[0] for row in body]
-        floats = []
-        for page, (start, end) in enumerate(itertools.pairwise(self._breaks())):
-            caption = f"{self.title}, continued." if page else f"{self.title}. {self.caption}"
-            part = "".join(f"{line} \\\\\n" for line in lines[start:end])
-            name = f"{label}-{page + 1}" if page else label
-            padding = 3 if upright else 5
-            floats.append(_LATEX_FLOAT % (latex(caption), name, padding, columns, f"{header} \\\\\n", part))
-        return "".join(floats)
+        caption, part = (
+            latex(f"{self.title}. {self.caption}".strip()),
+            "".join(f"{line} \\\\\n" for line in lines),
+        )
+        padding, angle = 3 if upright else 5, "angle=90, " if turned else ""
+        return _LATEX_FLOAT % (caption, label, padding, angle, columns, f"{header} \\\\\n", part)
 
     def _breaks(self) -> list[int]:
         """Give the rows at which pages start, and the end. A block under a heading is cut only if it is too long."""
-        most = _FLOAT_LINES // (2 if any(each.note for row in self.entries for each in row) else 1)
+        most = _TURNED_LINES if self._is_turned else _FLOAT_LINES
+        most //= 2 if any(each.note for row in self.entries for each in row) else 1
         headings = [place for place, row in enumerate(self.rows) if len(row) < len(self.header)]
         breaks = [0]
         while len(self.rows) - breaks[-1] > most:

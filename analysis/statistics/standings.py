@@ -100,6 +100,19 @@ class Standings:
     """The metric of the verdict: the LL, unless the reference, a user's method or all but one have no density."""
 
     @functools.cached_property
+    def alongside(self) -> pd.DataFrame:
+        """The cells to show side by side: those of a method outside the rank only where it has the rank's splits."""
+        methods = self.cells.groupby(["dataset", "split"])["method"].agg(set)
+        ranked = self.cells[self.cells["method"].isin(self.ranked)].groupby("dataset")["method"].agg(set)
+        lacking = {
+            (dataset, method)
+            for (dataset, _), some in methods.items()
+            if dataset in ranked and ranked[dataset] <= some
+            for method in set(self.methods) - some
+        }
+        return self.cells[~self.cells.set_index(["dataset", "method"]).index.isin(lacking)]
+
+    @functools.cached_property
     def ranking(self) -> Callable[[str], Ranking | None]:
         """Gives the ranking by a metric, which is made once, or None unless two methods have that metric."""
         cells, names = self.cells[self.cells["method"].isin(self.ranked)], [d.name for d in self.datasets]
@@ -153,18 +166,24 @@ def standings_of(results: Results, task: TaskType, reference: str | None) -> Sta
     has = ok.groupby("method")[["ll", "crps"]].count() > 0
     without_density = set(has.index[has["crps"] & ~has["ll"]])
     lead = "crps" if without_density & marked or (without_density and has["ll"].sum() < 2) else "ll"
-    return Standings(task, datasets, cells, methods, _rankable(cells, methods, marked), reference, lead)
+    rankable = _rankable(cells, methods, marked, without_density if lead == "ll" else set())
+    return Standings(task, datasets, cells, methods, rankable, reference, lead)
 
 
-def _rankable(cells: pd.DataFrame, methods: list[str], kept: set[str]) -> list[str]:
-    """Choose the methods that leave the most pairs of a method and a data set without a gap. No score is read.
+def _rankable(cells: pd.DataFrame, methods: list[str], kept: set[str], uncounted: set[str]) -> list[str]:
+    """Choose the methods that leave the most cells on the splits that they all have. No score is read.
 
-    So a rival that cannot run on the large tables does not take them out of everyone's mean rank.
+    So a rival that lacks some tables or splits does not take them out of everyone's mean rank.
     """
-    present = pd.crosstab(cells["dataset"], cells["method"]) > 0
+    present = cells.groupby(["dataset", "split", "method"]).size().unstack().notna()
     rarest = [name for name in present.sum().sort_values(kind="stable").index if name not in kept]
     choices = [[name for name in methods if name not in rarest[:count]] for count in range(len(rarest) + 1)]
-    return max(choices, key=lambda some: len(some) * present[some].all(axis=1).sum() if len(some) > 1 else 0)
+
+    def cells_left(some: list[str]) -> int:
+        counted = len(set(some) - uncounted)
+        return counted * present[some].all(axis=1).sum() if counted > 1 else 0
+
+    return max(choices, key=cells_left)
 
 
 def winners_and_pools(results: Results, standings: Standings) -> pd.DataFrame:
@@ -187,6 +206,7 @@ def winners_and_pools(results: Results, standings: Standings) -> pd.DataFrame:
     cells = cells.loc[shared(cells, metric.name).index]
     cells = cells[cells["dataset"].isin(ranking.complete.index)]
     cells[costs] = cells[costs].where(cells[costs] > 0)  # those of predictions from a file are not known
+    cells["steps"] = cells["steps"].mask(cells["name"].isin(results.stepless))
     means = cells.groupby(["method", "dataset"])[["ll", *costs]].mean()
     steps = means["steps"].unstack("method")
     shares = steps.div(steps.get(reference, math.nan), axis=0)

@@ -1,6 +1,7 @@
 """Which data sets a command asks for: by `--dataset`, by a built-in suite, or by a suite of the user's own."""
 
 import contextlib
+import difflib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -21,6 +22,11 @@ from methods.core.problem import TaskType
 
 OF_OWN_FILES = ("target", "task", "group", "time", "folds", "test")
 _SOURCE = str | os.PathLike | pd.DataFrame
+_QUOTES = 'Text needs straight quotes, as in dataset = "a.csv", and so does a name with a space or a dot: ["my data"].'
+_VALUES = {
+    "task": 'Give "regression" or "classification".',
+    "header": "Give the header's line, or 0 for none.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +125,16 @@ def _located(given: DataSource, folder: Path) -> str | Path | pd.DataFrame:
             )
         return given
     if not os.path.exists(path):  # noqa: PTH110  (it is false of a name that is too long, too)
-        raise InputError(
-            f"{str(path)!r} is neither a file nor a built-in data set ({', '.join(catalog.DATASETS)})."
-        )
+        hint = _nearest(str(given)) or " `python -m benchmark list` names the built-in ones."
+        raise InputError(f"{str(path)!r} is neither a file nor a built-in data set.{hint}")
+    if is_file(path):
+        raise InputError(f"{str(path)!r} is a TOML file, and no table; give a suite with --suite.")
     return path
+
+
+def _nearest(name: str) -> str:
+    similar = difflib.get_close_matches(name.lower(), catalog.DATASETS, n=1, cutoff=0.75)
+    return f" The nearest built-in name is {similar[0]}." if similar else ""
 
 
 def _may_hold_images(path: Path) -> bool:
@@ -138,7 +150,7 @@ def _own_suite(suite: str | os.PathLike[str] | Mapping[str, Any]) -> list[Source
         try:
             entries, folder = read_toml(path), path.parent
         except ValueError as error:
-            raise InputError(f"{str(path)!r} is no suite: {str(error).rstrip('.')}.") from error
+            raise InputError(f"{str(path)!r} is no suite: {str(error).rstrip('.')}. {_QUOTES}") from error
     if not entries:
         raise InputError("The suite is empty; give it an entry for each data set.")
     found = []
@@ -157,7 +169,9 @@ def _source(name: str, stated: Mapping[str, Any], folder: Path) -> Source:
     try:
         entry = msgspec.convert(stated, _Entry, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(f"{error}. The keys are {', '.join(_Entry.__struct_fields__)}.") from error
+        keys = f"The keys are {', '.join(_Entry.__struct_fields__)}. {_QUOTES}"
+        advice = _VALUES.get(str(error).rpartition("$.")[2].rstrip("`"), keys)
+        raise InputError(f"{error}. {advice}") from error
     given = msgspec.structs.asdict(entry)
     given |= {key: str(value) for key, value in given.items() if isinstance(value, int) and key != "header"}
     for key in ("dataset", "test"):
@@ -168,7 +182,7 @@ def _source(name: str, stated: Mapping[str, Any], folder: Path) -> Source:
     reading = ReadOptions(**{each.name: given[each.name] for each in fields(ReadOptions)})
     options = DataOptions(**{key: given[key] for key in OF_OWN_FILES}, read_options=reading)
     if entry.dataset is None and (_is_for_files(options) or not catalog.knows(name)):
-        raise InputError('It needs dataset = "...", with a file or openml:ID.')
+        raise InputError(f'It needs dataset = "...", with a file or openml:ID.{_nearest(name)}')
     source = Source(name if entry.dataset is None else _located(entry.dataset, folder), options, name)
     own = source.built_in and catalog.plain_name(source.built_in)
     if own and (_is_for_files(options) or name not in (own, source.built_in)):

@@ -14,6 +14,7 @@ from ConfigSpace.exceptions import ForbiddenValueError
 from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter, NumericalHyperparameter
 from torch import nn
 
+from analysis.results import FITS_ITSELF
 from benchmark.data.dataset import TaskType
 from benchmark.errors import MAX_DEPTH, MAX_REPEATS, ContractError, blaming_method
 from benchmark.protocol import PROTOCOL, Protocol
@@ -108,7 +109,7 @@ class Recipe:
     def departures(self) -> list[str]:
         """These are the ways in which it is not trained and searched as the built-in networks are."""
         found = {
-            "fits itself": self.style == "fitting",
+            FITS_ITSELF: self.style == "fitting",
             "its own optimiser": self.has_optimiser,
             "no weight averaging": self.is_network and not getattr(self.cls, "averages_weights", True),
             "a step after training": self.has_last_step,

@@ -148,7 +148,7 @@ def standings(folder: str, task: TaskType) -> pd.DataFrame:
         "Mean rank": text(ranks, ".1f"),
         "LL minus `plain`'s": ranks.index.to_series().map(leads.get).map(entry),
         "Its pool's minus the ensemble's": pools["comparison"].map(entry),
-        "Share of the ensemble's steps": pools["share"].map(lambda share: f"{share.mean:.2f}"),
+        "Share of the ensemble's steps": pools["share"].map(lambda share: number(share.mean, 2)),
     }
     return by_method(columns, ranks.index)
 

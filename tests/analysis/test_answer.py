@@ -16,7 +16,7 @@ from analysis.report.formatting import ordinal
 from analysis.report.run import write_report
 from analysis.report.sections.comparisons import pair_table
 from analysis.results import Results
-from analysis.statistics.standings import standings_of
+from analysis.statistics.standings import standings_of, winners_and_pools
 from tests.analysis.synthetic import cells, dataset, made_up_results, method
 from tests.support import ROOT
 
@@ -46,7 +46,7 @@ def test_the_sentence_is_about_the_users_method_and_reports_a_loss_as_found():
     results = results_of(ordered(6, 5), own=["m1"])
     assert sentence(results) == (
         "By LL on 6 regression data sets, m1 ranks 2nd of 5 (m0 leads); "
-        "the tests find it worse than m0 and better than 3 methods."
+        "the tests find it worse than m0 and better than m2, m3 and m4."
     )
     assert "m4 ranks 5th of 5" in sentence(results, "m4")
     assert sentence(results_of(ordered(5, 3))).endswith(
@@ -74,8 +74,50 @@ def test_only_a_users_method_without_a_density_moves_the_verdict_to_the_crps(own
 def test_a_rival_that_lacks_data_sets_leaves_the_mean_rank_but_a_users_method_does_not():
     scores = ordered(6, 4).query("method != 'm3' or dataset < 'd2'")
     assert "on 6 regression data sets, m0 ranks 1st of 3" in sentence(results_of(scores))
-    assert sentence(results_of(scores)).endswith("leaves out m3, for lack of data sets or of a density.")
-    assert "on 2 regression data sets, m3 ranks 4th of 4" in sentence(results_of(scores, own=["m3"]))
+    assert sentence(results_of(scores)).endswith("leaves out m3, for lack of data sets or splits.")
+    assert "on 2 of 6 regression data sets, m3 ranks 4th of 4" in sentence(results_of(scores, own=["m3"]))
+
+
+def test_a_rival_that_lacks_splits_takes_none_from_the_others_rank_or_table():
+    values = {(f"d{i}", f"m{m}"): [m - 3.0, -5 * m, -5 * m] for i in range(2) for m in range(3)}
+    values |= {("d0", "rival"): [9], ("d1", "rival"): [9, 9, 9]}
+    values |= {("d2", name): values["d0", name] for name in ("m0", "m1", "m2")}
+    results = results_of(cells(values))
+    assert "on 3 regression data sets, m0 ranks 1st of 3" in sentence(results)
+    table = answer.main_table(results, task_of(results)[:1], "Scores")
+    assert set(table.data["splits"]) == {3}
+    assert table.data.query("method == 'rival'")["dataset"].tolist() == ["d1"]
+
+
+def test_a_method_without_a_density_is_judged_by_crps_and_takes_no_data_set_from_the_rank_by_ll():
+    scores = ordered(9, 5).query("method < 'm2' or dataset < 'd4'").assign(crps=lambda rows: 1 - rows["ll"])
+    scores.loc[scores["method"] == "m4", "ll"] = np.nan
+    assert "on 9 regression data sets, m0 ranks 1st of 2" in sentence(results_of(scores))
+    scores = ordered(6, 3).assign(crps=lambda rows: 1 - rows["ll"])
+    scores["ll"] = scores["method"].map({"m0": 0.0, "m1": 0.0})
+    assert sentence(results_of(scores)).endswith(
+        "cannot tell it from m1. There is no LL of m2; by CRPS, the tests find m0 better than m2."
+    )
+
+
+def test_a_method_that_lacks_a_task_is_named_and_has_no_column_on_that_tasks_page():
+    datasets = [dataset(f"d{i}", splits=2) for i in range(33)] + [dataset("z", "classification")]
+    results = made_up_results([method(f"m{m}") for m in range(12)], datasets)
+    results = replace(results, scores=results.scores.query("method != 'm11' or dataset != 'z'"))
+    tasks = [standings_of(results, task, "m11") for task in ("regression", "classification")]
+    assert answer.sentence(results, tasks[1], tasks[1]).endswith("no classification scores of m11.")
+    floats = answer.main_table(results, tasks, "Scores").tex("main").split("% Needs")[1:]
+    assert all("angle=90" in each for each in floats)
+    assert ["m11" in each for each in floats] == [True, True, False]
+
+
+def test_a_method_that_fits_itself_has_no_share_of_the_steps():
+    results = made_up_results(
+        [method("a"), replace(method("b"), departures=("fits itself",))], [dataset("x")]
+    )
+    shares = winners_and_pools(results, task_of(results)[0]).query("not pooled").set_index("method")["share"]
+    assert shares["a"].mean == 1
+    assert np.isnan(shares["b"].mean)
 
 
 def test_the_picture_marks_the_users_method_among_winners_and_among_pools():

@@ -38,6 +38,7 @@ def fairness_table(results: Results) -> ReportTable:
     totals = totals.loc[list(results.titles_of(totals.index))]
     untuned = totals.index.isin([method.name for method in results.methods if not method.tuned])
     totals.loc[untuned, totals.columns[2:]] = math.nan
+    totals.loc[totals.index.isin(results.stepless), ["mean_steps", "median_parameters"]] = math.nan
     departures = {method.name: "; ".join(method.departures) for method in results.methods}
     words = {"departures": totals.index.map(departures)} if any(departures.values()) else {}
     rows = []
@@ -49,10 +50,7 @@ def fairness_table(results: Results) -> ReportTable:
         "prediction and the time to predict a thousand rows, set-up included, are medians over the final models."
     )
     if words:
-        caption += (
-            " Departures are from the way that the built-in networks are searched and trained. The steps of a "
-            "method that fits itself are only its share of the budget."
-        )
+        caption += " Departures are from the way that the built-in networks are searched and trained."
     header = ["Method", *map(str.capitalize, words), *(heading for _, heading, _, _ in _FAIRNESS)]
     data = totals.assign(**words).reset_index()
     return ReportTable("What each method spent", caption, header, rows, data, text_columns=1 + len(words))

@@ -19,7 +19,7 @@ from analysis.statistics.standings import Standings, winners_and_pools
 
 _COSTS = (
     "A cost includes the search and the final training, and every member of an ensemble. A winner and its pool come "
-    "from one cell, whose seconds they share. Steps compare only among networks, and seconds only within one machine."
+    "from one cell, whose seconds they share. Only networks take steps, and seconds compare only within one machine."
 )
 
 
@@ -52,7 +52,9 @@ def compute_plot(results: Results, standings: Standings, entrants: pd.DataFrame)
     panels = [Panel(metric.label, scale_of(metric), dots, metric.direction, gaps, zero=True)]
     for title, unit, costs in (("Steps", "thousands", steps), ("Time", "seconds", entrants["seconds"])):
         if dots := {str(entrant): Dot(value) for entrant, value in costs.dropna().items()}:
-            panels.append(Panel(title, f"{unit} a cell", dots, 0, dict.fromkeys(lines, "unknown"), zero=True))
+            panels.append(
+                Panel(title, f"{unit} a cell", dots, 0, dict.fromkeys(lines, "not counted"), zero=True)
+            )
     caption = f"{_against(results, standings)} Hollow means that the test cannot tell. {_COSTS} {BEYOND}"
     return Plot(dot_figure([panels], lines), f"Score against compute, {standings.task}", caption)
 

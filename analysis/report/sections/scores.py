@@ -52,7 +52,7 @@ def score_plot(results: Results, standings: Standings) -> Plot | None:
 
 def score_panels(standings: Standings, metric: Metric) -> dict[str, Panel]:
     """By data set, show each method's mean and standard deviation over the shared splits."""
-    found = summarised(shared(standings.cells, metric.name)).reset_index("dataset")
+    found = summarised(shared(standings.alongside, metric.name)).reset_index("dataset")
     panels = {}
     for name in (info.name for info in standings.datasets):
         own = found[found["dataset"] == name]

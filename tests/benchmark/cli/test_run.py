@@ -102,7 +102,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, tmp_path):
     [
         ("--method bdp --suite demo", "Unknown method 'bdp'; choose from bpd"),
         ("--method bpd --suite ucl", "Unknown suite 'ucl'"),
-        ("--method bpd --dataset bostn", "neither a file nor a built-in data set"),
+        ("--method bpd --dataset bostn", "nor a built-in data set. The nearest built-in name is boston"),
         ("--method bpd", "--suite --dataset is required"),
         ("--method bpd --suite demo --preset fast", "Unknown preset 'fast'"),
         ("--method bpd --suite demo --tuner grid", "Unknown tuner 'grid'"),

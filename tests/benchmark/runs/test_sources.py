@@ -92,7 +92,11 @@ def test_predictions_from_elsewhere_are_scored_on_an_entry(suite, cli, no_report
     ("text", "words"),
     [
         ("", "is no suite: it is empty"),
-        ("[a]\ndataset = data/homes.csv", "is no suite: .*line 2"),
+        ("[a]\ndataset = data/homes.csv", "is no suite: .*line 2.*straight quotes"),
+        ('[homes.csv]\ntarget = "price"', "a name with a space or a dot"),
+        ("[cpu_act]", "The nearest built-in name is cpu-act"),
+        ('[a]\ndataset = "Yatch"', "The nearest built-in name is yacht"),
+        ('[a]\ndataset = "data/homes.csv"\ntask = "Regression"', 'Give "regression" or'),
         ('target = "price"\n[diabetes]', "'target' is no entry"),
         ('[[a]]\ndataset = "data/homes.csv"', "'a' is no entry"),
         ('[a]\nfile = "data/homes.csv"', "entry 'a': .*unknown field `file`. The keys are dataset, target"),
