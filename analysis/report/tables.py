@@ -118,7 +118,8 @@ class ReportTable:
         )
         has_errors = any("±" in each.text for row in rows for each in row)
         upright = len(self.header) > MANY_METHODS + 1 and not has_errors
-        header = " & ".join(_heading(text, upright and column > 0) for column, text in enumerate(self.header))
+        turn = "" if not upright else "[origin=rB]{-90}" if turned else "{90}"  # so that none is upside down
+        header = " & ".join(_heading(text, turn if column else "") for column, text in enumerate(self.header))
         heading = rf"\addlinespace\multicolumn{{{len(self.header)}}}{{@{{}}l}}{{\itshape %s}}"
         body = self._body(_breakable, _LATEX_MARKS, _LATEX_NOTE)
         lines = [" & ".join(row) if len(row) == len(self.header) else heading % row[0] for row in body]
@@ -166,12 +167,12 @@ def _breakable(text: str) -> str:
     return re.sub("[/_]", r"\g<0>\\allowbreak{}", latex(text)) if len(text) > _LONG_TEXT else latex(text)
 
 
-def _heading(text: str, upright: bool) -> str:
-    """A long heading is wrapped, and an upright one is also turned, so that neither widens its column."""
-    lines = textwrap.wrap(text, 20 if upright else 13, break_long_words=False)
+def _heading(text: str, turn: str) -> str:
+    """A long heading is wrapped, and may be turned by these arguments of `rotatebox`, so as not to widen its column."""
+    lines = textwrap.wrap(text, 20 if turn else 13, break_long_words=False)
     stack = r"\\".join(map(latex, lines))
-    stack = rf"\shortstack[{'l' if upright else 'r'}]{{{stack}}}" if len(lines) > 1 else latex(text)
-    return rf"\rotatebox{{90}}{{{stack}}}" if upright else stack
+    stack = rf"\shortstack[{'l' if turn == '{90}' else 'r'}]{{{stack}}}" if len(lines) > 1 else latex(text)
+    return rf"\rotatebox{turn}{{{stack}}}" if turn else stack
 
 
 def method_table(
