@@ -62,6 +62,8 @@ class Comparison:
     p_value: float
     """Adjusted for the number of pairs that were compared together."""
     verdict: Verdict
+    contrary: bool = False
+    """Whether a few great differences give the mean another sign than the verdict."""
 
 
 def verdict_of(gain: float, p_value: float) -> Verdict:
@@ -97,7 +99,8 @@ def compare(
         first, *others = intervals.values()
         across = t_interval(np.array([one.mean for one in intervals.values()])) if others else first
         verdict = verdict_of(total * metric.direction, p_value)
-        comparisons.append(Comparison(*pair, intervals, across, p_value, verdict))
+        contrary = verdict != "cannot tell" and bool(total * across.mean < 0)
+        comparisons.append(Comparison(*pair, intervals, across, p_value, verdict, contrary))
     return comparisons
 
 

@@ -16,7 +16,8 @@ import pandas as pd
 from analysis import claims
 from analysis.claims.judging import UNTESTED
 from analysis.metrics import METRICS
-from analysis.report.formatting import number
+from analysis.report.formatting import GAP, number
+from analysis.report.sections.comparisons import across_entry
 from analysis.results import TaskType
 from analysis.statistics.failures import with_failures
 from analysis.statistics.paired import Comparison
@@ -130,8 +131,8 @@ def entry(one: Comparison | None) -> str:
     """Write a difference with its interval, in bold if it has a verdict."""
     if one is None:
         return ""
-    mean = number(one.across.mean, 3, signed=True)
-    return f"{mean if one.verdict == 'cannot tell' else f'**{mean}**'} {one.across.ends(3, signed=True)}"
+    found = across_entry(one, 3)
+    return f"{f'**{found.text}**' if found.mark else found.text} {one.across.ends(3, signed=True)}"
 
 
 def standings(folder: str, task: TaskType) -> pd.DataFrame:
@@ -141,16 +142,18 @@ def standings(folder: str, task: TaskType) -> pd.DataFrame:
     leads = {one.method: one for one in to_plain.comparisons["ll"]}
     pools = winners_and_pools(results, standings_of(results, task, "ensemble"))
     pools = pools[pools["pooled"]].set_index("method")
-    ranking = to_plain.ranking("ll")
-    assert ranking, f"{folder} has no {task} to rank"
-    ranks = ranking.mean.sort_values(kind="stable")
+    rankings = {METRICS[name].short: to_plain.ranking(name) for name in ("ll", "crps")}
     columns = {
-        "Mean rank": text(ranks, ".1f"),
-        "LL minus `plain`'s": ranks.index.to_series().map(leads.get).map(entry),
+        f"Rank by {name}": ranking.mean.map(lambda rank: number(rank, 1))
+        for name, ranking in rankings.items()
+        if ranking
+    }
+    columns |= {
+        "LL minus `plain`'s": pd.Series(leads).map(entry),
         "Its pool's minus the ensemble's": pools["comparison"].map(entry),
         "Share of the ensemble's steps": pools["share"].map(lambda share: number(share.mean, 2)),
     }
-    return by_method(columns, ranks.index)
+    return by_method(columns, pd.Index(to_plain.order)).fillna("").replace(GAP, "")
 
 
 @table

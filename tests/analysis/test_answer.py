@@ -181,6 +181,15 @@ def test_every_pair_has_an_interval_and_a_verdict():
     assert data.loc[("m0", "m2"), ["low", "high"]].tolist() == pytest.approx(wanted)
 
 
+def test_a_verdict_that_one_great_loss_would_belie_is_spelt_out():
+    scores = ordered(20, 3)
+    scores.loc[(scores["dataset"] == "d0") & (scores["method"] == "m0"), "ll"] = -1000
+    results = results_of(scores)
+    first, second = pair_table(results, task_of(results)[0]).entries
+    assert re.fullmatch(r"\N{MINUS SIGN}[\d.]+, yet better", first[1].text)
+    assert re.fullmatch(r"\+[\d.]+", second[2].text)
+
+
 @pytest.mark.slow
 def test_with_many_data_sets_only_the_answer_is_open_and_no_figure_or_table_grows_wide(tmp_path):
     datasets = [dataset(f"d{i}", splits=2) for i in range(14)]

@@ -85,14 +85,14 @@ def pair_table(results: Results, standings: Standings) -> ReportTable | None:
     if len(comparisons) < 2:
         return None
     decimals = decimals_of([one.across for one in comparisons])
-    columns: dict[str, dict[str, Text]] = {results.titles[name]: {} for name in standings.order[1:]}
+    columns: dict[str, dict[str, Text]] = {results.titles[one.reference]: {} for one in comparisons}
     for one in comparisons:
-        columns[results.titles[one.reference]][one.method] = entry_of(one.across, one.verdict, decimals)
+        columns[results.titles[one.reference]][one.method] = across_entry(one, decimals)
     caption = (
         f"The {scale_of(metric)} in {metric.label} of the row's method from the column's: {ACROSS} "
         f"Bold marks a verdict, among all {len(comparisons)} pairs."
     )
-    titles = {name: results.titles[name] for name in standings.order[:-1]}
+    titles = {one.method: results.titles[one.method] for one in comparisons}
     data = pd.DataFrame(record_of(one, metric) for one in comparisons)
     return method_table(f"Every pair, {standings.task}", caption, titles, columns, data)
 
@@ -140,6 +140,12 @@ def record_of(one: Comparison, metric: Metric) -> dict[str, object]:
 def entry_of(interval: Interval, verdict: Verdict, decimals: int) -> Text:
     """Write a difference, with its interval as the note."""
     return judged(number(interval.mean, decimals, signed=True), verdict, interval.ends(decimals))
+
+
+def across_entry(one: Comparison, decimals: int) -> Text:
+    """Write a difference across data sets. A verdict that its sign would belie is spelt out."""
+    entry = entry_of(one.across, one.verdict, decimals)
+    return replace(entry, text=f"{entry.text}, yet {one.verdict}") if one.contrary else entry
 
 
 def judged(text: str, verdict: Verdict, note: str = "") -> Text:

@@ -12,7 +12,7 @@ from analysis.report.dots import BEYOND, Dot, Panel, dot_figure
 from analysis.report.figures import Plot, looks
 from analysis.report.formatting import amount, number
 from analysis.report.page import PageSection
-from analysis.report.sections.comparisons import ACROSS, across_table, decimals_of, entry_of, scale_of
+from analysis.report.sections.comparisons import ACROSS, across_entry, across_table, decimals_of, scale_of
 from analysis.report.tables import ReportTable, Text
 from analysis.results import Results
 from analysis.statistics.standings import Standings, winners_and_pools
@@ -68,7 +68,7 @@ def compute_table(results: Results, standings: Standings, entrants: pd.DataFrame
     for one in entrants.to_dict("records"):
         comparison, share = one.pop("comparison"), one.pop("share")
         name = results.titles[one["method"]] + (", pool" if one["pooled"] else "")
-        difference = entry_of(comparison.across, comparison.verdict, decimals) if comparison else ""
+        difference = across_entry(comparison, decimals) if comparison else ""
         steps = [amount(one["steps"]), Text(number(share.mean, 2), note=share.ends(2))]
         rows.append([name, number(one["mean_rank"], 2), difference, *steps, amount(one["seconds"])])
         one |= share.columns("step_share")
