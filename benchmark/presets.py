@@ -61,13 +61,13 @@ class Sizes:
     def trials(self) -> int:
         return sum(sum(bracket.counts) for bracket in self.brackets)
 
-    def waves(self) -> Iterator[tuple[int, int]]:
-        """How many trials of a search train at the same time, and for how many further steps."""
+    def waves(self, continues: bool = True) -> Iterator[tuple[int, int]]:
+        """How many trials of a search train at the same time, and for how many steps: all, unless a trial continues."""
         for bracket in self.brackets:
             rungs = self.rungs(bracket)
             yield from ((count, rungs[0]) for count in bracket.waves)
             for count, (start, budget) in zip(bracket.promoted, itertools.pairwise(rungs), strict=True):
-                yield count, budget - start
+                yield count, budget - start if continues else budget
 
     @property
     def search_steps(self) -> int:

@@ -104,7 +104,8 @@ def estimate_times(groups: Sequence[Group], timeout: float | None = None) -> dic
         if isinstance(cost, MethodError):
             estimates[group] = Estimate(_TRIAL_SECONDS, 0, error=cost)
             continue
-        for count, steps in (*sizes.waves(), (1, sizes.budgets[-1])):  # the last is of the final models
+        finals = (1, sizes.budgets[-1])
+        for count, steps in (*sizes.waves(cell.recipe.continues), finals):
             cohorts = math.ceil(len(group) * count / cost.cohort_trials)
             wave = (cohorts * cost.fixed + len(group) * count * cost.each) * steps * _OVERHEAD
             seconds += wave

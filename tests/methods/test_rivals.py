@@ -96,6 +96,12 @@ def test_our_lean_parts_give_ngboosts_own_numbers(classes, monkeypatch):
     assert all(np.ptp(each) > 0.01 for each in ours.values())
 
 
+def test_the_planned_steps_allow_for_promoted_trials_that_start_again():
+    cell = Cell(from_memory(X, Y, PROTOCOL), 0, Recipe("gp"), SMOKE, Conditions(PROTOCOL))
+    spent = result_of(cell).score.steps
+    assert cell.steps - SMOKE.budgets[-1] < spent <= cell.steps
+
+
 def fitted_gp(smoothness):
     torch.manual_seed(0)
     method = gp.GaussianProcess(problem(), {"smoothness": smoothness, "pooling": 0})
