@@ -123,11 +123,10 @@ class ReportTable:
         heading = rf"\addlinespace\multicolumn{{{len(self.header)}}}{{@{{}}l}}{{\itshape %s}}"
         body = self._body(_breakable, _LATEX_MARKS, _LATEX_NOTE)
         lines = [" & ".join(row) if len(row) == len(self.header) else heading % row[0] for row in body]
-        caption, part = (
-            latex(f"{self.title}. {self.caption}".strip()),
-            "".join(f"{line} \\\\\n" for line in lines),
-        )
-        padding, angle = 3 if upright else 5, "angle=90, " if turned else ""
+        caption = latex(f"{self.title}. {self.caption}".strip())
+        part = "".join(f"{line} \\\\\n" for line in lines)
+        padding = 3 if upright else 5
+        angle = "angle=90, " if turned else ""
         return _LATEX_FLOAT % (caption, label, padding, angle, columns, f"{header} \\\\\n", part)
 
     def _breaks(self) -> list[int]:

@@ -106,8 +106,6 @@ class GaussianProcess(Rival):
         if smoothness == 3:
             return decay, decay / -2
         rough = decay.addcmul(r, decay)
-        return (
-            (rough, -1.5 * decay)
-            if smoothness == 1
-            else (rough.addcmul(r * r, decay, value=1 / 3), -5 / 6 * rough)
-        )
+        if smoothness == 1:
+            return rough, -1.5 * decay
+        return rough.addcmul(r * r, decay, value=1 / 3), -5 / 6 * rough
