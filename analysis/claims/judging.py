@@ -19,6 +19,7 @@ HOLDS, FAILS, UNCLEAR = "holds", "fails", "cannot tell"
 TOO_SMALL, UNTESTED, UNJUDGED = "not tested at scale", "not yet tested", "no verdict"
 BASELINES = ["dropout", "concrete", "ibp", "bal", "sdepth", "dun", "ensemble"]
 _PRESETS = ("smoke", "quick", "standard", "paper")
+_ALL_IMAGES = 50_000  # of the smallest training set, CIFAR-10's
 Read = Callable[[str, str], pd.DataFrame]
 """It gives a table of a folder of results."""
 
@@ -149,12 +150,20 @@ def _is_small(name: str, preset: int) -> bool:
 
 
 def _made_with(folder: Path) -> tuple[int, int]:
-    """Give a folder's protocol, and the rank of its preset. Both are 0 if it is missing."""
+    """Give a folder's protocol, and the rank of its preset. Both are 0 if it is missing.
+
+    On a part of the training images, no preset ranks above `quick`.
+    """
     for path in (folder / "run.json", folder / "study.json"):
         if path.exists():
             record = json.loads(path.read_bytes())
             preset = record.get("settings", record)["preset"]
-            return record["protocol"], _PRESETS.index(preset) if preset in _PRESETS else 0
+            rank = _PRESETS.index(preset) if preset in _PRESETS else 0
+            trained = [
+                each["rows"] * (1 - each["test_share"]) for each in record.get("datasets", {}).values()
+            ]
+            fewest = record.get("sizes", {}).get("train_images") or round(min(trained, default=_ALL_IMAGES))
+            return record["protocol"], rank if fewest >= _ALL_IMAGES else min(rank, 1)
     return 0, 0
 
 

@@ -86,11 +86,13 @@ def world(sign):
     return made
 
 
-def store(folder, made, preset="paper", protocol=PROTOCOL.number):
+def store(folder, made, preset="paper", protocol=PROTOCOL.number, **record):
     for (name, table), rows in made.items():
         (folder / name).mkdir(exist_ok=True)
         rows.to_csv(folder / name / f"{table}.csv", index=False)
-        (folder / name / "study.json").write_text(json.dumps({"protocol": protocol, "preset": preset}))
+        (folder / name / "study.json").write_text(
+            json.dumps({"protocol": protocol, "preset": preset} | record)
+        )
     return claims.verdicts(folder, PROTOCOL.number).set_index("claim")
 
 
@@ -164,6 +166,13 @@ def test_nothing_fails_below_its_sources_scale(tmp_path):
     assert "--preset standard --seed 1 2 3 4 --out results/images-seeds" in found.loc[11, "command"]
     assert found.loc[2, "verdict"] == "fails"
     assert store(tmp_path, world(1), "quick").loc[13, "verdict"] == "holds"
+
+
+@pytest.mark.parametrize(("images", "verdict"), [(500, "not tested at scale"), (50_000, "fails")])
+def test_nothing_fails_on_a_part_of_the_images_whatever_the_preset(tmp_path, images, verdict):
+    cifar10 = {"rows": images + 10_000, "test_share": 10_000 / (images + 10_000)}
+    for record in ({"sizes": {"train_images": images}}, {"datasets": {"cifar10": cifar10}}):
+        assert set(store(tmp_path, world(-1), **record).loc[[9, 11], "verdict"]) == {verdict}
 
 
 def test_results_that_are_old_small_partial_or_missing_settle_nothing(tmp_path):
