@@ -25,7 +25,7 @@ from benchmark.training.batches import Feed
 from benchmark.training.learner import Learner, Network, Rows, State
 from benchmark.training.optimiser import CohortSGD
 from benchmark.training.recipes import Recipe
-from benchmark.training.runtime import one_thread, within_memory
+from benchmark.training.runtime import keep_freed_memory, one_thread, within_memory
 from benchmark.training.setup import Setup, make_model
 from benchmark.training.train import TrialData
 from benchmark.training.trainer import Trainer
@@ -81,6 +81,11 @@ class StreamSetup(Setup):
     def continues(self) -> bool:
         return False
 
+    @property
+    def compiled(self) -> bool:
+        """The kernel has no SGD, so trials are cheaper in cohorts."""
+        return False
+
     def learner(self, trials: Sequence[Network]) -> "StreamLearner":
         return StreamLearner(self, trials)
 
@@ -100,6 +105,7 @@ class StreamLearner(Learner):
         self.model, self._setup, self._networks = model, setup, networks
         self._device = torch.device(setup.device)
         self.tasks_done = 0
+        keep_freed_memory()
 
     def __len__(self) -> int:
         return len(self._networks)

@@ -228,13 +228,15 @@ class CohortSGD(Optimiser):
     @torch.no_grad()
     def step(self, slots: Sequence[Slot]) -> None:
         self._structure.step([slot for slot in slots if slot.structural])
-        for slot in slots:
-            if (velocity := slot.parameter.grad) is None:
-                continue
-            if slot.name in self._velocities:
-                velocity.add_(self._velocities[slot.name], alpha=self._momentum)
+        for slot in (slot for slot in slots if not slot.structural):
+            gradient, slot.parameter.grad = slot.parameter.grad, None
+            if (velocity := self._velocities.get(slot.name)) is None:
+                velocity = self._velocities[slot.name] = torch.zeros_like(slot.parameter)
+            if gradient is None:  # a layer that no network reached coasts, as it would if another had
+                velocity.mul_(self._momentum)
+            else:
+                torch.add(gradient, velocity, alpha=self._momentum, out=velocity)
             slot.parameter.addcmul_(velocity, self._rates.view(-1, *[1] * (velocity.ndim - 1)), value=-1)
-            self._velocities[slot.name], slot.parameter.grad = velocity, None
 
 
 def _update_cohort(tensors: Sequence[Tensor], coefficients: Tensor) -> None:

@@ -111,7 +111,7 @@ def all_seeded(seed: int, device: str = "cpu") -> Iterator[None]:
 
 @functools.cache
 def keep_freed_memory() -> None:
-    """glibc otherwise hands a CNN's activations back at each step, and pays a page fault for each page at the next."""
+    """glibc otherwise hands large tensors back at each step, and pays a page fault for each page at the next."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)

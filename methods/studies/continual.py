@@ -124,15 +124,13 @@ class Consolidating(Continual):
         self._anchors: dict[str, Tensor] = {}
         self._curvatures: dict[str, Tensor] = {}
 
-    def loss(self, x: Tensor, y: Tensor, random: Randomness) -> Tensor:
-        return super().loss(x, y, random) + self.consolidation()
-
-    def consolidation(self) -> Tensor | float:
-        total: Tensor | float = 0.0
+    @torch.no_grad()
+    def constrain_gradients(self) -> None:
+        """Add the penalty's gradient, also for a layer that this pass did not reach."""
         for name, curvature in self._curvatures.items():
-            distance = self.get_parameter(name) - self._anchors[name]
-            total = total + (curvature * distance * distance).sum((1, 2))
-        return total / 2
+            weight = self.get_parameter(name)
+            pull = (weight - self._anchors[name]).mul_(curvature)
+            weight.grad = pull if weight.grad is None else weight.grad.add_(pull)
 
     def end_task(self, x: Tensor, y: Tensor, random: Randomness) -> None:
         for name, information in fisher(self, x, random).items():

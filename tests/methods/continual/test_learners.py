@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -68,6 +69,16 @@ def test_the_fisher_of_every_layer_squares_each_rows_own_gradient(name, settings
     torch.testing.assert_close(found, expected)
 
 
+def with_penalty(model, gradients=None):
+    """Give each parameter's gradient once the method has added its own to these, or to none."""
+    for parameter, gradient in zip(model.parameters(), gradients or itertools.repeat(None), strict=False):
+        parameter.grad = gradient
+    model.constrain_gradients()
+    found = [each.grad for each in model.parameters() if each.grad is not None]
+    model.zero_grad()
+    return found
+
+
 def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
     model, kept = learner("ewc", strength=3.0), []
     for seed in range(3):
@@ -81,16 +92,16 @@ def test_the_penalty_is_the_sum_over_tasks_and_vanishes_where_the_first_ended():
         model.end_task(x, y, FixedRandomness())
         model.begin_task([0.01])
         if seed == 0:
-            penalty = model.consolidation()
-            assert penalty.item() == 0
-            assert not any(g.any() for g in torch.autograd.grad(penalty, list(model.parameters())))
+            assert not any(each.any() for each in with_penalty(model))
     by_task = sum(
         3.0 / 2 * (f[n] * (p - at[n]) ** 2).sum() for f, at in kept for n, p in model.named_parameters()
     )
     x, y = sample(9)
     plain = torch.nn.functional.cross_entropy(logits(model, x)[0], y[0])
     torch.testing.assert_close(
-        torch.autograd.grad(model.loss(x, y, FixedRandomness()), list(model.parameters())),
+        with_penalty(
+            model, torch.autograd.grad(model.loss(x, y, FixedRandomness()), list(model.parameters()))
+        ),
         torch.autograd.grad(plain + by_task, list(model.parameters())),
     )
 
@@ -226,6 +237,17 @@ def test_the_growing_learner_reopens_its_first_shut_layer_and_protects_its_weigh
     assert model.structures()[0].depth == 1
     model.begin_task([0.1])
     torch.testing.assert_close(model.prior[0], torch.tensor([[99.0, 2.0, 1.0], [1.0, 2.0, 9.0]]))
-    assert model.consolidation() == 0
+    assert not any(each.any() for each in with_penalty(model))
     model.backbone.last.weight.data += 1
-    assert model.consolidation() > 0
+    assert any(each.any() for each in with_penalty(model))
+
+
+def test_a_network_learns_alone_as_beside_a_mate_that_reaches_more_layers():
+    recipe, weights = Recipe("continual-bpd"), []
+    faint, deep = (config(recipe, TASK, prior_depth=depth) for depth in (1.5, 16))
+    for configs in ([faint], [faint, deep]):
+        model = build_model(recipe, TASK, configs, list(range(len(configs))))
+        model.log_posterior.data[0] = torch.tensor([[99, 0.02, 0.02], [1, 9, 9]]).log()
+        train(model, 0, steps=100)
+        weights.append(model.backbone.blocks[0].weight[0])
+    torch.testing.assert_close(*weights)
