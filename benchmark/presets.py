@@ -69,10 +69,14 @@ class Sizes:
             for count, (start, budget) in zip(bracket.promoted, itertools.pairwise(rungs), strict=True):
                 yield count, budget - start if continues else budget
 
+    def trained_steps(self, continues: bool) -> int:
+        """The steps of all the waves, with one network a trial."""
+        return sum(count * steps for count, steps in self.waves(continues))
+
     @property
     def search_steps(self) -> int:
-        """The steps of one search with one network a trial."""
-        return self.total or sum(count * steps for count, steps in self.waves())
+        """The steps that a tuner may spend."""
+        return self.total or self.trained_steps(continues=True)
 
 
 @dataclass(frozen=True)

@@ -119,8 +119,8 @@ class CrossFit:
     def steps(self) -> int:
         """The most training steps that it takes."""
         finals = sum(map(len, self.rounds)) + (self.members if self.retrains else 0)
-        sizes = self.cell.sizes
-        steps = self.searched * sizes.search_steps + most_steps(self.setup) + finals * sizes.budgets[-1]
+        searching = self.searched * self.cell.sizes.trained_steps(self.pools)
+        steps = searching + most_steps(self.setup) + finals * self.cell.sizes.budgets[-1]
         return self.cell.recipe.members * steps
 
     def run(self, workers: int) -> Job[tuple[list[Trained], Calibration, Widening]]:

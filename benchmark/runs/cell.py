@@ -86,7 +86,7 @@ class Cell:
     @property
     def steps(self) -> int:
         """The steps of all its networks, with a final model that is taken to have the top budget."""
-        searching = sum(count * steps for count, steps in self.sizes.waves(self.recipe.continues))
+        searching = self.sizes.trained_steps(self.recipe.continues)
         return self.recipe.members * (searching + self.sizes.budgets[-1])
 
     @functools.cached_property

@@ -197,9 +197,9 @@ class ContinualLearning(Study):
         )
 
     def pieces(self) -> Iterator[Piece]:
-        trials = zip(self.bracket.counts, self._sizes.budgets, strict=True)
-        steps = sum(count * budget for count, budget in trials) + self.seeds * self._task_steps
         for method in METHODS:
+            searching = 0 if method in _ABLATIONS else self._sizes.trained_steps(continues=False)
+            steps = searching + self.seeds * self._task_steps
             for name in STREAMS:
                 yield Piece(f"{name}-{method}", steps, self._learn(name, method), int(method in _ABLATIONS))
 
