@@ -104,6 +104,13 @@ def readable_limits(dots: Sequence[Dot], direction: int, zero: bool = False) -> 
     return float(min(ends) - margin), float(max(ends) + margin)
 
 
+def _ticks(low: float, high: float) -> MaxNLocator:
+    """Give fewer ticks where their labels are long, or they would run into each other."""
+    many, few = (MaxNLocator(bins, steps=[1, 2, 4, 5, 10]) for bins in (4, 3))
+    longest = max(len(f"{tick:g}".replace(".", "")) for tick in many.tick_values(low, high))
+    return few if longest > 3 else many
+
+
 def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
     axes.set_title(panel.title, y=1, fontweight="bold" if panel.overall else "normal")
     axes.set_xlabel(panel.label)
@@ -121,8 +128,7 @@ def _draw(axes: Axes, panel: Panel, lines: Mapping[str, Look]) -> None:
             low = min(panel.target, *(dot.low for dot in panel.dots.values()))
             low, high = low - 0.08 * (100 - low), 100 + 0.05 * (100 - low)
             axes.axvline(panel.target, color=GREY, linewidth=0.6, zorder=1)
-        narrow = high - low < 0.02 or max(abs(low), abs(high)) > 1e3  # such tick labels are long
-        axes.xaxis.set_major_locator(MaxNLocator(3 if narrow else 4, steps=[1, 2, 4, 5, 10]))
+        axes.xaxis.set_major_locator(_ticks(low, high))
         if panel.places:
             axes.set_xticks(range(1, panel.places + 1, math.ceil(panel.places / 5)))
         if panel.zero:
