@@ -97,7 +97,7 @@ class Measure:
         found = f"{self.label}: {mean:.3g}" + ("" if math.isnan(least) else f" [{least:.3g}, {most:.3g}]")
         ends = (("over", self.low), ("under", self.high))
         bounds = " and ".join(f"{word} {end:g}" for word, end in ends if math.isfinite(end))
-        return f"{found}, claimed {bounds}." if bounds else f"{found}."
+        return f"{found}, where our rule needs {bounds}." if bounds else f"{found}."
 
 
 Rule = Callable[[Read], Iterable[Measure]]

@@ -79,16 +79,22 @@ def grows(read: Read) -> Iterator[Measure]:
 def uncertainties(read: Read) -> Iterator[Measure]:
     epistemic = _by_points(read, "epistemic")
     yield Measure("The epistemic sd's fall from 20 points to 2,000", epistemic[20] - epistemic[2000], 0)
-    validated, factor = (_by_points(read, value)[2000] for value in ("aleatoric", "noise_factor"))
-    yield Measure("The aleatoric sd that it learns at 2,000", validated / factor, 0.08, 0.12, can_fail=False)
-    yield Measure("That sd after our noise factor", validated, 0.08, 0.12)
+    validated = _by_points(read, "aleatoric")
+    learnt = validated / _by_points(read, "noise_factor")
+    miss = (learnt - 0.1).abs()
+    for fewer, more in ((20, 500), (500, 2000)):
+        label = f"How much nearer 0.1 the learnt aleatoric sd is at {more:,} points than at {fewer}"
+        yield Measure(label, miss[fewer] - miss[more], 0, can_fail=False)
+    yield Measure("That sd at 2,000", learnt[2000])
+    yield Measure("The same after our noise factor", validated[2000], 0.08, 0.12)
 
 
 @rule(6)
 def beats_dropout(read: Read) -> Iterator[Measure]:
     """Validation gives dropout its rate, and `bpd` the better of our loss and its authors'."""
     theirs, ours = (_by_points(read, "rmse", methods) for methods in (["dropout"], ["bpd", "bpd-squared"]))
-    yield Measure("Dropout's RMSE minus ours, at 2,000 points", theirs[2000] - ours[2000], 0)
+    for points in (2000, 500):
+        yield Measure(f"Dropout's RMSE minus ours, at {points:,} points", theirs[points] - ours[points], 0)
     spreads = [(each[20] - each[20].median()).abs() for each in (theirs, ours)]
     yield Measure("Dropout's spread of RMSE minus ours, at 20 points", spreads[0] - spreads[1], 0)
 

@@ -37,7 +37,7 @@ VARIANTS["bpd-squared"] = bare("bpd", SQUARED_ERROR_SD)  # it learns no noise, s
 
 @dataclass(init=False)
 class AsPublished(Study):
-    """Each variant is searched, trained and scored as in a run of that preset, but at the paper's width."""
+    """Each variant is searched, trained and scored as in a run of that preset, but at one width for all."""
 
     datasets: tuple[str, ...] = by_preset(("diabetes",), catalog.SUITES["uci"].datasets)
     splits: int = by_preset(2, 5, 20)

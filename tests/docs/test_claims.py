@@ -37,7 +37,7 @@ def world(sign):
 
     t = made["synthetic", "runs"] = grid(method=["bpd", "dropout"], points=[20, 500, 2000], seed=range(20))
     t["depth"] = t["active_units"] = t.points.map({20: 1, 500: 3, 2000: 4}) if right else 9
-    t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1, 0
+    t["epistemic"], t["aleatoric"], t["validation_ll"] = sign / t.points, 0.1 + 1 / t.points, 0
     t["noise_factor"] = 1
     t["rmse"] = (t.method == ("dropout" if right else "bpd")) * (1 + t.seed % 2)
 
@@ -161,7 +161,7 @@ def test_nothing_fails_below_its_sources_scale(tmp_path):
     found = store(tmp_path, world(-1), "quick")
     for number in (*range(7, 16), *range(20, 24)):
         assert found.loc[number, "verdict"] == "not tested at scale"
-        assert "claimed" in found.loc[number, "decisive"]
+        assert "our rule needs" in found.loc[number, "decisive"]
     assert found.loc[13, "command"].endswith("--preset paper --out results/width")
     assert "--preset standard --seed 1 2 3 4 --out results/images-seeds" in found.loc[11, "command"]
     assert found.loc[2, "verdict"] == "fails"
@@ -198,7 +198,8 @@ def test_what_only_bpd_gets_can_save_a_claim_from_failing_but_cannot_make_it_hol
     made = world(1)
     scores = made["uci-as-published", "scores"]
     scores["method"] = scores["method"].replace({"bpd": "bpd-squared", "bpd-squared": "bpd"})
-    made["synthetic", "runs"]["noise_factor"] = 0.2
+    runs = made["synthetic", "runs"]
+    runs["noise_factor"] = runs["aleatoric"] / 0.5  # it learns 0.5 at every size
     assert store(tmp_path, made)["verdict"][[5, 7]].tolist() == ["cannot tell"] * 2
 
 
