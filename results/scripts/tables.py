@@ -38,7 +38,7 @@ TABLES: dict[str, Callable[[], pd.DataFrame]] = {}
 
 RANKS = {"ll": "Log-likelihood", "rmse": "RMSE", "crps": "CRPS", "pooled_ll": "Log-likelihood, among pools"}
 IMAGES = {"mnist": "MNIST", "fashion-mnist": "Fashion", "cifar10": "CIFAR-10"}
-IMAGE_RUNS = "images-quick images-seeds"
+IMAGE_RUN = "images-quick"
 IMAGE_METRICS = {"error": ("Error, %", 100, 2), "ll": ("LL", 1, 3), "ece": ("ECE, %", 100, 2)}
 """Heading, factor and decimals."""
 STUDIES = {
@@ -263,11 +263,11 @@ def fit_goals() -> pd.DataFrame:
 @table
 def images() -> pd.DataFrame:
     columns = {
-        f"{name}: {heading}": best_bold(factor * means(IMAGE_RUNS, metric).loc[key], f".{decimals}f", metric)
+        f"{name}: {heading}": best_bold(factor * means(IMAGE_RUN, metric).loc[key], f".{decimals}f", metric)
         for metric, (heading, factor, decimals) in IMAGE_METRICS.items()
         for key, name in IMAGES.items()
     }
-    return by_method(columns, mean_ranks(IMAGE_RUNS, "ll").index)
+    return by_method(columns, mean_ranks(IMAGE_RUN, "ll").index)
 
 
 @table
