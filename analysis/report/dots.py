@@ -18,6 +18,7 @@ from analysis.statistics.paired import Interval, Verdict
 
 BEYOND = "An arrowhead with a number is a mean beyond the axis, and a bar that meets the edge goes on."
 _ABOVE, _BELOW = 0.22, 0.38  # inches, for a panel's title and for its axis
+_LINE = 0.12  # inches, for each further line of a title or an axis label
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,12 @@ def dot_figure(
     labels, font = [look.label for look in lines.values()], FontProperties(size=7, weight="bold")
     left = 0.1 + max(text_to_path.get_text_width_height_descent(each, font, False)[0] for each in labels) / 76
     wide, tall = min(1.9, (PAGE_WIDTH - left) / columns), 0.12 * max(len(lines), 2)
-    figure = Figure(figsize=(left + columns * wide, len(rows) * (_ABOVE + tall + _BELOW)))
+    above = _ABOVE + _LINE * max(panel.title.count("\n") for panels in rows for panel in panels)
+    below = _BELOW + _LINE * max(panel.label.count("\n") for panels in rows for panel in panels)
+    figure = Figure(figsize=(left + columns * wide, len(rows) * (above + tall + below)))
     width, height = figure.get_size_inches()
     for row, panels in enumerate(rows):
-        bottom = (len(rows) - 1 - row) * (_ABOVE + tall + _BELOW) + _BELOW
+        bottom = (len(rows) - 1 - row) * (above + tall + below) + below
         for column, panel in enumerate(panels):
             box = ((left + column * wide) / width, bottom / height, (wide - 0.16) / width, tall / height)
             axes = figure.add_axes(box)

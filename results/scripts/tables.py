@@ -325,6 +325,7 @@ def shift() -> pd.DataFrame:
     columns = {
         f"{name}: {metric.upper()}": best_bold(summary.loc[key, f"shifted_{metric}"], spec, metric)
         for key, name in IMAGES.items()
+        if key in summary.index
         for metric, spec in (("ll", ".2f"), ("ece", ".3f"))
     }
     return by_method(columns, read("shift", "methods")["method"])
