@@ -68,9 +68,9 @@ def read(folder: str, name: str = "scores") -> pd.DataFrame:
     return with_failures(rows) if "status" in rows else rows
 
 
-def means(folders: str, metric: str) -> pd.DataFrame:
-    """Data sets x methods. Spaces separate the folders."""
-    return pd.concat(map(read, folders.split())).pivot_table(metric, "dataset", "method")
+def means(folder: str, metric: str) -> pd.DataFrame:
+    """Data sets x methods."""
+    return read(folder).pivot_table(metric, "dataset", "method")
 
 
 def merit(values: pd.DataFrame | pd.Series, metric: str) -> pd.DataFrame | pd.Series:
@@ -83,8 +83,8 @@ def mean_rank(values: pd.DataFrame, metric: str) -> pd.Series:
     return ranked(values, METRICS[metric]).mean().sort_values(kind="stable")
 
 
-def mean_ranks(folders: str, metric: str) -> pd.Series:
-    return mean_rank(means(folders, metric), metric.removeprefix("pooled_"))
+def mean_ranks(folder: str, metric: str) -> pd.Series:
+    return mean_rank(means(folder, metric), metric.removeprefix("pooled_"))
 
 
 def text(values: pd.Series, spec: str, bold: pd.Series | None = None) -> pd.Series:
